@@ -1,0 +1,163 @@
+//! Spark's data types, and how each is laid out in memory.
+
+use std::fmt;
+
+use crate::proto::data_type::Kind;
+use crate::{PlanError, malformed, proto};
+
+/// A Spark SQL type.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum DataType {
+    Void,
+    Boolean,
+    Byte,
+    Short,
+    Int,
+    Long,
+    Float,
+    Double,
+    Decimal { precision: u8, scale: u8 },
+    String,
+    Binary,
+    Date,
+    Timestamp,
+    TimestampNtz,
+    YearMonthInterval,
+    DayTimeInterval,
+}
+
+/// A memory layout. Kernels that only move or compare values are written once per layout.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Physical {
+    Bool,
+    I8,
+    I16,
+    I32,
+    I64,
+    I128,
+    F32,
+    F64,
+    /// Strings too, because Spark's need not be valid UTF-8.
+    Bytes,
+}
+
+impl DataType {
+    /// The most digits that a decimal may have.
+    pub const MAX_PRECISION: u8 = 38;
+    /// The most digits of a decimal that is stored in 64 bits.
+    pub const MAX_LONG_DIGITS: u8 = 18;
+
+    pub fn physical(&self) -> Physical {
+        match self {
+            Self::Void | Self::Boolean => Physical::Bool,
+            Self::Byte => Physical::I8,
+            Self::Short => Physical::I16,
+            Self::Int | Self::Date | Self::YearMonthInterval => Physical::I32,
+            Self::Long | Self::Timestamp | Self::TimestampNtz | Self::DayTimeInterval => {
+                Physical::I64
+            }
+            Self::Decimal { precision, .. } if *precision <= Self::MAX_LONG_DIGITS => Physical::I64,
+            Self::Decimal { .. } => Physical::I128,
+            Self::Float => Physical::F32,
+            Self::Double => Physical::F64,
+            Self::String | Self::Binary => Physical::Bytes,
+        }
+    }
+
+    pub fn is_integral(&self) -> bool {
+        matches!(self, Self::Byte | Self::Short | Self::Int | Self::Long)
+    }
+
+    pub fn is_floating(&self) -> bool {
+        matches!(self, Self::Float | Self::Double)
+    }
+
+    /// The precision and scale, if this is a decimal.
+    pub fn as_decimal(&self) -> Option<(u8, u8)> {
+        match self {
+            Self::Decimal { precision, scale } => Some((*precision, *scale)),
+            _ => None,
+        }
+    }
+
+    /// The least and greatest value of a type that is stored as an integer.
+    pub fn integer_range(&self) -> Option<(i128, i128)> {
+        if let Self::Decimal { precision, .. } = self {
+            let max = 10i128.pow(u32::from(*precision)) - 1;
+            return Some((-max, max));
+        }
+        match self.physical() {
+            Physical::I8 => Some((i8::MIN.into(), i8::MAX.into())),
+            Physical::I16 => Some((i16::MIN.into(), i16::MAX.into())),
+            Physical::I32 => Some((i32::MIN.into(), i32::MAX.into())),
+            Physical::I64 => Some((i64::MIN.into(), i64::MAX.into())),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn decode(message: Option<&proto::DataType>) -> Result<Self, PlanError> {
+        let message = message.ok_or_else(|| malformed!("a type is missing"))?;
+        let kind = Kind::try_from(message.kind)
+            .map_err(|_| malformed!("unknown type {}", message.kind))?;
+        Ok(match kind {
+            Kind::Void => Self::Void,
+            Kind::Boolean => Self::Boolean,
+            Kind::Byte => Self::Byte,
+            Kind::Short => Self::Short,
+            Kind::Int => Self::Int,
+            Kind::Long => Self::Long,
+            Kind::Float => Self::Float,
+            Kind::Double => Self::Double,
+            Kind::Decimal => {
+                let (precision, scale) = (message.precision, message.scale);
+                if !(1..=Self::MAX_PRECISION.into()).contains(&precision) || scale > precision {
+                    return Err(malformed!("decimal({precision},{scale}) is not a valid type"));
+                }
+                Self::Decimal { precision: precision as u8, scale: scale as u8 }
+            }
+            Kind::String => Self::String,
+            Kind::Binary => Self::Binary,
+            Kind::Date => Self::Date,
+            Kind::Timestamp => Self::Timestamp,
+            Kind::TimestampNtz => Self::TimestampNtz,
+            Kind::YearMonthInterval => Self::YearMonthInterval,
+            Kind::DayTimeInterval => Self::DayTimeInterval,
+        })
+    }
+}
+
+impl Physical {
+    /// Bytes per value. A boolean counts as one, and a byte string as its view.
+    pub fn width(self) -> usize {
+        match self {
+            Self::Bool | Self::I8 => 1,
+            Self::I16 => 2,
+            Self::I32 | Self::F32 => 4,
+            Self::I64 | Self::F64 => 8,
+            Self::I128 | Self::Bytes => 16,
+        }
+    }
+}
+
+impl fmt::Display for DataType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Void => "void",
+            Self::Boolean => "boolean",
+            Self::Byte => "tinyint",
+            Self::Short => "smallint",
+            Self::Int => "int",
+            Self::Long => "bigint",
+            Self::Float => "float",
+            Self::Double => "double",
+            Self::Decimal { precision, scale } => return write!(f, "decimal({precision},{scale})"),
+            Self::String => "string",
+            Self::Binary => "binary",
+            Self::Date => "date",
+            Self::Timestamp => "timestamp",
+            Self::TimestampNtz => "timestamp_ntz",
+            Self::YearMonthInterval => "interval year to month",
+            Self::DayTimeInterval => "interval day to second",
+        })
+    }
+}
