@@ -5,6 +5,7 @@
 //! `BinaryViewArray`, and `void` an all-null `BooleanArray`.
 
 mod arrays;
+mod bits;
 mod gather;
 mod native;
 
@@ -13,6 +14,7 @@ use arrow_array::ArrayRef;
 use bellows_plan::Physical;
 
 pub use arrays::{arrow_type, from_values, repeat, value_at};
+pub use bits::{pack_bits, unpack_bits};
 pub use gather::gather;
 pub use native::{Native, primitive, values};
 

@@ -1,1 +1,23 @@
+//! Spark's scalar semantics: kernels by family, and the vectorised evaluator that runs them.
+//!
+//! Only rows that Spark would evaluate may raise, so an error is a value here. A kernel marks the
+//! rows that it fails on, the [`Evaluator`] carries those marks up through exactly the calls that
+//! would have evaluated the row, and whoever consumes the result raises at the first that is left.
+#![forbid(unsafe_code)]
 
+mod evaluator;
+mod fault;
+mod forms;
+mod function;
+mod kernels;
+mod predicate;
+mod program;
+mod vector;
+
+pub use evaluator::Evaluator;
+pub use fault::Failure;
+pub use kernels::decimal::{Rescale, pow10};
+pub use kernels::names as function_names;
+pub use kernels::ordering::SqlOrd;
+pub use predicate::Predicate;
+pub use program::{Node, NodeId, Program, Site};

@@ -68,6 +68,11 @@ impl DataType {
         matches!(self, Self::Byte | Self::Short | Self::Int | Self::Long)
     }
 
+    /// The most digits in a value, if this is an integral type.
+    pub fn integral_digits(&self) -> Option<u8> {
+        self.integer_range().filter(|_| self.is_integral()).map(|(_, max)| max.ilog10() as u8 + 1)
+    }
+
     pub fn is_floating(&self) -> bool {
         matches!(self, Self::Float | Self::Double)
     }

@@ -1,0 +1,52 @@
+//! Converts between bitmaps and one byte a row, eight rows at a step.
+
+use arrow_buffer::{BooleanBuffer, Buffer};
+
+/// Packs bytes that are each zero or one.
+pub fn pack_bits(bytes: &[u8]) -> BooleanBuffer {
+    // The product gathers the low bit of each byte in its top byte.
+    let pack = |eight: [u8; 8]| {
+        (u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
+    };
+    let (chunks, rest) = bytes.as_chunks::<8>();
+    let mut last = [0; 8];
+    last[..rest.len()].copy_from_slice(rest);
+    let packed: Vec<u8> = chunks.iter().chain([&last]).map(|eight| pack(*eight)).collect();
+    BooleanBuffer::new(Buffer::from_vec(packed), 0, bytes.len())
+}
+
+/// Writes zero or one for each bit. `bytes` must have room for whole multiples of 64.
+pub fn unpack_bits(bits: &BooleanBuffer, bytes: &mut [u8]) {
+    const SPREAD: [[u8; 8]; 256] = {
+        let mut table = [[0; 8]; 256];
+        let mut index = 0;
+        while index < 256 * 8 {
+            table[index / 8][index % 8] = ((index / 8) >> (index % 8)) as u8 & 1;
+            index += 1;
+        }
+        table
+    };
+    let (blocks, _) = bytes[..bits.len().next_multiple_of(64)].as_chunks_mut::<64>();
+    for (block, word) in blocks.iter_mut().zip(bits.bit_chunks().iter_padded()) {
+        for (eight, byte) in block.as_chunks_mut::<8>().0.iter_mut().zip(word.to_le_bytes()) {
+            *eight = SPREAD[usize::from(byte)];
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bits_survive_at_any_offset_and_length() {
+        let bits = BooleanBuffer::collect_bool(200, |row| row * row % 7 < 3);
+        for (offset, length) in [(0, 0), (0, 64), (3, 1), (5, 130), (64, 136)] {
+            let slice = bits.slice(offset, length);
+            let mut bytes = [9; 256];
+            unpack_bits(&slice, &mut bytes);
+            assert_eq!(bytes[..length], slice.iter().map(u8::from).collect::<Vec<_>>());
+            assert_eq!(pack_bits(&bytes[..length]), slice);
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Evaluates a program's nodes over one batch, a column at a time.
+
+use arrow_array::ArrayRef;
+use arrow_buffer::BooleanBuffer;
+use bellows_batch::{Batch, from_values, gather, value_at};
+use bellows_plan::{Call, EvalMode, ExprKind, Value};
+use hashbrown::HashMap;
+
+use crate::fault::{Evaluated, Fault, nullify};
+use crate::function::{Body, Kernel, Reach};
+use crate::vector::Vector;
+use crate::{Failure, NodeId, Program};
+
+/// The state of one batch's way through a program: which rows are left, and what is known of them.
+///
+/// When a row fails, it and all later rows are dropped and the failure is kept. A later failure is
+/// thus on an earlier row, and what remains are the rows that Spark would have yielded first.
+pub struct Evaluator<'a> {
+    pub(crate) program: &'a Program,
+    batch: &'a Batch,
+    /// Each a subset of the one before. The last is the current one.
+    scopes: Vec<Scope>,
+    failure: Option<Failure>,
+}
+
+/// A set of rows. Vectors are dense: they hold just the rows of their scope.
+#[derive(Default)]
+struct Scope {
+    /// The rows' indices in the enclosing scope and in the batch. Empty for the whole batch.
+    in_parent: Vec<u32>,
+    in_batch: Vec<u32>,
+    known: HashMap<NodeId, Evaluated>,
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(program: &'a Program, batch: &'a Batch) -> Self {
+        Self { program, batch, scopes: vec![Scope::default()], failure: None }
+    }
+
+    /// How many rows are left.
+    pub fn rows(&self) -> usize {
+        if self.scopes.len() == 1 { self.batch.rows } else { self.scope().in_batch.len() }
+    }
+
+    /// Keeps the rows on which `predicate` is true.
+    pub fn filter(&mut self, predicate: NodeId) {
+        let kept = self.true_rows(predicate);
+        if kept.count_set_bits() < kept.len() {
+            self.keep(kept.set_indices_u32().collect());
+        }
+    }
+
+    /// Keeps the given rows of those left. They must ascend.
+    pub fn keep(&mut self, rows: Vec<u32>) {
+        let in_batch = match self.scopes.len() {
+            1 => rows.clone(),
+            _ => rows.iter().map(|&row| self.scope().in_batch[row as usize]).collect(),
+        };
+        self.scopes.push(Scope { in_parent: rows, in_batch, known: HashMap::new() });
+    }
+
+    /// The values of `nodes` on the rows that are left once any that fail have been dropped.
+    pub fn columns(&mut self, nodes: &[NodeId]) -> Vec<ArrayRef> {
+        let mut vectors = Vec::with_capacity(nodes.len());
+        for &node in nodes {
+            vectors.push(self.raise(node));
+        }
+        let rows = self.rows();
+        let trim = |array: ArrayRef| if array.len() > rows { array.slice(0, rows) } else { array };
+        vectors.into_iter().map(|vector| trim(vector.into_array(rows))).collect()
+    }
+
+    /// The value of `node`, unless it fails on some row. Nothing is dropped or raised.
+    pub fn column_if_sound(&mut self, node: NodeId) -> Option<ArrayRef> {
+        let Evaluated { vector, faults } = self.evaluate(node);
+        faults.is_empty().then(|| vector.into_array(self.rows()))
+    }
+
+    /// Records a value of `node` on the rows left, which was computed elsewhere.
+    pub fn provide(&mut self, node: NodeId, array: ArrayRef) {
+        self.remember(node, Vector::column(array).into());
+    }
+
+    /// The error to raise after the rows that were left have been consumed.
+    pub fn into_failure(self) -> Option<Failure> {
+        self.failure
+    }
+
+    pub(crate) fn true_rows(&mut self, predicate: NodeId) -> BooleanBuffer {
+        let rows = self.rows();
+        self.raise(predicate).rows_that_are(true, rows).slice(0, self.rows())
+    }
+
+    /// Evaluates `node`, and drops the rows from its first failure on. The vector still holds them.
+    fn raise(&mut self, node: NodeId) -> Vector {
+        let Evaluated { vector, faults } = self.evaluate(node);
+        if let Some(fault) = faults.first() {
+            self.failure = Some(fault.failure(self.program));
+            self.keep((0..fault.row as u32).collect());
+        }
+        vector
+    }
+
+    /// Evaluates `node` on some of the rows. The result holds only those, but faults keep the
+    /// row numbers of the current scope.
+    pub(crate) fn evaluate_on(&mut self, node: NodeId, rows: &[u32]) -> Evaluated {
+        self.keep(rows.to_vec());
+        let mut evaluated = self.evaluate(node);
+        self.scopes.pop();
+        evaluated.faults.iter_mut().for_each(|fault| fault.row = rows[fault.row] as usize);
+        evaluated
+    }
+
+    pub(crate) fn evaluate(&mut self, node: NodeId) -> Evaluated {
+        if let Some(known) = self.scope().known.get(&node) {
+            return known.clone();
+        }
+        let program = self.program;
+        let evaluated = match (self.recall(node), program.as_call(node), &program[node].function) {
+            (Some(vector), ..) => vector.into(),
+            (None, Some(call), Some(function)) => match &function.body {
+                Body::Form(form) => self.evaluate_form(*form, &call.args, program.data_type(node)),
+                Body::Kernel(kernel, reach) => {
+                    let mut args = Vec::with_capacity(call.args.len());
+                    for &arg in &call.args {
+                        args.push(self.evaluate(arg));
+                    }
+                    self.apply(node, call, kernel, *reach, args)
+                }
+            },
+            _ => unreachable!("a leaf is always recalled"),
+        };
+        self.remember(node, evaluated.clone());
+        evaluated
+    }
+
+    /// The value of a leaf, or of a call that the enclosing scope has evaluated.
+    #[inline(never)]
+    fn recall(&self, node: NodeId) -> Option<Vector> {
+        let expr = &self.program[node].expr;
+        match (&expr.kind, self.scopes.as_slice()) {
+            (ExprKind::Literal(value), _) => {
+                let array = from_values(std::slice::from_ref(value), expr.data_type.physical());
+                Some(Vector { array, constant: true })
+            }
+            (ExprKind::Column(column), [_]) => {
+                Some(Vector::column(self.batch.columns[*column].clone()))
+            }
+            (ExprKind::Column(column), [.., scope]) => {
+                Some(Vector::column(gather(&self.batch.columns[*column], &scope.in_batch)))
+            }
+            (ExprKind::Call(_), [.., parent, scope]) => {
+                let Evaluated { vector, .. } =
+                    parent.known.get(&node).filter(|known| known.faults.is_empty())?;
+                Some(if vector.constant {
+                    vector.clone()
+                } else {
+                    Vector::column(gather(&vector.array, &scope.in_parent))
+                })
+            }
+            _ => None,
+        }
+    }
+
+    #[inline(never)]
+    fn apply(
+        &self,
+        node: NodeId,
+        call: &Call,
+        kernel: &Kernel,
+        reach: Reach,
+        args: Vec<Evaluated>,
+    ) -> Evaluated {
+        let rows = self.rows();
+        let mut faults = self.reached_faults(call, reach, &args);
+        let args: Vec<Vector> = args.into_iter().map(|arg| arg.vector).collect();
+        let constant = args.iter().all(|arg| arg.constant);
+        let computed = kernel(&args, if constant { 1 } else { rows });
+        let mut array = computed.array;
+        if let Some(failed) = computed.failed.filter(|failed| failed.count_set_bits() > 0) {
+            if self.program[node].raises {
+                let failed = if constant { BooleanBuffer::new_set(rows) } else { failed };
+                faults.extend(Fault::of_call(node, args, &failed));
+            } else {
+                array = nullify(&array, failed);
+            }
+        }
+        Evaluated::new(Vector { array, constant }, faults, rows)
+    }
+
+    /// The arguments' faults on the rows where Spark evaluates them, in its order of evaluation.
+    fn reached_faults(&self, call: &Call, reach: Reach, args: &[Evaluated]) -> Vec<Fault> {
+        let is_reached = |arg: usize, row: usize| match reach {
+            Reach::All => true,
+            Reach::UntilNull => args[..arg].iter().all(|earlier| earlier.vector.is_valid(row)),
+            Reach::DivisorFirst if arg == 1 => true,
+            Reach::DivisorFirst => {
+                let (divisor, physical) =
+                    (&args[1].vector, self.program.data_type(call.args[1]).physical());
+                match value_at(&divisor.array, physical, divisor.index(row)) {
+                    Value::Null => false,
+                    Value::Integer(0) | Value::Floating(0.0) => call.mode == EvalMode::Ansi,
+                    _ => true,
+                }
+            }
+        };
+        let faults = args
+            .iter()
+            .enumerate()
+            .flat_map(|(index, arg)| arg.faults.iter().map(move |fault| (index, fault)));
+        faults
+            .filter(|(index, fault)| is_reached(*index, fault.row))
+            .map(|(_, fault)| fault.clone())
+            .collect()
+    }
+
+    fn remember(&mut self, node: NodeId, evaluated: Evaluated) {
+        self.scopes.last_mut().expect("the batch's scope stays").known.insert(node, evaluated);
+    }
+
+    fn scope(&self) -> &Scope {
+        self.scopes.last().expect("the batch's scope stays")
+    }
+}

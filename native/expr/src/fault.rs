@@ -1,0 +1,107 @@
+//! Errors as values: which rows of a vector failed, and in which call.
+
+use std::rc::Rc;
+
+use arrow_array::{ArrayRef, BooleanArray};
+use arrow_buffer::BooleanBuffer;
+use bellows_batch::value_at;
+use bellows_plan::{DataType, Value};
+
+use crate::vector::Vector;
+use crate::{NodeId, Program, Site};
+
+/// A call that raises on the given arguments.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Failure {
+    pub site: Site,
+    pub function: String,
+    pub args: Vec<(Value, DataType)>,
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let args: Vec<String> =
+            self.args.iter().map(|(value, data_type)| format!("{value}: {data_type}")).collect();
+        write!(f, "{}({}) has no result", self.function, args.join(", "))
+    }
+}
+
+impl std::error::Error for Failure {}
+
+/// A row that raises if its value is used.
+#[derive(Clone)]
+pub struct Fault {
+    pub row: usize,
+    /// The failed call and its arguments.
+    origin: Rc<(NodeId, Vec<Vector>)>,
+    origin_row: usize,
+}
+
+impl Fault {
+    /// One fault for each row on which `node` failed.
+    pub fn of_call(
+        node: NodeId,
+        args: Vec<Vector>,
+        failed: &BooleanBuffer,
+    ) -> impl Iterator<Item = Self> {
+        let origin = Rc::new((node, args));
+        failed.set_indices().map(move |row| Self { row, origin: origin.clone(), origin_row: row })
+    }
+
+    pub fn at(&self, row: usize) -> Self {
+        Self { row, ..self.clone() }
+    }
+
+    pub fn failure(&self, program: &Program) -> Failure {
+        let (node, vectors) = &*self.origin;
+        let call = program.as_call(*node).expect("only calls fail");
+        let args = call.args.iter().zip(vectors).map(|(&arg, vector)| {
+            let data_type = program.data_type(arg);
+            (
+                value_at(&vector.array, data_type.physical(), vector.index(self.origin_row)),
+                data_type.clone(),
+            )
+        });
+        let site = program[*node].site.expect("only the plan's own calls raise");
+        Failure { site, function: call.name.clone(), args: args.collect() }
+    }
+}
+
+/// A node's value. Faulty rows are null, so a call that stops at a null also stops at an error.
+#[derive(Clone)]
+pub struct Evaluated {
+    pub vector: Vector,
+    /// At most one a row, in the order of rows.
+    pub faults: Vec<Fault>,
+}
+
+impl Evaluated {
+    /// Of several faults on a row, the one listed first is the one that Spark would have met.
+    pub fn new(vector: Vector, mut faults: Vec<Fault>, rows: usize) -> Self {
+        if faults.is_empty() {
+            return vector.into();
+        }
+        faults.sort_by_key(|fault| fault.row);
+        faults.dedup_by_key(|fault| fault.row);
+        let array = nullify(&vector.into_array(rows), faulty_rows(&faults, rows));
+        Self { vector: Vector::column(array), faults }
+    }
+}
+
+impl From<Vector> for Evaluated {
+    fn from(vector: Vector) -> Self {
+        Self { vector, faults: Vec::new() }
+    }
+}
+
+fn faulty_rows(faults: &[Fault], rows: usize) -> BooleanBuffer {
+    let mut faulty = vec![false; rows];
+    faults.iter().for_each(|fault| faulty[fault.row] = true);
+    faulty.into()
+}
+
+/// Makes the given rows null.
+pub fn nullify(array: &ArrayRef, rows: BooleanBuffer) -> ArrayRef {
+    arrow_select::nullif::nullif(array, &BooleanArray::new(rows, None))
+        .expect("the lengths are equal")
+}

@@ -1,0 +1,94 @@
+//! What a call is bound to: a kernel, and the facts that decide which rows may raise.
+
+use bellows_plan::{DataType, EvalMode, Options, Value};
+
+use crate::vector::{Computed, Vector};
+
+/// A call as its binder sees it.
+pub struct Signature<'a> {
+    pub args: &'a [DataType],
+    /// For each argument, its value if it is a literal.
+    pub literals: &'a [Option<&'a Value>],
+    pub result: &'a DataType,
+    pub mode: EvalMode,
+    pub options: &'a Options,
+}
+
+/// Checks a signature and picks a kernel for it. `None` declines the call.
+pub type Binder = fn(&Signature) -> Option<Function>;
+
+/// Computes a result from the arguments and the number of rows.
+pub type Kernel = Box<dyn Fn(&[Vector], usize) -> Computed + Send + Sync>;
+
+pub struct Function {
+    pub body: Body,
+    pub on_failure: OnFailure,
+}
+
+pub enum Body {
+    Kernel(Kernel, Reach),
+    Form(Form),
+}
+
+/// A function that the evaluator runs itself, because values decide which arguments are evaluated.
+#[derive(Clone, Copy)]
+pub enum Form {
+    And,
+    Or,
+    CaseWhen,
+    Coalesce,
+    In,
+    Try,
+}
+
+/// Which of a kernel's arguments Spark evaluates on a row. Errors in the others are dropped.
+#[derive(Clone, Copy)]
+pub enum Reach {
+    /// From the left, until one is null.
+    UntilNull,
+    All,
+    /// The second, then the first unless the second is null or, outside ANSI mode, zero.
+    DivisorFirst,
+}
+
+/// What becomes of the rows that a kernel fails on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnFailure {
+    Null,
+    /// The JVM replays Spark's expression on the row's arguments, so Spark must raise on them.
+    Raise,
+}
+
+impl Function {
+    /// A kernel that never raises, and whose arguments are reached [`Reach::UntilNull`].
+    pub fn new(kernel: impl Fn(&[Vector], usize) -> Computed + Send + Sync + 'static) -> Self {
+        Self::reaching(Reach::UntilNull, kernel)
+    }
+
+    pub fn reaching(
+        reach: Reach,
+        kernel: impl Fn(&[Vector], usize) -> Computed + Send + Sync + 'static,
+    ) -> Self {
+        Self { body: Body::Kernel(Box::new(kernel), reach), on_failure: OnFailure::Null }
+    }
+
+    pub fn form(form: Form) -> Self {
+        Self { body: Body::Form(form), on_failure: OnFailure::Null }
+    }
+
+    /// Makes failures errors if `raises`. A call that can raise is harder to move, so say when it cannot.
+    pub fn raising_if(self, raises: bool) -> Self {
+        Self { on_failure: if raises { OnFailure::Raise } else { OnFailure::Null }, ..self }
+    }
+}
+
+impl Signature<'_> {
+    pub fn is_ansi(&self) -> bool {
+        self.mode == EvalMode::Ansi
+    }
+
+    /// Whether there are `count` arguments, all of the result's type.
+    pub fn is_uniform(&self, count: usize) -> bool {
+        self.args.len() == count && self.args.iter().all(|arg| arg == self.result)
+    }
+}

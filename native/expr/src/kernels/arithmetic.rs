@@ -1,0 +1,140 @@
+//! The arithmetic operators on integers and floating-point numbers. Decimals go to their own family.
+
+use bellows_plan::{DataType, EvalMode, Value};
+
+use super::{decimal, match_floating, match_integral};
+use crate::function::{Function, Reach, Signature};
+use crate::vector::{map1, map2, try_map1, try_map2};
+
+/// An operator that wraps in legacy mode and is checked in the others.
+macro_rules! ring_operator {
+    ($name:ident, $operator:tt, $wrapping:ident, $checked:ident) => {
+        pub fn $name(signature: &Signature) -> Option<Function> {
+            let result = signature.result;
+            if result.as_decimal().is_some() {
+                return decimal::$name(signature);
+            }
+            signature.is_uniform(2).then_some(())?;
+            Some(if result.is_floating() {
+                match_floating!(result, T => Function::new(|args, rows| map2(args, rows, |a: T, b| a $operator b)))
+            } else if signature.mode == EvalMode::Legacy {
+                match_integral!(result, T => Function::new(|args, rows| map2(args, rows, T::$wrapping)))
+            } else {
+                match_integral!(result, T => Function::new(|args, rows| try_map2(args, rows, T::$checked)))
+                    .raising_if(signature.is_ansi())
+            })
+        }
+    };
+}
+
+ring_operator!(add, +, wrapping_add, checked_add);
+ring_operator!(subtract, -, wrapping_sub, checked_sub);
+ring_operator!(multiply, *, wrapping_mul, checked_mul);
+
+/// An operator on the sign, which overflows only on the least integer of a type.
+macro_rules! sign_operator {
+    ($name:ident, $floating:expr, $wrapping:ident, $checked:ident) => {
+        pub fn $name(signature: &Signature) -> Option<Function> {
+            let result = signature.result;
+            signature.is_uniform(1).then_some(())?;
+            Some(match result {
+                DataType::Float | DataType::Double => {
+                    match_floating!(result, T => Function::new(|args, _| map1::<T, T>(&args[0], $floating)))
+                }
+                DataType::Decimal { precision: ..=DataType::MAX_LONG_DIGITS, .. } => {
+                    Function::new(|args, _| map1(&args[0], i64::$wrapping))
+                }
+                DataType::Decimal { .. } => Function::new(|args, _| map1(&args[0], i128::$wrapping)),
+                _ if signature.mode == EvalMode::Legacy => {
+                    match_integral!(result, T => Function::new(|args, _| map1(&args[0], T::$wrapping)))
+                }
+                _ => match_integral!(result, T => Function::new(|args, _| try_map1(&args[0], T::$checked)))
+                    .raising_if(signature.is_ansi()),
+            })
+        }
+    };
+}
+
+sign_operator!(negate, |a| -a, wrapping_neg, checked_neg);
+sign_operator!(abs, |a| a.abs(), wrapping_abs, checked_abs);
+
+/// Whether the divisor is a literal that no quotient can fail on.
+pub(super) fn has_safe_divisor(signature: &Signature) -> bool {
+    signature.literals[1]
+        .is_some_and(|divisor| !matches!(divisor, Value::Integer(0 | -1) | Value::Floating(0.0)))
+}
+
+/// A division of `T`s that fails where `f` does, and on a zero divisor of either sign.
+fn division<T: bellows_batch::Native>(
+    signature: &Signature,
+    f: impl Fn(T, T) -> Option<T> + Send + Sync + 'static,
+) -> Function {
+    let kernel = move |args: &[_], rows| {
+        try_map2(args, rows, |a, b| if b == T::default() { None } else { f(a, b) })
+    };
+    Function::reaching(Reach::DivisorFirst, kernel)
+        .raising_if(signature.is_ansi() && !has_safe_divisor(signature))
+}
+
+pub fn divide(signature: &Signature) -> Option<Function> {
+    if signature.result.as_decimal().is_some() {
+        return decimal::divide(signature);
+    }
+    signature.is_uniform(2).then_some(())?;
+    Some(match_floating!(signature.result, T => division(signature, |a: T, b| Some(a / b))))
+}
+
+pub fn integral_divide(signature: &Signature) -> Option<Function> {
+    match (signature.args, signature.result, signature.mode) {
+        ([DataType::Long, DataType::Long], DataType::Long, EvalMode::Legacy) => {
+            Some(division(signature, |a: i64, b| Some(a.wrapping_div(b))))
+        }
+        ([DataType::Long, DataType::Long], DataType::Long, _) => {
+            Some(division(signature, i64::checked_div))
+        }
+        _ => decimal::integral_divide(signature),
+    }
+}
+
+pub fn remainder(signature: &Signature) -> Option<Function> {
+    if signature.result.as_decimal().is_some() {
+        return decimal::remainder(signature, false);
+    }
+    signature.is_uniform(2).then_some(())?;
+    Some(if signature.result.is_floating() {
+        match_floating!(signature.result, T => division(signature, |a: T, b| Some(a % b)))
+    } else {
+        match_integral!(signature.result, T => division(signature, |a: T, b| Some(a.wrapping_rem(b))))
+    })
+}
+
+/// Spark adds the divisor to a negative remainder and takes the remainder again. It does so in
+/// Java's arithmetic, where the narrow types widen to `int` and the wider ones wrap.
+pub fn pmod(signature: &Signature) -> Option<Function> {
+    if signature.result.as_decimal().is_some() {
+        return decimal::remainder(signature, true);
+    }
+    signature.is_uniform(2).then_some(())?;
+    macro_rules! integral {
+        ($T:ty, $Java:ty) => {
+            division(signature, |a: $T, b| {
+                let (remainder, b) = (a.wrapping_rem(b) as $Java, b as $Java);
+                Some(if remainder < 0 {
+                    remainder.wrapping_add(b).wrapping_rem(b)
+                } else {
+                    remainder
+                } as $T)
+            })
+        };
+    }
+    Some(match signature.result {
+        DataType::Byte => integral!(i8, i32),
+        DataType::Short => integral!(i16, i32),
+        DataType::Int => integral!(i32, i32),
+        DataType::Long => integral!(i64, i64),
+        other => match_floating!(other, T => division(signature, |a: T, b| {
+            let remainder = a % b;
+            Some(if remainder < 0.0 { (remainder + b) % b } else { remainder })
+        })),
+    })
+}

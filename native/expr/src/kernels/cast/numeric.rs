@@ -1,0 +1,141 @@
+//! Casts among booleans, integers, decimals and floating-point numbers.
+
+use arrow_array::cast::AsArray;
+use arrow_buffer::BooleanBuffer;
+use bellows_batch::{match_native, primitive};
+use bellows_plan::{DataType, EvalMode, Physical};
+
+use crate::function::Function;
+use crate::kernels::decimal::{Rescale, narrow, pow10, widen};
+use crate::kernels::{match_floating, match_integral};
+use crate::vector::{Vector, boolean, map1, try_map1};
+
+pub fn bind(from: &DataType, to: &DataType, mode: EvalMode) -> Option<Function> {
+    let is_number = |data_type: &DataType| data_type.is_integral() || data_type.is_floating();
+    match (from, to) {
+        (DataType::Boolean, _) if is_number(to) => from_boolean(to),
+        (_, DataType::Boolean) if is_number(from) || from.as_decimal().is_some() => {
+            to_boolean(from)
+        }
+        (DataType::Decimal { precision, scale }, DataType::Decimal { .. }) => {
+            to_decimal(from, *precision, *scale, to, mode)
+        }
+        (DataType::Decimal { scale, .. }, _) if to.is_integral() => {
+            decimal_to_integral(from, *scale, to, mode)
+        }
+        (DataType::Decimal { scale, .. }, _) => decimal_to_floating(from, *scale, to),
+        (_, DataType::Decimal { .. }) if from.is_integral() => {
+            to_decimal(from, from.integral_digits()?, 0, to, mode)
+        }
+        _ if from.is_integral() && to.is_integral() => between_integrals(from, to, mode),
+        _ if from.is_integral() => {
+            Some(match_integral!(from, A => match_floating!(to, R => convert(|a: A| a as R))))
+        }
+        _ if to.is_integral() => floating_to_integral(from, to, mode),
+        _ => Some(match_floating!(from, A => match_floating!(to, R => convert(|a: A| a as R)))),
+    }
+}
+
+fn convert<A: bellows_batch::Native, R: bellows_batch::Native>(
+    f: impl Fn(A) -> R + Send + Sync + 'static,
+) -> Function {
+    Function::new(move |args, _| map1(&args[0], &f))
+}
+
+fn from_boolean(to: &DataType) -> Option<Function> {
+    match_native!(to.physical(), R => Some(Function::new(|args, rows| {
+        let values: Vec<R> = args[0].array.as_boolean().values().iter().map(|bit| i8::from(bit).into()).collect();
+        primitive(values, args[0].nulls(rows)).into()
+    })), _ => None)
+}
+
+fn to_boolean(from: &DataType) -> Option<Function> {
+    match_native!(from.physical(), A => Some(Function::new(|args, rows| {
+        let values = args[0].values::<A>();
+        boolean(BooleanBuffer::collect_bool(rows, |row| values[row] != A::default()), args[0].nulls(rows)).into()
+    })), _ => None)
+}
+
+fn between_integrals(from: &DataType, to: &DataType, mode: EvalMode) -> Option<Function> {
+    if mode == EvalMode::Legacy || from.physical().width() < to.physical().width() {
+        return Some(match_integral!(from, A => match_integral!(to, R => convert(|a: A| a as R))));
+    }
+    let function = match_integral!(from, A => match_integral!(to, R => {
+        Function::new(|args, _| try_map1(&args[0], |a: A| num_traits::cast::<A, R>(a)))
+    }));
+    Some(function.raising_if(mode == EvalMode::Ansi))
+}
+
+/// Java saturates at the range of `int` or `long`, and wraps from there to a narrower type. The
+/// checked cast compares as doubles, so two to the 63rd passes for the greatest `BIGINT`.
+fn floating_to_integral(from: &DataType, to: &DataType, mode: EvalMode) -> Option<Function> {
+    Some(match_floating!(from, A => match_integral!(to, R => match mode {
+        EvalMode::Legacy if *to == DataType::Long => convert(|a: A| a as R),
+        EvalMode::Legacy => convert(|a: A| a as i32 as R),
+        _ => {
+            let fits = |a: f64| a.floor() <= R::MAX as f64 && a.ceil() >= R::MIN as f64;
+            Function::new(move |args, _| try_map1(&args[0], |a: A| fits(a as f64).then_some(a as R)))
+                .raising_if(mode == EvalMode::Ansi)
+        }
+    })))
+}
+
+/// From an integer or a decimal with the given number of digits and scale.
+fn to_decimal(
+    from: &DataType,
+    digits: u8,
+    scale: u8,
+    to: &DataType,
+    mode: EvalMode,
+) -> Option<Function> {
+    let rescale = Rescale::new(digits, scale, to.as_decimal()?);
+    let (source, target) = (from.physical(), to.physical());
+    Some(match (rescale, source, target) {
+        (Rescale { shift: 0, check: None }, ..) if source == target => {
+            Function::new(|args, _| args[0].array.clone().into())
+        }
+        (Rescale { shift: shift @ 0.., check: None }, Physical::I32, Physical::I64) => {
+            let factor = pow10(shift as u8) as i64;
+            convert(move |a: i32| i64::from(a).wrapping_mul(factor))
+        }
+        (Rescale { shift: shift @ 0.., check: None }, Physical::I64, Physical::I64) => {
+            let factor = pow10(shift as u8) as i64;
+            convert(move |a: i64| a.wrapping_mul(factor))
+        }
+        _ => {
+            let change = rescale.narrow();
+            Function::new(move |args, _| narrow(try_map1(&widen(&args[0], source), change), target))
+                .raising_if(mode == EvalMode::Ansi && rescale.check.is_some())
+        }
+    })
+}
+
+/// Drops the fraction. Legacy mode wraps.
+fn decimal_to_integral(
+    from: &DataType,
+    scale: u8,
+    to: &DataType,
+    mode: EvalMode,
+) -> Option<Function> {
+    let (source, target, factor) = (from.physical(), to.physical(), pow10(scale));
+    let (min, max) =
+        if mode == EvalMode::Legacy { (i128::MIN, i128::MAX) } else { to.integer_range()? };
+    let can_overflow = from.integer_range()?.1 / factor > max;
+    let whole = move |a: i128| Some(a / factor).filter(|whole| (min..=max).contains(whole));
+    let kernel =
+        move |args: &[Vector], _| narrow(try_map1(&widen(&args[0], source), whole), target);
+    Some(Function::new(kernel).raising_if(mode == EvalMode::Ansi && can_overflow))
+}
+
+/// The nearest value, as `BigDecimal` gives. One division is exact only while both operands are.
+fn decimal_to_floating(from: &DataType, scale: u8, to: &DataType) -> Option<Function> {
+    let source = from.physical();
+    Some(match_floating!(to, R => {
+        let divisor = pow10(scale) as R;
+        let exact_below = if divisor as i128 == pow10(scale) { 1u128 << R::MANTISSA_DIGITS } else { 0 };
+        Function::new(move |args, _| map1(&widen(&args[0], source), |a: i128| match a.unsigned_abs() < exact_below {
+            true => a as i64 as R / divisor,
+            false => format!("{a}e-{scale}").parse().expect("an integer with an exponent is a number"),
+        }))
+    }))
+}

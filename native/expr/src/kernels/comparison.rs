@@ -1,0 +1,154 @@
+//! Comparisons, `greatest` and `least`.
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, BinaryViewArray};
+use arrow_buffer::BooleanBuffer;
+use bellows_batch::{match_native, pack_bits};
+use bellows_plan::{DataType, Physical};
+
+use super::ordering::SqlOrd;
+use crate::function::{Function, Reach, Signature};
+use crate::vector::{Vector, any_null, boolean};
+
+/// The order is total, so the other comparisons are these, swapped or negated.
+#[derive(Clone, Copy)]
+pub enum Comparison {
+    Equal,
+    Less,
+}
+
+/// Compares every row, null or not. At most one side is constant, unless there is one row.
+pub fn compare(
+    comparison: Comparison,
+    physical: Physical,
+    left: &Vector,
+    right: &Vector,
+    rows: usize,
+) -> BooleanBuffer {
+    match_native!(physical, T => match comparison {
+            Comparison::Equal => compare_values(left.values(), right.values(), T::sql_eq),
+            Comparison::Less => compare_values(left.values(), right.values(), T::sql_lt),
+        },
+        Physical::Bool => {
+            let (left, right) = (left.rows_that_are(true, rows), right.rows_that_are(true, rows));
+            match comparison {
+                Comparison::Equal => !&(&left ^ &right),
+                Comparison::Less => &!&left & &right,
+            }
+        }
+        Physical::Bytes => {
+            let (a, b) = (left.array.as_binary_view(), right.array.as_binary_view());
+            match comparison {
+                Comparison::Equal => BooleanBuffer::collect_bool(rows, |row| bytes_equal(a, left.index(row), b, right.index(row))),
+                Comparison::Less => BooleanBuffer::collect_bool(rows, |row| a.value(left.index(row)) < b.value(right.index(row))),
+            }
+        }
+    )
+}
+
+/// One byte a row and then packing lets the compiler vectorise the comparison.
+fn compare_values<T: Copy>(left: &[T], right: &[T], f: impl Fn(T, T) -> bool) -> BooleanBuffer {
+    let results: Vec<u8> = match (left, right) {
+        (left, &[right]) => left.iter().map(|&left| f(left, right).into()).collect(),
+        (&[left], right) => right.iter().map(|&right| f(left, right).into()).collect(),
+        (left, right) => {
+            left.iter().zip(right).map(|(&left, &right)| f(left, right).into()).collect()
+        }
+    };
+    pack_bits(&results)
+}
+
+/// A view starts with the length and four bytes, and holds the whole of a string of up to twelve.
+fn bytes_equal(left: &BinaryViewArray, i: usize, right: &BinaryViewArray, j: usize) -> bool {
+    let (a, b) = (left.views()[i], right.views()[j]);
+    if a as u32 <= 12 { a == b } else { a as u64 == b as u64 && left.value(i) == right.value(j) }
+}
+
+/// The layout in which values of these types can be compared, if they can.
+pub(super) fn comparable(types: &[DataType]) -> Option<Physical> {
+    let first = types.first()?;
+    types.iter().all(|other| other == first).then(|| first.physical())
+}
+
+fn operands(signature: &Signature) -> Option<Physical> {
+    comparable(signature.args)
+        .filter(|_| signature.args.len() == 2 && *signature.result == DataType::Boolean)
+}
+
+fn bind(
+    signature: &Signature,
+    comparison: Comparison,
+    swap: bool,
+    negate: bool,
+) -> Option<Function> {
+    let physical = operands(signature)?;
+    Some(Function::new(move |args, rows| {
+        let bits = compare(
+            comparison,
+            physical,
+            &args[usize::from(swap)],
+            &args[usize::from(!swap)],
+            rows,
+        );
+        boolean(if negate { !&bits } else { bits }, any_null(args, rows)).into()
+    }))
+}
+
+pub fn equal(signature: &Signature) -> Option<Function> {
+    bind(signature, Comparison::Equal, false, false)
+}
+
+pub fn less(signature: &Signature) -> Option<Function> {
+    bind(signature, Comparison::Less, false, false)
+}
+
+pub fn greater(signature: &Signature) -> Option<Function> {
+    bind(signature, Comparison::Less, true, false)
+}
+
+pub fn less_or_equal(signature: &Signature) -> Option<Function> {
+    bind(signature, Comparison::Less, true, true)
+}
+
+pub fn greater_or_equal(signature: &Signature) -> Option<Function> {
+    bind(signature, Comparison::Less, false, true)
+}
+
+pub fn equal_null_safe(signature: &Signature) -> Option<Function> {
+    let physical = operands(signature)?;
+    Some(Function::reaching(Reach::All, move |args, rows| {
+        let (left, right) = (args[0].valid(rows), args[1].valid(rows));
+        let equal =
+            &compare(Comparison::Equal, physical, &args[0], &args[1], rows) & &(&left & &right);
+        boolean(&equal | &!&(&left | &right), None).into()
+    }))
+}
+
+pub fn greatest(signature: &Signature) -> Option<Function> {
+    extreme(signature, true)
+}
+
+pub fn least(signature: &Signature) -> Option<Function> {
+    extreme(signature, false)
+}
+
+/// Skips nulls, and keeps the first of equal values, which tells the two zeros apart.
+fn extreme(signature: &Signature, greatest: bool) -> Option<Function> {
+    signature.is_uniform(signature.args.len().max(1)).then_some(())?;
+    let physical = signature.result.physical();
+    Some(Function::reaching(Reach::All, move |args, rows| {
+        let first = Vector::column(args[0].clone().into_array(rows));
+        let best = args[1..].iter().fold(first, |best, next| {
+            let (low, high) = if greatest { (&best, next) } else { (next, &best) };
+            let better = &(&compare(Comparison::Less, physical, low, high, rows)
+                | &!&best.valid(rows))
+                & &next.valid(rows);
+            let picks = (0..rows)
+                .map(|row| if better.value(row) { (1, next.index(row)) } else { (0, row) });
+            let arrays: [&dyn Array; 2] = [&best.array, &next.array];
+            let array = arrow_select::interleave::interleave(&arrays, &picks.collect::<Vec<_>>());
+            Vector::column(array.expect("the types are equal"))
+        });
+        best.array.into()
+    }))
+}

@@ -1,0 +1,55 @@
+//! Logic and null tests, and the signatures of the forms that the evaluator runs itself.
+
+use arrow_array::cast::AsArray;
+use bellows_plan::DataType;
+
+use crate::function::{Form, Function, Signature};
+use crate::vector::boolean;
+
+fn is_logical(signature: &Signature, count: usize) -> bool {
+    *signature.result == DataType::Boolean && signature.is_uniform(count)
+}
+
+pub fn and(signature: &Signature) -> Option<Function> {
+    is_logical(signature, 2).then(|| Function::form(Form::And))
+}
+
+pub fn or(signature: &Signature) -> Option<Function> {
+    is_logical(signature, 2).then(|| Function::form(Form::Or))
+}
+
+pub fn not(signature: &Signature) -> Option<Function> {
+    is_logical(signature, 1).then(|| {
+        Function::new(|args, rows| {
+            boolean(!args[0].array.as_boolean().values(), args[0].nulls(rows)).into()
+        })
+    })
+}
+
+pub fn is_null(signature: &Signature) -> Option<Function> {
+    let ([_], DataType::Boolean) = (signature.args, signature.result) else { return None };
+    Some(Function::new(|args, rows| boolean(!&args[0].valid(rows), None).into()))
+}
+
+pub fn is_not_null(signature: &Signature) -> Option<Function> {
+    let ([_], DataType::Boolean) = (signature.args, signature.result) else { return None };
+    Some(Function::new(|args, rows| boolean(args[0].valid(rows), None).into()))
+}
+
+/// Conditions alternate with values, and an odd last argument is the `ELSE`.
+pub fn case_when(signature: &Signature) -> Option<Function> {
+    let is_branch = |branch: &[DataType]| match branch {
+        [DataType::Boolean, value] | [value] => value == signature.result,
+        _ => false,
+    };
+    (signature.args.len() >= 2 && signature.args.chunks(2).all(is_branch))
+        .then(|| Function::form(Form::CaseWhen))
+}
+
+pub fn coalesce(signature: &Signature) -> Option<Function> {
+    signature.is_uniform(signature.args.len().max(1)).then(|| Function::form(Form::Coalesce))
+}
+
+pub fn try_eval(signature: &Signature) -> Option<Function> {
+    signature.is_uniform(1).then(|| Function::form(Form::Try))
+}

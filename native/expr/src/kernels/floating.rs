@@ -1,0 +1,32 @@
+//! Functions of floating-point numbers.
+
+use arrow_buffer::BooleanBuffer;
+use bellows_plan::DataType;
+
+use super::match_floating;
+use crate::function::{Function, Signature};
+use crate::vector::{boolean, map1};
+
+pub fn sqrt(signature: &Signature) -> Option<Function> {
+    let ([DataType::Double], DataType::Double) = (signature.args, signature.result) else {
+        return None;
+    };
+    Some(Function::new(|args, _| map1(&args[0], f64::sqrt)))
+}
+
+/// False for null.
+pub fn is_nan(signature: &Signature) -> Option<Function> {
+    let ([arg], DataType::Boolean) = (signature.args, signature.result) else { return None };
+    Some(match_floating!(arg, T => Function::new(|args, rows| {
+        let values = args[0].values::<T>();
+        boolean(&BooleanBuffer::collect_bool(rows, |row| values[row].is_nan()) & &args[0].valid(rows), None).into()
+    })))
+}
+
+/// Gives equal values equal bits, for use as keys.
+pub fn normalize_nan_and_zero(signature: &Signature) -> Option<Function> {
+    signature.is_uniform(1).then_some(())?;
+    Some(match_floating!(signature.result, T => {
+        Function::new(|args, _| map1(&args[0], |a: T| if a.is_nan() { T::NAN } else { a + 0.0 }))
+    }))
+}

@@ -1,0 +1,65 @@
+//! One conjunct of a filter, bound by itself so that a scan can apply it to the columns that it needs.
+
+use arrow_array::ArrayRef;
+use arrow_buffer::BooleanBuffer;
+use bellows_batch::Batch;
+use bellows_plan::{Expr, ExprKind, PlanError};
+
+use crate::{Evaluator, NodeId, Program};
+
+pub struct Predicate {
+    program: Program,
+    root: NodeId,
+    columns: Vec<usize>,
+}
+
+impl Predicate {
+    /// Binds `exprs[root]`, which is a boolean.
+    pub fn new(exprs: &[Expr], root: usize) -> Result<Self, PlanError> {
+        let mut is_used = vec![false; root + 1];
+        is_used[root] = true;
+        for index in (0..=root).rev() {
+            if is_used[index] {
+                exprs[index].args().iter().for_each(|&arg| is_used[arg] = true);
+            }
+        }
+        let (mut columns, mut types, mut own) = (Vec::new(), Vec::new(), Vec::new());
+        let mut renumbered = vec![0; root + 1];
+        for index in (0..=root).filter(|&index| is_used[index]) {
+            let mut expr = exprs[index].clone();
+            match &mut expr.kind {
+                ExprKind::Column(column) => {
+                    if !columns.contains(column) {
+                        columns.push(*column);
+                        types.push(expr.data_type.clone());
+                    }
+                    *column = columns.iter().position(|known| known == column).expect("just added");
+                }
+                ExprKind::Call(call) => {
+                    call.args.iter_mut().for_each(|arg| *arg = renumbered[*arg])
+                }
+                ExprKind::Literal(_) => {}
+            }
+            renumbered[index] = own.len();
+            own.push(expr);
+        }
+        let mut program = Program::new(&types);
+        let nodes = program.bind(0, &own, &(0..types.len()).collect::<Vec<_>>())?;
+        Ok(Self { program, root: nodes[own.len() - 1], columns })
+    }
+
+    /// The columns that it reads.
+    pub fn columns(&self) -> &[usize] {
+        &self.columns
+    }
+
+    pub fn can_fail(&self) -> bool {
+        self.program[self.root].can_fail
+    }
+
+    /// The rows on which it is true, given the arrays of [`Self::columns`]. A row that fails is not.
+    pub fn evaluate(&self, columns: &[ArrayRef], rows: usize) -> BooleanBuffer {
+        let batch = Batch { columns: columns.to_vec(), rows };
+        Evaluator::new(&self.program, &batch).evaluate(self.root).vector.rows_that_are(true, rows)
+    }
+}

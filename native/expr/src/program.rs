@@ -1,0 +1,173 @@
+//! A graph of bound expressions over the columns of a batch.
+
+use bellows_plan::{
+    Call, DataType, EvalMode, Expr, ExprKind, Options, PlanError, Value, unsupported,
+};
+use hashbrown::HashMap;
+
+use crate::function::{Body, Form, Function, OnFailure, Signature};
+use crate::kernels;
+
+/// An index into a [`Program`]. Arguments come before their calls.
+pub type NodeId = usize;
+
+/// The evaluator recurses, on a JVM thread whose stack may be only 1 MiB.
+const MAX_DEPTH: usize = 400;
+
+/// Where in the plan an expression came from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Site {
+    pub operator: usize,
+    pub expr: usize,
+}
+
+pub struct Node {
+    /// Its arguments are [`NodeId`]s.
+    pub expr: Expr,
+    /// Whether this call itself can raise.
+    pub raises: bool,
+    /// Whether this call or anything under it can raise.
+    pub can_fail: bool,
+    pub(crate) function: Option<Function>,
+    pub(crate) site: Option<Site>,
+    /// The number of calls in its tree, saturating.
+    pub(crate) calls: usize,
+    depth: usize,
+}
+
+/// Equal expressions are one node. Binding a projection's consumer to the projection's nodes
+/// inlines it, so that it is evaluated where it is first used, as in Spark's generated code.
+pub struct Program {
+    nodes: Vec<Node>,
+    ids: HashMap<Expr, NodeId>,
+}
+
+impl Program {
+    /// A program whose first nodes are the columns of a batch, in order.
+    pub fn new(columns: &[DataType]) -> Self {
+        let mut program = Self { nodes: Vec::new(), ids: HashMap::new() };
+        for (index, data_type) in columns.iter().enumerate() {
+            program.leaf(Expr { data_type: data_type.clone(), kind: ExprKind::Column(index) });
+        }
+        program
+    }
+
+    /// Adds an operator's expressions, whose column `i` is node `columns[i]`, and gives their nodes.
+    pub fn bind(
+        &mut self,
+        operator: usize,
+        exprs: &[Expr],
+        columns: &[NodeId],
+    ) -> Result<Vec<NodeId>, PlanError> {
+        let mut nodes: Vec<NodeId> = Vec::with_capacity(exprs.len());
+        for (index, expr) in exprs.iter().enumerate() {
+            nodes.push(match &expr.kind {
+                ExprKind::Column(column) => columns[*column],
+                ExprKind::Literal(_) => self.leaf(expr.clone()),
+                ExprKind::Call(call) => {
+                    let call = Call {
+                        args: call.args.iter().map(|&arg| nodes[arg]).collect(),
+                        ..call.clone()
+                    };
+                    self.bind_call(call, &expr.data_type, Some(Site { operator, expr: index }))?
+                }
+            });
+        }
+        Ok(nodes)
+    }
+
+    pub fn literal(&mut self, value: Value, data_type: &DataType) -> NodeId {
+        self.leaf(Expr { data_type: data_type.clone(), kind: ExprKind::Literal(value) })
+    }
+
+    /// Adds a call that the plan does not hold. It is in legacy mode, as nothing could replay it.
+    pub fn call(
+        &mut self,
+        name: &str,
+        args: &[NodeId],
+        result: &DataType,
+    ) -> Result<NodeId, PlanError> {
+        let call = Call {
+            name: name.into(),
+            args: args.into(),
+            mode: EvalMode::Legacy,
+            options: Options::new(),
+        };
+        self.bind_call(call, result, None)
+    }
+
+    pub fn data_type(&self, node: NodeId) -> &DataType {
+        &self.nodes[node].expr.data_type
+    }
+
+    pub fn as_literal(&self, node: NodeId) -> Option<&Value> {
+        if let ExprKind::Literal(value) = &self.nodes[node].expr.kind { Some(value) } else { None }
+    }
+
+    pub fn as_call(&self, node: NodeId) -> Option<&Call> {
+        if let ExprKind::Call(call) = &self.nodes[node].expr.kind { Some(call) } else { None }
+    }
+
+    fn leaf(&mut self, expr: Expr) -> NodeId {
+        self.ids.get(&expr).copied().unwrap_or_else(|| {
+            self.push(Node {
+                expr,
+                raises: false,
+                can_fail: false,
+                function: None,
+                site: None,
+                calls: 0,
+                depth: 0,
+            })
+        })
+    }
+
+    fn bind_call(
+        &mut self,
+        call: Call,
+        result: &DataType,
+        site: Option<Site>,
+    ) -> Result<NodeId, PlanError> {
+        let expr = Expr { data_type: result.clone(), kind: ExprKind::Call(call.clone()) };
+        if let Some(&node) = self.ids.get(&expr) {
+            return Ok(node);
+        }
+        let args: Vec<DataType> =
+            call.args.iter().map(|&arg| self.data_type(arg).clone()).collect();
+        let literals: Vec<Option<&Value>> =
+            call.args.iter().map(|&arg| self.as_literal(arg)).collect();
+        let signature = Signature {
+            args: &args,
+            literals: &literals,
+            result,
+            mode: call.mode,
+            options: &call.options,
+        };
+        let function = kernels::bind(&call.name, &signature)?;
+
+        let children = || call.args.iter().map(|&arg| &self.nodes[arg]);
+        let depth = 1 + children().map(|child| child.depth).max().unwrap_or(0);
+        if depth > MAX_DEPTH {
+            return Err(unsupported!("an expression is nested more than {MAX_DEPTH} deep"));
+        }
+        let raises = function.on_failure == OnFailure::Raise;
+        let catches = matches!(function.body, Body::Form(Form::Try));
+        let can_fail = raises || (!catches && children().any(|child| child.can_fail));
+        let calls = children().fold(1usize, |calls, child| calls.saturating_add(child.calls));
+        Ok(self.push(Node { expr, raises, can_fail, function: Some(function), site, calls, depth }))
+    }
+
+    fn push(&mut self, node: Node) -> NodeId {
+        self.ids.insert(node.expr.clone(), self.nodes.len());
+        self.nodes.push(node);
+        self.nodes.len() - 1
+    }
+}
+
+impl std::ops::Index<NodeId> for Program {
+    type Output = Node;
+
+    fn index(&self, node: NodeId) -> &Node {
+        &self.nodes[node]
+    }
+}
