@@ -1,0 +1,45 @@
+package dev.bellows.boundary
+
+import org.slf4j.Logger
+
+/**
+ * The library's JNI entry points, which `ffi/src/jvm` defines. Nothing checks an address or a
+ * handle, so each has one owner on this side.
+ */
+private[boundary] sealed class Native {
+
+  /** Sends `log` records to `logger`, up to `level`: 1 is error and 5 is trace. */
+  @native def startLogging(logger: Logger, level: Int): Unit
+
+  /** A serialised `Verdict`. */
+  @native def validate(plan: Array[Byte]): Array[Byte]
+
+  @native def explain(plan: Array[Byte]): String
+
+  /** Starts an execution whose output has the given [[Layout]]s. */
+  @native def open(plan: Array[Byte], task: Array[Byte], layouts: String, to: Callbacks): Long
+
+  /** Releases what `array` holds, then exports the next batch to it. False at the end. */
+  @native def next(execution: Long, array: Long): Boolean
+
+  @native def metrics(execution: Long): Array[Long]
+
+  @native def close(execution: Long): Unit
+
+  /** The address of a new `ArrowArray` struct that holds nothing. */
+  @native def newArray(): Long
+
+  /** Releases what `array` holds, and makes it the owner of later calls to `allocate`. */
+  @native def resetArray(array: Long): Unit
+
+  /** Uninitialised memory, aligned to 16 bytes, which the release callback of `array` frees. */
+  @native def allocate(array: Long, bytes: Long): Long
+
+  /** Releases what `array` holds and frees the struct. */
+  @native def freeArray(array: Long): Unit
+
+  /** How many executions, structs and owners of allocations exist in this JVM. */
+  @native def liveObjects(): Long
+}
+
+private[boundary] object Native extends Native

@@ -1,0 +1,29 @@
+package dev.bellows.boundary
+
+import java.nio.ByteBuffer
+
+import org.apache.spark.sql.vectorized.ColumnarBatch
+
+import dev.bellows.proto.Failure
+
+/**
+ * What a running plan needs from Spark. Calls come on the thread that pulls, and whatever one
+ * throws reaches the puller unchanged.
+ */
+trait TaskHost {
+
+  /** The batches of an `Input` operator. Asked once for each index, when first needed. */
+  def input(index: Int): Iterator[ColumnarBatch]
+
+  /** Fills all of `into`, which is valid only during the call, from a split's file. */
+  def readFile(operator: Int, split: Int, offset: Long, into: ByteBuffer): Unit
+
+  /** A whole split as Spark's reader reads it, partition columns included. Asked once. */
+  def readWithSpark(operator: Int, split: Int): Iterator[ColumnarBatch]
+
+  /** Spark's own exception for any failure but a lack of memory. */
+  def exceptionFor(failure: Failure): Throwable
+
+  /** Takes every `Metric` of every operator, once, when the task's native side closes. */
+  def report(metrics: Array[Long]): Unit
+}
