@@ -2,7 +2,7 @@
 
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
-use bellows_batch::{Batch, from_values, gather, value_at};
+use bellows_batch::{Batch, gather, value_at};
 use bellows_plan::{Call, EvalMode, ExprKind, Value};
 use hashbrown::HashMap;
 
@@ -112,6 +112,9 @@ impl<'a> Evaluator<'a> {
     }
 
     pub(crate) fn evaluate(&mut self, node: NodeId) -> Evaluated {
+        if let Some(array) = &self.program[node].constant {
+            return Vector { array: array.clone(), constant: true }.into();
+        }
         if let Some(known) = self.scope().known.get(&node) {
             return known.clone();
         }
@@ -128,21 +131,16 @@ impl<'a> Evaluator<'a> {
                     self.apply(node, call, kernel, *reach, args)
                 }
             },
-            _ => unreachable!("a leaf is always recalled"),
+            _ => unreachable!("a column is always recalled"),
         };
         self.remember(node, evaluated.clone());
         evaluated
     }
 
-    /// The value of a leaf, or of a call that the enclosing scope has evaluated.
+    /// The value of a column, or of a call that the enclosing scope has evaluated.
     #[inline(never)]
     fn recall(&self, node: NodeId) -> Option<Vector> {
-        let expr = &self.program[node].expr;
-        match (&expr.kind, self.scopes.as_slice()) {
-            (ExprKind::Literal(value), _) => {
-                let array = from_values(std::slice::from_ref(value), expr.data_type.physical());
-                Some(Vector { array, constant: true })
-            }
+        match (&self.program[node].expr.kind, self.scopes.as_slice()) {
             (ExprKind::Column(column), [_]) => {
                 Some(Vector::column(self.batch.columns[*column].clone()))
             }

@@ -48,10 +48,6 @@ impl Fault {
         failed.set_indices().map(move |row| Self { row, origin: origin.clone(), origin_row: row })
     }
 
-    pub fn at(&self, row: usize) -> Self {
-        Self { row, ..self.clone() }
-    }
-
     pub fn failure(&self, program: &Program) -> Failure {
         let (node, vectors) = &*self.origin;
         let call = program.as_call(*node).expect("only calls fail");

@@ -1,5 +1,7 @@
 //! A graph of bound expressions over the columns of a batch.
 
+use arrow_array::ArrayRef;
+use bellows_batch::from_values;
 use bellows_plan::{
     Call, DataType, EvalMode, Expr, ExprKind, Options, PlanError, Value, unsupported,
 };
@@ -28,10 +30,12 @@ pub struct Node {
     pub raises: bool,
     /// Whether this call or anything under it can raise.
     pub can_fail: bool,
-    pub(crate) function: Option<Function>,
-    pub(crate) site: Option<Site>,
     /// The number of calls in its tree, saturating.
-    pub(crate) calls: usize,
+    pub calls: usize,
+    pub(crate) function: Option<Function>,
+    /// A literal, as an array of one row.
+    pub(crate) constant: Option<ArrayRef>,
+    pub(crate) site: Option<Site>,
     depth: usize,
 }
 
@@ -110,11 +114,18 @@ impl Program {
 
     fn leaf(&mut self, expr: Expr) -> NodeId {
         self.ids.get(&expr).copied().unwrap_or_else(|| {
+            let constant = match &expr.kind {
+                ExprKind::Literal(value) => {
+                    Some(from_values(std::slice::from_ref(value), expr.data_type.physical()))
+                }
+                _ => None,
+            };
             self.push(Node {
                 expr,
                 raises: false,
                 can_fail: false,
                 function: None,
+                constant,
                 site: None,
                 calls: 0,
                 depth: 0,
@@ -154,7 +165,16 @@ impl Program {
         let catches = matches!(function.body, Body::Form(Form::Try));
         let can_fail = raises || (!catches && children().any(|child| child.can_fail));
         let calls = children().fold(1usize, |calls, child| calls.saturating_add(child.calls));
-        Ok(self.push(Node { expr, raises, can_fail, function: Some(function), site, calls, depth }))
+        Ok(self.push(Node {
+            expr,
+            raises,
+            can_fail,
+            function: Some(function),
+            constant: None,
+            site,
+            calls,
+            depth,
+        }))
     }
 
     fn push(&mut self, node: Node) -> NodeId {

@@ -5,6 +5,8 @@ use arrow_buffer::BooleanBuffer;
 use bellows_batch::{match_native, primitive};
 use bellows_plan::{DataType, EvalMode, Physical};
 
+use num_traits::AsPrimitive;
+
 use crate::function::Function;
 use crate::kernels::decimal::{Rescale, narrow, pow10, widen};
 use crate::kernels::{match_floating, match_integral};
@@ -44,7 +46,7 @@ fn convert<A: bellows_batch::Native, R: bellows_batch::Native>(
 
 fn from_boolean(to: &DataType) -> Option<Function> {
     match_native!(to.physical(), R => Some(Function::new(|args, rows| {
-        let values: Vec<R> = args[0].array.as_boolean().values().iter().map(|bit| i8::from(bit).into()).collect();
+        let values: Vec<R> = args[0].array.as_boolean().values().iter().map(|bit| R::from(bit)).collect();
         primitive(values, args[0].nulls(rows)).into()
     })), _ => None)
 }
@@ -74,7 +76,7 @@ fn floating_to_integral(from: &DataType, to: &DataType, mode: EvalMode) -> Optio
         EvalMode::Legacy => convert(|a: A| a as i32 as R),
         _ => {
             let fits = |a: f64| a.floor() <= R::MAX as f64 && a.ceil() >= R::MIN as f64;
-            Function::new(move |args, _| try_map1(&args[0], |a: A| fits(a as f64).then_some(a as R)))
+            Function::new(move |args, _| try_map1(&args[0], |a: A| fits(a.as_()).then_some(a as R)))
                 .raising_if(mode == EvalMode::Ansi)
         }
     })))
