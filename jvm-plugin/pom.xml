@@ -1,5 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Builds the plugin jar for one Spark line. `mvn spotless:apply` formats the sources. -->
+<!-- Builds the plugin's classes for one Spark line; build.sh adds the library.
+     `mvn spotless:apply` formats the sources. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0"
          xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
          xsi:schemaLocation="http://maven.apache.org/POM/4.0.0 https://maven.apache.org/xsd/maven-4.0.0.xsd">
@@ -11,9 +12,7 @@
 
   <properties>
     <!-- Where Maven writes, and where the jar ends up. -->
-    <bellows.build.dir>${user.home}/.cache/bellows/maven</bellows.build.dir>
-    <!-- The library to put in the jar. Needed from the package phase on. -->
-    <bellows.native.library>${user.home}/.cache/bellows/target/release/libbellows.so</bellows.native.library>
+    <bellows.build.dir>${user.home}/.cache/bellows/build/maven/${spark.line}</bellows.build.dir>
     <protobuf.version>4.36.2</protobuf.version>
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
@@ -135,26 +134,6 @@
         <configuration>
           <skipMain>true</skipMain>
         </configuration>
-      </plugin>
-
-      <plugin>
-        <artifactId>maven-antrun-plugin</artifactId>
-        <version>3.2.0</version>
-        <executions>
-          <execution>
-            <id>add-native-library</id>
-            <phase>prepare-package</phase>
-            <goals>
-              <goal>run</goal>
-            </goals>
-            <configuration>
-              <target>
-                <copy file="${bellows.native.library}" overwrite="true"
-                      tofile="${project.build.outputDirectory}/dev/bellows/native/linux-x86_64/libbellows.so"/>
-              </target>
-            </configuration>
-          </execution>
-        </executions>
       </plugin>
 
       <plugin>

@@ -1,0 +1,200 @@
+#!/usr/bin/env bash
+# Builds, tests and benchmarks Bellows. Everything that it fetches or builds, apart from the jar
+# in dist/, stays outside the checkout.
+set -euo pipefail
+
+usage() {
+  cat <<'USAGE'
+usage: ./build.sh [--spark X.Y] [COMMAND]
+
+  (no command)        build dist/bellows-sparkX.Y_2.13.jar
+  demo                run a few TPC-DS queries with the plugin off and on
+  test                run every linter and test
+  test NAME [OPTION]  run the Spark tests and SQL cases whose names contain NAME, with pytest's options
+  compare ...         time and check Bellows against Spark; see `./build.sh compare --help`
+
+  --spark X.Y         the Spark line to build for and run on (default 4.2)
+
+BELLOWS_BUILD_DIR (default ~/.cache/bellows/build) holds the build's output, and CARGO_TARGET_DIR
+moves Cargo's share of it.
+USAGE
+}
+
+fail() {
+  echo "build.sh: $*" >&2
+  exit 2
+}
+
+step() { echo "==> $*" >&2; }
+
+# Sets `line`, `command` and `arguments`. --spark may stand anywhere.
+parse_arguments() {
+  line=4.2
+  local rest=()
+  while (($#)); do
+    case $1 in
+      --spark)
+        (($# > 1)) || fail "--spark needs a Spark line, such as 4.2"
+        line=$2
+        shift
+        ;;
+      --spark=*) line=${1#*=} ;;
+      *) rest+=("$1") ;;
+    esac
+    shift
+  done
+  command=${rest[0]:-build}
+  arguments=("${rest[@]:1}")
+}
+
+# Prints the values of one element of the pom, which is where the Spark lines are listed.
+pom_values() { sed -n "s|.*<$1>\(.*\)</$1>.*|\1|p" "$root/jvm-plugin/pom.xml"; }
+
+locate() {
+  root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+  local lines
+  lines=$(pom_values spark.line)
+  grep -qxF -- "$line" <<<"$lines" || fail "no Spark line '$line'; choose from: ${lines//$'\n'/, }"
+  spark_version=$(pom_values spark.version | grep "^$line\.")
+
+  cache=${XDG_CACHE_HOME:-$HOME/.cache}/bellows
+  build_dir=$(realpath -m "${BELLOWS_BUILD_DIR:-$cache/build}")
+  CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-$build_dir/target}")
+  export CARGO_TARGET_DIR
+  jar=$root/dist/bellows-spark${line}_2.13.jar
+  maven_dir=$build_dir/maven/$line
+  venv=$cache/venv-spark$line
+}
+
+check_tools() {
+  [[ $(uname -sm) == "Linux x86_64" ]] || fail "Bellows builds on Linux x86_64, not $(uname -sm)"
+  local tool missing=
+  for tool in "cargo:Rust, from https://rustup.rs" "cc:a C compiler, which Rust links with" \
+    "javac:a JDK, 17 or later" "jar:a JDK, 17 or later" "mvn:Maven" "python3:Python 3.11 or later"; do
+    command -v "${tool%%:*}" >/dev/null || missing+=$'\n'"  ${tool%%:*} (install ${tool#*:})"
+  done
+  [[ -z $missing ]] || fail "not found on PATH:$missing"
+}
+
+in_root() { (cd "$root" && "$@"); }
+
+maven() {
+  # These runs are too short for the optimising compiler to pay for itself.
+  MAVEN_OPTS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xss8m ${MAVEN_OPTS:-}" \
+    mvn --batch-mode --quiet --file "$root/jvm-plugin/pom.xml" "-Pspark-$line" \
+    "-Dbellows.build.dir=$maven_dir" "$@"
+}
+
+# Whether the file $1 holds exactly $2.
+holds() { [[ -f $1 && $(<"$1") == "$2" ]]; }
+
+build_library() {
+  # Cargo goes by relative paths and file times, so it would take another checkout's crates for ours.
+  local owner=$CARGO_TARGET_DIR/bellows-checkout
+  if [[ -f $owner ]] && ! holds "$owner" "$root"; then
+    in_root cargo clean --release --workspace
+  fi
+  in_root cargo build --release --workspace
+  echo "$root" >"$owner"
+}
+
+build_classes() {
+  local sources
+  sources=$(in_root find jvm-plugin/pom.xml jvm-plugin/src native/plan/proto -type f -print0 |
+    sort -z | in_root xargs -0 sha256sum | sha256sum)
+  holds "$maven_dir/sources.sha256" "$sources" && [[ -f $classes ]] && return
+  step "Compiling the plugin for Spark $spark_version"
+  rm -f "$maven_dir/sources.sha256"
+  maven package
+  echo "$sources" >"$maven_dir/sources.sha256"
+}
+
+build() {
+  local library=$CARGO_TARGET_DIR/release/libbellows.so
+  local classes=$maven_dir/${jar##*/}
+  build_library
+  build_classes
+  [[ $jar -nt $library && $jar -nt $classes ]] && return
+  local stage=$maven_dir/native resource=dev/bellows/native/linux-x86_64/libbellows.so
+  install -D "$library" "$stage/$resource"
+  install -D -m 644 "$classes" "$jar.partial"
+  jar --update --file "$jar.partial" -C "$stage" "$resource"
+  # Renamed into place, so that a running Spark keeps the jar that it opened.
+  mv "$jar.partial" "$jar"
+  step "Wrote ${jar#"$root/"}"
+}
+
+install_python_packages() {
+  local lock=$root/spark-integration/requirements.lock wanted
+  wanted="$spark_version $(sha256sum <"$lock")"
+  mkdir -p "$cache"
+  (
+    flock 9
+    holds "$venv/installed" "$wanted" && exit
+    python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+      fail "python3 is $(python3 --version); install Python 3.11 or later"
+    step "Fetching Spark $spark_version and the Python packages into $venv"
+    python3 -m venv "$venv" || fail "Python's venv module is missing (python3-venv on Debian)"
+    "$venv/bin/pip" install --quiet --no-deps --requirement "$lock" "pyspark==$spark_version"
+    echo "$wanted" >"$venv/installed"
+  ) 9>"$venv.lock"
+}
+
+enter_python() {
+  install_python_packages
+  export PATH=$venv/bin:$PATH PYTHONPATH=$root/spark-integration
+  export PYTHONPYCACHEPREFIX=$cache/pycache
+  export RUFF_CACHE_DIR=$build_dir/ruff MYPY_CACHE_DIR=$build_dir/mypy
+  # Another Spark installation on this machine must not take the fetched one's place.
+  unset SPARK_HOME SPARK_CONF_DIR PYSPARK_DRIVER_PYTHON
+  export PYSPARK_PYTHON=$venv/bin/python
+}
+
+spark_tests() { (cd "$root/spark-integration" && pytest -o "cache_dir=$build_dir/pytest" "$@"); }
+
+# The quick checks come first. scalac's lint is part of every compilation.
+test_everything() {
+  step "Checking formats and Python"
+  in_root cargo fmt --all --check
+  in_root ruff format --check spark-integration
+  in_root ruff check spark-integration
+  (cd "$root/spark-integration" && mypy)
+  maven spotless:check
+  build
+  step "Running clippy"
+  in_root cargo clippy --locked --release --workspace --all-targets -- -D warnings
+  step "Running the native tests"
+  in_root cargo test --locked --release --workspace
+  step "Running the Spark tests"
+  spark_tests
+}
+
+parse_arguments "$@"
+case $command in
+  -h | --help | help)
+    usage
+    exit
+    ;;
+  build | demo) ((${#arguments[@]} == 0)) || fail "$command takes no arguments, but got '${arguments[*]}'" ;;
+  test | compare) ;;
+  *) fail "no command '$command'"$'\n'"$(usage)" ;;
+esac
+check_tools
+locate
+[[ $command == build ]] || enter_python
+
+case $command in
+  build) build ;;
+  test)
+    if ((${#arguments[@]} == 0)); then
+      test_everything
+    else
+      [[ ${arguments[0]} != -* ]] || fail "test takes a name before pytest's options"
+      build
+      spark_tests -k "${arguments[@]}"
+    fi
+    ;;
+  # These call back for the jar, so that bad arguments and --help do not wait for a build.
+  demo) exec python -m harness.compare.demo ;;
+  compare) exec python -m harness.compare "${arguments[@]}" ;;
+esac

@@ -1,0 +1,1 @@
+"""Runs stock Spark with and without Bellows, and checks one against the other."""

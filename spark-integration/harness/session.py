@@ -1,0 +1,58 @@
+"""Starts stock Spark as a user would, and switches a session between Spark and the two tiers."""
+
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from enum import Enum
+
+from pyspark.sql import SparkSession
+
+from harness.locations import JAR
+
+PLUGIN = "dev.bellows.BellowsPlugin"
+
+# All that a user adds to spark-submit. The jar stays off the system class path.
+WITH_BELLOWS = ["--jars", str(JAR), "--conf", f"spark.plugins={PLUGIN}"]
+
+
+class Mode(Enum):
+    """What executes a query, in a session that has the plugin."""
+
+    SPARK = "plain Spark"
+    EVALUATOR = "the evaluator"
+    JIT = "the JIT"
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return {
+            "spark.bellows.enabled": str(self is not Mode.SPARK).lower(),
+            "spark.bellows.jit.enabled": str(self is Mode.JIT).lower(),
+        }
+
+
+def conf_arguments(settings: Mapping[str, str]) -> list[str]:
+    """The spark-submit arguments for these settings."""
+    return [word for key, value in settings.items() for word in ("--conf", f"{key}={value}")]
+
+
+def start(submit_arguments: list[str]) -> SparkSession:
+    """Launches this process's JVM through spark-submit with these arguments."""
+    os.environ["PYSPARK_SUBMIT_ARGS"] = shlex.join([*submit_arguments, "pyspark-shell"])
+    return SparkSession.builder.getOrCreate()
+
+
+@contextmanager
+def configured(spark: SparkSession, settings: Mapping[str, str]) -> Iterator[None]:
+    """Applies session settings, and puts the earlier values back afterwards."""
+    before = {key: spark.conf.get(key, None) for key in settings}
+    for key, value in settings.items():
+        spark.conf.set(key, value)
+    try:
+        yield
+    finally:
+        for key, earlier in before.items():
+            if earlier is None:
+                spark.conf.unset(key)
+            else:
+                spark.conf.set(key, earlier)

@@ -1,0 +1,50 @@
+"""One JVM for all tests, in which each test gets a new session and an empty database."""
+
+import itertools
+
+import pytest
+
+from harness import session
+from harness.locations import JAR
+
+_databases = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def application(tmp_path_factory):
+    """The Spark application. Tests use `spark`, so that their settings do not leak."""
+    if not JAR.exists():
+        pytest.exit(f"{JAR} is missing: run the tests through build.sh", returncode=2)
+    scratch = tmp_path_factory.mktemp("spark")
+    # These queries are too short for the optimising compiler to pay for itself.
+    jvm = f"-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ErrorFile={scratch}/crash-%p.log"
+    settings = {
+        "spark.master": "local[2]",
+        "spark.driver.memory": "3g",
+        "spark.driver.extraJavaOptions": f"{jvm} -XX:ReservedCodeCacheSize=256m",
+        "spark.sql.shuffle.partitions": "4",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.warehouse.dir": str(scratch / "warehouse"),
+        "spark.sql.artifact.isolation.enabled": "false",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+    }
+    spark = session.start([*session.WITH_BELLOWS, *session.conf_arguments(settings)])
+    # Tasks that are meant to fail would bury a real failure in stack traces.
+    logging = spark._jvm.org.apache.logging.log4j
+    for name in ("executor.Executor", "scheduler.TaskSetManager"):
+        logging.core.config.Configurator.setLevel(f"org.apache.spark.{name}", logging.Level.OFF)
+    yield spark
+    spark.stop()
+
+
+@pytest.fixture
+def spark(application):
+    """A new session with the plugin on, in a database of its own."""
+    spark = application.newSession()
+    database = f"test_{next(_databases)}"
+    spark.sql(f"CREATE DATABASE {database}")
+    spark.sql(f"USE {database}")
+    yield spark
+    spark.catalog.clearCache()
+    spark.sql(f"DROP DATABASE {database} CASCADE")
