@@ -1,5 +1,6 @@
 //! What a call is bound to: a kernel, and the facts that decide which rows may raise.
 
+use bellows_batch::repeat;
 use bellows_plan::{DataType, EvalMode, Options, Value};
 
 use crate::vector::{Computed, Vector};
@@ -72,6 +73,12 @@ impl Function {
         Self { body: Body::Kernel(Box::new(kernel), reach), on_failure: OnFailure::Null }
     }
 
+    /// Null on every row.
+    pub fn null(result: &DataType) -> Self {
+        let physical = result.physical();
+        Self::new(move |_, rows| repeat(&Value::Null, physical, rows).into())
+    }
+
     pub fn form(form: Form) -> Self {
         Self { body: Body::Form(form), on_failure: OnFailure::Null }
     }
@@ -85,6 +92,14 @@ impl Function {
 impl Signature<'_> {
     pub fn is_ansi(&self) -> bool {
         self.mode == EvalMode::Ansi
+    }
+
+    pub fn is(&self, args: &[DataType], result: DataType) -> bool {
+        self.args == args && *self.result == result
+    }
+
+    pub fn option(&self, name: &str) -> Option<&str> {
+        self.options.get(name).map(String::as_str)
     }
 
     /// Whether there are `count` arguments, all of the result's type.

@@ -17,6 +17,7 @@ mod vector;
 pub use evaluator::Evaluator;
 pub use fault::Failure;
 pub use kernels::decimal::{Rescale, pow10};
+pub use kernels::hash::murmur3_column;
 pub use kernels::names as function_names;
 pub use kernels::ordering::SqlOrd;
 pub use predicate::Predicate;

@@ -2,13 +2,20 @@
 
 mod arithmetic;
 mod bitwise;
+mod bloom;
+mod calendar;
 mod cast;
 pub mod comparison;
 mod conditional;
+mod date;
 pub mod decimal;
+mod digits;
 mod floating;
+pub mod hash;
 mod membership;
 pub mod ordering;
+mod rounding;
+mod string;
 
 use bellows_plan::{PlanError, unsupported};
 
@@ -17,19 +24,32 @@ use crate::function::{Binder, Function, Signature};
 const FUNCTIONS: &[(&str, Binder)] = &[
     ("abs", arithmetic::abs),
     ("add", arithmetic::add),
+    ("add_months", date::add_months),
     ("and", conditional::and),
     ("bitwise_and", bitwise::and),
     ("bitwise_not", bitwise::not),
     ("bitwise_or", bitwise::or),
     ("bitwise_xor", bitwise::xor),
+    ("bround", rounding::bround),
     ("case_when", conditional::case_when),
     ("cast", cast::bind),
+    ("ceil", rounding::ceil),
     ("check_overflow_in_sum", decimal::check_overflow_in_sum),
     ("coalesce", conditional::coalesce),
+    ("concat", string::compose::concat),
+    ("contains", string::search::contains),
+    ("date_add", date::add),
+    ("date_diff", date::difference),
+    ("date_sub", date::subtract),
+    ("day_of_month", date::day_of_month),
+    ("day_of_week", date::day_of_week),
+    ("day_of_year", date::day_of_year),
     ("decimal_divide_with_overflow_check", decimal::divide_with_overflow_check),
     ("divide", arithmetic::divide),
+    ("ends_with", string::search::ends_with),
     ("equal", comparison::equal),
     ("equal_null_safe", comparison::equal_null_safe),
+    ("floor", rounding::floor),
     ("greater", comparison::greater),
     ("greater_or_equal", comparison::greater_or_equal),
     ("greatest", comparison::greatest),
@@ -38,24 +58,46 @@ const FUNCTIONS: &[(&str, Binder)] = &[
     ("is_nan", floating::is_nan),
     ("is_not_null", conditional::is_not_null),
     ("is_null", conditional::is_null),
+    ("last_day", date::last_day),
     ("least", comparison::least),
+    ("length", string::slice::length),
     ("less", comparison::less),
     ("less_or_equal", comparison::less_or_equal),
+    ("like", string::like::like),
+    ("lower", string::compose::lower),
+    ("lpad", string::compose::lpad),
+    ("ltrim", string::slice::ltrim),
     ("make_decimal", decimal::make_decimal),
+    ("might_contain", bloom::might_contain),
+    ("month", date::month),
     ("multiply", arithmetic::multiply),
+    ("murmur3_hash", hash::murmur3),
     ("negate", arithmetic::negate),
     ("normalize_nan_and_zero", floating::normalize_nan_and_zero),
     ("not", conditional::not),
+    ("octet_length", string::slice::octet_length),
     ("or", conditional::or),
     ("pmod", arithmetic::pmod),
+    ("quarter", date::quarter),
+    ("read_side_padding", string::compose::read_side_padding),
     ("remainder", arithmetic::remainder),
+    ("round", rounding::round),
+    ("rpad", string::compose::rpad),
+    ("rtrim", string::slice::rtrim),
     ("shift_left", bitwise::shift_left),
     ("shift_right", bitwise::shift_right),
     ("shift_right_unsigned", bitwise::shift_right_unsigned),
     ("sqrt", floating::sqrt),
+    ("starts_with", string::search::starts_with),
+    ("substring", string::slice::substring),
     ("subtract", arithmetic::subtract),
+    ("trim", string::slice::trim),
     ("try", conditional::try_eval),
     ("unscaled_value", decimal::unscaled_value),
+    ("upper", string::compose::upper),
+    ("weekday", date::weekday),
+    ("xxhash64", hash::xxhash64),
+    ("year", date::year),
 ];
 
 /// The name of every function.

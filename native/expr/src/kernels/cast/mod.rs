@@ -1,20 +1,26 @@
 //! `CAST`, by the kinds of type that it goes between.
 
 mod numeric;
+mod parse;
+mod print;
+mod temporal;
 
-use bellows_batch::repeat;
-use bellows_plan::{DataType, Value};
+use bellows_plan::DataType;
 
 use crate::function::{Function, Signature};
 
 pub fn bind(signature: &Signature) -> Option<Function> {
     let ([from], to) = (signature.args, signature.result) else { return None };
-    if from == to {
-        return Some(Function::new(|args, _| args[0].array.clone().into()));
+    let unchanged = || Some(Function::new(|args, _| args[0].array.clone().into()));
+    match (from, to) {
+        _ if from == to => unchanged(),
+        (DataType::String, DataType::Binary) | (DataType::Binary, DataType::String) => unchanged(),
+        (DataType::Void, _) => Some(Function::null(to)),
+        (DataType::String, _) => parse::bind(signature),
+        (_, DataType::String) => print::bind(from, signature),
+        (DataType::Date | DataType::Timestamp | DataType::TimestampNtz, _) => {
+            temporal::bind(from, to, signature)
+        }
+        _ => numeric::bind(from, to, signature),
     }
-    if *from == DataType::Void {
-        let physical = to.physical();
-        return Some(Function::new(move |_, rows| repeat(&Value::Null, physical, rows).into()));
-    }
-    numeric::bind(from, to, signature.mode)
 }

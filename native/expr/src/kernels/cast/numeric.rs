@@ -4,18 +4,26 @@ use arrow_array::cast::AsArray;
 use arrow_buffer::BooleanBuffer;
 use bellows_batch::{match_native, primitive};
 use bellows_plan::{DataType, EvalMode, Physical};
-
 use num_traits::AsPrimitive;
 
-use crate::function::Function;
-use crate::kernels::decimal::{Rescale, narrow, pow10, widen};
-use crate::kernels::{match_floating, match_integral};
-use crate::vector::{Vector, boolean, map1, try_map1};
+use crate::fault::nullify;
 
-pub fn bind(from: &DataType, to: &DataType, mode: EvalMode) -> Option<Function> {
+use crate::function::{Function, Signature};
+use crate::kernels::decimal::{Rescale, narrow, pow10, widen};
+use crate::kernels::digits::Digits;
+use crate::kernels::rounding::{DoubleRounder, Rounding};
+use crate::kernels::{match_floating, match_integral};
+use crate::vector::{Computed, Vector, boolean, map1, try_map1};
+
+pub fn bind(from: &DataType, to: &DataType, signature: &Signature) -> Option<Function> {
+    let mode = signature.mode;
     let is_number = |data_type: &DataType| data_type.is_integral() || data_type.is_floating();
     match (from, to) {
         (DataType::Boolean, _) if is_number(to) => from_boolean(to),
+        (DataType::Boolean, DataType::Decimal { .. }) => boolean_to_decimal(to, mode),
+        (DataType::Float | DataType::Double, DataType::Decimal { .. }) => {
+            floating_to_decimal(from, signature)
+        }
         (_, DataType::Boolean) if is_number(from) || from.as_decimal().is_some() => {
             to_boolean(from)
         }
@@ -45,10 +53,44 @@ fn convert<A: bellows_batch::Native, R: bellows_batch::Native>(
 }
 
 fn from_boolean(to: &DataType) -> Option<Function> {
-    match_native!(to.physical(), R => Some(Function::new(|args, rows| {
-        let values: Vec<R> = args[0].array.as_boolean().values().iter().map(|bit| R::from(bit)).collect();
-        primitive(values, args[0].nulls(rows)).into()
-    })), _ => None)
+    match_native!(to.physical(), R => Some(Function::new(|args, _| zero_or_one::<R>(&args[0]).array.into())), _ => None)
+}
+
+fn zero_or_one<R: bellows_batch::Native + From<bool>>(arg: &Vector) -> Vector {
+    let values: Vec<R> = arg.array.as_boolean().values().iter().map(R::from).collect();
+    Vector::column(primitive(values, arg.array.nulls().cloned()))
+}
+
+fn boolean_to_decimal(to: &DataType, mode: EvalMode) -> Option<Function> {
+    let (rescale, target) = (Rescale::new(1, 0, to.as_decimal()?), to.physical());
+    let change = rescale.narrow();
+    let kernel =
+        move |args: &[Vector], _| narrow(try_map1(&zero_or_one::<i128>(&args[0]), change), target);
+    Some(Function::new(kernel).raising_if(mode == EvalMode::Ansi && rescale.check.is_some()))
+}
+
+/// A float is widened first. NaN and the infinities give null even in ANSI mode.
+fn floating_to_decimal(from: &DataType, signature: &Signature) -> Option<Function> {
+    let ((precision, scale), target) =
+        (signature.result.as_decimal()?, signature.result.physical());
+    let rounder = DoubleRounder::new(signature, Rounding::HalfUp, scale.into())?;
+    let limit = pow10(precision);
+    let convert = move |value: f64| {
+        let Digits { significand, exponent } =
+            rounder.round(Some(value).filter(|value| value.is_finite())?);
+        let magnitude = 10i128
+            .checked_pow((exponent + i32::from(scale)) as u32)?
+            .checked_mul(significand.into())?;
+        (magnitude < limit).then_some(if value < 0.0 { -magnitude } else { magnitude })
+    };
+    let function = match_floating!(from, A => Function::new(move |args, rows| {
+        let Computed { array, failed } = narrow(try_map1(&args[0], |value: A| convert(value.as_())), target);
+        let Some(failed) = failed else { return array.into() };
+        let values = args[0].values::<A>();
+        let finite = BooleanBuffer::collect_bool(rows, |row| values[row].is_finite());
+        Computed { array: nullify(&array, !&finite), failed: Some(&failed & &finite) }
+    }));
+    Some(function.raising_if(signature.is_ansi()))
 }
 
 fn to_boolean(from: &DataType) -> Option<Function> {

@@ -1,0 +1,75 @@
+//! The proleptic Gregorian calendar, over the whole range of a 32-bit day number.
+
+/// Days in 400 years, after which the calendar repeats.
+const ERA: i64 = 146_097;
+/// Days from 0000-03-01 to 1970-01-01. Years that start in March end with the leap day.
+const EPOCH: i64 = 719_468;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Civil {
+    pub year: i32,
+    pub month: i32,
+    pub day: i32,
+}
+
+impl Civil {
+    #[inline]
+    pub fn from_days(days: i32) -> Self {
+        // Enough eras to make every day number positive, since unsigned division is cheaper.
+        const ERAS: i64 = 14_700;
+        let quarter_days = 4 * (i64::from(days) + EPOCH + ERAS * ERA) as u64 + 3;
+        let century = (quarter_days / ERA as u64) as i32;
+        let in_century = (quarter_days % ERA as u64) as u32 | 3;
+        let day_of_year = in_century % 1461 / 4;
+        let from_march = (5 * day_of_year + 2) / 153;
+        let is_next_year = from_march >= 10;
+        Self {
+            year: century * 100 + (in_century / 1461) as i32 - ERAS as i32 * 400
+                + i32::from(is_next_year),
+            month: from_march as i32 + if is_next_year { -9 } else { 3 },
+            day: (day_of_year - (153 * from_march + 2) / 5 + 1) as i32,
+        }
+    }
+
+    /// The day number, which may be out of a date's range.
+    pub fn to_days(self) -> i64 {
+        let year = i64::from(self.year) - i64::from(self.month <= 2);
+        let day_of_year = (153 * ((self.month + 9) % 12) + 2) / 5 + self.day - 1;
+        let leap_days = year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400);
+        year * 365 + leap_days + i64::from(day_of_year) - EPOCH
+    }
+
+    pub fn month_length(self) -> i32 {
+        match self.month {
+            2 => {
+                28 + i32::from(self.year % 4 == 0 && (self.year % 100 != 0 || self.year % 400 == 0))
+            }
+            4 | 6 | 9 | 11 => 30,
+            _ => 31,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_ends_of_the_range_are_javas() {
+        assert_eq!(Civil::from_days(i32::MIN), Civil { year: -5_877_641, month: 6, day: 23 });
+        assert_eq!(Civil::from_days(i32::MAX), Civil { year: 5_881_580, month: 7, day: 11 });
+    }
+
+    #[test]
+    fn each_day_follows_the_last() {
+        let mut date = Civil { year: -1, month: 1, day: 1 };
+        for days in -719_893..200_000 {
+            assert_eq!((Civil::from_days(days), date.to_days()), (date, days.into()));
+            date = match date {
+                _ if date.day < date.month_length() => Civil { day: date.day + 1, ..date },
+                Civil { month: 12, year, .. } => Civil { year: year + 1, month: 1, day: 1 },
+                _ => Civil { month: date.month + 1, day: 1, ..date },
+            };
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Spark's `hash` and `xxhash64`. Each column's hash seeds the next, and a null leaves it as it is.
+
+use arrow_array::Array;
+use arrow_array::cast::AsArray;
+use bellows_batch::{Native, primitive, values};
+use bellows_plan::{DataType, Physical};
+use twox_hash::XxHash64;
+
+use crate::function::{Function, Reach, Signature};
+
+/// A hash function, by the type of its result.
+pub(super) trait Hash: Native {
+    fn int(self, value: i32) -> Self;
+    fn long(self, value: i64) -> Self;
+    fn bytes(self, value: &[u8]) -> Self;
+}
+
+#[inline]
+fn murmur3_mix(state: u32, word: u32) -> u32 {
+    let word = word.wrapping_mul(0xcc9e_2d51).rotate_left(15).wrapping_mul(0x1b87_3593);
+    (state ^ word).rotate_left(13).wrapping_mul(5).wrapping_add(0xe654_6b64)
+}
+
+#[inline]
+fn murmur3_finish(state: u32, length: usize) -> i32 {
+    let state = state ^ length as u32;
+    let state = (state ^ (state >> 16)).wrapping_mul(0x85eb_ca6b);
+    let state = (state ^ (state >> 13)).wrapping_mul(0xc2b2_ae35);
+    (state ^ (state >> 16)) as i32
+}
+
+impl Hash for i32 {
+    #[inline]
+    fn int(self, value: i32) -> Self {
+        murmur3_finish(murmur3_mix(self as u32, value as u32), 4)
+    }
+
+    #[inline]
+    fn long(self, value: i64) -> Self {
+        murmur3_finish(murmur3_mix(murmur3_mix(self as u32, value as u32), (value >> 32) as u32), 8)
+    }
+
+    /// Unlike standard Murmur3, Spark mixes each trailing byte as a signed word of its own.
+    #[inline]
+    fn bytes(self, value: &[u8]) -> Self {
+        let (words, tail) = value.as_chunks();
+        let state =
+            words.iter().map(|word| u32::from_le_bytes(*word)).fold(self as u32, murmur3_mix);
+        let state = tail.iter().map(|&byte| byte as i8 as u32).fold(state, murmur3_mix);
+        murmur3_finish(state, value.len())
+    }
+}
+
+/// The constants of XXH64, for inputs of one word, which need no loop.
+const PRIMES: [u64; 5] = [
+    0x9e37_79b1_85eb_ca87,
+    0xc2b2_ae3d_27d4_eb4f,
+    0x1656_67b1_9e37_79f9,
+    0x85eb_ca77_c2b2_ae63,
+    0x27d4_eb2f_1656_67c5,
+];
+
+#[inline]
+fn xxhash_finish(state: u64) -> i64 {
+    let state = (state ^ (state >> 33)).wrapping_mul(PRIMES[1]);
+    let state = (state ^ (state >> 29)).wrapping_mul(PRIMES[2]);
+    (state ^ (state >> 32)) as i64
+}
+
+impl Hash for i64 {
+    #[inline]
+    fn int(self, value: i32) -> Self {
+        let word = u64::from(value as u32).wrapping_mul(PRIMES[0]);
+        let state = (self as u64).wrapping_add(PRIMES[4] + 4) ^ word;
+        xxhash_finish(state.rotate_left(23).wrapping_mul(PRIMES[1]).wrapping_add(PRIMES[2]))
+    }
+
+    #[inline]
+    fn long(self, value: i64) -> Self {
+        let word = (value as u64).wrapping_mul(PRIMES[1]).rotate_left(31).wrapping_mul(PRIMES[0]);
+        let state = (self as u64).wrapping_add(PRIMES[4] + 8) ^ word;
+        xxhash_finish(state.rotate_left(27).wrapping_mul(PRIMES[0]).wrapping_add(PRIMES[3]))
+    }
+
+    fn bytes(self, value: &[u8]) -> Self {
+        XxHash64::oneshot(self as u64, value) as i64
+    }
+}
+
+/// Folds one column into each row's Murmur3 hash. Hash partitioning starts them all at 42.
+pub fn murmur3_column(array: &dyn Array, physical: Physical, hashes: &mut [i32]) {
+    update(array, physical, hashes);
+}
+
+fn update<H: Hash>(array: &dyn Array, physical: Physical, hashes: &mut [H]) {
+    // Hashing null rows too and then undoing it keeps the loops free of branches.
+    let skipped: Vec<(usize, H)> = match array.nulls().filter(|nulls| nulls.null_count() > 0) {
+        Some(nulls) => (!nulls.inner()).set_indices().map(|row| (row, hashes[row])).collect(),
+        None => Vec::new(),
+    };
+    match physical {
+        Physical::Bool => {
+            let bits = array.as_boolean().values();
+            hashes.iter_mut().zip(bits).for_each(|(hash, bit)| *hash = hash.int(bit.into()));
+        }
+        Physical::I8 => each(array, hashes, |hash, value: i8| hash.int(value.into())),
+        Physical::I16 => each(array, hashes, |hash, value: i16| hash.int(value.into())),
+        Physical::I32 => each(array, hashes, H::int),
+        Physical::I64 => each(array, hashes, H::long),
+        // The bytes of `BigInteger.toByteArray`: as few as hold the value and its sign.
+        Physical::I128 => each(array, hashes, |hash, value: i128| {
+            let spare_bits = (value ^ (value >> 127)).leading_zeros() as usize - 1;
+            hash.bytes(&value.to_be_bytes()[spare_bits / 8..])
+        }),
+        // Java gives every NaN the same bits, and Spark hashes both zeros alike.
+        Physical::F32 => each(array, hashes, |hash, value: f32| {
+            hash.int(if value.is_nan() { 0x7fc0_0000 } else { (value + 0.0).to_bits() as i32 })
+        }),
+        Physical::F64 => each(array, hashes, |hash, value: f64| {
+            hash.long(if value.is_nan() { 0x7ff8 << 48 } else { (value + 0.0).to_bits() as i64 })
+        }),
+        Physical::Bytes => {
+            let strings = array.as_binary_view().bytes_iter();
+            hashes.iter_mut().zip(strings).for_each(|(hash, bytes)| *hash = hash.bytes(bytes));
+        }
+    }
+    skipped.into_iter().for_each(|(row, hash)| hashes[row] = hash);
+}
+
+fn each<T: Native, H: Hash>(array: &dyn Array, hashes: &mut [H], f: impl Fn(H, T) -> H) {
+    hashes.iter_mut().zip(values(array)).for_each(|(hash, &value)| *hash = f(*hash, value));
+}
+
+fn bind<H: Hash>(signature: &Signature, result: &DataType) -> Option<Function> {
+    let (seed_type, types) = signature.args.split_first()?;
+    (seed_type == result && signature.result == result).then_some(())?;
+    let seed = H::from_value(signature.literals[0]?);
+    let layouts: Vec<Physical> = types.iter().map(DataType::physical).collect();
+    Some(Function::reaching(Reach::All, move |args, rows| {
+        let mut hashes = vec![seed; rows];
+        for (arg, &physical) in args[1..].iter().zip(&layouts) {
+            update(&arg.clone().into_array(rows), physical, &mut hashes);
+        }
+        primitive(hashes, None).into()
+    }))
+}
+
+pub fn murmur3(signature: &Signature) -> Option<Function> {
+    bind::<i32>(signature, &DataType::Int)
+}
+
+pub fn xxhash64(signature: &Signature) -> Option<Function> {
+    bind::<i64>(signature, &DataType::Long)
+}

@@ -1,0 +1,170 @@
+//! `round`, `bround`, `ceil` and `floor`.
+
+use bellows_plan::{DataType, Physical, Value};
+use num_traits::AsPrimitive;
+
+use super::decimal::{narrow, pow10, widen};
+use super::digits::{Digits, Printer};
+use super::match_floating;
+use crate::function::{Function, Signature};
+use crate::vector::{Vector, map1, try_map1};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rounding {
+    HalfUp,
+    HalfEven,
+    Ceiling,
+    Floor,
+}
+
+impl Rounding {
+    /// `divisor` is positive.
+    #[inline]
+    fn divide(self, dividend: i128, divisor: i128) -> i128 {
+        let quotient = match (i64::try_from(dividend), i64::try_from(divisor)) {
+            (Ok(dividend), Ok(divisor)) => (dividend / divisor).into(),
+            _ => dividend / divisor,
+        };
+        let remainder = dividend - quotient * divisor;
+        let to_half = remainder.abs().cmp(&(divisor - remainder.abs()));
+        let is_away = match self {
+            Self::HalfUp => to_half.is_ge(),
+            Self::HalfEven => to_half.is_gt() || (to_half.is_eq() && quotient & 1 == 1),
+            Self::Ceiling => remainder > 0,
+            Self::Floor => remainder < 0,
+        };
+        quotient + if is_away { remainder.signum() } else { 0 }
+    }
+
+    /// Rounds a magnitude to `scale` places, unless it has no more than that.
+    fn shorten(self, digits: Digits, scale: i32) -> Digits {
+        match -scale - digits.exponent {
+            ..=0 => digits,
+            dropped => Digits {
+                significand: self.divide(digits.significand.into(), pow10(dropped.min(38) as u8))
+                    as u64,
+                exponent: -scale,
+            },
+        }
+    }
+}
+
+/// Rounds the magnitudes of doubles as `BigDecimal.valueOf(value).setScale(scale, rounding)` does.
+#[derive(Clone, Copy)]
+pub struct DoubleRounder {
+    printer: Printer,
+    rounding: Rounding,
+    scale: i32,
+    /// Ten to the scale, or NaN if a double cannot hold that.
+    factor: f64,
+}
+
+impl DoubleRounder {
+    /// For the roundings to nearest.
+    pub fn new(signature: &Signature, rounding: Rounding, scale: i32) -> Option<Self> {
+        let factor = if (0..=22).contains(&scale) { pow10(scale as u8) as f64 } else { f64::NAN };
+        Some(Self { printer: Printer::of(signature)?, rounding, scale, factor })
+    }
+
+    /// `value` is finite. Its digits are within an ulp of it, so they matter only near a tie.
+    #[inline]
+    pub fn round(self, value: f64) -> Digits {
+        let scaled = value.abs() * self.factor;
+        let nearest = scaled.round_ties_even();
+        if scaled < 1e14 && 0.5 - (scaled - nearest).abs() > scaled * 1e-15 {
+            return Digits { significand: nearest as u64, exponent: -self.scale };
+        }
+        self.rounding.shorten(self.printer.digits(value), self.scale)
+    }
+}
+
+fn round_floating(signature: &Signature, rounding: Rounding, scale: i32) -> Option<Function> {
+    let rounder = DoubleRounder::new(signature, rounding, scale)?;
+    Some(match_floating!(signature.result, T => {
+        let divisor: T = rounder.factor.as_();
+        let exact_below = if AsPrimitive::<f64>::as_(divisor) == rounder.factor { 1 << T::MANTISSA_DIGITS } else { 0 };
+        let round = move |value: T| {
+            if !value.is_finite() {
+                return value;
+            }
+            let Digits { significand, exponent } = rounder.round(value.as_());
+            let magnitude = match exponent == -scale && significand < exact_below {
+                true => significand as T / divisor,
+                false => format!("{significand}e{exponent}").parse().expect("that is a number"),
+            };
+            // A `BigDecimal` has no negative zero.
+            magnitude.copysign(value) + 0.0
+        };
+        Function::new(move |args, _| map1(&args[0], round))
+    }))
+}
+
+/// Rounds an integer or a decimal to `scale` places.
+fn round_exact(signature: &Signature, rounding: Rounding, scale: i32) -> Option<Function> {
+    let (from, to) = (&signature.args[0], signature.result);
+    let old_scale = match (from.as_decimal(), to.as_decimal()) {
+        (Some((_, old)), Some((_, new))) if i32::from(new) == scale.clamp(0, old.into()) => old,
+        _ if from == to && from.is_integral() => 0,
+        _ => return None,
+    };
+    let dropped = u8::try_from((i32::from(old_scale) - scale).max(0)).ok();
+    let divisor = pow10(dropped.filter(|&dropped| dropped <= DataType::MAX_PRECISION)?);
+    let factor = pow10((-scale).max(0) as u8);
+    let round = move |value: i128| rounding.divide(value, divisor).wrapping_mul(factor);
+
+    // An integer wraps outside ANSI mode. A decimal raises in every mode.
+    let ((least, greatest), (min, max)) = (from.integer_range()?, to.integer_range()?);
+    let raises =
+        (round(least) < min || round(greatest) > max) && (signature.is_ansi() || !to.is_integral());
+    let (source, target) = (from.physical(), to.physical());
+    if (source, target, raises) == (Physical::I64, Physical::I64, false) {
+        return Some(Function::new(move |args, _| {
+            map1(&args[0], |value: i64| round(value.into()) as i64)
+        }));
+    }
+    let checked =
+        move |value| Some(round(value)).filter(|value| !raises || (min..=max).contains(value));
+    let kernel =
+        move |args: &[Vector], _| narrow(try_map1(&widen(&args[0], source), checked), target);
+    Some(Function::new(kernel).raising_if(raises))
+}
+
+fn bind(signature: &Signature, rounding: Rounding) -> Option<Function> {
+    let is_to_nearest = matches!(rounding, Rounding::HalfUp | Rounding::HalfEven);
+    match (signature.args, signature.literals) {
+        ([DataType::Double], _) if !is_to_nearest && *signature.result == DataType::Long => {
+            Some(match rounding {
+                Rounding::Ceiling => {
+                    Function::new(|args, _| map1(&args[0], |value: f64| value.ceil() as i64))
+                }
+                _ => Function::new(|args, _| map1(&args[0], |value: f64| value.floor() as i64)),
+            })
+        }
+        ([_], _) => round_exact(signature, rounding, 0),
+        // Far greater scales overflow inside `BigDecimal`.
+        ([value, DataType::Int], [_, Some(Value::Integer(scale @ -1000..=1000))]) => {
+            if value.is_floating() && is_to_nearest && value == signature.result {
+                round_floating(signature, rounding, *scale as i32)
+            } else {
+                round_exact(signature, rounding, *scale as i32)
+            }
+        }
+        _ => None,
+    }
+}
+
+pub fn round(signature: &Signature) -> Option<Function> {
+    bind(signature, Rounding::HalfUp)
+}
+
+pub fn bround(signature: &Signature) -> Option<Function> {
+    bind(signature, Rounding::HalfEven)
+}
+
+pub fn ceil(signature: &Signature) -> Option<Function> {
+    bind(signature, Rounding::Ceiling)
+}
+
+pub fn floor(signature: &Signature) -> Option<Function> {
+    bind(signature, Rounding::Floor)
+}

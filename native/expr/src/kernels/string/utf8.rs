@@ -1,0 +1,53 @@
+//! Characters in strings that need not be valid UTF-8.
+
+use std::borrow::Cow;
+
+/// Spark steps through a string by each character's first byte, and does not check the others.
+#[inline]
+pub fn width(first: u8) -> usize {
+    match first {
+        0xc2..=0xdf => 2,
+        0xe0..=0xef => 3,
+        0xf0..=0xf4 => 4,
+        _ => 1,
+    }
+}
+
+/// The characters of `text`. The last may be cut short.
+pub fn chars(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || text.split_off(..width(*text.first()?).min(text.len())))
+}
+
+#[inline]
+pub fn length(text: &[u8]) -> usize {
+    if text.is_ascii() { text.len() } else { chars(text).count() }
+}
+
+/// The number of bytes in the first `count` characters, or in all if there are fewer.
+#[inline]
+pub fn offset(text: &[u8], count: usize) -> usize {
+    let count = count.min(text.len());
+    if text[..count].is_ascii() { count } else { chars(text).take(count).map(<[u8]>::len).sum() }
+}
+
+/// Decodes as `java.lang.String` does. Where Rust replaces each byte of an encoded surrogate,
+/// Java replaces the whole.
+pub fn decode_as_java(mut text: &[u8]) -> Cow<'_, str> {
+    if !text.contains(&0xed) {
+        return String::from_utf8_lossy(text);
+    }
+    let mut decoded = String::new();
+    while let Some(chunk) = text.utf8_chunks().next() {
+        decoded.push_str(chunk.valid());
+        text = &text[chunk.valid().len()..];
+        let invalid = match text {
+            [] => break,
+            [0xed, 0xa0..=0xbf, 0x80..=0xbf, ..] => 3,
+            [0xed, 0xa0..=0xbf, ..] => 2,
+            _ => chunk.invalid().len(),
+        };
+        decoded.push(char::REPLACEMENT_CHARACTER);
+        text = &text[invalid..];
+    }
+    decoded.into()
+}
