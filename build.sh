@@ -195,6 +195,6 @@ case $command in
     fi
     ;;
   # These call back for the jar, so that bad arguments and --help do not wait for a build.
-  demo) exec python -m harness.compare.demo ;;
+  demo) exec python -m harness.compare tpcds --scale 1 --memory 4g --no-reuse --queries q3 q9 q28 q43 q88 ;;
   compare) exec python -m harness.compare "${arguments[@]}" ;;
 esac

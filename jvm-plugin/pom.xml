@@ -31,6 +31,15 @@
         <scala.version>2.13.18</scala.version>
       </properties>
     </profile>
+  <profile>
+      <id>spark-4.1</id>
+      <properties>
+        <spark.line>4.1</spark.line>
+        <spark.version>4.1.4</spark.version>
+        <scala.binary.version>2.13</scala.binary.version>
+        <scala.version>2.13.17</scala.version>
+      </properties>
+    </profile>
   </profiles>
 
   <dependencies>

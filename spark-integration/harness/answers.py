@@ -42,7 +42,7 @@ def _key(value: Any, of_float: Callable[[float], Hashable]) -> Hashable:
         return tuple(_key(item, of_float) for item in value)
     if isinstance(value, dict):
         return frozenset((_exact(k), _key(v, of_float)) for k, v in value.items())
-    return bytes(value) if isinstance(value, bytearray) else (type(value), value)
+    return (type(value).__name__, bytes(value) if isinstance(value, bytearray) else value)
 
 
 def _exact(value: Any) -> Hashable:

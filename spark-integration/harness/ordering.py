@@ -7,6 +7,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from harness.answers import Answer, Tie, same
+from harness.plans import items
 from harness.rows import Row, collect
 
 _INEXACT_AGGREGATE = re.compile(
@@ -62,9 +63,6 @@ def _with_sort_keys(frame: DataFrame, top: _Top) -> DataFrame:
     catalyst = jvm.org.apache.spark.sql.catalyst
     sequence = jvm.PythonUtils.toSeq
     nothing, empty = jvm.scala.Option.empty(), sequence([])
-
-    def items(seq: Any) -> list[Any]:
-        return [seq.apply(i) for i in range(seq.size())]
 
     def project(columns: Any, more: list[Any], child: Any) -> Any:
         return catalyst.plans.logical.Project(sequence(items(columns) + more), child)

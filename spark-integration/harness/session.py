@@ -2,10 +2,13 @@
 
 import os
 import shlex
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from enum import Enum
+from pathlib import Path
 
+import pyspark
 from pyspark.sql import SparkSession
 
 from harness.locations import JAR
@@ -40,6 +43,17 @@ def start(submit_arguments: list[str]) -> SparkSession:
     """Launches this process's JVM through spark-submit with these arguments."""
     os.environ["PYSPARK_SUBMIT_ARGS"] = shlex.join([*submit_arguments, "pyspark-shell"])
     return SparkSession.builder.getOrCreate()
+
+
+def register(spark: SparkSession, tables: Mapping[str, Path]) -> None:
+    """Makes a temporary view of each Parquet file or directory."""
+    for name, path in tables.items():
+        spark.read.parquet(str(path)).createOrReplaceTempView(name)
+
+
+def remove_executor_files(application_id: str) -> None:
+    """Deletes the jars and logs that local-cluster's workers leave inside Spark's installation."""
+    shutil.rmtree(Path(pyspark.__file__).parent / "work" / application_id, ignore_errors=True)
 
 
 @contextmanager

@@ -1,0 +1,132 @@
+"""How each engine is launched, so that all get the same cores and the same total memory."""
+
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness import session
+from harness.locations import CACHE, ROOT, SPARK_LINE, SPARK_VERSION
+
+SPARK, BELLOWS, EVALUATOR, COMET, DUCKDB = "spark", "bellows", "evaluator", "comet", "duckdb"
+ENGINES = [SPARK, BELLOWS, EVALUATOR, COMET, DUCKDB]
+OURS = (BELLOWS, EVALUATOR)
+
+COMET_LINE, COMET_VERSION = "4.1", "1.2.0"
+_COMET_ARTIFACT = f"comet-spark-spark{COMET_LINE}_2.13"
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What every engine gets. There are no executors of their own in local mode."""
+
+    cores: int
+    memory_mib: int
+    executors: int = 0
+    executor_mib: int = 0
+
+    @property
+    def master(self) -> str:
+        if self.executors == 0:
+            return f"local[{self.cores}]"
+        return f"local-cluster[{self.executors},{self.cores // self.executors},{self.executor_mib}]"
+
+    @property
+    def driver_mib(self) -> int:
+        return self.memory_mib - self.executors * self.executor_mib
+
+    def settings(self, off_heap: bool) -> dict[str, str]:
+        """A native engine has half of each executor's memory off the heap."""
+        share = self.executor_mib or self.memory_mib
+        native = share // 2 if off_heap else 0
+        settings = {"spark.master": self.master, "spark.driver.memory": f"{self.driver_mib}m"}
+        settings[f"spark.{'executor' if self.executors else 'driver'}.memory"] = (
+            f"{share - native}m"
+        )
+        if off_heap:
+            settings["spark.memory.offHeap.enabled"] = "true"
+            settings["spark.memory.offHeap.size"] = f"{native}m"
+        return settings
+
+
+@dataclass(frozen=True)
+class Launch:
+    """All that a worker process needs to be one engine."""
+
+    engine: str
+    resources: Resources
+    tables: dict[str, Path]
+    warm_up: list[str]
+    submit_arguments: list[str] = field(default_factory=list)
+    python: str = sys.executable
+
+
+def title(engine: str) -> str:
+    return {
+        SPARK: f"Spark {SPARK_VERSION}",
+        BELLOWS: "Bellows",
+        EVALUATOR: "Bellows, no JIT",
+        COMET: f"Comet {COMET_VERSION}",
+        DUCKDB: "DuckDB",
+    }[engine]
+
+
+def _build_script(line: str, *arguments: str) -> None:
+    command = [str(ROOT / "build.sh"), "--spark", line, *arguments]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+
+def _comet_jar() -> str:
+    jar = CACHE / "comet" / f"{_COMET_ARTIFACT}-{COMET_VERSION}.jar"
+    if not jar.exists():
+        print(f"Fetching {jar.name}", file=sys.stderr)
+        jar.parent.mkdir(parents=True, exist_ok=True)
+        goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy"
+        artifact = f"-Dartifact=org.apache.datafusion:{_COMET_ARTIFACT}:{COMET_VERSION}"
+        command = ["mvn", "--batch-mode", "--quiet", goal, artifact, "-DoutputDirectory=."]
+        subprocess.run(command, check=True, cwd=jar.parent)
+    return str(jar)
+
+
+def _comet_settings() -> dict[str, str]:
+    """What Comet's installation and tuning guides ask for, and none of its experiments."""
+    jar = _comet_jar()
+    return {
+        "spark.jars": jar,
+        "spark.driver.extraClassPath": jar,
+        "spark.executor.extraClassPath": jar,
+        "spark.plugins": "org.apache.spark.CometPlugin",
+        "spark.shuffle.manager": "org.apache.spark.sql.comet.execution.shuffle.CometShuffleManager",
+        "spark.comet.exec.forceShuffledHashJoin": "true",
+    }
+
+
+def prepare(
+    engine: str,
+    resources: Resources,
+    tables: dict[str, Path],
+    warm_up: list[str],
+    overrides: dict[str, str],
+) -> Launch:
+    """Builds or fetches what the engine needs."""
+    if engine == DUCKDB:
+        return Launch(engine, resources, tables, warm_up)
+    settings = resources.settings(off_heap=engine != SPARK)
+    settings |= {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
+    arguments, python = [], sys.executable
+    if engine in OURS:
+        _build_script(SPARK_LINE)
+        arguments = session.WITH_BELLOWS
+    if engine == EVALUATOR:
+        settings |= session.Mode.EVALUATOR.settings
+    if engine == COMET:
+        # Any command but a plain build fetches that line's Spark.
+        _build_script(COMET_LINE, "compare", "--help")
+        python = str(CACHE / f"venv-spark{COMET_LINE}" / "bin" / "python")
+        settings |= _comet_settings()
+    if engine == SPARK:
+        # A plugin's settings mean nothing to plain Spark, whose run can so be reused.
+        plugins = ("spark.bellows.", "spark.comet.")
+        overrides = {key: value for key, value in overrides.items() if not key.startswith(plugins)}
+    arguments = [*arguments, *session.conf_arguments(settings | overrides)]
+    return Launch(engine, resources, tables, warm_up, arguments, python)

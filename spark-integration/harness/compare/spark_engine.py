@@ -1,0 +1,58 @@
+"""Runs queries on Spark, with whichever plugin it was launched."""
+
+import time
+
+from pyspark.sql import DataFrame
+
+from harness import ordering, plans, report, session
+from harness.answers import Answer, Tie
+from harness.compare.engines import OURS, Launch
+from harness.compare.measurement import Measurement
+from harness.compare.workloads import Query
+from harness.rows import QUERY_ERRORS, collect, condition, describe
+
+
+class SparkEngine:
+    def __init__(self, launch: Launch) -> None:
+        self.launch = launch
+        self.spark = session.start(launch.submit_arguments)
+        session.register(self.spark, launch.tables)
+
+    def _checked(self, query: Query) -> DataFrame:
+        frame = self.spark.sql(query.sql)
+        return frame.limit(query.sample) if query.sample else frame
+
+    def _measure(self, query: Query) -> Measurement:
+        result = Measurement()
+        for run in range(query.warm_ups + query.repeats):
+            start = time.perf_counter()
+            frame = self.spark.sql(query.sql)
+            if query.sample:
+                frame._jdf.queryExecution().toRdd().count()
+            else:
+                rows = collect(frame)
+            if run >= query.warm_ups:
+                result.seconds.append(time.perf_counter() - start)
+            if self.launch.engine in OURS:
+                result.runs.append(report.operators(frame))
+        if any(path.is_dir() for path in self.launch.tables.values()):
+            result.files_read = plans.files_read(frame)
+        if query.sample:
+            rows = collect(self._checked(query))
+        result.answer = ordering.answer(frame, rows)
+        result.types = [name for _, name in frame.dtypes]
+        return result
+
+    def measure(self, query: Query) -> Measurement:
+        try:
+            return self._measure(query)
+        except QUERY_ERRORS as error:
+            return Measurement(error=f"{condition(error)}: {describe(error)}")
+
+    def ties(self, query: Query, answer: Answer) -> list[Tie]:
+        return ordering.ties(self._checked(query), answer)
+
+    def close(self) -> None:
+        application = self.spark.sparkContext.applicationId
+        self.spark.stop()
+        session.remove_executor_files(application)

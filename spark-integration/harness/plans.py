@@ -1,0 +1,37 @@
+"""Walks an executed physical plan from Python, whichever engine's nodes it has."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+
+def items(sequence: Any) -> list[Any]:
+    """A Scala `Seq` as a list."""
+    return [sequence.apply(index) for index in range(sequence.size())]
+
+
+def inputs(node: Any) -> list[Any]:
+    """A node's children, or the plan that adaptive execution hides inside it."""
+    name = node.nodeName()
+    if name == "AdaptiveSparkPlan":
+        return [node.executedPlan()]
+    if name.endswith("QueryStage"):
+        return [node.plan()]
+    return items(node.children())
+
+
+def _nodes(node: Any) -> Iterator[Any]:
+    yield node
+    reused = [node.child()] if node.nodeName() in ("ReusedExchange", "ReusedSubquery") else []
+    for child in reused or inputs(node) + items(node.subqueries()):
+        yield from _nodes(child)
+
+
+def files_read(frame: DataFrame) -> int:
+    """How many files the query's scans were given, after static and dynamic pruning."""
+    counts = {}
+    for node in _nodes(frame._jdf.queryExecution().executedPlan()):
+        if (metric := node.metrics().get("numFiles")).isDefined():
+            counts[metric.get().id()] = metric.get().value()
+    return sum(counts.values())

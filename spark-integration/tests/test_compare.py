@@ -1,0 +1,114 @@
+"""The comparison tool: its arguments, its verdicts, and one real run."""
+
+import json
+import subprocess
+import sys
+from decimal import Decimal
+
+import pytest
+
+from harness.answers import Answer
+from harness.compare import options, results, table
+from harness.compare.duckdb_engine import as_spark_rows
+from harness.compare.engines import Resources
+from harness.compare.measurement import Measurement
+from harness.report import Operator
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("tpch", "invalid choice: 'tpch'"),
+        ("tpcds --scale 0", "'0' is not a positive number"),
+        ("tpcds --scale nan", "'nan' is not a positive number"),
+        ("tpcds --queries q3 q14", "no query 'q14'"),
+        ("micro --queries q3", "choose from range, "),
+        ("tpcds --engines photon", "no engine 'photon'"),
+        ("micro --engines duckdb", "use duckdb with tpcds"),
+        ("tpcds --memory 16", "'16' is not a size"),
+        ("tpcds --repeats 0", "'0' is not a positive whole number"),
+        ("tpcds --conf spark.a", "is not of the form"),
+        ("tpcds --conf spark.driver.memory=1g", "follows from --master and --memory"),
+        ("tpcds --master yarn", "'yarn' is not local[CORES]"),
+        ("tpcds --master local-cluster[2,1,8192]", "must leave 1024 MiB for each JVM"),
+    ],
+)
+def test_bad_arguments(arguments, message, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        options.parse(arguments.split())
+    assert message in capsys.readouterr().err
+
+
+def test_queries_are_chosen_by_name_or_number():
+    assert len(options.parse(["tpcds"]).queries) == 103
+    chosen = options.parse(["tpcds", "--queries", "q3,14a", "3"]).queries
+    assert [query.name for query in chosen] == ["q3", "q14a"]
+
+
+@pytest.mark.parametrize("off_heap", [False, True])
+@pytest.mark.parametrize("resources", [Resources(2, 8192), Resources(2, 8192, 2, 3000)])
+def test_every_engine_gets_the_same_memory(resources, off_heap):
+    settings = resources.settings(off_heap)
+    driver, executor, native = (
+        int(settings.get(f"spark.{key}", "0m").removesuffix("m"))
+        for key in ("driver.memory", "executor.memory", "memory.offHeap.size")
+    )
+    assert driver + max(resources.executors, 1) * (executor + native) == 8192
+
+
+def judged(**bellows):
+    spark = Measurement(seconds=[6.0], answer=Answer([(1,)]), files_read=5)
+    measured = {"spark": {"q": spark}, "bellows": {"q": Measurement(**bellows)}}
+    document = results.document({"title": "", "conditions": ""}, ["q"], measured)
+    return results.passed(document), table.render(document)
+
+
+def test_the_table_names_what_stayed_on_the_jvm():
+    operators = [
+        Operator("Scan parquet", False, "why", {}),
+        Operator("BellowsSort", True, None, {}),
+    ]
+    passed, text = judged(seconds=[9.0, 1.0, 2.0], runs=[operators] * 3)
+    assert passed
+    for fact in ("3.00x in total", "50%", "Table scans stayed on the JVM in q."):
+        assert fact in text
+
+
+@pytest.mark.parametrize(
+    ("bellows", "problem"),
+    [
+        ({"error": "it broke"}, "q, failed: `it broke`"),
+        ({"difference": "row 1 differs"}, "q, different: `row 1 differs`"),
+        ({"files_read": 6}, "read 6 files, and Spark 5"),
+    ],
+)
+def test_a_problem_fails_the_run(bellows, problem):
+    passed, text = judged(seconds=[1.0], runs=[[]], **bellows)
+    assert not passed
+    assert problem in text
+
+
+def test_duckdb_values_take_sparks_types():
+    rows = as_spark_rows([(2 / 3, Decimal("1.5"), None)], ["decimal(9,4)", "double", "int"])
+    assert rows == [(Decimal("0.6667"), 1.5, None)]
+
+
+def test_a_run_writes_its_results_and_the_next_reuses_sparks(tmp_path):
+    def run(*arguments):
+        tool = [sys.executable, "-m", "harness.compare", "tpcds", "--scale", "0.1"]
+        options = ["--memory", "2g", "--queries", "q3", "q96", "--output", tmp_path]
+        done = subprocess.run([*tool, *options, *arguments], capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout, json.loads((tmp_path / "results.json").read_text())["engines"]
+
+    text, engines = run("--no-reuse")
+    assert "2 of 2 answers are Spark's" in text
+    assert "Every table scan was native" in text
+    assert "Reused" not in text
+    assert engines["bellows"]["queries"]["q3"]["rows"] > 0
+    assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
+
+    text, again = run("--engines", "duckdb")
+    assert "Reused from an earlier run on this machine: q3, q96." in text
+    assert "2 of 2 answers are Spark's" in text
+    assert again["spark"]["queries"]["q3"]["runs"] == engines["spark"]["queries"]["q3"]["runs"]
