@@ -34,6 +34,39 @@ pub fn unpack_bits(bits: &BooleanBuffer, bytes: &mut [u8]) {
     }
 }
 
+/// The positions of the set bits.
+pub fn set_rows(bits: &BooleanBuffer) -> Vec<u32> {
+    const POSITIONS: [[u32; 8]; 256] = {
+        let mut table = [[0; 8]; 256];
+        let mut index = 0usize;
+        while index < 256 * 8 {
+            let (byte, bit) = (index / 8, index % 8);
+            table[byte][(byte & ((1 << bit) - 1)).count_ones() as usize] = bit as u32;
+            index += 1;
+        }
+        table
+    };
+    let count = bits.count_set_bits();
+    if count * 8 < bits.len() {
+        let mut rows = Vec::with_capacity(count);
+        rows.extend(bits.set_indices_u32());
+        return rows;
+    }
+    // Writing eight positions for each byte, wanted or not, leaves no branch to mispredict.
+    let mut rows = vec![0; count + 8];
+    let (mut found, mut first) = (0, 0);
+    for word in bits.bit_chunks().iter_padded() {
+        for byte in word.to_le_bytes() {
+            let positions = POSITIONS[usize::from(byte)].map(|bit| first + bit);
+            rows[found..found + 8].copy_from_slice(&positions);
+            found += byte.count_ones() as usize;
+            first += 8;
+        }
+    }
+    rows.truncate(count);
+    rows
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -46,6 +79,7 @@ mod tests {
             let mut bytes = [9; 256];
             unpack_bits(&slice, &mut bytes);
             assert_eq!(bytes[..length], slice.iter().map(u8::from).collect::<Vec<_>>());
+            assert_eq!(set_rows(&slice), slice.set_indices_u32().collect::<Vec<_>>());
             assert_eq!(pack_bits(&bytes[..length]), slice);
         }
     }

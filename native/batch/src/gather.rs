@@ -1,9 +1,71 @@
 //! Picks rows out of an array.
 
-use arrow_array::{ArrayRef, UInt32Array};
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BinaryViewArray, BooleanArray, new_null_array};
+use arrow_buffer::{BooleanBuffer, NullBuffer};
+use arrow_schema::DataType;
+
+use crate::{Native, pack_bits, primitive, values};
 
 /// The given rows of `array`, in the given order. Panics if one is out of range.
 pub fn gather(array: &ArrayRef, rows: &[u32]) -> ArrayRef {
-    arrow_select::take::take(array, &UInt32Array::from(rows.to_vec()), None)
-        .expect("every layout can be taken from")
+    gather_masked(array, rows, None)
+}
+
+/// Like [`gather`], with null wherever `nulls` says that there is no row.
+pub fn gather_nullable(array: &ArrayRef, rows: &[i32], nulls: Option<&NullBuffer>) -> ArrayRef {
+    match nulls.filter(|nulls| nulls.null_count() > 0) {
+        None => gather(array, bytemuck::cast_slice(rows)),
+        Some(_) if array.is_empty() => new_null_array(array.data_type(), rows.len()),
+        Some(nulls) => {
+            let last = array.len() as u32 - 1;
+            let rows: Vec<u32> = rows.iter().map(|&row| last.min(row as u32)).collect();
+            gather_masked(array, &rows, Some(nulls))
+        }
+    }
+}
+
+fn gather_masked(array: &ArrayRef, rows: &[u32], mask: Option<&NullBuffer>) -> ArrayRef {
+    let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
+    let nulls = nulls.map(|nulls| NullBuffer::new(gather_bits(nulls.inner(), rows)));
+    let nulls = NullBuffer::union(nulls.as_ref(), mask).filter(|nulls| nulls.null_count() > 0);
+    fn fixed<T: Native>(array: &ArrayRef, rows: &[u32], nulls: Option<NullBuffer>) -> ArrayRef {
+        primitive(gather_values(values::<T>(array), rows), nulls)
+    }
+    match array.data_type() {
+        DataType::Int8 => fixed::<i8>(array, rows, nulls),
+        DataType::Int16 => fixed::<i16>(array, rows, nulls),
+        DataType::Int32 => fixed::<i32>(array, rows, nulls),
+        DataType::Int64 => fixed::<i64>(array, rows, nulls),
+        DataType::Float32 => fixed::<f32>(array, rows, nulls),
+        DataType::Float64 => fixed::<f64>(array, rows, nulls),
+        DataType::Boolean => {
+            Arc::new(BooleanArray::new(gather_bits(array.as_boolean().values(), rows), nulls))
+        }
+        DataType::BinaryView => {
+            let strings = array.as_binary_view();
+            let (views, buffers) = (gather_values(strings.views(), rows), strings.data_buffers());
+            // SAFETY: each view was valid for these same buffers.
+            #[allow(unsafe_code)]
+            Arc::new(unsafe { BinaryViewArray::new_unchecked(views.into(), buffers.clone(), nulls) })
+        }
+        _ => fixed::<i128>(array, rows, nulls),
+    }
+}
+
+fn gather_values<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
+    // One vectorised check, because a branch in the loop halves its speed.
+    let greatest = rows.iter().fold(0, |greatest, &row| row.max(greatest));
+    assert!(rows.is_empty() || (greatest as usize) < values.len(), "row {greatest} does not exist");
+    // SAFETY: no row exceeds the greatest, which is in range.
+    #[allow(unsafe_code)]
+    rows.iter().map(|&row| unsafe { *values.get_unchecked(row as usize) }).collect()
+}
+
+fn gather_bits(bits: &BooleanBuffer, rows: &[u32]) -> BooleanBuffer {
+    let (bytes, offset) = (bits.values(), bits.offset());
+    let bit = |index: usize| (bytes[index / 8] >> (index % 8)) & 1;
+    pack_bits(&rows.iter().map(|&row| bit(offset + row as usize)).collect::<Vec<u8>>())
 }

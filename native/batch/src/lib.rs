@@ -6,17 +6,22 @@
 
 mod arrays;
 mod bits;
+mod concat;
 mod gather;
 mod native;
+mod views;
 
 use arrow_array::ArrayRef;
+use bellows_plan::DataType;
 #[cfg(doc)]
 use bellows_plan::Physical;
 
 pub use arrays::{arrow_type, from_values, repeat, value_at};
-pub use bits::{pack_bits, unpack_bits};
-pub use gather::gather;
+pub use bits::{pack_bits, set_rows, unpack_bits};
+pub use concat::{concat, retained_bytes};
+pub use gather::{gather, gather_nullable};
 pub use native::{Native, primitive, values};
+pub use views::{MAX_INLINE, Strings, view};
 
 /// The most rows in a batch: few enough that a segment's columns stay in the L2 cache.
 pub const BATCH_ROWS: usize = 4096;
@@ -29,6 +34,22 @@ pub struct Batch {
 }
 
 impl Batch {
+    pub fn empty(types: &[DataType]) -> Self {
+        let columns = types.iter().map(|each| from_values(&[], each.physical()));
+        Self { columns: columns.collect(), rows: 0 }
+    }
+
+    /// The given rows, in the given order.
+    pub fn gather(&self, rows: &[u32]) -> Self {
+        let columns = self.columns.iter().map(|column| gather(column, rows));
+        Self { columns: columns.collect(), rows: rows.len() }
+    }
+
+    /// The arrays of the given columns.
+    pub fn pick(&self, columns: &[usize]) -> Vec<ArrayRef> {
+        columns.iter().map(|&column| self.columns[column].clone()).collect()
+    }
+
     pub fn slice(&self, offset: usize, rows: usize) -> Self {
         Self {
             columns: self.columns.iter().map(|column| column.slice(offset, rows)).collect(),

@@ -2,7 +2,7 @@
 
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
-use bellows_batch::{Batch, gather, value_at};
+use bellows_batch::{Batch, gather, set_rows, value_at};
 use bellows_plan::{Call, EvalMode, ExprKind, Value};
 use hashbrown::HashMap;
 
@@ -42,11 +42,19 @@ impl<'a> Evaluator<'a> {
         if self.scopes.len() == 1 { self.batch.rows } else { self.scope().in_batch.len() }
     }
 
+    /// The indices in the batch of the rows that are left.
+    pub fn selection(&self) -> Vec<u32> {
+        match self.scopes.len() {
+            1 => (0..self.batch.rows as u32).collect(),
+            _ => self.scope().in_batch.clone(),
+        }
+    }
+
     /// Keeps the rows on which `predicate` is true.
     pub fn filter(&mut self, predicate: NodeId) {
         let kept = self.true_rows(predicate);
         if kept.count_set_bits() < kept.len() {
-            self.keep(kept.set_indices_u32().collect());
+            self.keep(set_rows(&kept));
         }
     }
 
@@ -68,12 +76,6 @@ impl<'a> Evaluator<'a> {
         let rows = self.rows();
         let trim = |array: ArrayRef| if array.len() > rows { array.slice(0, rows) } else { array };
         vectors.into_iter().map(|vector| trim(vector.into_array(rows))).collect()
-    }
-
-    /// The value of `node`, unless it fails on some row. Nothing is dropped or raised.
-    pub fn column_if_sound(&mut self, node: NodeId) -> Option<ArrayRef> {
-        let Evaluated { vector, faults } = self.evaluate(node);
-        faults.is_empty().then(|| vector.into_array(self.rows()))
     }
 
     /// Records a value of `node` on the rows left, which was computed elsewhere.
@@ -137,7 +139,7 @@ impl<'a> Evaluator<'a> {
         evaluated
     }
 
-    /// The value of a column, or of a call that the enclosing scope has evaluated.
+    /// The value of a column, or of a call that an enclosing scope has evaluated.
     #[inline(never)]
     fn recall(&self, node: NodeId) -> Option<Vector> {
         match (&self.program[node].expr.kind, self.scopes.as_slice()) {
@@ -147,14 +149,17 @@ impl<'a> Evaluator<'a> {
             (ExprKind::Column(column), [.., scope]) => {
                 Some(Vector::column(gather(&self.batch.columns[*column], &scope.in_batch)))
             }
-            (ExprKind::Call(_), [.., parent, scope]) => {
-                let Evaluated { vector, .. } =
-                    parent.known.get(&node).filter(|known| known.faults.is_empty())?;
-                Some(if vector.constant {
-                    vector.clone()
-                } else {
-                    Vector::column(gather(&vector.array, &scope.in_parent))
-                })
+            (ExprKind::Call(_), [outer @ .., scope]) => {
+                let depth = outer.iter().rposition(|outer| outer.known.contains_key(&node))?;
+                let Evaluated { vector, faults } = &outer[depth].known[&node];
+                if !faults.is_empty() || vector.constant {
+                    return faults.is_empty().then(|| vector.clone());
+                }
+                let mut rows = scope.in_parent.clone();
+                for between in outer[depth + 1..].iter().rev() {
+                    rows.iter_mut().for_each(|row| *row = between.in_parent[*row as usize]);
+                }
+                Some(Vector::column(gather(&vector.array, &rows)))
             }
             _ => None,
         }

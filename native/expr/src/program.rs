@@ -8,7 +8,7 @@ use bellows_plan::{
 use hashbrown::HashMap;
 
 use crate::function::{Body, Form, Function, OnFailure, Signature};
-use crate::kernels;
+use crate::{Lookup, kernels};
 
 /// An index into a [`Program`]. Arguments come before their calls.
 pub type NodeId = usize;
@@ -32,6 +32,7 @@ pub struct Node {
     pub can_fail: bool,
     /// The number of calls in its tree, saturating.
     pub calls: usize,
+    pub lookup: Option<Lookup>,
     pub(crate) function: Option<Function>,
     /// A literal, as an array of one row.
     pub(crate) constant: Option<ArrayRef>,
@@ -124,6 +125,7 @@ impl Program {
                 expr,
                 raises: false,
                 can_fail: false,
+                lookup: None,
                 function: None,
                 constant,
                 site: None,
@@ -155,8 +157,56 @@ impl Program {
             options: &call.options,
         };
         let function = kernels::bind(&call.name, &signature)?;
+        self.push_call(expr, function, site)
+    }
 
-        let children = || call.args.iter().map(|&arg| &self.nodes[arg]);
+    /// Adds a read of a join's table.
+    pub fn lookup(
+        &mut self,
+        lookup: Lookup,
+        args: &[NodeId],
+        result: &DataType,
+    ) -> Result<NodeId, PlanError> {
+        // Each reads a table of its own, so no two are equal.
+        let options = Options::from([("node".into(), self.nodes.len().to_string())]);
+        let call =
+            Call { name: lookup.name().into(), args: args.into(), mode: EvalMode::Legacy, options };
+        let expr = Expr { data_type: result.clone(), kind: ExprKind::Call(call) };
+        let node = self.push_call(expr, lookup.function(), None)?;
+        self.nodes[node].lookup = Some(lookup);
+        Ok(node)
+    }
+
+    /// `value` on the rows where `condition` is true, and null on the others.
+    pub fn when(&mut self, condition: NodeId, value: NodeId) -> Result<NodeId, PlanError> {
+        let result = self.data_type(value).clone();
+        self.call("case_when", &[condition, value], &result)
+    }
+
+    /// Like [`Self::call`], for a boolean result.
+    pub fn test(&mut self, name: &str, args: &[NodeId]) -> Result<NodeId, PlanError> {
+        self.call(name, args, &DataType::Boolean)
+    }
+
+    /// The nodes that `roots` are computed from, themselves included, in ascending order.
+    pub fn reachable(&self, roots: &[NodeId]) -> Vec<NodeId> {
+        let mut is_used = vec![false; self.nodes.len()];
+        roots.iter().for_each(|&root| is_used[root] = true);
+        for (node, Node { expr, .. }) in self.nodes.iter().enumerate().rev() {
+            if is_used[node] {
+                expr.args().iter().for_each(|&arg| is_used[arg] = true);
+            }
+        }
+        (0..self.nodes.len()).filter(|&node| is_used[node]).collect()
+    }
+
+    fn push_call(
+        &mut self,
+        expr: Expr,
+        function: Function,
+        site: Option<Site>,
+    ) -> Result<NodeId, PlanError> {
+        let children = || expr.args().iter().map(|&arg| &self.nodes[arg]);
         let depth = 1 + children().map(|child| child.depth).max().unwrap_or(0);
         if depth > MAX_DEPTH {
             return Err(unsupported!("an expression is nested more than {MAX_DEPTH} deep"));
@@ -169,6 +219,7 @@ impl Program {
             expr,
             raises,
             can_fail,
+            lookup: None,
             function: Some(function),
             constant: None,
             site,

@@ -4,11 +4,12 @@ use prost::Message;
 
 use crate::proto::operator::Kind;
 use crate::{
-    Aggregate, AggregateFunction, Call, DataType, EvalMode, Expr, ExprKind, Operator, OperatorKind,
-    ParquetScan, Plan, PlanError, ScanColumn, Value, malformed, proto,
+    Aggregate, AggregateFunction, Call, DataType, EvalMode, Expr, ExprKind, Join, Operator,
+    OperatorKind, ParquetScan, Partitioning, Plan, PlanError, ScanColumn, SortKey, Value, Window,
+    malformed, proto,
 };
 
-type Result<T> = std::result::Result<T, PlanError>;
+pub(crate) type Result<T> = std::result::Result<T, PlanError>;
 
 impl Plan {
     pub fn decode(bytes: &[u8]) -> Result<Self> {
@@ -30,8 +31,12 @@ impl Plan {
 fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Operator> {
     let kind = message.kind.ok_or_else(|| malformed!("operator {} has no kind", earlier.len()))?;
     let children = indices(&message.children, earlier.len(), "operator")?;
-    let is_leaf = matches!(kind, Kind::Input(_) | Kind::Range(_) | Kind::ParquetScan(_));
-    if children.len() != usize::from(!is_leaf) {
+    let arity = match kind {
+        Kind::Input(_) | Kind::Range(_) | Kind::ParquetScan(_) => 0,
+        Kind::Join(_) => 2,
+        _ => 1,
+    };
+    if children.len() != arity {
         return Err(malformed!("operator {} has {} children", earlier.len(), children.len()));
     }
     let columns = match &kind {
@@ -44,7 +49,7 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
                 .map(DataType::decode)
                 .collect::<Result<_>>()?
         }
-        _ => earlier[children[0]].output.clone(),
+        _ => children.iter().flat_map(|&child| earlier[child].output.clone()).collect(),
     };
     let numbered = message.exprs.into_iter().enumerate();
     let exprs = numbered
@@ -75,6 +80,45 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
             );
             (OperatorKind::Aggregate(aggregate), output)
         }
+        Kind::Join(join) => {
+            let (left, right) = columns.split_at(earlier[children[0]].output.len());
+            let join = Join::decode(join, left, right, &exprs)?;
+            let output = join.output(left, right);
+            (OperatorKind::Join(join), output)
+        }
+        Kind::Sort(sort) => {
+            let (keys, limit) = (sort_keys(&sort.keys, &columns)?, sort.limit.map(|n| n as usize));
+            (OperatorKind::Sort { keys, limit }, columns)
+        }
+        Kind::Limit(limit) => {
+            let (start, end) = (limit.start as usize, limit.end.map(|end| end as usize));
+            (OperatorKind::Limit { start, end }, columns)
+        }
+        Kind::Expand(expand) => {
+            let projections = expand.projections.iter();
+            let projections = projections
+                .map(|project| indices(&project.outputs, exprs.len(), "expression"))
+                .collect::<Result<Vec<_>>>()?;
+            let mut outputs: Vec<_> = projections.iter().map(|each| types_of(each)).collect();
+            outputs.dedup();
+            let Ok([output]) = <[_; 1]>::try_from(outputs) else {
+                return Err(malformed!("an Expand's projections do not have one list of types"));
+            };
+            (OperatorKind::Expand { projections }, output)
+        }
+        Kind::Window(window) => {
+            let window = Window::decode(window, &columns, &exprs)?;
+            let added = window.functions.iter().flat_map(|each| each.call.buffer_types.clone());
+            let output = columns.into_iter().chain(added).collect();
+            (OperatorKind::Window(window), output)
+        }
+        Kind::Partition(partition) => {
+            (decode_partition(partition, &columns)?, vec![DataType::Int, DataType::Binary])
+        }
+        Kind::Decode(decode) if columns == [DataType::Binary] => {
+            (OperatorKind::Decode, types(&decode.types)?)
+        }
+        Kind::Decode(_) => return Err(malformed!("Decode takes one binary column")),
     };
     Ok(Operator { children, exprs, kind, output })
 }
@@ -98,21 +142,56 @@ fn decode_scan(
 }
 
 fn decode_aggregate(aggregate: proto::Aggregate, exprs: &[Expr]) -> Result<Aggregate> {
-    let functions = aggregate.functions.into_iter().map(|function| {
-        Ok(AggregateFunction {
-            args: indices(&function.args, exprs.len(), "expression")?,
-            filter: predicates(function.filter.as_slice(), exprs)?.pop(),
-            merge: function.merge,
-            mode: eval_mode(function.mode)?,
-            buffer_types: types(&function.buffer_types)?,
-            name: function.name,
-        })
-    });
+    let functions = aggregate.functions.into_iter().map(|each| decode_function(each, exprs));
     Ok(Aggregate {
         keys: indices(&aggregate.keys, exprs.len(), "expression")?,
         functions: functions.collect::<Result<_>>()?,
         may_repeat_keys: aggregate.may_repeat_keys,
     })
+}
+
+pub(crate) fn decode_function(
+    function: proto::AggregateFunction,
+    exprs: &[Expr],
+) -> Result<AggregateFunction> {
+    Ok(AggregateFunction {
+        args: indices(&function.args, exprs.len(), "expression")?,
+        filter: predicates(function.filter.as_slice(), exprs)?.pop(),
+        merge: function.merge,
+        mode: eval_mode(function.mode)?,
+        buffer_types: types(&function.buffer_types)?,
+        name: function.name,
+    })
+}
+
+fn decode_partition(partition: proto::Partition, columns: &[DataType]) -> Result<OperatorKind> {
+    let count = partition.count as usize;
+    let keys = sort_keys(&partition.range_keys, columns)?;
+    let values = &partition.range_bounds;
+    let partitioning = if !(1..=i32::MAX as usize).contains(&count) {
+        return Err(malformed!("there cannot be {count} partitions"));
+    } else if !partition.hash_columns.is_empty() {
+        Partitioning::Hash(indices(&partition.hash_columns, columns.len(), "column")?)
+    } else if keys.is_empty() {
+        Partitioning::RoundRobin
+    } else if values.len() == keys.len() * (count - 1) {
+        let bounds = keys.iter().enumerate().map(|(index, key)| {
+            let of_key = values.iter().skip(index).step_by(keys.len());
+            of_key.map(|value| Value::decode(value, &columns[key.column])).collect()
+        });
+        Partitioning::Range { bounds: bounds.collect::<Result<_>>()?, keys }
+    } else {
+        return Err(malformed!("{} values cannot bound {count} partitions", values.len()));
+    };
+    Ok(OperatorKind::Partition { count, partitioning })
+}
+
+pub(crate) fn sort_keys(keys: &[proto::SortKey], columns: &[DataType]) -> Result<Vec<SortKey>> {
+    let decode = |key: &proto::SortKey| {
+        let column = indices(&[key.column], columns.len(), "column")?[0];
+        Ok(SortKey { column, descending: key.descending, nulls_first: key.nulls_first })
+    };
+    keys.iter().map(decode).collect()
 }
 
 fn decode_expr(expr: proto::Expr, index: usize, columns: &[DataType]) -> Result<Expr> {
@@ -143,14 +222,14 @@ fn types(messages: &[proto::DataType]) -> Result<Vec<DataType>> {
     messages.iter().map(|message| DataType::decode(Some(message))).collect()
 }
 
-fn indices(numbers: &[u32], limit: usize, what: &str) -> Result<Vec<usize>> {
+pub(crate) fn indices(numbers: &[u32], limit: usize, what: &str) -> Result<Vec<usize>> {
     match numbers.iter().find(|&&number| number as usize >= limit) {
         Some(number) => Err(malformed!("{what} {number} is used before it is defined")),
         None => Ok(numbers.iter().map(|&number| number as usize).collect()),
     }
 }
 
-fn predicates(numbers: &[u32], exprs: &[Expr]) -> Result<Vec<usize>> {
+pub(crate) fn predicates(numbers: &[u32], exprs: &[Expr]) -> Result<Vec<usize>> {
     let predicates = indices(numbers, exprs.len(), "expression")?;
     match predicates.iter().find(|&&index| exprs[index].data_type != DataType::Boolean) {
         Some(&index) => Err(malformed!("a predicate has type {}", exprs[index].data_type)),

@@ -6,10 +6,13 @@
 
 mod decode;
 mod expr;
+mod join;
 mod operator;
+mod print;
 mod task;
 mod types;
 mod value;
+mod window;
 
 /// The messages of `proto/plan.proto`.
 pub mod proto {
@@ -17,13 +20,16 @@ pub mod proto {
 }
 
 pub use expr::{Call, Expr, ExprKind, Options};
+pub use join::{Join, JoinKind};
 pub use operator::{
-    Aggregate, AggregateFunction, Operator, OperatorKind, ParquetScan, Plan, ScanColumn,
+    Aggregate, AggregateFunction, Operator, OperatorKind, ParquetScan, Partitioning, Plan,
+    ScanColumn, SortKey,
 };
 pub use proto::{EvalMode, Metric};
 pub use task::{FileSplit, Task};
 pub use types::{DataType, Physical};
 pub use value::Value;
+pub use window::{FrameBound, Window, WindowFunction};
 
 /// Why a plan cannot run.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -1,9 +1,6 @@
-//! The typed plan and its text form.
+//! The typed plan.
 
-use std::fmt;
-
-use crate::expr::references;
-use crate::{DataType, EvalMode, Expr, Options};
+use crate::{DataType, EvalMode, Expr, Join, Options, Value, Window};
 
 /// A tree of operators, children before parents. `proto/plan.proto` documents the fields.
 #[derive(Debug, Clone, PartialEq)]
@@ -29,6 +26,28 @@ pub enum OperatorKind {
     Filter { conjuncts: Vec<usize> },
     Project { outputs: Vec<usize> },
     Aggregate(Aggregate),
+    Join(Join),
+    Sort { keys: Vec<SortKey>, limit: Option<usize> },
+    Limit { start: usize, end: Option<usize> },
+    Expand { projections: Vec<Vec<usize>> },
+    Window(Window),
+    Partition { count: usize, partitioning: Partitioning },
+    Decode,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct SortKey {
+    pub column: usize,
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Partitioning {
+    RoundRobin,
+    Hash(Vec<usize>),
+    /// The bounds have one list of values for each key.
+    Range { keys: Vec<SortKey>, bounds: Vec<Vec<Value>> },
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -70,61 +89,3 @@ impl Plan {
     }
 }
 
-impl OperatorKind {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Input { .. } => "Input",
-            Self::Range { .. } => "Range",
-            Self::ParquetScan(_) => "ParquetScan",
-            Self::Filter { .. } => "Filter",
-            Self::Project { .. } => "Project",
-            Self::Aggregate(_) => "Aggregate",
-        }
-    }
-}
-
-impl fmt::Display for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, operator) in self.operators.iter().enumerate() {
-            write!(f, "{index}: {}", operator.kind)?;
-            for child in &operator.children {
-                write!(f, " <- {child}")?;
-            }
-            writeln!(f)?;
-            for (index, expr) in operator.exprs.iter().enumerate() {
-                writeln!(f, "    e{index} = {expr}")?;
-            }
-        }
-        Ok(())
-    }
-}
-
-impl fmt::Display for OperatorKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())?;
-        match self {
-            Self::Input { index } => write!(f, " {index}"),
-            Self::Range { step } => write!(f, " step={step}"),
-            Self::ParquetScan(scan) => {
-                for column in &scan.columns {
-                    write!(f, " {}:{}", column.name, column.data_type)?;
-                }
-                write!(f, " filters=[{}]", references(&scan.filters))
-            }
-            Self::Filter { conjuncts: exprs } | Self::Project { outputs: exprs } => {
-                write!(f, " [{}]", references(exprs))
-            }
-            Self::Aggregate(aggregate) => {
-                write!(f, " keys=[{}]", references(&aggregate.keys))?;
-                for function in &aggregate.functions {
-                    let prefix = if function.merge { "merge_" } else { "" };
-                    write!(f, " {prefix}{}({})", function.name, references(&function.args))?;
-                    if let Some(filter) = function.filter {
-                        write!(f, " where e{filter}")?;
-                    }
-                }
-                Ok(())
-            }
-        }
-    }
-}

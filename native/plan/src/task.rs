@@ -3,7 +3,7 @@
 use prost::Message;
 
 use crate::proto::leaf_partition::Kind;
-use crate::{ParquetScan, PlanError, Value, malformed, proto};
+use crate::{OperatorKind, ParquetScan, Plan, PlanError, Value, malformed, proto};
 
 /// What one task adds to a plan.
 #[derive(Debug, Clone, Default)]
@@ -23,6 +23,27 @@ pub struct FileSplit {
 impl Task {
     pub fn decode(bytes: &[u8]) -> Result<Self, PlanError> {
         proto::Task::decode(bytes).map(Self).map_err(|error| malformed!("{error}"))
+    }
+
+    /// A task of `plan` that reads nothing.
+    pub fn empty(plan: &Plan) -> Self {
+        let leaves = plan.operators.iter().zip(0..).map(|(operator, index)| {
+            let kind = match operator.kind {
+                OperatorKind::Range { .. } => Kind::Range(Default::default()),
+                _ => Kind::Files(Default::default()),
+            };
+            (index, proto::LeafPartition { kind: Some(kind) })
+        });
+        Self(proto::Task { leaves: leaves.collect(), ..Default::default() })
+    }
+
+    /// The name of the table of the join at index `operator`, if tasks share it.
+    pub fn shared_table(&self, operator: usize) -> Option<u64> {
+        self.0.shared_tables.get(&(operator as u32)).copied()
+    }
+
+    pub fn round_robin_start(&self) -> usize {
+        self.0.round_robin_start as usize
     }
 
     /// The slice of the range at index `operator`.

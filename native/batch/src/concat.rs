@@ -1,0 +1,54 @@
+//! Joins batches end to end, for operators that hold their input.
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef};
+use arrow_buffer::NullBufferBuilder;
+use bellows_plan::{DataType, Physical};
+
+use crate::{Batch, MAX_INLINE, Strings};
+
+/// One batch with the rows of all. It keeps alive no page or dictionary that their strings lay in.
+pub fn concat(types: &[DataType], batches: Vec<Batch>) -> Batch {
+    let rows = batches.iter().map(|batch| batch.rows).sum();
+    if rows == 0 {
+        return Batch::empty(types);
+    }
+    // Each column's parts are freed before the next is copied.
+    let mut parts: Vec<_> = batches.into_iter().map(|batch| batch.columns.into_iter()).collect();
+    let columns = types.iter().map(|data_type| {
+        let arrays: Vec<ArrayRef> = parts.iter_mut().filter_map(Iterator::next).collect();
+        if data_type.physical() == Physical::Bytes {
+            return concat_strings(&arrays, rows);
+        }
+        let arrays: Vec<&dyn Array> = arrays.iter().map(AsRef::as_ref).collect();
+        arrow_select::concat::concat(&arrays).expect("the types are equal")
+    });
+    Batch { columns: columns.collect(), rows }
+}
+
+fn concat_strings(arrays: &[ArrayRef], rows: usize) -> ArrayRef {
+    let (mut views, mut nulls) = (Vec::with_capacity(rows), NullBufferBuilder::new(rows));
+    let mut strings = Strings::default();
+    for array in arrays {
+        let array = array.as_binary_view();
+        match array.nulls() {
+            Some(own) => nulls.append_buffer(own),
+            None => nulls.append_n_non_nulls(array.len()),
+        }
+        views.extend(array.views().iter().enumerate().map(|(row, &view)| match view as u32 {
+            length if length as usize <= MAX_INLINE => view,
+            _ if array.is_null(row) => 0,
+            _ => strings.add(array.value(row)),
+        }));
+    }
+    Strings::array(views, strings.into_buffers(), nulls.finish())
+}
+
+/// About how much memory a batch's rows take once concatenated.
+pub fn retained_bytes(batch: &Batch) -> usize {
+    let of = |array: &ArrayRef| match array.as_binary_view_opt() {
+        Some(strings) => 16 * strings.len() + strings.total_buffer_bytes_used(),
+        None => array.len() * array.data_type().primitive_width().unwrap_or(1),
+    };
+    batch.columns.iter().map(of).sum()
+}

@@ -1,0 +1,17 @@
+//! The table of keys behind aggregates and joins, and the accumulators that its rows hold.
+//!
+//! A row is a run of 64-bit words: the packed key, then the accumulators' state. Compiled loops
+//! read and write the same words, so the layouts are public.
+
+mod accumulator;
+mod held;
+mod interner;
+mod keys;
+mod table;
+mod targets;
+
+pub use accumulator::{Accumulator, Kind, Overflow};
+pub use held::Held;
+pub use keys::{KeyField, KeyLayout};
+pub use table::{HASH_FACTOR, KeyTable};
+pub use targets::{Frame, Targets};

@@ -1,0 +1,74 @@
+//! A join's description, and what its kind implies.
+
+use crate::decode::{Result, indices, predicates};
+pub use crate::proto::join::Kind as JoinKind;
+use crate::{DataType, Expr, malformed, proto};
+
+/// `proto/plan.proto` documents the fields.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Join {
+    pub kind: JoinKind,
+    pub build_left: bool,
+    pub build_keys: Vec<usize>,
+    pub probe_keys: Vec<usize>,
+    pub condition: Option<usize>,
+}
+
+impl Join {
+    /// Whether the output pairs the columns of both sides.
+    pub fn yields_pairs(&self) -> bool {
+        use JoinKind::*;
+        matches!(self.kind, Inner | LeftOuter | RightOuter | FullOuter)
+    }
+
+    /// Whether a probe row that matches nothing can be in the output.
+    pub fn keeps_unmatched_probe_rows(&self) -> bool {
+        self.keeps_unmatched(!self.build_left)
+    }
+
+    /// Whether output is due for build rows once every probe row has been seen.
+    pub fn tracks_build_rows(&self) -> bool {
+        self.keeps_unmatched(self.build_left) || (self.build_left && !self.yields_pairs())
+    }
+
+    fn keeps_unmatched(&self, left: bool) -> bool {
+        match self.kind {
+            JoinKind::Inner | JoinKind::LeftSemi => false,
+            JoinKind::FullOuter => true,
+            JoinKind::RightOuter => !left,
+            _ => left,
+        }
+    }
+
+    pub(crate) fn output(&self, left: &[DataType], right: &[DataType]) -> Vec<DataType> {
+        match self.kind {
+            _ if self.yields_pairs() => [left, right].concat(),
+            JoinKind::Existence => [left, &[DataType::Boolean]].concat(),
+            _ => left.to_vec(),
+        }
+    }
+
+    pub(crate) fn decode(
+        join: proto::Join,
+        left: &[DataType],
+        right: &[DataType],
+        exprs: &[Expr],
+    ) -> Result<Self> {
+        let kind = JoinKind::try_from(join.kind).map_err(|error| malformed!("{error}"))?;
+        let left_keys = indices(&join.left_keys, left.len(), "column")?;
+        let right_keys = indices(&join.right_keys, right.len(), "column")?;
+        if !left_keys.iter().map(|&key| &left[key]).eq(right_keys.iter().map(|&key| &right[key])) {
+            return Err(malformed!("the two sides' join keys differ in type"));
+        }
+        let condition = predicates(join.condition.as_slice(), exprs)?.pop();
+        let build_left = join.build_left;
+        if kind == JoinKind::NullAwareAnti
+            && (build_left || left_keys.len() != 1 || condition.is_some())
+        {
+            return Err(malformed!("a null-aware anti join builds on one key of its right side"));
+        }
+        let (build_keys, probe_keys) =
+            if build_left { (left_keys, right_keys) } else { (right_keys, left_keys) };
+        Ok(Self { kind, build_left, build_keys, probe_keys, condition })
+    }
+}

@@ -1,0 +1,111 @@
+//! The plan's text form.
+
+use std::fmt;
+
+use crate::expr::references;
+use crate::{AggregateFunction, OperatorKind, Partitioning, Plan, SortKey};
+
+impl OperatorKind {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Input { .. } => "Input",
+            Self::Range { .. } => "Range",
+            Self::ParquetScan(_) => "ParquetScan",
+            Self::Filter { .. } => "Filter",
+            Self::Project { .. } => "Project",
+            Self::Aggregate(_) => "Aggregate",
+            Self::Join(_) => "Join",
+            Self::Sort { .. } => "Sort",
+            Self::Limit { .. } => "Limit",
+            Self::Expand { .. } => "Expand",
+            Self::Window(_) => "Window",
+            Self::Partition { .. } => "Partition",
+            Self::Decode => "Decode",
+        }
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, operator) in self.operators.iter().enumerate() {
+            write!(f, "{index}: {}", operator.kind)?;
+            operator.children.iter().try_for_each(|child| write!(f, " <- {child}"))?;
+            writeln!(f)?;
+            for (index, expr) in operator.exprs.iter().enumerate() {
+                writeln!(f, "    e{index} = {expr}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for OperatorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())?;
+        match self {
+            Self::Input { index } => write!(f, " {index}"),
+            Self::Range { step } => write!(f, " step={step}"),
+            Self::ParquetScan(scan) => {
+                for column in &scan.columns {
+                    write!(f, " {}:{}", column.name, column.data_type)?;
+                }
+                write!(f, " filters=[{}]", references(&scan.filters))
+            }
+            Self::Filter { conjuncts: exprs } | Self::Project { outputs: exprs } => {
+                write!(f, " [{}]", references(exprs))
+            }
+            Self::Aggregate(aggregate) => {
+                write!(f, " keys=[{}]", references(&aggregate.keys))?;
+                aggregate.functions.iter().try_for_each(|function| write!(f, " {function}"))
+            }
+            Self::Join(join) => {
+                let side = if join.build_left { "left" } else { "right" };
+                let kind = join.kind.as_str_name();
+                write!(f, " {kind} build={side}{:?} probe={:?}", join.build_keys, join.probe_keys)?;
+                join.condition.iter().try_for_each(|condition| write!(f, " where e{condition}"))
+            }
+            Self::Sort { keys, limit } => {
+                keys.iter().try_for_each(|key| write!(f, " {key}"))?;
+                limit.iter().try_for_each(|limit| write!(f, " limit={limit}"))
+            }
+            Self::Limit { start, end: Some(end) } => write!(f, " {start}..{end}"),
+            Self::Limit { start, end: None } => write!(f, " {start}.."),
+            Self::Expand { projections } => {
+                projections.iter().try_for_each(|each| write!(f, " [{}]", references(each)))
+            }
+            Self::Window(window) => {
+                write!(f, " partition={:?}", window.partition_columns)?;
+                window.order.iter().try_for_each(|key| write!(f, " {key}"))?;
+                let mut functions = window.functions.iter();
+                functions.try_for_each(|each| {
+                    write!(f, " {} over {:?}..{:?}", each.call, each.start, each.end)
+                })
+            }
+            Self::Partition { count, partitioning } => match partitioning {
+                Partitioning::RoundRobin => write!(f, " {count}"),
+                Partitioning::Hash(columns) => write!(f, " {count} hash={columns:?}"),
+                Partitioning::Range { keys, .. } => {
+                    write!(f, " {count}")?;
+                    keys.iter().try_for_each(|key| write!(f, " {key}"))
+                }
+            },
+            Self::Decode => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for AggregateFunction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let prefix = if self.merge { "merge_" } else { "" };
+        write!(f, "{prefix}{}({})", self.name, references(&self.args))?;
+        self.filter.iter().try_for_each(|filter| write!(f, " where e{filter}"))
+    }
+}
+
+impl fmt::Display for SortKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let direction = if self.descending { "desc" } else { "asc" };
+        let nulls = if self.nulls_first { "first" } else { "last" };
+        write!(f, "({} {direction} nulls {nulls})", self.column)
+    }
+}

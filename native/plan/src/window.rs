@@ -1,0 +1,58 @@
+//! A window operator's description. `proto/plan.proto` documents the fields.
+
+use crate::decode::{Result, decode_function, indices, sort_keys};
+use crate::proto::frame_bound::Kind;
+use crate::{AggregateFunction, DataType, Expr, SortKey, malformed, proto};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Window {
+    pub partition_columns: Vec<usize>,
+    pub order: Vec<SortKey>,
+    pub functions: Vec<WindowFunction>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct WindowFunction {
+    pub call: AggregateFunction,
+    pub start: FrameBound,
+    pub end: FrameBound,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum FrameBound {
+    Unbounded,
+    Rows(i64),
+    Peers,
+    Value(usize),
+}
+
+impl Window {
+    pub(crate) fn decode(
+        window: proto::Window,
+        columns: &[DataType],
+        exprs: &[Expr],
+    ) -> Result<Self> {
+        let order = sort_keys(&window.order, columns)?;
+        let bound = |bound: Option<proto::FrameBound>| match bound.and_then(|bound| bound.kind) {
+            None => Ok(FrameBound::Unbounded),
+            Some(Kind::Rows(offset)) => Ok(FrameBound::Rows(offset)),
+            Some(Kind::Peers(_)) => Ok(FrameBound::Peers),
+            Some(Kind::Value(expr)) => match (exprs.get(expr as usize), order.as_slice()) {
+                (Some(value), [key]) if value.data_type == columns[key.column] => {
+                    Ok(FrameBound::Value(expr as usize))
+                }
+                _ => Err(malformed!("a frame's bound is not of the only order key's type")),
+            },
+        };
+        let functions = window.functions.into_iter().map(|function| {
+            let call = function.call.ok_or_else(|| malformed!("a window function is missing"))?;
+            let (start, end) = (bound(function.start)?, bound(function.end)?);
+            Ok(WindowFunction { call: decode_function(call, exprs)?, start, end })
+        });
+        Ok(Self {
+            partition_columns: indices(&window.partition_columns, columns.len(), "column")?,
+            functions: functions.collect::<Result<_>>()?,
+            order,
+        })
+    }
+}

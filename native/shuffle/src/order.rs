@@ -1,0 +1,151 @@
+//! Sorts and compares rows through normalised keys.
+//!
+//! A value is a sequence of 64-bit digits that compare, unsigned, as the value does in Spark. Rows
+//! are sorted on one digit at a time, and only those that tie are looked at again.
+
+use std::cmp::Ordering;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BinaryViewArray};
+use arrow_buffer::{BooleanBuffer, NullBuffer};
+use bellows_batch::values;
+use bellows_plan::{Physical, SortKey};
+
+/// A string's digit holds this many bytes, and then how many of them exist, or one more if it goes on.
+const DIGIT_BYTES: usize = 7;
+
+enum Digits<'a> {
+    Bool(&'a BooleanBuffer),
+    I8(&'a [i8]),
+    I16(&'a [i16]),
+    I32(&'a [i32]),
+    I64(&'a [i64]),
+    I128(&'a [i128]),
+    F32(&'a [f32]),
+    F64(&'a [f64]),
+    Bytes(&'a BinaryViewArray),
+}
+
+/// One column of a sort key.
+pub struct KeyColumn<'a> {
+    digits: Digits<'a>,
+    nulls: Option<&'a NullBuffer>,
+    key: SortKey,
+}
+
+impl<'a> KeyColumn<'a> {
+    pub fn new(array: &'a ArrayRef, physical: Physical, key: SortKey) -> Self {
+        let digits = match physical {
+            Physical::Bool => Digits::Bool(array.as_boolean().values()),
+            Physical::I8 => Digits::I8(values(array)),
+            Physical::I16 => Digits::I16(values(array)),
+            Physical::I32 => Digits::I32(values(array)),
+            Physical::I64 => Digits::I64(values(array)),
+            Physical::I128 => Digits::I128(values(array)),
+            Physical::F32 => Digits::F32(values(array)),
+            Physical::F64 => Digits::F64(values(array)),
+            Physical::Bytes => Digits::Bytes(array.as_binary_view()),
+        };
+        Self { digits, nulls: array.nulls().filter(|nulls| nulls.null_count() > 0), key }
+    }
+
+    /// A row's digit, below two bits that place nulls, and whether the value has a further digit.
+    #[inline(always)]
+    fn digit(&self, row: usize, depth: usize) -> (u128, bool) {
+        if self.nulls.is_some_and(|nulls| nulls.is_null(row)) {
+            return (if self.key.nulls_first { 0 } else { 2 << 64 }, false);
+        }
+        let signed = |value: i64| value as u64 ^ 1 << 63;
+        let floating = |value: f64| {
+            let bits = if value.is_nan() { i64::MAX } else { (value + 0.0).to_bits() as i64 };
+            signed(bits ^ ((bits >> 63) & i64::MAX))
+        };
+        let (digit, has_more) = match self.digits {
+            Digits::Bool(bits) => (bits.value(row).into(), false),
+            Digits::I8(values) => (signed(values[row].into()), false),
+            Digits::I16(values) => (signed(values[row].into()), false),
+            Digits::I32(values) => (signed(values[row].into()), false),
+            Digits::I64(values) => (signed(values[row]), false),
+            // Most wide decimals fit one digit, and saturating lets it decide.
+            Digits::I128(values) => match depth {
+                0 => {
+                    let clamped = values[row].clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+                    (signed(clamped), clamped == i64::MIN || clamped == i64::MAX)
+                }
+                1 => (signed((values[row] >> 64) as i64), true),
+                _ => (values[row] as u64, false),
+            },
+            Digits::F32(values) => (floating(values[row].into()), false),
+            Digits::F64(values) => (floating(values[row]), false),
+            Digits::Bytes(strings) => {
+                let rest = &strings.value(row)[depth * DIGIT_BYTES..];
+                let bytes = match rest.first_chunk() {
+                    Some(eight) => u64::from_be_bytes(*eight) & !0xff,
+                    None => rest.iter().zip(0..).map(|(&b, i)| u64::from(b) << (56 - 8 * i)).sum(),
+                };
+                (bytes | rest.len().min(DIGIT_BYTES + 1) as u64, rest.len() > DIGIT_BYTES)
+            }
+        };
+        (1 << 64 | u128::from(if self.key.descending { !digit } else { digit }), has_more)
+    }
+
+    /// Compares a row with one of `other`, which has the same type and order.
+    #[inline]
+    pub fn compare(&self, row: usize, other: &Self, other_row: usize) -> Ordering {
+        let mut depth = 0;
+        loop {
+            let (digit, has_more) = self.digit(row, depth);
+            match digit.cmp(&other.digit(other_row, depth).0) {
+                Ordering::Equal if has_more => depth += 1,
+                order => return order,
+            }
+        }
+    }
+}
+
+/// The first `limit` of `rows` rows in the keys' order. Rows that tie keep their order.
+pub fn sorted_rows(keys: &[KeyColumn], rows: usize, limit: usize) -> Vec<u32> {
+    // Each entry is a digit, a bit that says whether another follows, and the row.
+    let mut entries: Vec<u128> = (0..rows as u128).collect();
+    let mut ties = vec![(0..rows, 0, 0)];
+    while let Some((run, key, depth)) = ties.pop() {
+        let Some(column) = keys.get(key) else { continue };
+        let mut entries = &mut entries[run.clone()];
+        for entry in entries.iter_mut() {
+            let row = *entry as u32;
+            let (digit, has_more) = column.digit(row as usize, depth);
+            *entry = digit << 33 | u128::from(has_more) << 32 | u128::from(row);
+        }
+        let wanted = limit - run.start;
+        if wanted < entries.len() / 2 {
+            let cut = *entries.select_nth_unstable(wanted).1 >> 32;
+            let mut kept = wanted;
+            for index in wanted..entries.len() {
+                if entries[index] >> 32 == cut {
+                    entries.swap(kept, index);
+                    kept += 1;
+                }
+            }
+            entries = &mut entries[..kept];
+        }
+        entries.sort_unstable();
+        let mut start = run.start;
+        for tie in entries.chunk_by(|a, b| a >> 32 == b >> 32) {
+            let (key, depth) = if tie[0] >> 32 & 1 == 1 { (key, depth + 1) } else { (key + 1, 0) };
+            if tie.len() > 1 && start < limit && key < keys.len() {
+                ties.push((start..start + tie.len(), key, depth));
+            }
+            start += tie.len();
+        }
+    }
+    entries.iter().take(limit).map(|&entry| entry as u32).collect()
+}
+
+/// Marks each row whose keys differ from those of the row before.
+pub fn changes(keys: &[KeyColumn], marks: &mut [bool]) {
+    for key in keys {
+        for (row, mark) in marks.iter_mut().enumerate().skip(1) {
+            *mark = *mark || key.compare(row - 1, key, row).is_ne();
+        }
+    }
+}
