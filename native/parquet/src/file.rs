@@ -1,0 +1,98 @@
+//! A file's bytes, in reads of a size that suits where it is stored.
+
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use parquet::errors::{ParquetError, Result};
+use parquet::file::reader::{ChunkReader, Length};
+
+pub trait ReadAt: Send + Sync {
+    /// Fills all of `into`.
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()>;
+
+    /// How many bytes past those needed are worth reading with them.
+    fn read_ahead(&self) -> usize;
+}
+
+impl ReadAt for std::fs::File {
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        self.read_exact_at(into, offset)
+    }
+
+    /// Enough for the next page's header. A page is then decompressed while still in the cache.
+    fn read_ahead(&self) -> usize {
+        1024
+    }
+}
+
+/// A file up to `end`, with the bytes of the last read.
+#[derive(Clone)]
+pub struct Region {
+    file: Arc<dyn ReadAt>,
+    end: u64,
+    last: Arc<Mutex<(u64, Bytes)>>,
+}
+
+impl Region {
+    pub fn new(file: Arc<dyn ReadAt>, end: u64) -> Self {
+        Self { file, end, last: Arc::default() }
+    }
+
+    /// The same file up to an earlier end, for a reader of its own.
+    pub fn until(&self, end: u64) -> Self {
+        Self::new(self.file.clone(), end.min(self.end))
+    }
+
+    /// At least `length` bytes from `start` on.
+    fn at_least(&self, start: u64, length: usize) -> Result<Bytes> {
+        let left = self.end.saturating_sub(start);
+        if length as u64 > left {
+            return Err(ParquetError::EOF(format!("{length} bytes at {start} lie past the end")));
+        }
+        let mut last = self.last.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        if start < last.0 || start + length as u64 > last.0 + last.1.len() as u64 {
+            let mut bytes = vec![0; (length + self.file.read_ahead()).min(left as usize)];
+            self.file.read_at(start, &mut bytes)?;
+            *last = (start, bytes.into());
+        }
+        Ok(last.1.slice((start - last.0) as usize..))
+    }
+}
+
+impl Length for Region {
+    fn len(&self) -> u64 {
+        self.end
+    }
+}
+
+impl ChunkReader for Region {
+    type T = Cursor;
+
+    fn get_read(&self, start: u64) -> Result<Cursor> {
+        Ok(Cursor { region: self.clone(), next: start, ready: Bytes::new() })
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
+        Ok(self.at_least(start, length)?.slice(..length))
+    }
+}
+
+pub struct Cursor {
+    region: Region,
+    next: u64,
+    ready: Bytes,
+}
+
+impl Read for Cursor {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if self.ready.is_empty() && self.next < self.region.end {
+            self.ready = self.region.at_least(self.next, 1)?;
+            self.next += self.ready.len() as u64;
+        }
+        let length = into.len().min(self.ready.len());
+        bytes::Buf::copy_to_slice(&mut self.ready, &mut into[..length]);
+        Ok(length)
+    }
+}
