@@ -177,6 +177,10 @@ impl Program {
         Ok(node)
     }
 
+    pub fn lookups(&self) -> impl Iterator<Item = &Lookup> {
+        self.nodes.iter().filter_map(|node| node.lookup.as_ref())
+    }
+
     /// `value` on the rows where `condition` is true, and null on the others.
     pub fn when(&mut self, condition: NodeId, value: NodeId) -> Result<NodeId, PlanError> {
         let result = self.data_type(value).clone();
