@@ -52,9 +52,13 @@ impl Program {
     pub fn new(columns: &[DataType]) -> Self {
         let mut program = Self { nodes: Vec::new(), ids: HashMap::new() };
         for (index, data_type) in columns.iter().enumerate() {
-            program.leaf(Expr { data_type: data_type.clone(), kind: ExprKind::Column(index) });
+            program.column(index, data_type);
         }
         program
+    }
+
+    pub fn column(&mut self, index: usize, data_type: &DataType) -> NodeId {
+        self.leaf(Expr { data_type: data_type.clone(), kind: ExprKind::Column(index) })
     }
 
     /// Adds an operator's expressions, whose column `i` is node `columns[i]`, and gives their nodes.

@@ -23,8 +23,8 @@ pub enum Parameter {
     Output(usize),
     OutputValidity(usize),
     Selection,
-    /// Where to store how many rows passed the filters.
-    Passed,
+    /// Where to store how many rows passed, and then how many each filter but the last dropped.
+    Counts,
     GroupIds,
     Slots,
     SlotMask,
@@ -77,23 +77,28 @@ pub fn emit(program: &Program, inputs: &[NodeId], filters: &[NodeId], sink: &Sin
     let mut emitter = Emitter { builder, program, inputs, has_nulls, known, row: rows, parameters, base, exit };
 
     let (counter, passed) = (emitter.counter(), emitter.counter());
+    let mut counts = vec![passed];
+    counts.extend((1..filters.len()).map(|_| emitter.counter()));
     let registers = emitter.open_sink(sink);
     emitter.builder.ins().brif(rows, body, &[], exit, &[]);
 
     emitter.builder.switch_to_block(body);
     emitter.row = emitter.builder.use_var(counter);
-    for &filter in filters {
+    for (index, &filter) in filters.iter().enumerate() {
         let holds = emitter.holds(filter);
-        let rest = emitter.builder.create_block();
-        emitter.builder.ins().brif(holds, rest, &[], next, &[]);
+        let (rest, dropped) = (emitter.builder.create_block(), emitter.builder.create_block());
+        emitter.builder.ins().brif(holds, rest, &[], dropped, &[]);
+        emitter.builder.switch_to_block(dropped);
+        if let Some(&count) = counts.get(index + 1) {
+            emitter.increment(count);
+        }
+        emitter.builder.ins().jump(next, &[]);
         emitter.builder.switch_to_block(rest);
         emitter.assume(filter);
     }
     let position = (!filters.is_empty()).then(|| emitter.builder.use_var(passed));
     emitter.consume(sink, &registers, position);
-    if matches!(sink, Sink::Rows(_)) {
-        emitter.increment(passed);
-    }
+    emitter.increment(passed);
     emitter.builder.ins().jump(next, &[]);
 
     emitter.builder.switch_to_block(next);
@@ -103,7 +108,8 @@ pub fn emit(program: &Program, inputs: &[NodeId], filters: &[NodeId], sink: &Sin
 
     emitter.builder.switch_to_block(exit);
     emitter.builder.set_cold_block(exit);
-    emitter.close_sink(sink, &registers, passed);
+    emitter.store_variables(Parameter::Counts, counts.into_iter().enumerate());
+    emitter.store_variables(Parameter::GroupRows, registers.into_iter());
     let Emitter { mut builder, parameters, .. } = emitter;
     let stopped = builder.use_var(counter);
     builder.ins().return_(&[stopped]);
@@ -135,6 +141,13 @@ impl Emitter<'_> {
         let after = self.builder.ins().iadd_imm_s(before, 1);
         self.builder.def_var(counter, after);
         after
+    }
+
+    fn store_variables(&mut self, array: Parameter, words: impl Iterator<Item = (usize, Variable)>) {
+        for (word, variable) in words {
+            let (address, value) = (self.parameter(array), self.builder.use_var(variable));
+            self.builder.ins().store(FLAGS, value, address, 8 * word as i32);
+        }
     }
 
     pub fn constant(&mut self, value: i64) -> Value {

@@ -46,6 +46,8 @@ pub struct Loop {
     /// For each input: its validity, and if it is boolean its values, as bytes.
     bytes: Vec<[Vec<u8>; 2]>,
     ones: Vec<u8>,
+    /// What the last call stored for [`Parameter::Counts`].
+    counts: Vec<usize>,
     pub compilations: Compilations,
 }
 
@@ -66,6 +68,7 @@ impl Loop {
         Self {
             input_layouts: inputs.iter().map(|&input| program.data_type(input).physical()).collect(),
             bytes: vec![Default::default(); inputs.len()],
+            counts: vec![0; filters.len().max(1)],
             filters,
             sink,
             inputs,
@@ -89,6 +92,12 @@ impl Loop {
         if let Sink::Rows(outputs) = &self.sink { outputs } else { &[] }
     }
 
+    /// How many rows each filter dropped in the last call, which dealt with `rows` rows.
+    pub fn dropped(&self, rows: usize) -> impl Iterator<Item = usize> {
+        let by_last = rows - self.counts.iter().sum::<usize>();
+        self.counts[1..].iter().copied().chain([by_last]).take(self.filters.len())
+    }
+
     /// Its Cranelift IR for inputs without nulls.
     pub fn ir(&self, program: &Program) -> String {
         emit(program, &self.inputs, &self.filters, &self.sink, false).function.display().to_string()
@@ -101,16 +110,16 @@ impl Loop {
         assert!(!layouts.contains(&Physical::Bytes), "a view is nothing without its buffers");
         let room = |width: usize| MutableBuffer::with_capacity(rows * width);
         let mut outputs: Vec<_> = layouts.iter().map(|physical| (room(physical.width()), None)).collect();
-        let (mut selection, mut passed) = (Vec::<u32>::with_capacity(rows), 0usize);
+        let mut selection = Vec::<u32>::with_capacity(rows);
         let stopped = self.call(program, inputs, rows, |parameter| match parameter {
             Parameter::Output(index) => outputs[index].0.as_mut_ptr() as u64,
             Parameter::OutputValidity(index) => outputs[index].1.insert(room(1)).as_mut_ptr() as u64,
-            Parameter::Selection => selection.as_mut_ptr() as u64,
-            _ => &raw mut passed as u64,
+            _ => selection.as_mut_ptr() as u64,
         });
         if stopped < rows {
             return None;
         }
+        let passed = self.counts[0];
         let outputs = outputs.into_iter().zip(layouts).map(|((mut values, validity), physical)| {
             // SAFETY: the loop wrote a value for each row that passed.
             unsafe { values.set_len(passed * physical.width()) };
@@ -178,6 +187,7 @@ impl Loop {
         };
         let words = variant.parameters.iter().map(|&parameter| match parameter {
             Parameter::Word(word) => word,
+            Parameter::Counts => self.counts.as_mut_ptr() as u64,
             Parameter::Input(index) => match self.input_layouts[index] {
                 Physical::Bool => unpacked(inputs[index].as_boolean().values(), &mut self.bytes[index][1]),
                 physical => values_address(&inputs[index], physical),

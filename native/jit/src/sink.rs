@@ -46,17 +46,6 @@ impl Emitter<'_> {
         registers
     }
 
-    pub fn close_sink(&mut self, sink: &Sink, registers: &Registers, passed: Variable) {
-        let (address, variables) = match sink {
-            Sink::Rows(_) => (self.parameter(Parameter::Passed), &vec![(0, passed)]),
-            Sink::Update { .. } => (self.parameter(Parameter::GroupRows), registers),
-        };
-        for &(word, variable) in variables {
-            let value = self.builder.use_var(variable);
-            self.builder.ins().store(FLAGS, value, address, 8 * word as i32);
-        }
-    }
-
     /// `position` is the row's place among those that passed, if there are filters.
     pub fn consume(&mut self, sink: &Sink, registers: &Registers, position: Option<Value>) {
         match sink {

@@ -24,6 +24,8 @@ pub use scan::{Scan, ScanCounters, SplitReader};
 pub enum ScanError {
     #[error(transparent)]
     Parquet(#[from] parquet::errors::ParquetError),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
     #[error("{0}")]
     Corrupt(&'static str),
     /// Only ever found on opening a file, so that Spark's reader can take it instead.

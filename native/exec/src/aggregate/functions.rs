@@ -1,0 +1,176 @@
+//! Takes aggregate functions apart into accumulators, and puts Spark's buffers together from those.
+
+use bellows_expr::{NodeId, Program};
+use bellows_groups::{Accumulator, Held, Kind};
+use bellows_plan::{AggregateFunction, DataType, EvalMode, Physical, PlanError, Value, unsupported};
+
+use super::totals::{Part, State, Totals};
+
+type Result<T> = std::result::Result<T, PlanError>;
+
+/// The digits that Spark adds to a decimal for its sum.
+const SUM_DIGITS: u8 = 10;
+
+pub struct Binder<'a> {
+    /// Over the input's rows.
+    input: &'a mut Program,
+    totals: Totals,
+    /// Where the next accumulator's state goes.
+    word: usize,
+    /// Whether Spark would hold the state in its hash map's rows.
+    is_grouped: bool,
+    function: usize,
+}
+
+impl<'a> Binder<'a> {
+    /// The state starts after `key_words` words of each row.
+    pub fn new(input: &'a mut Program, key_words: usize) -> Self {
+        Self { input, totals: Totals::new(), word: key_words, is_grouped: key_words > 0, function: 0 }
+    }
+
+    pub fn finish(self) -> Totals {
+        self.totals
+    }
+
+    /// `nodes` are those of the operator's expressions, and `index` is the function's place in the plan.
+    pub fn add(&mut self, index: usize, function: &AggregateFunction, nodes: &[NodeId]) -> Result<()> {
+        self.function = index;
+        let mut args: Vec<NodeId> = function.args.iter().map(|&arg| nodes[arg]).collect();
+        let types: Vec<DataType> = args.iter().map(|&arg| self.input.data_type(arg).clone()).collect();
+        if let Some(filter) = function.filter {
+            args = args.iter().map(|&arg| self.input.when(nodes[filter], arg)).collect::<Result<_>>()?;
+        }
+        let is_sound = !function.merge || types == function.buffer_types;
+        let buffer = if is_sound { self.buffer(function, &args, &types)? } else { None };
+        let is_spark_s = |buffer: &Vec<NodeId>| {
+            buffer.iter().map(|&node| self.totals.output.data_type(node)).eq(&function.buffer_types)
+        };
+        let buffer = buffer.filter(is_spark_s).ok_or_else(|| {
+            let types: Vec<String> = types.iter().map(ToString::to_string).collect();
+            unsupported!("no native aggregate for {}({})", function.name, types.join(", "))
+        })?;
+        self.totals.buffers.extend(buffer);
+        Ok(())
+    }
+
+    fn buffer(&mut self, function: &AggregateFunction, args: &[NodeId], types: &[DataType]) -> Result<Option<Vec<NodeId>>> {
+        use DataType::{Boolean, Double, Long};
+        let (Some(&arg), Some(input), merge) = (args.first(), types.first(), function.merge) else { return Ok(None) };
+        let is_exact = |total: &DataType| match (input.as_decimal(), total.as_decimal()) {
+            (Some((_, scale)), Some((_, total_scale))) => scale == total_scale,
+            _ => input.is_integral() && *total == Long,
+        };
+        Ok(Some(match (function.name.as_str(), function.buffer_types.as_slice()) {
+            ("count", [Long]) if merge => vec![self.sum_of_counts(arg)],
+            ("count", [Long]) => {
+                let mut counted = arg;
+                for &next in &args[1..] {
+                    let is_present = self.input.test("is_not_null", &[counted])?;
+                    counted = self.input.when(is_present, next)?;
+                }
+                vec![self.count(counted)]
+            }
+            ("sum", [Long]) if input.is_integral() => {
+                let sum = self.words(Kind::SumLong { checked: function.mode == EvalMode::Ansi }, &[arg], &Long);
+                vec![self.unless_empty(arg, sum[0])?]
+            }
+            ("sum", [Double]) if input.is_floating() => {
+                let sum = self.words(Kind::SumDouble, &[arg], &Double);
+                vec![self.unless_empty(arg, sum[0])?]
+            }
+            ("sum", [total, Boolean]) if is_exact(total) => {
+                let present = match merge {
+                    true => self.input.test("not", &[args[1]]).and_then(|has_rows| self.input.when(has_rows, has_rows))?,
+                    false => arg,
+                };
+                let has_rows = self.has_rows(present)?;
+                vec![self.wide_sum(arg, total, merge)?, self.totals.output.test("not", &[has_rows])?]
+            }
+            ("avg", [total, Long]) if *total == Double || (is_exact(total) && *total != Long) => {
+                let sum = match total {
+                    Double if *input == Double => self.words(Kind::SumDouble, &[arg], &Double)[0],
+                    Double => {
+                        let double = self.input.call("cast", &[arg], &Double)?;
+                        self.words(Kind::SumDouble, &[double], &Double)[0]
+                    }
+                    _ => self.wide_sum(arg, total, merge)?,
+                };
+                vec![sum, if merge { self.sum_of_counts(args[1]) } else { self.count(arg) }]
+            }
+            (name @ ("min" | "max"), [_]) => match input.physical() {
+                Physical::Bool | Physical::I128 | Physical::Bytes => {
+                    vec![self.held(if name == "min" { Held::Min } else { Held::Max }, &[arg])[0]]
+                }
+                _ => {
+                    let best = self.words(if name == "min" { Kind::Min } else { Kind::Max }, &[arg], input);
+                    vec![self.unless_empty(arg, best[0])?]
+                }
+            },
+            (name @ ("first" | "last"), [_, Boolean]) if args.len() == 2 => {
+                let counts = if merge { self.input.when(args[1], args[1])? } else { args[1] };
+                self.held(if name == "first" { Held::First } else { Held::Last }, &[arg, counts])
+            }
+            ("moments", [Double, Double, Double]) if *input == Double && (merge || args.len() == 1) => {
+                self.words(Kind::Moments { merge }, args, &Double)
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    fn count(&mut self, arg: NodeId) -> NodeId {
+        self.words(Kind::Count, &[arg], &DataType::Long)[0]
+    }
+
+    fn sum_of_counts(&mut self, arg: NodeId) -> NodeId {
+        self.words(Kind::SumLong { checked: false }, &[arg], &DataType::Long)[0]
+    }
+
+    /// Whether `arg` was ever not null.
+    fn has_rows(&mut self, arg: NodeId) -> Result<NodeId> {
+        let (count, zero) = (self.count(arg), self.totals.output.literal(Value::Integer(0), &DataType::Long));
+        self.totals.output.test("greater", &[count, zero])
+    }
+
+    fn unless_empty(&mut self, arg: NodeId, total: NodeId) -> Result<NodeId> {
+        let has_rows = self.has_rows(arg)?;
+        self.totals.output.when(has_rows, total)
+    }
+
+    /// A sum that starts at zero, and is null once it or a merged one has overflowed.
+    fn wide_sum(&mut self, arg: NodeId, total: &DataType, merge: bool) -> Result<NodeId> {
+        let kind = match (self.input.data_type(arg).as_decimal(), total.as_decimal()) {
+            (Some((digits, _)), Some((room, _))) if digits + SUM_DIGITS <= room => Kind::SumWide,
+            (_, decimal) => Kind::SumGuarded { sticky: self.is_grouped || decimal.is_none() },
+        };
+        let sum = self.words(kind, &[arg], total)[0];
+        if !merge {
+            return Ok(sum);
+        }
+        let is_lost = self.input.test("is_null", &[arg])?;
+        let lost = self.input.when(is_lost, is_lost)?;
+        let any_lost = self.has_rows(lost)?;
+        let none_lost = self.totals.output.test("not", &[any_lost])?;
+        self.totals.output.when(none_lost, sum)
+    }
+
+    fn words(&mut self, kind: Kind, args: &[NodeId], result: &DataType) -> Vec<NodeId> {
+        let input = self.input.data_type(args[0]).physical();
+        let accumulator = Accumulator { kind, input, result: result.clone(), word: self.word };
+        let is_same = |part: &&Part| {
+            matches!(&part.state, State::Words(own) if own.kind == kind && own.result == *result) && part.args == args
+        };
+        if let Some(part) = self.totals.parts.iter().find(is_same) {
+            return part.columns.clone();
+        }
+        self.word += accumulator.words();
+        let types = vec![result.clone(); accumulator.columns()];
+        self.totals.add(State::Words(accumulator), self.function, args, &types)
+    }
+
+    /// The value, and whether there is one.
+    fn held(&mut self, held: Held, args: &[NodeId]) -> Vec<NodeId> {
+        let data_type = self.input.data_type(args[0]).clone();
+        let state = State::Held { held, physical: data_type.physical(), values: Vec::new() };
+        self.totals.add(state, self.function, args, &[data_type, DataType::Boolean])
+    }
+}

@@ -1,0 +1,55 @@
+//! Why an execution fails, and the form in which the JVM is told.
+
+use bellows_groups::Overflow;
+use bellows_memory::OutOfMemory;
+use bellows_parquet::ScanError;
+use bellows_plan::proto::{self, failure::Kind};
+use bellows_plan::{DataType, PlanError, Value};
+use bellows_shuffle::CorruptBlock;
+
+use crate::HostError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Plan(#[from] PlanError),
+    #[error(transparent)]
+    Host(#[from] HostError),
+    #[error(transparent)]
+    Memory(#[from] OutOfMemory),
+    #[error(transparent)]
+    Expression(#[from] bellows_expr::Failure),
+    #[error(transparent)]
+    Block(#[from] CorruptBlock),
+    #[error("a sum overflows on adding {} to {}", overflow.input, overflow.total)]
+    Overflow { operator: usize, function: usize, overflow: Overflow },
+    #[error("cannot read {uri}: {cause}")]
+    File { operator: usize, split: usize, uri: String, cause: Box<ScanError> },
+    #[error("{0} cannot hold more than 2147483647 rows")]
+    TooManyRows(&'static str),
+}
+
+impl Error {
+    pub fn to_failure(&self) -> proto::Failure {
+        let long = |value: i64| Some(Value::Integer(value.into()).encode(&DataType::Long));
+        let kind = match self {
+            Self::Memory(refusal) => Some(Kind::Memory(proto::MemoryFailure { requested: refusal.requested as u64 })),
+            Self::Expression(failure) => Some(Kind::Expression(proto::ExpressionFailure {
+                operator: failure.site.operator as u32,
+                expr: failure.site.expr as u32,
+                args: failure.args.iter().map(|(value, data_type)| value.encode(data_type)).collect(),
+            })),
+            Self::Overflow { operator, function, overflow } => Some(Kind::Aggregate(proto::AggregateFailure {
+                operator: *operator as u32,
+                function: *function as u32,
+                buffer: long(overflow.total),
+                input: long(overflow.input),
+            })),
+            Self::File { operator, split, .. } => {
+                Some(Kind::File(proto::FileFailure { operator: *operator as u32, split: *split as u32 }))
+            }
+            Self::Plan(_) | Self::Host(_) | Self::Block(_) | Self::TooManyRows(_) => None,
+        };
+        proto::Failure { message: self.to_string(), kind }
+    }
+}

@@ -1,0 +1,136 @@
+//! The two ends of a shuffle or a broadcast: rows into blocks by partition, and blocks into rows.
+
+use arrow_array::cast::AsArray;
+use arrow_buffer::Buffer;
+use bellows_batch::{BATCH_ROWS, Batch, Strings, gather, primitive, view};
+use bellows_plan::{DataType, Metric};
+use bellows_shuffle::{BlockReader, Partitioner, encode, new_block, unsafe_row_bytes};
+
+use crate::buffered::Buffered;
+use crate::context::Context;
+use crate::pipeline::Transform;
+use crate::{Error, Result};
+
+/// Rows are held until each partition has about this much, within the bounds on the whole.
+const BLOCK_BYTES: usize = 64 << 10;
+const MIN_BUFFER_BYTES: usize = 2 << 20;
+const MAX_BUFFER_BYTES: usize = 64 << 20;
+/// A row's partition and its place in the order, and about its size again for its block.
+const ROW_OVERHEAD: usize = 32;
+
+pub struct Partition {
+    context: Context,
+    partitioner: Partitioner,
+    count: usize,
+    input: Buffered,
+    partitions: Vec<u32>,
+    is_due: bool,
+}
+
+impl Partition {
+    pub fn new(context: Context, types: &[DataType], count: usize, partitioner: Partitioner) -> Self {
+        let input = Buffered::new("a shuffle", &context, types, ROW_OVERHEAD);
+        Self { context, partitioner, count, input, partitions: Vec::new(), is_due: false }
+    }
+
+    /// The held rows in order of partition, and where each partition ends.
+    fn order(&mut self) -> (Vec<u32>, Vec<usize>) {
+        let mut positions = vec![0; self.count];
+        self.partitions.iter().for_each(|&partition| positions[partition as usize] += 1);
+        let mut total = 0;
+        for position in &mut positions {
+            total += std::mem::replace(position, total);
+        }
+        let mut order = vec![0; total];
+        for (row, partition) in self.partitions.drain(..).enumerate() {
+            order[positions[partition as usize]] = row as u32;
+            positions[partition as usize] += 1;
+        }
+        (order, positions)
+    }
+
+    /// One column at a time, so that the rows being shuffled are in the cache.
+    fn blocks(&mut self) -> Batch {
+        let (rows, (order, ends)) = (self.input.take(), self.order());
+        self.context.add(Metric::WrittenRows, rows.rows);
+        self.context.add(Metric::WrittenRowBytes, unsafe_row_bytes(&rows, &self.input.types));
+        let (mut partitions, mut blocks, mut start) = (Vec::new(), Vec::new(), 0);
+        for (partition, end) in ends.into_iter().enumerate() {
+            while start < end {
+                let length = BATCH_ROWS.min(end - start);
+                partitions.push(partition as i32);
+                blocks.push((start, length, new_block(length)));
+                start += length;
+            }
+        }
+        for (column, data_type) in rows.columns.into_iter().zip(&self.input.types) {
+            let column = if self.count == 1 { column } else { gather(&column, &order) };
+            for (start, length, block) in &mut blocks {
+                encode(&column.slice(*start, *length), data_type.physical(), block);
+            }
+        }
+        let views = blocks.iter().enumerate().map(|(index, (.., block))| view(block, index, 0, block.len()));
+        let views = views.collect();
+        let buffers = blocks.into_iter().map(|(.., block)| Buffer::from_vec(block)).collect();
+        Batch { rows: partitions.len(), columns: vec![primitive(partitions, None), Strings::array(views, buffers, None)] }
+    }
+}
+
+impl Transform for Partition {
+    fn push(&mut self, batch: Batch) -> Result<()> {
+        self.partitions.extend(self.partitioner.partitions(&batch));
+        let limit = (self.count * BLOCK_BYTES).clamp(MIN_BUFFER_BYTES, MAX_BUFFER_BYTES);
+        self.is_due = match self.input.push(batch) {
+            Err(Error::Memory(_)) => true,
+            other => other.map(|()| self.input.bytes() + 4 * self.input.rows() >= limit)?,
+        };
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.is_due = true;
+        Ok(())
+    }
+
+    fn pull(&mut self) -> Result<Option<Batch>> {
+        Ok(std::mem::take(&mut self.is_due).then(|| self.blocks()))
+    }
+}
+
+pub struct Decode {
+    reader: BlockReader,
+    /// A batch of blocks, and how many have been read.
+    blocks: Option<(Batch, usize)>,
+    is_finished: bool,
+}
+
+impl Decode {
+    pub fn new(types: &[DataType]) -> Self {
+        Self { reader: BlockReader::new(types), blocks: None, is_finished: false }
+    }
+}
+
+impl Transform for Decode {
+    fn push(&mut self, batch: Batch) -> Result<()> {
+        self.blocks = Some((batch, 0));
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.is_finished = true;
+        Ok(())
+    }
+
+    fn pull(&mut self) -> Result<Option<Batch>> {
+        while let Some((blocks, next)) = self.blocks.as_mut().filter(|(blocks, next)| *next < blocks.rows) {
+            let block = blocks.columns[0].as_binary_view().value(*next);
+            let (rows, bytes) = self.reader.pending();
+            if rows > 0 && (rows + BlockReader::rows_in(block)? > BATCH_ROWS || bytes > MIN_BUFFER_BYTES) {
+                return Ok(Some(self.reader.take()));
+            }
+            self.reader.read(block)?;
+            *next += 1;
+        }
+        Ok((self.is_finished && self.reader.pending().0 > 0).then(|| self.reader.take()))
+    }
+}

@@ -1,0 +1,248 @@
+//! A join that goes through each probe row's matches, a bounded number at a time.
+//!
+//! It yields the probe side's columns, a build row's number, and whether there was a match. The
+//! segment that follows fetches the build columns that it needs.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, BooleanArray};
+use arrow_buffer::NullBuffer;
+use bellows_batch::{BATCH_ROWS, Batch, gather, primitive, repeat, values};
+use bellows_expr::{Evaluator, Failure, KeyIndex, NodeId, Program};
+use bellows_plan::{DataType, Expr, Join, JoinKind, Value};
+
+use super::fused::sides;
+use super::{JoinTable, fetch_build_columns};
+use crate::Result;
+use crate::pipeline::Transform;
+
+/// In place of a build row's number.
+const NO_ROW: u32 = u32::MAX;
+
+/// Probe rows and the build rows that they go with.
+#[derive(Default)]
+struct RowPairs {
+    probe: Vec<u32>,
+    build: Vec<u32>,
+}
+
+struct Probe {
+    batch: Batch,
+    entries: ArrayRef,
+    is_matched: Vec<bool>,
+    /// The next row, and how many of its matches have been tried.
+    row: usize,
+    tried: usize,
+}
+
+/// Over the probe side's columns and a build row's number.
+struct Condition {
+    program: Program,
+    root: NodeId,
+    is_read: Vec<bool>,
+}
+
+pub struct Pairs {
+    join: Join,
+    table: Arc<JoinTable>,
+    probe_types: Vec<DataType>,
+    condition: Option<Condition>,
+    probe: Option<Probe>,
+    /// For each build row, if the join tracks them.
+    is_matched: Vec<bool>,
+    /// After the input's end, the next build row to consider.
+    next_build_row: Option<usize>,
+    failure: Option<Failure>,
+}
+
+impl Pairs {
+    pub fn new(operator: usize, join: &Join, exprs: &[Expr], table: Arc<JoinTable>, probe_types: &[DataType]) -> Result<Self> {
+        let probe: Vec<NodeId> = (0..probe_types.len()).collect();
+        let mut program = Program::new(&[probe_types, &[DataType::Int]].concat());
+        let build = fetch_build_columns(&mut program, &table, probe.len())?;
+        let nodes = program.bind(operator, exprs, &sides(join, &probe, &build))?;
+        let condition = join.condition.map(|condition| {
+            let read = program.reachable(&[nodes[condition]]);
+            Condition { is_read: probe.iter().map(|node| read.contains(node)).collect(), root: nodes[condition], program }
+        });
+        Ok(Self {
+            is_matched: vec![false; if join.tracks_build_rows() { table.rows.rows } else { 0 }],
+            join: join.clone(),
+            table,
+            probe_types: probe_types.into(),
+            condition,
+            probe: None,
+            next_build_row: None,
+            failure: None,
+        })
+    }
+
+    pub fn output_types(probe_types: &[DataType]) -> Vec<DataType> {
+        [probe_types, &[DataType::Int, DataType::Boolean]].concat()
+    }
+
+    /// Whether a pair can no longer change the result of a join that only asks for a match.
+    fn is_settled(&self, probe: &Probe, row: u32, build: u32) -> bool {
+        !self.join.yields_pairs()
+            && if self.join.build_left { self.is_matched[build as usize] } else { probe.is_matched[row as usize] }
+    }
+
+    /// The next pairs with equal keys.
+    fn candidates(&self, probe: &mut Probe) -> RowPairs {
+        let (entries, nulls) = (values::<i32>(&probe.entries), probe.entries.nulls());
+        let mut pairs = RowPairs { probe: Vec::with_capacity(BATCH_ROWS), build: Vec::with_capacity(BATCH_ROWS) };
+        let may_skip = !self.join.yields_pairs() && (self.condition.is_none() || !self.join.build_left);
+        while probe.row < entries.len() && pairs.build.len() < BATCH_ROWS {
+            let (row, entry) = (probe.row as u32, entries[probe.row] as u32);
+            if nulls.is_none_or(|nulls| nulls.is_valid(probe.row)) {
+                let left = &self.table.matches(&entry)[probe.tried..];
+                if !(may_skip && self.is_settled(probe, row, left[0])) {
+                    let taken = &left[..left.len().min(BATCH_ROWS - pairs.build.len())];
+                    match taken {
+                        &[only] => pairs.build.push(only),
+                        _ => pairs.build.extend_from_slice(taken),
+                    }
+                    pairs.probe.resize(pairs.build.len(), row);
+                    if taken.len() < left.len() {
+                        probe.tried += taken.len();
+                        break;
+                    }
+                }
+            }
+            (probe.row, probe.tried) = (probe.row + 1, 0);
+        }
+        pairs
+    }
+
+    /// The pairs that meet the condition, up to the first on which it fails.
+    fn test(&self, probe: &Probe, pairs: &RowPairs) -> (RowPairs, Option<Failure>) {
+        let Condition { program, root, is_read } = self.condition.as_ref().expect("there is a condition");
+        let build = row_numbers(&pairs.build, None);
+        let read = |(column, &is_read)| if is_read { gather(column, &pairs.probe) } else { build.clone() };
+        let columns = probe.batch.columns.iter().zip(is_read).map(read).chain([build.clone()]);
+        let batch = Batch { columns: columns.collect(), rows: pairs.build.len() };
+        let mut evaluator = Evaluator::new(program, &batch);
+        evaluator.filter(*root);
+        let passed = evaluator.selection();
+        let pick = |rows: &[u32]| passed.iter().map(|&pair| rows[pair as usize]).collect();
+        (RowPairs { probe: pick(&pairs.probe), build: pick(&pairs.build) }, evaluator.into_failure())
+    }
+
+    fn mark(&mut self, probe: &mut Probe, pairs: &RowPairs) {
+        if self.join.kind != JoinKind::Inner {
+            pairs.probe.iter().for_each(|&row| probe.is_matched[row as usize] = true);
+        }
+        if self.join.tracks_build_rows() {
+            pairs.build.iter().for_each(|&row| self.is_matched[row as usize] = true);
+        }
+    }
+
+    /// The next matching pairs, marked.
+    fn matches(&mut self, probe: &mut Probe) -> RowPairs {
+        let mut pairs = self.candidates(probe);
+        if self.condition.is_some() && !pairs.build.is_empty() {
+            let (passed, failure) = self.test(probe, &pairs);
+            if failure.is_some() && !self.join.yields_pairs() {
+                self.mark_one_by_one(probe, &pairs);
+                return RowPairs::default();
+            }
+            (pairs, self.failure) = (passed, failure);
+        }
+        self.mark(probe, &pairs);
+        pairs
+    }
+
+    /// Spark stops at a row's first match, so the pairs after it must not raise.
+    fn mark_one_by_one(&mut self, probe: &mut Probe, pairs: &RowPairs) {
+        for (&row, &build) in pairs.probe.iter().zip(&pairs.build) {
+            if self.failure.is_none() && !self.is_settled(probe, row, build) {
+                let passed;
+                (passed, self.failure) = self.test(probe, &RowPairs { probe: vec![row], build: vec![build] });
+                self.mark(probe, &passed);
+            }
+        }
+    }
+
+    /// Whether a row of the left side is yielded by a join that yields no pairs.
+    fn yields_left_row(&self, is_matched: bool) -> bool {
+        self.join.kind == JoinKind::Existence || is_matched == (self.join.kind == JoinKind::LeftSemi)
+    }
+
+    fn next_of_probe(&mut self, probe: &mut Probe) -> Batch {
+        let first = probe.row as u32;
+        let mut pairs = self.matches(probe);
+        let done = first..if self.failure.is_some() { first } else { probe.row as u32 };
+        let is_matched = |row: &u32| probe.is_matched[*row as usize];
+        if !self.join.yields_pairs() {
+            pairs.probe = done.filter(|row| !self.join.build_left && self.yields_left_row(is_matched(row))).collect();
+            pairs.build = pairs.probe.iter().map(|row| if is_matched(row) { 0 } else { NO_ROW }).collect();
+        } else if self.join.keeps_unmatched_probe_rows() {
+            pairs = with_unmatched(pairs, done.filter(|row| !is_matched(row)));
+        }
+        let has_row = match self.join.kind {
+            JoinKind::Inner => arrow_buffer::BooleanBuffer::new_set(pairs.build.len()),
+            _ => pairs.build.iter().map(|&row| row != NO_ROW).collect(),
+        };
+        let mut batch = probe.batch.gather(&pairs.probe);
+        batch.columns.push(row_numbers(&pairs.build, Some(NullBuffer::new(has_row.clone()))));
+        batch.columns.push(Arc::new(BooleanArray::new(has_row, None)));
+        batch
+    }
+
+    /// The build rows that are due now that every probe row has been seen.
+    fn next_of_build(&mut self) -> Option<Batch> {
+        let start = self.next_build_row.filter(|&row| row < self.is_matched.len())?;
+        let end = self.is_matched.len().min(start + BATCH_ROWS);
+        self.next_build_row = Some(end);
+        let is_matched = |row: &u32| self.is_matched[*row as usize];
+        let rows: Vec<u32> = (start as u32..end as u32).filter(|row| self.yields_left_row(is_matched(row))).collect();
+        let mut columns: Vec<_> = self.probe_types.iter().map(|each| repeat(&Value::Null, each.physical(), rows.len())).collect();
+        columns.push(row_numbers(&rows, None));
+        columns.push(Arc::new(BooleanArray::new(rows.iter().map(is_matched).collect(), None)));
+        Some(Batch { columns, rows: rows.len() })
+    }
+}
+
+fn row_numbers(rows: &[u32], nulls: Option<NullBuffer>) -> ArrayRef {
+    primitive(rows.iter().map(|&row| row as i32).collect::<Vec<_>>(), nulls)
+}
+
+/// Puts the probe rows that have no match in their places among the pairs.
+fn with_unmatched(pairs: RowPairs, unmatched: impl Iterator<Item = u32>) -> RowPairs {
+    let (mut merged, mut unmatched) = (RowPairs::default(), unmatched.peekable());
+    let mut push = |row, build| {
+        merged.probe.push(row);
+        merged.build.push(build);
+    };
+    for (row, build) in pairs.probe.into_iter().zip(pairs.build) {
+        while let Some(earlier) = unmatched.next_if(|&earlier| earlier < row) {
+            push(earlier, NO_ROW);
+        }
+        push(row, build);
+    }
+    unmatched.for_each(|row| push(row, NO_ROW));
+    merged
+}
+
+impl Transform for Pairs {
+    fn push(&mut self, batch: Batch) -> Result<()> {
+        let entries = self.table.find(&batch.pick(&self.join.probe_keys), batch.rows);
+        self.probe = Some(Probe { entries, is_matched: vec![false; batch.rows], batch, row: 0, tried: 0 });
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.next_build_row = Some(0);
+        Ok(())
+    }
+
+    fn pull(&mut self) -> Result<Option<Batch>> {
+        if let Some(failure) = self.failure.take() {
+            return Err(failure.into());
+        }
+        let Some(mut probe) = self.probe.take() else { return Ok(self.next_of_build()) };
+        let batch = self.next_of_probe(&mut probe);
+        self.probe = Some(probe).filter(|probe| probe.row < probe.batch.rows);
+        Ok(Some(batch))
+    }
+}

@@ -1,0 +1,190 @@
+//! A join's build side, indexed by key.
+
+use std::sync::{Arc, OnceLock};
+
+use arrow_array::{Array, ArrayRef};
+use arrow_buffer::NullBuffer;
+use bellows_batch::{BATCH_ROWS, Batch, gather, pack_bits, primitive, set_rows, values};
+use bellows_expr::KeyIndex;
+use bellows_groups::{KeyLayout, KeyTable};
+use bellows_parquet::KeySet;
+use bellows_plan::{DataType, Metric, Physical};
+
+use crate::Result;
+use crate::buffered::Buffered;
+use crate::context::Context;
+use crate::pipeline::Pipeline;
+
+/// An integer key indexes an array if its range is this short, or this many times the rows.
+const DENSE_RANGE: u64 = 1 << 18;
+const DENSE_RANGE_PER_ROW: u64 = 12;
+/// The most that a row adds to either index, apart from its packed key, and to the lists of matches.
+const ROW_OVERHEAD: usize = 60;
+
+enum Index {
+    Dense { least: i64, entries: Vec<i32>, physical: Physical },
+    /// With the entry of each key's number, if they differ.
+    Hashed(Box<KeyTable>, Option<Vec<u32>>),
+}
+
+/// If no two rows have the same key, a key's entry is its row. Otherwise it numbers a list of rows.
+pub struct JoinTable {
+    pub rows: Batch,
+    pub has_null_key: bool,
+    index: Index,
+    /// Where each list starts, and the lists.
+    lists: Option<(Vec<u32>, Vec<u32>)>,
+    keys: Vec<(ArrayRef, Physical)>,
+    key_sets: OnceLock<Vec<Option<Arc<KeySet>>>>,
+    /// Holds the reservation.
+    input: Buffered,
+}
+
+impl JoinTable {
+    pub fn build(context: &Context, mut pipeline: Pipeline, types: &[DataType], keys: &[usize]) -> Result<Self> {
+        let layouts: Vec<Physical> = keys.iter().map(|&key| types[key].physical()).collect();
+        let layout = KeyLayout::new(&layouts, false);
+        let mut input = Buffered::new("a join", context, types, ROW_OVERHEAD + 8 * layout.words);
+        while let Some(batch) = pipeline.next()? {
+            context.timed(|| input.push(batch))?;
+        }
+        drop(pipeline);
+        let start = std::time::Instant::now();
+        let rows = input.take();
+        let mut keys = rows.pick(keys);
+        let present = any_null(&keys).map(|nulls| set_rows(nulls.inner()));
+        if let Some(present) = &present {
+            keys.iter_mut().for_each(|key| *key = gather(key, present));
+        }
+        let count = present.as_ref().map_or(rows.rows, Vec::len);
+        let (mut index, ids, distinct) = match layouts[..] {
+            _ if count == 0 => (Index::Dense { least: 0, entries: vec![-1], physical: Physical::Bool }, Vec::new(), 0),
+            [Physical::I32] if let Some(dense) = dense(values::<i32>(&keys[0]), layouts[0]) => dense,
+            [Physical::I64] if let Some(dense) = dense(values::<i64>(&keys[0]), layouts[0]) => dense,
+            _ => hashed(&keys, layout, count),
+        };
+        let has_null_key = present.is_some();
+        let lists = (distinct < count).then(|| lists(&ids, distinct, present.as_deref()));
+        match (&mut index, present.filter(|_| lists.is_none())) {
+            (Index::Dense { entries, .. }, Some(present)) => {
+                entries.iter_mut().filter(|id| **id >= 0).for_each(|id| *id = present[*id as usize] as i32);
+            }
+            (Index::Hashed(_, entries), present) => *entries = present,
+            _ => {}
+        }
+        context.add(Metric::Nanos, start.elapsed().as_nanos() as usize);
+        let keys = keys.into_iter().zip(layouts).collect();
+        Ok(Self { rows, has_null_key, index, lists, keys, key_sets: OnceLock::new(), input })
+    }
+
+    pub fn types(&self) -> &[DataType] {
+        &self.input.types
+    }
+
+    pub fn is_unique(&self) -> bool {
+        self.lists.is_none()
+    }
+
+    pub fn matches_nothing(&self) -> bool {
+        matches!(&self.index, Index::Dense { entries, .. } if entries.len() == 1)
+    }
+
+    /// The rows of an entry.
+    #[inline]
+    pub fn matches<'a>(&'a self, entry: &'a u32) -> &'a [u32] {
+        match &self.lists {
+            Some((starts, rows)) => &rows[starts[*entry as usize] as usize..starts[*entry as usize + 1] as usize],
+            None => std::slice::from_ref(entry),
+        }
+    }
+
+    /// For each key column, a set that a matching row's value is in.
+    pub fn key_sets(&self) -> &[Option<Arc<KeySet>>] {
+        let set = |(key, physical): &(ArrayRef, Physical)| KeySet::new(key, *physical).map(Arc::new);
+        self.key_sets.get_or_init(|| self.keys.iter().map(set).collect())
+    }
+}
+
+impl KeyIndex for JoinTable {
+    fn find(&self, keys: &[ArrayRef], rows: usize) -> ArrayRef {
+        let entries: Vec<i32> = match &self.index {
+            _ if self.matches_nothing() => vec![-1; rows],
+            Index::Dense { least, entries, physical } => {
+                let entry = |key: i64| entries[(key.wrapping_sub(*least) as usize).min(entries.len() - 1)];
+                match physical {
+                    Physical::I32 => values::<i32>(&keys[0]).iter().map(|&key| entry(key.into())).collect(),
+                    _ => values::<i64>(&keys[0]).iter().map(|&key| entry(key)).collect(),
+                }
+            }
+            Index::Hashed(table, None) => table.find(keys, rows),
+            Index::Hashed(table, Some(entries)) => {
+                let entry = |id: i32| entries.get(id as usize).map_or(-1, |&entry| entry as i32);
+                table.find(keys, rows).into_iter().map(entry).collect()
+            }
+        };
+        let found = NullBuffer::new(pack_bits(&entries.iter().map(|&entry| u8::from(entry >= 0)).collect::<Vec<_>>()));
+        primitive(entries, NullBuffer::union(Some(&found), any_null(keys).as_ref()))
+    }
+
+    fn dense(&self) -> Option<(i64, &[i32])> {
+        match (&self.index, &self.keys[..]) {
+            (Index::Dense { least, entries, .. }, [(_, Physical::I32 | Physical::I64)]) => Some((*least, entries)),
+            _ => None,
+        }
+    }
+}
+
+fn any_null(keys: &[ArrayRef]) -> Option<NullBuffer> {
+    let nulls = keys.iter().fold(None, |nulls, key| NullBuffer::union(nulls.as_ref(), key.nulls()));
+    nulls.filter(|nulls| nulls.null_count() > 0)
+}
+
+/// An index, each row's key's number in order of first appearance, and how many keys there are.
+type Numbered = (Index, Vec<u32>, usize);
+
+fn dense<T: Copy + Ord + Into<i64>>(keys: &[T], physical: Physical) -> Option<Numbered> {
+    let (least, greatest): (i64, i64) = (keys.iter().copied().min()?.into(), keys.iter().copied().max()?.into());
+    let range = greatest.abs_diff(least);
+    (range < DENSE_RANGE.max(DENSE_RANGE_PER_ROW * keys.len() as u64)).then_some(())?;
+    let (mut entries, mut distinct) = (vec![-1; range as usize + 2], 0);
+    let ids = keys.iter().map(|&key| {
+        let entry = &mut entries[(key.into() - least) as usize];
+        if *entry < 0 {
+            (*entry, distinct) = (distinct as i32, distinct + 1);
+        }
+        *entry as u32
+    });
+    let ids = ids.collect();
+    Some((Index::Dense { least, entries, physical }, ids, distinct))
+}
+
+fn hashed(keys: &[ArrayRef], layout: KeyLayout, rows: usize) -> Numbered {
+    let (mut table, mut ids) = (KeyTable::new(layout, Vec::new()), Vec::with_capacity(rows));
+    for start in (0..rows).step_by(BATCH_ROWS) {
+        let length = BATCH_ROWS.min(rows - start);
+        ids.extend(table.insert(&keys.iter().map(|key| key.slice(start, length)).collect::<Vec<_>>(), length));
+        // If the first keys all differ, the rest will too, and growing by steps is wasted.
+        if start == 0 && table.len() == length {
+            table.reserve(rows - length);
+        }
+    }
+    let distinct = table.len();
+    (Index::Hashed(Box::new(table), None), ids, distinct)
+}
+
+/// Sorts the rows by their keys' numbers. `rows` names them, if some were left out.
+fn lists(ids: &[u32], distinct: usize, rows: Option<&[u32]>) -> (Vec<u32>, Vec<u32>) {
+    let mut starts = vec![0u32; distinct + 1];
+    ids.iter().for_each(|&id| starts[id as usize] += 1);
+    let mut total = 0;
+    for end in &mut starts {
+        total += *end;
+        *end = total;
+    }
+    let mut lists = vec![0; ids.len()];
+    for (index, &id) in ids.iter().enumerate().rev() {
+        starts[id as usize] -= 1;
+        lists[starts[id as usize] as usize] = rows.map_or(index as u32, |rows| rows[index]);
+    }
+    (starts, lists)
+}

@@ -1,0 +1,122 @@
+//! A source whose batches pass through transforms, and the loop that drives them.
+
+use bellows_batch::{BATCH_ROWS, Batch};
+use bellows_plan::Metric;
+
+use crate::Result;
+use crate::context::Context;
+
+pub trait Source: Send {
+    /// A batch of any size, or `None` at the end.
+    fn next(&mut self) -> Result<Option<Batch>>;
+}
+
+/// An operator with one streamed input. One that yields only after `finish` is a sink.
+pub trait Transform: Send {
+    /// Takes a batch of between one and [`BATCH_ROWS`] rows. Only called once `pull` has given `None`.
+    fn push(&mut self, batch: Batch) -> Result<()>;
+
+    /// Says that the input has ended.
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// A batch of any size, or `None` if there is none without more input.
+    fn pull(&mut self) -> Result<Option<Batch>>;
+
+    /// Whether more input would change nothing.
+    fn is_satisfied(&self) -> bool {
+        false
+    }
+
+    /// The IR of the loops that it would compile.
+    fn loops(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+enum Role {
+    Source(Box<dyn Source>),
+    Transform(Box<dyn Transform>),
+}
+
+struct Step {
+    role: Role,
+    context: Context,
+    is_finished: bool,
+    /// What is left of a batch that was too large to pass on whole.
+    rest: Option<Batch>,
+}
+
+pub struct Pipeline {
+    steps: Vec<Step>,
+}
+
+impl Pipeline {
+    pub fn new(context: Context, source: impl Source + 'static) -> Self {
+        let role = Role::Source(Box::new(source));
+        Self { steps: vec![Step { role, context, is_finished: false, rest: None }] }
+    }
+
+    pub fn then(&mut self, context: Context, transform: impl Transform + 'static) {
+        let role = Role::Transform(Box::new(transform));
+        self.steps.push(Step { role, context, is_finished: false, rest: None });
+    }
+
+    /// Makes the source end at once.
+    pub fn skip_source(&mut self) {
+        self.steps[0].is_finished = true;
+    }
+
+    /// Each step's last operator, and the IR of its loops.
+    pub fn loops(&self) -> impl Iterator<Item = (usize, Vec<String>)> {
+        self.steps.iter().map(|step| match &step.role {
+            Role::Source(_) => (step.context.operator, Vec::new()),
+            Role::Transform(transform) => (step.context.operator, transform.loops()),
+        })
+    }
+
+    /// A batch of between one and [`BATCH_ROWS`] rows, or `None` at the end.
+    pub fn next(&mut self) -> Result<Option<Batch>> {
+        next(&mut self.steps)
+    }
+}
+
+fn next(steps: &mut [Step]) -> Result<Option<Batch>> {
+    let (step, before) = steps.split_last_mut().expect("the first step is a source");
+    while step.rest.is_none() {
+        let Some(batch) = step.produce(before)? else { return Ok(None) };
+        step.context.add(Metric::OutputRows, batch.rows);
+        step.rest = Some(batch).filter(|batch| batch.rows > 0);
+    }
+    Ok(step.rest.take().map(|batch| match batch.rows.checked_sub(BATCH_ROWS) {
+        None | Some(0) => batch,
+        Some(rest) => {
+            step.rest = Some(batch.slice(BATCH_ROWS, rest));
+            batch.slice(0, BATCH_ROWS)
+        }
+    }))
+}
+
+impl Step {
+    fn produce(&mut self, before: &mut [Step]) -> Result<Option<Batch>> {
+        let context = &self.context;
+        context.host.check_cancelled()?;
+        match &mut self.role {
+            Role::Source(_) if self.is_finished => Ok(None),
+            Role::Source(source) => context.timed(|| source.next()),
+            Role::Transform(transform) => loop {
+                let batch = context.timed(|| transform.pull())?;
+                if batch.is_some() || self.is_finished {
+                    return Ok(batch);
+                }
+                let input = if transform.is_satisfied() { None } else { next(before)? };
+                self.is_finished = input.is_none();
+                context.timed(|| match input {
+                    Some(batch) => transform.push(batch),
+                    None => transform.finish(),
+                })?;
+            },
+        }
+    }
+}

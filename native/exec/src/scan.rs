@@ -1,0 +1,102 @@
+//! Reads a task's Parquet splits in turn, and leaves to the host any that cannot be opened natively.
+
+use std::fs::File;
+use std::io;
+use std::sync::Arc;
+
+use bellows_batch::Batch;
+use bellows_parquet::{ReadAt, Scan, ScanError, SplitReader};
+use bellows_plan::{DataType, FileSplit, Metric};
+
+use crate::context::Context;
+use crate::pipeline::Source;
+use crate::{Error, Result};
+
+/// A request to a remote store takes about as long as this many bytes do.
+const REMOTE_READ_AHEAD: usize = 4 << 20;
+
+pub struct ParquetSource {
+    context: Context,
+    scan: Scan,
+    types: Vec<DataType>,
+    splits: Vec<FileSplit>,
+    current: usize,
+    reader: Option<Reader>,
+}
+
+enum Reader {
+    Native(Box<SplitReader>),
+    Host,
+}
+
+impl ParquetSource {
+    pub fn new(context: Context, scan: Scan, types: &[DataType], splits: Vec<FileSplit>) -> Self {
+        Self { context, scan, types: types.into(), splits, current: 0, reader: None }
+    }
+
+    /// Spark's reader also takes missing and broken files, and raises its own errors for them.
+    fn open(&self) -> Result<Reader> {
+        let split = &self.splits[self.current];
+        let local = split.local_path.as_ref().map(File::open).transpose();
+        let opened = local.map_err(ScanError::from).and_then(|local| {
+            self.scan.open(Arc::new(SplitFile { local, context: self.context.clone(), split: self.current }), split)
+        });
+        match opened {
+            Ok(reader) => Ok(Reader::Native(Box::new(reader))),
+            Err(cause) if self.context.host.reads_splits() => {
+                log::info!("Spark reads {}: {cause}", split.uri);
+                self.context.add(Metric::FilesReadBySpark, 1);
+                Ok(Reader::Host)
+            }
+            Err(cause) => Err(self.error(cause)),
+        }
+    }
+
+    fn error(&self, cause: ScanError) -> Error {
+        let (operator, split) = (self.context.operator, self.current);
+        Error::File { operator, split, uri: self.splits[split].uri.clone(), cause: Box::new(cause) }
+    }
+}
+
+impl Source for ParquetSource {
+    fn next(&mut self) -> Result<Option<Batch>> {
+        while self.current < self.splits.len() {
+            let mut reader = self.reader.take().map_or_else(|| self.open(), Ok)?;
+            let Context { host, operator, .. } = &self.context;
+            let batch = match &mut reader {
+                Reader::Native(reader) => reader.next(&mut self.scan).map_err(|cause| self.error(cause))?,
+                Reader::Host => host.next_from_split(*operator, self.current, &self.types)?,
+            };
+            let counters = std::mem::take(&mut self.scan.counters);
+            self.context.add(Metric::RowGroupsSkipped, counters.row_groups_skipped as usize);
+            self.context.add(Metric::RowsSkipped, counters.rows_skipped as usize);
+            if batch.is_some() {
+                self.reader = Some(reader);
+                return Ok(batch);
+            }
+            self.current += 1;
+        }
+        Ok(None)
+    }
+}
+
+struct SplitFile {
+    local: Option<File>,
+    context: Context,
+    split: usize,
+}
+
+impl ReadAt for SplitFile {
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        let Context { host, operator, .. } = &self.context;
+        self.context.add(Metric::BytesRead, into.len());
+        match &self.local {
+            Some(file) => file.read_at(offset, into),
+            None => host.read_file(*operator, self.split, offset, into).map_err(io::Error::other),
+        }
+    }
+
+    fn read_ahead(&self) -> usize {
+        self.local.as_ref().map_or(REMOTE_READ_AHEAD, ReadAt::read_ahead)
+    }
+}

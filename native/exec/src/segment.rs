@@ -1,0 +1,88 @@
+//! A run of filters, projections and probes as one program, and the transform that yields its columns.
+
+use bellows_batch::Batch;
+use bellows_expr::{Evaluator, Failure, NodeId, Program};
+use bellows_plan::{DataType, Metric};
+
+use crate::Result;
+use crate::context::Context;
+use crate::passes::{Filter, Passes, Planner, Tally};
+use crate::pipeline::Transform;
+
+pub struct Segment {
+    pub program: Program,
+    /// The node of each column of the last operator.
+    pub columns: Vec<NodeId>,
+    filters: Vec<NodeId>,
+    /// Each fused operator, and how many of the filters come before its end.
+    operators: Vec<(Context, usize)>,
+}
+
+impl Segment {
+    pub fn new(types: &[DataType]) -> Self {
+        let columns = (0..types.len()).collect();
+        Self { program: Program::new(types), columns, filters: Vec::new(), operators: Vec::new() }
+    }
+
+    /// Ends an operator whose expressions have been bound.
+    pub fn add(&mut self, operator: Context, filters: &[NodeId], columns: Vec<NodeId>) {
+        self.filters.extend(filters);
+        self.operators.push((operator, self.filters.len()));
+        self.columns = columns;
+    }
+
+    pub fn filters(&self) -> Vec<Filter> {
+        self.filters.iter().copied().enumerate().collect()
+    }
+
+    /// Runs `work` on a batch, and credits each fused operator with the rows that came out of it.
+    pub fn tallied<T>(&self, context: &Context, rows: usize, work: impl FnOnce(&mut Tally) -> T) -> T {
+        let mut dropped = vec![0; self.filters.len()];
+        let result = work(&mut Tally { context, dropped: &mut dropped });
+        // The pipeline counts the rows of the step's own operator.
+        for (operator, filters) in self.operators.iter().filter(|(each, _)| each.operator != context.operator) {
+            operator.add(Metric::OutputRows, rows - dropped[..*filters].iter().sum::<usize>());
+        }
+        result
+    }
+
+    /// The transform and its last operator, or `None` if nothing has been fused.
+    pub fn into_transform(self, jit: bool) -> Option<(Context, Projection)> {
+        let context = self.operators.last()?.0.clone();
+        let passes = Planner::new(&self.program, jit).passes(&self.filters(), &self.columns);
+        Some((context.clone(), Projection { segment: self, context, passes, ready: None, failure: None }))
+    }
+}
+
+pub struct Projection {
+    segment: Segment,
+    context: Context,
+    passes: Passes,
+    ready: Option<Batch>,
+    /// Raised only if rows are wanted past those before it, which under a limit they may not be.
+    failure: Option<Failure>,
+}
+
+impl Transform for Projection {
+    fn push(&mut self, batch: Batch) -> Result<()> {
+        let Segment { program, columns, .. } = &self.segment;
+        let mut evaluator = Evaluator::new(program, &batch);
+        self.segment.tallied(&self.context, batch.rows, |tally| self.passes.run(program, &mut evaluator, tally));
+        if evaluator.rows() > 0 {
+            self.ready = Some(Batch { columns: evaluator.columns(columns), rows: evaluator.rows() });
+        }
+        self.failure = evaluator.into_failure();
+        Ok(())
+    }
+
+    fn pull(&mut self) -> Result<Option<Batch>> {
+        match self.ready.take() {
+            None => self.failure.take().map_or(Ok(None), |failure| Err(failure.into())),
+            ready => Ok(ready),
+        }
+    }
+
+    fn loops(&self) -> Vec<String> {
+        self.passes.loops(&self.segment.program).collect()
+    }
+}

@@ -1,0 +1,40 @@
+//! The leaves that read no file: the host's batches, and ranges.
+
+use bellows_batch::{BATCH_ROWS, Batch, primitive};
+use bellows_plan::DataType;
+
+use crate::Result;
+use crate::context::Context;
+use crate::pipeline::Source;
+
+pub struct Input {
+    pub context: Context,
+    pub index: usize,
+    pub types: Vec<DataType>,
+}
+
+impl Source for Input {
+    fn next(&mut self) -> Result<Option<Batch>> {
+        Ok(self.context.host.next_input(self.index, &self.types)?)
+    }
+}
+
+pub struct Range {
+    pub next: i64,
+    pub step: i64,
+    pub left: u64,
+}
+
+impl Source for Range {
+    fn next(&mut self) -> Result<Option<Batch>> {
+        let rows = self.left.min(BATCH_ROWS as u64) as usize;
+        let (mut next, step) = (self.next, self.step);
+        let values = (0..rows).map(|_| {
+            let following = next.wrapping_add(step);
+            std::mem::replace(&mut next, following)
+        });
+        let values: Vec<i64> = values.collect();
+        (self.next, self.left) = (next, self.left - rows as u64);
+        Ok((rows > 0).then(|| Batch { columns: vec![primitive(values, None)], rows }))
+    }
+}
