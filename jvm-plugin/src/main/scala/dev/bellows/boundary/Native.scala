@@ -26,6 +26,9 @@ private[boundary] sealed class Native {
 
   @native def close(execution: Long): Unit
 
+  /** Frees the join table that tasks shared under this name. */
+  @native def releaseTable(name: Long): Unit
+
   /** The address of a new `ArrowArray` struct that holds nothing. */
   @native def newArray(): Long
 

@@ -35,6 +35,11 @@ object NativeLibrary {
     Native.explain(plan)
   }
 
+  def releaseTable(name: Long): Unit = {
+    load()
+    Native.releaseTable(name)
+  }
+
   /** How many native executions and batches are alive. None is once every task has ended. */
   def liveObjects(): Long = {
     load()

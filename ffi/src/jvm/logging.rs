@@ -1,0 +1,42 @@
+//! Sends the `log` crate's records to an SLF4J logger.
+
+use jni::objects::JObject;
+use jni::refs::Global;
+use jni::{Env, JavaVM, jni_sig, jni_str};
+use log::{Level, LevelFilter, Log, Metadata, Record};
+
+struct JvmLog {
+    vm: JavaVM,
+    logger: Global<JObject<'static>>,
+}
+
+pub fn start(env: &Env, logger: &JObject, level: i32) -> jni::errors::Result<()> {
+    let log = JvmLog { vm: env.get_java_vm()?, logger: env.new_global_ref(logger)? };
+    if log::set_logger(Box::leak(Box::new(log))).is_ok() {
+        log::set_max_level(LevelFilter::iter().nth(level as usize).unwrap_or(LevelFilter::Trace));
+    }
+    Ok(())
+}
+
+impl Log for JvmLog {
+    /// Cranelift and the JNI bindings have much to say that is of no use to a Spark user.
+    fn enabled(&self, metadata: &Metadata) -> bool {
+        metadata.target().starts_with("bellows")
+    }
+
+    fn log(&self, record: &Record) {
+        let method = match record.level() {
+            _ if !self.enabled(record.metadata()) => return,
+            Level::Error => jni_str!("error"),
+            Level::Warn => jni_str!("warn"),
+            Level::Info => jni_str!("info"),
+            Level::Debug | Level::Trace => jni_str!("debug"),
+        };
+        let _ = self.vm.attach_current_thread(|env| {
+            let message = env.new_string(record.args().to_string())?;
+            env.call_method(&self.logger, method, jni_sig!("(Ljava/lang/String;)V"), &[(&message).into()])?.v()
+        });
+    }
+
+    fn flush(&self) {}
+}

@@ -1,0 +1,158 @@
+//! The entry points of `dev.bellows.boundary.Native`, which documents them. A panic or a JNI error
+//! in one becomes a `RuntimeException`.
+
+mod arrays;
+mod host;
+mod logging;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use arrow_array::ffi::FFI_ArrowArray;
+use bellows_exec::{Error, Execution};
+use bellows_plan::{Plan, Task, malformed};
+use jni::errors::{Result, ThrowRuntimeExAndDefault};
+use jni::objects::{JByteArray, JLongArray, JObject, JString};
+use jni::{Env, EnvUnowned, jni_sig, jni_str};
+use prost::Message;
+
+use self::arrays::Shape;
+use self::host::JvmHost;
+
+static LIVE_OBJECTS: AtomicI64 = AtomicI64::new(0);
+
+/// Counts whatever holds it among the live objects.
+struct Live;
+
+impl Live {
+    fn new() -> Self {
+        LIVE_OBJECTS.fetch_add(1, Relaxed);
+        Self
+    }
+}
+
+impl Drop for Live {
+    fn drop(&mut self) {
+        LIVE_OBJECTS.fetch_sub(1, Relaxed);
+    }
+}
+
+struct Handle {
+    execution: Execution,
+    shape: Shape,
+    host: Arc<JvmHost>,
+    _live: Live,
+}
+
+/// # Safety
+/// `handle` came from `open`, is not closed, and no other thread is using it.
+unsafe fn borrow<'a>(handle: i64) -> &'a mut Handle {
+    // SAFETY: as the caller promises.
+    unsafe { &mut *(handle as *mut Handle) }
+}
+
+/// Has the JVM throw its exception for `error`.
+fn fail<T: Default>(env: &mut Env, callbacks: &JObject, error: &Error) -> Result<T> {
+    let failure = env.byte_array_from_slice(&error.to_failure().encode_to_vec())?;
+    env.call_method(callbacks, jni_str!("fail"), jni_sig!("([B)V"), &[(&failure).into()])?;
+    Ok(T::default())
+}
+
+macro_rules! entry_points {
+    ($(fn $name:ident($env:ident $(, $arg:ident: $type:ty)*) -> $result:ty $body:block)*) => {$(
+        #[unsafe(export_name = concat!("Java_dev_bellows_boundary_Native_", stringify!($name)))]
+        #[allow(non_snake_case)]
+        extern "system" fn $name<'a>(mut env: EnvUnowned<'a>, _: JObject<'a> $(, $arg: $type)*) -> $result {
+            env.with_env(|$env| -> Result<$result> { $body }).resolve::<ThrowRuntimeExAndDefault>()
+        }
+    )*};
+}
+
+entry_points! {
+    fn startLogging(env, logger: JObject<'a>, level: i32) -> () {
+        logging::start(env, &logger, level)
+    }
+
+    fn validate(env, plan: JByteArray<'a>) -> JByteArray<'a> {
+        let verdict = bellows_exec::validate(&env.convert_byte_array(&plan)?);
+        env.byte_array_from_slice(&verdict.encode_to_vec())
+    }
+
+    fn explain(env, plan: JByteArray<'a>) -> JString<'a> {
+        let plan = Plan::decode(&env.convert_byte_array(&plan)?).map_err(Error::from);
+        env.new_string(plan.and_then(|plan| bellows_exec::explain(&plan)).unwrap_or_else(|error| error.to_string()))
+    }
+
+    fn open(env, plan: JByteArray<'a>, task: JByteArray<'a>, layouts: JString<'a>, callbacks: JObject<'a>) -> i64 {
+        let (plan, task) = (env.convert_byte_array(&plan)?, env.convert_byte_array(&task)?);
+        let (plan, task) = match Plan::decode(&plan).and_then(|plan| Ok((plan, Task::decode(&task)?))) {
+            Ok(decoded) => decoded,
+            Err(error) => return fail(env, &callbacks, &error.into()),
+        };
+        let (shape, layouts) = (Shape::new(plan.output()), layouts.try_to_string(env)?);
+        if shape.letters != layouts {
+            return fail(env, &callbacks, &malformed!("its layouts are {}, not {layouts}", shape.letters).into());
+        }
+        let host = Arc::new(JvmHost::new(env, &callbacks)?);
+        let execution = Execution::new(plan, task, host.clone(), host.clone());
+        Ok(Box::into_raw(Box::new(Handle { execution, shape, host, _live: Live::new() })) as i64)
+    }
+
+    fn next(env, handle: i64, array: i64) -> bool {
+        // SAFETY: the iterator that owns the handle and the struct holds its lock.
+        let (handle, array) = unsafe { (borrow(handle), &mut *(array as *mut FFI_ArrowArray)) };
+        *array = FFI_ArrowArray::empty();
+        match catch_unwind(AssertUnwindSafe(|| handle.execution.next_batch())) {
+            Ok(Ok(batch)) => Ok(batch.map(|batch| *array = handle.shape.export(batch)).is_some()),
+            Ok(Err(error)) => fail(env, &handle.host.callbacks, &error),
+            // Through the callbacks, so that an exception which led to the panic is not lost.
+            Err(panic) => fail(env, &handle.host.callbacks, &bellows_exec::HostError(crate::describe_panic(&*panic)).into()),
+        }
+    }
+
+    fn metrics(env, handle: i64) -> JLongArray<'a> {
+        // SAFETY: the iterator that owns the handle holds its lock.
+        let metrics = unsafe { borrow(handle) }.execution.metrics();
+        let array = env.new_long_array(metrics.len())?;
+        array.set_region(env, 0, &metrics.into_iter().map(|metric| metric as i64).collect::<Vec<_>>())?;
+        Ok(array)
+    }
+
+    fn close(_env, handle: i64) -> () {
+        // SAFETY: the handle came from `open`, and its owner closes it once.
+        drop(unsafe { Box::from_raw(handle as *mut Handle) });
+        Ok(())
+    }
+
+    fn releaseTable(_env, name: i64) -> () {
+        bellows_exec::release_shared_table(name as u64);
+        Ok(())
+    }
+
+    fn newArray(_env) -> i64 {
+        std::mem::forget(Live::new());
+        Ok(Box::into_raw(Box::new(FFI_ArrowArray::empty())) as i64)
+    }
+
+    fn resetArray(_env, array: i64) -> () {
+        // SAFETY: the struct came from `newArray`, and has one owner.
+        unsafe { *(array as *mut FFI_ArrowArray) = arrays::new_owner() };
+        Ok(())
+    }
+
+    fn allocate(_env, array: i64, bytes: i64) -> i64 {
+        // SAFETY: the struct's owner has called `resetArray` on it.
+        Ok(unsafe { arrays::allocate(&*(array as *const FFI_ArrowArray), bytes as usize) } as i64)
+    }
+
+    fn freeArray(_env, array: i64) -> () {
+        // SAFETY: the struct came from `newArray`, and its owner frees it once.
+        drop((unsafe { Box::from_raw(array as *mut FFI_ArrowArray) }, Live));
+        Ok(())
+    }
+
+    fn liveObjects(_env) -> i64 {
+        Ok(LIVE_OBJECTS.load(Relaxed))
+    }
+}
