@@ -7,7 +7,7 @@ use std::ffi::{CString, c_char, c_int};
 use std::panic::catch_unwind;
 use std::sync::Arc;
 
-use arrow_array::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
+use arrow_array::ffi_stream::{RecordBatchStreamReader, FFI_ArrowArrayStream};
 use bellows_exec::Execution;
 use bellows_memory::FixedBudget;
 use bellows_plan::{Plan, Task};
@@ -74,7 +74,7 @@ fn start(
     if let Some(refusal) = bellows_exec::validate(plan).refusal {
         return Err(refusal.into());
     }
-    let inputs = inputs.into_iter().map(ArrowArrayStreamReader::try_new).collect::<Result<_, _>>()?;
+    let inputs = inputs.into_iter().map(RecordBatchStreamReader::try_new).collect::<Result<_, _>>()?;
     let (host, budget) = (Arc::new(streams::Inputs::new(inputs)), Arc::new(FixedBudget::new(memory_limit)));
     let execution = Execution::new(Plan::decode(plan)?, Task::decode(task)?, host, budget);
     Ok(FFI_ArrowArrayStream::new(Box::new(streams::Output::new(execution))))

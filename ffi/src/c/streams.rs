@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow_array::ffi_stream::ArrowArrayStreamReader;
+use arrow_array::ffi_stream::RecordBatchStreamReader;
 use arrow_array::{RecordBatch, RecordBatchOptions, RecordBatchReader};
 use arrow_schema::{ArrowError, Field, Schema, SchemaRef};
 use bellows_batch::{Batch, arrow_type};
@@ -12,10 +12,10 @@ use bellows_plan::DataType;
 
 use super::schema::{public_type, retype};
 
-pub struct Inputs(Mutex<Vec<ArrowArrayStreamReader>>);
+pub struct Inputs(Mutex<Vec<RecordBatchStreamReader>>);
 
 impl Inputs {
-    pub fn new(streams: Vec<ArrowArrayStreamReader>) -> Self {
+    pub fn new(streams: Vec<RecordBatchStreamReader>) -> Self {
         Self(Mutex::new(streams))
     }
 }

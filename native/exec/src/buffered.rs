@@ -34,6 +34,10 @@ impl Buffered {
         self.bytes
     }
 
+    pub fn peak_bytes(&self) -> usize {
+        self.reservation.peak()
+    }
+
     /// The batch is held even if its memory is refused, so that the holder may write it out.
     pub fn push(&mut self, mut batch: Batch) -> Result<()> {
         for (column, data_type) in batch.columns.iter_mut().zip(&self.types) {

@@ -141,9 +141,9 @@ impl Builder<'_> {
             OperatorKind::Sort { keys, limit } => chain.then(context.clone(), Sort::new(&context, input, keys, *limit), output),
             OperatorKind::Limit { start, end } => chain.then(context, Limit::new(*start, *end), output),
             OperatorKind::Window(spec) => chain.then(context.clone(), Window::new(&context, spec, exprs, input)?, output),
-            OperatorKind::Partition { count, partitioning } => {
+            OperatorKind::Partition { count, partitioning, written_columns } => {
                 let partitioner = Partitioner::new(*count, partitioning, input, self.task.round_robin_start());
-                chain.then(context.clone(), Partition::new(context, input, *count, partitioner), output);
+                chain.then(context.clone(), Partition::new(context, &input[..*written_columns], *count, partitioner), output);
             }
             OperatorKind::Decode => chain.then(context, Decode::new(output), output),
             other => unreachable!("{} does not have one child", other.name()),
@@ -187,7 +187,7 @@ impl Builder<'_> {
             JoinTable::build(context, pipeline, &self.plan.operators[build].output, &join.build_keys)
         };
         match self.task.shared_table(index) {
-            // It outlives this task, and the host accounts for it with the broadcast.
+            // It outlives this task, so the task's budget cannot hold it.
             Some(name) => {
                 let context = self.context.of(index).detached(Arc::new(FixedBudget::new(usize::MAX)));
                 join::shared_table(name, || run(&context, Vec::new()))

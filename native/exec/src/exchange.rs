@@ -77,8 +77,9 @@ impl Partition {
 }
 
 impl Transform for Partition {
-    fn push(&mut self, batch: Batch) -> Result<()> {
+    fn push(&mut self, mut batch: Batch) -> Result<()> {
         self.partitions.extend(self.partitioner.partitions(&batch));
+        batch.columns.truncate(self.input.types.len());
         let limit = (self.count * BLOCK_BYTES).clamp(MIN_BUFFER_BYTES, MAX_BUFFER_BYTES);
         self.is_due = match self.input.push(batch) {
             Err(Error::Memory(_)) => true,

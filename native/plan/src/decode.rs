@@ -183,7 +183,8 @@ fn decode_partition(partition: proto::Partition, columns: &[DataType]) -> Result
     } else {
         return Err(malformed!("{} values cannot bound {count} partitions", values.len()));
     };
-    Ok(OperatorKind::Partition { count, partitioning })
+    let written_columns = columns.len().saturating_sub(partition.unwritten_columns as usize);
+    Ok(OperatorKind::Partition { count, partitioning, written_columns })
 }
 
 pub(crate) fn sort_keys(keys: &[proto::SortKey], columns: &[DataType]) -> Result<Vec<SortKey>> {

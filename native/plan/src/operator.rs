@@ -31,7 +31,7 @@ pub enum OperatorKind {
     Limit { start: usize, end: Option<usize> },
     Expand { projections: Vec<Vec<usize>> },
     Window(Window),
-    Partition { count: usize, partitioning: Partitioning },
+    Partition { count: usize, partitioning: Partitioning, written_columns: usize },
     Decode,
 }
 

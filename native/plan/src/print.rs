@@ -81,7 +81,7 @@ impl fmt::Display for OperatorKind {
                     write!(f, " {} over {:?}..{:?}", each.call, each.start, each.end)
                 })
             }
-            Self::Partition { count, partitioning } => match partitioning {
+            Self::Partition { count, partitioning, .. } => match partitioning {
                 Partitioning::RoundRobin => write!(f, " {count}"),
                 Partitioning::Hash(columns) => write!(f, " {count} hash={columns:?}"),
                 Partitioning::Range { keys, .. } => {

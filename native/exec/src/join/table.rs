@@ -81,6 +81,10 @@ impl JoinTable {
         &self.input.types
     }
 
+    pub fn bytes(&self) -> usize {
+        self.input.peak_bytes()
+    }
+
     pub fn is_unique(&self) -> bool {
         self.lists.is_none()
     }

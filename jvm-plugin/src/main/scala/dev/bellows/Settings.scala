@@ -1,0 +1,30 @@
+package dev.bellows
+
+import org.apache.spark.sql.internal.SQLConf
+
+/** The `spark.bellows.*` settings. Each is read when a query is planned or starts to run. */
+private[bellows] object Settings {
+  final case class Setting(key: String, default: String, meaning: String) {
+    def text(conf: SQLConf): String = conf.getConfString(key, default).trim
+
+    def isOn(conf: SQLConf): Boolean = text(conf) match {
+      case value if value.equalsIgnoreCase("true") => true
+      case value if value.equalsIgnoreCase("false") => false
+      case value => throw new IllegalArgumentException(s"$key must be true or false, not '$value'")
+    }
+  }
+
+  val Enabled: Setting = Setting("spark.bellows.enabled", "true", "Whether anything runs natively.")
+
+  val Jit: Setting = Setting(
+    "spark.bellows.jit.enabled",
+    "true",
+    "Whether fused segments are compiled. If not, the vectorised evaluator runs them.")
+
+  val ExcludedOperators: Setting = Setting(
+    "spark.bellows.excludedOperators",
+    "",
+    "Operators to leave on Spark, by the names in the table of operators, with commas between.")
+
+  val all: Seq[Setting] = Seq(Enabled, Jit, ExcludedOperators)
+}

@@ -1,0 +1,101 @@
+package dev.bellows.exec
+
+import java.util.concurrent.{Future => JavaFuture, TimeoutException, TimeUnit}
+
+import scala.concurrent.{Future, Promise}
+import scala.util.control.NonFatal
+
+import org.apache.spark.broadcast.Broadcast
+import org.apache.spark.sql.bellows.{QueryAccess, ShuffleAccess}
+import org.apache.spark.sql.catalyst.plans.logical.Statistics
+import org.apache.spark.sql.catalyst.plans.physical.{BroadcastMode, BroadcastPartitioning, Partitioning, SinglePartition}
+import org.apache.spark.sql.execution.{SparkPlan, SQLExecution}
+import org.apache.spark.sql.execution.exchange.BroadcastExchangeLike
+import org.apache.spark.sql.execution.joins.HashedRelationBroadcastMode
+import org.apache.spark.sql.execution.metric.SQLMetric
+import org.apache.spark.sql.internal.{SQLConf, StaticSQLConf}
+import org.apache.spark.sql.types.LongType
+import org.apache.spark.unsafe.map.BytesToBytesMap
+
+import dev.bellows.plan.Partitions
+
+/** Broadcasts column blocks. Spark's relation is made from them only if a JVM operator asks for it. */
+case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan) extends BroadcastExchangeLike with BellowsExec {
+  override def nodeName: String = "BellowsBroadcastExchange"
+  override def outputPartitioning: Partitioning = BroadcastPartitioning(mode)
+  override lazy val metrics: Map[String, SQLMetric] = NativeMetrics.ofExchange(sparkContext)
+
+  override def runtimeStatistics: Statistics = Statistics(metrics("dataSize").value, Some(metrics("writtenRows").value))
+
+  /** A broadcast runs once, so its statistics must stay. */
+  override def resetMetrics(): Unit = ()
+
+  @transient private lazy val promise = Promise[Broadcast[Any]]()
+
+  override protected def completionFuture: Future[Broadcast[Any]] = promise.future
+
+  @transient override lazy val relationFuture: JavaFuture[Broadcast[Any]] =
+    SQLExecution.withThreadLocalCaptured(session, BellowsBroadcastExchangeExec.threads) {
+      try {
+        sparkContext.addJobTag(jobTag)
+        sparkContext.setInterruptOnCancel(true)
+        val broadcast = sparkContext.broadcast[Any](collectBlocks())
+        promise.success(broadcast)
+        broadcast
+      } catch {
+        case thrown: Throwable =>
+          val failure = if (NonFatal(thrown)) thrown else QueryAccess.carrying(thrown)
+          promise.tryFailure(failure)
+          throw failure
+      }
+    }
+
+  private def collectBlocks(): Array[Array[Byte]] = {
+    val written = StageWriter.run(this) { writer =>
+      writer.measured(metrics)(Partitions.write(writer.child(child), SinglePartition, Nil, writer))
+    }
+    val blocks = ShuffleAccess.map(written)(Blocks.written(_).map(_._2)).collect()
+    val (rows, bytes) = (metrics("writtenRows").value, metrics("dataSize").value)
+    val maxRows = mode match {
+      case HashedRelationBroadcastMode(keys, _) if keys.map(_.dataType) != Seq(LongType) =>
+        (BytesToBytesMap.MAX_CAPACITY / 1.5).toLong
+      case _ => 512000000L
+    }
+    if (rows >= maxRows) throw QueryAccess.tooManyRowsToBroadcast(maxRows, rows)
+    val maxBytes = conf.maxBroadcastTableSizeInBytes
+    if (bytes >= maxBytes) throw QueryAccess.tooManyBytesToBroadcast(maxBytes, bytes)
+    blocks
+  }
+
+  override protected def doPrepare(): Unit = relationFuture
+
+  /** Waits for the broadcast as long as Spark would. */
+  private[exec] def blocks: Broadcast[Array[Array[Byte]]] = executeQuery {
+    try relationFuture.get(conf.broadcastTimeout, TimeUnit.SECONDS).asInstanceOf[Broadcast[Array[Array[Byte]]]]
+    catch {
+      case timeout: TimeoutException =>
+        cancelBroadcastJob(Some("The broadcast has timed out."))
+        throw QueryAccess.broadcastTimedOut(conf.broadcastTimeout, timeout)
+    }
+  }
+
+  /** The library runs only in tasks, so one decodes the rows. */
+  @transient private lazy val relation: Broadcast[Any] = {
+    val (source, decoder, types) = (blocks, Blocks.Decoder(output, conf), output.map(_.dataType).toArray)
+    val rows = ShuffleAccess
+      .map(sparkContext.parallelize(Seq(0), 1))(_ => Blocks.asRows(types, decoder(source.value.iterator.map(Blocks.record))))
+      .collect()
+    sparkContext.broadcast(mode.transform(rows.iterator, Some(rows.length.toLong)))
+  }
+
+  override def doExecuteBroadcast[T](): Broadcast[T] = relation.asInstanceOf[Broadcast[T]]
+
+  override protected def doCanonicalize(): SparkPlan = BellowsBroadcastExchangeExec(mode.canonicalized, child.canonicalized)
+
+  override protected def withNewChildInternal(newChild: SparkPlan): SparkPlan = copy(child = newChild)
+}
+
+object BellowsBroadcastExchangeExec {
+  private lazy val threads =
+    QueryAccess.threadPool("bellows-broadcast", SQLConf.get.getConf(StaticSQLConf.BROADCAST_EXCHANGE_MAX_THREAD_THRESHOLD))
+}

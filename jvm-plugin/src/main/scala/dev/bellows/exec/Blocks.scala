@@ -1,0 +1,57 @@
+package dev.bellows.exec
+
+import java.nio.ByteBuffer
+
+import org.apache.spark.TaskContext
+import org.apache.spark.sql.catalyst.InternalRow
+import org.apache.spark.sql.catalyst.expressions.{Attribute, GenericInternalRow, UnsafeProjection}
+import org.apache.spark.sql.internal.SQLConf
+import org.apache.spark.sql.types.{BinaryType, DataType}
+import org.apache.spark.sql.vectorized.ColumnarBatch
+
+import dev.bellows.boundary.{NativeIterator, RowsToBatches, TaskHost}
+import dev.bellows.plan.DryWriter
+import dev.bellows.proto
+
+/** Blocks of encoded rows on the JVM, each a row of one binary field so that Spark's readers carry it. */
+private[exec] object Blocks {
+  def record(block: Array[Byte]): InternalRow = new GenericInternalRow(Array[Any](block))
+
+  def asBatches(records: Iterator[InternalRow], context: TaskContext): Iterator[ColumnarBatch] =
+    RowsToBatches(records, Seq(BinaryType), context)
+
+  /** The partitions and blocks that a native `Partition` operator yields. */
+  def written(batches: Iterator[ColumnarBatch]): Iterator[(Int, Array[Byte])] = batches.flatMap { batch =>
+    Iterator.range(0, batch.numRows).map(row => (batch.column(0).getInt(row), batch.column(1).getBinary(row)))
+  }
+
+  /** Rows that outlive their batches. */
+  def asRows(types: Array[DataType], batches: Iterator[ColumnarBatch]): Iterator[InternalRow] = {
+    val toUnsafe = UnsafeProjection.create(types)
+    batches.flatMap(batch => Iterator.range(0, batch.numRows).map(row => toUnsafe(batch.getRow(row)).copy()))
+  }
+
+  /** Turns a task's records back into batches. */
+  final class Decoder private (plan: Array[Byte], types: Seq[DataType]) extends Serializable {
+    def apply(records: Iterator[InternalRow]): Iterator[ColumnarBatch] = {
+      val context = TaskContext.get()
+      val host = new TaskHost {
+        override def input(index: Int): Iterator[ColumnarBatch] = asBatches(records, context)
+        override def readFile(operator: Int, split: Int, offset: Long, into: ByteBuffer): Unit = noFiles
+        override def readWithSpark(operator: Int, split: Int): Iterator[ColumnarBatch] = noFiles
+        override def exceptionFor(failure: proto.Failure): Throwable = new java.io.IOException(failure.getMessage)
+        override def report(metrics: Array[Long]): Unit = ()
+        private def noFiles = throw new IllegalStateException("a decoder reads no files")
+      }
+      new NativeIterator(plan, Array.emptyByteArray, types, host, context)
+    }
+  }
+
+  object Decoder {
+    def apply(output: Seq[Attribute], conf: SQLConf): Decoder = {
+      val writer = new DryWriter(conf)
+      writer.decoded(output)
+      new Decoder(writer.bytes, output.map(_.dataType).toList)
+    }
+  }
+}

@@ -1,0 +1,59 @@
+package dev.bellows.exec
+
+import org.apache.hadoop.fs.FSDataInputStream
+import org.apache.spark.TaskContext
+import org.apache.spark.broadcast.Broadcast
+import org.apache.spark.sql.execution.FileSourceScanExec
+import org.apache.spark.sql.execution.datasources.{FilePartition, FileScanRDD, PartitionedFile}
+import org.apache.spark.sql.types.DataType
+import org.apache.spark.sql.vectorized.ColumnarBatch
+import org.apache.spark.util.SerializableConfiguration
+
+import dev.bellows.boundary.{ProtoTypes, RowsToBatches}
+import dev.bellows.proto
+
+/** How a scan's files are reached: directly, through Hadoop, or by Spark's own reader. */
+private[exec] final class Files private (
+    reader: FileScanRDD,
+    readerIsColumnar: Boolean,
+    types: Seq[DataType],
+    partitionTypes: Seq[DataType],
+    hadoop: Option[Broadcast[SerializableConfiguration]])
+    extends Stage.Leaf {
+
+  def describe(file: PartitionedFile): proto.FileSplit = {
+    val split = proto.FileSplit.newBuilder.setUri(file.urlEncodedPath)
+    split.setStart(file.start).setLength(file.length).setFileSize(file.fileSize)
+    if (Files.isLocal(file)) split.setLocalPath(file.pathUri.getPath)
+    for ((dataType, index) <- partitionTypes.zipWithIndex) {
+      val values = file.partitionValues
+      split.addPartitionValues(ProtoTypes.value(if (values.isNullAt(index)) null else values.get(index, dataType), dataType))
+    }
+    split.build
+  }
+
+  def open(file: PartitionedFile): FSDataInputStream =
+    file.toPath.getFileSystem(hadoop.get.value.value).open(file.toPath)
+
+  def readWithSpark(file: PartitionedFile, context: TaskContext): Iterator[ColumnarBatch] = {
+    val read = reader.compute(FilePartition(0, Array(file)), context)
+    if (readerIsColumnar) read.asInstanceOf[Iterator[ColumnarBatch]] else RowsToBatches(read, types, context)
+  }
+}
+
+private[exec] object Files {
+  private def isLocal(file: PartitionedFile) = file.pathUri.getScheme == "file"
+
+  /** Spark lists, prunes, splits and buckets the files. */
+  def of(scan: FileSourceScanExec): (Files, Seq[Stage.Share]) = {
+    val reader = scan.inputRDD.asInstanceOf[FileScanRDD]
+    val session = scan.relation.sparkSession
+    val hadoop = Some(scan).filterNot(_ => reader.filePartitions.forall(_.files.forall(isLocal))).map { _ =>
+      val conf = session.sessionState.newHadoopConfWithOptions(scan.relation.options)
+      session.sparkContext.broadcast(new SerializableConfiguration(conf))
+    }
+    val types = scan.output.map(_.dataType).toList
+    val files = new Files(reader, scan.supportsColumnar, types, types.drop(scan.requiredSchema.length), hadoop)
+    (files, reader.filePartitions.map(Stage.Splits).toVector)
+  }
+}

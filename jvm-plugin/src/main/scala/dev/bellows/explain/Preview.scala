@@ -1,0 +1,53 @@
+package dev.bellows.explain
+
+import scala.collection.mutable
+
+import org.apache.spark.sql.bellows.QueryAccess
+import org.apache.spark.sql.execution.{QueryExecution, SparkPlan}
+import org.apache.spark.sql.execution.adaptive.AdaptiveSparkPlanExec
+import org.apache.spark.sql.internal.SQLConf
+
+import dev.bellows.boundary.NativeLibrary
+import dev.bellows.exec.{BellowsExec, BellowsOperatorExec}
+import dev.bellows.plan.{DryWriter, Operators, Written}
+import dev.bellows.planner.{Conversion, ConvertToNative}
+
+/** Shows what would run natively, which under AQE Spark's own explain does only afterwards. */
+private[bellows] object Preview {
+  def apply(query: QueryExecution): String = {
+    val conf = query.sparkSession.sessionState.conf
+    val plans = SQLConf.withExistingConf(conf)(converted(query.executedPlan))
+    val nodes = plans.flatMap(_.collect { case node => node })
+    val fallbacks = for {
+      node <- nodes if !node.isInstanceOf[BellowsExec] && !Report.isNeutral(node)
+    } yield s"${node.nodeName.trim}: ${Conversion.reason(node).getOrElse("Bellows is off")}\n"
+
+    val fused = java.util.Collections.newSetFromMap(new java.util.IdentityHashMap[SparkPlan, java.lang.Boolean])
+    val runs = nodes.collect {
+      case root: BellowsOperatorExec if root.isFusible && !fused.contains(root) =>
+        val names = mutable.Buffer.empty[String]
+        val writer = new DryWriter(conf) {
+          override def child(node: SparkPlan): Written = node match {
+            case native: BellowsOperatorExec if native.isFusible =>
+              fused.add(native)
+              names += native.nodeName.trim
+              Operators.write(native.original, native.buildLeft, this)
+            case _ => super.child(node)
+          }
+        }
+        SQLConf.withExistingConf(conf)(writer.child(root))
+        s"== Native run: ${names.mkString(" <- ")} ==\n${NativeLibrary.explain(writer.bytes)}"
+    }
+    val trees = plans.zipWithIndex.map { case (plan, index) =>
+      s"== ${if (index == 0) "Plan" else s"Subquery $index"} ==\n${plan.treeString}"
+    }
+    val reasons = s"== On Spark ==\n${if (fallbacks.isEmpty) "Nothing\n" else fallbacks.mkString}"
+    QueryAccess.redact(conf.stringRedactionPattern, (trees ++ (reasons +: runs)).mkString("\n"))
+  }
+
+  /** The plan, and then its subqueries' plans. */
+  private def converted(plan: SparkPlan): Seq[SparkPlan] = {
+    val native = plan.transformUp { case adaptive: AdaptiveSparkPlanExec => ConvertToNative(adaptive.initialPlan) }
+    native +: native.flatMap(_.subqueries).flatMap(converted)
+  }
+}

@@ -1,0 +1,44 @@
+package dev.bellows.explain
+
+import com.fasterxml.jackson.databind.ObjectMapper
+import org.apache.spark.sql.execution._
+import org.apache.spark.sql.execution.adaptive.{AdaptiveSparkPlanExec, AQEShuffleReadExec, QueryStageExec}
+import org.apache.spark.sql.execution.exchange.ReusedExchangeExec
+
+import dev.bellows.exec.BellowsExec
+import dev.bellows.planner.Conversion
+
+/** Lists the operators of an executed plan. */
+private[bellows] object Report {
+
+  /** Whether a node only wraps, reuses or converts, and so is neither native nor a fallback. */
+  def isNeutral(node: SparkPlan): Boolean = node match {
+    case _: AdaptiveSparkPlanExec | _: QueryStageExec | _: AQEShuffleReadExec => true
+    case _: WholeStageCodegenExec | _: InputAdapter => true
+    case _: ColumnarToRowTransition | _: RowToColumnarTransition => true
+    case _: ReusedExchangeExec | _: BaseSubqueryExec => true
+    case _ => false
+  }
+
+  /** Parents first, with what AQE and subqueries hold. */
+  private def nodes(node: SparkPlan): Seq[SparkPlan] = {
+    val inner = node match {
+      case adaptive: AdaptiveSparkPlanExec => Seq(adaptive.executedPlan)
+      case stage: QueryStageExec => Seq(stage.plan)
+      case _ => node.children ++ node.subqueries
+    }
+    node +: inner.flatMap(nodes)
+  }
+
+  def apply(plan: SparkPlan): String = {
+    val report = new ObjectMapper().createObjectNode()
+    val operators = report.putArray("operators")
+    for (node <- nodes(plan)) {
+      val (native, neutral) = (node.isInstanceOf[BellowsExec], isNeutral(node))
+      val entry = operators.addObject().put("name", node.nodeName.trim).put("native", native).put("neutral", neutral)
+      val metrics = entry.put("reason", Conversion.reason(node).filterNot(_ => native || neutral).orNull).putObject("metrics")
+      node.metrics.foreach { case (key, metric) => metrics.put(key, metric.value) }
+    }
+    report.toString
+  }
+}

@@ -1,0 +1,89 @@
+package dev.bellows.plan
+
+import org.apache.spark.sql.catalyst.expressions._
+import org.apache.spark.sql.catalyst.expressions.aggregate._
+import org.apache.spark.sql.catalyst.trees.CurrentOrigin
+import org.apache.spark.sql.execution.aggregate.BaseAggregateExec
+import org.apache.spark.sql.types.LongType
+
+import dev.bellows.proto
+
+/** Writes aggregates. The library yields Spark's buffers, and results are Spark's expressions over them. */
+private[plan] object Aggregates {
+  private def merges(aggregate: AggregateExpression) = aggregate.mode == PartialMerge || aggregate.mode == Final
+
+  def write(node: BaseAggregateExec, writer: PlanWriter): Written = {
+    Unsupported.when(node.isStreaming, "the aggregate is a stream's")
+    val (child, aggregates) = (writer.child(node.child), node.aggregateExpressions)
+    val keys = node.groupingExpressions.map(_.toAttribute)
+    val isLast = aggregates.exists(each => each.mode == Final || each.mode == Complete)
+    val buffers = aggregates.flatMap(_.aggregateFunction.aggBufferAttributes)
+    // Incoming buffers are the child's last columns, whatever they are called there.
+    var incoming = child.output.length - aggregates.filter(merges).map(_.aggregateFunction.aggBufferAttributes.length).sum
+    val grouped = writer.add(Seq(child), keys ++ buffers) { (operator, exprs) =>
+      val spec = proto.Aggregate.newBuilder
+        .addAllKeys(exprs.all(node.groupingExpressions))
+        .setMayRepeatKeys(node.requiredChildDistributionExpressions.isEmpty && !isLast)
+      for (aggregate <- aggregates) {
+        val function = call(aggregate, exprs, Option(incoming).filter(_ => merges(aggregate)))
+        if (merges(aggregate)) incoming += function.getArgsCount
+        spec.addFunctions(function)
+      }
+      operator.setAggregate(spec)
+    }
+    writer.overflows(grouped.index, aggregates.map(addition))
+    if (isLast) {
+      val starts = aggregates.scanLeft(keys.length)(_ + _.aggregateFunction.aggBufferAttributes.length)
+      val values = keys.indices.map(writer.column(grouped, _)) ++ aggregates.zip(starts).map((result _).tupled)
+      writer.project(writer.project(grouped, values, keys ++ node.aggregateAttributes), node.resultExpressions, node.output)
+    } else if (aggregates.isEmpty) {
+      writer.project(grouped, node.resultExpressions, node.output)
+    } else {
+      grouped.copy(output = node.output)
+    }
+  }
+
+  /** `incoming` is the first column of the buffer to merge, if there is one. */
+  def call(aggregate: AggregateExpression, exprs: ExprWriter, incoming: Option[Int]): proto.AggregateFunction = {
+    val function = aggregate.aggregateFunction
+    def counted(value: Expression, ignoreNulls: Boolean) = Seq(value, if (ignoreNulls) value else Literal(true))
+    val (name, args) = function match {
+      case _: Count => ("count", function.children)
+      case _: Sum => ("sum", function.children)
+      case _: Average => ("avg", function.children)
+      case _: Min => ("min", function.children)
+      case _: Max => ("max", function.children)
+      case first: First => ("first", counted(first.child, first.ignoreNulls))
+      case last: Last => ("last", counted(last.child, last.ignoreNulls))
+      case _: StddevPop | _: StddevSamp | _: VariancePop | _: VarianceSamp => ("moments", function.children)
+      case _ => Unsupported(s"no native aggregate for ${function.prettyName}")
+    }
+    val buffer = function.aggBufferAttributes
+    val call = proto.AggregateFunction.newBuilder.setName(name).setMerge(incoming.isDefined)
+    buffer.foreach(column => call.addBufferTypes(ExprWriter.typeOf(column.dataType)))
+    Some(function).collect { case sum: Sum => call.setMode(Functions.mode(sum.evalContext.evalMode)) }
+    incoming match {
+      case Some(start) => call.addAllArgs(exprs.all(buffer.map(bound(_, buffer, start))))
+      case None =>
+        call.addAllArgs(exprs.all(args))
+        aggregate.filter.foreach(filter => call.setFilter(exprs(filter)))
+    }
+    call.build
+  }
+
+  /** The function's result, from its buffer at column `start`. */
+  def result(aggregate: AggregateExpression, start: Int): Expression = {
+    val function = aggregate.aggregateFunction.asInstanceOf[DeclarativeAggregate]
+    bound(function.evaluateExpression, function.aggBufferAttributes, start)
+  }
+
+  private def bound(expression: Expression, buffer: Seq[Attribute], start: Int): Expression =
+    expression.transformUp { case column: Attribute =>
+      BoundReference(start + buffer.indexWhere(_.exprId == column.exprId), column.dataType, nullable = true)
+    }
+
+  /** The addition that overflows in a sum of integers. */
+  def addition(aggregate: AggregateExpression): Option[Expression] = Some(aggregate.aggregateFunction).collect {
+    case sum: Sum => CurrentOrigin.withOrigin(sum.origin)(Add(Literal(null, LongType), Literal(null, LongType), sum.evalContext))
+  }
+}

@@ -1,0 +1,133 @@
+package dev.bellows.plan
+
+import scala.collection.mutable
+
+import org.apache.spark.sql.catalyst.expressions._
+import org.apache.spark.sql.execution.{FileSourceScanExec, RangeExec, SparkPlan}
+import org.apache.spark.sql.internal.SQLConf
+import org.apache.spark.sql.types.BinaryType
+
+import dev.bellows.Settings
+import dev.bellows.boundary.NativeLibrary
+import dev.bellows.proto
+
+/** An operator that has been written, and its columns. */
+private[bellows] final case class Written(index: Int, output: Seq[Attribute])
+
+/**
+ * Writes a run of native operators as one `Plan`. Subclasses say where its data comes from: nowhere
+ * when a plan is only checked or shown, and RDDs when it is run.
+ */
+private[bellows] abstract class PlanWriter(val conf: SQLConf, subqueriesHaveRun: Boolean) {
+  private[this] val plan = proto.Plan.newBuilder.setDisableJit(!Settings.Jit.isOn(conf))
+  private[this] var inputs = 0
+
+  /** By operator and then by index: Spark's expression for each call. */
+  protected val calls: mutable.Buffer[collection.Map[Int, Expression]] = mutable.Buffer.empty
+
+  /** A child of the operator being written, fused if it can be. */
+  def child(node: SparkPlan): Written
+
+  /** A broadcast child, and what to call with the index of the join that hashes it on these keys. */
+  def broadcast(node: SparkPlan, keys: Seq[Expression]): (Written, Int => Unit)
+
+  /** Two children, with a partition for each pair of theirs. */
+  def crossed(left: SparkPlan, right: SparkPlan): (Written, Written)
+
+  /** Whatever `write` yields on each partition, in one partition. */
+  def gathered(write: PlanWriter => Written): Written
+
+  /** Notes what the leaf at `operator` reads. */
+  def reads(operator: Int, range: RangeExec): Unit
+  def reads(operator: Int, scan: FileSourceScanExec): Unit
+
+  /** Notes what raises Spark's error when a function of the aggregate at `operator` overflows. */
+  def overflows(operator: Int, adds: Seq[Option[Expression]]): Unit
+
+  def size: Int = plan.getOperatorsCount
+
+  def bytes: Array[Byte] = plan.build.toByteArray
+
+  /** Adds an operator, whose expressions are over `columns` or else its children's columns. */
+  def add(children: Seq[Written], output: Seq[Attribute], columns: Seq[Attribute] = null)(
+      fill: (proto.Operator.Builder, ExprWriter) => Any): Written = {
+    val operator = proto.Operator.newBuilder.addAllChildren(ExprWriter.boxed(children.map(_.index)))
+    val exprs = new ExprWriter(Option(columns).getOrElse(children.flatMap(_.output)), operator, subqueriesHaveRun)
+    fill(operator, exprs)
+    plan.addOperators(operator)
+    calls += exprs.calls
+    Written(size - 1, output)
+  }
+
+  /** The host's next input. */
+  def input(output: Seq[Attribute]): Written = add(Nil, output) { (operator, _) =>
+    val input = proto.Input.newBuilder.setIndex(inputs)
+    output.foreach(column => input.addTypes(ExprWriter.typeOf(column.dataType)))
+    inputs += 1
+    operator.setInput(input)
+  }
+
+  /** The rows in the host's next input, which is of blocks. */
+  def decoded(output: Seq[Attribute]): Written =
+    add(Seq(input(Seq(AttributeReference("block", BinaryType)()))), output) { (operator, _) =>
+      val decode = proto.Decode.newBuilder
+      output.foreach(column => decode.addTypes(ExprWriter.typeOf(column.dataType)))
+      operator.setDecode(decode)
+    }
+
+  def project(child: Written, expressions: Seq[Expression], output: Seq[Attribute]): Written =
+    add(Seq(child), output) { (operator, exprs) =>
+      operator.setProject(proto.Project.newBuilder.addAllOutputs(exprs.all(expressions)))
+    }
+
+  /** Some of the child's columns, by position. */
+  def select(child: Written, ordinals: Seq[Int], output: Seq[Attribute]): Written =
+    if (ordinals == child.output.indices) child.copy(output = output)
+    else project(child, ordinals.map(column(child, _)), output)
+
+  def column(child: Written, ordinal: Int): Expression =
+    BoundReference(ordinal, child.output(ordinal).dataType, nullable = true)
+
+  /** The child with a column added for each key that is not one already, and the keys' columns. */
+  def withKeys(child: Written, keys: Seq[Expression]): (Written, Seq[Int]) = {
+    val own = child.output.map(_.exprId)
+    val computed = keys.filterNot(_.isInstanceOf[Attribute]).distinct
+    val ordinals = keys.map {
+      case attribute: Attribute => own.indexOf(attribute.exprId)
+      case key => own.length + computed.indexOf(key)
+    }
+    val added = computed.map(key => AttributeReference("key", key.dataType)())
+    val kept = child.output.indices.map(column(child, _))
+    (if (computed.isEmpty) child else project(child, kept ++ computed, child.output ++ added), ordinals)
+  }
+
+  /** Whether the library can raise an error on computing any of these from `columns`. */
+  def canFail(expressions: Seq[Expression], columns: Seq[Attribute]): Boolean =
+    !expressions.forall(_.isInstanceOf[Attribute]) && {
+      val writer = new DryWriter(conf)
+      writer.project(writer.input(columns), expressions, Nil)
+      NativeLibrary.validate(writer.bytes).getCanFailList.contains(true)
+    }
+}
+
+/** Writes a plan that reads nothing, with each child as an input. */
+private[bellows] class DryWriter(conf: SQLConf) extends PlanWriter(conf, subqueriesHaveRun = false) {
+  override def child(node: SparkPlan): Written = input(node.output)
+
+  override def broadcast(node: SparkPlan, keys: Seq[Expression]): (Written, Int => Unit) =
+    (decoded(node.output), _ => ())
+
+  override def crossed(left: SparkPlan, right: SparkPlan): (Written, Written) =
+    (input(left.output), input(right.output))
+
+  override def gathered(write: PlanWriter => Written): Written = write(this)
+  override def reads(operator: Int, range: RangeExec): Unit = ()
+  override def reads(operator: Int, scan: FileSourceScanExec): Unit = ()
+  override def overflows(operator: Int, adds: Seq[Option[Expression]]): Unit = ()
+
+  /** Throws unless the library can run what has been written. */
+  def validate(): Unit = {
+    val verdict = NativeLibrary.validate(bytes)
+    Unsupported.when(verdict.hasRefusal, verdict.getRefusal)
+  }
+}

@@ -1,0 +1,100 @@
+package dev.bellows.plan
+
+import org.apache.spark.sql.catalyst.expressions._
+import org.apache.spark.sql.catalyst.expressions.aggregate.AggregateExpression
+import org.apache.spark.sql.execution.window.{WindowExec, WindowGroupLimitExec}
+import org.apache.spark.sql.types.{DataType, DateType, DecimalType, IntegerType}
+
+import dev.bellows.proto
+
+/** Writes windows, and a limit on each group's rows as a window with a filter. */
+private[plan] object Windows {
+  def write(node: WindowExec, writer: PlanWriter): Written = {
+    val windows = node.windowExpression.flatMap(_.collect { case window: WindowExpression => window }).distinct
+    val functions = windows.map(window => (window.windowFunction, window.windowSpec.frameSpecification))
+    val child = writer.child(node.child)
+    val (written, results) = add(child, node.partitionSpec, node.orderSpec, functions, writer)
+    val outputs = node.windowExpression.map(_.transformDown { case window: WindowExpression => results(windows.indexOf(window)) })
+    writer.project(written, child.output.indices.map(writer.column(child, _)) ++ outputs, node.output)
+  }
+
+  def write(node: WindowGroupLimitExec, writer: PlanWriter): Written = {
+    val child = writer.child(node.child)
+    val (written, ranks) = add(child, node.partitionSpec, node.orderSpec, Seq((node.rankLikeFunction, UnspecifiedFrame)), writer)
+    val kept = Operators.filter(written, LessThanOrEqual(ranks.head, Literal(node.limit)), writer)
+    writer.select(kept, child.output.indices, node.output)
+  }
+
+  /** The window operator, and each function's result over its columns. */
+  private def add(
+      child: Written,
+      partition: Seq[Expression],
+      order: Seq[SortOrder],
+      functions: Seq[(Expression, WindowFrame)],
+      writer: PlanWriter): (Written, Seq[Expression]) = {
+    val (keyed, columns) = writer.withKeys(child, partition ++ order.map(_.child))
+    val types = functions.map {
+      case (aggregate: AggregateExpression, _) => aggregate.aggregateFunction.aggBufferAttributes.map(_.dataType)
+      case (function, _) => Seq(function.dataType)
+    }
+    val added = types.flatten.map(dataType => AttributeReference("window", dataType)())
+    val written = writer.add(Seq(keyed), keyed.output ++ added) { (operator, exprs) =>
+      val spec = proto.Window.newBuilder
+        .addAllPartitionColumns(ExprWriter.boxed(columns.take(partition.length)))
+        .addAllOrder(Operators.sortKeys(order, columns.drop(partition.length)))
+      for ((function, frame) <- functions) {
+        val written = proto.WindowFunction.newBuilder.setCall(call(function, exprs))
+        Some(frame).collect { case SpecifiedWindowFrame(kind, start, end) =>
+          written.setStart(bound(kind, start, order, exprs)).setEnd(bound(kind, end, order, exprs))
+        }
+        spec.addFunctions(written)
+      }
+      operator.setWindow(spec)
+    }
+    writer.overflows(written.index, functions.map(each => Some(each._1).collect { case a: AggregateExpression => a }.flatMap(Aggregates.addition)))
+    val results = functions.zip(types.scanLeft(keyed.output.length)(_ + _.length)).map {
+      case ((aggregate: AggregateExpression, _), start) => Aggregates.result(aggregate, start)
+      case (_, start) => writer.column(written, start)
+    }
+    (written, results)
+  }
+
+  private def call(function: Expression, exprs: ExprWriter): proto.AggregateFunction = {
+    def named(name: String, args: Expression*) = proto.AggregateFunction.newBuilder
+      .setName(name)
+      .addAllArgs(exprs.all(args))
+      .addBufferTypes(ExprWriter.typeOf(function.dataType))
+      .build
+    function match {
+      case aggregate: AggregateExpression => Aggregates.call(aggregate, exprs, None)
+      case _: RowNumber | _: Rank | _: DenseRank | _: PercentRank | _: CumeDist => named(function.prettyName)
+      case NTile(buckets) => named("ntile", buckets)
+      case shift: FrameLessOffsetWindowFunction if !shift.ignoreNulls =>
+        named("shift", shift.input, typed(shift.default, shift.dataType))
+      case _ => Unsupported(s"no native window function for ${function.prettyName}")
+    }
+  }
+
+  private def typed(default: Expression, dataType: DataType) = default match {
+    case Literal(null, _) => Literal(null, dataType)
+    case _ => default
+  }
+
+  private def bound(kind: FrameType, edge: Expression, order: Seq[SortOrder], exprs: ExprWriter): proto.FrameBound.Builder = {
+    val bound = proto.FrameBound.newBuilder
+    (kind, edge, order) match {
+      case (_, UnboundedPreceding | UnboundedFollowing, _) => bound
+      case (RowFrame, CurrentRow, _) => bound.setRows(0L)
+      case (RowFrame, IntegerLiteral(offset), _) => bound.setRows(offset.toLong)
+      case (RangeFrame, CurrentRow, _) => bound.setPeers(true)
+      case (RangeFrame, _, Seq(key)) =>
+        val offset = if (key.direction == Descending) UnaryMinus(edge) else edge
+        (key.dataType, offset.dataType) match {
+          case (DateType, IntegerType) => bound.setValue(exprs(DateAdd(key.child, offset)))
+          case (a, b) if a == b && !a.isInstanceOf[DecimalType] => bound.setValue(exprs(Add(key.child, offset)))
+          case (a, b) => Unsupported(s"no native range frame of ${b.catalogString} over ${a.catalogString}")
+        }
+      case _ => Unsupported(s"no native frame bound for ${edge.sql}")
+    }
+  }
+}

@@ -1,0 +1,91 @@
+package dev.bellows.planner
+
+import org.apache.spark.sql.catalyst.plans.physical.SinglePartition
+import org.apache.spark.sql.catalyst.trees.TreeNodeTag
+import org.apache.spark.sql.execution._
+import org.apache.spark.sql.execution.adaptive.QueryStageExec
+import org.apache.spark.sql.execution.exchange.{BroadcastExchangeExec, Exchange, ShuffleExchangeExec}
+import org.apache.spark.sql.execution.joins.{CartesianProductExec, ShuffledJoin, SortMergeJoinExec}
+import org.apache.spark.sql.execution.window.WindowExec
+
+import dev.bellows.Settings
+import dev.bellows.exec._
+import dev.bellows.plan._
+
+/** Decides whether one operator, whose children have been decided, runs natively. */
+private[bellows] object Conversion {
+  private val Reason = TreeNodeTag[String]("bellows.fallback")
+
+  /** Why a node stayed on Spark. */
+  def reason(node: SparkPlan): Option[String] = node.getTagValue(Reason)
+
+  def decline(node: SparkPlan, reason: String): Unit = node.setTagValue(Reason, reason)
+
+  /** The native form, or else none and a reason on the node. */
+  def apply(node: SparkPlan): Option[SparkPlan] =
+    try {
+      val kind = Operators.names.getOrElse(node.getClass, Unsupported(s"no native operator for ${node.nodeName.trim}"))
+      Unsupported.when(excluded(node).contains(kind), s"${Settings.ExcludedOperators.key} names $kind")
+      node.output.foreach(column => ExprWriter.typeOf(column.dataType))
+      val native = validated(node)
+      Unsupported.when(!gains(node), "its input is on Spark, and converting that would cost more than it gains")
+      native.copyTagsFrom(node)
+      Some(native)
+    } catch {
+      case unsupported: Unsupported =>
+        decline(node, unsupported.getMessage)
+        None
+    }
+
+  private def excluded(node: SparkPlan): Seq[String] = {
+    val kinds = Settings.ExcludedOperators.text(node.conf).split(',').map(_.trim).filter(_.nonEmpty)
+    lazy val known = Operators.names.values.toSeq.distinct.sorted
+    kinds.find(!known.contains(_)).foreach { unknown =>
+      throw new IllegalArgumentException(
+        s"${Settings.ExcludedOperators.key} names '$unknown', which is not one of ${known.mkString(", ")}")
+    }
+    kinds.toSeq
+  }
+
+  private def validated(node: SparkPlan): SparkPlan = {
+    val writer = new DryWriter(node.conf)
+    val native = node match {
+      case shuffle: ShuffleExchangeExec =>
+        Partitions.write(writer.child(shuffle.child), shuffle.outputPartitioning, Nil, writer)
+        BellowsShuffleExchangeExec(shuffle.outputPartitioning, shuffle.child, shuffle.shuffleOrigin, shuffle.advisoryPartitionSize)
+      case broadcast: BroadcastExchangeExec =>
+        Partitions.write(writer.child(broadcast.child), SinglePartition, Nil, writer)
+        BellowsBroadcastExchangeExec(broadcast.mode, broadcast.child)
+      case _: UnionExec | _: CoalesceExec =>
+        writer.input(node.output)
+        BellowsOperatorExec(node, buildLeft = false)
+      case _ =>
+        val native = BellowsOperatorExec(node, buildsLeft(node))
+        Operators.write(node, native.buildLeft, writer)
+        native
+    }
+    writer.validate()
+    native
+  }
+
+  /** Over rows, only an operator that holds or moves all of them repays turning them into batches. */
+  private def gains(node: SparkPlan): Boolean = {
+    def isNative(child: SparkPlan) = BellowsExec.behind(child).isDefined
+    node match {
+      case _: Exchange | _: SortExec | _: WindowExec | _: ShuffledJoin => true
+      case _: UnionExec => node.children.exists(isNative)
+      case _ => node.children.forall(isNative)
+    }
+  }
+
+  private def buildsLeft(node: SparkPlan): Boolean = node match {
+    case _: SortMergeJoinExec | _: CartesianProductExec => size(node.children.head) < size(node.children.last)
+    case _ => false
+  }
+
+  /** What AQE has measured of a join's side, or else what Spark estimates. */
+  private def size(side: SparkPlan): BigInt = side.collectLeaves().map {
+    case stage: QueryStageExec if stage.isMaterialized => stage.getRuntimeStatistics.sizeInBytes
+    case leaf => leaf.logicalLink.fold(BigInt(Long.MaxValue))(_.stats.sizeInBytes)
+  }.sum
+}

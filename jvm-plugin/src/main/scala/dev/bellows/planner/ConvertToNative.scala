@@ -1,0 +1,102 @@
+package dev.bellows.planner
+
+import org.apache.spark.sql.catalyst.expressions._
+import org.apache.spark.sql.catalyst.rules.Rule
+import org.apache.spark.sql.execution._
+import org.apache.spark.sql.execution.exchange.{BroadcastExchangeExec, Exchange}
+import org.apache.spark.sql.execution.joins.BaseJoinExec
+
+import dev.bellows.Settings
+import dev.bellows.exec.{BellowsExec, BellowsOperatorExec}
+
+/**
+ * Swaps each operator of a query stage for its native form, from the leaves up.
+ * {{{
+ *   SortMergeJoin(Sort(a), Sort(b))  =>  BellowsShuffledHashJoin(a, b)
+ * }}}
+ * A hash join or aggregate loses the order that Spark's had, so a sort is put back wherever a parent
+ * requires that order or the user may have asked for it.
+ */
+private[bellows] object ConvertToNative extends Rule[SparkPlan] {
+  override def apply(plan: SparkPlan): SparkPlan =
+    if (!Settings.Enabled.isOn(conf)) plan
+    else if (plan.exists(readsFileName)) {
+      plan.foreach(Conversion.decline(_, "the query reads the name of its input file, which only Spark's scan sets"))
+      plan
+    } else convert(plan, isOrderSeen = true)
+
+  private def readsFileName(node: SparkPlan) = node.expressions.exists(_.exists {
+    case _: InputFileName | _: InputFileBlockStart | _: InputFileBlockLength => true
+    case _ => false
+  })
+
+  /** `isOrderSeen` says whether the order of the node's rows can show in the result. */
+  private def convert(node: SparkPlan, isOrderSeen: Boolean): SparkPlan = {
+    val childOrderIsSeen = node match {
+      case _: SortExec | _: Exchange | _: TakeOrderedAndProjectExec => false
+      case _: ProjectExec | _: FilterExec | _: BaseJoinExec => isOrderSeen
+      case _ => true
+    }
+    val prepared = convertPruning(node).mapChildren(convert(_, childOrderIsSeen))
+    Conversion(prepared) match {
+      case Some(native: BellowsOperatorExec) if native.dropsOrder =>
+        val unsorted = native.withNewChildren(prepared.children.zip(node.requiredChildOrdering).map((withoutSort _).tupled))
+        if (isOrderSeen && MarkSortedInput.isMarked(node)) sorted(unsorted, node.outputOrdering) else unsorted
+      case Some(native) => withOrderedChildren(native)
+      case None => withOrderedChildren(withRowUnion(prepared))
+    }
+  }
+
+  /** Removes the sort that Spark added for `order`, and leaves any other. */
+  private def withoutSort(child: SparkPlan, order: Seq[SortOrder]): SparkPlan = child match {
+    case native: BellowsOperatorExec if isSortOn(native.original, order) => native.children.head
+    case _ if isSortOn(child, order) => child.children.head
+    case _ => child
+  }
+
+  private def isSortOn(node: SparkPlan, order: Seq[SortOrder]) = node match {
+    case sort: SortExec => !sort.global && sort.sortOrder.corresponds(order)(_.semanticEquals(_))
+    case _ => false
+  }
+
+  private def withOrderedChildren(node: SparkPlan): SparkPlan =
+    if (!node.children.exists(_.exists(_.isInstanceOf[BellowsOperatorExec]))) node
+    else node.withNewChildren(node.children.zip(node.requiredChildOrdering).map((sorted _).tupled))
+
+  private def sorted(node: SparkPlan, order: Seq[SortOrder]): SparkPlan =
+    if (SortOrder.orderingSatisfies(node.outputOrdering, order)) node
+    else {
+      val sort = SortExec(order, global = false, node)
+      Conversion(sort).getOrElse(sort)
+    }
+
+  /** Spark's union concatenates batches even when it has promised to zip partitions. */
+  private def withRowUnion(node: SparkPlan): SparkPlan = node match {
+    case union: UnionExec =>
+      union.mapChildren(child => if (BellowsExec.behind(child).isDefined) ColumnarToRowExec(child) else child)
+    case _ => node
+  }
+
+  /**
+   * Without AQE, dynamic pruning's broadcast sits inside a scan's filter, already prepared. It is
+   * shared with the join's only if it is native too.
+   */
+  private def convertPruning(node: SparkPlan): SparkPlan = node match {
+    case scan: FileSourceScanExec =>
+      scan.transformExpressions { case in @ InSubqueryExec(_, subquery: SubqueryBroadcastExec, _, _, _, _) =>
+        val native = Some(subquery.child).collect {
+          case BroadcastExchangeExec(mode, Batches(child)) => Conversion(BroadcastExchangeExec(mode, child))
+        }
+        native.flatten.fold(in)(exchange => in.copy(plan = subquery.copy(child = exchange)))
+      }
+    case _ => node
+  }
+
+  /** The native plan under a prepared transition to rows. */
+  private object Batches {
+    def unapply(plan: SparkPlan): Option[SparkPlan] = plan match {
+      case _: WholeStageCodegenExec | _: InputAdapter | _: ColumnarToRowExec => unapply(plan.children.head)
+      case _ => Some(plan).filter(_.isInstanceOf[BellowsExec])
+    }
+  }
+}

@@ -1,0 +1,32 @@
+package dev.bellows.planner
+
+import org.apache.spark.sql.catalyst.rules.Rule
+import org.apache.spark.sql.execution.{ColumnarToRowExec, RowToColumnarExec, SparkPlan}
+
+import dev.bellows.exec._
+
+/**
+ * Corrects the transitions that Spark puts around native nodes.
+ * {{{
+ *   ColumnarToRow <- BellowsExchange, at the root     =>  BellowsExchange
+ *   ColumnarToRow <- BellowsBroadcastExchange         =>  BellowsBroadcastExchange
+ *   a native node <- RowToColumnar                    =>  a native node <- BellowsRowToColumnar
+ * }}}
+ * AQE rejects a stage whose root is not its exchange, and `ColumnarToRow` cannot broadcast.
+ */
+private[planner] object FixTransitions extends Rule[SparkPlan] {
+  override def apply(plan: SparkPlan): SparkPlan = {
+    val root = plan match {
+      case ColumnarToRowExec(exchange: BellowsShuffleExchangeExec) => exchange
+      case _ => plan
+    }
+    root.transformUp {
+      case ColumnarToRowExec(child) if BellowsExec.behind(child).exists(_.isInstanceOf[BellowsBroadcastExchangeExec]) => child
+      case native: BellowsExec =>
+        native.mapChildren {
+          case RowToColumnarExec(rows) => BellowsRowToColumnarExec(rows)
+          case batches => batches
+        }
+    }
+  }
+}

@@ -1,0 +1,53 @@
+package org.apache.spark.sql.bellows
+
+import scala.concurrent.Future
+import scala.reflect.ClassTag
+
+import org.apache.spark.{MapOutputStatistics, PartitionIdPassthrough, RangePartitioner, ShuffleDependency}
+import org.apache.spark.rdd.{RDD, SQLPartitioningAwareUnionRDD}
+import org.apache.spark.serializer.Serializer
+import org.apache.spark.sql.catalyst.InternalRow
+import org.apache.spark.sql.execution.exchange.ShuffleExchangeExec
+import org.apache.spark.sql.execution.metric.SQLMetric
+import org.apache.spark.util.random.XORShiftRandom
+
+/** The `private[spark]` parts of shuffles and partitioning that the plugin needs. */
+object ShuffleAccess {
+  type Dependency = ShuffleDependency[Int, InternalRow, InternalRow]
+  type Statistics = MapOutputStatistics
+
+  /** The records' keys are their partitions. */
+  def dependency(
+      records: RDD[Product2[Int, InternalRow]],
+      partitions: Int,
+      serializer: Serializer,
+      writeMetrics: Map[String, SQLMetric]): Dependency =
+    new ShuffleDependency[Int, InternalRow, InternalRow](
+      records,
+      new PartitionIdPassthrough(partitions),
+      serializer,
+      shuffleWriterProcessor = ShuffleExchangeExec.createShuffleWriteProcessor(writeMetrics))
+
+  /** AQE takes null for the statistics of a stage without tasks. */
+  def runMapStage(dependency: Dependency): Future[Statistics] =
+    if (dependency.rdd.getNumPartitions == 0) Future.successful(null)
+    else dependency.rdd.context.submitMapStage(dependency)
+
+  def map[A, B: ClassTag](rdd: RDD[A], isOrderSensitive: Boolean = false)(
+      f: Iterator[A] => Iterator[B]): RDD[B] =
+    rdd.mapPartitionsWithIndexInternal((_, items) => f(items), isOrderSensitive = isOrderSensitive)
+
+  def roundRobinStart(mapPartition: Int, partitions: Int): Int =
+    new XORShiftRandom(mapPartition.toLong).nextInt(partitions)
+
+  /** Spark keeps the bounds to itself, and its sampler is the only way to get the same ones. */
+  def bounds(partitioner: RangePartitioner[InternalRow, _]): Seq[InternalRow] = {
+    val field = classOf[RangePartitioner[_, _]].getDeclaredField("rangeBounds")
+    field.setAccessible(true)
+    field.get(partitioner).asInstanceOf[Array[InternalRow]].toSeq
+  }
+
+  /** Partition `i` of the result is partition `i` of each RDD in turn. */
+  def zipUnion[T: ClassTag](rdds: Seq[RDD[T]], partitions: Int): RDD[T] =
+    new SQLPartitioningAwareUnionRDD(rdds.head.context, rdds, partitions)
+}
