@@ -147,7 +147,7 @@ enter_python() {
   export RUFF_CACHE_DIR=$build_dir/ruff MYPY_CACHE_DIR=$build_dir/mypy
   # Another Spark installation on this machine must not take the fetched one's place.
   unset SPARK_HOME SPARK_CONF_DIR PYSPARK_DRIVER_PYTHON
-  export PYSPARK_PYTHON=$venv/bin/python
+  export PYSPARK_PYTHON=$venv/bin/python SPARK_LOCAL_IP=127.0.0.1
 }
 
 spark_tests() { (cd "$root/spark-integration" && pytest -o "cache_dir=$build_dir/pytest" "$@"); }

@@ -13,29 +13,7 @@ from harness.rows import QUERY_ERRORS, Row, collect, condition, describe
 from harness.session import Mode, configured
 
 # Operators that have no native form, and so may stay on the JVM in every query.
-ON_SPARK = frozenset(
-    {
-        "BroadcastExchange",
-        "BroadcastHashJoin",
-        "BroadcastNestedLoopJoin",
-        "CartesianProduct",
-        "Coalesce",
-        "CollectLimit",
-        "EmptyRelation",
-        "Exchange",
-        "Expand",
-        "GlobalLimit",
-        "LocalLimit",
-        "LocalTableScan",
-        "ShuffledHashJoin",
-        "Sort",
-        "SortMergeJoin",
-        "TakeOrderedAndProject",
-        "Union",
-        "Window",
-        "WindowGroupLimit",
-    }
-)
+ON_SPARK = frozenset({"CollectLimit", "EmptyRelation", "LocalTableScan"})
 
 
 @dataclass(frozen=True)

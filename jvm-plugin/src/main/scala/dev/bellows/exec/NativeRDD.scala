@@ -4,7 +4,7 @@ import java.io.IOException
 import java.nio.ByteBuffer
 
 import org.apache.hadoop.fs.FSDataInputStream
-import org.apache.spark.{OneToOneDependency, Partition, SparkContext, TaskContext}
+import org.apache.spark.{Partition, SparkContext, TaskContext}
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.bellows.{QueryAccess, ShuffleAccess}
 import org.apache.spark.sql.execution.datasources.PartitionedFile
@@ -20,7 +20,7 @@ private final case class NativePartition(index: Int, parents: Map[Int, Partition
 
 /** Runs a stage's plan once for each partition, over its inputs' partitions of the same number. */
 private[exec] final class NativeRDD(context: SparkContext, stage: Stage, @transient private val shares: Seq[Map[Int, Stage.Share]])
-    extends RDD[ColumnarBatch](context, stage.inputs.collect { case Stage.Batches(rdd) => new OneToOneDependency(rdd) }) {
+    extends RDD[ColumnarBatch](context, stage.dependencies) {
 
   override protected def getPartitions: Array[Partition] = Array.tabulate(shares.length) { index =>
     val parents = stage.inputs.zipWithIndex.collect { case (Stage.Batches(rdd), input) => input -> rdd.partitions(index) }

@@ -1,5 +1,6 @@
 package dev.bellows.exec
 
+import org.apache.spark.{Dependency, OneToOneDependency}
 import org.apache.spark.broadcast.Broadcast
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.execution.RangeExec
@@ -17,7 +18,9 @@ private[exec] final case class Stage(
     tables: Map[Int, SharedTable],
     roundRobin: Option[Int],
     replay: Replay,
-    metrics: Seq[(SQLMetric, Seq[Int])])
+    metrics: Seq[(SQLMetric, Seq[Int])]) {
+  def dependencies: Seq[Dependency[_]] = inputs.collect { case Stage.Batches(rdd) => new OneToOneDependency(rdd) }
+}
 
 private[exec] object Stage {
   sealed trait Input extends Serializable

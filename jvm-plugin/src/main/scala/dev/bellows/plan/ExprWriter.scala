@@ -10,7 +10,7 @@ import dev.bellows.boundary.ProtoTypes
 import dev.bellows.proto
 
 /** Writes one operator's expressions as a flat list, in which equal ones are one entry. */
-private[plan] final class ExprWriter(
+private[bellows] final class ExprWriter(
     columns: Seq[Attribute],
     operator: proto.Operator.Builder,
     subqueriesHaveRun: Boolean) {
