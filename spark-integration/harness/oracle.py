@@ -13,7 +13,7 @@ from harness.rows import QUERY_ERRORS, Row, collect, condition, describe
 from harness.session import Mode, configured
 
 # Operators that have no native form, and so may stay on the JVM in every query.
-ON_SPARK = frozenset({"CollectLimit", "EmptyRelation", "LocalTableScan"})
+ON_SPARK = frozenset({"CollectLimit", "LocalTableScan"})
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def _placement_problem(
     for operator in fallbacks:
         if operator.kind not in allowed and operator.name not in allowed:
             return f"{operator.name} stayed on Spark ({operator.reason})"
-    if len(fallbacks) == len(operators) and not on_spark:
+    if fallbacks and len(fallbacks) == len(operators) and not on_spark:
         return f"nothing ran natively: {[operator.name for operator in operators]}"
     given = [operator.reason for operator in operators if operator.reason]
     for reason in reasons:
@@ -102,6 +102,9 @@ def check(
             if native.frame is None or native.condition != plain.condition:
                 raise AssertionError(f"{mode.value} {native}\nbut plain Spark {plain}")
             operators = report.operators(native.frame)
+        if raises:
+            # The stages after the one that failed were never planned.
+            operators = [operator for operator in operators if operator.native or operator.reason]
         problem = difference(expected, native.rows, ties) or _placement_problem(
             operators, on_spark, reasons
         )

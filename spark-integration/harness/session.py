@@ -1,5 +1,6 @@
 """Starts stock Spark as a user would, and switches a session between Spark and the two tiers."""
 
+import logging
 import os
 import shlex
 import shutil
@@ -42,6 +43,8 @@ def conf_arguments(settings: Mapping[str, str]) -> list[str]:
 def start(submit_arguments: list[str]) -> SparkSession:
     """Launches this process's JVM through spark-submit with these arguments."""
     os.environ["PYSPARK_SUBMIT_ARGS"] = shlex.join([*submit_arguments, "pyspark-shell"])
+    # PySpark would log each expected error whole, with its stack trace.
+    logging.disable(logging.ERROR)
     return SparkSession.builder.getOrCreate()
 
 

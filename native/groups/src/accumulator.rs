@@ -1,7 +1,7 @@
 //! The running totals that aggregate functions are made of. Each skips null input.
 
 use arrow_array::{Array, ArrayRef};
-use arrow_buffer::{BooleanBuffer, NullBuffer};
+use arrow_buffer::NullBuffer;
 use bellows_batch::{Native, match_native, values};
 use bellows_expr::SqlOrd;
 use bellows_plan::{DataType, Physical};
@@ -17,14 +17,26 @@ pub enum Kind {
     SumDouble,
     /// A 128-bit sum of so few digits that it can only be too large in the end.
     SumWide,
-    /// A 128-bit sum, and a word that is not zero while it has wrapped. If `sticky`, a total that
-    /// leaves its type's range stays lost, as it does in the rows of Spark's hash map.
-    SumGuarded { sticky: bool },
+    /// A 128-bit sum, and a word that is not zero while it has wrapped.
+    SumGuarded(Excess),
     /// Of integers that fit a word, or of floating-point numbers, held as doubles.
     Min,
     Max,
     /// The count, the mean and the sum of squared distances from it, from values or from other moments.
     Moments { merge: bool },
+}
+
+/// What becomes of a total that is too large for its type.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Excess {
+    /// It is null from then on, as in the rows of Spark's hash map.
+    Lost,
+    /// It is null unless later input brings it back.
+    Null,
+    /// It is yielded if it fits 128 bits, and is otherwise null.
+    Kept,
+    /// It is yielded, or else the greatest value of 128 bits, for a check to raise on.
+    Saturated,
 }
 
 /// A checked sum's total, and the input that it could not take.
@@ -59,7 +71,7 @@ impl Accumulator {
     pub fn words(&self) -> usize {
         match self.kind {
             Kind::SumWide => 2,
-            Kind::SumGuarded { .. } | Kind::Moments { .. } => 3,
+            Kind::SumGuarded(_) | Kind::Moments { .. } => 3,
             _ => 1,
         }
     }
@@ -98,12 +110,12 @@ impl Accumulator {
             (Kind::SumWide, _) => update.integers(self.input, |[low, high], input| {
                 [*low, *high] = split(join(*low, *high).wrapping_add(input));
             }),
-            (Kind::SumGuarded { sticky }, _) => {
+            (Kind::SumGuarded(excess), _) => {
                 let (min, max) = self.result.integer_range().unwrap_or_default();
                 update.integers(self.input, |[low, high, carry], input| {
                     let (sum, wrapped) = join(*low, *high).overflowing_add(input);
                     [*low, *high] = split(sum);
-                    if sticky {
+                    if excess == Excess::Lost {
                         *carry |= u64::from(wrapped || sum < min || sum > max);
                     } else if wrapped {
                         *carry = carry.wrapping_add(input.signum() as u64);
@@ -146,17 +158,21 @@ impl Accumulator {
         Ok(())
     }
 
-    /// Its columns for the states in `rows`. A wide sum that does not fit its type is null.
+    /// Its columns for the states in `rows`.
     pub fn finish(&self, rows: &[u64], stride: usize) -> Vec<ArrayRef> {
         let states = || rows.chunks_exact(stride).map(|row| &row[self.word..]);
         let column = |word: usize| match (self.kind, self.result.physical()) {
-            (Kind::SumWide | Kind::SumGuarded { .. }, physical) => {
+            (Kind::SumWide | Kind::SumGuarded(_), physical) => {
                 let (min, max) = self.result.integer_range().unwrap_or_default();
-                let totals = || states().map(|state| join(state[0], state[1]));
-                let fits = states().zip(totals()).map(|(state, total)| {
-                    (min..=max).contains(&total) && (self.kind == Kind::SumWide || state[2] == 0)
-                });
-                let nulls = NullBuffer::new(fits.collect::<BooleanBuffer>());
+                let total = |state: &[u64]| match (self.kind, join(state[0], state[1])) {
+                    (Kind::SumGuarded(excess), _) if state[2] != 0 => {
+                        (excess == Excess::Saturated).then_some(i128::MAX)
+                    }
+                    (Kind::SumGuarded(Excess::Kept | Excess::Saturated), total) => Some(total),
+                    (_, total) => (min..=max).contains(&total).then_some(total),
+                };
+                let totals = || states().map(|state| total(state).unwrap_or(0));
+                let nulls: NullBuffer = states().map(|state| total(state).is_some()).collect();
                 let nulls = Some(nulls).filter(|nulls| nulls.null_count() > 0);
                 match physical {
                     Physical::I64 => collect(totals().map(|total| total as i64), nulls),

@@ -10,7 +10,7 @@ mod keys;
 mod table;
 mod targets;
 
-pub use accumulator::{Accumulator, Kind, Overflow};
+pub use accumulator::{Accumulator, Excess, Kind, Overflow};
 pub use held::Held;
 pub use keys::{KeyField, KeyLayout};
 pub use table::{HASH_FACTOR, KeyTable};

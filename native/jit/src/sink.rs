@@ -28,7 +28,7 @@ fn word_type(accumulator: &Accumulator) -> Type {
 
 /// Whether an update can stop the loop.
 fn is_checked(accumulator: &Accumulator) -> bool {
-    matches!(accumulator.kind, Kind::SumLong { checked: true } | Kind::SumGuarded { .. })
+    matches!(accumulator.kind, Kind::SumLong { checked: true } | Kind::SumGuarded(_))
 }
 
 impl Emitter<'_> {
@@ -212,7 +212,7 @@ impl Emitter<'_> {
                 let sum = self.builder.ins().fadd(held, input.bits);
                 vec![self.or_else(valid, sum, held)]
             }
-            Kind::SumWide | Kind::SumGuarded { .. } => {
+            Kind::SumWide | Kind::SumGuarded(_) => {
                 let low = self.or_else(valid, input.bits, zero);
                 let high = input.high.map(|high| self.or_else(valid, high, zero));
                 let high = self.high_word(Val { bits: low, high, ..input });

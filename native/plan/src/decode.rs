@@ -160,6 +160,7 @@ pub(crate) fn decode_function(
         merge: function.merge,
         mode: eval_mode(function.mode)?,
         buffer_types: types(&function.buffer_types)?,
+        keeps_excess: function.keeps_excess,
         name: function.name,
     })
 }

@@ -80,6 +80,7 @@ pub struct AggregateFunction {
     pub merge: bool,
     pub mode: EvalMode,
     pub buffer_types: Vec<DataType>,
+    pub keeps_excess: bool,
 }
 
 impl Plan {

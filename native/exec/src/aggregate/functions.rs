@@ -1,7 +1,7 @@
 //! Takes aggregate functions apart into accumulators, and puts Spark's buffers together from those.
 
 use bellows_expr::{NodeId, Program};
-use bellows_groups::{Accumulator, Held, Kind};
+use bellows_groups::{Accumulator, Excess, Held, Kind};
 use bellows_plan::{AggregateFunction, DataType, EvalMode, Physical, PlanError, Value, unsupported};
 
 use super::totals::{Part, State, Totals};
@@ -84,7 +84,7 @@ impl<'a> Binder<'a> {
                     false => arg,
                 };
                 let has_rows = self.has_rows(present)?;
-                vec![self.wide_sum(arg, total, merge)?, self.totals.output.test("not", &[has_rows])?]
+                vec![self.wide_sum(arg, total, function)?, self.totals.output.test("not", &[has_rows])?]
             }
             ("avg", [total, Long]) if *total == Double || (is_exact(total) && *total != Long) => {
                 let sum = match total {
@@ -93,7 +93,7 @@ impl<'a> Binder<'a> {
                         let double = self.input.call("cast", &[arg], &Double)?;
                         self.words(Kind::SumDouble, &[double], &Double)[0]
                     }
-                    _ => self.wide_sum(arg, total, merge)?,
+                    _ => self.wide_sum(arg, total, function)?,
                 };
                 vec![sum, if merge { self.sum_of_counts(args[1]) } else { self.count(arg) }]
             }
@@ -137,13 +137,19 @@ impl<'a> Binder<'a> {
     }
 
     /// A sum that starts at zero, and is null once it or a merged one has overflowed.
-    fn wide_sum(&mut self, arg: NodeId, total: &DataType, merge: bool) -> Result<NodeId> {
+    fn wide_sum(&mut self, arg: NodeId, total: &DataType, function: &AggregateFunction) -> Result<NodeId> {
+        let excess = match (function.keeps_excess && total.physical() == Physical::I128, function.name.as_str()) {
+            _ if self.is_grouped || *total == DataType::Long => Excess::Lost,
+            (true, "sum") => Excess::Saturated,
+            (true, _) => Excess::Kept,
+            (false, _) => Excess::Null,
+        };
         let kind = match (self.input.data_type(arg).as_decimal(), total.as_decimal()) {
             (Some((digits, _)), Some((room, _))) if digits + SUM_DIGITS <= room => Kind::SumWide,
-            (_, decimal) => Kind::SumGuarded { sticky: self.is_grouped || decimal.is_none() },
+            _ => Kind::SumGuarded(excess),
         };
         let sum = self.words(kind, &[arg], total)[0];
-        if !merge {
+        if !function.merge {
             return Ok(sum);
         }
         let is_lost = self.input.test("is_null", &[arg])?;

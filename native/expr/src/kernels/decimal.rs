@@ -302,11 +302,14 @@ pub fn divide_with_overflow_check(signature: &Signature) -> Option<Function> {
     Some(Function::reaching(Reach::All, kernel).raising_if(signature.is_ansi()))
 }
 
-/// The last step of `sum`. Any total that is not null already fits its type.
+/// The last step of `sum`. Only a total of 128 bits can be too large without being null.
 pub fn check_overflow_in_sum(signature: &Signature) -> Option<Function> {
-    signature.result.as_decimal().filter(|_| signature.is_uniform(1))?;
-    let kernel =
-        |args: &[Vector], rows| failing_on_null(&args[0], rows, args[0].array.clone().into());
+    let (precision, _) = signature.result.as_decimal().filter(|_| signature.is_uniform(1))?;
+    let (is_wide, fit) = (signature.result.physical() == Physical::I128, fit(precision));
+    let kernel = move |args: &[Vector], rows| {
+        let checked = if is_wide { try_map1(&args[0], fit) } else { args[0].array.clone().into() };
+        failing_on_null(&args[0], rows, checked)
+    };
     Some(Function::new(kernel).raising_if(signature.is_ansi()))
 }
 

@@ -11,12 +11,12 @@ import dev.bellows.planner.Conversion
 /** Lists the operators of an executed plan. */
 private[bellows] object Report {
 
-  /** Whether a node only wraps, reuses or converts, and so is neither native nor a fallback. */
+  /** Whether a node does no work of its own on rows, and so is neither native nor a fallback. */
   def isNeutral(node: SparkPlan): Boolean = node match {
     case _: AdaptiveSparkPlanExec | _: QueryStageExec | _: AQEShuffleReadExec => true
     case _: WholeStageCodegenExec | _: InputAdapter => true
     case _: ColumnarToRowTransition | _: RowToColumnarTransition => true
-    case _: ReusedExchangeExec | _: BaseSubqueryExec => true
+    case _: ReusedExchangeExec | _: BaseSubqueryExec | _: EmptyRelationExec => true
     case _ => false
   }
 

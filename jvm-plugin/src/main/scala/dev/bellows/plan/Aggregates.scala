@@ -25,7 +25,7 @@ private[plan] object Aggregates {
         .addAllKeys(exprs.all(node.groupingExpressions))
         .setMayRepeatKeys(node.requiredChildDistributionExpressions.isEmpty && !isLast)
       for (aggregate <- aggregates) {
-        val function = call(aggregate, exprs, Option(incoming).filter(_ => merges(aggregate)))
+        val function = call(aggregate, exprs, Option(incoming).filter(_ => merges(aggregate)), isLast && keys.isEmpty)
         if (merges(aggregate)) incoming += function.getArgsCount
         spec.addFunctions(function)
       }
@@ -44,7 +44,7 @@ private[plan] object Aggregates {
   }
 
   /** `incoming` is the first column of the buffer to merge, if there is one. */
-  def call(aggregate: AggregateExpression, exprs: ExprWriter, incoming: Option[Int]): proto.AggregateFunction = {
+  def call(aggregate: AggregateExpression, exprs: ExprWriter, incoming: Option[Int], keepsExcess: Boolean): proto.AggregateFunction = {
     val function = aggregate.aggregateFunction
     def counted(value: Expression, ignoreNulls: Boolean) = Seq(value, if (ignoreNulls) value else Literal(true))
     val (name, args) = function match {
@@ -59,7 +59,7 @@ private[plan] object Aggregates {
       case _ => Unsupported(s"no native aggregate for ${function.prettyName}")
     }
     val buffer = function.aggBufferAttributes
-    val call = proto.AggregateFunction.newBuilder.setName(name).setMerge(incoming.isDefined)
+    val call = proto.AggregateFunction.newBuilder.setName(name).setMerge(incoming.isDefined).setKeepsExcess(keepsExcess)
     buffer.foreach(column => call.addBufferTypes(ExprWriter.typeOf(column.dataType)))
     Some(function).collect { case sum: Sum => call.setMode(Functions.mode(sum.evalContext.evalMode)) }
     incoming match {

@@ -66,7 +66,7 @@ private[plan] object Windows {
       .addBufferTypes(ExprWriter.typeOf(function.dataType))
       .build
     function match {
-      case aggregate: AggregateExpression => Aggregates.call(aggregate, exprs, None)
+      case aggregate: AggregateExpression => Aggregates.call(aggregate, exprs, None, keepsExcess = true)
       case _: RowNumber | _: Rank | _: DenseRank | _: PercentRank | _: CumeDist => named(function.prettyName)
       case NTile(buckets) => named("ntile", buckets)
       case shift: FrameLessOffsetWindowFunction if !shift.ignoreNulls =>

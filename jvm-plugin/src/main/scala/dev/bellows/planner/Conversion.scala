@@ -70,7 +70,7 @@ private[bellows] object Conversion {
 
   /** Over rows, only an operator that holds or moves all of them repays turning them into batches. */
   private def gains(node: SparkPlan): Boolean = {
-    def isNative(child: SparkPlan) = BellowsExec.behind(child).isDefined
+    def isNative(child: SparkPlan) = BellowsExec.behind(child).isDefined || child.isInstanceOf[EmptyRelationExec]
     node match {
       case _: Exchange | _: SortExec | _: WindowExec | _: ShuffledJoin => true
       case _: UnionExec => node.children.exists(isNative)

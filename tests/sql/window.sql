@@ -1,0 +1,48 @@
+-- case: peers_span_batches
+-- The default frame includes all peers of a row, even thousands of them.
+CREATE TABLE t USING parquet AS SELECT id, IF(id < 5, 0, IF(id < 5000, 1, 2)) AS o FROM range(5010);
+SELECT o, s, c, r, p, count(*) FROM (SELECT o, sum(id) OVER w AS s, count(*) OVER w AS c, rank() OVER w AS r, cume_dist() OVER w AS p FROM t WINDOW w AS (ORDER BY o)) GROUP BY ALL;
+SELECT sum(id * n), sum(l), count(l) FROM (SELECT id, row_number() OVER w AS n, lag(id, 4500) OVER w AS l FROM t WINDOW w AS (ORDER BY id DESC));
+
+-- case: row_frames
+-- Row frames clip at the partition's edges, and an empty frame gives a count of zero and NULL otherwise.
+CREATE TABLE t USING parquet AS SELECT id % 2 AS g, id, IF(id IN (4, 6, 7), NULL, id * 3 % 7) AS x FROM range(11);
+-- spark: Project, Window
+SELECT id, sum(x) OVER w, count(x) OVER w, min(x) OVER w, avg(x) OVER w, collect_list(x) OVER w FROM t WINDOW w AS (PARTITION BY g ORDER BY id ROWS BETWEEN 1 PRECEDING AND CURRENT ROW);
+SELECT id, sum(x) OVER w, count(*) OVER w, max(x) OVER w, first(x) OVER w FROM t WINDOW w AS (PARTITION BY g ORDER BY id ROWS BETWEEN 2 FOLLOWING AND 3 FOLLOWING);
+SELECT id, sum(x) OVER (PARTITION BY g ORDER BY id DESC ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING), count(x) OVER (ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) FROM t;
+
+-- case: range_bound_overflows
+-- A range bound is computed with ordinary arithmetic, so it can raise or wrap at the end of the key's type.
+CREATE TABLE t (l BIGINT, d DECIMAL(38,0)) USING parquet;
+INSERT INTO t VALUES (9223372036854775790, 99999999999999999999999999999999999980), (9223372036854775800, 99999999999999999999999999999999999990), (9223372036854775807, 99999999999999999999999999999999999999);
+-- raises: ARITHMETIC_OVERFLOW
+SELECT l, count(*) OVER (ORDER BY l RANGE BETWEEN CURRENT ROW AND 10 FOLLOWING) FROM t;
+-- spark: Window
+SELECT d, count(*) OVER (ORDER BY d RANGE BETWEEN CURRENT ROW AND 10 FOLLOWING) FROM t;
+SET spark.sql.ansi.enabled=false;
+SELECT l, count(*) OVER (ORDER BY l RANGE BETWEEN CURRENT ROW AND 10 FOLLOWING) FROM t;
+
+-- case: sliding_sum_recovers
+-- Each sliding frame is summed afresh, so an overflow, NaN or huge value affects only the frames holding it.
+CREATE TABLE t (id INT, d DECIMAL(38,0), x DOUBLE) USING parquet;
+INSERT INTO t VALUES (1, 1, 1.0E20D), (2, 80000000000000000000000000000000000000, 1), (3, 80000000000000000000000000000000000000, 1), (4, 2, double('NaN')), (5, 3, double('Infinity')), (6, 4, 2), (7, NULL, 3);
+-- raises: NUMERIC_VALUE_OUT_OF_RANGE.WITH_SUGGESTION
+SELECT id, sum(d) OVER (ORDER BY id ROWS 1 PRECEDING) FROM t;
+SET spark.sql.ansi.enabled=false;
+SELECT id, sum(d) OVER w, avg(d) OVER w FROM t WINDOW w AS (ORDER BY id ROWS 1 PRECEDING);
+SELECT id, sum(x) OVER w, avg(x) OVER w, max(x) OVER w FROM t WINDOW w AS (ORDER BY id ROWS 1 PRECEDING);
+
+-- case: top_rows_per_group
+-- A filter on a rank keeps ties, also when the order key repeats a partition key.
+CREATE TABLE t USING parquet AS SELECT id, nullif(id % 3, 0) AS g, nullif(id % 4, 1) AS o FROM range(30);
+SELECT id, r FROM (SELECT id, rank() OVER (PARTITION BY g ORDER BY o DESC) AS r FROM t) WHERE r <= 3;
+SELECT id, r FROM (SELECT id, dense_rank() OVER (PARTITION BY g ORDER BY o) AS r FROM t) WHERE r = 2;
+SELECT g, o, r FROM (SELECT g, o, row_number() OVER (PARTITION BY g, o ORDER BY o) AS r FROM t) WHERE r < 3;
+SELECT id, r, n FROM (SELECT id, row_number() OVER w AS r, ntile(4) OVER w AS n FROM t WINDOW w AS (PARTITION BY g ORDER BY id)) WHERE r <= 4;
+
+-- case: constant_keys
+-- Constant partition and order keys are allowed and make every row a peer.
+CREATE TABLE t USING parquet AS SELECT id, id % 2 AS g FROM range(5);
+SELECT row_number() OVER (ORDER BY 'c'), rank() OVER (ORDER BY 'c'), percent_rank() OVER (PARTITION BY id ORDER BY g) FROM t;
+SELECT id, tag, row_number() OVER (PARTITION BY g, tag ORDER BY id), sum(id) OVER (PARTITION BY 1), count(*) OVER () FROM (SELECT *, 'all' AS tag FROM t);
