@@ -3,18 +3,20 @@
 import json
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
 
 from harness import session
+from harness.locations import JAR
 
 
-@pytest.mark.parametrize("master", ["local[2]", "local-cluster[2,1,1024]"])
-def test_spark_submit(master, tmp_path):
+def run_application(master, arguments, tmp_path):
+    """Returns each query's report, and the log."""
     submit = Path(sys.executable).with_name("spark-submit")
     application = Path(__file__).with_name("submitted_app.py")
-    command = [submit, "--master", master, *session.WITH_BELLOWS, application, tmp_path]
+    command = [submit, "--master", master, *arguments, application, tmp_path]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
     session.remove_executor_files((tmp_path / "application").read_text())
@@ -27,8 +29,26 @@ def test_spark_submit(master, tmp_path):
         "broadcast": [[40_000, sum(i for i in ids if i % 5 < 2)]],
         "shuffled": [[50_000, sum(i % 5 for i in ids[:50_000])]],
     }
-    for result in results.values():
-        operators = [node for node in result["report"]["operators"] if not node["neutral"]]
+    return [result["report"] for result in results.values()], done.stdout + done.stderr
+
+
+def test_a_library_that_cannot_load_leaves_plain_spark(tmp_path):
+    broken = tmp_path / JAR.name
+    with zipfile.ZipFile(JAR) as whole, zipfile.ZipFile(broken, "w") as copy:
+        for name in whole.namelist():
+            copy.writestr(name, b"no library" if name.endswith(".so") else whole.read(name))
+    arguments = [str(broken) if word == str(JAR) else word for word in session.WITH_BELLOWS]
+    reports, log = run_application("local[2]", arguments, tmp_path)
+    assert log.count("Bellows cannot load its library") == 1
+    assert not any(node["native"] for report in reports for node in report["operators"])
+
+
+@pytest.mark.parametrize("master", ["local[2]", "local-cluster[2,1,1024]"])
+def test_spark_submit(master, tmp_path):
+    reports, _ = run_application(master, session.WITH_BELLOWS, tmp_path)
+    for report in reports:
+        operators = [node for node in report["operators"] if not node["neutral"]]
+        assert all(node["native"] for node in operators)
         scans = [node for node in operators if "Scan" in node["name"]]
         assert scans
         assert all(scan["native"] and scan["metrics"]["numOutputRows"] > 0 for scan in scans)

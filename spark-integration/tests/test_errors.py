@@ -1,0 +1,86 @@
+"""Errors are Spark's own, reach the user whole, and leave nothing native behind."""
+
+import time
+from threading import Timer
+
+import pytest
+
+from harness import rows
+from harness.session import Mode, configured
+
+
+def raised(spark, sql, mode):
+    with configured(spark, mode.settings), pytest.raises(rows.QUERY_ERRORS) as error:
+        spark.sql(sql).collect()
+    return error.value
+
+
+def assert_nothing_is_left(spark):
+    library = getattr(spark._jvm, "dev.bellows.boundary.NativeLibrary")
+    # A failed job returns while its other tasks are still being killed.
+    deadline = time.monotonic() + 30
+    while library.liveObjects() and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert library.liveObjects() == 0
+
+
+@pytest.mark.parametrize("mode", [Mode.EVALUATOR, Mode.JIT])
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "100 div (id - 5000)",
+        "int(id * 1000000)",
+        "int(concat('x', id))",
+        "cast(id AS DECIMAL(3,0))",
+        "cast(id AS DECIMAL(20,0)) * 100000000000000000000000000000000000",
+    ],
+)
+def test_the_message_is_spark_s(spark, expression, mode):
+    sql = f"SELECT max({expression}) FROM range(0, 10000, 1, 1)"
+    assert str(raised(spark, sql, mode)) == str(raised(spark, sql, Mode.SPARK))
+    assert_nothing_is_left(spark)
+
+
+def test_a_guard_holds_where_spark_hoists_out_of_it(spark):
+    sql = "SELECT id <> 0 AND 12 div id > 4, id = 0 OR 12 div id > 5 FROM range(4)"
+    assert rows.condition(raised(spark, sql, Mode.SPARK)) == "DIVIDE_BY_ZERO"
+    assert spark.sql(sql).collect() == [(False, True), (True, True), (True, True), (False, False)]
+
+
+def test_an_exception_under_a_native_operator_passes_through(spark):
+    sql = "SELECT * FROM (SELECT IF(id = 9000, raise_error('mine'), id) n FROM range(10000)) SORT BY n"
+    error = raised(spark, sql, Mode.JIT)
+    assert (rows.condition(error), "mine" in str(error)) == ("USER_RAISED_EXCEPTION", True)
+    assert_nothing_is_left(spark)
+
+
+def test_a_task_that_stops_early_frees_its_batches(spark):
+    assert len(spark.sql("SELECT id * 2 FROM range(1000000)").take(3)) == 3
+    assert_nothing_is_left(spark)
+
+
+def test_a_native_loop_can_be_cancelled(spark):
+    context = spark.sparkContext
+    Timer(3, context.cancelAllJobs).start()
+    error = raised(spark, "SELECT max(id % 7) FROM range(0, 1000000000000000, 1, 1)", Mode.JIT)
+    assert rows.condition(error) == "SPARK_JOB_CANCELLED"
+    assert_nothing_is_left(spark)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("spark.bellows.enabled", "yes", "spark.bellows.enabled must be true or false, not 'yes'"),
+        ("spark.bellows.excludedOperators", "Sort, Fliter", "names 'Fliter', which is not one of"),
+    ],
+)
+def test_a_bad_setting_is_named(spark, key, value, message):
+    with configured(spark, {key: value}), pytest.raises(rows.QUERY_ERRORS, match=message):
+        spark.range(3).collect()
+
+
+def test_a_broadcast_over_the_limit_fails_as_spark_s_does(spark):
+    spark.conf.set("spark.sql.maxBroadcastTableSize", "1000")
+    sql = "SELECT /*+ BROADCAST(b) */ count(*) FROM range(9) a JOIN range(10000) b USING (id)"
+    ours, theirs = (rows.condition(raised(spark, sql, mode)) for mode in (Mode.JIT, Mode.SPARK))
+    assert ours == theirs

@@ -1,0 +1,62 @@
+"""What users are shown of a plan, and that the reference tables are the code's."""
+
+import os
+
+from harness import report
+from harness.locations import ROOT
+
+
+def spark_s_explain(frame, mode):
+    return frame._sc._jvm.PythonSQLUtils.explainString(frame._jdf.queryExecution(), mode)
+
+
+def test_a_scan_keeps_its_details(spark):
+    spark.range(9).selectExpr("id", "id AS other").write.saveAsTable("t")
+    frame = spark.sql("SELECT id + 1 FROM t WHERE id > 3")
+    for mode in ("simple", "formatted"):
+        text = spark_s_explain(frame, mode)
+        for part in ("BellowsProject", "BellowsFilter", "BellowsScan parquet"):
+            assert part in text
+        assert "PushedFilters: [IsNotNull(id), GreaterThan(id,3)]" in text
+        assert "ReadSchema: struct<id:bigint>" in text
+
+
+def test_the_preview_runs_nothing_and_shows_fusion_ir_and_reasons(spark):
+    frame = spark.sql(
+        """SELECT soundex(string(total)) FROM (
+             SELECT sum(id * (SELECT max(1 div id) FROM range(9))) AS total
+             FROM range(100) WHERE id % 3 = 0)"""
+    )
+    spark.sparkContext.setJobGroup("preview", "")
+    text = report.bellows(frame).explainString(frame._jdf)
+    assert spark.sparkContext.statusTracker().getJobIdsForGroup("preview") == []
+    for part in (
+        "== Native run: BellowsHashAggregate <- BellowsFilter <- BellowsRange ==",
+        "1: Filter + 2: Aggregate\n    function",
+        "smul_overflow",
+        "HashAggregate: no native function for soundex",
+        "== Subquery 1 ==",
+    ):
+        assert part in text, text
+
+
+def test_the_range_query_is_one_loop_that_is_compiled_once(spark):
+    def run():
+        frame = spark.sql("SELECT sum(id * 2) FROM range(0, 100000, 1, 1) WHERE id % 8191 = 0")
+        assert frame.collect() == [(sum(range(0, 100_000, 8191)) * 2,)]
+        return [operator.metrics for operator in report.operators(frame)]
+
+    _, partial, filtered, source = run()
+    assert (partial["compilations"], partial["compiledRows"]) == (1, 100_000)
+    assert (source["numOutputRows"], filtered["numOutputRows"]) == (100_000, 13)
+    assert [metrics["compilations"] for metrics in run()] == [0, 0, 0, 0]
+
+
+def test_the_reference_is_current(spark):
+    """`INSTA_UPDATE=always` rewrites it, as it does the native snapshots."""
+    path = ROOT / "docs" / "reference.md"
+    written = path.read_text()
+    current = written[: written.index("## Settings")] + report.bellows(spark.range(1)).reference()
+    if os.environ.get("INSTA_UPDATE") == "always":
+        path.write_text(current)
+    assert path.read_text() == current

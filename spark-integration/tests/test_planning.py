@@ -1,0 +1,106 @@
+"""Native and JVM operators work together in every mix, under each of Spark's planning modes."""
+
+from itertools import pairwise
+
+import pytest
+
+from harness import oracle, plans, report
+from harness.session import Mode, configured
+
+QUERY = """
+    WITH sales AS (SELECT * FROM facts UNION ALL SELECT * FROM facts WHERE id < 50)
+    SELECT name, day, total, rank() OVER (PARTITION BY name ORDER BY total DESC) AS place
+    FROM (SELECT /*+ MERGE(other) */ name, sales.day, sum(sales.price * other.price) AS total,
+                 avg(sales.price), count(DISTINCT sales.id % 9)
+          FROM sales JOIN days ON sales.day = days.day AND name <> 'day 1'
+          JOIN facts other ON sales.id = other.id * 2
+          GROUP BY ROLLUP (name, sales.day))
+    ORDER BY name, day LIMIT 9"""
+
+KINDS = [
+    "BroadcastExchange",
+    "BroadcastHashJoin",
+    "Exchange",
+    "Expand",
+    "Filter",
+    "HashAggregate",
+    "Project",
+    "Scan",
+    "ShuffledHashJoin",
+    "Sort",
+    "TakeOrderedAndProject",
+    "Union",
+    "Window",
+]
+ANY = [*KINDS, "SortMergeJoin"]
+
+
+@pytest.fixture(scope="module")
+def files(application, tmp_path_factory):
+    directory = tmp_path_factory.mktemp("planning")
+    columns = ["id", "cast(id % 97 / 4 AS DECIMAL(7,2)) AS price", "int(id % 7) AS day"]
+    facts = application.range(0, 5000, 1, 2).selectExpr(*columns)
+    facts.write.partitionBy("day").parquet(str(directory / "facts"))
+    days = application.range(7).selectExpr("int(id) AS day", "concat('day ', id % 4) AS name")
+    days.write.parquet(str(directory / "days"))
+    return directory
+
+
+@pytest.fixture(params=["true", "false"], ids=["aqe", "no_aqe"])
+def tables(spark, files, request):
+    spark.conf.set("spark.sql.adaptive.enabled", request.param)
+    for name in ("facts", "days"):
+        spark.read.parquet(str(files / name)).createOrReplaceTempView(name)
+    return spark
+
+
+def test_everything_is_native(tables):
+    assert {operator.kind for operator in oracle.check(tables, QUERY)} == {f"Bellows{kind}" for kind in KINDS}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_one_kind_left_on_spark(tables, kind):
+    tables.conf.set("spark.bellows.excludedOperators", kind)
+    oracle.check(tables, QUERY, on_spark=ANY, reasons=[f"names {kind}"], modes=[Mode.JIT])
+
+
+def test_dynamic_pruning_shares_the_join_s_broadcast(tables):
+    sql = "SELECT sum(price) FROM facts JOIN days USING (day) WHERE name = 'day 3'"
+    kinds = [operator.kind for operator in oracle.check(tables, sql)]
+    assert kinds.count("BellowsBroadcastExchange") == 1
+    read = []
+    for mode in (Mode.SPARK, Mode.JIT):
+        with configured(tables, mode.settings):
+            (frame := tables.sql(sql)).collect()
+            read.append(plans.files_read(frame))
+    assert read[0] == read[1] < 14
+
+
+def test_a_deleted_sort_s_order_is_kept(tables):
+    joined = "SELECT /*+ MERGE(b) */ a.id FROM facts a JOIN facts b ON a.id = b.id"
+    for sql in (f"{joined} SORT BY a.id", "SELECT id, max(string(price)) FROM facts GROUP BY id SORT BY id"):
+        frame = tables.sql(sql)
+        ids = [row.id for row in frame.collect()]
+        assert all(operator.native for operator in report.operators(frame))
+        assert len(ids) == 5000
+        assert sum(a > b for a, b in pairwise(ids)) < 4, "more runs than partitions"
+
+
+@pytest.mark.parametrize("keys", ["id", "price, day", "string(id), double(price)"])
+def test_rows_go_to_spark_s_partitions(tables, keys):
+    sql = f"SELECT id, spark_partition_id() FROM (SELECT * FROM facts DISTRIBUTE BY {keys})"
+    tables.conf.set("spark.sql.adaptive.coalescePartitions.enabled", "false")
+    operators = oracle.check(tables, sql, on_spark=["Project"], modes=[Mode.JIT])
+    assert "BellowsExchange" in [operator.kind for operator in operators]
+
+
+def test_the_file_s_name_is_spark_s(tables):
+    sql = "SELECT input_file_name(), id FROM facts WHERE id < 9"
+    oracle.check(tables, sql, on_spark=ANY, reasons=["name of its input file"])
+
+
+def test_wide_and_long_expressions(spark):
+    columns = ", ".join(f"id * {n + 2} + id % {n + 3} AS c{n}" for n in range(300))
+    oracle.check(spark, f"SELECT {columns} FROM range(50)")
+    branches = " ".join(f"WHEN id % 1100 = {n} THEN id * {n % 17} + {n}" for n in range(1000))
+    oracle.check(spark, f"SELECT id, CASE {branches} ELSE -1 END FROM range(5000)")

@@ -1,0 +1,36 @@
+//! Rows survive being partitioned into blocks and decoded, and a damaged block is an error.
+
+use bellows_plan::{DataType, Value};
+use proptest::prelude::*;
+
+use crate::plans::*;
+use crate::run::*;
+use crate::sorting::every_layout;
+
+fn blocks(count: u32) -> Plan {
+    Plan::input(0, &every_layout()).partition(count, &[3, 8]).project(&[column(1, &DataType::Binary)])
+}
+
+#[test]
+fn rows_survive() {
+    check(300, (1..9u32, tables(&every_layout(), 300)), |(count, rows)| {
+        let decoded = run(&blocks(count).decode(&every_layout()), true, &[&rows]).rows();
+        prop_assert_eq!(unordered(decoded), unordered(rows));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_block_of_the_wrong_length_is_an_error() {
+    check(300, (tables(&every_layout(), 50), any::<prop::sample::Index>()), |(rows, cut)| {
+        for block in run(&blocks(1), true, &[&rows]).rows() {
+            let Value::Bytes(block) = &block[0] else { unreachable!() };
+            for damaged in [block[..cut.index(block.len())].to_vec(), [block, &[0][..]].concat()] {
+                let plan = Plan::input(0, &[DataType::Binary]).decode(&every_layout());
+                let error = run(&plan, true, &[&[vec![Value::Bytes(damaged.into())]]]).error;
+                prop_assert_eq!(error.unwrap().to_string(), "a shuffle or broadcast block is corrupt");
+            }
+        }
+        Ok(())
+    });
+}

@@ -1,0 +1,12 @@
+//! Runs serialised plans with no JVM. One binary, because each would link Cranelift again.
+
+mod c_abi;
+mod exchange;
+mod jit;
+mod joins;
+mod malformed;
+mod memory;
+mod plans;
+mod run;
+mod snapshots;
+mod sorting;
