@@ -99,6 +99,23 @@ def test_the_file_s_name_is_spark_s(tables):
     oracle.check(tables, sql, on_spark=ANY, reasons=["name of its input file"])
 
 
+def test_rows_too_wide_for_codegen_are_byte_for_byte_spark_s(spark):
+    values = ["id % 2 = 0", "tinyint(-id % 99)", "int(-id)", "float(id)", "repeated", "binary(repeated)"]
+    values += ["cast(-id AS DECIMAL(9,2))", "cast(id AS DECIMAL(20,0)) * -12345678901234567"]
+    columns = [f"IF(id % 7 = {n % 9}, NULL, {values[n % 8]}) AS c{n}" for n in range(130)]
+    rows = "SELECT id, substring('twenty-four bytes or less', 1, int(id % 26)) AS repeated FROM range(5000)"
+    sql = f"SELECT {', '.join(columns)} FROM ({rows})"
+    oracle.check(spark, sql)
+    # Spark compares rows as bytes when it groups and sorts them.
+    encoded = []
+    for mode in (Mode.SPARK, Mode.JIT):
+        with configured(spark, mode.settings):
+            plan = spark.sql(f"{sql} WHERE id % 333 = 1")._jdf.queryExecution().executedPlan()
+            encoded.append([bytes(row.getBytes()) for row in plan.executeCollect()])
+    assert encoded[0] == encoded[1]
+    assert plan.nodeName() == "BellowsColumnarToRow"
+
+
 def test_wide_and_long_expressions(spark):
     columns = ", ".join(f"id * {n + 2} + id % {n + 3} AS c{n}" for n in range(300))
     oracle.check(spark, f"SELECT {columns} FROM range(50)")

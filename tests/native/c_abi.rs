@@ -12,14 +12,11 @@ const FFI: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../ffi");
 /// `INSTA_UPDATE=always` rewrites it, as it does the snapshots.
 #[test]
 fn the_header_is_current() {
-    let config = cbindgen::Config::from_file(format!("{FFI}/cbindgen.toml")).unwrap();
-    let bindings = cbindgen::Builder::new().with_config(config).with_src(format!("{FFI}/src/c/mod.rs")).generate().unwrap();
-    let (header, mut generated) = (format!("{FFI}/include/bellows.h"), Vec::new());
+    let (header, generated) = (format!("{FFI}/include/bellows.h"), include_str!(concat!(env!("OUT_DIR"), "/bellows.h")));
     if std::env::var("INSTA_UPDATE").is_ok_and(|update| update == "always") {
-        bindings.write_to_file(&header);
+        std::fs::write(&header, generated).unwrap();
     }
-    bindings.write(&mut generated);
-    assert_eq!(std::fs::read_to_string(header).unwrap(), String::from_utf8(generated).unwrap());
+    assert_eq!(std::fs::read_to_string(header).unwrap(), generated);
 }
 
 /// Needs the library that `cargo build` makes, which `cargo test` does not.

@@ -23,6 +23,7 @@ use crate::scan::ParquetSource;
 use crate::segment::Segment;
 use crate::sort::Sort;
 use crate::sources::{Input, Range};
+use crate::unsafe_rows::UnsafeRows;
 use crate::window::Window;
 
 /// Sets that some of an operator's columns must be in for a row to reach the result.
@@ -145,6 +146,7 @@ impl Builder<'_> {
                 let partitioner = Partitioner::new(*count, partitioning, input, self.task.round_robin_start());
                 chain.then(context.clone(), Partition::new(context, &input[..*written_columns], *count, partitioner), output);
             }
+            OperatorKind::UnsafeRows => chain.then(context, UnsafeRows::new(input), output),
             OperatorKind::Decode => chain.then(context, Decode::new(output), output),
             other => unreachable!("{} does not have one child", other.name()),
         }

@@ -18,6 +18,7 @@ mod scan;
 mod segment;
 mod sort;
 mod sources;
+mod unsafe_rows;
 mod window;
 
 pub use error::Error;

@@ -9,7 +9,7 @@ use bellows_plan::{Metric, Physical};
 use crate::context::Context;
 
 /// More calls than this go to a further loop, as compile time grows faster than a loop's size.
-const LOOP_CALLS: usize = 128;
+const LOOP_CALLS: usize = 64;
 /// The most batches that a loop sits out after it has stopped early.
 const MAX_REST: u32 = 256;
 
@@ -53,6 +53,9 @@ impl Compiled {
         (table, ids): (&mut KeyTable, &[u32]),
         tally: &mut Tally,
     ) -> usize {
+        if rows == 0 {
+            return 0;
+        }
         let done = self.code.update(program, inputs, rows, table, ids);
         self.record(done, rows, tally);
         done

@@ -15,7 +15,7 @@ use lru::LruCache;
 const CAPACITY: NonZero<usize> = NonZero::new(2048).unwrap();
 
 type Entry = Arc<OnceLock<Option<Arc<Code>>>>;
-type Signature = unsafe extern "sysv64" fn(*const u64, usize) -> usize;
+type Signature = unsafe extern "sysv64" fn(*const u64, usize);
 
 static CACHE: LazyLock<Mutex<LruCache<String, Entry>>> = LazyLock::new(|| Mutex::new(LruCache::new(CAPACITY)));
 

@@ -1,6 +1,7 @@
 //! The frame of a loop: its parameters, its row counter, its exits and its loads.
 //!
-//! A loop is `fn(parameters: *const u64, rows: usize) -> usize`, and returns the row it stopped at.
+//! A loop is `fn(parameters: *const u64, rows: usize)`, and is given at least one row. It returns
+//! nothing, as tying its counter to the result's register would put moves on its back edge.
 
 use std::collections::HashMap;
 
@@ -23,6 +24,8 @@ pub enum Parameter {
     Output(usize),
     OutputValidity(usize),
     Selection,
+    /// Where to store the row that it stops at, if it does.
+    Stopped,
     /// Where to store how many rows passed, and then how many each filter but the last dropped.
     Counts,
     GroupIds,
@@ -66,10 +69,9 @@ pub fn emit(program: &Program, inputs: &[NodeId], filters: &[NodeId], sink: &Sin
     let mut function = Function::new();
     function.signature.call_conv = CallConv::SystemV;
     function.signature.params = vec![AbiParam::new(I64); 2];
-    function.signature.returns = vec![AbiParam::new(I64)];
     let mut context = FunctionBuilderContext::new();
     let mut builder = FunctionBuilder::new(&mut function, &mut context);
-    let [entry, body, next, exit] = [(); 4].map(|()| builder.create_block());
+    let [entry, body, next, end, exit] = [(); 5].map(|()| builder.create_block());
     builder.append_block_params_for_function_params(entry);
     builder.switch_to_block(entry);
     let (base, rows) = (builder.block_params(entry)[0], builder.block_params(entry)[1]);
@@ -80,19 +82,22 @@ pub fn emit(program: &Program, inputs: &[NodeId], filters: &[NodeId], sink: &Sin
     let mut counts = vec![passed];
     counts.extend((1..filters.len()).map(|_| emitter.counter()));
     let registers = emitter.open_sink(sink);
-    emitter.builder.ins().brif(rows, body, &[], exit, &[]);
+    emitter.builder.ins().jump(body, &[]);
 
     emitter.builder.switch_to_block(body);
     emitter.row = emitter.builder.use_var(counter);
     for (index, &filter) in filters.iter().enumerate() {
         let holds = emitter.holds(filter);
-        let (rest, dropped) = (emitter.builder.create_block(), emitter.builder.create_block());
-        emitter.builder.ins().brif(holds, rest, &[], dropped, &[]);
-        emitter.builder.switch_to_block(dropped);
+        let rest = emitter.builder.create_block();
         if let Some(&count) = counts.get(index + 1) {
+            let dropped = emitter.builder.create_block();
+            emitter.builder.ins().brif(holds, rest, &[], dropped, &[]);
+            emitter.builder.switch_to_block(dropped);
             emitter.increment(count);
+            emitter.builder.ins().jump(next, &[]);
+        } else {
+            emitter.builder.ins().brif(holds, rest, &[], next, &[]);
         }
-        emitter.builder.ins().jump(next, &[]);
         emitter.builder.switch_to_block(rest);
         emitter.assume(filter);
     }
@@ -104,17 +109,22 @@ pub fn emit(program: &Program, inputs: &[NodeId], filters: &[NodeId], sink: &Sin
     emitter.builder.switch_to_block(next);
     let following = emitter.increment(counter);
     let has_more = emitter.builder.ins().icmp(IntCC::UnsignedLessThan, following, rows);
-    emitter.builder.ins().brif(has_more, body, &[], exit, &[]);
+    emitter.builder.ins().brif(has_more, body, &[], end, &[]);
 
-    emitter.builder.switch_to_block(exit);
-    emitter.builder.set_cold_block(exit);
-    emitter.store_variables(Parameter::Counts, counts.into_iter().enumerate());
-    emitter.store_variables(Parameter::GroupRows, registers.into_iter());
+    for block in [end, exit] {
+        emitter.builder.switch_to_block(block);
+        emitter.builder.set_cold_block(block);
+        if block == exit {
+            emitter.store_variables(Parameter::Stopped, [(0, counter)].into_iter());
+        }
+        emitter.store_variables(Parameter::Counts, counts.iter().copied().enumerate());
+        emitter.store_variables(Parameter::GroupRows, registers.iter().copied());
+        emitter.builder.ins().return_(&[]);
+    }
     let Emitter { mut builder, parameters, .. } = emitter;
-    let stopped = builder.use_var(counter);
-    builder.ins().return_(&[stopped]);
     builder.seal_all_blocks();
     builder.finalize(cache::frontend_config());
+    function.dfg.resolve_all_aliases();
     Emitted { function, parameters }
 }
 

@@ -1,11 +1,12 @@
 //! Calls a compiled loop on a batch's arrays.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray};
-use arrow_buffer::{MutableBuffer, NullBuffer, ScalarBuffer};
+use arrow_buffer::{Buffer, MutableBuffer, NullBuffer, ScalarBuffer};
 use bellows_batch::{match_native, pack_bits, primitive, unpack_bits, values};
 use bellows_expr::{Lookup, NodeId, Program};
 use bellows_groups::KeyTable;
@@ -26,6 +27,36 @@ pub struct Compilations {
 pub struct Selected {
     pub rows: Option<Vec<u32>>,
     pub outputs: Vec<ArrayRef>,
+}
+
+/// Room for a loop to write a column in.
+struct Output {
+    buffer: MutableBuffer,
+    start: usize,
+}
+
+impl Output {
+    /// Equal allocations lie a multiple of a page apart, so a row's values would all fall in one
+    /// set of the cache. Each column therefore starts at another line.
+    fn new(bytes: usize) -> Self {
+        static TURN: AtomicUsize = AtomicUsize::new(0);
+        let start = TURN.fetch_add(1, Relaxed) % 64 * 64;
+        let mut buffer = MutableBuffer::with_capacity(start + bytes);
+        buffer.extend_zeros(start);
+        Self { buffer, start }
+    }
+
+    fn address(&mut self) -> u64 {
+        (self.buffer.as_mut_ptr() as usize + self.start) as u64
+    }
+
+    /// # Safety
+    /// That many bytes must have been written at its address.
+    unsafe fn written(mut self, bytes: usize) -> Buffer {
+        // SAFETY: as the caller promises.
+        unsafe { self.buffer.set_len(self.start + bytes) };
+        Buffer::from(self.buffer).slice(self.start)
+    }
 }
 
 struct Variant {
@@ -108,26 +139,22 @@ impl Loop {
         assert!(matches!(self.sink, Sink::Rows(_)));
         let layouts: Vec<Physical> = self.outputs().iter().map(|&node| program.data_type(node).physical()).collect();
         assert!(!layouts.contains(&Physical::Bytes), "a view is nothing without its buffers");
-        let room = |width: usize| MutableBuffer::with_capacity(rows * width);
-        let mut outputs: Vec<_> = layouts.iter().map(|physical| (room(physical.width()), None)).collect();
+        let mut outputs: Vec<_> = layouts.iter().map(|physical| (Output::new(rows * physical.width()), None)).collect();
         let mut selection = Vec::<u32>::with_capacity(rows);
         let stopped = self.call(program, inputs, rows, |parameter| match parameter {
-            Parameter::Output(index) => outputs[index].0.as_mut_ptr() as u64,
-            Parameter::OutputValidity(index) => outputs[index].1.insert(room(1)).as_mut_ptr() as u64,
+            Parameter::Output(index) => outputs[index].0.address(),
+            Parameter::OutputValidity(index) => outputs[index].1.insert(Output::new(rows)).address(),
             _ => selection.as_mut_ptr() as u64,
         });
         if stopped < rows {
             return None;
         }
         let passed = self.counts[0];
-        let outputs = outputs.into_iter().zip(layouts).map(|((mut values, validity), physical)| {
+        let outputs = outputs.into_iter().zip(layouts).map(|((values, validity), physical)| {
             // SAFETY: the loop wrote a value for each row that passed.
-            unsafe { values.set_len(passed * physical.width()) };
-            let nulls = validity.map(|mut validity: MutableBuffer| {
-                // SAFETY: the loop asked for this buffer, so it wrote a byte for each row that passed.
-                unsafe { validity.set_len(passed) };
-                NullBuffer::new(pack_bits(&validity))
-            });
+            let values = unsafe { values.written(passed * physical.width()) };
+            // SAFETY: the loop asked for this buffer, so it wrote a byte for each row that passed.
+            let nulls = validity.map(|bytes: Output| NullBuffer::new(pack_bits(&unsafe { bytes.written(passed) })));
             let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
             match_native!(physical, T => primitive(ScalarBuffer::<T>::from(values), nulls),
                 _ => Arc::new(BooleanArray::new(pack_bits(&values), nulls)))
@@ -173,7 +200,7 @@ impl Loop {
         rows: usize,
         mut of_sink: impl FnMut(Parameter) -> u64,
     ) -> usize {
-        assert!(inputs.len() == self.inputs.len() && inputs.iter().all(|input| input.len() == rows));
+        assert!(rows > 0 && inputs.len() == self.inputs.len() && inputs.iter().all(|input| input.len() == rows));
         let has_nulls = inputs.iter().any(|input| input.null_count() > 0);
         if self.variants[usize::from(has_nulls)].is_none() {
             self.variants[usize::from(has_nulls)] = Some(self.compile(program, has_nulls));
@@ -185,8 +212,10 @@ impl Loop {
             unpack_bits(bits, bytes);
             bytes.as_ptr() as u64
         };
+        let mut stopped = rows;
         let words = variant.parameters.iter().map(|&parameter| match parameter {
             Parameter::Word(word) => word,
+            Parameter::Stopped => &raw mut stopped as u64,
             Parameter::Counts => self.counts.as_mut_ptr() as u64,
             Parameter::Input(index) => match self.input_layouts[index] {
                 Physical::Bool => unpacked(inputs[index].as_boolean().values(), &mut self.bytes[index][1]),
@@ -201,7 +230,8 @@ impl Loop {
         let words: Vec<u64> = words.collect();
         // SAFETY: each input has `rows` values of the layout that the code loads, each output has
         // room for as many, the table's rows and ids have been checked, and `tables` is alive.
-        unsafe { (variant.code.entry)(words.as_ptr(), rows) }
+        unsafe { (variant.code.entry)(words.as_ptr(), rows) };
+        stopped
     }
 
     fn compile(&mut self, program: &Program, has_nulls: bool) -> Option<Variant> {

@@ -118,6 +118,7 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
         Kind::Decode(decode) if columns == [DataType::Binary] => {
             (OperatorKind::Decode, types(&decode.types)?)
         }
+        Kind::UnsafeRows(_) => (OperatorKind::UnsafeRows, vec![DataType::Binary]),
         Kind::Decode(_) => return Err(malformed!("Decode takes one binary column")),
     };
     Ok(Operator { children, exprs, kind, output })

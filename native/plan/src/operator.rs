@@ -33,6 +33,7 @@ pub enum OperatorKind {
     Window(Window),
     Partition { count: usize, partitioning: Partitioning, written_columns: usize },
     Decode,
+    UnsafeRows,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

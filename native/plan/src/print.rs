@@ -21,6 +21,7 @@ impl OperatorKind {
             Self::Window(_) => "Window",
             Self::Partition { .. } => "Partition",
             Self::Decode => "Decode",
+            Self::UnsafeRows => "UnsafeRows",
         }
     }
 }
@@ -89,7 +90,7 @@ impl fmt::Display for OperatorKind {
                     keys.iter().try_for_each(|key| write!(f, " {key}"))
                 }
             },
-            Self::Decode => Ok(()),
+            Self::Decode | Self::UnsafeRows => Ok(()),
         }
     }
 }

@@ -71,7 +71,7 @@ def _wide_projection() -> str:
 
 def _long_case() -> str:
     branches = " ".join(f"WHEN k = {n} THEN id * {n % 17 + 1} + {n}" for n in range(1000))
-    rows = "SELECT id, id % 1100 AS k FROM range(0, 2000000, 1, 1)"
+    rows = "SELECT id, id % 1100 AS k FROM range(0, 300000, 1, 1)"
     return f"SELECT sum(CASE {branches} ELSE -1 END) FROM ({rows})"
 
 

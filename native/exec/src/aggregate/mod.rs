@@ -147,9 +147,7 @@ impl Groups {
         {
             let inputs = evaluator.columns(given.inputs());
             let rows = evaluator.rows();
-            if rows > 0 {
-                done = given.update(program, (&inputs, rows), (&mut self.table, &ids[..rows]), tally);
-            }
+            done = given.update(program, (&inputs, rows), (&mut self.table, &ids[..rows]), tally);
             evaluator.keep((done as u32..rows as u32).collect());
         }
         if evaluator.rows() == 0 {

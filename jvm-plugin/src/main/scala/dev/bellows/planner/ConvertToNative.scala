@@ -95,7 +95,7 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
   /** The native plan under a prepared transition to rows. */
   private object Batches {
     def unapply(plan: SparkPlan): Option[SparkPlan] = plan match {
-      case _: WholeStageCodegenExec | _: InputAdapter | _: ColumnarToRowExec => unapply(plan.children.head)
+      case _: WholeStageCodegenExec | _: InputAdapter | _: ColumnarToRowTransition => unapply(plan.children.head)
       case _ => Some(plan).filter(_.isInstanceOf[BellowsExec])
     }
   }

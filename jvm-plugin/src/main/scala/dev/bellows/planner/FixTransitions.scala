@@ -1,7 +1,7 @@
 package dev.bellows.planner
 
 import org.apache.spark.sql.catalyst.rules.Rule
-import org.apache.spark.sql.execution.{ColumnarToRowExec, RowToColumnarExec, SparkPlan}
+import org.apache.spark.sql.execution.{ColumnarToRowExec, RowToColumnarExec, SparkPlan, WholeStageCodegenExec}
 
 import dev.bellows.exec._
 
@@ -10,6 +10,7 @@ import dev.bellows.exec._
  * {{{
  *   ColumnarToRow <- BellowsExchange, at the root     =>  BellowsExchange
  *   ColumnarToRow <- BellowsBroadcastExchange         =>  BellowsBroadcastExchange
+ *   ColumnarToRow <- a very wide native node          =>  BellowsColumnarToRow <- that node
  *   a native node <- RowToColumnar                    =>  a native node <- BellowsRowToColumnar
  * }}}
  * AQE rejects a stage whose root is not its exchange, and `ColumnarToRow` cannot broadcast.
@@ -22,6 +23,8 @@ private[planner] object FixTransitions extends Rule[SparkPlan] {
     }
     root.transformUp {
       case ColumnarToRowExec(child) if BellowsExec.behind(child).exists(_.isInstanceOf[BellowsBroadcastExchangeExec]) => child
+      case ColumnarToRowExec(child) if BellowsExec.behind(child).isDefined && WholeStageCodegenExec.isTooManyFields(conf, child.schema) =>
+        BellowsColumnarToRowExec(child)
       case native: BellowsExec =>
         native.mapChildren {
           case RowToColumnarExec(rows) => BellowsRowToColumnarExec(rows)
