@@ -115,13 +115,17 @@ def test_a_file_is_read_through_hadoop(spark, table, tmp_path):
     assert metrics["filesReadBySpark"] == 0 and metrics["bytesRead"] > 0
 
 
+def footer_start(file):
+    return len(file) - 8 - int.from_bytes(file[-8:-4], "little")
+
+
 @pytest.mark.parametrize("damage", ["deleted", "footer", "page"])
 def test_a_damaged_file_fails_as_in_spark(spark, table, tmp_path, damage):
     write(spark, table, path := tmp_path / "t.parquet")
     whole = path.read_bytes()
     path.unlink()
     if damage != "deleted":
-        start = len(whole) - 400 if damage == "footer" else 4
+        start = footer_start(whole) if damage == "footer" else 4
         path.write_bytes(whole[:start] + b"\xff" * 300 + whole[start + 300 :])
     conditions = set()
     for mode in (Mode.SPARK, Mode.JIT):
@@ -136,11 +140,10 @@ def test_no_damage_to_pages_causes_a_panic(spark, table, tmp_path):
     path = tmp_path / "t.parquet"
     write(spark, table.slice(4900, 200), path, compression="none", write_page_index=True)
     whole, dice, failures = path.read_bytes(), random.Random(2), 0
-    pages = len(whole) - 8 - int.from_bytes(whole[-8:-4], "little")
     for _ in range(40):
         damaged = bytearray(whole)
         for _ in range(6):
-            damaged[dice.randrange(4, pages)] = dice.choice([0, 0x7F, 0x80, 0xFF])
+            damaged[dice.randrange(4, footer_start(whole))] = dice.choice([0, 0x7F, 0x80, 0xFF])
         path.write_bytes(damaged)
         try:
             spark.sql("SELECT max(hash(*)) FROM t WHERE id > 0").collect()

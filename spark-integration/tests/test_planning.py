@@ -55,7 +55,9 @@ def tables(spark, files, request):
 
 
 def test_everything_is_native(tables):
-    assert {operator.kind for operator in oracle.check(tables, QUERY)} == {f"Bellows{kind}" for kind in KINDS}
+    assert {operator.kind for operator in oracle.check(tables, QUERY)} == {
+        f"Bellows{kind}" for kind in KINDS
+    }
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -78,7 +80,10 @@ def test_dynamic_pruning_shares_the_join_s_broadcast(tables):
 
 def test_a_deleted_sort_s_order_is_kept(tables):
     joined = "SELECT /*+ MERGE(b) */ a.id FROM facts a JOIN facts b ON a.id = b.id"
-    for sql in (f"{joined} SORT BY a.id", "SELECT id, max(string(price)) FROM facts GROUP BY id SORT BY id"):
+    for sql in (
+        f"{joined} SORT BY a.id",
+        "SELECT id, max(string(price)) FROM facts GROUP BY id SORT BY id",
+    ):
         frame = tables.sql(sql)
         ids = [row.id for row in frame.collect()]
         assert all(operator.native for operator in report.operators(frame))
@@ -100,7 +105,14 @@ def test_the_file_s_name_is_spark_s(tables):
 
 
 def test_rows_too_wide_for_codegen_are_byte_for_byte_spark_s(spark):
-    values = ["id % 2 = 0", "tinyint(-id % 99)", "int(-id)", "float(id)", "repeated", "binary(repeated)"]
+    values = [
+        "id % 2 = 0",
+        "tinyint(-id % 99)",
+        "int(-id)",
+        "float(id)",
+        "repeated",
+        "binary(repeated)",
+    ]
     values += ["cast(-id AS DECIMAL(9,2))", "cast(id AS DECIMAL(20,0)) * -12345678901234567"]
     columns = [f"IF(id % 7 = {n % 9}, NULL, {values[n % 8]}) AS c{n}" for n in range(130)]
     rows = "SELECT id, substring('twenty-four bytes or less', 1, int(id % 26)) AS repeated FROM range(5000)"

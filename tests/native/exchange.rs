@@ -8,7 +8,9 @@ use crate::run::*;
 use crate::sorting::every_layout;
 
 fn blocks(count: u32) -> Plan {
-    Plan::input(0, &every_layout()).partition(count, &[3, 8]).project(&[column(1, &DataType::Binary)])
+    Plan::input(0, &every_layout())
+        .partition(count, &[3, 8])
+        .project(&[column(1, &DataType::Binary)])
 }
 
 #[test]
@@ -28,7 +30,10 @@ fn a_block_of_the_wrong_length_is_an_error() {
             for damaged in [block[..cut.index(block.len())].to_vec(), [block, &[0][..]].concat()] {
                 let plan = Plan::input(0, &[DataType::Binary]).decode(&every_layout());
                 let error = run(&plan, true, &[&[vec![Value::Bytes(damaged.into())]]]).error;
-                prop_assert_eq!(error.unwrap().to_string(), "a shuffle or broadcast block is corrupt");
+                prop_assert_eq!(
+                    error.unwrap().to_string(),
+                    "a shuffle or broadcast block is corrupt"
+                );
             }
         }
         Ok(())

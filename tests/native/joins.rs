@@ -10,7 +10,12 @@ use crate::run::*;
 
 const WIDTH: usize = 4;
 
-fn expected(kind: JoinKind, left: &[Row], right: &[Row], matches: impl Fn(&Row, &Row) -> bool) -> Vec<Row> {
+fn expected(
+    kind: JoinKind,
+    left: &[Row],
+    right: &[Row],
+    matches: impl Fn(&Row, &Row) -> bool,
+) -> Vec<Row> {
     use JoinKind::*;
     let (mut rows, nulls) = (Vec::new(), vec![Value::Null; WIDTH]);
     for row in left {
@@ -20,7 +25,9 @@ fn expected(kind: JoinKind, left: &[Row], right: &[Row], matches: impl Fn(&Row, 
             (Existence, none) => rows.push([row.clone(), vec![Value::Boolean(!none)]].concat()),
             (LeftOuter | FullOuter, true) => rows.push([row.clone(), nulls.clone()].concat()),
             (LeftSemi | LeftAnti, _) => {}
-            _ => rows.extend(partners.into_iter().map(|other| [row.clone(), other.clone()].concat())),
+            _ => {
+                rows.extend(partners.into_iter().map(|other| [row.clone(), other.clone()].concat()))
+            }
         }
     }
     if matches!(kind, RightOuter | FullOuter) {
@@ -34,37 +41,63 @@ fn expected(kind: JoinKind, left: &[Row], right: &[Row], matches: impl Fn(&Row, 
 fn every_kind_matches_the_model() {
     use JoinKind::*;
     let types = [Int, DataType::String, Double, Long];
-    let kinds = select(vec![Inner, LeftOuter, RightOuter, FullOuter, LeftSemi, LeftAnti, Existence]);
+    let kinds =
+        select(vec![Inner, LeftOuter, RightOuter, FullOuter, LeftSemi, LeftAnti, Existence]);
     let keys = select(vec![vec![], vec![0], vec![0], vec![1], vec![3], vec![0, 1], vec![2, 3]]);
     let cases = (kinds, keys, any::<[bool; 4]>(), tables(&types, 120), tables(&types, 120));
-    check(2000, cases, |(kind, keys, [build_left, has_condition, is_unique, jit], mut left, mut right)| {
-        let key = |row: &Row| keys.iter().map(|&key| row[key as usize].clone()).collect::<Row>();
-        let mut seen = std::collections::HashSet::new();
-        if build_left { &mut left } else { &mut right }.retain(|row| !is_unique || seen.insert(key(row)));
-        let condition = has_condition.then(|| test("less", &[column(3, &Long), column(WIDTH + 3, &Long)]));
-        let plan = Plan::input(0, &types).join(Plan::input(1, &types), kind, build_left, &keys, condition.as_ref());
-        let expected = expected(kind, &left, &right, |a, b| {
-            let is_less = matches!((&a[3], &b[3]), (Value::Integer(a), Value::Integer(b)) if a < b);
-            key(a) == key(b) && !key(a).contains(&Value::Null) && (is_less || !has_condition)
-        });
-        let rows = run(&plan, jit, &[&left, &right]).rows();
-        // The left side's order is kept when it probes.
-        if !build_left && !matches!(kind, RightOuter | FullOuter) {
-            prop_assert_eq!(&rows, &expected);
-        }
-        prop_assert_eq!(unordered(rows), unordered(expected));
-        Ok(())
-    });
+    check(
+        2000,
+        cases,
+        |(kind, keys, [build_left, has_condition, is_unique, jit], mut left, mut right)| {
+            let key =
+                |row: &Row| keys.iter().map(|&key| row[key as usize].clone()).collect::<Row>();
+            let mut seen = std::collections::HashSet::new();
+            if build_left { &mut left } else { &mut right }
+                .retain(|row| !is_unique || seen.insert(key(row)));
+            let condition =
+                has_condition.then(|| test("less", &[column(3, &Long), column(WIDTH + 3, &Long)]));
+            let plan = Plan::input(0, &types).join(
+                Plan::input(1, &types),
+                kind,
+                build_left,
+                &keys,
+                condition.as_ref(),
+            );
+            let expected = expected(kind, &left, &right, |a, b| {
+                let is_less =
+                    matches!((&a[3], &b[3]), (Value::Integer(a), Value::Integer(b)) if a < b);
+                key(a) == key(b) && !key(a).contains(&Value::Null) && (is_less || !has_condition)
+            });
+            let rows = run(&plan, jit, &[&left, &right]).rows();
+            // The left side's order is kept when it probes.
+            if !build_left && !matches!(kind, RightOuter | FullOuter) {
+                prop_assert_eq!(&rows, &expected);
+            }
+            prop_assert_eq!(unordered(rows), unordered(expected));
+            Ok(())
+        },
+    );
 }
 
 #[test]
 fn a_semi_join_does_not_raise_past_a_match() {
-    let (left, right) = ([vec![integer(1), integer(6)]], [3, 0].map(|divisor| vec![integer(1), integer(divisor)]));
+    let (left, right) =
+        ([vec![integer(1), integer(6)]], [3, 0].map(|divisor| vec![integer(1), integer(divisor)]));
     let quotient = ansi("integral_divide", &[column(1, &Long), column(3, &Long)]);
     let join = |wanted| {
         let condition = test("equal", &[quotient.clone(), long(wanted)]);
         let plan = Plan::input(0, &[Long, Long]);
-        run(&plan.join(Plan::input(1, &[Long, Long]), JoinKind::LeftSemi, false, &[0], Some(&condition)), true, &[&left, &right])
+        run(
+            &plan.join(
+                Plan::input(1, &[Long, Long]),
+                JoinKind::LeftSemi,
+                false,
+                &[0],
+                Some(&condition),
+            ),
+            true,
+            &[&left, &right],
+        )
     };
     assert_eq!(join(2).rows(), left);
     assert!(join(5).error.is_some());

@@ -21,19 +21,36 @@ fn the_cause_is_named() {
     let tall = (0..100).fold(input(), |plan, _| plan.limit(1));
     for (plan, cause) in [
         (Plan::default(), "malformed plan: the operators do not form one tree"),
-        (input().project(&[column(1, &Long)]), "malformed plan: there is no column 1 of type bigint"),
+        (
+            input().project(&[column(1, &Long)]),
+            "malformed plan: there is no column 1 of type bigint",
+        ),
         (input().project(&[column(0, &Int)]), "malformed plan: there is no column 0 of type int"),
         (input().filter(std::slice::from_ref(&id)), "malformed plan: a predicate has type bigint"),
-        (input().project(&[literal(Value::Boolean(true), &Int)]), "malformed plan: true is not a value of type int"),
+        (
+            input().project(&[literal(Value::Boolean(true), &Int)]),
+            "malformed plan: true is not a value of type int",
+        ),
         (input().partition(0, &[0]), "malformed plan: there cannot be 0 partitions"),
-        (input().project(&[ansi("add", std::slice::from_ref(&id))]), "no native kernel for add(bigint) as bigint"),
-        (input().aggregate(&[], &[Function::new("sum", id, &[Int])], false), "no native aggregate for sum(bigint)"),
+        (
+            input().project(&[ansi("add", std::slice::from_ref(&id))]),
+            "no native kernel for add(bigint) as bigint",
+        ),
+        (
+            input().aggregate(&[], &[Function::new("sum", id, &[Int])], false),
+            "no native aggregate for sum(bigint)",
+        ),
         (input().project(&[deep]), "an expression is nested more than 400 deep"),
         (tall, "a plan is nested more than 100 deep"),
     ] {
         assert_eq!(refusal(&plan), cause);
     }
-    assert!(bellows_exec::validate(b"\xff").refusal.unwrap().starts_with("malformed plan: failed to decode"));
+    assert!(
+        bellows_exec::validate(b"\xff")
+            .refusal
+            .unwrap()
+            .starts_with("malformed plan: failed to decode")
+    );
 }
 
 #[test]
@@ -42,7 +59,13 @@ fn no_changed_byte_causes_a_panic() {
     let sum = Function::new("sum", ansi("multiply", &[other.clone(), long(3)]), &[Long]);
     let plan = Plan::input(0, &[Long])
         .filter(&[test("less", &[ansi("remainder", &[id.clone(), long(5)]), long(4)])])
-        .join(Plan::input(1, &[Long]), JoinKind::LeftOuter, false, &[0], Some(&test("is_not_null", &[other])))
+        .join(
+            Plan::input(1, &[Long]),
+            JoinKind::LeftOuter,
+            false,
+            &[0],
+            Some(&test("is_not_null", &[other])),
+        )
         .aggregate(&[id], &[sum], false)
         .sort(&[SortKey::default()], Some(9))
         .partition(3, &[0]);

@@ -21,7 +21,11 @@ fn within_a_mebibyte(plan: &Plan) -> Outcome {
 }
 
 fn counts(may_repeat_keys: bool) -> Plan {
-    Plan::input(0, &[Long]).aggregate(&[column(0, &Long)], &[Function::new("count", long(1), &[Long])], may_repeat_keys)
+    Plan::input(0, &[Long]).aggregate(
+        &[column(0, &Long)],
+        &[Function::new("count", long(1), &[Long])],
+        may_repeat_keys,
+    )
 }
 
 #[test]
@@ -38,7 +42,9 @@ fn a_first_phase_passes_its_groups_on() {
 
 #[test]
 fn a_shuffle_writes_smaller_blocks() {
-    let plan = Plan::input(0, &[Long]).partition(200, &[0]).project(&[column(1, &bellows_plan::DataType::Binary)]);
+    let plan = Plan::input(0, &[Long])
+        .partition(200, &[0])
+        .project(&[column(1, &bellows_plan::DataType::Binary)]);
     assert_eq!(within_a_mebibyte(&plan.decode(&[Long])).rows().len() as i64, 2 * KEYS);
 }
 

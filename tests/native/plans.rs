@@ -147,7 +147,9 @@ impl Plan {
 
     pub fn partition(self, count: u32, hash_columns: &[u32]) -> Self {
         let hash_columns = hash_columns.into();
-        self.then(|_| Kind::Partition(proto::Partition { count, hash_columns, ..Default::default() }))
+        self.then(|_| {
+            Kind::Partition(proto::Partition { count, hash_columns, ..Default::default() })
+        })
     }
 
     pub fn decode(self, types: &[DataType]) -> Self {
@@ -155,13 +157,26 @@ impl Plan {
     }
 
     /// Joins with a leaf, on the same columns of each side.
-    pub fn join(mut self, right: Self, kind: JoinKind, build_left: bool, keys: &[u32], condition: Option<&Expr>) -> Self {
+    pub fn join(
+        mut self,
+        right: Self,
+        kind: JoinKind,
+        build_left: bool,
+        keys: &[u32],
+        condition: Option<&Expr>,
+    ) -> Self {
         let left = self.0.len() as u32 - 1;
         self.0.extend(right.0);
         let mut plan = self.then(|exprs| {
             let (left_keys, right_keys) = (keys.into(), keys.into());
             let condition = condition.map(|condition| exprs.add(condition));
-            Kind::Join(proto::Join { kind: kind.into(), build_left, left_keys, right_keys, condition })
+            Kind::Join(proto::Join {
+                kind: kind.into(),
+                build_left,
+                left_keys,
+                right_keys,
+                condition,
+            })
         });
         plan.0.last_mut().unwrap().children.insert(0, left);
         plan

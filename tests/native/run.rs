@@ -26,7 +26,8 @@ impl Host for Inputs {
         Ok(rows.map(|rows| {
             let column = |(index, data_type): (usize, &DataType)| {
                 // One row too many, so that the array starts inside its buffers.
-                let values: Vec<Value> = [&rows[0]].into_iter().chain(&rows).map(|row| row[index].clone()).collect();
+                let values: Vec<Value> =
+                    [&rows[0]].into_iter().chain(&rows).map(|row| row[index].clone()).collect();
                 from_values(&values, data_type.physical()).slice(1, rows.len())
             };
             Batch { columns: types.iter().enumerate().map(column).collect(), rows: rows.len() }
@@ -72,7 +73,9 @@ pub fn run_within(plan: &[u8], inputs: &[&[Row]], budget: Arc<FixedBudget>) -> O
         match execution.next_batch() {
             Ok(Some(batch)) => rows.extend((0..batch.rows).map(|row| {
                 let columns = batch.columns.iter().zip(&types);
-                columns.map(|(array, data_type)| one_nan(value_at(array, data_type.physical(), row))).collect()
+                columns
+                    .map(|(array, data_type)| one_nan(value_at(array, data_type.physical(), row)))
+                    .collect()
             })),
             ended => return Outcome { rows, error: ended.err(), execution },
         }
@@ -81,7 +84,11 @@ pub fn run_within(plan: &[u8], inputs: &[&[Row]], budget: Arc<FixedBudget>) -> O
 
 /// Spark cannot tell one NaN from another.
 fn one_nan(value: Value) -> Value {
-    if matches!(value, Value::Floating(value) if value.is_nan()) { Value::Floating(f64::NAN) } else { value }
+    if matches!(value, Value::Floating(value) if value.is_nan()) {
+        Value::Floating(f64::NAN)
+    } else {
+        value
+    }
 }
 
 pub fn integer(value: impl Into<i128>) -> Value {
@@ -95,9 +102,15 @@ pub fn unordered(mut rows: Vec<Row>) -> Vec<Row> {
 
 /// Checks a property on the same cases in every run.
 #[track_caller]
-pub fn check<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value) -> Result<(), TestCaseError>) {
-    let config = Config { cases, failure_persistence: None, max_shrink_iters: 500, ..Config::default() };
-    let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
+pub fn check<S: Strategy>(
+    cases: u32,
+    strategy: S,
+    property: impl Fn(S::Value) -> Result<(), TestCaseError>,
+) {
+    let config =
+        Config { cases, failure_persistence: None, max_shrink_iters: 500, ..Config::default() };
+    let mut runner =
+        TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
     if let Err(failure) = runner.run(&strategy, property) {
         panic!("{failure}");
     }
@@ -108,18 +121,41 @@ pub fn values(data_type: &DataType, edges: u32, nulls: u32) -> BoxedStrategy<Val
     let bytes = |text: &'static [u8]| Value::Bytes(text.into());
     let (usual, edge) = match (data_type.integer_range(), data_type.physical()) {
         (Some((min, max)), _) => {
-            let limits = [min, max, min + 1, max - 1, max / 2, 1 << 31, 1 << 53, (1 << 53) + 1, 1 << 63, -1 << 63, 1 << 64];
+            let limits = [
+                min,
+                max,
+                min + 1,
+                max - 1,
+                max / 2,
+                1 << 31,
+                1 << 53,
+                (1 << 53) + 1,
+                1 << 63,
+                -1 << 63,
+                1 << 64,
+            ];
             let edge = limits.map(|limit| Value::Integer(limit.clamp(min, max)));
-            ((-9..10).chain([15, 25, -45, 50, 99]).map(Value::Integer).collect::<Vec<_>>(), edge.to_vec())
+            (
+                (-9..10).chain([15, 25, -45, 50, 99]).map(Value::Integer).collect::<Vec<_>>(),
+                edge.to_vec(),
+            )
         }
-        (_, Physical::Bool) => ([true, false].map(Value::Boolean).into(), vec![Value::Boolean(true)]),
+        (_, Physical::Bool) => {
+            ([true, false].map(Value::Boolean).into(), vec![Value::Boolean(true)])
+        }
         (_, Physical::Bytes) => (
-            [&b""[..], b"a", b"a\0", b"b", b"seven..", b"seven..\0", b"twelve bytes", b"\xff"].map(bytes).into(),
-            [&b"twelve bytes!"[..], b"twelve bytes?", b"twelve bytes and a good many more"].map(bytes).into(),
+            [&b""[..], b"a", b"a\0", b"b", b"seven..", b"seven..\0", b"twelve bytes", b"\xff"]
+                .map(bytes)
+                .into(),
+            [&b"twelve bytes!"[..], b"twelve bytes?", b"twelve bytes and a good many more"]
+                .map(bytes)
+                .into(),
         ),
         _ => (
             [0.0, 1.0, -1.0, 2.5, -0.125, 1024.0].map(Value::Floating).into(),
-            [-0.0, f64::NAN, f64::INFINITY, f64::NEG_INFINITY, f32::MAX.into()].map(Value::Floating).into(),
+            [-0.0, f64::NAN, f64::INFINITY, f64::NEG_INFINITY, f32::MAX.into()]
+                .map(Value::Floating)
+                .into(),
         ),
     };
     let pick = move |(roll, usual, edge): (u32, Value, Value)| match roll {

@@ -12,7 +12,8 @@ fn explain(plan: &Plan) -> String {
 #[test]
 fn range_sum() {
     let id = column(0, &Long);
-    let plan = Plan::range().filter(&[test("equal", &[ansi("remainder", &[id.clone(), long(3)]), long(0)])]);
+    let plan = Plan::range()
+        .filter(&[test("equal", &[ansi("remainder", &[id.clone(), long(3)]), long(0)])]);
     let sum = Function::new("sum", ansi("multiply", &[id, long(2)]), &[Long]);
     insta::assert_snapshot!(explain(&plan.aggregate(&[], &[sum], true)));
 }
@@ -20,22 +21,42 @@ fn range_sum() {
 #[test]
 fn grouped_decimal_product() {
     let price = decimal(7, 2);
-    let product = call("multiply", EvalMode::Ansi, &decimal(15, 4), &[column(1, &price), column(2, &price)]);
+    let product =
+        call("multiply", EvalMode::Ansi, &decimal(15, 4), &[column(1, &price), column(2, &price)]);
     let sum = Function::new("sum", product, &[decimal(25, 4), Boolean]);
-    insta::assert_snapshot!(explain(&Plan::input(0, &[Int, price.clone(), price]).aggregate(&[column(0, &Int)], &[sum], true)));
+    insta::assert_snapshot!(explain(&Plan::input(0, &[Int, price.clone(), price]).aggregate(
+        &[column(0, &Int)],
+        &[sum],
+        true
+    )));
 }
 
 #[test]
 fn a_string_kernel_between_loops() {
     let (text, id) = (column(0, &DataType::String), column(1, &Long));
     let prefix = literal(Value::Bytes(b"a".as_slice().into()), &DataType::String);
-    let filters = [test("greater", &[ansi("add", &[id.clone(), long(1)]), long(9)]), test("starts_with", &[text.clone(), prefix])];
-    let plan = Plan::input(0, &[DataType::String, Long]).filter(&filters).project(&[text, ansi("negate", &[id])]);
+    let filters = [
+        test("greater", &[ansi("add", &[id.clone(), long(1)]), long(9)]),
+        test("starts_with", &[text.clone(), prefix]),
+    ];
+    let plan = Plan::input(0, &[DataType::String, Long])
+        .filter(&filters)
+        .project(&[text, ansi("negate", &[id])]);
     insta::assert_snapshot!(explain(&plan));
 }
 
 #[test]
 fn a_probe_inside_the_loop() {
-    let plan = Plan::input(0, &[Int, Long]).join(Plan::input(1, &[Int]), JoinKind::Inner, false, &[0], None);
-    insta::assert_snapshot!(explain(&plan.aggregate(&[], &[Function::new("max", column(1, &Long), &[Long])], true)));
+    let plan = Plan::input(0, &[Int, Long]).join(
+        Plan::input(1, &[Int]),
+        JoinKind::Inner,
+        false,
+        &[0],
+        None,
+    );
+    insta::assert_snapshot!(explain(&plan.aggregate(
+        &[],
+        &[Function::new("max", column(1, &Long), &[Long])],
+        true
+    )));
 }

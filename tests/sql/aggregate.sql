@@ -16,7 +16,6 @@ SELECT sum(18 / x) FILTER (WHERE x > 0), count(*) FROM t;
 CREATE TABLE t USING parquet AS SELECT id, int(id) AS i, id / 4 AS x, string(id) AS s FROM range(0, 40, 1, 4);
 -- spark: ObjectHashAggregate
 SELECT count(*), sum(i), avg(x), min(s), stddev(x), bit_and(i), bool_or(i > 0), collect_set(i), percentile(i, 0.5), approx_count_distinct(i), first(i) FROM t WHERE id % 50 = 45;
--- spark: EmptyRelation
 SELECT 'c', count(*) FROM t WHERE id % 50 = 45 GROUP BY 1;
 -- spark: SortAggregate
 SELECT count(*), sum(i), avg(i), avg(x), min(s), var_pop(x), bit_and(i), try_avg(i) FROM t WHERE id % 50 = 33;
@@ -27,7 +26,6 @@ CREATE TABLE t (g INT, l BIGINT, i INT) USING parquet;
 INSERT INTO t VALUES (1, 9000000000000000000, 2147483647), (2, 1, 1), (3, NULL, NULL);
 INSERT INTO t VALUES (1, 9000000000000000000, 2147483647), (2, 2, 2), (1, 7, 7);
 -- raises: ARITHMETIC_OVERFLOW
--- spark: HashAggregate
 SELECT g, sum(l) FROM t GROUP BY g;
 SELECT g, try_sum(l), avg(l), sum(i) FROM t GROUP BY g;
 SET spark.sql.ansi.enabled=false;

@@ -7,7 +7,7 @@ use std::ffi::{CString, c_char, c_int};
 use std::panic::catch_unwind;
 use std::sync::Arc;
 
-use arrow_array::ffi_stream::{RecordBatchStreamReader, FFI_ArrowArrayStream};
+use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use bellows_exec::Execution;
 use bellows_memory::FixedBudget;
 use bellows_plan::{Plan, Task};
@@ -36,11 +36,16 @@ pub unsafe extern "C" fn bellows_execute(
     error: *mut *mut c_char,
 ) -> c_int {
     // SAFETY: as the caller promises.
-    let bytes = |start, length| if length == 0 { &[][..] } else { unsafe { std::slice::from_raw_parts(start, length) } };
+    let bytes = |start, length| {
+        if length == 0 { &[][..] } else { unsafe { std::slice::from_raw_parts(start, length) } }
+    };
     let (plan, task) = (bytes(plan, plan_length), bytes(task, task_length));
     // SAFETY: as the caller promises.
-    let inputs: Vec<_> = (0..input_count).map(|index| unsafe { FFI_ArrowArrayStream::from_raw(inputs.add(index)) }).collect();
-    let started = catch_unwind(|| start(plan, task, inputs, memory_limit).map_err(|error| error.to_string()));
+    let inputs: Vec<_> = (0..input_count)
+        .map(|index| unsafe { FFI_ArrowArrayStream::from_raw(inputs.add(index)) })
+        .collect();
+    let started =
+        catch_unwind(|| start(plan, task, inputs, memory_limit).map_err(|error| error.to_string()));
     match started.unwrap_or_else(|panic| Err(crate::describe_panic(&*panic))) {
         Ok(stream) => {
             // SAFETY: as the caller promises.
@@ -49,7 +54,9 @@ pub unsafe extern "C" fn bellows_execute(
         }
         Err(message) => {
             // SAFETY: as the caller promises.
-            unsafe { error.write(CString::new(printable(&message)).unwrap_or_default().into_raw()) };
+            unsafe {
+                error.write(CString::new(printable(&message)).unwrap_or_default().into_raw())
+            };
             1
         }
     }
@@ -74,8 +81,10 @@ fn start(
     if let Some(refusal) = bellows_exec::validate(plan).refusal {
         return Err(refusal.into());
     }
-    let inputs = inputs.into_iter().map(RecordBatchStreamReader::try_new).collect::<Result<_, _>>()?;
-    let (host, budget) = (Arc::new(streams::Inputs::new(inputs)), Arc::new(FixedBudget::new(memory_limit)));
+    let inputs =
+        inputs.into_iter().map(RecordBatchStreamReader::try_new).collect::<Result<_, _>>()?;
+    let (host, budget) =
+        (Arc::new(streams::Inputs::new(inputs)), Arc::new(FixedBudget::new(memory_limit)));
     let execution = Execution::new(Plan::decode(plan)?, Task::decode(task)?, host, budget);
     Ok(FFI_ArrowArrayStream::new(Box::new(streams::Output::new(execution))))
 }

@@ -7,7 +7,9 @@ use bellows_plan::DataType;
 
 pub fn public_type(data_type: &DataType) -> Arrow {
     match *data_type {
-        DataType::Decimal { precision: precision @ ..=DataType::MAX_LONG_DIGITS, scale } => Arrow::Decimal64(precision, scale as i8),
+        DataType::Decimal { precision: precision @ ..=DataType::MAX_LONG_DIGITS, scale } => {
+            Arrow::Decimal64(precision, scale as i8)
+        }
         DataType::Decimal { precision, scale } => Arrow::Decimal128(precision, scale as i8),
         DataType::String => Arrow::Utf8View,
         DataType::Date => Arrow::Date32,

@@ -22,16 +22,24 @@ impl Inputs {
 
 impl Host for Inputs {
     fn next_input(&self, index: usize, types: &[DataType]) -> Result<Option<Batch>, HostError> {
-        let failed = |problem: &dyn std::fmt::Display| HostError(format!("input {index}: {problem}"));
+        let failed =
+            |problem: &dyn std::fmt::Display| HostError(format!("input {index}: {problem}"));
         let mut streams = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let stream = streams.get_mut(index).ok_or_else(|| failed(&"there is no such stream"))?;
-        let given: Vec<_> = stream.schema().fields().iter().map(|field| field.data_type().clone()).collect();
+        let given: Vec<_> =
+            stream.schema().fields().iter().map(|field| field.data_type().clone()).collect();
         let wanted: Vec<_> = types.iter().map(public_type).collect();
         if given != wanted {
             return Err(failed(&format!("its types are {given:?}, not {wanted:?}")));
         }
-        let Some(batch) = stream.next().transpose().map_err(|error| failed(&error))? else { return Ok(None) };
-        let columns = batch.columns().iter().zip(types).map(|(array, each)| retype(array, arrow_type(each.physical())));
+        let Some(batch) = stream.next().transpose().map_err(|error| failed(&error))? else {
+            return Ok(None);
+        };
+        let columns = batch
+            .columns()
+            .iter()
+            .zip(types)
+            .map(|(array, each)| retype(array, arrow_type(each.physical())));
         let columns = columns.collect::<Result<_, _>>().map_err(|error| failed(&error))?;
         Ok(Some(Batch { columns, rows: batch.num_rows() }))
     }
@@ -45,7 +53,8 @@ pub struct Output {
 impl Output {
     pub fn new(execution: Execution) -> Self {
         let types = execution.plan().output().iter().enumerate();
-        let fields = types.map(|(index, each)| Field::new(format!("c{index}"), public_type(each), true));
+        let fields =
+            types.map(|(index, each)| Field::new(format!("c{index}"), public_type(each), true));
         Self { schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())), execution }
     }
 
@@ -53,7 +62,11 @@ impl Output {
         let columns = batch.columns.iter().zip(self.schema.fields());
         let columns = columns.map(|(array, field)| retype(array, field.data_type().clone()));
         let options = RecordBatchOptions::new().with_row_count(Some(batch.rows));
-        RecordBatch::try_new_with_options(self.schema.clone(), columns.collect::<Result<_, _>>()?, &options)
+        RecordBatch::try_new_with_options(
+            self.schema.clone(),
+            columns.collect::<Result<_, _>>()?,
+            &options,
+        )
     }
 }
 

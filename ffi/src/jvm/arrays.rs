@@ -34,7 +34,8 @@ impl Shape {
     }
 
     pub fn export(&self, batch: Batch) -> FFI_ArrowArray {
-        let array = StructArray::try_new_with_length(self.fields.clone(), batch.columns, None, batch.rows);
+        let array =
+            StructArray::try_new_with_length(self.fields.clone(), batch.columns, None, batch.rows);
         FFI_ArrowArray::new(&array.expect("an operator yields its own types").into_data())
     }
 
@@ -46,7 +47,10 @@ impl Shape {
         let data_type = arrow_schema::DataType::Struct(self.fields);
         // SAFETY: as the caller promises.
         let data = unsafe { from_ffi_and_data_type(FFI_ArrowArray::from_raw(array), data_type) }?;
-        Ok(Batch { columns: data.child_data().iter().cloned().map(make_array).collect(), rows: data.len() })
+        Ok(Batch {
+            columns: data.child_data().iter().cloned().map(make_array).collect(),
+            rows: data.len(),
+        })
     }
 }
 
@@ -68,7 +72,8 @@ pub fn new_owner() -> FFI_ArrowArray {
     let mut array = FFI_ArrowArray::empty();
     // SAFETY: the struct is empty, and the callback matches the data.
     unsafe {
-        array.set_private_data(Box::into_raw(Box::new(Allocations(Vec::new(), Live::new()))).cast());
+        array
+            .set_private_data(Box::into_raw(Box::new(Allocations(Vec::new(), Live::new()))).cast());
         array.set_release(Some(release));
     }
     array

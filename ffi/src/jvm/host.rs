@@ -28,8 +28,13 @@ impl JvmHost {
         Ok(Self { vm, callbacks, next_check: Mutex::new(Instant::now()) })
     }
 
-    fn call<T>(&self, call: impl FnOnce(&mut Env, &JObject) -> jni::errors::Result<T>) -> Result<T, HostError> {
-        let result = self.vm.attach_current_thread(|env| call(env, &self.callbacks).inspect_err(|_| env.exception_clear()));
+    fn call<T>(
+        &self,
+        call: impl FnOnce(&mut Env, &JObject) -> jni::errors::Result<T>,
+    ) -> Result<T, HostError> {
+        let result = self.vm.attach_current_thread(|env| {
+            call(env, &self.callbacks).inspect_err(|_| env.exception_clear())
+        });
         result.map_err(|error| HostError(format!("a call into the JVM failed: {error}")))
     }
 
@@ -44,16 +49,26 @@ impl JvmHost {
             if batch.is_null() {
                 return Ok(None);
             }
-            let address = env.call_method(&batch, jni_str!("address"), jni_sig!("()J"), &[])?.j()?;
-            let layouts = env.call_method(&batch, jni_str!("layouts"), jni_sig!("()Ljava/lang/String;"), &[])?.l()?;
+            let address =
+                env.call_method(&batch, jni_str!("address"), jni_sig!("()J"), &[])?.j()?;
+            let layouts = env
+                .call_method(&batch, jni_str!("layouts"), jni_sig!("()Ljava/lang/String;"), &[])?
+                .l()?;
             Ok(Some((address, env.cast_local::<JString>(layouts)?.try_to_string(env)?)))
         })?;
-        let (Some((address, layouts)), shape) = (offered, Shape::new(types)) else { return Ok(None) };
+        let (Some((address, layouts)), shape) = (offered, Shape::new(types)) else {
+            return Ok(None);
+        };
         if layouts != shape.letters {
-            return Err(HostError(format!("an input's layouts are {layouts}, not {}", shape.letters)));
+            return Err(HostError(format!(
+                "an input's layouts are {layouts}, not {}",
+                shape.letters
+            )));
         }
         // SAFETY: an `ArrowBatch` that is offered holds columns of its layouts, which are the shape's.
-        unsafe { shape.import(address as _) }.map(Some).map_err(|error| HostError(error.to_string()))
+        unsafe { shape.import(address as _) }
+            .map(Some)
+            .map_err(|error| HostError(error.to_string()))
     }
 }
 
@@ -70,29 +85,53 @@ impl Host for JvmHost {
             }
             *next_check = now + CANCELLATION_INTERVAL;
         }
-        self.call(|env, to| env.call_method(to, jni_str!("checkCancelled"), jni_sig!("()V"), &[])?.v())
+        self.call(|env, to| {
+            env.call_method(to, jni_str!("checkCancelled"), jni_sig!("()V"), &[])?.v()
+        })
     }
 
     fn next_input(&self, index: usize, types: &[DataType]) -> Result<Option<Batch>, HostError> {
         let signature = jni_sig!("(I)Ldev/bellows/boundary/ArrowBatch;");
-        self.take(types, |env, to| env.call_method(to, jni_str!("nextInput"), signature, &[int(index)])?.l())
+        self.take(types, |env, to| {
+            env.call_method(to, jni_str!("nextInput"), signature, &[int(index)])?.l()
+        })
     }
 
     fn reads_splits(&self) -> bool {
         true
     }
 
-    fn next_from_split(&self, operator: usize, split: usize, types: &[DataType]) -> Result<Option<Batch>, HostError> {
-        let (signature, args) = (jni_sig!("(II)Ldev/bellows/boundary/ArrowBatch;"), [int(operator), int(split)]);
-        self.take(types, |env, to| env.call_method(to, jni_str!("nextFromSplit"), signature, &args)?.l())
+    fn next_from_split(
+        &self,
+        operator: usize,
+        split: usize,
+        types: &[DataType],
+    ) -> Result<Option<Batch>, HostError> {
+        let (signature, args) =
+            (jni_sig!("(II)Ldev/bellows/boundary/ArrowBatch;"), [int(operator), int(split)]);
+        self.take(types, |env, to| {
+            env.call_method(to, jni_str!("nextFromSplit"), signature, &args)?.l()
+        })
     }
 
-    fn read_file(&self, operator: usize, split: usize, offset: u64, into: &mut [u8]) -> Result<(), HostError> {
+    fn read_file(
+        &self,
+        operator: usize,
+        split: usize,
+        offset: u64,
+        into: &mut [u8],
+    ) -> Result<(), HostError> {
         self.call(|env, to| {
             // SAFETY: the JVM uses the buffer only during this call.
             let buffer = unsafe { env.new_direct_byte_buffer(into.as_mut_ptr(), into.len()) }?;
             let args = [int(operator), int(split), JValue::Long(offset as i64), (&buffer).into()];
-            env.call_method(to, jni_str!("readFile"), jni_sig!("(IIJLjava/nio/ByteBuffer;)V"), &args)?.v()
+            env.call_method(
+                to,
+                jni_str!("readFile"),
+                jni_sig!("(IIJLjava/nio/ByteBuffer;)V"),
+                &args,
+            )?
+            .v()
         })
     }
 }
@@ -100,12 +139,14 @@ impl Host for JvmHost {
 impl Budget for JvmHost {
     fn acquire(&self, bytes: usize) -> bool {
         let args = [JValue::Long(bytes.try_into().unwrap_or(i64::MAX))];
-        self.call(|env, to| env.call_method(to, jni_str!("acquire"), jni_sig!("(J)Z"), &args)?.z()).unwrap_or(false)
+        self.call(|env, to| env.call_method(to, jni_str!("acquire"), jni_sig!("(J)Z"), &args)?.z())
+            .unwrap_or(false)
     }
 
     /// If this fails, the memory is given back when the task's callbacks close.
     fn release(&self, bytes: usize) {
         let args = [JValue::Long(bytes as i64)];
-        let _ = self.call(|env, to| env.call_method(to, jni_str!("release"), jni_sig!("(J)V"), &args)?.v());
+        let _ = self
+            .call(|env, to| env.call_method(to, jni_str!("release"), jni_sig!("(J)V"), &args)?.v());
     }
 }

@@ -34,7 +34,13 @@ impl Log for JvmLog {
         };
         let _ = self.vm.attach_current_thread(|env| {
             let message = env.new_string(record.args().to_string())?;
-            env.call_method(&self.logger, method, jni_sig!("(Ljava/lang/String;)V"), &[(&message).into()])?.v()
+            env.call_method(
+                &self.logger,
+                method,
+                jni_sig!("(Ljava/lang/String;)V"),
+                &[(&message).into()],
+            )?
+            .v()
         });
     }
 

@@ -49,7 +49,9 @@ fn gather_masked(array: &ArrayRef, rows: &[u32], mask: Option<&NullBuffer>) -> A
             let (views, buffers) = (gather_values(strings.views(), rows), strings.data_buffers());
             // SAFETY: each view was valid for these same buffers.
             #[allow(unsafe_code)]
-            Arc::new(unsafe { BinaryViewArray::new_unchecked(views.into(), buffers.clone(), nulls) })
+            Arc::new(unsafe {
+                BinaryViewArray::new_unchecked(views.into(), buffers.clone(), nulls)
+            })
         }
         _ => fixed::<i128>(array, rows, nulls),
     }

@@ -21,9 +21,24 @@ pub struct Buffered {
 }
 
 impl Buffered {
-    pub fn new(holder: &'static str, context: &Context, types: &[DataType], row_overhead: usize) -> Self {
-        let (context, reservation) = (context.clone(), Reservation::new(holder, context.budget.clone()));
-        Self { types: types.into(), holder, context, reservation, row_overhead, batches: Vec::new(), rows: 0, bytes: 0 }
+    pub fn new(
+        holder: &'static str,
+        context: &Context,
+        types: &[DataType],
+        row_overhead: usize,
+    ) -> Self {
+        let (context, reservation) =
+            (context.clone(), Reservation::new(holder, context.budget.clone()));
+        Self {
+            types: types.into(),
+            holder,
+            context,
+            reservation,
+            row_overhead,
+            batches: Vec::new(),
+            rows: 0,
+            bytes: 0,
+        }
     }
 
     pub fn rows(&self) -> usize {
@@ -43,7 +58,8 @@ impl Buffered {
         for (column, data_type) in batch.columns.iter_mut().zip(&self.types) {
             // A few strings must not keep whole pages alive.
             if let Some(strings) = column.as_binary_view_opt()
-                && let held @ 1.. = strings.data_buffers().iter().map(|buffer| buffer.len()).sum::<usize>()
+                && let held @ 1.. =
+                    strings.data_buffers().iter().map(|buffer| buffer.len()).sum::<usize>()
                 && held > 2 * strings.total_buffer_bytes_used()
             {
                 let own = Batch { columns: vec![column.clone()], rows: batch.rows };
@@ -56,7 +72,9 @@ impl Buffered {
         if self.rows > i32::MAX as usize {
             return Err(Error::TooManyRows(self.holder));
         }
-        Ok(self.context.reserve(&mut self.reservation, self.bytes + self.rows * self.row_overhead)?)
+        Ok(self
+            .context
+            .reserve(&mut self.reservation, self.bytes + self.rows * self.row_overhead)?)
     }
 
     /// All the rows as one batch. The reservation stands until the next push.

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use bellows_expr::{NodeId, Program};
 use bellows_memory::FixedBudget;
 use bellows_parquet::{KeySet, Scan};
-use bellows_plan::{DataType, ExprKind, Join, JoinKind, Operator, OperatorKind, Plan, PlanError, Task};
+use bellows_plan::{
+    DataType, ExprKind, Join, JoinKind, Operator, OperatorKind, Plan, PlanError, Task,
+};
 use bellows_shuffle::Partitioner;
 
 use crate::Result;
@@ -51,7 +53,11 @@ impl Chain {
     }
 
     /// Adds to the segment, or to a new one if inlining would nest an expression too deep.
-    fn fuse<T>(&mut self, types: &[DataType], mut add: impl FnMut(&mut Segment) -> std::result::Result<T, PlanError>) -> Result<T> {
+    fn fuse<T>(
+        &mut self,
+        types: &[DataType],
+        mut add: impl FnMut(&mut Segment) -> std::result::Result<T, PlanError>,
+    ) -> Result<T> {
         Ok(add(&mut self.segment).or_else(|_| {
             self.cut(types);
             add(&mut self.segment)
@@ -97,15 +103,17 @@ impl Builder<'_> {
             Pipeline::new(context.clone(), source)
         }
         let pipeline = match &operator.kind {
-            OperatorKind::Input { index } => {
-                start(&context, Input { context: context.clone(), index: *index, types: operator.output.clone() })
-            }
+            OperatorKind::Input { index } => start(
+                &context,
+                Input { context: context.clone(), index: *index, types: operator.output.clone() },
+            ),
             OperatorKind::Range { step } => {
                 let range = self.task.range(index)?;
                 start(&context, Range { next: range.start, step: *step, left: range.count })
             }
             OperatorKind::ParquetScan(spec) => {
-                let (scan, splits) = (Scan::new(operator, spec, filters)?, self.task.splits(index, spec)?);
+                let (scan, splits) =
+                    (Scan::new(operator, spec, filters)?, self.task.splits(index, spec)?);
                 start(&context, ParquetSource::new(context.clone(), scan, &operator.output, splits))
             }
             other => unreachable!("{} has children", other.name()),
@@ -115,9 +123,12 @@ impl Builder<'_> {
 
     #[inline(never)]
     fn append(&self, chain: &mut Chain, index: usize, input: &[DataType]) -> Result<()> {
-        let (Operator { kind, exprs, output, .. }, context) = (&self.plan.operators[index], self.context.of(index));
+        let (Operator { kind, exprs, output, .. }, context) =
+            (&self.plan.operators[index], self.context.of(index));
         let bind = |segment: &mut Segment| segment.program.bind(index, exprs, &segment.columns);
-        let pick = |nodes: &[NodeId], exprs: &[usize]| exprs.iter().map(|&expr| nodes[expr]).collect::<Vec<_>>();
+        let pick = |nodes: &[NodeId], exprs: &[usize]| {
+            exprs.iter().map(|&expr| nodes[expr]).collect::<Vec<_>>()
+        };
         match kind {
             OperatorKind::Filter { conjuncts } => {
                 let nodes = chain.fuse(input, bind)?;
@@ -131,20 +142,35 @@ impl Builder<'_> {
             OperatorKind::Aggregate(spec) => {
                 let nodes = chain.fuse(input, bind)?;
                 let segment = std::mem::replace(&mut chain.segment, Segment::new(output));
-                chain.pipeline.then(context.clone(), Aggregate::new(context, segment, spec, &nodes, chain.jit)?);
+                chain.pipeline.then(
+                    context.clone(),
+                    Aggregate::new(context, segment, spec, &nodes, chain.jit)?,
+                );
             }
             OperatorKind::Expand { projections } => {
                 let mut program = Program::new(input);
                 let nodes = program.bind(index, exprs, &(0..input.len()).collect::<Vec<_>>())?;
-                let projections = projections.iter().map(|projection| pick(&nodes, projection)).collect();
+                let projections =
+                    projections.iter().map(|projection| pick(&nodes, projection)).collect();
                 chain.then(context, Expand::new(program, projections), output);
             }
-            OperatorKind::Sort { keys, limit } => chain.then(context.clone(), Sort::new(&context, input, keys, *limit), output),
-            OperatorKind::Limit { start, end } => chain.then(context, Limit::new(*start, *end), output),
-            OperatorKind::Window(spec) => chain.then(context.clone(), Window::new(&context, spec, exprs, input)?, output),
+            OperatorKind::Sort { keys, limit } => {
+                chain.then(context.clone(), Sort::new(&context, input, keys, *limit), output)
+            }
+            OperatorKind::Limit { start, end } => {
+                chain.then(context, Limit::new(*start, *end), output)
+            }
+            OperatorKind::Window(spec) => {
+                chain.then(context.clone(), Window::new(&context, spec, exprs, input)?, output)
+            }
             OperatorKind::Partition { count, partitioning, written_columns } => {
-                let partitioner = Partitioner::new(*count, partitioning, input, self.task.round_robin_start());
-                chain.then(context.clone(), Partition::new(context, &input[..*written_columns], *count, partitioner), output);
+                let partitioner =
+                    Partitioner::new(*count, partitioning, input, self.task.round_robin_start());
+                chain.then(
+                    context.clone(),
+                    Partition::new(context, &input[..*written_columns], *count, partitioner),
+                    output,
+                );
             }
             OperatorKind::UnsafeRows => chain.then(context, UnsafeRows::new(input), output),
             OperatorKind::Decode => chain.then(context, Decode::new(output), output),
@@ -155,12 +181,15 @@ impl Builder<'_> {
 
     fn join(&self, index: usize, join: &Join, filters: KeyFilters) -> Result<Chain> {
         let children = &self.plan.operators[index].children;
-        let (build, probe) = (children[usize::from(!join.build_left)], children[usize::from(join.build_left)]);
+        let (build, probe) =
+            (children[usize::from(!join.build_left)], children[usize::from(join.build_left)]);
         let width = self.plan.operators[children[0]].output.len();
-        let (left, mut right): (KeyFilters, KeyFilters) = filters.into_iter().partition(|(column, _)| *column < width);
+        let (left, mut right): (KeyFilters, KeyFilters) =
+            filters.into_iter().partition(|(column, _)| *column < width);
         right.iter_mut().for_each(|(column, _)| *column -= width);
         right.retain(|_| join.yields_pairs());
-        let (mut of_build, mut of_probe) = if join.build_left { (left, right) } else { (right, left) };
+        let (mut of_build, mut of_probe) =
+            if join.build_left { (left, right) } else { (right, left) };
         // Dropping a row of one side must not make a row of the other unmatched.
         of_build.retain(|_| !join.keeps_unmatched_probe_rows());
         of_probe.retain(|_| !join.tracks_build_rows());
@@ -182,16 +211,28 @@ impl Builder<'_> {
         Ok(chain)
     }
 
-    fn table(&self, index: usize, join: &Join, build: usize, filters: KeyFilters) -> Result<Arc<JoinTable>> {
+    fn table(
+        &self,
+        index: usize,
+        join: &Join,
+        build: usize,
+        filters: KeyFilters,
+    ) -> Result<Arc<JoinTable>> {
         let run = |context: &Context, filters| {
             let pipeline = self.chain(build, filters)?.finish();
             (self.inspect)(&pipeline);
-            JoinTable::build(context, pipeline, &self.plan.operators[build].output, &join.build_keys)
+            JoinTable::build(
+                context,
+                pipeline,
+                &self.plan.operators[build].output,
+                &join.build_keys,
+            )
         };
         match self.task.shared_table(index) {
             // It outlives this task, so the task's budget cannot hold it.
             Some(name) => {
-                let context = self.context.of(index).detached(Arc::new(FixedBudget::new(usize::MAX)));
+                let context =
+                    self.context.of(index).detached(Arc::new(FixedBudget::new(usize::MAX)));
                 join::shared_table(name, || run(&context, Vec::new()))
             }
             None => run(&self.context.of(index), filters).map(Arc::new),
@@ -199,12 +240,24 @@ impl Builder<'_> {
     }
 
     #[inline(never)]
-    fn probe(&self, chain: &mut Chain, index: usize, join: &Join, table: Arc<JoinTable>, input: &[DataType]) -> Result<()> {
+    fn probe(
+        &self,
+        chain: &mut Chain,
+        index: usize,
+        join: &Join,
+        table: Arc<JoinTable>,
+        input: &[DataType],
+    ) -> Result<()> {
         let (exprs, context) = (&self.plan.operators[index].exprs, self.context.of(index));
         if join::is_fusible(join, &table) {
-            return chain.fuse(input, |segment| join::fuse(segment, context.clone(), join, exprs, &table));
+            return chain
+                .fuse(input, |segment| join::fuse(segment, context.clone(), join, exprs, &table));
         }
-        chain.then(context.clone(), Pairs::new(index, join, exprs, table.clone(), input)?, &Pairs::output_types(input));
+        chain.then(
+            context.clone(),
+            Pairs::new(index, join, exprs, table.clone(), input)?,
+            &Pairs::output_types(input),
+        );
         let (row, is_matched) = (input.len(), input.len() + 1);
         let build = join::fetch_build_columns(&mut chain.segment.program, &table, row)?;
         let columns = join::output(join, &(0..row).collect::<Vec<_>>(), &build, is_matched);
@@ -214,7 +267,8 @@ impl Builder<'_> {
 
     fn reads_files(&self, index: usize) -> bool {
         let operator = &self.plan.operators[index];
-        matches!(operator.kind, OperatorKind::ParquetScan(_)) || operator.children.iter().any(|&child| self.reads_files(child))
+        matches!(operator.kind, OperatorKind::ParquetScan(_))
+            || operator.children.iter().any(|&child| self.reads_files(child))
     }
 }
 

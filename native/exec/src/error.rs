@@ -33,21 +33,30 @@ impl Error {
     pub fn to_failure(&self) -> proto::Failure {
         let long = |value: i64| Some(Value::Integer(value.into()).encode(&DataType::Long));
         let kind = match self {
-            Self::Memory(refusal) => Some(Kind::Memory(proto::MemoryFailure { requested: refusal.requested as u64 })),
+            Self::Memory(refusal) => {
+                Some(Kind::Memory(proto::MemoryFailure { requested: refusal.requested as u64 }))
+            }
             Self::Expression(failure) => Some(Kind::Expression(proto::ExpressionFailure {
                 operator: failure.site.operator as u32,
                 expr: failure.site.expr as u32,
-                args: failure.args.iter().map(|(value, data_type)| value.encode(data_type)).collect(),
+                args: failure
+                    .args
+                    .iter()
+                    .map(|(value, data_type)| value.encode(data_type))
+                    .collect(),
             })),
-            Self::Overflow { operator, function, overflow } => Some(Kind::Aggregate(proto::AggregateFailure {
-                operator: *operator as u32,
-                function: *function as u32,
-                buffer: long(overflow.total),
-                input: long(overflow.input),
-            })),
-            Self::File { operator, split, .. } => {
-                Some(Kind::File(proto::FileFailure { operator: *operator as u32, split: *split as u32 }))
+            Self::Overflow { operator, function, overflow } => {
+                Some(Kind::Aggregate(proto::AggregateFailure {
+                    operator: *operator as u32,
+                    function: *function as u32,
+                    buffer: long(overflow.total),
+                    input: long(overflow.input),
+                }))
             }
+            Self::File { operator, split, .. } => Some(Kind::File(proto::FileFailure {
+                operator: *operator as u32,
+                split: *split as u32,
+            })),
             Self::Plan(_) | Self::Host(_) | Self::Block(_) | Self::TooManyRows(_) => None,
         };
         proto::Failure { message: self.to_string(), kind }

@@ -28,7 +28,12 @@ pub struct Partition {
 }
 
 impl Partition {
-    pub fn new(context: Context, types: &[DataType], count: usize, partitioner: Partitioner) -> Self {
+    pub fn new(
+        context: Context,
+        types: &[DataType],
+        count: usize,
+        partitioner: Partitioner,
+    ) -> Self {
         let input = Buffered::new("a shuffle", &context, types, ROW_OVERHEAD);
         Self { context, partitioner, count, input, partitions: Vec::new(), is_due: false }
     }
@@ -69,10 +74,16 @@ impl Partition {
                 encode(&column.slice(*start, *length), data_type.physical(), block);
             }
         }
-        let views = blocks.iter().enumerate().map(|(index, (.., block))| view(block, index, 0, block.len()));
+        let views = blocks
+            .iter()
+            .enumerate()
+            .map(|(index, (.., block))| view(block, index, 0, block.len()));
         let views = views.collect();
         let buffers = blocks.into_iter().map(|(.., block)| Buffer::from_vec(block)).collect();
-        Batch { rows: partitions.len(), columns: vec![primitive(partitions, None), Strings::array(views, buffers, None)] }
+        Batch {
+            rows: partitions.len(),
+            columns: vec![primitive(partitions, None), Strings::array(views, buffers, None)],
+        }
     }
 }
 
@@ -123,10 +134,14 @@ impl Transform for Decode {
     }
 
     fn pull(&mut self) -> Result<Option<Batch>> {
-        while let Some((blocks, next)) = self.blocks.as_mut().filter(|(blocks, next)| *next < blocks.rows) {
+        while let Some((blocks, next)) =
+            self.blocks.as_mut().filter(|(blocks, next)| *next < blocks.rows)
+        {
             let block = blocks.columns[0].as_binary_view().value(*next);
             let (rows, bytes) = self.reader.pending();
-            if rows > 0 && (rows + BlockReader::rows_in(block)? > BATCH_ROWS || bytes > MIN_BUFFER_BYTES) {
+            if rows > 0
+                && (rows + BlockReader::rows_in(block)? > BATCH_ROWS || bytes > MIN_BUFFER_BYTES)
+            {
                 return Ok(Some(self.reader.take()));
             }
             self.reader.read(block)?;

@@ -33,7 +33,12 @@ pub struct Execution {
 impl Execution {
     /// Reads nothing until the first pull.
     pub fn new(plan: Plan, task: Task, host: Arc<dyn Host>, budget: Arc<dyn Budget>) -> Self {
-        Self { context: Context::new(plan.operators.len(), host, budget), plan, task, state: State::New }
+        Self {
+            context: Context::new(plan.operators.len(), host, budget),
+            plan,
+            task,
+            state: State::New,
+        }
     }
 
     pub fn plan(&self) -> &Plan {
@@ -66,7 +71,12 @@ impl Execution {
     }
 }
 
-fn build(plan: &Plan, task: &Task, context: &Context, inspect: &dyn Fn(&Pipeline)) -> Result<Chain> {
+fn build(
+    plan: &Plan,
+    task: &Task,
+    context: &Context,
+    inspect: &dyn Fn(&Pipeline),
+) -> Result<Chain> {
     let mut depths: Vec<usize> = Vec::new();
     for operator in &plan.operators {
         depths.push(1 + operator.children.iter().map(|&child| depths[child]).max().unwrap_or(0));
@@ -78,13 +88,18 @@ fn build(plan: &Plan, task: &Task, context: &Context, inspect: &dyn Fn(&Pipeline
 }
 
 fn build_on_nothing(plan: &Plan, inspect: &dyn Fn(&Pipeline)) -> Result<Chain> {
-    let context = Context::new(plan.operators.len(), Arc::new(NoHost), Arc::new(FixedBudget::new(usize::MAX)));
+    let context = Context::new(
+        plan.operators.len(),
+        Arc::new(NoHost),
+        Arc::new(FixedBudget::new(usize::MAX)),
+    );
     build(plan, &Task::empty(plan), &context, inspect)
 }
 
 /// Whether a serialised plan can run.
 pub fn validate(plan: &[u8]) -> proto::Verdict {
-    let chain = Plan::decode(plan).map_err(Into::into).and_then(|plan| build_on_nothing(&plan, &|_| ()));
+    let chain =
+        Plan::decode(plan).map_err(Into::into).and_then(|plan| build_on_nothing(&plan, &|_| ()));
     match chain {
         Ok(Chain { segment, .. }) => {
             let can_fail = segment.columns.iter().map(|&node| segment.program[node].can_fail);
@@ -101,8 +116,10 @@ pub fn explain(plan: &Plan) -> Result<String> {
         let (mut text, mut done) = (text.borrow_mut(), None);
         text.push_str("Pipeline\n");
         for (last, loops) in pipeline.loops() {
-            let names: Vec<String> =
-                fused(plan, last, done).into_iter().map(|index| format!("{index}: {}", plan.operators[index].kind.name())).collect();
+            let names: Vec<String> = fused(plan, last, done)
+                .into_iter()
+                .map(|index| format!("{index}: {}", plan.operators[index].kind.name()))
+                .collect();
             let _ = writeln!(text, "  {}", names.join(" + "));
             for line in loops.iter().flat_map(|ir| ir.lines()) {
                 let _ = writeln!(text, "{}", format!("    {line}").trim_end());
@@ -117,10 +134,13 @@ pub fn explain(plan: &Plan) -> Result<String> {
 /// The operators on the streamed path after `done`, up to `last`.
 fn fused(plan: &Plan, last: usize, done: Option<usize>) -> Vec<usize> {
     let streamed = |&index: &usize| match &plan.operators[index] {
-        bellows_plan::Operator { kind: bellows_plan::OperatorKind::Join(join), children, .. } => Some(children[usize::from(join.build_left)]),
+        bellows_plan::Operator {
+            kind: bellows_plan::OperatorKind::Join(join), children, ..
+        } => Some(children[usize::from(join.build_left)]),
         other => other.children.first().copied(),
     };
-    let path = std::iter::successors(Some(last), streamed).take_while(|&index| index == last || Some(index) > done);
+    let path = std::iter::successors(Some(last), streamed)
+        .take_while(|&index| index == last || Some(index) > done);
     let mut path: Vec<usize> = path.collect();
     path.reverse();
     path

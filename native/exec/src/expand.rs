@@ -28,7 +28,8 @@ impl Transform for Expand {
     fn pull(&mut self) -> Result<Option<Batch>> {
         let Some((batch, next)) = self.current.take() else { return Ok(None) };
         let mut evaluator = Evaluator::new(&self.program, &batch);
-        let expanded = Batch { columns: evaluator.columns(&self.projections[next]), rows: batch.rows };
+        let expanded =
+            Batch { columns: evaluator.columns(&self.projections[next]), rows: batch.rows };
         if let Some(failure) = evaluator.into_failure() {
             return Err(failure.into());
         }

@@ -21,12 +21,23 @@ pub trait Host: Send + Sync {
         false
     }
 
-    fn next_from_split(&self, operator: usize, split: usize, _: &[DataType]) -> Result<Option<Batch>, HostError> {
+    fn next_from_split(
+        &self,
+        operator: usize,
+        split: usize,
+        _: &[DataType],
+    ) -> Result<Option<Batch>, HostError> {
         Err(HostError(format!("the host cannot read split {split} of operator {operator}")))
     }
 
     /// Fills `into` from a file that has no local path.
-    fn read_file(&self, operator: usize, split: usize, _offset: u64, _into: &mut [u8]) -> Result<(), HostError> {
+    fn read_file(
+        &self,
+        operator: usize,
+        split: usize,
+        _offset: u64,
+        _into: &mut [u8],
+    ) -> Result<(), HostError> {
         Err(HostError(format!("split {split} of operator {operator} has no local path")))
     }
 }

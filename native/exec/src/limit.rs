@@ -20,7 +20,8 @@ impl Limit {
 
 impl Transform for Limit {
     fn push(&mut self, batch: Batch) -> Result<()> {
-        let [start, end] = [self.start, self.end].map(|row| row.saturating_sub(self.seen).min(batch.rows));
+        let [start, end] =
+            [self.start, self.end].map(|row| row.saturating_sub(self.seen).min(batch.rows));
         self.seen += batch.rows;
         self.ready = (start < end).then(|| batch.slice(start, end - start));
         Ok(())

@@ -80,7 +80,10 @@ impl Compiled {
         self.resting = if done == rows { 0 } else { self.next_rest };
         self.next_rest = (2 * self.resting).clamp(1, MAX_REST);
         if done > 0 {
-            self.places.iter().zip(self.code.dropped(done)).for_each(|(&place, rows)| tally.dropped[place] += rows);
+            self.places
+                .iter()
+                .zip(self.code.dropped(done))
+                .for_each(|(&place, rows)| tally.dropped[place] += rows);
         }
         let compilations = std::mem::take(&mut self.code.compilations);
         tally.context.add(Metric::Compilations, compilations.count as usize);
@@ -103,7 +106,9 @@ impl Passes {
     pub fn run(&mut self, program: &Program, evaluator: &mut Evaluator, tally: &mut Tally) {
         for Pass { filters, compiled } in &mut self.0 {
             if evaluator.rows() == 0
-                || compiled.as_mut().is_some_and(|code| code.is_due() && code.select(program, evaluator, tally))
+                || compiled
+                    .as_mut()
+                    .is_some_and(|code| code.is_due() && code.select(program, evaluator, tally))
             {
                 continue;
             }
@@ -144,7 +149,8 @@ impl<'a> Planner<'a> {
         let (mut passes, mut pending) = (Passes::default(), Vec::new());
         for &(place, filter) in filters {
             let compiles = self.compiles(filter);
-            let size: usize = pending.iter().map(|&(_, node): &Filter| self.program[node].calls).sum();
+            let size: usize =
+                pending.iter().map(|&(_, node): &Filter| self.program[node].calls).sum();
             if !compiles || size > LOOP_CALLS || self.needs_evaluator(&[filter]) {
                 self.add(&mut passes, std::mem::take(&mut pending), Vec::new());
             }
@@ -163,7 +169,9 @@ impl<'a> Planner<'a> {
     pub fn passes(&mut self, filters: &[Filter], values: &[NodeId]) -> Passes {
         let program = self.program;
         let mut computed: Vec<NodeId> = values.to_vec();
-        computed.retain(|&node| self.compiles(node) && program.data_type(node).physical() != Physical::Bytes);
+        computed.retain(|&node| {
+            self.compiles(node) && program.data_type(node).physical() != Physical::Bytes
+        });
         computed.sort_unstable();
         computed.dedup();
         let (mut passes, mut pending) = self.split(filters, &computed);
@@ -199,7 +207,9 @@ impl<'a> Planner<'a> {
             outputs.extend(probes.filter(|&probe| self.compiles(probe)));
         }
         // Cranelift does not vectorise, so tests of what the evaluator holds anyway are its own.
-        let mut is_simple = |&(_, filter): &Filter| program[filter].expr.args().iter().all(|&arg| !self.compiles(arg));
+        let mut is_simple = |&(_, filter): &Filter| {
+            program[filter].expr.args().iter().all(|&arg| !self.compiles(arg))
+        };
         let is_compiled = !outputs.is_empty() || !filters.iter().all(&mut is_simple);
         let compiled = is_compiled.then(|| self.compile(&filters, Sink::Rows(outputs)));
         passes.0.push(Pass { filters, compiled });

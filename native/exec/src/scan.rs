@@ -39,7 +39,10 @@ impl ParquetSource {
         let split = &self.splits[self.current];
         let local = split.local_path.as_ref().map(File::open).transpose();
         let opened = local.map_err(ScanError::from).and_then(|local| {
-            self.scan.open(Arc::new(SplitFile { local, context: self.context.clone(), split: self.current }), split)
+            self.scan.open(
+                Arc::new(SplitFile { local, context: self.context.clone(), split: self.current }),
+                split,
+            )
         });
         match opened {
             Ok(reader) => Ok(Reader::Native(Box::new(reader))),
@@ -64,7 +67,9 @@ impl Source for ParquetSource {
             let mut reader = self.reader.take().map_or_else(|| self.open(), Ok)?;
             let Context { host, operator, .. } = &self.context;
             let batch = match &mut reader {
-                Reader::Native(reader) => reader.next(&mut self.scan).map_err(|cause| self.error(cause))?,
+                Reader::Native(reader) => {
+                    reader.next(&mut self.scan).map_err(|cause| self.error(cause))?
+                }
                 Reader::Host => host.next_from_split(*operator, self.current, &self.types)?,
             };
             let counters = std::mem::take(&mut self.scan.counters);

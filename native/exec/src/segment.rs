@@ -36,11 +36,18 @@ impl Segment {
     }
 
     /// Runs `work` on a batch, and credits each fused operator with the rows that came out of it.
-    pub fn tallied<T>(&self, context: &Context, rows: usize, work: impl FnOnce(&mut Tally) -> T) -> T {
+    pub fn tallied<T>(
+        &self,
+        context: &Context,
+        rows: usize,
+        work: impl FnOnce(&mut Tally) -> T,
+    ) -> T {
         let mut dropped = vec![0; self.filters.len()];
         let result = work(&mut Tally { context, dropped: &mut dropped });
         // The pipeline counts the rows of the step's own operator.
-        for (operator, filters) in self.operators.iter().filter(|(each, _)| each.operator != context.operator) {
+        for (operator, filters) in
+            self.operators.iter().filter(|(each, _)| each.operator != context.operator)
+        {
             operator.add(Metric::OutputRows, rows - dropped[..*filters].iter().sum::<usize>());
         }
         result
@@ -50,7 +57,10 @@ impl Segment {
     pub fn into_transform(self, jit: bool) -> Option<(Context, Projection)> {
         let context = self.operators.last()?.0.clone();
         let passes = Planner::new(&self.program, jit).passes(&self.filters(), &self.columns);
-        Some((context.clone(), Projection { segment: self, context, passes, ready: None, failure: None }))
+        Some((
+            context.clone(),
+            Projection { segment: self, context, passes, ready: None, failure: None },
+        ))
     }
 }
 
@@ -67,9 +77,12 @@ impl Transform for Projection {
     fn push(&mut self, batch: Batch) -> Result<()> {
         let Segment { program, columns, .. } = &self.segment;
         let mut evaluator = Evaluator::new(program, &batch);
-        self.segment.tallied(&self.context, batch.rows, |tally| self.passes.run(program, &mut evaluator, tally));
+        self.segment.tallied(&self.context, batch.rows, |tally| {
+            self.passes.run(program, &mut evaluator, tally)
+        });
         if evaluator.rows() > 0 {
-            self.ready = Some(Batch { columns: evaluator.columns(columns), rows: evaluator.rows() });
+            self.ready =
+                Some(Batch { columns: evaluator.columns(columns), rows: evaluator.rows() });
         }
         self.failure = evaluator.into_failure();
         Ok(())

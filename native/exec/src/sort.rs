@@ -20,20 +20,32 @@ pub struct Sort {
     sorted: Option<(Batch, Vec<u32>, usize)>,
 }
 
-pub fn key_columns<'a>(batch: &'a Batch, types: &[DataType], keys: &[SortKey]) -> Vec<KeyColumn<'a>> {
-    let column = |key: &SortKey| KeyColumn::new(&batch.columns[key.column], types[key.column].physical(), *key);
+pub fn key_columns<'a>(
+    batch: &'a Batch,
+    types: &[DataType],
+    keys: &[SortKey],
+) -> Vec<KeyColumn<'a>> {
+    let column = |key: &SortKey| {
+        KeyColumn::new(&batch.columns[key.column], types[key.column].physical(), *key)
+    };
     keys.iter().map(column).collect()
 }
 
 impl Sort {
-    pub fn new(context: &Context, types: &[DataType], keys: &[SortKey], limit: Option<usize>) -> Self {
+    pub fn new(
+        context: &Context,
+        types: &[DataType],
+        keys: &[SortKey],
+        limit: Option<usize>,
+    ) -> Self {
         let input = Buffered::new("a sort", context, types, ROW_OVERHEAD);
         Self { keys: keys.into(), limit: limit.unwrap_or(usize::MAX), input, sorted: None }
     }
 
     fn sort(&mut self) -> (Batch, Vec<u32>) {
         let rows = self.input.take();
-        let order = sorted_rows(&key_columns(&rows, &self.input.types, &self.keys), rows.rows, self.limit);
+        let order =
+            sorted_rows(&key_columns(&rows, &self.input.types, &self.keys), rows.rows, self.limit);
         (rows, order)
     }
 }

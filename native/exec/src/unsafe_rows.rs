@@ -34,9 +34,17 @@ impl UnsafeRows {
     }
 
     fn chunk(&self, batch: &Batch, first: usize) -> Chunk {
-        let of = |wanted| batch.columns.iter().zip(&self.layouts).filter(move |(_, physical)| **physical == wanted);
-        let strings: Vec<_> = of(Physical::Bytes).map(|(array, _)| array.as_binary_view()).collect();
-        let (fixed, decimals) = (self.layouts.len().div_ceil(64) + self.layouts.len(), 2 * of(Physical::I128).count());
+        let of = |wanted| {
+            batch
+                .columns
+                .iter()
+                .zip(&self.layouts)
+                .filter(move |(_, physical)| **physical == wanted)
+        };
+        let strings: Vec<_> =
+            of(Physical::Bytes).map(|(array, _)| array.as_binary_view()).collect();
+        let (fixed, decimals) =
+            (self.layouts.len().div_ceil(64) + self.layouts.len(), 2 * of(Physical::I128).count());
         let (mut starts, mut total) = (Vec::new(), 0);
         for row in first..batch.rows {
             if 8 * total >= CHUNK_BYTES {
@@ -44,9 +52,16 @@ impl UnsafeRows {
             }
             let present = strings.iter().filter(|array| array.is_valid(row));
             starts.push(total);
-            total += fixed + decimals + present.map(|array| array.value(row).len().div_ceil(8)).sum::<usize>();
+            total += fixed
+                + decimals
+                + present.map(|array| array.value(row).len().div_ceil(8)).sum::<usize>();
         }
-        Chunk { words: vec![0; total], ends: starts.iter().map(|start| start + fixed).collect(), starts, first }
+        Chunk {
+            words: vec![0; total],
+            ends: starts.iter().map(|start| start + fixed).collect(),
+            starts,
+            first,
+        }
     }
 
     fn write(&self, batch: &Batch, first: usize) -> Batch {
@@ -54,7 +69,9 @@ impl UnsafeRows {
         for (index, (array, physical)) in batch.columns.iter().zip(&self.layouts).enumerate() {
             let slot = self.layouts.len().div_ceil(64) + index;
             match physical {
-                Physical::Bool => chunk.put(slot, array.as_boolean().values().iter().skip(first).map(u64::from)),
+                Physical::Bool => {
+                    chunk.put(slot, array.as_boolean().values().iter().skip(first).map(u64::from))
+                }
                 Physical::I8 => chunk.each(slot, array, |value: i8| (value as u8).into()),
                 Physical::I16 => chunk.each(slot, array, |value: i16| (value as u16).into()),
                 Physical::I32 => chunk.each(slot, array, |value: i32| (value as u32).into()),
@@ -72,7 +89,11 @@ impl UnsafeRows {
             }
         }
         let (rows, bytes) = (chunk.starts.len(), Buffer::from_vec(chunk.words));
-        let views = chunk.starts.iter().zip(chunk.ends).map(|(start, end)| view(&bytes, 0, 8 * start, 8 * (end - start)));
+        let views = chunk
+            .starts
+            .iter()
+            .zip(chunk.ends)
+            .map(|(start, end)| view(&bytes, 0, 8 * start, 8 * (end - start)));
         Batch { columns: vec![Strings::array(views.collect(), [bytes].into(), None)], rows }
     }
 }

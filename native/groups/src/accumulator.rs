@@ -13,7 +13,9 @@ use crate::keys::collect;
 pub enum Kind {
     Count,
     /// Wraps, unless `checked`.
-    SumLong { checked: bool },
+    SumLong {
+        checked: bool,
+    },
     SumDouble,
     /// A 128-bit sum of so few digits that it can only be too large in the end.
     SumWide,
@@ -23,7 +25,9 @@ pub enum Kind {
     Min,
     Max,
     /// The count, the mean and the sum of squared distances from it, from values or from other moments.
-    Moments { merge: bool },
+    Moments {
+        merge: bool,
+    },
 }
 
 /// What becomes of a total that is too large for its type.
@@ -98,14 +102,17 @@ impl Accumulator {
                 update.integers(self.input, |[total], input| {
                     let (sum, wrapped) = (*total as i64).overflowing_add(input as i64);
                     if wrapped && checked {
-                        overflow.get_or_insert(Overflow { total: *total as i64, input: input as i64 });
+                        overflow
+                            .get_or_insert(Overflow { total: *total as i64, input: input as i64 });
                     }
                     *total = sum as u64;
                 });
                 return overflow.map_or(Ok(()), Err);
             }
             (Kind::SumDouble, _) => {
-                update.doubles(self.input, |[sum], input| *sum = (f64::from_bits(*sum) + input).to_bits());
+                update.doubles(self.input, |[sum], input| {
+                    *sum = (f64::from_bits(*sum) + input).to_bits()
+                });
             }
             (Kind::SumWide, _) => update.integers(self.input, |[low, high], input| {
                 [*low, *high] = split(join(*low, *high).wrapping_add(input));
@@ -125,7 +132,8 @@ impl Accumulator {
             (Kind::Min | Kind::Max, Physical::F32 | Physical::F64) => {
                 update.doubles(self.input, |[best], input| {
                     let held = f64::from_bits(*best);
-                    if if self.kind == Kind::Min { input.sql_lt(held) } else { held.sql_lt(input) } {
+                    if if self.kind == Kind::Min { input.sql_lt(held) } else { held.sql_lt(input) }
+                    {
                         *best = input.to_bits();
                     }
                 });
@@ -179,7 +187,9 @@ impl Accumulator {
                     _ => collect(totals(), nulls),
                 }
             }
-            (_, Physical::F32) => collect(states().map(|state| f64::from_bits(state[0]) as f32), None),
+            (_, Physical::F32) => {
+                collect(states().map(|state| f64::from_bits(state[0]) as f32), None)
+            }
             (_, Physical::F64) => collect(states().map(|state| f64::from_bits(state[word])), None),
             (_, physical) => {
                 match_native!(physical, T => collect(states().map(|state| state[0] as i64 as T), None),

@@ -38,9 +38,8 @@ impl Interner {
 
     fn lookup(&self, hash: u64, string: &[u8]) -> Option<u128> {
         let view = |words: &[u64; 2]| u128::from(words[0]) | u128::from(words[1]) << 64;
-        let is_equal = |(known, words): &(u64, _)| {
-            *known == hash && self.strings.get(view(words)) == string
-        };
+        let is_equal =
+            |(known, words): &(u64, _)| *known == hash && self.strings.get(view(words)) == string;
         self.known.find(hash, is_equal).map(|(_, words)| view(words))
     }
 

@@ -73,7 +73,12 @@ impl KeyLayout {
     }
 
     /// The columns of the keys at the start of each row of `stride` words.
-    pub(crate) fn unpack(&self, rows: &[u64], stride: usize, strings: &Arc<[Buffer]>) -> Vec<ArrayRef> {
+    pub(crate) fn unpack(
+        &self,
+        rows: &[u64],
+        stride: usize,
+        strings: &Arc<[Buffer]>,
+    ) -> Vec<ArrayRef> {
         let count = rows.len() / stride;
         let unpack = |field: &KeyField| -> ArrayRef {
             let bits = |row: usize, bit: usize| rows[row * stride + bit / 64] >> (bit % 64);
@@ -103,7 +108,10 @@ impl KeyLayout {
     }
 }
 
-pub(crate) fn collect<T: Native>(values: impl Iterator<Item = T>, nulls: Option<NullBuffer>) -> ArrayRef {
+pub(crate) fn collect<T: Native>(
+    values: impl Iterator<Item = T>,
+    nulls: Option<NullBuffer>,
+) -> ArrayRef {
     primitive(values.collect::<Vec<T>>(), nulls)
 }
 

@@ -177,7 +177,9 @@ impl KeyTable {
             prefetch(slot(tags[2 * LOOK_AHEAD]));
             let near = *slot(tags[LOOK_AHEAD]);
             let id = if (near >> 32) as u32 == tags[LOOK_AHEAD] { near as u32 } else { 0 };
-            prefetch(self.rows.as_ptr().wrapping_add(id.saturating_sub(1) as usize * self.stride()));
+            prefetch(
+                self.rows.as_ptr().wrapping_add(id.saturating_sub(1) as usize * self.stride()),
+            );
         }
     }
 

@@ -49,7 +49,9 @@ impl Targets<'_> {
                 }
             }
             (Self::Groups(ids), Some(nulls)) => {
-                nulls.valid_indices().for_each(|row| update(&mut states[of(ids[row] as usize)], row));
+                nulls
+                    .valid_indices()
+                    .for_each(|row| update(&mut states[of(ids[row] as usize)], row));
             }
             (Self::Frames(frames), nulls) => {
                 for (group, frame) in frames.iter().enumerate() {

@@ -17,11 +17,14 @@ const CAPACITY: NonZero<usize> = NonZero::new(2048).unwrap();
 type Entry = Arc<OnceLock<Option<Arc<Code>>>>;
 type Signature = unsafe extern "sysv64" fn(*const u64, usize);
 
-static CACHE: LazyLock<Mutex<LruCache<String, Entry>>> = LazyLock::new(|| Mutex::new(LruCache::new(CAPACITY)));
+static CACHE: LazyLock<Mutex<LruCache<String, Entry>>> =
+    LazyLock::new(|| Mutex::new(LruCache::new(CAPACITY)));
 
 static ISA: LazyLock<OwnedTargetIsa> = LazyLock::new(|| {
     let mut flags = settings::builder();
-    for (name, value) in [("opt_level", "speed"), ("enable_verifier", "false"), ("unwind_info", "false")] {
+    for (name, value) in
+        [("opt_level", "speed"), ("enable_verifier", "false"), ("unwind_info", "false")]
+    {
         flags.set(name, value).expect("Cranelift has these settings");
     }
     let builder = cranelift_native::builder().expect("Cranelift supports x86-64");
@@ -58,7 +61,8 @@ pub fn code_for(function: Function) -> (Option<Arc<Code>>, bool) {
     let mut is_new = false;
     let code = entry.get_or_init(|| {
         is_new = true;
-        let failed = |error: &_| log::warn!("A loop did not compile, and runs on the evaluator: {error}");
+        let failed =
+            |error: &_| log::warn!("A loop did not compile, and runs on the evaluator: {error}");
         compile(function).inspect_err(failed).ok().map(Arc::new)
     });
     (code.clone(), is_new)
@@ -72,6 +76,7 @@ fn compile(function: Function) -> Result<Code, Box<dyn std::error::Error>> {
     module.define_function(id, &mut Context::for_function(function))?;
     module.finalize_definitions()?;
     // SAFETY: the emitter gives every function this signature.
-    let entry = unsafe { std::mem::transmute::<*const u8, Signature>(module.get_finalized_function(id)) };
+    let entry =
+        unsafe { std::mem::transmute::<*const u8, Signature>(module.get_finalized_function(id)) };
     Ok(Code { entry, module: Mutex::new(Some(module)) })
 }

@@ -65,7 +65,13 @@ pub struct Emitter<'a> {
 
 pub const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
 
-pub fn emit(program: &Program, inputs: &[NodeId], filters: &[NodeId], sink: &Sink, has_nulls: bool) -> Emitted {
+pub fn emit(
+    program: &Program,
+    inputs: &[NodeId],
+    filters: &[NodeId],
+    sink: &Sink,
+    has_nulls: bool,
+) -> Emitted {
     let mut function = Function::new();
     function.signature.call_conv = CallConv::SystemV;
     function.signature.params = vec![AbiParam::new(I64); 2];
@@ -76,7 +82,8 @@ pub fn emit(program: &Program, inputs: &[NodeId], filters: &[NodeId], sink: &Sin
     builder.switch_to_block(entry);
     let (base, rows) = (builder.block_params(entry)[0], builder.block_params(entry)[1]);
     let (known, parameters) = (HashMap::new(), Vec::new());
-    let mut emitter = Emitter { builder, program, inputs, has_nulls, known, row: rows, parameters, base, exit };
+    let mut emitter =
+        Emitter { builder, program, inputs, has_nulls, known, row: rows, parameters, base, exit };
 
     let (counter, passed) = (emitter.counter(), emitter.counter());
     let mut counts = vec![passed];
@@ -153,7 +160,11 @@ impl Emitter<'_> {
         after
     }
 
-    fn store_variables(&mut self, array: Parameter, words: impl Iterator<Item = (usize, Variable)>) {
+    fn store_variables(
+        &mut self,
+        array: Parameter,
+        words: impl Iterator<Item = (usize, Variable)>,
+    ) {
         for (word, variable) in words {
             let (address, value) = (self.parameter(array), self.builder.use_var(variable));
             self.builder.ins().store(FLAGS, value, address, 8 * word as i32);
@@ -197,7 +208,8 @@ impl Emitter<'_> {
         if matches!(physical, Physical::I8 | Physical::I16 | Physical::I32) {
             bits = self.builder.ins().sextend(I64, bits);
         }
-        let high = (physical.width() == 16).then(|| self.builder.ins().load(I64, FLAGS, address, 8));
+        let high =
+            (physical.width() == 16).then(|| self.builder.ins().load(I64, FLAGS, address, 8));
         Val { bits, high, valid: None, range: data_type.integer_range().unwrap_or((0, 1)) }
     }
 
@@ -205,7 +217,9 @@ impl Emitter<'_> {
     pub fn store(&mut self, value: Val, physical: Physical, array: Parameter, index: Value) {
         let address = self.item(array, index, physical.width());
         let bits = match physical {
-            Physical::I8 | Physical::I16 | Physical::I32 => self.builder.ins().ireduce(stored_type(physical), value.bits),
+            Physical::I8 | Physical::I16 | Physical::I32 => {
+                self.builder.ins().ireduce(stored_type(physical), value.bits)
+            }
             _ => value.bits,
         };
         self.builder.ins().store(FLAGS, bits, address, 0);

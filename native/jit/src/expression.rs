@@ -54,7 +54,9 @@ impl Emitter<'_> {
 
     /// Notes what follows from a predicate's being true.
     pub fn assume(&mut self, predicate: NodeId) {
-        if let Some(Operation::IsNotNull | Operation::Compare(_)) = Operation::of(self.program, predicate) {
+        if let Some(Operation::IsNotNull | Operation::Compare(_)) =
+            Operation::of(self.program, predicate)
+        {
             for arg in self.program[predicate].expr.args() {
                 self.known.entry(*arg).and_modify(|value| value.valid = None);
             }
@@ -64,7 +66,8 @@ impl Emitter<'_> {
     /// Like [`Self::value`], stopping at a decimal that does not fit a word.
     pub fn narrow(&mut self, node: NodeId) -> Val {
         let mut value = self.value(node);
-        if let (Some(high), Physical::I128) = (value.high, self.program.data_type(node).physical()) {
+        if let (Some(high), Physical::I128) = (value.high, self.program.data_type(node).physical())
+        {
             let sign = self.builder.ins().sshr_imm_u(value.bits, 63);
             let is_wide = self.builder.ins().icmp(IntCC::NotEqual, high, sign);
             self.stop_if(is_wide);
@@ -105,10 +108,15 @@ impl Emitter<'_> {
             Operation::IsNull | Operation::IsNotNull => {
                 let valid = self.value(args[0]).valid;
                 let valid = self.or_true(valid);
-                return Val::new(if matches!(operation, Operation::IsNull) { self.not(valid) } else { valid }, None);
+                return Val::new(
+                    if matches!(operation, Operation::IsNull) { self.not(valid) } else { valid },
+                    None,
+                );
             }
             Operation::Divisible { dividend, divisor } => return self.divisible(dividend, divisor),
-            Operation::And | Operation::Or => return self.connective(args, matches!(operation, Operation::Or)),
+            Operation::And | Operation::Or => {
+                return self.connective(args, matches!(operation, Operation::Or));
+            }
             Operation::CaseWhen | Operation::Coalesce => {
                 return self.choice(node, args, matches!(operation, Operation::CaseWhen));
             }
@@ -116,7 +124,8 @@ impl Emitter<'_> {
             _ => {}
         }
         let operands: Vec<Val> = args.iter().map(|&arg| self.narrow(arg)).collect();
-        let mut valid = operands.iter().fold(None, |valid, operand| self.both(valid, operand.valid));
+        let mut valid =
+            operands.iter().fold(None, |valid, operand| self.both(valid, operand.valid));
         let (a, b) = (operands[0], operands[operands.len() - 1]);
         let value = match operation {
             Operation::Exact { ring, operands: [left, right], result } => {
@@ -133,9 +142,15 @@ impl Emitter<'_> {
                 }
                 Val { range: bounds, ..Val::new(bits, None) }
             }
-            Operation::Floating(Ring::Add) => Val::new(self.builder.ins().fadd(a.bits, b.bits), None),
-            Operation::Floating(Ring::Subtract) => Val::new(self.builder.ins().fsub(a.bits, b.bits), None),
-            Operation::Floating(Ring::Multiply) => Val::new(self.builder.ins().fmul(a.bits, b.bits), None),
+            Operation::Floating(Ring::Add) => {
+                Val::new(self.builder.ins().fadd(a.bits, b.bits), None)
+            }
+            Operation::Floating(Ring::Subtract) => {
+                Val::new(self.builder.ins().fsub(a.bits, b.bits), None)
+            }
+            Operation::Floating(Ring::Multiply) => {
+                Val::new(self.builder.ins().fmul(a.bits, b.bits), None)
+            }
             Operation::FloatingDivide => {
                 let zero = self.builder.ins().f64const(0.0);
                 let is_zero = self.builder.ins().fcmp(FloatCC::Equal, b.bits, zero);
@@ -152,7 +167,9 @@ impl Emitter<'_> {
                 let shifted = self.shift(a, digits);
                 self.fit(shifted, bounds)
             }
-            Operation::ToDouble { scale: 0 } => Val::new(self.builder.ins().fcvt_from_sint(F64, a.bits), None),
+            Operation::ToDouble { scale: 0 } => {
+                Val::new(self.builder.ins().fcvt_from_sint(F64, a.bits), None)
+            }
             Operation::ToDouble { scale } => {
                 // The quotient is correctly rounded only if the dividend is exact.
                 let exact = self.fit(a, (-1 << 53, 1 << 53));
@@ -209,7 +226,9 @@ impl Emitter<'_> {
             Ring::Subtract => (a0 - b1, a1 - b0),
             Ring::Multiply => {
                 let corners = [a0 * b0, a0 * b1, a1 * b0, a1 * b1];
-                corners.iter().fold((corners[0], corners[0]), |(low, high), &c| (low.min(c), high.max(c)))
+                corners
+                    .iter()
+                    .fold((corners[0], corners[0]), |(low, high), &c| (low.min(c), high.max(c)))
             }
         };
         if range == within_word(range) {
@@ -231,7 +250,8 @@ impl Emitter<'_> {
             return value;
         }
         let offset = self.builder.ins().iadd_imm_s(value.bits, (low as i64).wrapping_neg());
-        let is_outside = self.builder.ins().icmp_imm_s(IntCC::UnsignedGreaterThan, offset, (high - low) as i64);
+        let is_outside =
+            self.builder.ins().icmp_imm_s(IntCC::UnsignedGreaterThan, offset, (high - low) as i64);
         self.stop_if(is_outside);
         Val { range: (low.max(value.range.0), high.min(value.range.1)), ..value }
     }
@@ -246,10 +266,15 @@ impl Emitter<'_> {
                 self.checked(Ring::Multiply, value, factor)
             }
             _ => {
-                let is_negative = self.builder.ins().icmp_imm_s(IntCC::SignedLessThan, value.bits, 0);
+                let is_negative =
+                    self.builder.ins().icmp_imm_s(IntCC::SignedLessThan, value.bits, 0);
                 let (down, up) = (self.exactly(-factor / 2), self.exactly(factor / 2));
                 let bits = self.builder.ins().select(is_negative, down.bits, up.bits);
-                let away = self.checked(Ring::Add, value, Val { bits, range: (down.range.0, up.range.1), ..up });
+                let away = self.checked(
+                    Ring::Add,
+                    value,
+                    Val { bits, range: (down.range.0, up.range.1), ..up },
+                );
                 self.quotient(away, factor)
             }
         }
@@ -271,13 +296,18 @@ impl Emitter<'_> {
         let (tested, greatest) = if odd == 1 {
             (self.builder.ins().band_imm_s(value.bits, divisor - 1), 0)
         } else {
-            let inverse = (0..5).fold(odd, |guess, _| guess.wrapping_mul(2i64.wrapping_sub(odd.wrapping_mul(guess))));
+            let inverse = (0..5).fold(odd, |guess, _| {
+                guess.wrapping_mul(2i64.wrapping_sub(odd.wrapping_mul(guess)))
+            });
             let bias = (i64::MAX / odd) & (-1 << twos);
             let product = self.builder.ins().imul_imm_s(value.bits, inverse);
             let biased = self.builder.ins().iadd_imm_s(product, bias);
             (self.builder.ins().rotr_imm_u(biased, i64::from(twos)), (2 * bias) >> twos)
         };
-        Val::new(self.builder.ins().icmp_imm_s(IntCC::UnsignedLessThanOrEqual, tested, greatest), value.valid)
+        Val::new(
+            self.builder.ins().icmp_imm_s(IntCC::UnsignedLessThanOrEqual, tested, greatest),
+            value.valid,
+        )
     }
 
     /// In Spark's order, where NaN equals itself and exceeds every number.
@@ -314,7 +344,8 @@ impl Emitter<'_> {
             self.both(Some(decides), side.valid).unwrap_or(decides)
         });
         let is_decided = self.builder.ins().bor(by_a, by_b);
-        let valid = self.both(a.valid, b.valid).map(|both| self.builder.ins().bor(both, is_decided));
+        let valid =
+            self.both(a.valid, b.valid).map(|both| self.builder.ins().bor(both, is_decided));
         Val::new(if is_or { is_decided } else { self.not(is_decided) }, valid)
     }
 
@@ -358,23 +389,26 @@ impl Emitter<'_> {
                 let offset = self.builder.ins().isub(arg.bits, least);
                 let offset = clamp(self, offset, entries.len());
                 let entry = self.load(node, Parameter::Word(entries.as_ptr() as u64), offset);
-                let is_found = self.builder.ins().icmp_imm_s(IntCC::SignedGreaterThanOrEqual, entry.bits, 0);
+                let is_found =
+                    self.builder.ins().icmp_imm_s(IntCC::SignedGreaterThanOrEqual, entry.bits, 0);
                 Val { valid: self.both(arg.valid, Some(is_found)), ..entry }
             }
             Lookup::Fetch(column) => {
                 let row = clamp(self, arg.bits, column.len());
                 let physical = self.program.data_type(node).physical();
                 let value = self.load(node, Parameter::Word(values_address(column, physical)), row);
-                let is_present = column.nulls().filter(|nulls| nulls.null_count() > 0).map(|nulls| {
-                    let first = self.parameter(Parameter::Word(nulls.offset() as u64));
-                    let bit = self.builder.ins().iadd(first, row);
-                    let index = self.builder.ins().ushr_imm_u(bit, 3);
-                    let address = self.item(Parameter::Word(nulls.validity().as_ptr() as u64), index, 1);
-                    let byte = self.builder.ins().load(I8, FLAGS, address, 0);
-                    // A shift's distance is taken modulo the type's width.
-                    let shifted = self.builder.ins().ushr(byte, bit);
-                    self.builder.ins().band_imm_u(shifted, 1)
-                });
+                let is_present =
+                    column.nulls().filter(|nulls| nulls.null_count() > 0).map(|nulls| {
+                        let first = self.parameter(Parameter::Word(nulls.offset() as u64));
+                        let bit = self.builder.ins().iadd(first, row);
+                        let index = self.builder.ins().ushr_imm_u(bit, 3);
+                        let address =
+                            self.item(Parameter::Word(nulls.validity().as_ptr() as u64), index, 1);
+                        let byte = self.builder.ins().load(I8, FLAGS, address, 0);
+                        // A shift's distance is taken modulo the type's width.
+                        let shifted = self.builder.ins().ushr(byte, bit);
+                        self.builder.ins().band_imm_u(shifted, 1)
+                    });
                 Val { valid: self.both(arg.valid, is_present), ..value }
             }
         }

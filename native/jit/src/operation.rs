@@ -23,19 +23,28 @@ pub enum Ring {
 #[derive(Clone, Copy)]
 pub enum Operation {
     /// On integers and decimals. The operands, and then the result, are shifted by so many digits.
-    Exact { ring: Ring, operands: [i16; 2], result: i16 },
+    Exact {
+        ring: Ring,
+        operands: [i16; 2],
+        result: i16,
+    },
     Wrapping(Ring),
     Floating(Ring),
     FloatingDivide,
     /// A shift by so many digits into the result's type.
     Rescale(i16),
-    ToDouble { scale: u8 },
+    ToDouble {
+        scale: u8,
+    },
     Negate,
     Abs,
     Quotient(i64),
     Remainder(i64),
     /// `dividend % divisor = 0`.
-    Divisible { dividend: NodeId, divisor: i64 },
+    Divisible {
+        dividend: NodeId,
+        divisor: i64,
+    },
     Compare(IntCC),
     In,
     And,
@@ -60,7 +69,9 @@ fn scale(data_type: &DataType) -> i16 {
 /// A constant on which a division can neither fail nor trap.
 fn divisor(program: &Program, node: NodeId) -> Option<i64> {
     match program.as_literal(node)? {
-        Value::Integer(divisor @ 1..) if program.data_type(node).is_integral() => Some(*divisor as i64),
+        Value::Integer(divisor @ 1..) if program.data_type(node).is_integral() => {
+            Some(*divisor as i64)
+        }
         _ => None,
     }
 }
@@ -74,12 +85,16 @@ impl Operation {
             Some(Value::Bytes(bytes)) => bytes.len() <= MAX_INLINE,
             _ => false,
         };
-        let is_scalar = |data_type: &DataType| !matches!(data_type.physical(), Physical::F32 | Physical::Bytes);
-        let shift = |digits: i16| (digits.abs() <= DataType::MAX_LONG_DIGITS.into()).then_some(digits);
+        let is_scalar =
+            |data_type: &DataType| !matches!(data_type.physical(), Physical::F32 | Physical::Bytes);
+        let shift =
+            |digits: i16| (digits.abs() <= DataType::MAX_LONG_DIGITS.into()).then_some(digits);
         let ring = |ring| match result {
             DataType::Double => Some(Self::Floating(ring)),
             DataType::Float => None,
-            _ if result.is_integral() && call.mode == EvalMode::Legacy => Some(Self::Wrapping(ring)),
+            _ if result.is_integral() && call.mode == EvalMode::Legacy => {
+                Some(Self::Wrapping(ring))
+            }
             _ => {
                 let (left, right) = (scale(first), scale(program.data_type(args[1])));
                 let (operands, exact) = match (ring, left.max(right)) {
@@ -103,7 +118,9 @@ impl Operation {
             "cast" if first.is_integral() || first.as_decimal().is_some() => match result {
                 DataType::Decimal { .. } => shift(scale(result) - scale(first)).map(Self::Rescale),
                 _ if result.is_integral() && first.is_integral() => Some(Self::Rescale(0)),
-                DataType::Double => shift(scale(first)).map(|scale| Self::ToDouble { scale: scale as u8 }),
+                DataType::Double => {
+                    shift(scale(first)).map(|scale| Self::ToDouble { scale: scale as u8 })
+                }
                 _ => None,
             },
             "equal" if args.iter().any(is_short) => Some(Self::Compare(IntCC::Equal)),
@@ -113,7 +130,9 @@ impl Operation {
             "greater" => compare(IntCC::SignedGreaterThan),
             "greater_or_equal" => compare(IntCC::SignedGreaterThanOrEqual),
             "in" if args.len() <= 1 + MAX_IN_ITEMS => {
-                let is_item = |arg| is_short(arg) || matches!(program.as_literal(*arg), Some(Value::Integer(_)));
+                let is_item = |arg| {
+                    is_short(arg) || matches!(program.as_literal(*arg), Some(Value::Integer(_)))
+                };
                 args[1..].iter().all(is_item).then_some(Self::In)
             }
             "and" => Some(Self::And),
@@ -172,7 +191,11 @@ impl Coverage {
         }
         let compiles = program[node].calls <= MAX_CALLS
             && Operation::of(program, node).is_some()
-            && program[node].expr.args().iter().all(|&arg| !program[arg].can_fail || self.compiles(program, arg));
+            && program[node]
+                .expr
+                .args()
+                .iter()
+                .all(|&arg| !program[arg].can_fail || self.compiles(program, arg));
         self.0.insert(node, compiles);
         compiles
     }

@@ -83,7 +83,12 @@ pub struct Loop {
 }
 
 impl Loop {
-    pub fn new(program: &Program, coverage: &mut Coverage, filters: Vec<NodeId>, sink: Sink) -> Self {
+    pub fn new(
+        program: &Program,
+        coverage: &mut Coverage,
+        filters: Vec<NodeId>,
+        sink: Sink,
+    ) -> Self {
         let mut roots = filters.clone();
         match &sink {
             Sink::Rows(outputs) => roots.extend(outputs),
@@ -97,7 +102,10 @@ impl Loop {
         }
         let inputs = coverage.inputs(program, &roots);
         Self {
-            input_layouts: inputs.iter().map(|&input| program.data_type(input).physical()).collect(),
+            input_layouts: inputs
+                .iter()
+                .map(|&input| program.data_type(input).physical())
+                .collect(),
             bytes: vec![Default::default(); inputs.len()],
             counts: vec![0; filters.len().max(1)],
             filters,
@@ -135,15 +143,24 @@ impl Loop {
     }
 
     /// Runs a loop that yields rows. `None` leaves the whole batch to the evaluator.
-    pub fn select(&mut self, program: &Program, inputs: &[ArrayRef], rows: usize) -> Option<Selected> {
+    pub fn select(
+        &mut self,
+        program: &Program,
+        inputs: &[ArrayRef],
+        rows: usize,
+    ) -> Option<Selected> {
         assert!(matches!(self.sink, Sink::Rows(_)));
-        let layouts: Vec<Physical> = self.outputs().iter().map(|&node| program.data_type(node).physical()).collect();
+        let layouts: Vec<Physical> =
+            self.outputs().iter().map(|&node| program.data_type(node).physical()).collect();
         assert!(!layouts.contains(&Physical::Bytes), "a view is nothing without its buffers");
-        let mut outputs: Vec<_> = layouts.iter().map(|physical| (Output::new(rows * physical.width()), None)).collect();
+        let mut outputs: Vec<_> =
+            layouts.iter().map(|physical| (Output::new(rows * physical.width()), None)).collect();
         let mut selection = Vec::<u32>::with_capacity(rows);
         let stopped = self.call(program, inputs, rows, |parameter| match parameter {
             Parameter::Output(index) => outputs[index].0.address(),
-            Parameter::OutputValidity(index) => outputs[index].1.insert(Output::new(rows)).address(),
+            Parameter::OutputValidity(index) => {
+                outputs[index].1.insert(Output::new(rows)).address()
+            }
             _ => selection.as_mut_ptr() as u64,
         });
         if stopped < rows {
@@ -154,7 +171,8 @@ impl Loop {
             // SAFETY: the loop wrote a value for each row that passed.
             let values = unsafe { values.written(passed * physical.width()) };
             // SAFETY: the loop asked for this buffer, so it wrote a byte for each row that passed.
-            let nulls = validity.map(|bytes: Output| NullBuffer::new(pack_bits(&unsafe { bytes.written(passed) })));
+            let nulls = validity
+                .map(|bytes: Output| NullBuffer::new(pack_bits(&unsafe { bytes.written(passed) })));
             let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
             match_native!(physical, T => primitive(ScalarBuffer::<T>::from(values), nulls),
                 _ => Arc::new(BooleanArray::new(pack_bits(&values), nulls)))
@@ -177,12 +195,16 @@ impl Loop {
         table: &mut KeyTable,
         ids: &[u32],
     ) -> usize {
-        let Sink::Update { grouping, stride, .. } = &self.sink else { panic!("the loop updates nothing") };
+        let Sink::Update { grouping, stride, .. } = &self.sink else {
+            panic!("the loop updates nothing")
+        };
         assert_eq!(*stride, table.stride());
         assert!(match grouping {
             Grouping::Single => !table.is_empty(),
             Grouping::Keys(_, layout) => layout.words == table.layout().words,
-            Grouping::Given => ids.len() == rows && (ids.iter().fold(0, |max, &id| id.max(max)) as usize) < table.len(),
+            Grouping::Given =>
+                ids.len() == rows
+                    && (ids.iter().fold(0, |max, &id| id.max(max)) as usize) < table.len(),
         });
         let (slots, group_rows) = table.slots_and_rows();
         self.call(program, inputs, rows, |parameter| match parameter {
@@ -200,7 +222,11 @@ impl Loop {
         rows: usize,
         mut of_sink: impl FnMut(Parameter) -> u64,
     ) -> usize {
-        assert!(rows > 0 && inputs.len() == self.inputs.len() && inputs.iter().all(|input| input.len() == rows));
+        assert!(
+            rows > 0
+                && inputs.len() == self.inputs.len()
+                && inputs.iter().all(|input| input.len() == rows)
+        );
         let has_nulls = inputs.iter().any(|input| input.null_count() > 0);
         if self.variants[usize::from(has_nulls)].is_none() {
             self.variants[usize::from(has_nulls)] = Some(self.compile(program, has_nulls));
@@ -218,11 +244,15 @@ impl Loop {
             Parameter::Stopped => &raw mut stopped as u64,
             Parameter::Counts => self.counts.as_mut_ptr() as u64,
             Parameter::Input(index) => match self.input_layouts[index] {
-                Physical::Bool => unpacked(inputs[index].as_boolean().values(), &mut self.bytes[index][1]),
+                Physical::Bool => {
+                    unpacked(inputs[index].as_boolean().values(), &mut self.bytes[index][1])
+                }
                 physical => values_address(&inputs[index], physical),
             },
             Parameter::InputValidity(index) => match inputs[index].nulls() {
-                Some(nulls) if nulls.null_count() > 0 => unpacked(nulls.inner(), &mut self.bytes[index][0]),
+                Some(nulls) if nulls.null_count() > 0 => {
+                    unpacked(nulls.inner(), &mut self.bytes[index][0])
+                }
                 _ => self.ones.as_ptr() as u64,
             },
             other => of_sink(other),
@@ -236,7 +266,8 @@ impl Loop {
 
     fn compile(&mut self, program: &Program, has_nulls: bool) -> Option<Variant> {
         let start = Instant::now();
-        let Emitted { function, parameters } = emit(program, &self.inputs, &self.filters, &self.sink, has_nulls);
+        let Emitted { function, parameters } =
+            emit(program, &self.inputs, &self.filters, &self.sink, has_nulls);
         self.tables.extend(program.lookups().cloned());
         let (code, is_new) = cache::code_for(function);
         if is_new {

@@ -33,12 +33,15 @@ fn is_checked(accumulator: &Accumulator) -> bool {
 
 impl Emitter<'_> {
     pub fn open_sink(&mut self, sink: &Sink) -> Registers {
-        let Sink::Update { grouping: Grouping::Single, updates, .. } = sink else { return Vec::new() };
+        let Sink::Update { grouping: Grouping::Single, updates, .. } = sink else {
+            return Vec::new();
+        };
         let (row, mut registers) = (self.parameter(Parameter::GroupRows), Vec::new());
         for (accumulator, _) in updates {
             for word in accumulator.word..accumulator.word + accumulator.words() {
                 let variable = self.builder.declare_var(word_type(accumulator));
-                let value = self.builder.ins().load(word_type(accumulator), FLAGS, row, 8 * word as i32);
+                let value =
+                    self.builder.ins().load(word_type(accumulator), FLAGS, row, 8 * word as i32);
                 self.builder.def_var(variable, value);
                 registers.push((word, variable));
             }
@@ -53,7 +56,9 @@ impl Emitter<'_> {
             Sink::Update { grouping, updates, stride } => {
                 let state = match grouping {
                     Grouping::Single => State::Registers(registers),
-                    Grouping::Keys(keys, layout) => State::Row(self.find_group(keys, layout, *stride)),
+                    Grouping::Keys(keys, layout) => {
+                        State::Row(self.find_group(keys, layout, *stride))
+                    }
                     Grouping::Given => {
                         let address = self.item(Parameter::GroupIds, self.row, 4);
                         let id = self.builder.ins().uload32(FLAGS, address, 0);
@@ -72,9 +77,19 @@ impl Emitter<'_> {
         let position = position.unwrap_or(self.row);
         for (index, &node) in outputs.iter().enumerate() {
             let value = self.value(node);
-            self.store(value, self.program.data_type(node).physical(), Parameter::Output(index), position);
+            self.store(
+                value,
+                self.program.data_type(node).physical(),
+                Parameter::Output(index),
+                position,
+            );
             if let Some(valid) = value.valid {
-                self.store(Val::new(valid, None), Physical::Bool, Parameter::OutputValidity(index), position);
+                self.store(
+                    Val::new(valid, None),
+                    Physical::Bool,
+                    Parameter::OutputValidity(index),
+                    position,
+                );
             }
         }
     }
@@ -101,7 +116,8 @@ impl Emitter<'_> {
                 // The table knows a longer string by a view of its own.
                 let length = self.builder.ins().ireduce(I32, parts[0]);
                 let most = bellows_batch::MAX_INLINE as i64;
-                let is_long = self.builder.ins().icmp_imm_u(IntCC::UnsignedGreaterThan, length, most);
+                let is_long =
+                    self.builder.ins().icmp_imm_u(IntCC::UnsignedGreaterThan, length, most);
                 self.stop_if(is_long);
             }
             let mut placed: Vec<(usize, Value)> = (field.bit..).step_by(64).zip(parts).collect();
@@ -123,7 +139,8 @@ impl Emitter<'_> {
         let (zero, factor) = (self.constant(0), self.constant(HASH_FACTOR as i64));
         let hash = words.iter().fold(zero, |hash, &word| {
             let mixed = self.builder.ins().bxor(hash, word);
-            let (low, high) = (self.builder.ins().imul(mixed, factor), self.builder.ins().umulhi(mixed, factor));
+            let (low, high) =
+                (self.builder.ins().imul(mixed, factor), self.builder.ins().umulhi(mixed, factor));
             self.builder.ins().bxor(low, high)
         });
         let tag = self.builder.ins().ushr_imm_u(hash, 32);
@@ -161,7 +178,8 @@ impl Emitter<'_> {
         let inputs: Vec<Val> = updates.iter().map(|(_, node)| self.value(*node)).collect();
         let all = || updates.iter().map(|(accumulator, _)| accumulator).zip(&inputs);
         let checked = all().filter(|(each, _)| is_checked(each));
-        let checked: Vec<_> = checked.map(|(each, &input)| (each, self.updated(state, each, input))).collect();
+        let checked: Vec<_> =
+            checked.map(|(each, &input)| (each, self.updated(state, each, input))).collect();
         for (accumulator, words) in checked {
             self.write_state(state, accumulator, &words);
         }
@@ -179,14 +197,18 @@ impl Emitter<'_> {
         let word = accumulator.word + index;
         match state {
             State::Registers(registers) => self.builder.use_var(Self::register(registers, word)),
-            State::Row(row) => self.builder.ins().load(word_type(accumulator), FLAGS, row, 8 * word as i32),
+            State::Row(row) => {
+                self.builder.ins().load(word_type(accumulator), FLAGS, row, 8 * word as i32)
+            }
         }
     }
 
     fn write_state(&mut self, state: State, accumulator: &Accumulator, words: &[Value]) {
         for (word, &value) in (accumulator.word..).zip(words) {
             match state {
-                State::Registers(registers) => self.builder.def_var(Self::register(registers, word), value),
+                State::Registers(registers) => {
+                    self.builder.def_var(Self::register(registers, word), value)
+                }
                 State::Row(row) => _ = self.builder.ins().store(FLAGS, value, row, 8 * word as i32),
             }
         }
@@ -194,7 +216,8 @@ impl Emitter<'_> {
 
     /// The first words of an accumulator's state once it has taken `input`.
     fn updated(&mut self, state: State, accumulator: &Accumulator, input: Val) -> Vec<Value> {
-        let (held, zero, valid) = (self.read_state(state, accumulator, 0), self.constant(0), input.valid);
+        let (held, zero, valid) =
+            (self.read_state(state, accumulator, 0), self.constant(0), input.valid);
         match accumulator.kind {
             Kind::Count => {
                 let counts = self.or_true(valid);
@@ -217,7 +240,10 @@ impl Emitter<'_> {
                 let high = input.high.map(|high| self.or_else(valid, high, zero));
                 let high = self.high_word(Val { bits: low, high, ..input });
                 let held_high = self.read_state(state, accumulator, 1);
-                let (total, addend) = (self.builder.ins().iconcat(held, held_high), self.builder.ins().iconcat(low, high));
+                let (total, addend) = (
+                    self.builder.ins().iconcat(held, held_high),
+                    self.builder.ins().iconcat(low, high),
+                );
                 let sum = self.builder.ins().iadd(total, addend);
                 if is_checked(accumulator) {
                     self.stop_outside(total, accumulator);
@@ -226,7 +252,11 @@ impl Emitter<'_> {
                 <[Value; 2]>::from(self.builder.ins().isplit(sum)).into()
             }
             Kind::Min | Kind::Max => {
-                let order = if accumulator.kind == Kind::Min { IntCC::SignedLessThan } else { IntCC::SignedGreaterThan };
+                let order = if accumulator.kind == Kind::Min {
+                    IntCC::SignedLessThan
+                } else {
+                    IntCC::SignedGreaterThan
+                };
                 let is_better = self.compare(order, input, Val::new(held, None));
                 let replaces = self.both(Some(is_better), valid);
                 vec![self.or_else(replaces, input.bits, held)]
@@ -239,8 +269,13 @@ impl Emitter<'_> {
                 let step = self.builder.ins().fdiv(delta, n);
                 let rest = self.builder.ins().fsub(delta, step);
                 let spread = self.builder.ins().fmul(delta, rest);
-                let after = [n, self.builder.ins().fadd(mean, step), self.builder.ins().fadd(m2, spread)];
-                after.into_iter().zip([held, mean, m2]).map(|(after, before)| self.or_else(valid, after, before)).collect()
+                let after =
+                    [n, self.builder.ins().fadd(mean, step), self.builder.ins().fadd(m2, spread)];
+                after
+                    .into_iter()
+                    .zip([held, mean, m2])
+                    .map(|(after, before)| self.or_else(valid, after, before))
+                    .collect()
             }
         }
     }

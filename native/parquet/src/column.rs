@@ -25,7 +25,9 @@ pub struct Piece {
 impl Piece {
     pub fn into_array(self) -> ArrayRef {
         match self.codes {
-            Some((codes, nulls)) => gather_nullable(&self.values, bytemuck::cast_slice(&codes), nulls.as_ref()),
+            Some((codes, nulls)) => {
+                gather_nullable(&self.values, bytemuck::cast_slice(&codes), nulls.as_ref())
+            }
             None => self.values,
         }
     }
@@ -44,10 +46,20 @@ pub struct ColumnReader {
 }
 
 impl ColumnReader {
-    pub fn new(file: &Region, chunk: &ColumnChunkMetaData, rows: usize, conversion: Conversion) -> Result<Self> {
+    pub fn new(
+        file: &Region,
+        chunk: &ColumnChunkMetaData,
+        rows: usize,
+        conversion: Conversion,
+    ) -> Result<Self> {
         let (start, length) = chunk.byte_range();
         Ok(Self {
-            source: SerializedPageReader::new(Arc::new(file.until(start + length)), chunk, rows, None)?,
+            source: SerializedPageReader::new(
+                Arc::new(file.until(start + length)),
+                chunk,
+                rows,
+                None,
+            )?,
             conversion,
             is_optional: chunk.column_descr().max_def_level() > 0,
             rows,
@@ -76,16 +88,20 @@ impl ColumnReader {
                 continue;
             }
             let values = page.values.clone();
-            let (mut codes, mut valid) = (Vec::with_capacity(rows.len() + 8), BooleanBufferBuilder::new(rows.len()));
+            let (mut codes, mut valid) =
+                (Vec::with_capacity(rows.len() + 8), BooleanBufferBuilder::new(rows.len()));
             while Arc::ptr_eq(&self.pages[index].values, &values) {
                 let page = &self.pages[index];
                 page.read(&rows.take_before(page.rows.end), &mut codes, &mut valid);
                 let Some(row) = rows.first() else { break };
                 index = self.page_of(row)?;
             }
-            let nulls = Some(NullBuffer::new(valid.finish())).filter(|nulls| nulls.null_count() > 0);
+            let nulls =
+                Some(NullBuffer::new(valid.finish())).filter(|nulls| nulls.null_count() > 0);
             let is_all_null = nulls.as_ref().is_some_and(|nulls| nulls.null_count() == nulls.len());
-            if !is_all_null && codes.iter().fold(0, |max, &code| code.max(max)) as usize >= values.len() {
+            if !is_all_null
+                && codes.iter().fold(0, |max, &code| code.max(max)) as usize >= values.len()
+            {
                 return Err(ScanError::Corrupt("a code lies outside its dictionary"));
             }
             pieces.push(Piece { values, codes: Some((codes, nulls)) });
@@ -101,7 +117,8 @@ impl ColumnReader {
     }
 
     fn page_of(&mut self, row: usize) -> Result<usize> {
-        const SHORT: ScanError = ScanError::Corrupt("a column's pages do not add up to its row group's rows");
+        const SHORT: ScanError =
+            ScanError::Corrupt("a column's pages do not add up to its row group's rows");
         while self.next_row <= row {
             let header = self.source.peek_next_page()?.ok_or(SHORT)?;
             let rows = header.num_levels.unwrap_or(0);
@@ -109,13 +126,21 @@ impl ColumnReader {
                 return Err(SHORT);
             } else if header.is_dict {
                 let page = self.source.get_next_page()?.ok_or(SHORT)?;
-                self.dictionary = Some(self.conversion.decode(page.buffer().clone(), page.num_values() as usize)?);
+                self.dictionary = Some(
+                    self.conversion.decode(page.buffer().clone(), page.num_values() as usize)?,
+                );
             } else if self.next_row + rows <= row {
                 self.source.skip_next_page()?;
             } else {
                 let raw = self.source.get_next_page()?.ok_or(SHORT)?;
                 let dictionary = self.dictionary.as_ref();
-                self.pages.push_back(Page::new(raw, self.next_row, self.is_optional, self.conversion, dictionary)?);
+                self.pages.push_back(Page::new(
+                    raw,
+                    self.next_row,
+                    self.is_optional,
+                    self.conversion,
+                    dictionary,
+                )?);
             }
             self.next_row += rows;
         }

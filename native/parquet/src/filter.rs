@@ -72,7 +72,8 @@ impl RowFilter {
                 Some((codes, nulls)) if reader.is_dictionary(values) && !values.is_empty() => {
                     let Verdicts { of_code, of_null, .. } = self.verdicts(values);
                     let last = of_code.len() - 1;
-                    let flags: Vec<u8> = codes.iter().map(|&code| of_code[last.min(code as usize)]).collect();
+                    let flags: Vec<u8> =
+                        codes.iter().map(|&code| of_code[last.min(code as usize)]).collect();
                     match nulls {
                         Some(nulls) if *of_null => &pack_bits(&flags) | &!nulls.inner(),
                         Some(nulls) => &pack_bits(&flags) & nulls.inner(),
@@ -92,7 +93,10 @@ impl RowFilter {
         let known = self.verdicts.take().filter(|known| Arc::ptr_eq(&known.dictionary, dictionary));
         let verdicts = known.unwrap_or_else(|| {
             let mut of_code = vec![0; dictionary.len().next_multiple_of(64)];
-            unpack_bits(&self.on_arrays(std::slice::from_ref(dictionary), dictionary.len()), &mut of_code);
+            unpack_bits(
+                &self.on_arrays(std::slice::from_ref(dictionary), dictionary.len()),
+                &mut of_code,
+            );
             let of_null = self.on_arrays(&[new_null_array(dictionary.data_type(), 1)], 1).value(0);
             Verdicts { dictionary: dictionary.clone(), of_code, of_null }
         });

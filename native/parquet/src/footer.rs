@@ -17,7 +17,11 @@ pub enum Origin {
     Constant(Value),
 }
 
-pub fn origins(footer: &ParquetMetaData, scan: &ParquetScan, split: &FileSplit) -> Result<Vec<Origin>> {
+pub fn origins(
+    footer: &ParquetMetaData,
+    scan: &ParquetScan,
+    split: &FileSplit,
+) -> Result<Vec<Origin>> {
     if footer.row_groups().iter().any(|group| u32::try_from(group.num_rows()).is_err()) {
         return Err(ScanError::Unsupported("a row group's number of rows is out of range".into()));
     }
@@ -46,9 +50,11 @@ fn origin(
     let leaf = (0..schema.num_columns()).find(|&leaf| schema.get_column_root_idx(leaf) == root);
     let leaf = leaf.ok_or("has no values")?;
     let column = schema.column(leaf);
-    let conversion = Conversion::new(&column, &wanted.data_type).filter(|_| column.max_rep_level() == 0);
-    let conversion = conversion
-        .ok_or_else(|| format!("is stored as {}, not as {}", column.physical_type(), wanted.data_type))?;
+    let conversion =
+        Conversion::new(&column, &wanted.data_type).filter(|_| column.max_rep_level() == 0);
+    let conversion = conversion.ok_or_else(|| {
+        format!("is stored as {}, not as {}", column.physical_type(), wanted.data_type)
+    })?;
     if may_need_rebasing(footer, scan, &wanted.data_type, conversion.stored) {
         return Err("may be in the hybrid Julian calendar".into());
     }
@@ -62,7 +68,9 @@ fn origin(
 fn is_readable(chunk: &ColumnChunkMetaData) -> bool {
     use Encoding::*;
     let data = chunk.data_page_offset();
-    chunk.encodings().all(|each| matches!(each, PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY | RLE | BIT_PACKED))
+    chunk
+        .encodings()
+        .all(|each| matches!(each, PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY | RLE | BIT_PACKED))
         && chunk.compression() != Compression::LZO
         && chunk.file_path().is_none()
         && (data >= 0 && chunk.compressed_size() >= 0)
@@ -70,10 +78,17 @@ fn is_readable(chunk: &ColumnChunkMetaData) -> bool {
 }
 
 /// Spark goes by the footer's word on who wrote the file, and without that by a setting.
-fn may_need_rebasing(footer: &ParquetMetaData, scan: &ParquetScan, data_type: &DataType, stored: Stored) -> bool {
+fn may_need_rebasing(
+    footer: &ParquetMetaData,
+    scan: &ParquetScan,
+    data_type: &DataType,
+    stored: Stored,
+) -> bool {
     let (since, legacy_key, option) = match (data_type, stored) {
         (_, Stored::Int96) => ("3.1.0", "org.apache.spark.legacyINT96", "int96RebaseMode"),
-        (DataType::Date | DataType::Timestamp, _) => ("3.0.0", "org.apache.spark.legacyDateTime", "datetimeRebaseMode"),
+        (DataType::Date | DataType::Timestamp, _) => {
+            ("3.0.0", "org.apache.spark.legacyDateTime", "datetimeRebaseMode")
+        }
         _ => return false,
     };
     let entries = footer.file_metadata().key_value_metadata().map_or(&[][..], Vec::as_slice);

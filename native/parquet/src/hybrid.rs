@@ -27,7 +27,9 @@ fn parse(data: &[u8], width: usize, count: usize, mut each: impl FnMut(Run)) -> 
     while start < count {
         let (mut header, mut shift) = (0usize, 0);
         loop {
-            let Some(&byte) = data.get(position).filter(|_| shift < 35) else { return Err(TRUNCATED) };
+            let Some(&byte) = data.get(position).filter(|_| shift < 35) else {
+                return Err(TRUNCATED);
+            };
             header |= usize::from(byte & 0x7f) << shift;
             (position, shift) = (position + 1, shift + 7);
             if byte < 0x80 {
@@ -40,7 +42,9 @@ fn parse(data: &[u8], width: usize, count: usize, mut each: impl FnMut(Run)) -> 
         let Some(bytes) = data.get(position..position + length) else { return Err(TRUNCATED) };
         let content = match is_packed {
             true => Content::Packed(position),
-            false => Content::Repeated(bytes.iter().rfold(0, |value, &byte| value << 8 | u32::from(byte))),
+            false => Content::Repeated(
+                bytes.iter().rfold(0, |value, &byte| value << 8 | u32::from(byte)),
+            ),
         };
         each(Run { start, end, content });
         (position, start) = (position + length, end);
@@ -59,9 +63,13 @@ pub fn validity(data: &[u8], rows: usize) -> Result<Vec<u64>> {
     parse(data, 1, rows, |run| {
         let eights = (run.start..run.end).step_by(8);
         match run.content {
-            Content::Repeated(0) => eights.for_each(|row| clear(row, 0xff >> 8usize.saturating_sub(run.end - row))),
+            Content::Repeated(0) => {
+                eights.for_each(|row| clear(row, 0xff >> 8usize.saturating_sub(run.end - row)))
+            }
             Content::Repeated(_) => {}
-            Content::Packed(offset) => eights.zip(&data[offset..]).for_each(|(row, byte)| clear(row, !byte)),
+            Content::Packed(offset) => {
+                eights.zip(&data[offset..]).for_each(|(row, byte)| clear(row, !byte))
+            }
         }
     })?;
     Ok(words)
@@ -139,15 +147,18 @@ mod tests {
     #[test]
     fn every_width_unpacks_from_every_start() {
         for width in 0..=32 {
-            let value = |index: u64| (index.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) & ((1 << width) - 1);
+            let value =
+                |index: u64| (index.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) & ((1 << width) - 1);
             let mut data = vec![0; 1 + 40 * width];
             data[0] = 40 << 1 | 1;
             for bit in 0..320 * width {
-                data[1 + bit / 8] |= ((value((bit / width) as u64) >> (bit % width) & 1) as u8) << (bit % 8);
+                data[1 + bit / 8] |=
+                    ((value((bit / width) as u64) >> (bit % width) & 1) as u8) << (bit % 8);
             }
             let hybrid = Hybrid::new(data.into(), width, 317).unwrap();
             for first in 0..20 {
-                let expected: Vec<u32> = (first..317).map(|index| value(index as u64) as u32).collect();
+                let expected: Vec<u32> =
+                    (first..317).map(|index| value(index as u64) as u32).collect();
                 let mut out = vec![0; expected.len()];
                 hybrid.read(first, &mut out);
                 assert_eq!(out, expected, "width {width} from {first}");

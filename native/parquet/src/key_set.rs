@@ -50,7 +50,9 @@ impl KeySet {
     /// The rows that may match.
     pub(crate) fn test(&self, keys: &ArrayRef) -> BooleanBuffer {
         let flags: Vec<u8> = match self.physical {
-            Physical::I32 => values::<i32>(keys).iter().map(|&key| self.contains(key.into()).into()).collect(),
+            Physical::I32 => {
+                values::<i32>(keys).iter().map(|&key| self.contains(key.into()).into()).collect()
+            }
             _ => values::<i64>(keys).iter().map(|&key| self.contains(key).into()).collect(),
         };
         let bits = pack_bits(&flags);
@@ -65,8 +67,14 @@ impl KeySet {
     }
 }
 
-fn present<'a, T: Copy + Into<i64>>(array: &'a ArrayRef, values: &'a [T]) -> impl Iterator<Item = i64> + Clone {
+fn present<'a, T: Copy + Into<i64>>(
+    array: &'a ArrayRef,
+    values: &'a [T],
+) -> impl Iterator<Item = i64> + Clone {
     let nulls = array.nulls();
-    let rows = values.iter().enumerate().filter(move |(row, _)| nulls.is_none_or(|nulls| nulls.is_valid(*row)));
+    let rows = values
+        .iter()
+        .enumerate()
+        .filter(move |(row, _)| nulls.is_none_or(|nulls| nulls.is_valid(*row)));
     rows.map(|(_, &value)| value.into())
 }

@@ -106,7 +106,9 @@ impl Page {
                 split_off(&mut data, def_levels_byte_len as usize)?
             }
             _ if !is_optional => Bytes::new(),
-            RawPage::DataPage { def_level_encoding: Encoding::RLE, .. } => length_prefixed(&mut data)?,
+            RawPage::DataPage { def_level_encoding: Encoding::RLE, .. } => {
+                length_prefixed(&mut data)?
+            }
             _ => return Err(ScanError::Corrupt("definition levels are not run-length encoded")),
         };
         let validity = is_optional.then(|| hybrid::validity(&levels, rows)).transpose()?;
@@ -123,14 +125,25 @@ impl Page {
                 let both: ArrayRef = Arc::new(BooleanArray::from(vec![false, true]));
                 (both, Some(Hybrid::new(length_prefixed(&mut data)?, 1, count)?))
             }
-            _ => return Err(ScanError::Corrupt("a page's encoding is not one that its column lists")),
+            _ => {
+                return Err(ScanError::Corrupt(
+                    "a page's encoding is not one that its column lists",
+                ));
+            }
         };
-        Ok(Self { rows: start..start + rows, values, validity: validity.filter(|_| count < rows), codes })
+        Ok(Self {
+            rows: start..start + rows,
+            values,
+            validity: validity.filter(|_| count < rows),
+            codes,
+        })
     }
 
     /// The rows as they lie in the page, if no copy is needed.
     pub fn slice(&self, rows: &Rows) -> Option<ArrayRef> {
-        let (Rows::Span(span), None, None) = (rows, &self.validity, &self.codes) else { return None };
+        let (Rows::Span(span), None, None) = (rows, &self.validity, &self.codes) else {
+            return None;
+        };
         Some(self.values.slice(span.start - self.rows.start, span.len()))
     }
 
@@ -141,7 +154,9 @@ impl Page {
             Rows::Span(span) => {
                 self.read_span(span.start - first..span.end - first, codes);
                 match &self.validity {
-                    Some(own) => valid.append_buffer(&own.bits.slice(span.start - first, span.len())),
+                    Some(own) => {
+                        valid.append_buffer(&own.bits.slice(span.start - first, span.len()))
+                    }
                     None => valid.append_n(span.len(), true),
                 }
             }
@@ -158,7 +173,8 @@ impl Page {
                 match &self.validity {
                     Some(Validity { bits, .. }) => {
                         let bytes = bits.values();
-                        let flags: Vec<u8> = own().map(|row| bytes[row / 8] >> (row % 8) & 1).collect();
+                        let flags: Vec<u8> =
+                            own().map(|row| bytes[row / 8] >> (row % 8) & 1).collect();
                         valid.append_buffer(&pack_bits(&flags));
                     }
                     None => valid.append_n(rows.len(), true),

@@ -42,20 +42,29 @@ impl Conversion {
         use DataType as D;
         let (converted, logical) = (column.converted_type(), column.logical_type_ref());
         let is_bare = converted == C::NONE && logical.is_none();
-        let is_signed = is_bare || matches!(converted, C::INT_8 | C::INT_16 | C::INT_32 | C::INT_64);
+        let is_signed =
+            is_bare || matches!(converted, C::INT_8 | C::INT_16 | C::INT_32 | C::INT_64);
         let is_decimal = converted == C::DECIMAL;
         let fits_decimal = target.as_decimal().is_some_and(|(precision, scale)| {
-            is_decimal && column.type_scale() == scale.into() && column.type_precision() <= precision.into()
+            is_decimal
+                && column.type_scale() == scale.into()
+                && column.type_precision() <= precision.into()
         });
         let timestamp = match (logical, converted) {
-            (Some(LogicalType::Timestamp(stamp)), _) => Some((stamp.unit, stamp.is_adjusted_to_u_t_c)),
+            (Some(LogicalType::Timestamp(stamp)), _) => {
+                Some((stamp.unit, stamp.is_adjusted_to_u_t_c))
+            }
             (None, C::TIMESTAMP_MICROS) => Some((TimeUnit::MICROS, true)),
             (None, C::TIMESTAMP_MILLIS) => Some((TimeUnit::MILLIS, true)),
             _ => None,
         };
         let stored = match (column.physical_type(), target) {
             (Type::BOOLEAN, D::Boolean) => Stored::Bits,
-            (Type::INT32, D::Byte | D::Short | D::Int | D::Long | D::YearMonthInterval) if is_signed => Stored::Int32,
+            (Type::INT32, D::Byte | D::Short | D::Int | D::Long | D::YearMonthInterval)
+                if is_signed =>
+            {
+                Stored::Int32
+            }
             (Type::INT32, D::Date) if converted == C::DATE => Stored::Int32,
             (Type::INT32, _) if fits_decimal => Stored::Int32,
             (Type::INT64, D::Long | D::DayTimeInterval) if is_signed => Stored::Int64,
@@ -70,7 +79,9 @@ impl Conversion {
             (Type::FLOAT, D::Float) => Stored::Float,
             (Type::DOUBLE, D::Double) => Stored::Double,
             (Type::BYTE_ARRAY, D::String | D::Binary) if !is_decimal => Stored::Strings,
-            (Type::FIXED_LEN_BYTE_ARRAY, _) if fits_decimal && (1..=16).contains(&column.type_length()) => {
+            (Type::FIXED_LEN_BYTE_ARRAY, _)
+                if fits_decimal && (1..=16).contains(&column.type_length()) =>
+            {
                 Stored::BigEndian(column.type_length() as usize)
             }
             _ => return None,
@@ -82,11 +93,14 @@ impl Conversion {
     pub fn decode(self, data: Bytes, count: usize) -> Result<ArrayRef> {
         match self.stored {
             Stored::Bits if data.len() * 8 < count => Err(TRUNCATED),
-            Stored::Bits => Ok(Arc::new(BooleanArray::new(BooleanBuffer::new(data.into(), 0, count), None))),
+            Stored::Bits => {
+                Ok(Arc::new(BooleanArray::new(BooleanBuffer::new(data.into(), 0, count), None)))
+            }
             Stored::Int32 => Ok(self.integers(fixed(&data, count)?.map(i32::from_le_bytes))),
             Stored::Int64 => Ok(self.integers(fixed(&data, count)?.map(i64::from_le_bytes))),
             Stored::Millis => {
-                let micros = fixed(&data, count)?.map(|millis| i64::from_le_bytes(millis).checked_mul(1000));
+                let micros =
+                    fixed(&data, count)?.map(|millis| i64::from_le_bytes(millis).checked_mul(1000));
                 let overflow = ScanError::Corrupt("a timestamp in milliseconds is out of range");
                 Ok(primitive(micros.collect::<Option<Vec<i64>>>().ok_or(overflow)?, None))
             }

@@ -53,20 +53,28 @@ impl Condition {
         use Ordering::*;
         let (ExprKind::Call(call), 1..) = (&exprs[root].kind, depth) else { return Self::ALWAYS };
         let each = || call.args.iter().map(|&arg| Self::of(exprs, arg, depth - 1)).collect();
-        let compares = |column: usize, value: usize, orders| match (&exprs[column].kind, &exprs[value].kind) {
-            (ExprKind::Column(column), ExprKind::Literal(value)) => {
-                Self::Column(*column, Demand::Compares(value.clone(), orders))
-            }
-            _ => Self::ALWAYS,
-        };
-        let (low, high) = match (call.name.as_str(), call.args.first().map(|&arg| &exprs[arg].kind)) {
+        let compares =
+            |column: usize, value: usize, orders| match (&exprs[column].kind, &exprs[value].kind) {
+                (ExprKind::Column(column), ExprKind::Literal(value)) => {
+                    Self::Column(*column, Demand::Compares(value.clone(), orders))
+                }
+                _ => Self::ALWAYS,
+            };
+        let (low, high) = match (call.name.as_str(), call.args.first().map(|&arg| &exprs[arg].kind))
+        {
             ("and", _) => return Self::All(each()),
             ("or", _) => return Self::Any(each()),
-            ("is_null", Some(ExprKind::Column(column))) => return Self::Column(*column, Demand::Null),
-            ("is_not_null", Some(ExprKind::Column(column))) => return Self::Column(*column, Demand::NotNull),
+            ("is_null", Some(ExprKind::Column(column))) => {
+                return Self::Column(*column, Demand::Null);
+            }
+            ("is_not_null", Some(ExprKind::Column(column))) => {
+                return Self::Column(*column, Demand::NotNull);
+            }
             ("in", Some(_)) => {
                 let items = call.args[1..].iter();
-                return Self::Any(items.map(|&item| compares(call.args[0], item, Equal..=Equal)).collect());
+                return Self::Any(
+                    items.map(|&item| compares(call.args[0], item, Equal..=Equal)).collect(),
+                );
             }
             ("equal", _) => (Equal, Equal),
             ("less", _) => (Less, Less),
@@ -76,7 +84,10 @@ impl Condition {
             _ => return Self::ALWAYS,
         };
         let &[left, right] = call.args.as_slice() else { return Self::ALWAYS };
-        Self::All(vec![compares(left, right, low..=high), compares(right, left, high.reverse()..=low.reverse())])
+        Self::All(vec![
+            compares(left, right, low..=high),
+            compares(right, left, high.reverse()..=low.reverse()),
+        ])
     }
 
     fn may_hold(&self, summary: &impl Fn(usize) -> Summary) -> bool {
@@ -90,8 +101,12 @@ impl Condition {
     /// Adds the columns whose values, and not just nulls, it makes demands of.
     fn compared_columns(&self, columns: &mut Vec<usize>) {
         match self {
-            Self::All(each) | Self::Any(each) => each.iter().for_each(|each| each.compared_columns(columns)),
-            Self::Column(column, Demand::Compares(..) | Demand::Keys(_)) if !columns.contains(column) => {
+            Self::All(each) | Self::Any(each) => {
+                each.iter().for_each(|each| each.compared_columns(columns))
+            }
+            Self::Column(column, Demand::Compares(..) | Demand::Keys(_))
+                if !columns.contains(column) =>
+            {
                 columns.push(*column);
             }
             Self::Column(..) => {}
@@ -114,7 +129,8 @@ impl Condition {
             }
             Origin::Constant(_) => None,
         };
-        let whole = |column| stored(column).map(|(chunk, conversion)| Summary::of_chunk(chunk, conversion));
+        let whole =
+            |column| stored(column).map(|(chunk, conversion)| Summary::of_chunk(chunk, conversion));
         if !self.may_hold(&|column| whole(column).unwrap_or_default()) {
             return Vec::new();
         }
@@ -126,7 +142,8 @@ impl Condition {
             // An index that cannot be read rules nothing out.
             let Some((index, starts)) = page_index(file, chunk, rows) else { continue };
             for (page, bounds) in starts.windows(2).enumerate() {
-                let of = |other| (other == column).then(|| Summary::of_page(&index, page, conversion));
+                let of =
+                    |other| (other == column).then(|| Summary::of_page(&index, page, conversion));
                 if !self.may_hold(&|other| of(other).unwrap_or_default()) {
                     excluded.push(bounds[0]..bounds[1]);
                 }
@@ -145,9 +162,14 @@ impl Condition {
 }
 
 /// A chunk's column index, and the first row of each page followed by the number of rows.
-fn page_index(file: &Region, chunk: &ColumnChunkMetaData, rows: usize) -> Option<(ColumnIndexMetaData, Vec<usize>)> {
+fn page_index(
+    file: &Region,
+    chunk: &ColumnChunkMetaData,
+    rows: usize,
+) -> Option<(ColumnIndexMetaData, Vec<usize>)> {
     let read = |range: Range<u64>| file.until(range.end).get_bytes(range.start, range.count()).ok();
-    let index = decode_column_index(&read(chunk.column_index_range()?)?, chunk.column_type()).ok()?;
+    let index =
+        decode_column_index(&read(chunk.column_index_range()?)?, chunk.column_type()).ok()?;
     let offsets = decode_offset_index(&read(chunk.offset_index_range()?)?).ok()?;
     let starts = offsets.page_locations().iter().map(|page| page.first_row_index as usize);
     let starts: Vec<usize> = starts.chain([rows]).collect();
@@ -168,7 +190,9 @@ impl Demand {
                 order(min, value).is_none_or(|least| least <= *orders.end())
                     && order(max, value).is_none_or(|greatest| greatest >= *orders.start())
             }
-            (Self::Keys(keys), Some((Value::Integer(min), Value::Integer(max)))) => keys.overlaps(*min, *max),
+            (Self::Keys(keys), Some((Value::Integer(min), Value::Integer(max)))) => {
+                keys.overlaps(*min, *max)
+            }
             _ => true,
         }
     }
@@ -185,7 +209,11 @@ impl Summary {
             _ => byte_bounds(statistics.min_bytes_opt()?, statistics.max_bytes_opt()?, conversion),
         });
         let nulls = statistics.null_count_opt();
-        Self { bounds, has_no_nulls: nulls == Some(0), has_only_nulls: nulls == Some(chunk.num_values() as u64) }
+        Self {
+            bounds,
+            has_no_nulls: nulls == Some(0),
+            has_only_nulls: nulls == Some(chunk.num_values() as u64),
+        }
     }
 
     fn of_page(index: &ColumnIndexMetaData, page: usize, conversion: Conversion) -> Self {
@@ -202,7 +230,11 @@ impl Summary {
     }
 }
 
-fn integer_bounds<T: Copy + Into<i128>>(min: &T, max: &T, conversion: Conversion) -> Option<(Value, Value)> {
+fn integer_bounds<T: Copy + Into<i128>>(
+    min: &T,
+    max: &T,
+    conversion: Conversion,
+) -> Option<(Value, Value)> {
     let factor = if conversion.stored == Stored::Millis { 1000 } else { 1 };
     let value = |value: &T| Value::Integer((*value).into() * factor);
     // Narrower targets wrap what does not fit.

@@ -54,7 +54,8 @@ impl Scan {
             let columns = predicate.columns().to_vec();
             filters.push(RowFilter::new(Test::Predicate(predicate), columns));
         }
-        let mut conditions: Vec<_> = spec.filters.iter().map(|&root| Condition::new(&operator.exprs, root)).collect();
+        let mut conditions: Vec<_> =
+            spec.filters.iter().map(|&root| Condition::new(&operator.exprs, root)).collect();
         for (column, keys) in keys {
             filters.push(RowFilter::new(Test::Keys(keys.clone()), vec![*column]));
             conditions.push(Condition::Column(*column, Demand::Keys(keys.clone())));
@@ -75,8 +76,16 @@ impl Scan {
         let footer = ParquetMetaDataReader::new().parse_and_finish(&file)?;
         let origins = footer::origins(&footer, &self.spec, split)?;
         let groups = (0..footer.num_row_groups()).rev();
-        let groups = groups.filter(|&group| footer::belongs_to(footer.row_group(group), split)).collect();
-        Ok(SplitReader { file, footer, origins, groups, candidates: Vec::new(), columns: Vec::new() })
+        let groups =
+            groups.filter(|&group| footer::belongs_to(footer.row_group(group), split)).collect();
+        Ok(SplitReader {
+            file,
+            footer,
+            origins,
+            groups,
+            candidates: Vec::new(),
+            columns: Vec::new(),
+        })
     }
 }
 
@@ -111,7 +120,11 @@ impl SplitReader {
             let Some(group) = self.groups.pop() else { return Ok(None) };
             self.start_group(group, scan)?;
         }
-        let stride = if scan.kept > 0.85 { BATCH_ROWS } else { (0.85 * BATCH_ROWS as f64 / scan.kept) as usize };
+        let stride = if scan.kept > 0.85 {
+            BATCH_ROWS
+        } else {
+            (0.85 * BATCH_ROWS as f64 / scan.kept) as usize
+        };
         let left = self.candidates.last_mut().expect("some rows are left");
         let span = left.start..left.end.min(left.start + stride.min(MAX_STRIDE) / 64 * 64);
         left.start = span.end;
@@ -135,14 +148,17 @@ impl SplitReader {
             scan.counters.row_groups_skipped += 1;
             return Ok(());
         }
-        scan.counters.rows_skipped += (rows - self.candidates.iter().map(Range::len).sum::<usize>()) as u64;
-        let columns = self.origins.iter().zip(&scan.layouts).map(|(origin, &physical)| match origin {
-            Origin::Constant(value) => Ok(Column::Constant(value.clone(), physical)),
-            Origin::Leaf(leaf, conversion) => {
-                let reader = ColumnReader::new(&self.file, group.column(*leaf), rows, *conversion)?;
-                Ok(Column::Stored(Box::new(reader)))
-            }
-        });
+        scan.counters.rows_skipped +=
+            (rows - self.candidates.iter().map(Range::len).sum::<usize>()) as u64;
+        let columns =
+            self.origins.iter().zip(&scan.layouts).map(|(origin, &physical)| match origin {
+                Origin::Constant(value) => Ok(Column::Constant(value.clone(), physical)),
+                Origin::Leaf(leaf, conversion) => {
+                    let reader =
+                        ColumnReader::new(&self.file, group.column(*leaf), rows, *conversion)?;
+                    Ok(Column::Stored(Box::new(reader)))
+                }
+            });
         self.columns = columns.collect::<Result<_>>()?;
         Ok(())
     }
@@ -161,7 +177,8 @@ impl SplitReader {
             {
                 filter.on_column(reader, rows.clone())?
             } else {
-                let arrays = filter.columns.iter().map(|&column| self.columns[column].read(rows.clone()));
+                let arrays =
+                    filter.columns.iter().map(|&column| self.columns[column].read(rows.clone()));
                 filter.on_arrays(&arrays.collect::<Result<Vec<_>>>()?, rows.len())
             };
             let count = passed.count_set_bits();
@@ -170,7 +187,9 @@ impl SplitReader {
                 let mut kept = set_rows(&passed);
                 match rows {
                     Rows::Span(span) => kept.iter_mut().for_each(|row| *row += span.start as u32),
-                    Rows::Listed(rows) => kept.iter_mut().for_each(|row| *row = rows[*row as usize]),
+                    Rows::Listed(rows) => {
+                        kept.iter_mut().for_each(|row| *row = rows[*row as usize])
+                    }
                 }
                 selection = Some(kept);
             }

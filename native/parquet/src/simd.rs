@@ -36,7 +36,10 @@ pub fn unpack(packed: &[u8], width: usize, out: &mut [u32]) -> usize {
             let low = packed.as_ptr().add(group * width);
             let loaded = _mm256_loadu2_m128i(low.add(width / 2).cast(), low.cast());
             let values = _mm256_srlv_epi32(_mm256_shuffle_epi8(loaded, bytes), shifts);
-            _mm256_storeu_si256(out.as_mut_ptr().add(8 * group).cast(), _mm256_and_si256(values, mask));
+            _mm256_storeu_si256(
+                out.as_mut_ptr().add(8 * group).cast(),
+                _mm256_and_si256(values, mask),
+            );
         }
     }
     8 * groups
@@ -63,7 +66,8 @@ pub fn spread(dense: &[u32], masks: &[u8], out: &mut [u32]) {
         // SAFETY: each load and the store is of a slice of eight 32-bit values.
         unsafe {
             let sources = _mm256_loadu_si256(SOURCES[usize::from(mask)].as_ptr().cast());
-            let dealt = _mm256_permutevar8x32_epi32(_mm256_loadu_si256(next.as_ptr().cast()), sources);
+            let dealt =
+                _mm256_permutevar8x32_epi32(_mm256_loadu_si256(next.as_ptr().cast()), sources);
             let kept = _mm256_andnot_si256(_mm256_srai_epi32::<31>(sources), dealt);
             _mm256_storeu_si256(eight.as_mut_ptr().cast(), kept);
         }

@@ -48,7 +48,10 @@ pub enum Partitioning {
     RoundRobin,
     Hash(Vec<usize>),
     /// The bounds have one list of values for each key.
-    Range { keys: Vec<SortKey>, bounds: Vec<Vec<Value>> },
+    Range {
+        keys: Vec<SortKey>,
+        bounds: Vec<Vec<Value>>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -90,4 +93,3 @@ impl Plan {
         self.operators.last().map_or(&[], |root| &root.output)
     }
 }
-

@@ -156,9 +156,13 @@ impl BlockReader {
     pub const MAX_ROWS: usize = 1 << 16;
 
     pub fn take(&mut self) -> Batch {
-        let take = |column: &mut Column| std::mem::replace(column, Column::new(column.physical)).finish();
+        let take =
+            |column: &mut Column| std::mem::replace(column, Column::new(column.physical)).finish();
         self.bytes = 0;
-        Batch { columns: self.columns.iter_mut().map(take).collect(), rows: std::mem::take(&mut self.rows) }
+        Batch {
+            columns: self.columns.iter_mut().map(take).collect(),
+            rows: std::mem::take(&mut self.rows),
+        }
     }
 }
 
@@ -166,7 +170,12 @@ fn take<'a>(rest: &mut &'a [u8], bytes: usize) -> Result<&'a [u8], CorruptBlock>
     rest.split_off(..bytes).ok_or(CorruptBlock)
 }
 
-fn read_words(bytes: &[u8], width: usize, base: i64, into: &mut Vec<i64>) -> Result<(), CorruptBlock> {
+fn read_words(
+    bytes: &[u8],
+    width: usize,
+    base: i64,
+    into: &mut Vec<i64>,
+) -> Result<(), CorruptBlock> {
     fn read<const N: usize>(bytes: &[u8], base: i64, into: &mut Vec<i64>) {
         into.extend(bytes.as_chunks::<N>().0.iter().map(|distance| {
             let mut word = [0; 8];
@@ -244,7 +253,11 @@ impl Column {
     }
 
     fn finish(mut self) -> ArrayRef {
-        fn map<T: Native>(words: &[i64], nulls: Option<NullBuffer>, f: impl Fn(i64) -> T) -> ArrayRef {
+        fn map<T: Native>(
+            words: &[i64],
+            nulls: Option<NullBuffer>,
+            f: impl Fn(i64) -> T,
+        ) -> ArrayRef {
             primitive(words.iter().map(|&word| f(word)).collect::<Vec<T>>(), nulls)
         }
         let (nulls, words) = (self.nulls.finish(), self.words);

@@ -20,7 +20,12 @@ pub struct Partitioner {
 }
 
 impl Partitioner {
-    pub fn new(count: usize, partitioning: &Partitioning, types: &[DataType], start: usize) -> Self {
+    pub fn new(
+        count: usize,
+        partitioning: &Partitioning,
+        types: &[DataType],
+        start: usize,
+    ) -> Self {
         let bounds = match partitioning {
             Partitioning::Range { keys, bounds } => {
                 let array = |(key, values): (&bellows_plan::SortKey, &Vec<_>)| {
@@ -30,7 +35,13 @@ impl Partitioner {
             }
             _ => Vec::new(),
         };
-        Self { count, partitioning: partitioning.clone(), types: types.into(), bounds, position: start }
+        Self {
+            count,
+            partitioning: partitioning.clone(),
+            types: types.into(),
+            bounds,
+            position: start,
+        }
     }
 
     pub fn partitions(&mut self, batch: &Batch) -> Vec<u32> {
@@ -60,7 +71,8 @@ impl Partitioner {
                 let columns: Vec<_> = columns.collect();
                 let bounds: Vec<usize> = (0..self.count - 1).collect();
                 let is_below = |bound: usize, row: usize| {
-                    let mut orders = columns.iter().map(|(bounds, rows)| bounds.compare(bound, rows, row));
+                    let mut orders =
+                        columns.iter().map(|(bounds, rows)| bounds.compare(bound, rows, row));
                     orders.find(|order| order.is_ne()).is_some_and(|order| order.is_lt())
                 };
                 let search = |row| bounds.partition_point(|&bound| is_below(bound, row)) as u32;

@@ -2,7 +2,9 @@
 
 use bellows_expr::{NodeId, Program};
 use bellows_groups::{Accumulator, Excess, Held, Kind};
-use bellows_plan::{AggregateFunction, DataType, EvalMode, Physical, PlanError, Value, unsupported};
+use bellows_plan::{
+    AggregateFunction, DataType, EvalMode, Physical, PlanError, Value, unsupported,
+};
 
 use super::totals::{Part, State, Totals};
 
@@ -25,7 +27,13 @@ pub struct Binder<'a> {
 impl<'a> Binder<'a> {
     /// The state starts after `key_words` words of each row.
     pub fn new(input: &'a mut Program, key_words: usize) -> Self {
-        Self { input, totals: Totals::new(), word: key_words, is_grouped: key_words > 0, function: 0 }
+        Self {
+            input,
+            totals: Totals::new(),
+            word: key_words,
+            is_grouped: key_words > 0,
+            function: 0,
+        }
     }
 
     pub fn finish(self) -> Totals {
@@ -33,12 +41,21 @@ impl<'a> Binder<'a> {
     }
 
     /// `nodes` are those of the operator's expressions, and `index` is the function's place in the plan.
-    pub fn add(&mut self, index: usize, function: &AggregateFunction, nodes: &[NodeId]) -> Result<()> {
+    pub fn add(
+        &mut self,
+        index: usize,
+        function: &AggregateFunction,
+        nodes: &[NodeId],
+    ) -> Result<()> {
         self.function = index;
         let mut args: Vec<NodeId> = function.args.iter().map(|&arg| nodes[arg]).collect();
-        let types: Vec<DataType> = args.iter().map(|&arg| self.input.data_type(arg).clone()).collect();
+        let types: Vec<DataType> =
+            args.iter().map(|&arg| self.input.data_type(arg).clone()).collect();
         if let Some(filter) = function.filter {
-            args = args.iter().map(|&arg| self.input.when(nodes[filter], arg)).collect::<Result<_>>()?;
+            args = args
+                .iter()
+                .map(|&arg| self.input.when(nodes[filter], arg))
+                .collect::<Result<_>>()?;
         }
         let is_sound = !function.merge || types == function.buffer_types;
         let buffer = if is_sound { self.buffer(function, &args, &types)? } else { None };
@@ -53,9 +70,16 @@ impl<'a> Binder<'a> {
         Ok(())
     }
 
-    fn buffer(&mut self, function: &AggregateFunction, args: &[NodeId], types: &[DataType]) -> Result<Option<Vec<NodeId>>> {
+    fn buffer(
+        &mut self,
+        function: &AggregateFunction,
+        args: &[NodeId],
+        types: &[DataType],
+    ) -> Result<Option<Vec<NodeId>>> {
         use DataType::{Boolean, Double, Long};
-        let (Some(&arg), Some(input), merge) = (args.first(), types.first(), function.merge) else { return Ok(None) };
+        let (Some(&arg), Some(input), merge) = (args.first(), types.first(), function.merge) else {
+            return Ok(None);
+        };
         let is_exact = |total: &DataType| match (input.as_decimal(), total.as_decimal()) {
             (Some((_, scale)), Some((_, total_scale))) => scale == total_scale,
             _ => input.is_integral() && *total == Long,
@@ -71,7 +95,11 @@ impl<'a> Binder<'a> {
                 vec![self.count(counted)]
             }
             ("sum", [Long]) if input.is_integral() => {
-                let sum = self.words(Kind::SumLong { checked: function.mode == EvalMode::Ansi }, &[arg], &Long);
+                let sum = self.words(
+                    Kind::SumLong { checked: function.mode == EvalMode::Ansi },
+                    &[arg],
+                    &Long,
+                );
                 vec![self.unless_empty(arg, sum[0])?]
             }
             ("sum", [Double]) if input.is_floating() => {
@@ -80,11 +108,17 @@ impl<'a> Binder<'a> {
             }
             ("sum", [total, Boolean]) if is_exact(total) => {
                 let present = match merge {
-                    true => self.input.test("not", &[args[1]]).and_then(|has_rows| self.input.when(has_rows, has_rows))?,
+                    true => self
+                        .input
+                        .test("not", &[args[1]])
+                        .and_then(|has_rows| self.input.when(has_rows, has_rows))?,
                     false => arg,
                 };
                 let has_rows = self.has_rows(present)?;
-                vec![self.wide_sum(arg, total, function)?, self.totals.output.test("not", &[has_rows])?]
+                vec![
+                    self.wide_sum(arg, total, function)?,
+                    self.totals.output.test("not", &[has_rows])?,
+                ]
             }
             ("avg", [total, Long]) if *total == Double || (is_exact(total) && *total != Long) => {
                 let sum = match total {
@@ -102,7 +136,11 @@ impl<'a> Binder<'a> {
                     vec![self.held(if name == "min" { Held::Min } else { Held::Max }, &[arg])[0]]
                 }
                 _ => {
-                    let best = self.words(if name == "min" { Kind::Min } else { Kind::Max }, &[arg], input);
+                    let best = self.words(
+                        if name == "min" { Kind::Min } else { Kind::Max },
+                        &[arg],
+                        input,
+                    );
                     vec![self.unless_empty(arg, best[0])?]
                 }
             },
@@ -110,7 +148,9 @@ impl<'a> Binder<'a> {
                 let counts = if merge { self.input.when(args[1], args[1])? } else { args[1] };
                 self.held(if name == "first" { Held::First } else { Held::Last }, &[arg, counts])
             }
-            ("moments", [Double, Double, Double]) if *input == Double && (merge || args.len() == 1) => {
+            ("moments", [Double, Double, Double])
+                if *input == Double && (merge || args.len() == 1) =>
+            {
                 self.words(Kind::Moments { merge }, args, &Double)
             }
             _ => return Ok(None),
@@ -127,7 +167,8 @@ impl<'a> Binder<'a> {
 
     /// Whether `arg` was ever not null.
     fn has_rows(&mut self, arg: NodeId) -> Result<NodeId> {
-        let (count, zero) = (self.count(arg), self.totals.output.literal(Value::Integer(0), &DataType::Long));
+        let (count, zero) =
+            (self.count(arg), self.totals.output.literal(Value::Integer(0), &DataType::Long));
         self.totals.output.test("greater", &[count, zero])
     }
 
@@ -137,8 +178,16 @@ impl<'a> Binder<'a> {
     }
 
     /// A sum that starts at zero, and is null once it or a merged one has overflowed.
-    fn wide_sum(&mut self, arg: NodeId, total: &DataType, function: &AggregateFunction) -> Result<NodeId> {
-        let excess = match (function.keeps_excess && total.physical() == Physical::I128, function.name.as_str()) {
+    fn wide_sum(
+        &mut self,
+        arg: NodeId,
+        total: &DataType,
+        function: &AggregateFunction,
+    ) -> Result<NodeId> {
+        let excess = match (
+            function.keeps_excess && total.physical() == Physical::I128,
+            function.name.as_str(),
+        ) {
             _ if self.is_grouped || *total == DataType::Long => Excess::Lost,
             (true, "sum") => Excess::Saturated,
             (true, _) => Excess::Kept,
@@ -163,7 +212,8 @@ impl<'a> Binder<'a> {
         let input = self.input.data_type(args[0]).physical();
         let accumulator = Accumulator { kind, input, result: result.clone(), word: self.word };
         let is_same = |part: &&Part| {
-            matches!(&part.state, State::Words(own) if own.kind == kind && own.result == *result) && part.args == args
+            matches!(&part.state, State::Words(own) if own.kind == kind && own.result == *result)
+                && part.args == args
         };
         if let Some(part) = self.totals.parts.iter().find(is_same) {
             return part.columns.clone();

@@ -68,12 +68,22 @@ struct Emptied {
 
 impl Aggregate {
     /// `nodes` are the operator's expressions in the segment's program.
-    pub fn new(context: Context, mut segment: Segment, spec: &Spec, nodes: &[NodeId], jit: bool) -> Result<Self> {
+    pub fn new(
+        context: Context,
+        mut segment: Segment,
+        spec: &Spec,
+        nodes: &[NodeId],
+        jit: bool,
+    ) -> Result<Self> {
         let keys: Vec<NodeId> = spec.keys.iter().map(|&key| nodes[key]).collect();
-        let layouts: Vec<Physical> = keys.iter().map(|&key| segment.program.data_type(key).physical()).collect();
+        let layouts: Vec<Physical> =
+            keys.iter().map(|&key| segment.program.data_type(key).physical()).collect();
         let layout = KeyLayout::new(&layouts, true);
         let mut binder = Binder::new(&mut segment.program, layout.words);
-        spec.functions.iter().enumerate().try_for_each(|(index, function)| binder.add(index, function, nodes))?;
+        spec.functions
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, function)| binder.add(index, function, nodes))?;
         let totals = binder.finish();
         let table = KeyTable::new(layout.clone(), totals.initial());
 
@@ -92,7 +102,11 @@ impl Aggregate {
             true => compile(&pending, Grouping::Keys(keys.clone(), layout)),
             false => None,
         };
-        let given = if keys.is_empty() || totals.parts.is_empty() { None } else { compile(&[], Grouping::Given) };
+        let given = if keys.is_empty() || totals.parts.is_empty() {
+            None
+        } else {
+            compile(&[], Grouping::Given)
+        };
         // Without keys the fused loop stops only where another would too.
         planner.jit &= !(keys.is_empty() && fused.is_some());
         let tail = planner.passes(&pending, if given.is_some() { &keys } else { &values });
@@ -117,7 +131,12 @@ impl Aggregate {
 }
 
 impl Groups {
-    fn add(&mut self, program: &Program, evaluator: &mut Evaluator, tally: &mut Tally) -> Result<()> {
+    fn add(
+        &mut self,
+        program: &Program,
+        evaluator: &mut Evaluator,
+        tally: &mut Tally,
+    ) -> Result<()> {
         self.head.run(program, evaluator, tally);
         let is_cached = (1..=CACHED_GROUPS).contains(&self.table.len()) && evaluator.rows() > 0;
         if let Some(fused) = self.fused.as_mut().filter(|_| is_cached)
@@ -137,7 +156,12 @@ impl Groups {
         }
     }
 
-    fn insert(&mut self, program: &Program, evaluator: &mut Evaluator, tally: &mut Tally) -> Result<()> {
+    fn insert(
+        &mut self,
+        program: &Program,
+        evaluator: &mut Evaluator,
+        tally: &mut Tally,
+    ) -> Result<()> {
         let keys = evaluator.columns(&self.keys);
         let ids = self.table.insert(&keys, evaluator.rows());
         self.taken += ids.len();
@@ -159,7 +183,12 @@ impl Groups {
             rows => Targets::Groups(&ids[done..done + rows]),
         };
         let groups = self.table.len();
-        self.totals.update(self.context.operator, (self.table.slots_and_rows().1, groups), targets, &args)
+        self.totals.update(
+            self.context.operator,
+            (self.table.slots_and_rows().1, groups),
+            targets,
+            &args,
+        )
     }
 
     fn bypass(&mut self, evaluator: &mut Evaluator) -> Result<()> {
@@ -168,7 +197,12 @@ impl Groups {
         if rows > 0 {
             let fresh = [vec![0; self.table.layout().words], self.totals.initial()].concat();
             let (mut states, ids) = (fresh.repeat(rows), (0..rows as u32).collect::<Vec<_>>());
-            self.totals.update(self.context.operator, (&mut states, rows), Targets::Groups(&ids), &args)?;
+            self.totals.update(
+                self.context.operator,
+                (&mut states, rows),
+                Targets::Groups(&ids),
+                &args,
+            )?;
             columns.extend(self.totals.buffers(&states, 0..rows));
             self.totals.clear();
             self.bypassed = Some(Batch { columns, rows });
@@ -182,7 +216,9 @@ impl Groups {
         if groups > i32::MAX as usize {
             return Err(Error::TooManyRows("an aggregate"));
         }
-        let is_pointless = |&(least, share): &(usize, f64)| groups >= least && groups as f64 > share * self.taken as f64;
+        let is_pointless = |&(least, share): &(usize, f64)| {
+            groups >= least && groups as f64 > share * self.taken as f64
+        };
         let bytes = self.table.bytes_with(BATCH_ROWS) + self.totals.held_bytes(groups + BATCH_ROWS);
         if self.may_repeat_keys && POINTLESS.iter().any(is_pointless) {
             self.is_bypassed = true;
@@ -207,7 +243,9 @@ impl Transform for Aggregate {
     fn push(&mut self, batch: Batch) -> Result<()> {
         let (program, context) = (&self.segment.program, self.groups.context.clone());
         let mut evaluator = Evaluator::new(program, &batch);
-        self.segment.tallied(&context, batch.rows, |tally| self.groups.add(program, &mut evaluator, tally))?;
+        self.segment.tallied(&context, batch.rows, |tally| {
+            self.groups.add(program, &mut evaluator, tally)
+        })?;
         match evaluator.into_failure() {
             Some(failure) => Err(failure.into()),
             None => self.groups.make_room(),
@@ -220,7 +258,8 @@ impl Transform for Aggregate {
     }
 
     fn pull(&mut self) -> Result<Option<Batch>> {
-        let Groups { table, totals, emptied, bypassed, context, reservation, .. } = &mut self.groups;
+        let Groups { table, totals, emptied, bypassed, context, reservation, .. } =
+            &mut self.groups;
         let Some(Emptied { rows, strings, groups }) = emptied else { return Ok(bypassed.take()) };
         let next = groups.start..groups.end.min(groups.start + BATCH_ROWS);
         if next.is_empty() {
@@ -236,8 +275,13 @@ impl Transform for Aggregate {
     }
 
     fn loops(&self) -> Vec<String> {
-        let (program, Groups { head, fused, tail, given, .. }) = (&self.segment.program, &self.groups);
+        let (program, Groups { head, fused, tail, given, .. }) =
+            (&self.segment.program, &self.groups);
         let ir = |code: &Compiled| code.ir(program);
-        head.loops(program).chain(fused.iter().map(ir)).chain(tail.loops(program)).chain(given.iter().map(ir)).collect()
+        head.loops(program)
+            .chain(fused.iter().map(ir))
+            .chain(tail.loops(program))
+            .chain(given.iter().map(ir))
+            .collect()
     }
 }

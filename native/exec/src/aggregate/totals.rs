@@ -14,7 +14,11 @@ use crate::{Error, Result};
 pub enum State {
     /// In the table's rows.
     Words(Accumulator),
-    Held { held: Held, physical: Physical, values: Vec<Option<Value>> },
+    Held {
+        held: Held,
+        physical: Physical,
+        values: Vec<Option<Value>>,
+    },
 }
 
 pub struct Part {
@@ -39,16 +43,25 @@ impl Totals {
         Self { parts: Vec::new(), output: Program::new(&[]), buffers: Vec::new(), string_bytes: 0 }
     }
 
-    pub fn add(&mut self, state: State, function: usize, args: &[NodeId], types: &[DataType]) -> Vec<NodeId> {
+    pub fn add(
+        &mut self,
+        state: State,
+        function: usize,
+        args: &[NodeId],
+        types: &[DataType],
+    ) -> Vec<NodeId> {
         let first: usize = self.parts.iter().map(|part| part.columns.len()).sum();
-        let columns: Vec<NodeId> = (first..).zip(types).map(|(index, each)| self.output.column(index, each)).collect();
+        let columns: Vec<NodeId> =
+            (first..).zip(types).map(|(index, each)| self.output.column(index, each)).collect();
         self.parts.push(Part { state, args: args.into(), columns: columns.clone(), function });
         columns
     }
 
     /// The words of a group's state before any input.
     pub fn initial(&self) -> Vec<u64> {
-        let words = |part: &Part| if let State::Words(each) = &part.state { each.initial() } else { Vec::new() };
+        let words = |part: &Part| {
+            if let State::Words(each) = &part.state { each.initial() } else { Vec::new() }
+        };
         self.parts.iter().flat_map(words).collect()
     }
 
@@ -60,7 +73,9 @@ impl Totals {
     /// Each accumulator with its argument, if a compiled loop can update them all.
     pub fn compilable(&self) -> Option<Vec<(Accumulator, NodeId)>> {
         let update = |part: &Part| match &part.state {
-            State::Words(each) if bellows_jit::can_update(each) => Some((each.clone(), part.args[0])),
+            State::Words(each) if bellows_jit::can_update(each) => {
+                Some((each.clone(), part.args[0]))
+            }
             _ => None,
         };
         self.parts.iter().map(update).collect()
@@ -68,7 +83,8 @@ impl Totals {
 
     /// The memory held outside the table's rows for this many groups.
     pub fn held_bytes(&self, groups: usize) -> usize {
-        let held = self.parts.iter().filter(|part| matches!(part.state, State::Held { .. })).count();
+        let held =
+            self.parts.iter().filter(|part| matches!(part.state, State::Held { .. })).count();
         held * 2 * groups * size_of::<Option<Value>>() + self.string_bytes
     }
 
@@ -83,9 +99,11 @@ impl Totals {
         for part in &mut self.parts {
             let own = args.split_off(..part.args.len()).expect("each argument has an array");
             match &mut part.state {
-                State::Words(accumulator) => accumulator
-                    .update(rows, rows.len() / groups, targets, own)
-                    .map_err(|overflow| Error::Overflow { operator, function: part.function, overflow })?,
+                State::Words(accumulator) => {
+                    accumulator.update(rows, rows.len() / groups, targets, own).map_err(
+                        |overflow| Error::Overflow { operator, function: part.function, overflow },
+                    )?
+                }
                 State::Held { held, physical, values } => {
                     values.resize(groups, None);
                     self.string_bytes += held.update(values, targets, own, *physical);
@@ -100,8 +118,10 @@ impl Totals {
         let columns = self.parts.iter().flat_map(|part| match &part.state {
             State::Words(accumulator) => accumulator.finish(rows, rows.len() / groups.len()),
             State::Held { physical, values, .. } => {
-                let held = || groups.clone().map(|group| values.get(group).and_then(Option::as_ref));
-                let values: Vec<Value> = held().map(|value| value.cloned().unwrap_or(Value::Null)).collect();
+                let held =
+                    || groups.clone().map(|group| values.get(group).and_then(Option::as_ref));
+                let values: Vec<Value> =
+                    held().map(|value| value.cloned().unwrap_or(Value::Null)).collect();
                 let is_set = BooleanArray::new(held().map(|value| value.is_some()).collect(), None);
                 vec![from_values(&values, *physical), Arc::new(is_set)]
             }

@@ -17,9 +17,15 @@ pub fn is_fusible(join: &Join, table: &JoinTable) -> bool {
 }
 
 /// A node for each build column, at the row that the node `row` gives.
-pub fn fetch_build_columns(program: &mut Program, table: &JoinTable, row: NodeId) -> Result<Vec<NodeId>> {
+pub fn fetch_build_columns(
+    program: &mut Program,
+    table: &JoinTable,
+    row: NodeId,
+) -> Result<Vec<NodeId>> {
     let columns = table.rows.columns.iter().zip(table.types());
-    columns.map(|(column, data_type)| program.lookup(Lookup::Fetch(column.clone()), &[row], data_type)).collect()
+    columns
+        .map(|(column, data_type)| program.lookup(Lookup::Fetch(column.clone()), &[row], data_type))
+        .collect()
 }
 
 /// Both sides' columns, left to right.
@@ -37,7 +43,13 @@ pub fn output(join: &Join, probe: &[NodeId], build: &[NodeId], is_matched: NodeI
     }
 }
 
-pub fn fuse(segment: &mut Segment, context: Context, join: &Join, exprs: &[Expr], table: &Arc<JoinTable>) -> Result<()> {
+pub fn fuse(
+    segment: &mut Segment,
+    context: Context,
+    join: &Join,
+    exprs: &[Expr],
+    table: &Arc<JoinTable>,
+) -> Result<()> {
     let Segment { program, columns: probe, .. } = segment;
     let keys: Vec<NodeId> = join.probe_keys.iter().map(|&key| probe[key]).collect();
     let row = program.lookup(Lookup::Probe(table.clone()), &keys, &DataType::Int)?;
@@ -56,7 +68,9 @@ pub fn fuse(segment: &mut Segment, context: Context, join: &Join, exprs: &[Expr]
     let filters = match join.kind {
         JoinKind::NullAwareAnti if table.rows.rows == 0 => vec![],
         JoinKind::NullAwareAnti if table.has_null_key => vec![never],
-        JoinKind::NullAwareAnti => vec![program.test("is_not_null", &keys)?, program.test("not", &[is_matched])?],
+        JoinKind::NullAwareAnti => {
+            vec![program.test("is_not_null", &keys)?, program.test("not", &[is_matched])?]
+        }
         JoinKind::LeftAnti => vec![program.test("not", &[is_matched])?],
         _ if join.keeps_unmatched_probe_rows() => vec![],
         _ => [is_found].into_iter().chain(condition).collect(),

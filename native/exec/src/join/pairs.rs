@@ -56,14 +56,24 @@ pub struct Pairs {
 }
 
 impl Pairs {
-    pub fn new(operator: usize, join: &Join, exprs: &[Expr], table: Arc<JoinTable>, probe_types: &[DataType]) -> Result<Self> {
+    pub fn new(
+        operator: usize,
+        join: &Join,
+        exprs: &[Expr],
+        table: Arc<JoinTable>,
+        probe_types: &[DataType],
+    ) -> Result<Self> {
         let probe: Vec<NodeId> = (0..probe_types.len()).collect();
         let mut program = Program::new(&[probe_types, &[DataType::Int]].concat());
         let build = fetch_build_columns(&mut program, &table, probe.len())?;
         let nodes = program.bind(operator, exprs, &sides(join, &probe, &build))?;
         let condition = join.condition.map(|condition| {
             let read = program.reachable(&[nodes[condition]]);
-            Condition { is_read: probe.iter().map(|node| read.contains(node)).collect(), root: nodes[condition], program }
+            Condition {
+                is_read: probe.iter().map(|node| read.contains(node)).collect(),
+                root: nodes[condition],
+                program,
+            }
         });
         Ok(Self {
             is_matched: vec![false; if join.tracks_build_rows() { table.rows.rows } else { 0 }],
@@ -84,14 +94,22 @@ impl Pairs {
     /// Whether a pair can no longer change the result of a join that only asks for a match.
     fn is_settled(&self, probe: &Probe, row: u32, build: u32) -> bool {
         !self.join.yields_pairs()
-            && if self.join.build_left { self.is_matched[build as usize] } else { probe.is_matched[row as usize] }
+            && if self.join.build_left {
+                self.is_matched[build as usize]
+            } else {
+                probe.is_matched[row as usize]
+            }
     }
 
     /// The next pairs with equal keys.
     fn candidates(&self, probe: &mut Probe) -> RowPairs {
         let (entries, nulls) = (values::<i32>(&probe.entries), probe.entries.nulls());
-        let mut pairs = RowPairs { probe: Vec::with_capacity(BATCH_ROWS), build: Vec::with_capacity(BATCH_ROWS) };
-        let may_skip = !self.join.yields_pairs() && (self.condition.is_none() || !self.join.build_left);
+        let mut pairs = RowPairs {
+            probe: Vec::with_capacity(BATCH_ROWS),
+            build: Vec::with_capacity(BATCH_ROWS),
+        };
+        let may_skip =
+            !self.join.yields_pairs() && (self.condition.is_none() || !self.join.build_left);
         while probe.row < entries.len() && pairs.build.len() < BATCH_ROWS {
             let (row, entry) = (probe.row as u32, entries[probe.row] as u32);
             if nulls.is_none_or(|nulls| nulls.is_valid(probe.row)) {
@@ -116,16 +134,21 @@ impl Pairs {
 
     /// The pairs that meet the condition, up to the first on which it fails.
     fn test(&self, probe: &Probe, pairs: &RowPairs) -> (RowPairs, Option<Failure>) {
-        let Condition { program, root, is_read } = self.condition.as_ref().expect("there is a condition");
+        let Condition { program, root, is_read } =
+            self.condition.as_ref().expect("there is a condition");
         let build = row_numbers(&pairs.build, None);
-        let read = |(column, &is_read)| if is_read { gather(column, &pairs.probe) } else { build.clone() };
+        let read =
+            |(column, &is_read)| if is_read { gather(column, &pairs.probe) } else { build.clone() };
         let columns = probe.batch.columns.iter().zip(is_read).map(read).chain([build.clone()]);
         let batch = Batch { columns: columns.collect(), rows: pairs.build.len() };
         let mut evaluator = Evaluator::new(program, &batch);
         evaluator.filter(*root);
         let passed = evaluator.selection();
         let pick = |rows: &[u32]| passed.iter().map(|&pair| rows[pair as usize]).collect();
-        (RowPairs { probe: pick(&pairs.probe), build: pick(&pairs.build) }, evaluator.into_failure())
+        (
+            RowPairs { probe: pick(&pairs.probe), build: pick(&pairs.build) },
+            evaluator.into_failure(),
+        )
     }
 
     fn mark(&mut self, probe: &mut Probe, pairs: &RowPairs) {
@@ -157,7 +180,8 @@ impl Pairs {
         for (&row, &build) in pairs.probe.iter().zip(&pairs.build) {
             if self.failure.is_none() && !self.is_settled(probe, row, build) {
                 let passed;
-                (passed, self.failure) = self.test(probe, &RowPairs { probe: vec![row], build: vec![build] });
+                (passed, self.failure) =
+                    self.test(probe, &RowPairs { probe: vec![row], build: vec![build] });
                 self.mark(probe, &passed);
             }
         }
@@ -165,7 +189,8 @@ impl Pairs {
 
     /// Whether a row of the left side is yielded by a join that yields no pairs.
     fn yields_left_row(&self, is_matched: bool) -> bool {
-        self.join.kind == JoinKind::Existence || is_matched == (self.join.kind == JoinKind::LeftSemi)
+        self.join.kind == JoinKind::Existence
+            || is_matched == (self.join.kind == JoinKind::LeftSemi)
     }
 
     fn next_of_probe(&mut self, probe: &mut Probe) -> Batch {
@@ -174,8 +199,11 @@ impl Pairs {
         let done = first..if self.failure.is_some() { first } else { probe.row as u32 };
         let is_matched = |row: &u32| probe.is_matched[*row as usize];
         if !self.join.yields_pairs() {
-            pairs.probe = done.filter(|row| !self.join.build_left && self.yields_left_row(is_matched(row))).collect();
-            pairs.build = pairs.probe.iter().map(|row| if is_matched(row) { 0 } else { NO_ROW }).collect();
+            pairs.probe = done
+                .filter(|row| !self.join.build_left && self.yields_left_row(is_matched(row)))
+                .collect();
+            pairs.build =
+                pairs.probe.iter().map(|row| if is_matched(row) { 0 } else { NO_ROW }).collect();
         } else if self.join.keeps_unmatched_probe_rows() {
             pairs = with_unmatched(pairs, done.filter(|row| !is_matched(row)));
         }
@@ -195,8 +223,14 @@ impl Pairs {
         let end = self.is_matched.len().min(start + BATCH_ROWS);
         self.next_build_row = Some(end);
         let is_matched = |row: &u32| self.is_matched[*row as usize];
-        let rows: Vec<u32> = (start as u32..end as u32).filter(|row| self.yields_left_row(is_matched(row))).collect();
-        let mut columns: Vec<_> = self.probe_types.iter().map(|each| repeat(&Value::Null, each.physical(), rows.len())).collect();
+        let rows: Vec<u32> = (start as u32..end as u32)
+            .filter(|row| self.yields_left_row(is_matched(row)))
+            .collect();
+        let mut columns: Vec<_> = self
+            .probe_types
+            .iter()
+            .map(|each| repeat(&Value::Null, each.physical(), rows.len()))
+            .collect();
         columns.push(row_numbers(&rows, None));
         columns.push(Arc::new(BooleanArray::new(rows.iter().map(is_matched).collect(), None)));
         Some(Batch { columns, rows: rows.len() })
@@ -227,7 +261,8 @@ fn with_unmatched(pairs: RowPairs, unmatched: impl Iterator<Item = u32>) -> RowP
 impl Transform for Pairs {
     fn push(&mut self, batch: Batch) -> Result<()> {
         let entries = self.table.find(&batch.pick(&self.join.probe_keys), batch.rows);
-        self.probe = Some(Probe { entries, is_matched: vec![false; batch.rows], batch, row: 0, tried: 0 });
+        self.probe =
+            Some(Probe { entries, is_matched: vec![false; batch.rows], batch, row: 0, tried: 0 });
         Ok(())
     }
 

@@ -15,7 +15,10 @@ const MAX_IDLE_BYTES: usize = 256 << 20;
 static TABLES: Mutex<BTreeMap<u64, Entry>> = Mutex::new(BTreeMap::new());
 
 /// Other tasks wait while one builds, and the next of them tries if it fails.
-pub fn shared_table(name: u64, build: impl FnOnce() -> Result<JoinTable>) -> Result<Arc<JoinTable>> {
+pub fn shared_table(
+    name: u64,
+    build: impl FnOnce() -> Result<JoinTable>,
+) -> Result<Arc<JoinTable>> {
     let mut tables = TABLES.lock().unwrap_or_else(PoisonError::into_inner);
     if !tables.contains_key(&name) {
         evict(&mut tables);
@@ -35,7 +38,8 @@ fn evict(tables: &mut BTreeMap<u64, Entry>) {
         let table = entry.try_lock().ok()?;
         table.as_ref().filter(|table| Arc::strong_count(table) == 1).map(|table| table.bytes())
     };
-    let mut excess = tables.values().filter_map(idle_bytes).sum::<usize>().saturating_sub(MAX_IDLE_BYTES);
+    let mut excess =
+        tables.values().filter_map(idle_bytes).sum::<usize>().saturating_sub(MAX_IDLE_BYTES);
     tables.retain(|_, entry| {
         let freed = idle_bytes(entry).filter(|_| excess > 0);
         excess = excess.saturating_sub(freed.unwrap_or(0));

@@ -22,7 +22,11 @@ const DENSE_RANGE_PER_ROW: u64 = 12;
 const ROW_OVERHEAD: usize = 60;
 
 enum Index {
-    Dense { least: i64, entries: Vec<i32>, physical: Physical },
+    Dense {
+        least: i64,
+        entries: Vec<i32>,
+        physical: Physical,
+    },
     /// With the entry of each key's number, if they differ.
     Hashed(Box<KeyTable>, Option<Vec<u32>>),
 }
@@ -41,7 +45,12 @@ pub struct JoinTable {
 }
 
 impl JoinTable {
-    pub fn build(context: &Context, mut pipeline: Pipeline, types: &[DataType], keys: &[usize]) -> Result<Self> {
+    pub fn build(
+        context: &Context,
+        mut pipeline: Pipeline,
+        types: &[DataType],
+        keys: &[usize],
+    ) -> Result<Self> {
         let layouts: Vec<Physical> = keys.iter().map(|&key| types[key].physical()).collect();
         let layout = KeyLayout::new(&layouts, false);
         let mut input = Buffered::new("a join", context, types, ROW_OVERHEAD + 8 * layout.words);
@@ -58,16 +67,27 @@ impl JoinTable {
         }
         let count = present.as_ref().map_or(rows.rows, Vec::len);
         let (mut index, ids, distinct) = match layouts[..] {
-            _ if count == 0 => (Index::Dense { least: 0, entries: vec![-1], physical: Physical::Bool }, Vec::new(), 0),
-            [Physical::I32] if let Some(dense) = dense(values::<i32>(&keys[0]), layouts[0]) => dense,
-            [Physical::I64] if let Some(dense) = dense(values::<i64>(&keys[0]), layouts[0]) => dense,
+            _ if count == 0 => (
+                Index::Dense { least: 0, entries: vec![-1], physical: Physical::Bool },
+                Vec::new(),
+                0,
+            ),
+            [Physical::I32] if let Some(dense) = dense(values::<i32>(&keys[0]), layouts[0]) => {
+                dense
+            }
+            [Physical::I64] if let Some(dense) = dense(values::<i64>(&keys[0]), layouts[0]) => {
+                dense
+            }
             _ => hashed(&keys, layout, count),
         };
         let has_null_key = present.is_some();
         let lists = (distinct < count).then(|| lists(&ids, distinct, present.as_deref()));
         match (&mut index, present.filter(|_| lists.is_none())) {
             (Index::Dense { entries, .. }, Some(present)) => {
-                entries.iter_mut().filter(|id| **id >= 0).for_each(|id| *id = present[*id as usize] as i32);
+                entries
+                    .iter_mut()
+                    .filter(|id| **id >= 0)
+                    .for_each(|id| *id = present[*id as usize] as i32);
             }
             (Index::Hashed(_, entries), present) => *entries = present,
             _ => {}
@@ -97,14 +117,17 @@ impl JoinTable {
     #[inline]
     pub fn matches<'a>(&'a self, entry: &'a u32) -> &'a [u32] {
         match &self.lists {
-            Some((starts, rows)) => &rows[starts[*entry as usize] as usize..starts[*entry as usize + 1] as usize],
+            Some((starts, rows)) => {
+                &rows[starts[*entry as usize] as usize..starts[*entry as usize + 1] as usize]
+            }
             None => std::slice::from_ref(entry),
         }
     }
 
     /// For each key column, a set that a matching row's value is in.
     pub fn key_sets(&self) -> &[Option<Arc<KeySet>>] {
-        let set = |(key, physical): &(ArrayRef, Physical)| KeySet::new(key, *physical).map(Arc::new);
+        let set =
+            |(key, physical): &(ArrayRef, Physical)| KeySet::new(key, *physical).map(Arc::new);
         self.key_sets.get_or_init(|| self.keys.iter().map(set).collect())
     }
 }
@@ -114,9 +137,12 @@ impl KeyIndex for JoinTable {
         let entries: Vec<i32> = match &self.index {
             _ if self.matches_nothing() => vec![-1; rows],
             Index::Dense { least, entries, physical } => {
-                let entry = |key: i64| entries[(key.wrapping_sub(*least) as usize).min(entries.len() - 1)];
+                let entry =
+                    |key: i64| entries[(key.wrapping_sub(*least) as usize).min(entries.len() - 1)];
                 match physical {
-                    Physical::I32 => values::<i32>(&keys[0]).iter().map(|&key| entry(key.into())).collect(),
+                    Physical::I32 => {
+                        values::<i32>(&keys[0]).iter().map(|&key| entry(key.into())).collect()
+                    }
                     _ => values::<i64>(&keys[0]).iter().map(|&key| entry(key)).collect(),
                 }
             }
@@ -126,13 +152,17 @@ impl KeyIndex for JoinTable {
                 table.find(keys, rows).into_iter().map(entry).collect()
             }
         };
-        let found = NullBuffer::new(pack_bits(&entries.iter().map(|&entry| u8::from(entry >= 0)).collect::<Vec<_>>()));
+        let found = NullBuffer::new(pack_bits(
+            &entries.iter().map(|&entry| u8::from(entry >= 0)).collect::<Vec<_>>(),
+        ));
         primitive(entries, NullBuffer::union(Some(&found), any_null(keys).as_ref()))
     }
 
     fn dense(&self) -> Option<(i64, &[i32])> {
         match (&self.index, &self.keys[..]) {
-            (Index::Dense { least, entries, .. }, [(_, Physical::I32 | Physical::I64)]) => Some((*least, entries)),
+            (Index::Dense { least, entries, .. }, [(_, Physical::I32 | Physical::I64)]) => {
+                Some((*least, entries))
+            }
             _ => None,
         }
     }
@@ -147,7 +177,8 @@ fn any_null(keys: &[ArrayRef]) -> Option<NullBuffer> {
 type Numbered = (Index, Vec<u32>, usize);
 
 fn dense<T: Copy + Ord + Into<i64>>(keys: &[T], physical: Physical) -> Option<Numbered> {
-    let (least, greatest): (i64, i64) = (keys.iter().copied().min()?.into(), keys.iter().copied().max()?.into());
+    let (least, greatest): (i64, i64) =
+        (keys.iter().copied().min()?.into(), keys.iter().copied().max()?.into());
     let range = greatest.abs_diff(least);
     (range < DENSE_RANGE.max(DENSE_RANGE_PER_ROW * keys.len() as u64)).then_some(())?;
     let (mut entries, mut distinct) = (vec![-1; range as usize + 2], 0);
@@ -166,7 +197,12 @@ fn hashed(keys: &[ArrayRef], layout: KeyLayout, rows: usize) -> Numbered {
     let (mut table, mut ids) = (KeyTable::new(layout, Vec::new()), Vec::with_capacity(rows));
     for start in (0..rows).step_by(BATCH_ROWS) {
         let length = BATCH_ROWS.min(rows - start);
-        ids.extend(table.insert(&keys.iter().map(|key| key.slice(start, length)).collect::<Vec<_>>(), length));
+        ids.extend(
+            table.insert(
+                &keys.iter().map(|key| key.slice(start, length)).collect::<Vec<_>>(),
+                length,
+            ),
+        );
         // If the first keys all differ, the rest will too, and growing by steps is wasted.
         if start == 0 && table.len() == length {
             table.reserve(rows - length);

@@ -47,7 +47,10 @@ impl<'a> Partitions<'a> {
 
     pub fn places(&self) -> impl Iterator<Item = Place> {
         let run = |starts: &[bool], row: usize| {
-            row..starts[row + 1..].iter().position(|&start| start).map_or(starts.len(), |next| row + 1 + next)
+            row..starts[row + 1..]
+                .iter()
+                .position(|&start| start)
+                .map_or(starts.len(), |next| row + 1 + next)
         };
         let (mut partition, mut peers, mut peers_before) = (0..0, 0..0, 0);
         (0..self.batch.rows).map(move |row| {
@@ -65,27 +68,32 @@ impl<'a> Partitions<'a> {
     pub fn edges(&self, bound: FrameBound, values: Option<&ArrayRef>, is_end: bool) -> Vec<usize> {
         let columns = values.map(|values| {
             let (key, physical) = (self.order[0], self.types[self.order[0].column].physical());
-            (KeyColumn::new(&self.batch.columns[key.column], physical, key), KeyColumn::new(values, physical, key))
+            (
+                KeyColumn::new(&self.batch.columns[key.column], physical, key),
+                KeyColumn::new(values, physical, key),
+            )
         });
         let of = |range: Range<usize>| if is_end { range.end } else { range.start };
         let mut edge = 0;
-        let edges = self.places().map(|Place { row, partition, peers, .. }| match (bound, &columns) {
-            (FrameBound::Peers, _) => of(peers),
-            (FrameBound::Rows(offset), _) => {
-                let edge = (row + usize::from(is_end)).saturating_add_signed(offset as isize);
-                edge.clamp(partition.start, partition.end)
-            }
-            // As in Spark, the edge only moves forwards.
-            (_, Some((keys, bounds))) => {
-                edge = edge.max(partition.start);
-                let is_before = |order: std::cmp::Ordering| order.is_lt() || (is_end && order.is_eq());
-                while edge < partition.end && is_before(keys.compare(edge, bounds, row)) {
-                    edge += 1;
+        let edges =
+            self.places().map(|Place { row, partition, peers, .. }| match (bound, &columns) {
+                (FrameBound::Peers, _) => of(peers),
+                (FrameBound::Rows(offset), _) => {
+                    let edge = (row + usize::from(is_end)).saturating_add_signed(offset as isize);
+                    edge.clamp(partition.start, partition.end)
                 }
-                edge
-            }
-            _ => of(partition),
-        });
+                // As in Spark, the edge only moves forwards.
+                (_, Some((keys, bounds))) => {
+                    edge = edge.max(partition.start);
+                    let is_before =
+                        |order: std::cmp::Ordering| order.is_lt() || (is_end && order.is_eq());
+                    while edge < partition.end && is_before(keys.compare(edge, bounds, row)) {
+                        edge += 1;
+                    }
+                    edge
+                }
+                _ => of(partition),
+            });
         edges.collect()
     }
 }
@@ -97,7 +105,9 @@ pub fn distinct_frames(starts: &[usize], ends: &[usize]) -> (Vec<Frame>, Vec<u32
         let rows = start..end.max(start);
         match last.replace(rows.clone()) {
             Some(last) if last == rows => {}
-            Some(last) if last.start == start && last.end < end => frames.push(Frame { rows: last.end..end, continues: true }),
+            Some(last) if last.start == start && last.end < end => {
+                frames.push(Frame { rows: last.end..end, continues: true })
+            }
             _ => frames.push(Frame { rows, continues: false }),
         }
         frames.len() as u32 - 1

@@ -17,7 +17,8 @@ class BellowsPlugin extends SparkPlugin {
     override def init(context: SparkContext, plugin: PluginContext): JavaMap[String, String] = {
       try {
         NativeLibrary.load()
-        val (conf, key) = (QueryAccess.liveConf(context), StaticSQLConf.SPARK_SESSION_EXTENSIONS.key)
+        val (conf, key) =
+          (QueryAccess.liveConf(context), StaticSQLConf.SPARK_SESSION_EXTENSIONS.key)
         val theirs = conf.get(key, "").split(',').map(_.trim).filter(_.nonEmpty)
         conf.set(key, (theirs :+ classOf[BellowsExtension].getName).distinct.mkString(","))
       } catch {

@@ -8,7 +8,12 @@ import scala.util.control.NonFatal
 import org.apache.spark.broadcast.Broadcast
 import org.apache.spark.sql.bellows.{QueryAccess, ShuffleAccess}
 import org.apache.spark.sql.catalyst.plans.logical.Statistics
-import org.apache.spark.sql.catalyst.plans.physical.{BroadcastMode, BroadcastPartitioning, Partitioning, SinglePartition}
+import org.apache.spark.sql.catalyst.plans.physical.{
+  BroadcastMode,
+  BroadcastPartitioning,
+  Partitioning,
+  SinglePartition
+}
 import org.apache.spark.sql.execution.{SparkPlan, SQLExecution}
 import org.apache.spark.sql.execution.exchange.BroadcastExchangeLike
 import org.apache.spark.sql.execution.joins.HashedRelationBroadcastMode
@@ -20,12 +25,15 @@ import org.apache.spark.unsafe.map.BytesToBytesMap
 import dev.bellows.plan.Partitions
 
 /** Broadcasts column blocks. Spark's relation is made from them only if a JVM operator asks for it. */
-case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan) extends BroadcastExchangeLike with BellowsExec {
+case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan)
+    extends BroadcastExchangeLike
+    with BellowsExec {
   override def nodeName: String = "BellowsBroadcastExchange"
   override def outputPartitioning: Partitioning = BroadcastPartitioning(mode)
   override lazy val metrics: Map[String, SQLMetric] = NativeMetrics.ofExchange(sparkContext)
 
-  override def runtimeStatistics: Statistics = Statistics(metrics("dataSize").value, Some(metrics("writtenRows").value))
+  override def runtimeStatistics: Statistics =
+    Statistics(metrics("dataSize").value, Some(metrics("writtenRows").value))
 
   /** A broadcast runs once, so its statistics must stay. */
   override def resetMetrics(): Unit = ()
@@ -71,7 +79,10 @@ case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan) e
 
   /** Waits for the broadcast as long as Spark would. */
   private[exec] def blocks: Broadcast[Array[Array[Byte]]] = executeQuery {
-    try relationFuture.get(conf.broadcastTimeout, TimeUnit.SECONDS).asInstanceOf[Broadcast[Array[Array[Byte]]]]
+    try
+      relationFuture
+        .get(conf.broadcastTimeout, TimeUnit.SECONDS)
+        .asInstanceOf[Broadcast[Array[Array[Byte]]]]
     catch {
       case timeout: TimeoutException =>
         cancelBroadcastJob(Some("The broadcast has timed out."))
@@ -79,23 +90,36 @@ case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan) e
     }
   }
 
+  /** A lazy val of the node's own would wait for the blocks under the lock that making them needs. */
+  private final class ForSpark {
+    lazy val relation: Broadcast[Any] = makeRelation()
+  }
+
+  @transient private lazy val forSpark = new ForSpark
+
   /** The library runs only in tasks, so one decodes the rows. */
-  @transient private lazy val relation: Broadcast[Any] = {
-    val (source, decoder, types) = (blocks, Blocks.Decoder(output, conf), output.map(_.dataType).toArray)
+  private def makeRelation(): Broadcast[Any] = {
+    val (source, decoder, types) =
+      (blocks, Blocks.Decoder(output, conf), output.map(_.dataType).toArray)
     val rows = ShuffleAccess
-      .map(sparkContext.parallelize(Seq(0), 1))(_ => Blocks.asRows(types, decoder(source.value.iterator.map(Blocks.record))))
+      .map(sparkContext.parallelize(Seq(0), 1))(_ =>
+        Blocks.asRows(types, decoder(source.value.iterator.map(Blocks.record))))
       .collect()
     sparkContext.broadcast(mode.transform(rows.iterator, Some(rows.length.toLong)))
   }
 
-  override def doExecuteBroadcast[T](): Broadcast[T] = relation.asInstanceOf[Broadcast[T]]
+  override def doExecuteBroadcast[T](): Broadcast[T] = forSpark.relation.asInstanceOf[Broadcast[T]]
 
-  override protected def doCanonicalize(): SparkPlan = BellowsBroadcastExchangeExec(mode.canonicalized, child.canonicalized)
+  override protected def doCanonicalize(): SparkPlan =
+    BellowsBroadcastExchangeExec(mode.canonicalized, child.canonicalized)
 
-  override protected def withNewChildInternal(newChild: SparkPlan): SparkPlan = copy(child = newChild)
+  override protected def withNewChildInternal(newChild: SparkPlan): SparkPlan =
+    copy(child = newChild)
 }
 
 object BellowsBroadcastExchangeExec {
   private lazy val threads =
-    QueryAccess.threadPool("bellows-broadcast", SQLConf.get.getConf(StaticSQLConf.BROADCAST_EXCHANGE_MAX_THREAD_THRESHOLD))
+    QueryAccess.threadPool(
+      "bellows-broadcast",
+      SQLConf.get.getConf(StaticSQLConf.BROADCAST_EXCHANGE_MAX_THREAD_THRESHOLD))
 }

@@ -3,7 +3,12 @@ package dev.bellows.exec
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.bellows.ShuffleAccess
 import org.apache.spark.sql.catalyst.InternalRow
-import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeReference, SortOrder, UnsafeRow}
+import org.apache.spark.sql.catalyst.expressions.{
+  Attribute,
+  AttributeReference,
+  SortOrder,
+  UnsafeRow
+}
 import org.apache.spark.sql.catalyst.plans.physical.Partitioning
 import org.apache.spark.sql.execution.{ColumnarToRowTransition, SparkPlan}
 import org.apache.spark.sql.types.BinaryType
@@ -22,8 +27,9 @@ case class BellowsColumnarToRowExec(child: SparkPlan) extends ColumnarToRowTrans
   override protected def doExecute(): RDD[InternalRow] = {
     val fields = output.length
     val encoded = StageWriter.run(this) { writer =>
-      writer.add(Seq(writer.child(child)), Seq(AttributeReference("row", BinaryType)())) { (operator, _) =>
-        operator.setUnsafeRows(proto.UnsafeRows.getDefaultInstance)
+      writer.add(Seq(writer.child(child)), Seq(AttributeReference("row", BinaryType)())) {
+        (operator, _) =>
+          operator.setUnsafeRows(proto.UnsafeRows.getDefaultInstance)
       }
     }
     ShuffleAccess.map(encoded) { batches =>
@@ -36,5 +42,6 @@ case class BellowsColumnarToRowExec(child: SparkPlan) extends ColumnarToRowTrans
     }
   }
 
-  override protected def withNewChildInternal(newChild: SparkPlan): SparkPlan = copy(child = newChild)
+  override protected def withNewChildInternal(newChild: SparkPlan): SparkPlan =
+    copy(child = newChild)
 }

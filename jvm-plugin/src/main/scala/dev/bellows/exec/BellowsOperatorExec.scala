@@ -25,10 +25,12 @@ case class BellowsOperatorExec(original: SparkPlan, fields: Seq[Expression], bui
   private def kind = Operators.names(original.getClass)
 
   /** Whether a hash table takes the place of Spark's sorted input, and so of its sorted output. */
-  def dropsOrder: Boolean = original.isInstanceOf[SortMergeJoinExec] || original.isInstanceOf[SortAggregateExec]
+  def dropsOrder: Boolean =
+    original.isInstanceOf[SortMergeJoinExec] || original.isInstanceOf[SortAggregateExec]
 
   /** The others only rearrange partitions. */
-  private[bellows] def isFusible: Boolean = !original.isInstanceOf[UnionExec] && !original.isInstanceOf[CoalesceExec]
+  private[bellows] def isFusible: Boolean =
+    !original.isInstanceOf[UnionExec] && !original.isInstanceOf[CoalesceExec]
 
   override def children: Seq[SparkPlan] = original.children
   override def output: Seq[Attribute] = original.output
@@ -47,7 +49,8 @@ case class BellowsOperatorExec(original: SparkPlan, fields: Seq[Expression], bui
   }
 
   /** Writes this operator once its subqueries have run. */
-  private[exec] def write(writer: PlanWriter): Written = executeQuery(Operators.write(original, buildLeft, writer))
+  private[exec] def write(writer: PlanWriter): Written = executeQuery(
+    Operators.write(original, buildLeft, writer))
 
   override protected def doExecuteColumnar(): RDD[ColumnarBatch] = original match {
     case union: UnionExec => Rearrangements.union(union)
@@ -68,7 +71,8 @@ case class BellowsOperatorExec(original: SparkPlan, fields: Seq[Expression], bui
     }
   }
 
-  override protected def doCanonicalize(): SparkPlan = BellowsOperatorExec(original.canonicalized, Nil, buildLeft = false)
+  override protected def doCanonicalize(): SparkPlan =
+    BellowsOperatorExec(original.canonicalized, Nil, buildLeft = false)
 
   private def renamed(text: String) = s"Bellows$kind${text.dropWhile(_.isLetter)}"
 
@@ -79,7 +83,8 @@ case class BellowsOperatorExec(original: SparkPlan, fields: Seq[Expression], bui
 
   override def nodeName: String = renamed(original.nodeName)
 
-  override def simpleString(maxFields: Int): String = renamed(original.simpleString(maxFields)) + buildSide
+  override def simpleString(maxFields: Int): String =
+    renamed(original.simpleString(maxFields)) + buildSide
 
   override def verboseStringWithOperatorId(): String = {
     val details = original.verboseStringWithOperatorId().dropWhile(_ == '\n').dropWhile(_ != '\n')

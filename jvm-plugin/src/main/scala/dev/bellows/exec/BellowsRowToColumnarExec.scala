@@ -11,7 +11,9 @@ import org.apache.spark.sql.vectorized.ColumnarBatch
 import dev.bellows.boundary.RowsToBatches
 
 /** Writes rows straight into the library's memory, where Spark's transition would need a second copy. */
-case class BellowsRowToColumnarExec(child: SparkPlan) extends RowToColumnarTransition with BellowsExec {
+case class BellowsRowToColumnarExec(child: SparkPlan)
+    extends RowToColumnarTransition
+    with BellowsExec {
   override def output: Seq[Attribute] = child.output
   override def outputPartitioning: Partitioning = child.outputPartitioning
   override def outputOrdering: Seq[SortOrder] = child.outputOrdering
@@ -21,5 +23,6 @@ case class BellowsRowToColumnarExec(child: SparkPlan) extends RowToColumnarTrans
     ShuffleAccess.map(child.execute())(RowsToBatches(_, types, TaskContext.get()))
   }
 
-  override protected def withNewChildInternal(newChild: SparkPlan): SparkPlan = copy(child = newChild)
+  override protected def withNewChildInternal(newChild: SparkPlan): SparkPlan =
+    copy(child = newChild)
 }

@@ -9,7 +9,11 @@ import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{AttributeReference, BoundReference, SortOrder}
 import org.apache.spark.sql.catalyst.expressions.codegen.LazilyGeneratedOrdering
 import org.apache.spark.sql.catalyst.plans.logical.Statistics
-import org.apache.spark.sql.catalyst.plans.physical.{Partitioning, RangePartitioning, RoundRobinPartitioning}
+import org.apache.spark.sql.catalyst.plans.physical.{
+  Partitioning,
+  RangePartitioning,
+  RoundRobinPartitioning
+}
 import org.apache.spark.sql.execution.{ShufflePartitionSpec, SparkPlan}
 import org.apache.spark.sql.execution.exchange.{ShuffleExchangeLike, ShuffleOrigin}
 import org.apache.spark.sql.execution.metric.SQLMetric
@@ -38,22 +42,33 @@ case class BellowsShuffleExchangeExec(
         (bounds, bounds.length + 1)
       case other => (Nil, other.numPartitions)
     }
-    val roundRobin = Some(partitions).filter(_ > 1 && outputPartitioning.isInstanceOf[RoundRobinPartitioning])
+    val roundRobin =
+      Some(partitions).filter(_ > 1 && outputPartitioning.isInstanceOf[RoundRobinPartitioning])
     val written = StageWriter.run(this, roundRobin) { writer =>
-      writer.measured(nativeMetrics)(Partitions.write(writer.child(child), outputPartitioning, bounds, writer))
+      writer.measured(nativeMetrics)(
+        Partitions.write(writer.child(child), outputPartitioning, bounds, writer))
     }
-    new BlockShuffle(written, partitions, output, conf, Some(shuffleMetrics), roundRobin.isDefined && !conf.sortBeforeRepartition)
+    new BlockShuffle(
+      written,
+      partitions,
+      output,
+      conf,
+      Some(shuffleMetrics),
+      roundRobin.isDefined && !conf.sortBeforeRepartition)
   }
 
   private def sampleBounds(order: Seq[SortOrder], count: Int): Seq[InternalRow] = {
     val columns = order.map(key => AttributeReference("key", key.dataType)())
-    val keys = StageWriter.run(this)(writer => writer.project(writer.child(child), order.map(_.child), columns))
+    val keys = StageWriter.run(this)(writer =>
+      writer.project(writer.child(child), order.map(_.child), columns))
     val types = order.map(_.dataType).toArray
     val rows = ShuffleAccess.map(keys)(Blocks.asRows(types, _).map((_, null)))
-    implicit val ordering: Ordering[InternalRow] = new LazilyGeneratedOrdering(order.zipWithIndex.map { case (key, index) =>
-      key.copy(child = BoundReference(index, key.dataType, key.nullable))
-    })
-    ShuffleAccess.bounds(new RangePartitioner(count, rows, true, conf.rangeExchangeSampleSizePerPartition))
+    implicit val ordering: Ordering[InternalRow] = new LazilyGeneratedOrdering(
+      order.zipWithIndex.map { case (key, index) =>
+        key.copy(child = BoundReference(index, key.dataType, key.nullable))
+      })
+    ShuffleAccess.bounds(
+      new RangePartitioner(count, rows, true, conf.rangeExchangeSampleSizePerPartition))
   }
 
   @transient override lazy val mapOutputStatisticsFuture: Future[ShuffleAccess.Statistics] =
@@ -65,9 +80,11 @@ case class BellowsShuffleExchangeExec(
   override def getShuffleRDD(specs: Array[ShufflePartitionSpec]): RDD[_] = shuffle.read(specs)
 
   /** AQE deletes operators on the strength of this count, so it is of rows and not of blocks. */
-  override def runtimeStatistics: Statistics = Statistics(metrics("dataSize").value, Some(metrics("writtenRows").value))
+  override def runtimeStatistics: Statistics =
+    Statistics(metrics("dataSize").value, Some(metrics("writtenRows").value))
 
   override protected def doExecuteColumnar(): RDD[ColumnarBatch] = shuffle.read()
 
-  override protected def withNewChildInternal(newChild: SparkPlan): SparkPlan = copy(child = newChild)
+  override protected def withNewChildInternal(newChild: SparkPlan): SparkPlan =
+    copy(child = newChild)
 }

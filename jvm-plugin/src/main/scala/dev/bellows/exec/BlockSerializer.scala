@@ -5,7 +5,12 @@ import java.nio.ByteBuffer
 
 import scala.reflect.ClassTag
 
-import org.apache.spark.serializer.{DeserializationStream, SerializationStream, Serializer, SerializerInstance}
+import org.apache.spark.serializer.{
+  DeserializationStream,
+  SerializationStream,
+  Serializer,
+  SerializerInstance
+}
 import org.apache.spark.sql.catalyst.InternalRow
 
 /** Writes a shuffle record as its block's length and bytes. Its key, the partition, is left out. */
@@ -15,44 +20,50 @@ private[exec] final class BlockSerializer extends Serializer with Serializable {
   override def supportsRelocationOfSerializedObjects: Boolean = true
 
   override def newInstance(): SerializerInstance = new SerializerInstance {
-    override def serializeStream(stream: OutputStream): SerializationStream = new SerializationStream {
-      private[this] val out = new DataOutputStream(stream)
+    override def serializeStream(stream: OutputStream): SerializationStream =
+      new SerializationStream {
+        private[this] val out = new DataOutputStream(stream)
 
-      override def writeKey[T: ClassTag](key: T): SerializationStream = this
+        override def writeKey[T: ClassTag](key: T): SerializationStream = this
 
-      override def writeValue[T: ClassTag](value: T): SerializationStream = {
-        val block = value.asInstanceOf[InternalRow].getBinary(0)
-        out.writeInt(block.length)
-        out.write(block)
-        this
+        override def writeValue[T: ClassTag](value: T): SerializationStream = {
+          val block = value.asInstanceOf[InternalRow].getBinary(0)
+          out.writeInt(block.length)
+          out.write(block)
+          this
+        }
+
+        override def writeObject[T: ClassTag](value: T): SerializationStream = onlyRecords
+        override def flush(): Unit = out.flush()
+        override def close(): Unit = out.close()
       }
 
-      override def writeObject[T: ClassTag](value: T): SerializationStream = onlyRecords
-      override def flush(): Unit = out.flush()
-      override def close(): Unit = out.close()
-    }
+    override def deserializeStream(stream: InputStream): DeserializationStream =
+      new DeserializationStream {
+        private[this] val in = new DataInputStream(stream)
 
-    override def deserializeStream(stream: InputStream): DeserializationStream = new DeserializationStream {
-      private[this] val in = new DataInputStream(stream)
+        override def readKey[T: ClassTag](): T = 0.asInstanceOf[T]
 
-      override def readKey[T: ClassTag](): T = 0.asInstanceOf[T]
+        /** Spark takes an `EOFException` for the stream's end, so a block cut short must not raise one. */
+        override def readValue[T: ClassTag](): T = {
+          val block = new Array[Byte](in.readInt())
+          try in.readFully(block)
+          catch {
+            case cause: EOFException =>
+              throw new java.io.IOException("a shuffle block is cut short", cause)
+          }
+          Blocks.record(block).asInstanceOf[T]
+        }
 
-      /** Spark takes an `EOFException` for the stream's end, so a block cut short must not raise one. */
-      override def readValue[T: ClassTag](): T = {
-        val block = new Array[Byte](in.readInt())
-        try in.readFully(block)
-        catch { case cause: EOFException => throw new java.io.IOException("a shuffle block is cut short", cause) }
-        Blocks.record(block).asInstanceOf[T]
+        override def readObject[T: ClassTag](): T = onlyRecords
+        override def close(): Unit = in.close()
       }
-
-      override def readObject[T: ClassTag](): T = onlyRecords
-      override def close(): Unit = in.close()
-    }
 
     override def serialize[T: ClassTag](value: T): ByteBuffer = onlyRecords
     override def deserialize[T: ClassTag](bytes: ByteBuffer): T = onlyRecords
     override def deserialize[T: ClassTag](bytes: ByteBuffer, loader: ClassLoader): T = onlyRecords
 
-    private def onlyRecords = throw new UnsupportedOperationException("only shuffle records are serialised")
+    private def onlyRecords = throw new UnsupportedOperationException(
+      "only shuffle records are serialised")
   }
 }

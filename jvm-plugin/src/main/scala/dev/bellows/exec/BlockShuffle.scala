@@ -6,7 +6,11 @@ import org.apache.spark.sql.bellows.ShuffleAccess
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.Attribute
 import org.apache.spark.sql.execution.{CoalescedPartitionSpec, ShuffledRowRDD, ShufflePartitionSpec}
-import org.apache.spark.sql.execution.metric.{SQLMetric, SQLShuffleReadMetricsReporter, SQLShuffleWriteMetricsReporter}
+import org.apache.spark.sql.execution.metric.{
+  SQLMetric,
+  SQLShuffleReadMetricsReporter,
+  SQLShuffleWriteMetricsReporter
+}
 import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
@@ -22,10 +26,15 @@ private[exec] final class BlockShuffle(
 
   val dependency: ShuffleAccess.Dependency = {
     val records = ShuffleAccess.map(written, isOrderSensitive)(BlockShuffle.records)
-    ShuffleAccess.dependency(records, partitions, new BlockSerializer, metrics.filter(_._1.startsWith("shuffle")))
+    ShuffleAccess.dependency(
+      records,
+      partitions,
+      new BlockSerializer,
+      metrics.filter(_._1.startsWith("shuffle")))
   }
 
-  def read(specs: Array[ShufflePartitionSpec] = Array.tabulate(partitions)(i => CoalescedPartitionSpec(i, i + 1))): RDD[ColumnarBatch] = {
+  def read(specs: Array[ShufflePartitionSpec] = Array.tabulate(partitions)(i =>
+    CoalescedPartitionSpec(i, i + 1))): RDD[ColumnarBatch] = {
     val decoder = Blocks.Decoder(output, conf)
     ShuffleAccess.map(new ShuffledRowRDD(dependency, metrics, specs))(decoder(_))
   }

@@ -21,14 +21,18 @@ private[exec] object Blocks {
     RowsToBatches(records, Seq(BinaryType), context)
 
   /** The partitions and blocks that a native `Partition` operator yields. */
-  def written(batches: Iterator[ColumnarBatch]): Iterator[(Int, Array[Byte])] = batches.flatMap { batch =>
-    Iterator.range(0, batch.numRows).map(row => (batch.column(0).getInt(row), batch.column(1).getBinary(row)))
+  def written(batches: Iterator[ColumnarBatch]): Iterator[(Int, Array[Byte])] = batches.flatMap {
+    batch =>
+      Iterator
+        .range(0, batch.numRows)
+        .map(row => (batch.column(0).getInt(row), batch.column(1).getBinary(row)))
   }
 
   /** Rows that outlive their batches. */
   def asRows(types: Array[DataType], batches: Iterator[ColumnarBatch]): Iterator[InternalRow] = {
     val toUnsafe = UnsafeProjection.create(types)
-    batches.flatMap(batch => Iterator.range(0, batch.numRows).map(row => toUnsafe(batch.getRow(row)).copy()))
+    batches.flatMap(batch =>
+      Iterator.range(0, batch.numRows).map(row => toUnsafe(batch.getRow(row)).copy()))
   }
 
   /** Turns a task's records back into batches. */
@@ -37,9 +41,11 @@ private[exec] object Blocks {
       val context = TaskContext.get()
       val host = new TaskHost {
         override def input(index: Int): Iterator[ColumnarBatch] = asBatches(records, context)
-        override def readFile(operator: Int, split: Int, offset: Long, into: ByteBuffer): Unit = noFiles
+        override def readFile(operator: Int, split: Int, offset: Long, into: ByteBuffer): Unit =
+          noFiles
         override def readWithSpark(operator: Int, split: Int): Iterator[ColumnarBatch] = noFiles
-        override def exceptionFor(failure: proto.Failure): Throwable = new java.io.IOException(failure.getMessage)
+        override def exceptionFor(failure: proto.Failure): Throwable =
+          new java.io.IOException(failure.getMessage)
         override def report(metrics: Array[Long]): Unit = ()
         private def noFiles = throw new IllegalStateException("a decoder reads no files")
       }

@@ -27,7 +27,9 @@ private[exec] final class Files private (
     if (Files.isLocal(file)) split.setLocalPath(file.pathUri.getPath)
     for ((dataType, index) <- partitionTypes.zipWithIndex) {
       val values = file.partitionValues
-      split.addPartitionValues(ProtoTypes.value(if (values.isNullAt(index)) null else values.get(index, dataType), dataType))
+      split.addPartitionValues(
+        ProtoTypes
+          .value(if (values.isNullAt(index)) null else values.get(index, dataType), dataType))
     }
     split.build
   }
@@ -37,7 +39,8 @@ private[exec] final class Files private (
 
   def readWithSpark(file: PartitionedFile, context: TaskContext): Iterator[ColumnarBatch] = {
     val read = reader.compute(FilePartition(0, Array(file)), context)
-    if (readerIsColumnar) read.asInstanceOf[Iterator[ColumnarBatch]] else RowsToBatches(read, types, context)
+    if (readerIsColumnar) read.asInstanceOf[Iterator[ColumnarBatch]]
+    else RowsToBatches(read, types, context)
   }
 }
 
@@ -48,12 +51,18 @@ private[exec] object Files {
   def of(scan: FileSourceScanExec): (Files, Seq[Stage.Share]) = {
     val reader = scan.inputRDD.asInstanceOf[FileScanRDD]
     val session = scan.relation.sparkSession
-    val hadoop = Some(scan).filterNot(_ => reader.filePartitions.forall(_.files.forall(isLocal))).map { _ =>
-      val conf = session.sessionState.newHadoopConfWithOptions(scan.relation.options)
-      session.sparkContext.broadcast(new SerializableConfiguration(conf))
-    }
+    val hadoop =
+      Some(scan).filterNot(_ => reader.filePartitions.forall(_.files.forall(isLocal))).map { _ =>
+        val conf = session.sessionState.newHadoopConfWithOptions(scan.relation.options)
+        session.sparkContext.broadcast(new SerializableConfiguration(conf))
+      }
     val types = scan.output.map(_.dataType).toList
-    val files = new Files(reader, scan.supportsColumnar, types, types.drop(scan.requiredSchema.length), hadoop)
+    val files = new Files(
+      reader,
+      scan.supportsColumnar,
+      types,
+      types.drop(scan.requiredSchema.length),
+      hadoop)
     (files, reader.filePartitions.map(Stage.Splits).toVector)
   }
 }

@@ -8,7 +8,11 @@ import dev.bellows.proto.Metric._
 
 /** The library's counters as SQL metrics. */
 private[exec] object NativeMetrics {
-  import SQLMetrics.{createMetric => count, createNanoTimingMetric => time, createSizeMetric => size}
+  import SQLMetrics.{
+    createMetric => count,
+    createNanoTimingMetric => time,
+    createSizeMetric => size
+  }
 
   private final case class Kind(metric: Metric, key: String, create: SparkContext => SQLMetric)
 
@@ -24,18 +28,30 @@ private[exec] object NativeMetrics {
     Kind(ROWS_SKIPPED, "rowsSkipped", count(_, "rows skipped in row groups read")),
     Kind(FILES_READ_BY_SPARK, "filesReadBySpark", count(_, "files read by Spark")),
     Kind(WRITTEN_ROWS, "writtenRows", count(_, "number of rows")),
-    Kind(WRITTEN_ROW_BYTES, "dataSize", size(_, "data size")))
+    Kind(WRITTEN_ROW_BYTES, "dataSize", size(_, "data size"))
+  )
 
   private def create(context: SparkContext, metrics: Metric*): Map[String, SQLMetric] =
-    kinds.filter(kind => metrics.contains(kind.metric)).map(kind => kind.key -> kind.create(context)).toMap
+    kinds
+      .filter(kind => metrics.contains(kind.metric))
+      .map(kind => kind.key -> kind.create(context))
+      .toMap
 
   def ofOperator(context: SparkContext): Map[String, SQLMetric] =
     create(context, OUTPUT_ROWS, NANOS, COMPILATIONS, COMPILE_NANOS, COMPILED_ROWS, PEAK_MEMORY)
 
   def ofScan(context: SparkContext): Map[String, SQLMetric] =
-    create(context, OUTPUT_ROWS, NANOS, BYTES_READ, ROW_GROUPS_SKIPPED, ROWS_SKIPPED, FILES_READ_BY_SPARK)
+    create(
+      context,
+      OUTPUT_ROWS,
+      NANOS,
+      BYTES_READ,
+      ROW_GROUPS_SKIPPED,
+      ROWS_SKIPPED,
+      FILES_READ_BY_SPARK)
 
-  def ofExchange(context: SparkContext): Map[String, SQLMetric] = create(context, NANOS, WRITTEN_ROWS, WRITTEN_ROW_BYTES)
+  def ofExchange(context: SparkContext): Map[String, SQLMetric] =
+    create(context, NANOS, WRITTEN_ROWS, WRITTEN_ROW_BYTES)
 
   /** Where an operator's counter is in the library's array. */
   def position(operator: Int, metric: Metric): Int = operator * kinds.length + metric.getNumber

@@ -15,20 +15,30 @@ import dev.bellows.proto
 import dev.bellows.proto.Metric
 
 /** A task gets only its own parents' partitions, by input, and its own share of each leaf. */
-private final case class NativePartition(index: Int, parents: Map[Int, Partition], shares: Map[Int, Stage.Share])
+private final case class NativePartition(
+    index: Int,
+    parents: Map[Int, Partition],
+    shares: Map[Int, Stage.Share])
     extends Partition
 
 /** Runs a stage's plan once for each partition, over its inputs' partitions of the same number. */
-private[exec] final class NativeRDD(context: SparkContext, stage: Stage, @transient private val shares: Seq[Map[Int, Stage.Share]])
+private[exec] final class NativeRDD(
+    context: SparkContext,
+    stage: Stage,
+    @transient private val shares: Seq[Map[Int, Stage.Share]])
     extends RDD[ColumnarBatch](context, stage.dependencies) {
 
   override protected def getPartitions: Array[Partition] = Array.tabulate(shares.length) { index =>
-    val parents = stage.inputs.zipWithIndex.collect { case (Stage.Batches(rdd), input) => input -> rdd.partitions(index) }
+    val parents = stage.inputs.zipWithIndex.collect { case (Stage.Batches(rdd), input) =>
+      input -> rdd.partitions(index)
+    }
     NativePartition(index, parents.toMap, shares(index))
   }
 
   override protected def getPreferredLocations(split: Partition): Seq[String] =
-    shares(split.index).values.toSeq.collect { case Stage.Splits(files) => files.preferredLocations().toSeq }.flatten
+    shares(split.index).values.toSeq.collect { case Stage.Splits(files) =>
+      files.preferredLocations().toSeq
+    }.flatten
 
   override def compute(split: Partition, context: TaskContext): Iterator[ColumnarBatch] = {
     val task = new NativeTask(stage, split.asInstanceOf[NativePartition], context)
@@ -36,21 +46,24 @@ private[exec] final class NativeRDD(context: SparkContext, stage: Stage, @transi
   }
 }
 
-private final class NativeTask(stage: Stage, partition: NativePartition, context: TaskContext) extends TaskHost {
+private final class NativeTask(stage: Stage, partition: NativePartition, context: TaskContext)
+    extends TaskHost {
 
   /** The one remote file that is open. A task's scans read one file at a time. */
   private[this] var remote: Option[(PartitionedFile, FSDataInputStream)] = None
 
   private def files(operator: Int) = stage.leaves(operator).asInstanceOf[Files]
 
-  private def file(operator: Int, split: Int) = partition.shares(operator).asInstanceOf[Stage.Splits].partition.files(split)
+  private def file(operator: Int, split: Int) =
+    partition.shares(operator).asInstanceOf[Stage.Splits].partition.files(split)
 
   def describe: proto.Task = {
     val task = proto.Task.newBuilder
     for ((operator, share) <- partition.shares) {
       val leaf = proto.LeafPartition.newBuilder
       share match {
-        case Stage.Slice(start, count) => leaf.setRange(proto.RangePartition.newBuilder.setStart(start).setCount(count))
+        case Stage.Slice(start, count) =>
+          leaf.setRange(proto.RangePartition.newBuilder.setStart(start).setCount(count))
         case Stage.Splits(own) =>
           val splits = proto.FilePartition.newBuilder
           own.files.foreach(file => splits.addSplits(files(operator).describe(file)))
@@ -59,13 +72,15 @@ private final class NativeTask(stage: Stage, partition: NativePartition, context
       task.putLeaves(operator, leaf.build)
     }
     stage.tables.foreach { case (join, table) => task.putSharedTables(join, table.name) }
-    stage.roundRobin.foreach(count => task.setRoundRobinStart(ShuffleAccess.roundRobinStart(context.partitionId(), count)))
+    stage.roundRobin.foreach(count =>
+      task.setRoundRobinStart(ShuffleAccess.roundRobinStart(context.partitionId(), count)))
     task.build
   }
 
   override def input(index: Int): Iterator[ColumnarBatch] = stage.inputs(index) match {
     case Stage.Batches(rdd) => rdd.iterator(partition.parents(index), context)
-    case Stage.Blocks(broadcast) => Blocks.asBatches(broadcast.value.iterator.map(Blocks.record), context)
+    case Stage.Blocks(broadcast) =>
+      Blocks.asBatches(broadcast.value.iterator.map(Blocks.record), context)
   }
 
   override def readFile(operator: Int, split: Int, offset: Long, into: ByteBuffer): Unit = {
@@ -97,7 +112,8 @@ private final class NativeTask(stage: Stage, partition: NativePartition, context
     }
 
   override def report(counters: Array[Long]): Unit = {
-    for ((metric, positions) <- stage.metrics; total = positions.map(counters).sum if total > 0) metric.add(total)
+    for ((metric, positions) <- stage.metrics; total = positions.map(counters).sum if total > 0)
+      metric.add(total)
     for (leaf <- stage.leaves.keys) {
       def counter(metric: Metric) = counters(NativeMetrics.position(leaf, metric))
       QueryAccess.recordInput(context, counter(Metric.BYTES_READ), counter(Metric.OUTPUT_ROWS))

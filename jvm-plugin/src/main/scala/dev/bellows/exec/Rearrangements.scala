@@ -22,7 +22,8 @@ private[exec] object Rearrangements {
 
   /** A single partition is promised even if there is no input. */
   def coalesce(node: CoalesceExec): Batches = node.child.executeColumnar() match {
-    case none if none.getNumPartitions == 0 && node.numPartitions == 1 => none.context.parallelize(Seq.empty[ColumnarBatch], 1)
+    case none if none.getNumPartitions == 0 && node.numPartitions == 1 =>
+      none.context.parallelize(Seq.empty[ColumnarBatch], 1)
     case batches => batches.coalesce(node.numPartitions, shuffle = false)
   }
 

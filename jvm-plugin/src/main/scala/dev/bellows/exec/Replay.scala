@@ -9,17 +9,22 @@ import dev.bellows.boundary.ProtoTypes
 import dev.bellows.proto
 
 /** Gets Spark's own exception for a native failure, by evaluating Spark's expression on its values. */
-private[exec] final class Replay(calls: Seq[Map[Int, Expression]], additions: Map[Int, Seq[Option[Expression]]])
+private[exec] final class Replay(
+    calls: Seq[Map[Int, Expression]],
+    additions: Map[Int, Seq[Option[Expression]]])
     extends Serializable {
 
   def exceptionFor(failure: proto.Failure): Throwable = {
     val raised =
       if (failure.hasExpression) {
         val call = failure.getExpression
-        raisedBy(calls(call.getOperator)(call.getExpr), (0 until call.getArgsCount).map(call.getArgs))
+        raisedBy(
+          calls(call.getOperator)(call.getExpr),
+          (0 until call.getArgsCount).map(call.getArgs))
       } else if (failure.hasAggregate) {
         val sum = failure.getAggregate
-        additions(sum.getOperator)(sum.getFunction).flatMap(raisedBy(_, Seq(sum.getBuffer, sum.getInput)))
+        additions(sum.getOperator)(sum.getFunction)
+          .flatMap(raisedBy(_, Seq(sum.getBuffer, sum.getInput)))
       } else {
         None
       }

@@ -11,7 +11,9 @@ import org.apache.spark.sql.catalyst.expressions.Expression
 import dev.bellows.boundary.NativeLibrary
 
 /** A broadcast's rows, hashed on some keys. An executor builds it once and frees it with the broadcast. */
-private[exec] final case class SharedTable(blocks: Broadcast[Array[Array[Byte]]], keys: Seq[Expression]) {
+private[exec] final case class SharedTable(
+    blocks: Broadcast[Array[Array[Byte]]],
+    keys: Seq[Expression]) {
 
   /** The library's name for it in this process. */
   def name: Long = SharedTable.name(blocks.value, keys)

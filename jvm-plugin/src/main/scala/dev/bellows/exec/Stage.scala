@@ -19,7 +19,9 @@ private[exec] final case class Stage(
     roundRobin: Option[Int],
     replay: Replay,
     metrics: Seq[(SQLMetric, Seq[Int])]) {
-  def dependencies: Seq[Dependency[_]] = inputs.collect { case Stage.Batches(rdd) => new OneToOneDependency(rdd) }
+  def dependencies: Seq[Dependency[_]] = inputs.collect { case Stage.Batches(rdd) =>
+    new OneToOneDependency(rdd)
+  }
 }
 
 private[exec] object Stage {
@@ -39,7 +41,9 @@ private[exec] object Stage {
   def slices(range: RangeExec): Seq[Share] = {
     def rowsBefore(slice: Int) = range.numElements * slice / range.numSlices
     (0 until (if (range.isEmptyRange) 0 else range.numSlices)).map { slice =>
-      Slice((rowsBefore(slice) * range.step + range.start).toLong, (rowsBefore(slice + 1) - rowsBefore(slice)).toLong)
+      Slice(
+        (rowsBefore(slice) * range.step + range.start).toLong,
+        (rowsBefore(slice + 1) - rowsBefore(slice)).toLong)
     }
   }
 }

@@ -12,7 +12,8 @@ import org.apache.spark.sql.vectorized.ColumnarBatch
 import dev.bellows.plan.{Partitions, PlanWriter, Written}
 
 /** Writes a run of native operators together with what its tasks read, and makes their RDD. */
-private[exec] final class StageWriter private (root: SparkPlan) extends PlanWriter(root.conf, subqueriesHaveRun = true) {
+private[exec] final class StageWriter private (root: SparkPlan)
+    extends PlanWriter(root.conf, subqueriesHaveRun = true) {
   private[this] val inputs = mutable.Buffer.empty[Stage.Input]
   private[this] val leaves = mutable.Map.empty[Int, (Stage.Leaf, Seq[Stage.Share])]
   private[this] val tables = mutable.Map.empty[Int, SharedTable]
@@ -47,7 +48,8 @@ private[exec] final class StageWriter private (root: SparkPlan) extends PlanWrit
 
   override def broadcast(node: SparkPlan, keys: Seq[Expression]): (Written, Int => Unit) = {
     val blocks = BellowsExec.behind(node).get.asInstanceOf[BellowsBroadcastExchangeExec].blocks
-    val table = SharedTable(blocks, BindReferences.bindReferences(keys, node.output).map(_.canonicalized))
+    val table =
+      SharedTable(blocks, BindReferences.bindReferences(keys, node.output).map(_.canonicalized))
     inputs += Stage.Blocks(blocks)
     (decoded(node.output), join => tables(join) = table)
   }
@@ -62,30 +64,53 @@ private[exec] final class StageWriter private (root: SparkPlan) extends PlanWrit
     val written = write(each)
     val rdd =
       if (each.partitionCount == 1) each.finish(written)
-      else new BlockShuffle(each.finish(Partitions.write(written, SinglePartition, Nil, each)), 1, written.output, root.conf).read()
+      else
+        new BlockShuffle(
+          each.finish(Partitions.write(written, SinglePartition, Nil, each)),
+          1,
+          written.output,
+          root.conf).read()
     batches(rdd, written.output)
   }
 
-  override def reads(operator: Int, range: RangeExec): Unit = leaves(operator) = (Stage.Range, Stage.slices(range))
+  override def reads(operator: Int, range: RangeExec): Unit = leaves(operator) =
+    (Stage.Range, Stage.slices(range))
 
-  override def reads(operator: Int, scan: FileSourceScanExec): Unit = leaves(operator) = Files.of(scan)
+  override def reads(operator: Int, scan: FileSourceScanExec): Unit = leaves(operator) =
+    Files.of(scan)
 
-  override def overflows(operator: Int, adds: Seq[Option[Expression]]): Unit = additions(operator) = adds
+  override def overflows(operator: Int, adds: Seq[Option[Expression]]): Unit = additions(operator) =
+    adds
 
   private def parents = inputs.collect { case Stage.Batches(rdd) => rdd }.toList
 
-  private def partitionCount: Int = (parents.map(_.getNumPartitions) ++ leaves.values.map(_._2.length)).distinct match {
-    case Seq(count) => count
-    case counts => throw new IllegalStateException(s"a stage's inputs have ${counts.mkString(" and ")} partitions")
-  }
+  private def partitionCount: Int =
+    (parents.map(_.getNumPartitions) ++ leaves.values.map(_._2.length)).distinct match {
+      case Seq(count) => count
+      case counts =>
+        throw new IllegalStateException(
+          s"a stage's inputs have ${counts.mkString(" and ")} partitions")
+    }
 
   /** `roundRobin` is the number of partitions that the plan deals rows to, if it does. */
   def finish(last: Written, roundRobin: Option[Int] = None): RDD[ColumnarBatch] = {
     // A subquery among a call's children would bring its whole plan along.
-    def bare(call: Expression) = call.withNewChildren(call.children.map(child => Literal(null, child.dataType)))
-    val replay = new Replay(calls.map(_.map { case (index, call) => index -> bare(call) }.toMap).toVector, additions.toMap)
-    val stage = Stage(bytes, last.output.map(_.dataType), inputs.toList, leaves.map(each => each._1 -> each._2._1).toMap, tables.toMap, roundRobin, replay, sinks.toList)
-    val shares = Vector.tabulate(partitionCount)(index => leaves.map { case (operator, (_, all)) => operator -> all(index) }.toMap)
+    def bare(call: Expression) =
+      call.withNewChildren(call.children.map(child => Literal(null, child.dataType)))
+    val replay = new Replay(
+      calls.map(_.map { case (index, call) => index -> bare(call) }.toMap).toVector,
+      additions.toMap)
+    val stage = Stage(
+      bytes,
+      last.output.map(_.dataType),
+      inputs.toList,
+      leaves.map(each => each._1 -> each._2._1).toMap,
+      tables.toMap,
+      roundRobin,
+      replay,
+      sinks.toList)
+    val shares = Vector.tabulate(partitionCount)(index =>
+      leaves.map { case (operator, (_, all)) => operator -> all(index) }.toMap)
     new NativeRDD(root.session.sparkContext, stage, shares)
   }
 }
@@ -95,7 +120,8 @@ private[exec] object StageWriter {
   /** A node is at most four of the library's operators, which nest at most 100 deep. */
   private final val MaxFused = 20
 
-  def run(root: SparkPlan, roundRobin: Option[Int] = None)(write: StageWriter => Written): RDD[ColumnarBatch] = {
+  def run(root: SparkPlan, roundRobin: Option[Int] = None)(
+      write: StageWriter => Written): RDD[ColumnarBatch] = {
     val writer = new StageWriter(root)
     writer.finish(write(writer), roundRobin)
   }

@@ -18,8 +18,14 @@ private[bellows] object Catalogue {
     }
 
   def markdown: String = Seq(
-    table("Settings", Seq("Setting", "Default", "Meaning"), Settings.all.map(each => Seq(code(each.key), code(each.default), each.meaning))),
+    table(
+      "Settings",
+      Seq("Setting", "Default", "Meaning"),
+      Settings.all.map(each => Seq(code(each.key), code(each.default), each.meaning))),
     table("Operators", Seq("Native operator", "Replaces"), grouped(Operators.names.toSeq)),
-    table("Functions", Seq("Native function", "Catalyst expressions"), grouped(Functions.rows.map(row => (row.expression, row.name))))
+    table(
+      "Functions",
+      Seq("Native function", "Catalyst expressions"),
+      grouped(Functions.rows.map(row => (row.expression, row.name))))
   ).mkString("\n")
 }

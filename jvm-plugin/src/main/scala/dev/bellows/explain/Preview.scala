@@ -22,7 +22,8 @@ private[bellows] object Preview {
       node <- nodes if !node.isInstanceOf[BellowsExec] && !Report.isNeutral(node)
     } yield s"${node.nodeName.trim}: ${Conversion.reason(node).getOrElse("Bellows is off")}\n"
 
-    val fused = java.util.Collections.newSetFromMap(new java.util.IdentityHashMap[SparkPlan, java.lang.Boolean])
+    val fused = java.util.Collections.newSetFromMap(
+      new java.util.IdentityHashMap[SparkPlan, java.lang.Boolean])
     val runs = nodes.collect {
       case root: BellowsOperatorExec if root.isFusible && !fused.contains(root) =>
         val names = mutable.Buffer.empty[String]
@@ -47,7 +48,9 @@ private[bellows] object Preview {
 
   /** The plan, and then its subqueries' plans. */
   private def converted(plan: SparkPlan): Seq[SparkPlan] = {
-    val native = plan.transformUp { case adaptive: AdaptiveSparkPlanExec => ConvertToNative(adaptive.initialPlan) }
+    val native = plan.transformUp { case adaptive: AdaptiveSparkPlanExec =>
+      ConvertToNative(adaptive.initialPlan)
+    }
     native +: native.flatMap(_.subqueries).flatMap(converted)
   }
 }

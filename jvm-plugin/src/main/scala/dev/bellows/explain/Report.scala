@@ -2,7 +2,11 @@ package dev.bellows.explain
 
 import com.fasterxml.jackson.databind.ObjectMapper
 import org.apache.spark.sql.execution._
-import org.apache.spark.sql.execution.adaptive.{AdaptiveSparkPlanExec, AQEShuffleReadExec, QueryStageExec}
+import org.apache.spark.sql.execution.adaptive.{
+  AdaptiveSparkPlanExec,
+  AQEShuffleReadExec,
+  QueryStageExec
+}
 import org.apache.spark.sql.execution.exchange.ReusedExchangeExec
 
 import dev.bellows.exec.BellowsExec
@@ -35,8 +39,14 @@ private[bellows] object Report {
     val operators = report.putArray("operators")
     for (node <- nodes(plan)) {
       val (native, neutral) = (node.isInstanceOf[BellowsExec], isNeutral(node))
-      val entry = operators.addObject().put("name", node.nodeName.trim).put("native", native).put("neutral", neutral)
-      val metrics = entry.put("reason", Conversion.reason(node).filterNot(_ => native || neutral).orNull).putObject("metrics")
+      val entry = operators
+        .addObject()
+        .put("name", node.nodeName.trim)
+        .put("native", native)
+        .put("neutral", neutral)
+      val metrics = entry
+        .put("reason", Conversion.reason(node).filterNot(_ => native || neutral).orNull)
+        .putObject("metrics")
       node.metrics.foreach { case (key, metric) => metrics.put(key, metric.value) }
     }
     report.toString

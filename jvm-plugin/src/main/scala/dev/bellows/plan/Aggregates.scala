@@ -10,7 +10,8 @@ import dev.bellows.proto
 
 /** Writes aggregates. The library yields Spark's buffers, and results are Spark's expressions over them. */
 private[plan] object Aggregates {
-  private def merges(aggregate: AggregateExpression) = aggregate.mode == PartialMerge || aggregate.mode == Final
+  private def merges(aggregate: AggregateExpression) =
+    aggregate.mode == PartialMerge || aggregate.mode == Final
 
   def write(node: BaseAggregateExec, writer: PlanWriter): Written = {
     Unsupported.when(node.isStreaming, "the aggregate is a stream's")
@@ -19,13 +20,20 @@ private[plan] object Aggregates {
     val isLast = aggregates.exists(each => each.mode == Final || each.mode == Complete)
     val buffers = aggregates.flatMap(_.aggregateFunction.aggBufferAttributes)
     // Incoming buffers are the child's last columns, whatever they are called there.
-    var incoming = child.output.length - aggregates.filter(merges).map(_.aggregateFunction.aggBufferAttributes.length).sum
+    var incoming = child.output.length - aggregates
+      .filter(merges)
+      .map(_.aggregateFunction.aggBufferAttributes.length)
+      .sum
     val grouped = writer.add(Seq(child), keys ++ buffers) { (operator, exprs) =>
       val spec = proto.Aggregate.newBuilder
         .addAllKeys(exprs.all(node.groupingExpressions))
         .setMayRepeatKeys(node.requiredChildDistributionExpressions.isEmpty && !isLast)
       for (aggregate <- aggregates) {
-        val function = call(aggregate, exprs, Option(incoming).filter(_ => merges(aggregate)), isLast && keys.isEmpty)
+        val function = call(
+          aggregate,
+          exprs,
+          Option(incoming).filter(_ => merges(aggregate)),
+          isLast && keys.isEmpty)
         if (merges(aggregate)) incoming += function.getArgsCount
         spec.addFunctions(function)
       }
@@ -33,9 +41,14 @@ private[plan] object Aggregates {
     }
     writer.overflows(grouped.index, aggregates.map(addition))
     if (isLast) {
-      val starts = aggregates.scanLeft(keys.length)(_ + _.aggregateFunction.aggBufferAttributes.length)
-      val values = keys.indices.map(writer.column(grouped, _)) ++ aggregates.zip(starts).map((result _).tupled)
-      writer.project(writer.project(grouped, values, keys ++ node.aggregateAttributes), node.resultExpressions, node.output)
+      val starts =
+        aggregates.scanLeft(keys.length)(_ + _.aggregateFunction.aggBufferAttributes.length)
+      val values =
+        keys.indices.map(writer.column(grouped, _)) ++ aggregates.zip(starts).map((result _).tupled)
+      writer.project(
+        writer.project(grouped, values, keys ++ node.aggregateAttributes),
+        node.resultExpressions,
+        node.output)
     } else if (aggregates.isEmpty) {
       writer.project(grouped, node.resultExpressions, node.output)
     } else {
@@ -44,9 +57,14 @@ private[plan] object Aggregates {
   }
 
   /** `incoming` is the first column of the buffer to merge, if there is one. */
-  def call(aggregate: AggregateExpression, exprs: ExprWriter, incoming: Option[Int], keepsExcess: Boolean): proto.AggregateFunction = {
+  def call(
+      aggregate: AggregateExpression,
+      exprs: ExprWriter,
+      incoming: Option[Int],
+      keepsExcess: Boolean): proto.AggregateFunction = {
     val function = aggregate.aggregateFunction
-    def counted(value: Expression, ignoreNulls: Boolean) = Seq(value, if (ignoreNulls) value else Literal(true))
+    def counted(value: Expression, ignoreNulls: Boolean) =
+      Seq(value, if (ignoreNulls) value else Literal(true))
     val (name, args) = function match {
       case _: Count => ("count", function.children)
       case _: Sum => ("sum", function.children)
@@ -55,13 +73,19 @@ private[plan] object Aggregates {
       case _: Max => ("max", function.children)
       case first: First => ("first", counted(first.child, first.ignoreNulls))
       case last: Last => ("last", counted(last.child, last.ignoreNulls))
-      case _: StddevPop | _: StddevSamp | _: VariancePop | _: VarianceSamp => ("moments", function.children)
+      case _: StddevPop | _: StddevSamp | _: VariancePop | _: VarianceSamp =>
+        ("moments", function.children)
       case _ => Unsupported(s"no native aggregate for ${function.prettyName}")
     }
     val buffer = function.aggBufferAttributes
-    val call = proto.AggregateFunction.newBuilder.setName(name).setMerge(incoming.isDefined).setKeepsExcess(keepsExcess)
+    val call = proto.AggregateFunction.newBuilder
+      .setName(name)
+      .setMerge(incoming.isDefined)
+      .setKeepsExcess(keepsExcess)
     buffer.foreach(column => call.addBufferTypes(ExprWriter.typeOf(column.dataType)))
-    Some(function).collect { case sum: Sum => call.setMode(Functions.mode(sum.evalContext.evalMode)) }
+    Some(function).collect { case sum: Sum =>
+      call.setMode(Functions.mode(sum.evalContext.evalMode))
+    }
     incoming match {
       case Some(start) => call.addAllArgs(exprs.all(buffer.map(bound(_, buffer, start))))
       case None =>
@@ -79,11 +103,16 @@ private[plan] object Aggregates {
 
   private def bound(expression: Expression, buffer: Seq[Attribute], start: Int): Expression =
     expression.transformUp { case column: Attribute =>
-      BoundReference(start + buffer.indexWhere(_.exprId == column.exprId), column.dataType, nullable = true)
+      BoundReference(
+        start + buffer.indexWhere(_.exprId == column.exprId),
+        column.dataType,
+        nullable = true)
     }
 
   /** The addition that overflows in a sum of integers. */
-  def addition(aggregate: AggregateExpression): Option[Expression] = Some(aggregate.aggregateFunction).collect {
-    case sum: Sum => CurrentOrigin.withOrigin(sum.origin)(Add(Literal(null, LongType), Literal(null, LongType), sum.evalContext))
-  }
+  def addition(aggregate: AggregateExpression): Option[Expression] =
+    Some(aggregate.aggregateFunction).collect { case sum: Sum =>
+      CurrentOrigin.withOrigin(sum.origin)(
+        Add(Literal(null, LongType), Literal(null, LongType), sum.evalContext))
+    }
 }

@@ -30,17 +30,21 @@ private[bellows] final class ExprWriter(
     Unsupported.when(depth > MaxDepth, s"an expression is nested more than $MaxDepth deep")
     def of(dataType: DataType) = proto.Expr.newBuilder.setType(typeOf(dataType))
     expression match {
-      case _: Alias | _: TaggingExpression | _: UnaryPositive => write(expression.children.head, depth)
+      case _: Alias | _: TaggingExpression | _: UnaryPositive =>
+        write(expression.children.head, depth)
       case attribute: Attribute =>
-        val ordinal = ordinals.getOrElse(attribute.exprId, Unsupported(s"$attribute is not an input"))
+        val ordinal =
+          ordinals.getOrElse(attribute.exprId, Unsupported(s"$attribute is not an input"))
         add(of(columns(ordinal).dataType).setColumn(ordinal))
       case BoundReference(ordinal, dataType, _) => add(of(dataType).setColumn(ordinal))
-      case Literal(value, dataType) => add(of(dataType).setLiteral(ProtoTypes.value(value, dataType)))
+      case Literal(value, dataType) =>
+        add(of(dataType).setLiteral(ProtoTypes.value(value, dataType)))
       case result if isSubqueryResult(result) =>
         // The stand-in is no literal, so that the library assumes nothing of its value.
         if (subqueriesHaveRun) write(Literal(result.eval(), result.dataType), depth)
         else write(Coalesce(Seq(Literal(null, result.dataType))), depth)
-      case BloomFilterMightContain(filter, value) if isSubqueryResult(filter) && !subqueriesHaveRun =>
+      case BloomFilterMightContain(filter, value)
+          if isSubqueryResult(filter) && !subqueriesHaveRun =>
         write(BloomFilterMightContain(Literal(null, filter.dataType), value), depth)
       case _ =>
         val Functions.Call(name, args, mode, options) = Functions.call(expression)
@@ -73,5 +77,6 @@ private[bellows] object ExprWriter {
   def typeOf(dataType: DataType): proto.DataType =
     ProtoTypes.of(dataType).getOrElse(Unsupported(s"no native type for ${dataType.catalogString}"))
 
-  def boxed(numbers: Seq[Int]): java.util.List[Integer] = java.util.Arrays.asList(numbers.map(Int.box): _*)
+  def boxed(numbers: Seq[Int]): java.util.List[Integer] =
+    java.util.Arrays.asList(numbers.map(Int.box): _*)
 }

@@ -53,7 +53,8 @@ private[bellows] object Functions {
   private def taking[E <: Expression: ClassTag](name: String)(args: E => Seq[Expression]): Row =
     row[E](name, new Rule[E](args = args))
 
-  private def configured[E <: Expression: ClassTag](name: String)(options: E => Map[String, String]): Row =
+  private def configured[E <: Expression: ClassTag](name: String)(
+      options: E => Map[String, String]): Row =
     row[E](name, new Rule[E](options = options))
 
   private def settings(keys: String*) = keys.map(key => key -> SQLConf.get.getConfString(key)).toMap
@@ -62,7 +63,8 @@ private[bellows] object Functions {
   private def javaVersion = Map("java.specification.version" -> Runtime.version.feature.toString)
 
   private def caseMapping =
-    settings("spark.sql.icu.caseMappings.enabled") + ("user.language" -> Locale.getDefault.getLanguage)
+    settings(
+      "spark.sql.icu.caseMappings.enabled") + ("user.language" -> Locale.getDefault.getLanguage)
 
   private def castOptions(cast: Cast): Map[String, String] = {
     val rules = cast.timeZoneId.map(_ => cast.zoneId.getRules).filter(_.isFixedOffset)
@@ -72,8 +74,11 @@ private[bellows] object Functions {
   }
 
   private def padding(invoke: StaticInvoke): Seq[Expression] =
-    if (invoke.staticObject == classOf[CharVarcharCodegenUtils] && invoke.functionName == "readSidePadding") invoke.arguments
-    else Unsupported(s"no native function for ${invoke.staticObject.getSimpleName}.${invoke.functionName}")
+    if (invoke.staticObject == classOf[
+        CharVarcharCodegenUtils] && invoke.functionName == "readSidePadding") invoke.arguments
+    else
+      Unsupported(
+        s"no native function for ${invoke.staticObject.getSimpleName}.${invoke.functionName}")
 
   val rows: Seq[Row] = Seq(
     raising[Abs]("abs")(_.failOnError),
@@ -100,7 +105,8 @@ private[bellows] object Functions {
     row[DayOfMonth]("day_of_month"),
     row[DayOfWeek]("day_of_week"),
     row[DayOfYear]("day_of_year"),
-    raising[DecimalDivideWithOverflowCheck]("decimal_divide_with_overflow_check")(!_.nullOnOverflow),
+    raising[DecimalDivideWithOverflowCheck]("decimal_divide_with_overflow_check")(
+      !_.nullOnOverflow),
     arithmetic[Divide]("divide"),
     row[EndsWith]("ends_with"),
     row[EqualNullSafe]("equal_null_safe"),
@@ -156,7 +162,8 @@ private[bellows] object Functions {
     configured[Upper]("upper")(_ => caseMapping),
     row[WeekDay]("weekday"),
     taking[XxHash64]("xxhash64")(e => Literal(e.seed) +: e.children),
-    row[Year]("year"))
+    row[Year]("year")
+  )
 
   private val byClass: Map[Class[_], Row] = rows.map(row => row.expression -> row).toMap
 

@@ -16,11 +16,16 @@ private[plan] object Joins {
       case _ => chosenLeft
     }
     val kind = kindOf(join)
-    val isBroadcast = join.isInstanceOf[BroadcastHashJoinExec] || join.isInstanceOf[BroadcastNestedLoopJoinExec]
+    val isBroadcast =
+      join.isInstanceOf[BroadcastHashJoinExec] || join.isInstanceOf[BroadcastNestedLoopJoinExec]
     // No task sees all that a broadcast row might match.
-    val streamsKeptSide = kind == Kind.INNER || (kind != Kind.FULL_OUTER && buildLeft == (kind == Kind.RIGHT_OUTER))
-    Unsupported.when(isBroadcast && !streamsKeptSide, s"a ${join.joinType.sql} join broadcasts the side that it keeps")
-    val (leftKeys, rightKeys) = (Option(join.leftKeys).getOrElse(Nil), Option(join.rightKeys).getOrElse(Nil))
+    val streamsKeptSide =
+      kind == Kind.INNER || (kind != Kind.FULL_OUTER && buildLeft == (kind == Kind.RIGHT_OUTER))
+    Unsupported.when(
+      isBroadcast && !streamsKeptSide,
+      s"a ${join.joinType.sql} join broadcasts the side that it keeps")
+    val (leftKeys, rightKeys) =
+      (Option(join.leftKeys).getOrElse(Nil), Option(join.rightKeys).getOrElse(Nil))
 
     val (left, right, share) = join match {
       case _: CartesianProductExec =>
@@ -40,12 +45,17 @@ private[plan] object Joins {
     val output = keyedLeft.output ++ (if (isPairs(kind)) keyedRight.output else added)
     val joined = writer.add(Seq(keyedLeft, keyedRight), output) { (operator, exprs) =>
       val spec = proto.Join.newBuilder.setKind(kind).setBuildLeft(buildLeft)
-      spec.addAllLeftKeys(ExprWriter.boxed(leftColumns)).addAllRightKeys(ExprWriter.boxed(rightColumns))
+      spec
+        .addAllLeftKeys(ExprWriter.boxed(leftColumns))
+        .addAllRightKeys(ExprWriter.boxed(rightColumns))
       join.condition.foreach(condition => spec.setCondition(exprs(condition)))
       operator.setJoin(spec)
     }
     share.foreach(_(joined.index))
-    writer.select(joined, left.output.indices ++ added.indices.map(_ + keyedLeft.output.length), join.output)
+    writer.select(
+      joined,
+      left.output.indices ++ added.indices.map(_ + keyedLeft.output.length),
+      join.output)
   }
 
   private def isPairs(kind: Kind) = kind.getNumber <= Kind.FULL_OUTER_VALUE

@@ -2,7 +2,12 @@ package dev.bellows.plan
 
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.execution._
-import org.apache.spark.sql.execution.aggregate.{BaseAggregateExec, HashAggregateExec, ObjectHashAggregateExec, SortAggregateExec}
+import org.apache.spark.sql.execution.aggregate.{
+  BaseAggregateExec,
+  HashAggregateExec,
+  ObjectHashAggregateExec,
+  SortAggregateExec
+}
 import org.apache.spark.sql.execution.exchange.{BroadcastExchangeExec, ShuffleExchangeExec}
 import org.apache.spark.sql.execution.joins._
 import org.apache.spark.sql.execution.window.{WindowExec, WindowGroupLimitExec}
@@ -36,24 +41,29 @@ private[bellows] object Operators extends PredicateHelper {
     classOf[TakeOrderedAndProjectExec] -> "TakeOrderedAndProject",
     classOf[UnionExec] -> "Union",
     classOf[WindowExec] -> "Window",
-    classOf[WindowGroupLimitExec] -> "WindowGroupLimit")
+    classOf[WindowGroupLimitExec] -> "WindowGroupLimit"
+  )
 
   /** `buildLeft` is the planner's choice for a join on which Spark has made none. */
   def write(node: SparkPlan, buildLeft: Boolean, writer: PlanWriter): Written = node match {
     case scan: FileSourceScanExec => Scans.write(scan, writer)
     case range: RangeExec =>
-      val written = writer.add(Nil, range.output)((to, _) => to.setRange(proto.Range.newBuilder.setStep(range.step)))
+      val written = writer.add(Nil, range.output)((to, _) =>
+        to.setRange(proto.Range.newBuilder.setStep(range.step)))
       writer.reads(written.index, range)
       written
-    case filter: FilterExec => this.filter(writer.child(filter.child), filter.condition, writer).copy(output = node.output)
-    case project: ProjectExec => writer.project(writer.child(project.child), project.projectList, node.output)
+    case filter: FilterExec =>
+      this.filter(writer.child(filter.child), filter.condition, writer).copy(output = node.output)
+    case project: ProjectExec =>
+      writer.project(writer.child(project.child), project.projectList, node.output)
     case aggregate: BaseAggregateExec => Aggregates.write(aggregate, writer)
     case join: BaseJoinExec => Joins.write(join, buildLeft, writer)
     case window: WindowExec => Windows.write(window, writer)
     case limit: WindowGroupLimitExec => Windows.write(limit, writer)
     case sort: SortExec => this.sort(writer.child(sort.child), sort.sortOrder, None, writer)
     case limit: LocalLimitExec => this.limit(writer.child(limit.child), 0, limit.limit, writer)
-    case limit: GlobalLimitExec => this.limit(writer.child(limit.child), limit.offset, limit.limit, writer)
+    case limit: GlobalLimitExec =>
+      this.limit(writer.child(limit.child), limit.offset, limit.limit, writer)
     case top: TakeOrderedAndProjectExec =>
       def first(rows: Written, to: PlanWriter) = sort(rows, top.sortOrder, Some(top.limit), to)
       val sorted = first(writer.gathered(each => first(each.child(top.child), each)), writer)
@@ -61,7 +71,8 @@ private[bellows] object Operators extends PredicateHelper {
     case expand: ExpandExec =>
       writer.add(Seq(writer.child(expand.child)), node.output) { (operator, exprs) =>
         val all = proto.Expand.newBuilder
-        expand.projections.foreach(each => all.addProjections(proto.Project.newBuilder.addAllOutputs(exprs.all(each))))
+        expand.projections.foreach(each =>
+          all.addProjections(proto.Project.newBuilder.addAllOutputs(exprs.all(each))))
         operator.setExpand(all)
       }
     case _ => Unsupported(s"no native operator for ${node.nodeName}")
@@ -87,20 +98,30 @@ private[bellows] object Operators extends PredicateHelper {
 
   def sortKeys(order: Seq[SortOrder], columns: Seq[Int]): java.util.List[proto.SortKey] = {
     val keys = order.zip(columns).map { case (key, column) =>
-      val builder = proto.SortKey.newBuilder.setColumn(column).setDescending(key.direction == Descending)
+      val builder =
+        proto.SortKey.newBuilder.setColumn(column).setDescending(key.direction == Descending)
       builder.setNullsFirst(key.nullOrdering == NullsFirst).build
     }
     java.util.Arrays.asList(keys: _*)
   }
 
   /** Spark computes a later key only for rows that tie, and must not be outdone in errors. */
-  def withSortKeys(child: Written, order: Seq[SortOrder], writer: PlanWriter): (Written, Seq[Int]) = {
+  def withSortKeys(
+      child: Written,
+      order: Seq[SortOrder],
+      writer: PlanWriter): (Written, Seq[Int]) = {
     val keys = order.map(_.child)
-    Unsupported.when(writer.canFail(keys.drop(1), child.output), "a sort key after the first can raise an error")
+    Unsupported.when(
+      writer.canFail(keys.drop(1), child.output),
+      "a sort key after the first can raise an error")
     writer.withKeys(child, keys)
   }
 
-  def sort(child: Written, order: Seq[SortOrder], limit: Option[Int], writer: PlanWriter): Written = {
+  def sort(
+      child: Written,
+      order: Seq[SortOrder],
+      limit: Option[Int],
+      writer: PlanWriter): Written = {
     val (keyed, columns) = withSortKeys(child, order, writer)
     val sort = proto.Sort.newBuilder.addAllKeys(sortKeys(order, columns))
     limit.foreach(rows => sort.setLimit(rows.toLong))

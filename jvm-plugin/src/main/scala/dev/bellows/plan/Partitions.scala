@@ -1,7 +1,12 @@
 package dev.bellows.plan
 
 import org.apache.spark.sql.catalyst.InternalRow
-import org.apache.spark.sql.catalyst.expressions.{Ascending, AttributeReference, Expression, SortOrder}
+import org.apache.spark.sql.catalyst.expressions.{
+  Ascending,
+  AttributeReference,
+  Expression,
+  SortOrder
+}
 import org.apache.spark.sql.catalyst.plans.physical._
 import org.apache.spark.sql.types.{BinaryType, IntegerType}
 
@@ -12,7 +17,11 @@ import dev.bellows.proto
 private[bellows] object Partitions {
 
   /** `bounds` are the keys that end each range but the last. */
-  def write(child: Written, partitioning: Partitioning, bounds: Seq[InternalRow], writer: PlanWriter): Written = {
+  def write(
+      child: Written,
+      partitioning: Partitioning,
+      bounds: Seq[InternalRow],
+      writer: PlanWriter): Written = {
     val spec = proto.Partition.newBuilder.setCount(partitioning.numPartitions)
     val keyed = partitioning match {
       case SinglePartition | RoundRobinPartitioning(1) => child
@@ -35,7 +44,8 @@ private[bellows] object Partitions {
       case _ => Unsupported(s"no native ${partitioning.getClass.getSimpleName}")
     }
     spec.setUnwrittenColumns(keyed.output.length - child.output.length)
-    val output = Seq(AttributeReference("partition", IntegerType)(), AttributeReference("block", BinaryType)())
+    val output =
+      Seq(AttributeReference("partition", IntegerType)(), AttributeReference("block", BinaryType)())
     writer.add(Seq(keyed), output)((operator, _) => operator.setPartition(spec))
   }
 }

@@ -52,7 +52,10 @@ private[bellows] abstract class PlanWriter(val conf: SQLConf, subqueriesHaveRun:
   def add(children: Seq[Written], output: Seq[Attribute], columns: Seq[Attribute] = null)(
       fill: (proto.Operator.Builder, ExprWriter) => Any): Written = {
     val operator = proto.Operator.newBuilder.addAllChildren(ExprWriter.boxed(children.map(_.index)))
-    val exprs = new ExprWriter(Option(columns).getOrElse(children.flatMap(_.output)), operator, subqueriesHaveRun)
+    val exprs = new ExprWriter(
+      Option(columns).getOrElse(children.flatMap(_.output)),
+      operator,
+      subqueriesHaveRun)
     fill(operator, exprs)
     plan.addOperators(operator)
     calls += exprs.calls
@@ -98,7 +101,9 @@ private[bellows] abstract class PlanWriter(val conf: SQLConf, subqueriesHaveRun:
     }
     val added = computed.map(key => AttributeReference("key", key.dataType)())
     val kept = child.output.indices.map(column(child, _))
-    (if (computed.isEmpty) child else project(child, kept ++ computed, child.output ++ added), ordinals)
+    (
+      if (computed.isEmpty) child else project(child, kept ++ computed, child.output ++ added),
+      ordinals)
   }
 
   /** Whether the library can raise an error on computing any of these from `columns`. */
@@ -111,7 +116,8 @@ private[bellows] abstract class PlanWriter(val conf: SQLConf, subqueriesHaveRun:
 }
 
 /** Writes a plan that reads nothing, with each child as an input. */
-private[bellows] class DryWriter(conf: SQLConf) extends PlanWriter(conf, subqueriesHaveRun = false) {
+private[bellows] class DryWriter(conf: SQLConf)
+    extends PlanWriter(conf, subqueriesHaveRun = false) {
   override def child(node: SparkPlan): Written = input(node.output)
 
   override def broadcast(node: SparkPlan, keys: Seq[Expression]): (Written, Int => Unit) =

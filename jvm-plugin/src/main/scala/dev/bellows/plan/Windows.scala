@@ -10,17 +10,29 @@ import dev.bellows.proto
 /** Writes windows, and a limit on each group's rows as a window with a filter. */
 private[plan] object Windows {
   def write(node: WindowExec, writer: PlanWriter): Written = {
-    val windows = node.windowExpression.flatMap(_.collect { case window: WindowExpression => window }).distinct
-    val functions = windows.map(window => (window.windowFunction, window.windowSpec.frameSpecification))
+    val windows =
+      node.windowExpression.flatMap(_.collect { case window: WindowExpression => window }).distinct
+    val functions =
+      windows.map(window => (window.windowFunction, window.windowSpec.frameSpecification))
     val child = writer.child(node.child)
     val (written, results) = add(child, node.partitionSpec, node.orderSpec, functions, writer)
-    val outputs = node.windowExpression.map(_.transformDown { case window: WindowExpression => results(windows.indexOf(window)) })
-    writer.project(written, child.output.indices.map(writer.column(child, _)) ++ outputs, node.output)
+    val outputs = node.windowExpression.map(_.transformDown { case window: WindowExpression =>
+      results(windows.indexOf(window))
+    })
+    writer.project(
+      written,
+      child.output.indices.map(writer.column(child, _)) ++ outputs,
+      node.output)
   }
 
   def write(node: WindowGroupLimitExec, writer: PlanWriter): Written = {
     val child = writer.child(node.child)
-    val (written, ranks) = add(child, node.partitionSpec, node.orderSpec, Seq((node.rankLikeFunction, UnspecifiedFrame)), writer)
+    val (written, ranks) = add(
+      child,
+      node.partitionSpec,
+      node.orderSpec,
+      Seq((node.rankLikeFunction, UnspecifiedFrame)),
+      writer)
     val kept = Operators.filter(written, LessThanOrEqual(ranks.head, Literal(node.limit)), writer)
     writer.select(kept, child.output.indices, node.output)
   }
@@ -34,7 +46,8 @@ private[plan] object Windows {
       writer: PlanWriter): (Written, Seq[Expression]) = {
     val (keyed, columns) = writer.withKeys(child, partition ++ order.map(_.child))
     val types = functions.map {
-      case (aggregate: AggregateExpression, _) => aggregate.aggregateFunction.aggBufferAttributes.map(_.dataType)
+      case (aggregate: AggregateExpression, _) =>
+        aggregate.aggregateFunction.aggBufferAttributes.map(_.dataType)
       case (function, _) => Seq(function.dataType)
     }
     val added = types.flatten.map(dataType => AttributeReference("window", dataType)())
@@ -51,7 +64,10 @@ private[plan] object Windows {
       }
       operator.setWindow(spec)
     }
-    writer.overflows(written.index, functions.map(each => Some(each._1).collect { case a: AggregateExpression => a }.flatMap(Aggregates.addition)))
+    writer.overflows(
+      written.index,
+      functions.map(each =>
+        Some(each._1).collect { case a: AggregateExpression => a }.flatMap(Aggregates.addition)))
     val results = functions.zip(types.scanLeft(keyed.output.length)(_ + _.length)).map {
       case ((aggregate: AggregateExpression, _), start) => Aggregates.result(aggregate, start)
       case (_, start) => writer.column(written, start)
@@ -66,8 +82,10 @@ private[plan] object Windows {
       .addBufferTypes(ExprWriter.typeOf(function.dataType))
       .build
     function match {
-      case aggregate: AggregateExpression => Aggregates.call(aggregate, exprs, None, keepsExcess = true)
-      case _: RowNumber | _: Rank | _: DenseRank | _: PercentRank | _: CumeDist => named(function.prettyName)
+      case aggregate: AggregateExpression =>
+        Aggregates.call(aggregate, exprs, None, keepsExcess = true)
+      case _: RowNumber | _: Rank | _: DenseRank | _: PercentRank | _: CumeDist =>
+        named(function.prettyName)
       case NTile(buckets) => named("ntile", buckets)
       case shift: FrameLessOffsetWindowFunction if !shift.ignoreNulls =>
         named("shift", shift.input, typed(shift.default, shift.dataType))
@@ -80,7 +98,11 @@ private[plan] object Windows {
     case _ => default
   }
 
-  private def bound(kind: FrameType, edge: Expression, order: Seq[SortOrder], exprs: ExprWriter): proto.FrameBound.Builder = {
+  private def bound(
+      kind: FrameType,
+      edge: Expression,
+      order: Seq[SortOrder],
+      exprs: ExprWriter): proto.FrameBound.Builder = {
     val bound = proto.FrameBound.newBuilder
     (kind, edge, order) match {
       case (_, UnboundedPreceding | UnboundedFollowing, _) => bound
@@ -91,8 +113,10 @@ private[plan] object Windows {
         val offset = if (key.direction == Descending) UnaryMinus(edge) else edge
         (key.dataType, offset.dataType) match {
           case (DateType, IntegerType) => bound.setValue(exprs(DateAdd(key.child, offset)))
-          case (a, b) if a == b && !a.isInstanceOf[DecimalType] => bound.setValue(exprs(Add(key.child, offset)))
-          case (a, b) => Unsupported(s"no native range frame of ${b.catalogString} over ${a.catalogString}")
+          case (a, b) if a == b && !a.isInstanceOf[DecimalType] =>
+            bound.setValue(exprs(Add(key.child, offset)))
+          case (a, b) =>
+            Unsupported(s"no native range frame of ${b.catalogString} over ${a.catalogString}")
         }
       case _ => Unsupported(s"no native frame bound for ${edge.sql}")
     }

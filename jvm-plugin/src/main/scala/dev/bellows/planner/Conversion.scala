@@ -4,7 +4,11 @@ import org.apache.spark.sql.catalyst.plans.physical.SinglePartition
 import org.apache.spark.sql.catalyst.trees.TreeNodeTag
 import org.apache.spark.sql.execution._
 import org.apache.spark.sql.execution.adaptive.QueryStageExec
-import org.apache.spark.sql.execution.exchange.{BroadcastExchangeExec, Exchange, ShuffleExchangeExec}
+import org.apache.spark.sql.execution.exchange.{
+  BroadcastExchangeExec,
+  Exchange,
+  ShuffleExchangeExec
+}
 import org.apache.spark.sql.execution.joins.{CartesianProductExec, ShuffledJoin, SortMergeJoinExec}
 import org.apache.spark.sql.execution.window.WindowExec
 
@@ -24,11 +28,17 @@ private[bellows] object Conversion {
   /** The native form, or else none and a reason on the node. */
   def apply(node: SparkPlan): Option[SparkPlan] =
     try {
-      val kind = Operators.names.getOrElse(node.getClass, Unsupported(s"no native operator for ${node.nodeName.trim}"))
-      Unsupported.when(excluded(node).contains(kind), s"${Settings.ExcludedOperators.key} names $kind")
+      val kind = Operators.names.getOrElse(
+        node.getClass,
+        Unsupported(s"no native operator for ${node.nodeName.trim}"))
+      Unsupported.when(
+        excluded(node).contains(kind),
+        s"${Settings.ExcludedOperators.key} names $kind")
       node.output.foreach(column => ExprWriter.typeOf(column.dataType))
       val native = validated(node)
-      Unsupported.when(!gains(node), "its input is on Spark, and converting that would cost more than it gains")
+      Unsupported.when(
+        !gains(node),
+        "its input is on Spark, and converting that would cost more than it gains")
       native.copyTagsFrom(node)
       Some(native)
     } catch {
@@ -52,7 +62,11 @@ private[bellows] object Conversion {
     val native = node match {
       case shuffle: ShuffleExchangeExec =>
         Partitions.write(writer.child(shuffle.child), shuffle.outputPartitioning, Nil, writer)
-        BellowsShuffleExchangeExec(shuffle.outputPartitioning, shuffle.child, shuffle.shuffleOrigin, shuffle.advisoryPartitionSize)
+        BellowsShuffleExchangeExec(
+          shuffle.outputPartitioning,
+          shuffle.child,
+          shuffle.shuffleOrigin,
+          shuffle.advisoryPartitionSize)
       case broadcast: BroadcastExchangeExec =>
         Partitions.write(writer.child(broadcast.child), SinglePartition, Nil, writer)
         BellowsBroadcastExchangeExec(broadcast.mode, broadcast.child)
@@ -70,7 +84,8 @@ private[bellows] object Conversion {
 
   /** Over rows, only an operator that holds or moves all of them repays turning them into batches. */
   private def gains(node: SparkPlan): Boolean = {
-    def isNative(child: SparkPlan) = BellowsExec.behind(child).isDefined || child.isInstanceOf[EmptyRelationExec]
+    def isNative(child: SparkPlan) =
+      BellowsExec.behind(child).isDefined || child.isInstanceOf[EmptyRelationExec]
     node match {
       case _: Exchange | _: SortExec | _: WindowExec | _: ShuffledJoin => true
       case _: UnionExec => node.children.exists(isNative)
@@ -79,13 +94,17 @@ private[bellows] object Conversion {
   }
 
   private def buildsLeft(node: SparkPlan): Boolean = node match {
-    case _: SortMergeJoinExec | _: CartesianProductExec => size(node.children.head) < size(node.children.last)
+    case _: SortMergeJoinExec | _: CartesianProductExec =>
+      size(node.children.head) < size(node.children.last)
     case _ => false
   }
 
   /** What AQE has measured of a join's side, or else what Spark estimates. */
-  private def size(side: SparkPlan): BigInt = side.collectLeaves().map {
-    case stage: QueryStageExec if stage.isMaterialized => stage.getRuntimeStatistics.sizeInBytes
-    case leaf => leaf.logicalLink.fold(BigInt(Long.MaxValue))(_.stats.sizeInBytes)
-  }.sum
+  private def size(side: SparkPlan): BigInt = side
+    .collectLeaves()
+    .map {
+      case stage: QueryStageExec if stage.isMaterialized => stage.getRuntimeStatistics.sizeInBytes
+      case leaf => leaf.logicalLink.fold(BigInt(Long.MaxValue))(_.stats.sizeInBytes)
+    }
+    .sum
 }

@@ -21,7 +21,9 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
   override def apply(plan: SparkPlan): SparkPlan =
     if (!Settings.Enabled.isOn(conf)) plan
     else if (plan.exists(readsFileName)) {
-      plan.foreach(Conversion.decline(_, "the query reads the name of its input file, which only Spark's scan sets"))
+      plan.foreach(
+        Conversion
+          .decline(_, "the query reads the name of its input file, which only Spark's scan sets"))
       plan
     } else convert(plan, isOrderSeen = true)
 
@@ -40,8 +42,10 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
     val prepared = convertPruning(node).mapChildren(convert(_, childOrderIsSeen))
     Conversion(prepared) match {
       case Some(native: BellowsOperatorExec) if native.dropsOrder =>
-        val unsorted = native.withNewChildren(prepared.children.zip(node.requiredChildOrdering).map((withoutSort _).tupled))
-        if (isOrderSeen && MarkSortedInput.isMarked(node)) sorted(unsorted, node.outputOrdering) else unsorted
+        val unsorted = native.withNewChildren(
+          prepared.children.zip(node.requiredChildOrdering).map((withoutSort _).tupled))
+        if (isOrderSeen && MarkSortedInput.isMarked(node)) sorted(unsorted, node.outputOrdering)
+        else unsorted
       case Some(native) => withOrderedChildren(native)
       case None => withOrderedChildren(withRowUnion(prepared))
     }
@@ -73,7 +77,8 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
   /** Spark's union concatenates batches even when it has promised to zip partitions. */
   private def withRowUnion(node: SparkPlan): SparkPlan = node match {
     case union: UnionExec =>
-      union.mapChildren(child => if (BellowsExec.behind(child).isDefined) ColumnarToRowExec(child) else child)
+      union.mapChildren(child =>
+        if (BellowsExec.behind(child).isDefined) ColumnarToRowExec(child) else child)
     case _ => node
   }
 
@@ -83,11 +88,13 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
    */
   private def convertPruning(node: SparkPlan): SparkPlan = node match {
     case scan: FileSourceScanExec =>
-      scan.transformExpressions { case in @ InSubqueryExec(_, subquery: SubqueryBroadcastExec, _, _, _, _) =>
-        val native = Some(subquery.child).collect {
-          case BroadcastExchangeExec(mode, Batches(child)) => Conversion(BroadcastExchangeExec(mode, child))
-        }
-        native.flatten.fold(in)(exchange => in.copy(plan = subquery.copy(child = exchange)))
+      scan.transformExpressions {
+        case in @ InSubqueryExec(_, subquery: SubqueryBroadcastExec, _, _, _, _) =>
+          val native = Some(subquery.child).collect {
+            case BroadcastExchangeExec(mode, Batches(child)) =>
+              Conversion(BroadcastExchangeExec(mode, child))
+          }
+          native.flatten.fold(in)(exchange => in.copy(plan = subquery.copy(child = exchange)))
       }
     case _ => node
   }
@@ -95,7 +102,8 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
   /** The native plan under a prepared transition to rows. */
   private object Batches {
     def unapply(plan: SparkPlan): Option[SparkPlan] = plan match {
-      case _: WholeStageCodegenExec | _: InputAdapter | _: ColumnarToRowTransition => unapply(plan.children.head)
+      case _: WholeStageCodegenExec | _: InputAdapter | _: ColumnarToRowTransition =>
+        unapply(plan.children.head)
       case _ => Some(plan).filter(_.isInstanceOf[BellowsExec])
     }
   }

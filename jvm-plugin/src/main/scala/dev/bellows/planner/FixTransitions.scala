@@ -1,7 +1,12 @@
 package dev.bellows.planner
 
 import org.apache.spark.sql.catalyst.rules.Rule
-import org.apache.spark.sql.execution.{ColumnarToRowExec, RowToColumnarExec, SparkPlan, WholeStageCodegenExec}
+import org.apache.spark.sql.execution.{
+  ColumnarToRowExec,
+  RowToColumnarExec,
+  SparkPlan,
+  WholeStageCodegenExec
+}
 
 import dev.bellows.exec._
 
@@ -22,8 +27,13 @@ private[planner] object FixTransitions extends Rule[SparkPlan] {
       case _ => plan
     }
     root.transformUp {
-      case ColumnarToRowExec(child) if BellowsExec.behind(child).exists(_.isInstanceOf[BellowsBroadcastExchangeExec]) => child
-      case ColumnarToRowExec(child) if BellowsExec.behind(child).isDefined && WholeStageCodegenExec.isTooManyFields(conf, child.schema) =>
+      case ColumnarToRowExec(child)
+          if BellowsExec.behind(child).exists(_.isInstanceOf[BellowsBroadcastExchangeExec]) =>
+        child
+      case ColumnarToRowExec(child)
+          if BellowsExec.behind(child).isDefined && WholeStageCodegenExec.isTooManyFields(
+            conf,
+            child.schema) =>
         BellowsColumnarToRowExec(child)
       case native: BellowsExec =>
         native.mapChildren {

@@ -3,7 +3,12 @@ package org.apache.spark.sql.bellows
 import scala.concurrent.Future
 import scala.reflect.ClassTag
 
-import org.apache.spark.{MapOutputStatistics, PartitionIdPassthrough, RangePartitioner, ShuffleDependency}
+import org.apache.spark.{
+  MapOutputStatistics,
+  PartitionIdPassthrough,
+  RangePartitioner,
+  ShuffleDependency
+}
 import org.apache.spark.rdd.{RDD, SQLPartitioningAwareUnionRDD}
 import org.apache.spark.serializer.Serializer
 import org.apache.spark.sql.catalyst.InternalRow
