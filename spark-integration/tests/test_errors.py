@@ -48,7 +48,7 @@ def test_a_guard_holds_where_spark_hoists_out_of_it(spark):
 
 
 def test_an_exception_under_a_native_operator_passes_through(spark):
-    sql = "SELECT * FROM (SELECT IF(id = 9000, raise_error('mine'), id) n FROM range(10000)) SORT BY n"
+    sql = "SELECT IF(id = 9000, raise_error('mine'), id) AS n FROM range(10000) SORT BY n"
     error = raised(spark, sql, Mode.JIT)
     assert (rows.condition(error), "mine" in str(error)) == ("USER_RAISED_EXCEPTION", True)
     assert_nothing_is_left(spark)

@@ -115,7 +115,7 @@ def test_rows_too_wide_for_codegen_are_byte_for_byte_spark_s(spark):
     ]
     values += ["cast(-id AS DECIMAL(9,2))", "cast(id AS DECIMAL(20,0)) * -12345678901234567"]
     columns = [f"IF(id % 7 = {n % 9}, NULL, {values[n % 8]}) AS c{n}" for n in range(130)]
-    rows = "SELECT id, substring('twenty-four bytes or less', 1, int(id % 26)) AS repeated FROM range(5000)"
+    rows = "SELECT id, left('twenty-four bytes or less', int(id % 26)) AS repeated FROM range(5000)"
     sql = f"SELECT {', '.join(columns)} FROM ({rows})"
     oracle.check(spark, sql)
     # Spark compares rows as bytes when it groups and sorts them.

@@ -35,9 +35,10 @@ pub unsafe extern "C" fn bellows_execute(
     output: *mut FFI_ArrowArrayStream,
     error: *mut *mut c_char,
 ) -> c_int {
-    // SAFETY: as the caller promises.
-    let bytes = |start, length| {
-        if length == 0 { &[][..] } else { unsafe { std::slice::from_raw_parts(start, length) } }
+    let bytes = |start, length| match length {
+        0 => &[][..],
+        // SAFETY: as the caller promises.
+        _ => unsafe { std::slice::from_raw_parts(start, length) },
     };
     let (plan, task) = (bytes(plan, plan_length), bytes(task, task_length));
     // SAFETY: as the caller promises.

@@ -91,8 +91,11 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
       scan.transformExpressions {
         case in @ InSubqueryExec(_, subquery: SubqueryBroadcastExec, _, _, _, _) =>
           val native = Some(subquery.child).collect {
-            case BroadcastExchangeExec(mode, Batches(child)) =>
-              Conversion(BroadcastExchangeExec(mode, child))
+            case prepared @ BroadcastExchangeExec(mode, Batches(child)) =>
+              val exchange = BroadcastExchangeExec(mode, child)
+              val converted = Conversion(exchange)
+              Conversion.reason(exchange).foreach(Conversion.decline(prepared, _))
+              converted
           }
           native.flatten.fold(in)(exchange => in.copy(plan = subquery.copy(child = exchange)))
       }
