@@ -55,3 +55,16 @@ CREATE TABLE t USING parquet AS SELECT * FROM VALUES (1, 0, ''), (2, NULL, ''), 
 SELECT /*+ BROADCAST(b) */ a.id, b.id FROM t a JOIN t b ON a.k <=> b.k AND a.s = b.s;
 SELECT /*+ MERGE(b) */ a.id, b.id FROM t a FULL JOIN t b ON a.k <=> b.k AND a.s <=> b.s AND a.id <> 5;
 SELECT k, s FROM t INTERSECT SELECT k, s FROM t WHERE id % 2 = 0;
+
+-- case: dropped_row_does_not_raise
+-- Spark computes a column of the streamed side only for the rows that the join keeps.
+CREATE TABLE a USING parquet AS SELECT id, string(id) AS k FROM range(4);
+CREATE TABLE b USING parquet AS SELECT string(id div 2 + 1) AS k, id AS v FROM range(4);
+SELECT /*+ BROADCAST(b) */ q, v FROM (SELECT k, 6 div id AS q FROM a) JOIN b USING (k);
+-- spark: Project, BroadcastHashJoin
+-- reason: before the join's condition
+SELECT /*+ BROADCAST(b) */ q, v FROM (SELECT k, id, 6 div (id - 1) AS q FROM a) a JOIN b ON a.k = b.k AND v > id;
+SET spark.bellows.excludedOperators=BroadcastHashJoin;
+-- spark: Project, BroadcastHashJoin
+-- reason: Spark may drop rows
+SELECT /*+ BROADCAST(b) */ q, v FROM (SELECT k, 6 div id AS q FROM a) JOIN b USING (k);

@@ -253,6 +253,9 @@ impl Builder<'_> {
             return chain
                 .fuse(input, |segment| join::fuse(segment, context.clone(), join, exprs, &table));
         }
+        if !join.keeps_unmatched_probe_rows() {
+            chain.fuse(input, |segment| join::guard(segment, join, &table))?;
+        }
         chain.then(
             context.clone(),
             Pairs::new(index, join, exprs, table.clone(), input)?,

@@ -31,6 +31,11 @@ impl Segment {
         self.columns = columns;
     }
 
+    /// Adds a filter that belongs to no fused operator.
+    pub fn guard(&mut self, filter: NodeId) {
+        self.filters.push(filter);
+    }
+
     pub fn filters(&self) -> Vec<Filter> {
         self.filters.iter().copied().enumerate().collect()
     }

@@ -39,6 +39,9 @@ private[bellows] object Conversion {
       Unsupported.when(
         !gains(node),
         "its input is on Spark, and converting that would cost more than it gains")
+      Unsupported.when(
+        DeferredErrors.wouldRaiseEarly(node),
+        "a column that can raise an error would be computed before the join's condition")
       native.copyTagsFrom(node)
       Some(native)
     } catch {

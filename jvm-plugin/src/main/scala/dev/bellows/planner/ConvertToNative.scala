@@ -47,7 +47,7 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
         if (isOrderSeen && MarkSortedInput.isMarked(node)) sorted(unsorted, node.outputOrdering)
         else unsorted
       case Some(native) => withOrderedChildren(native)
-      case None => withOrderedChildren(withRowUnion(prepared))
+      case None => withOrderedChildren(withRowUnion(DeferredErrors.keep(prepared)))
     }
   }
 

@@ -1,0 +1,67 @@
+package dev.bellows.planner
+
+import org.apache.spark.sql.catalyst.expressions.AttributeSet
+import org.apache.spark.sql.catalyst.optimizer.BuildLeft
+import org.apache.spark.sql.execution.{FilterExec, ProjectExec, SparkPlan}
+import org.apache.spark.sql.execution.joins.{BroadcastHashJoinExec, BroadcastNestedLoopJoinExec}
+
+import dev.bellows.exec.BellowsOperatorExec
+import dev.bellows.plan.DryWriter
+
+/**
+ * Keeps a projection that can fail on the same side as the operator that drops its rows.
+ * {{{
+ *   BroadcastHashJoin <- BellowsProject(a / b)  =>  BroadcastHashJoin <- Project(a / b)
+ * }}}
+ * Spark's generated code computes a column at its first use, so a row that is dropped before then
+ * does not raise. A batch has all its columns computed.
+ */
+private[planner] object DeferredErrors {
+
+  /** The child whose rows pass through the node in Spark's generated loop. */
+  private def streamed(node: SparkPlan): Option[SparkPlan] = node match {
+    case native: BellowsOperatorExec => streamed(native.original)
+    case _: FilterExec | _: ProjectExec => node.children.headOption
+    case join: BroadcastHashJoinExec =>
+      Some(if (join.buildSide == BuildLeft) join.right else join.left)
+    case join: BroadcastNestedLoopJoinExec =>
+      Some(if (join.buildSide == BuildLeft) join.right else join.left)
+    case _ => None
+  }
+
+  /** Whether a native projection in the node's loop has a column, not among `used`, that can fail. */
+  private def defers(node: SparkPlan, used: AttributeSet): Boolean = streamed(node).exists {
+    child =>
+      val fails = child match {
+        case BellowsOperatorExec(ProjectExec(columns, input), _, _) =>
+          val unused = columns.filterNot(column => used.contains(column.toAttribute))
+          new DryWriter(node.conf).canFail(unused, input.output)
+        case _ => false
+      }
+      fails || defers(child, used)
+  }
+
+  /** The library computes the probe side's columns once a key matches, and so before a condition. */
+  def wouldRaiseEarly(node: SparkPlan): Boolean = {
+    val condition = node match {
+      case join: BroadcastHashJoinExec => join.condition
+      case join: BroadcastNestedLoopJoinExec => join.condition
+      case _ => None
+    }
+    condition.isDefined && defers(node, node.references)
+  }
+
+  /** For a node that stays on Spark. */
+  def keep(node: SparkPlan): SparkPlan =
+    if (!defers(node, AttributeSet.empty)) node
+    else {
+      val child = streamed(node).get
+      val onSpark = child match {
+        case native: BellowsOperatorExec =>
+          Conversion.decline(native.original, "Spark may drop rows before it computes a column")
+          native.original
+        case other => other
+      }
+      node.mapChildren(each => if (each eq child) keep(onSpark) else each)
+    }
+}
