@@ -45,6 +45,9 @@ def test_a_guard_holds_where_spark_hoists_out_of_it(spark):
     sql = "SELECT id <> 0 AND 12 div id > 4, id = 0 OR 12 div id > 5 FROM range(4)"
     assert rows.condition(raised(spark, sql, Mode.SPARK)) == "DIVIDE_BY_ZERO"
     assert spark.sql(sql).collect() == [(False, True), (True, True), (True, True), (False, False)]
+    sql = "SELECT avg(12 / id) FILTER (WHERE id > 0) FROM range(3)"
+    assert rows.condition(raised(spark, sql, Mode.SPARK)) == "DIVIDE_BY_ZERO"
+    assert spark.sql(sql).collect() == [(9.0,)]
 
 
 def test_an_exception_under_a_native_operator_passes_through(spark):

@@ -42,13 +42,13 @@ def test_the_preview_runs_nothing_and_shows_fusion_ir_and_reasons(spark):
 
 def test_the_range_query_is_one_loop_that_is_compiled_once(spark):
     def run():
-        frame = spark.sql("SELECT sum(id * 2) FROM range(0, 100000, 1, 1) WHERE id % 8191 = 0")
-        assert frame.collect() == [(sum(range(0, 100_000, 8191)) * 2,)]
+        frame = spark.sql("SELECT sum(id * 2) FROM range(0, 100000, 1, 1) WHERE id % 24576 = 0")
+        assert frame.collect() == [(sum(range(0, 100_000, 24576)) * 2,)]
         return [operator.metrics for operator in report.operators(frame)]
 
     _, partial, filtered, source = run()
     assert (partial["compilations"], partial["compiledRows"]) == (1, 100_000)
-    assert (source["numOutputRows"], filtered["numOutputRows"]) == (100_000, 13)
+    assert (source["numOutputRows"], filtered["numOutputRows"]) == (100_000, 5)
     assert [metrics["compilations"] for metrics in run()] == [0, 0, 0, 0]
 
 

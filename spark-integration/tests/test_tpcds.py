@@ -7,6 +7,13 @@ from harness.session import Mode
 
 SCALE = 0.1
 
+EXPECTED = {
+    # Spark merges its subqueries, and packs their results into a struct.
+    "q9": {"on_spark": ["Project"], "reasons": ["type for struct"]},
+    # At this scale its divisor counts no rows.
+    "q90": {"raises": "DIVIDE_BY_ZERO"},
+}
+
 
 @pytest.fixture(scope="module")
 def tables(application):
@@ -19,4 +26,4 @@ def tables(application):
 
 @pytest.mark.parametrize("name", tpcds.QUERIES)
 def test_answer(tables, name):
-    oracle.check(tables, tpcds.query(name), modes=[Mode.JIT])
+    oracle.check(tables, tpcds.query(name), modes=[Mode.JIT], **EXPECTED.get(name, {}))

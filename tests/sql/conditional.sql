@@ -24,10 +24,9 @@ SELECT sum(IF(kind <> 's', int(s), 0)), max(CASE WHEN kind = 'n' THEN int(s) END
 SELECT n + n FROM (SELECT int(s) AS n, kind FROM t) WHERE kind <> 's';
 
 -- case: shared_expression_keeps_its_guard
--- Spark hoists these out of their guards and raises, unless that is turned off. test_errors.py has them with it on.
+-- Spark hoists the division out of its guards and raises, unless that is turned off. test_errors.py has it turned on.
 CREATE TABLE t USING parquet AS SELECT id, id % 4 AS b FROM range(20);
 SET spark.sql.subexpressionElimination.enabled=false;
-SELECT avg(12 / b) FILTER (WHERE b > 0) FROM t;
 SELECT id, b <> 0 AND 12 div b > 4, b = 0 OR 12 div b > 5 FROM t;
 
 -- case: failing_constant_in_branch

@@ -13,7 +13,7 @@ use cranelift_codegen::ir::{AbiParam, Block, Function, InstBuilder, MemFlagsData
 use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
 
-use crate::{Sink, cache};
+use crate::{Grouping, Sink, cache};
 
 /// What the caller puts in one word of the parameters. Validity and booleans are a byte a row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,8 +60,13 @@ pub struct Emitter<'a> {
     pub row: Value,
     parameters: Vec<Parameter>,
     base: Value,
+    /// How many more parameters may be kept in registers for the whole loop.
+    spare: usize,
     exit: Block,
 }
+
+/// Those of x86-64, less the loop's own and a few for a row's values.
+const FREE_REGISTERS: usize = 7;
 
 pub const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
 
@@ -82,13 +87,26 @@ pub fn emit(
     builder.switch_to_block(entry);
     let (base, rows) = (builder.block_params(entry)[0], builder.block_params(entry)[1]);
     let (known, parameters) = (HashMap::new(), Vec::new());
-    let mut emitter =
-        Emitter { builder, program, inputs, has_nulls, known, row: rows, parameters, base, exit };
+    let mut emitter = Emitter {
+        builder,
+        program,
+        inputs,
+        has_nulls,
+        known,
+        row: rows,
+        parameters,
+        base,
+        spare: 0,
+        exit,
+    };
 
     let (counter, passed) = (emitter.counter(), emitter.counter());
     let mut counts = vec![passed];
     counts.extend((1..filters.len()).map(|_| emitter.counter()));
     let registers = emitter.open_sink(sink);
+    if matches!(sink, Sink::Update { grouping: Grouping::Single, .. }) {
+        emitter.spare = FREE_REGISTERS.saturating_sub(registers.len() + counts.len());
+    }
     emitter.builder.ins().jump(body, &[]);
 
     emitter.builder.switch_to_block(body);
@@ -175,10 +193,12 @@ impl Emitter<'_> {
         self.builder.ins().iconst(I64, value)
     }
 
-    /// Loaded where it is used: hoisting them all out of the loop would only spill them.
+    /// The first few, which every row needs, may be hoisted. Hoisting them all would only spill them.
     pub fn parameter_as(&mut self, parameter: Parameter, data_type: Type) -> Value {
         self.parameters.push(parameter);
-        self.builder.ins().load(data_type, FLAGS, self.base, 8 * (self.parameters.len() as i32 - 1))
+        let flags = if self.spare > 0 { FLAGS.with_readonly().with_can_move() } else { FLAGS };
+        self.spare = self.spare.saturating_sub(1);
+        self.builder.ins().load(data_type, flags, self.base, 8 * (self.parameters.len() as i32 - 1))
     }
 
     pub fn parameter(&mut self, parameter: Parameter) -> Value {

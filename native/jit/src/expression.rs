@@ -293,19 +293,21 @@ impl Emitter<'_> {
         let value = self.value(dividend);
         let twos = divisor.trailing_zeros();
         let odd = divisor >> twos;
-        let (tested, greatest) = if odd == 1 {
-            (self.builder.ins().band_imm_s(value.bits, divisor - 1), 0)
-        } else {
-            let inverse = (0..5).fold(odd, |guess, _| {
-                guess.wrapping_mul(2i64.wrapping_sub(odd.wrapping_mul(guess)))
-            });
-            let bias = (i64::MAX / odd) & (-1 << twos);
-            let product = self.builder.ins().imul_imm_s(value.bits, inverse);
-            let biased = self.builder.ins().iadd_imm_s(product, bias);
-            (self.builder.ins().rotr_imm_u(biased, i64::from(twos)), (2 * bias) >> twos)
-        };
+        if odd == 1 {
+            let rest = self.builder.ins().band_imm_s(value.bits, divisor - 1);
+            return Val::new(self.builder.ins().icmp_imm_s(IntCC::Equal, rest, 0), value.valid);
+        }
+        let inverse = (0..5)
+            .fold(odd, |guess, _| guess.wrapping_mul(2i64.wrapping_sub(odd.wrapping_mul(guess))));
+        let bias = (i64::MAX / odd) & (-1 << twos);
+        // As constants, Cranelift would build each again for every row.
+        let [inverse, bias, greatest] = [inverse, bias, (2 * bias) >> twos]
+            .map(|word| self.parameter(Parameter::Word(word as u64)));
+        let product = self.builder.ins().imul(value.bits, inverse);
+        let biased = self.builder.ins().iadd(product, bias);
+        let tested = self.builder.ins().rotr_imm_u(biased, i64::from(twos));
         Val::new(
-            self.builder.ins().icmp_imm_s(IntCC::UnsignedLessThanOrEqual, tested, greatest),
+            self.builder.ins().icmp(IntCC::UnsignedLessThanOrEqual, tested, greatest),
             value.valid,
         )
     }
