@@ -13,7 +13,8 @@ use cranelift_codegen::ir::{AbiParam, Block, Function, InstBuilder, MemFlagsData
 use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
 
-use crate::{Grouping, Sink, cache};
+use crate::sink::State;
+use crate::{Sink, cache};
 
 /// What the caller puts in one word of the parameters. Validity and booleans are a byte a row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -61,28 +62,27 @@ pub struct Emitter<'a> {
     parameters: Vec<Parameter>,
     base: Value,
     /// How many more parameters may be kept in registers for the whole loop.
-    spare: usize,
+    pub spare: usize,
     exit: Block,
 }
 
-/// Those of x86-64, less the loop's own and a few for a row's values.
-const FREE_REGISTERS: usize = 7;
-
 pub const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
 
+/// With more than one of `copies`, the rows go that many at a time for as long as they can.
 pub fn emit(
     program: &Program,
     inputs: &[NodeId],
     filters: &[NodeId],
     sink: &Sink,
     has_nulls: bool,
+    copies: usize,
 ) -> Emitted {
     let mut function = Function::new();
     function.signature.call_conv = CallConv::SystemV;
     function.signature.params = vec![AbiParam::new(I64); 2];
     let mut context = FunctionBuilderContext::new();
     let mut builder = FunctionBuilder::new(&mut function, &mut context);
-    let [entry, body, next, end, exit] = [(); 5].map(|()| builder.create_block());
+    let [entry, body, end, exit] = [(); 4].map(|()| builder.create_block());
     builder.append_block_params_for_function_params(entry);
     builder.switch_to_block(entry);
     let (base, rows) = (builder.block_params(entry)[0], builder.block_params(entry)[1]);
@@ -100,50 +100,41 @@ pub fn emit(
         exit,
     };
 
-    let (counter, passed) = (emitter.counter(), emitter.counter());
-    let mut counts = vec![passed];
-    counts.extend((1..filters.len()).map(|_| emitter.counter()));
-    let registers = emitter.open_sink(sink);
-    if matches!(sink, Sink::Update { grouping: Grouping::Single, .. }) {
-        emitter.spare = FREE_REGISTERS.saturating_sub(registers.len() + counts.len());
-    }
-    emitter.builder.ins().jump(body, &[]);
-
-    emitter.builder.switch_to_block(body);
-    emitter.row = emitter.builder.use_var(counter);
-    for (index, &filter) in filters.iter().enumerate() {
-        let holds = emitter.holds(filter);
-        let rest = emitter.builder.create_block();
-        if let Some(&count) = counts.get(index + 1) {
-            let dropped = emitter.builder.create_block();
-            emitter.builder.ins().brif(holds, rest, &[], dropped, &[]);
-            emitter.builder.switch_to_block(dropped);
-            emitter.increment(count);
-            emitter.builder.ins().jump(next, &[]);
-        } else {
-            emitter.builder.ins().brif(holds, rest, &[], next, &[]);
-        }
+    let counter = emitter.counter();
+    let counts: Vec<_> = (0..filters.len().max(1)).map(|_| emitter.counter()).collect();
+    let single = emitter.open_sink(sink, counts.len());
+    let (shared, spare) = (emitter.parameters.len(), emitter.spare);
+    let take_row = |emitter: &mut Emitter| {
+        // Every copy asks for the same parameters, and gets the same words.
+        emitter.parameters.truncate(shared);
+        emitter.spare = spare;
+        emitter.take_row(filters, sink, &single, counter, &counts);
+    };
+    if copies > 1 {
+        let [unrolled, rest] = [(); 2].map(|()| emitter.builder.create_block());
+        let limit = emitter.builder.ins().iadd_imm_s(rows, 1 - copies as i64);
+        emitter.branch_if_below(counter, limit, unrolled, rest);
+        emitter.builder.switch_to_block(unrolled);
+        (0..copies).for_each(|_| take_row(&mut emitter));
+        emitter.branch_if_below(counter, limit, unrolled, rest);
         emitter.builder.switch_to_block(rest);
-        emitter.assume(filter);
+        emitter.branch_if_below(counter, rows, body, end);
+    } else {
+        emitter.builder.ins().jump(body, &[]);
     }
-    let position = (!filters.is_empty()).then(|| emitter.builder.use_var(passed));
-    emitter.consume(sink, &registers, position);
-    emitter.increment(passed);
-    emitter.builder.ins().jump(next, &[]);
-
-    emitter.builder.switch_to_block(next);
-    let following = emitter.increment(counter);
-    let has_more = emitter.builder.ins().icmp(IntCC::UnsignedLessThan, following, rows);
-    emitter.builder.ins().brif(has_more, body, &[], end, &[]);
+    emitter.builder.switch_to_block(body);
+    take_row(&mut emitter);
+    emitter.branch_if_below(counter, rows, body, end);
 
     for block in [end, exit] {
         emitter.builder.switch_to_block(block);
         emitter.builder.set_cold_block(block);
         if block == exit {
             emitter.store_variables(Parameter::Stopped, [(0, counter)].into_iter());
+        } else {
+            emitter.store_variables(Parameter::GroupRows, single.registers.iter().copied());
         }
         emitter.store_variables(Parameter::Counts, counts.iter().copied().enumerate());
-        emitter.store_variables(Parameter::GroupRows, registers.iter().copied());
         emitter.builder.ins().return_(&[]);
     }
     let Emitter { mut builder, parameters, .. } = emitter;
@@ -165,17 +156,57 @@ pub fn stored_type(physical: Physical) -> Type {
 }
 
 impl Emitter<'_> {
+    /// Filters and consumes the row at `counter`, and moves on. `counts` are [`Parameter::Counts`].
+    fn take_row(
+        &mut self,
+        filters: &[NodeId],
+        sink: &Sink,
+        single: &State,
+        counter: Variable,
+        counts: &[Variable],
+    ) {
+        let (passed, next) = (counts[0], self.builder.create_block());
+        self.known.clear();
+        self.row = self.builder.use_var(counter);
+        for (index, &filter) in filters.iter().enumerate() {
+            let holds = self.holds(filter);
+            let rest = self.builder.create_block();
+            if let Some(&count) = counts.get(index + 1) {
+                let dropped = self.builder.create_block();
+                self.builder.ins().brif(holds, rest, &[], dropped, &[]);
+                self.builder.switch_to_block(dropped);
+                self.increment(count);
+                self.builder.ins().jump(next, &[]);
+            } else {
+                self.builder.ins().brif(holds, rest, &[], next, &[]);
+            }
+            self.builder.switch_to_block(rest);
+            self.assume(filter);
+        }
+        let position = (!filters.is_empty()).then(|| self.builder.use_var(passed));
+        self.consume(sink, single, position);
+        self.increment(passed);
+        self.builder.ins().jump(next, &[]);
+        self.builder.switch_to_block(next);
+        self.increment(counter);
+    }
+
+    fn branch_if_below(&mut self, counter: Variable, limit: Value, then: Block, otherwise: Block) {
+        let row = self.builder.use_var(counter);
+        let is_below = self.builder.ins().icmp(IntCC::SignedLessThan, row, limit);
+        self.builder.ins().brif(is_below, then, &[], otherwise, &[]);
+    }
+
     fn counter(&mut self) -> Variable {
         let (variable, zero) = (self.builder.declare_var(I64), self.constant(0));
         self.builder.def_var(variable, zero);
         variable
     }
 
-    fn increment(&mut self, counter: Variable) -> Value {
+    fn increment(&mut self, counter: Variable) {
         let before = self.builder.use_var(counter);
         let after = self.builder.ins().iadd_imm_s(before, 1);
         self.builder.def_var(counter, after);
-        after
     }
 
     fn store_variables(
@@ -272,5 +303,33 @@ impl Emitter<'_> {
     /// `value` where `valid`, and otherwise `other`.
     pub fn or_else(&mut self, valid: Option<Value>, value: Value, other: Value) -> Value {
         valid.map_or(value, |valid| self.builder.ins().select(valid, value, other))
+    }
+
+    /// `value` where `valid`, and otherwise zero. Values with one validity share its mask.
+    pub fn or_zero(&mut self, valid: Option<Value>, value: Value) -> Value {
+        let Some(valid) = valid else { return value };
+        let one = self.builder.ins().uextend(I64, valid);
+        let (mask, bits) = (self.builder.ins().ineg(one), self.reinterpret(value, I64));
+        let kept = self.builder.ins().band(bits, mask);
+        self.reinterpret(kept, self.type_of(value))
+    }
+
+    /// For a condition that is hard to predict. Cranelift would branch to select a double.
+    pub fn choose(&mut self, condition: Value, a: Value, b: Value) -> Value {
+        let data_type = self.type_of(a);
+        let [a, b] = [a, b].map(|each| self.reinterpret(each, data_type.as_int()));
+        let chosen = self.builder.ins().select(condition, a, b);
+        self.reinterpret(chosen, data_type)
+    }
+
+    pub fn type_of(&self, value: Value) -> Type {
+        self.builder.func.dfg.value_type(value)
+    }
+
+    pub fn reinterpret(&mut self, value: Value, data_type: Type) -> Value {
+        match self.type_of(value) == data_type {
+            true => value,
+            false => self.builder.ins().bitcast(data_type, MemFlagsData::new(), value),
+        }
     }
 }

@@ -319,7 +319,7 @@ impl Emitter<'_> {
             let high = self.builder.ins().icmp(IntCC::Equal, a_high, b_high);
             return self.builder.ins().band(low, high);
         }
-        if self.builder.func.dfg.value_type(a.bits) != F64 {
+        if self.type_of(a.bits) != F64 {
             return self.builder.ins().icmp(condition, a.bits, b.bits);
         }
         let (floating, first) = match condition {
@@ -363,7 +363,7 @@ impl Emitter<'_> {
             };
             rest = Some(match (taken, rest) {
                 (Some(taken), Some(rest)) => Val {
-                    bits: self.builder.ins().select(taken, value.bits, rest.bits),
+                    bits: self.choose(taken, value.bits, rest.bits),
                     high: None,
                     valid: valid.or(rest.valid).map(|_| {
                         let (valid, otherwise) = (self.or_true(valid), self.or_true(rest.valid));

@@ -31,7 +31,7 @@ pub enum Sink {
 /// How a loop finds a row's group.
 #[derive(Debug, Clone)]
 pub enum Grouping {
-    /// There is one, and its state stays in registers.
+    /// There is one, which takes a batch whole or not at all.
     Single,
     /// It looks these keys up.
     Keys(Vec<NodeId>, KeyLayout),

@@ -16,6 +16,10 @@ use crate::cache::{self, Code};
 use crate::emitter::{Emitted, Parameter, emit};
 use crate::{Coverage, Grouping, Sink};
 
+/// An ungrouped loop of no more instructions is unrolled. Fetching them is what limits it, and
+/// Cranelift does not align loops.
+const SHORT_LOOP: usize = 80;
+
 /// The compiling that the code cache did not spare.
 #[derive(Debug, Default, Clone, Copy)]
 pub struct Compilations {
@@ -133,9 +137,13 @@ impl Loop {
         self.counts[1..].iter().copied().chain([by_last]).take(self.filters.len())
     }
 
-    /// Its Cranelift IR for inputs without nulls.
+    /// Its Cranelift IR for inputs without nulls, before any unrolling.
     pub fn ir(&self, program: &Program) -> String {
-        emit(program, &self.inputs, &self.filters, &self.sink, false).function.display().to_string()
+        self.emit(program, false, 1).function.display().to_string()
+    }
+
+    fn emit(&self, program: &Program, has_nulls: bool, copies: usize) -> Emitted {
+        emit(program, &self.inputs, &self.filters, &self.sink, has_nulls, copies)
     }
 
     /// Runs a loop that yields rows. `None` leaves the whole batch to the evaluator.
@@ -203,12 +211,16 @@ impl Loop {
                     && (ids.iter().fold(0, |max, &id| id.max(max)) as usize) < table.len(),
         });
         let (slots, group_rows) = table.slots_and_rows();
-        self.call(program, inputs, rows, |parameter| match parameter {
+        let before = matches!(grouping, Grouping::Single).then(|| group_rows.to_vec());
+        let done = self.call(program, inputs, rows, |parameter| match parameter {
             Parameter::GroupIds => ids.as_ptr() as u64,
             Parameter::Slots => slots.as_ptr() as u64,
             Parameter::SlotMask => slots.len() as u64 - 1,
             _ => group_rows.as_mut_ptr() as u64,
-        })
+        });
+        let Some(before) = before.filter(|_| done < rows) else { return done };
+        group_rows.copy_from_slice(&before);
+        0
     }
 
     fn call(
@@ -262,8 +274,13 @@ impl Loop {
 
     fn compile(&mut self, program: &Program, has_nulls: bool) -> Option<Variant> {
         let start = Instant::now();
-        let Emitted { function, parameters } =
-            emit(program, &self.inputs, &self.filters, &self.sink, has_nulls);
+        let mut emitted = self.emit(program, has_nulls, 1);
+        if matches!(self.sink, Sink::Update { grouping: Grouping::Single, .. })
+            && emitted.function.dfg.num_insts() <= SHORT_LOOP
+        {
+            emitted = self.emit(program, has_nulls, 4);
+        }
+        let Emitted { function, parameters } = emitted;
         self.tables.extend(program.lookups().cloned());
         let (code, is_new) = cache::code_for(function);
         if is_new {

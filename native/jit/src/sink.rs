@@ -5,21 +5,31 @@ use bellows_groups::{Accumulator, HASH_FACTOR, KeyLayout, Kind};
 use bellows_plan::Physical;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I32, I64};
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type, Value};
+use cranelift_codegen::ir::{InstBuilder, Type, Value};
 use cranelift_frontend::Variable;
 
 use crate::emitter::{Emitter, FLAGS, Parameter, Val};
 use crate::operation::Ring;
 use crate::{Grouping, Sink};
 
-/// The words of a single group's state that the loop keeps in registers.
-pub type Registers = Vec<(usize, Variable)>;
+/// Those of x86-64, less the loop's own and a few for a row's values.
+const FREE_REGISTERS: usize = 7;
 
-#[derive(Clone, Copy)]
-enum State<'a> {
-    Registers(&'a Registers),
-    /// The address of a table row.
-    Row(Value),
+/// Where a group's state is: some words in registers, and the rest in its table row.
+#[derive(Default)]
+pub struct State {
+    pub registers: Vec<(usize, Variable)>,
+    row: Option<Value>,
+}
+
+impl State {
+    fn register(&self, word: usize) -> Option<Variable> {
+        self.registers.iter().find(|(own, _)| *own == word).map(|&(_, variable)| variable)
+    }
+
+    fn row(&self) -> Value {
+        self.row.expect("a word without a register is in the row")
+    }
 }
 
 fn word_type(accumulator: &Accumulator) -> Type {
@@ -32,42 +42,45 @@ fn is_checked(accumulator: &Accumulator) -> bool {
 }
 
 impl Emitter<'_> {
-    pub fn open_sink(&mut self, sink: &Sink) -> Registers {
+    /// Loads a single group's state. Integers that would be spilled are better added to in place.
+    pub fn open_sink(&mut self, sink: &Sink, counters: usize) -> State {
         let Sink::Update { grouping: Grouping::Single, updates, .. } = sink else {
-            return Vec::new();
+            return State::default();
         };
-        let (row, mut registers) = (self.parameter(Parameter::GroupRows), Vec::new());
-        for (accumulator, _) in updates {
-            for word in accumulator.word..accumulator.word + accumulator.words() {
-                let variable = self.builder.declare_var(word_type(accumulator));
-                let value =
-                    self.builder.ins().load(word_type(accumulator), FLAGS, row, 8 * word as i32);
-                self.builder.def_var(variable, value);
-                registers.push((word, variable));
-            }
-        }
-        registers
+        let words = updates.iter().flat_map(|(each, _)| {
+            (each.word..each.word + each.words()).map(|word| (word, word_type(each)))
+        });
+        let integers = words.clone().filter(|&(_, data_type)| data_type == I64).count();
+        let spare = FREE_REGISTERS.checked_sub(integers + counters);
+        let row = self.parameter(Parameter::GroupRows);
+        let kept = words.filter(|&(_, data_type)| data_type == F64 || spare.is_some());
+        let registers = kept.map(|(word, data_type)| {
+            let variable = self.builder.declare_var(data_type);
+            let value = self.builder.ins().load(data_type, FLAGS, row, 8 * word as i32);
+            self.builder.def_var(variable, value);
+            (word, variable)
+        });
+        let state = State { registers: registers.collect(), row: Some(row) };
+        self.spare = spare.unwrap_or(0);
+        state
     }
 
     /// `position` is the row's place among those that passed, if there are filters.
-    pub fn consume(&mut self, sink: &Sink, registers: &Registers, position: Option<Value>) {
-        match sink {
-            Sink::Rows(outputs) => self.write_outputs(outputs, position),
-            Sink::Update { grouping, updates, stride } => {
-                let state = match grouping {
-                    Grouping::Single => State::Registers(registers),
-                    Grouping::Keys(keys, layout) => {
-                        State::Row(self.find_group(keys, layout, *stride))
-                    }
-                    Grouping::Given => {
-                        let address = self.item(Parameter::GroupIds, self.row, 4);
-                        let id = self.builder.ins().uload32(FLAGS, address, 0);
-                        State::Row(self.item(Parameter::GroupRows, id, 8 * stride))
-                    }
-                };
-                self.update_group(state, updates);
+    pub fn consume(&mut self, sink: &Sink, single: &State, position: Option<Value>) {
+        let (grouping, updates, stride) = match sink {
+            Sink::Rows(outputs) => return self.write_outputs(outputs, position),
+            Sink::Update { grouping, updates, stride } => (grouping, updates, *stride),
+        };
+        let row = match grouping {
+            Grouping::Single => return self.update_single(single, updates),
+            Grouping::Keys(keys, layout) => self.find_group(keys, layout, stride),
+            Grouping::Given => {
+                let address = self.item(Parameter::GroupIds, self.row, 4);
+                let id = self.builder.ins().uload32(FLAGS, address, 0);
+                self.item(Parameter::GroupRows, id, 8 * stride)
             }
-        }
+        };
+        self.update_group(&State { registers: Vec::new(), row: Some(row) }, updates);
     }
 
     fn write_outputs(&mut self, outputs: &[NodeId], position: Option<Value>) {
@@ -102,7 +115,7 @@ impl Emitter<'_> {
             let value = self.value(key);
             let mut parts = vec![match field.physical {
                 Physical::Bool => self.builder.ins().uextend(I64, value.bits),
-                Physical::F64 => self.builder.ins().bitcast(I64, MemFlagsData::new(), value.bits),
+                Physical::F64 => self.reinterpret(value.bits, I64),
                 physical if physical.width() < 8 => {
                     self.builder.ins().band_imm_u(value.bits, (1i64 << (8 * physical.width())) - 1)
                 }
@@ -111,7 +124,7 @@ impl Emitter<'_> {
             if field.physical.width() == 16 {
                 parts.push(self.high_word(value));
             }
-            parts.iter_mut().for_each(|part| *part = self.or_else(value.valid, *part, zero));
+            parts.iter_mut().for_each(|part| *part = self.or_zero(value.valid, *part));
             if field.physical == Physical::Bytes {
                 // The table knows a longer string by a view of its own.
                 let length = self.builder.ins().ireduce(I32, parts[0]);
@@ -173,8 +186,17 @@ impl Emitter<'_> {
         row
     }
 
+    /// A stop undoes the whole batch, so no input need wait in a register for the others.
+    fn update_single(&mut self, state: &State, updates: &[(Accumulator, NodeId)]) {
+        for (accumulator, node) in updates {
+            let input = self.value(*node);
+            let words = self.updated(state, accumulator, input);
+            self.write_state(state, accumulator, &words);
+        }
+    }
+
     /// Whatever can stop the loop comes before the first write, so that a row is added whole or not at all.
-    fn update_group(&mut self, state: State, updates: &[(Accumulator, NodeId)]) {
+    fn update_group(&mut self, state: &State, updates: &[(Accumulator, NodeId)]) {
         let inputs: Vec<Val> = updates.iter().map(|(_, node)| self.value(*node)).collect();
         let all = || updates.iter().map(|(accumulator, _)| accumulator).zip(&inputs);
         let checked = all().filter(|(each, _)| is_checked(each));
@@ -189,35 +211,26 @@ impl Emitter<'_> {
         }
     }
 
-    fn register(registers: &Registers, word: usize) -> Variable {
-        registers.iter().find(|(own, _)| *own == word).expect("every word has a register").1
-    }
-
-    fn read_state(&mut self, state: State, accumulator: &Accumulator, index: usize) -> Value {
-        let word = accumulator.word + index;
-        match state {
-            State::Registers(registers) => self.builder.use_var(Self::register(registers, word)),
-            State::Row(row) => {
-                self.builder.ins().load(word_type(accumulator), FLAGS, row, 8 * word as i32)
-            }
+    fn read_state(&mut self, state: &State, accumulator: &Accumulator, index: usize) -> Value {
+        let (word, data_type) = (accumulator.word + index, word_type(accumulator));
+        match state.register(word) {
+            Some(variable) => self.builder.use_var(variable),
+            None => self.builder.ins().load(data_type, FLAGS, state.row(), 8 * word as i32),
         }
     }
 
-    fn write_state(&mut self, state: State, accumulator: &Accumulator, words: &[Value]) {
+    fn write_state(&mut self, state: &State, accumulator: &Accumulator, words: &[Value]) {
         for (word, &value) in (accumulator.word..).zip(words) {
-            match state {
-                State::Registers(registers) => {
-                    self.builder.def_var(Self::register(registers, word), value)
-                }
-                State::Row(row) => _ = self.builder.ins().store(FLAGS, value, row, 8 * word as i32),
+            match state.register(word) {
+                Some(variable) => self.builder.def_var(variable, value),
+                None => _ = self.builder.ins().store(FLAGS, value, state.row(), 8 * word as i32),
             }
         }
     }
 
     /// The first words of an accumulator's state once it has taken `input`.
-    fn updated(&mut self, state: State, accumulator: &Accumulator, input: Val) -> Vec<Value> {
-        let (held, zero, valid) =
-            (self.read_state(state, accumulator, 0), self.constant(0), input.valid);
+    fn updated(&mut self, state: &State, accumulator: &Accumulator, input: Val) -> Vec<Value> {
+        let (held, valid) = (self.read_state(state, accumulator, 0), input.valid);
         match accumulator.kind {
             Kind::Count => {
                 let counts = self.or_true(valid);
@@ -225,19 +238,20 @@ impl Emitter<'_> {
                 vec![self.builder.ins().iadd(held, one)]
             }
             Kind::SumLong { checked } => {
-                let addend = Val { bits: self.or_else(valid, input.bits, zero), ..input };
+                let addend = Val { bits: self.or_zero(valid, input.bits), ..input };
                 vec![match checked {
                     true => self.checked(Ring::Add, Val::new(held, None), addend).bits,
                     false => self.builder.ins().iadd(held, addend.bits),
                 }]
             }
+            // A sum that starts at zero is never negative zero, so adding zero leaves it as it is.
             Kind::SumDouble => {
-                let sum = self.builder.ins().fadd(held, input.bits);
-                vec![self.or_else(valid, sum, held)]
+                let addend = self.or_zero(valid, input.bits);
+                vec![self.builder.ins().fadd(held, addend)]
             }
             Kind::SumWide | Kind::SumGuarded(_) => {
-                let low = self.or_else(valid, input.bits, zero);
-                let high = input.high.map(|high| self.or_else(valid, high, zero));
+                let low = self.or_zero(valid, input.bits);
+                let high = input.high.map(|high| self.or_zero(valid, high));
                 let high = self.high_word(Val { bits: low, high, ..input });
                 let held_high = self.read_state(state, accumulator, 1);
                 let (total, addend) = (
