@@ -1,4 +1,4 @@
-"""The rules on conditional aggregates change the plans that they should, and no answer."""
+"""The rules on aggregates change the plans that they should, and no answer."""
 
 import pytest
 
@@ -73,6 +73,14 @@ def test_filters(tables, aggregates, rule):
     assert rules(tables, sql) == ({rule} if rule else set())
 
 
+def test_a_filter_can_tell_equal_keys_apart(tables, tmp_path):
+    keys = tables.sql("SELECT IF(k = 0, 'a', 'A') COLLATE UTF8_LCASE AS key FROM t")
+    keys.write.parquet(str(path := tmp_path / "keys"))
+    sql = f"SELECT count(*) FILTER (WHERE ascii(key) = 97) FROM parquet.`{path}` GROUP BY key"
+    oracle.check(tables, sql, on_spark=[oracle.ANY])
+    assert tables.sql(sql).collect() == [(60,)]
+
+
 def test_a_filter_s_subquery_runs_once(tables):
     wanted = "FILTER (WHERE x > (SELECT max(k) FROM d))"
     assert scans(oracle.check(tables, f"SELECT sum(x) {wanted}, avg(id) {wanted} FROM t")) == 2
@@ -100,6 +108,37 @@ def test_every_spelling_is_one_loop_that_tests_each_predicate_once(tables):
 def test_a_pivot_is_compiled(tables, sql):
     aggregates = [each for each in oracle.check(tables, sql) if "Aggregate" in each.kind]
     assert aggregates[1].metrics["compiledRows"] > 0
+
+
+def rules_run(spark, sql):
+    return change_log.rules_applied(spark, spark.sql(sql).collect)
+
+
+@pytest.mark.parametrize(
+    ("aggregates", "sets", "applies"),
+    [
+        ("sum(x), avg(x), min(id), max(zero), count(*), count(k)", "ROLLUP (k, x)", True),
+        ("sum(x / 8.0), avg(x / 8.0), sum(x::decimal(5, 2)), avg(x * 1.5)", "CUBE (k, day)", True),
+        ("sum(int(12 div (x + 1))) FILTER (WHERE id > 9)", "CUBE (k, x % 2)", True),
+        ("grouping_id(), sum(x)", "GROUPING SETS ((k, x), (k, x), (x), ())", True),
+        # A sum that can overflow, no set of every key, two kinds of zero, and other functions.
+        ("sum(id)", "ROLLUP (k, x)", False),
+        ("sum(x)", "GROUPING SETS ((k), (day))", False),
+        ("sum(x)", "ROLLUP (k, zero)", False),
+        ("sum(x), stddev(x)", "ROLLUP (k, day)", False),
+        ("sum(x), count(DISTINCT x), count(DISTINCT id)", "k", False),
+    ],
+)
+def test_grouping_sets(tables, aggregates, sets, applies):
+    sql = f"SELECT k, {aggregates} FROM t GROUP BY {sets}"
+    oracle.check(tables, sql)
+    assert ("GroupBeforeExpand" in rules_run(tables, sql)) == applies
+    with configured(tables, {"spark.bellows.excludedRules": "GroupBeforeExpand"}):
+        assert "GroupBeforeExpand" not in rules_run(tables, sql)
+    on_spark = {"spark.bellows.excludedOperators": "HashAggregate"}
+    for codegen in ("true", "false"):
+        settings = on_spark | {"spark.sql.codegen.wholeStage": codegen}
+        oracle.Reference(tables, sql).check(settings, [oracle.ANY])
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import org.apache.spark.sql.SparkSessionExtensions
 import org.apache.spark.sql.catalyst.rules.Rule
 import org.apache.spark.sql.execution.{ColumnarRule, SparkPlan}
 
-import dev.bellows.rules.{FilterByGroup, FilterToCase, MergeAggregates, PivotToCase}
+import dev.bellows.rules._
 import dev.bellows.skew.SplitSkewedJoins
 
 /** Adds the planner's rules to a session. */
@@ -15,6 +15,7 @@ class BellowsExtension extends (SparkSessionExtensions => Unit) {
       extensions.injectOptimizerRule(_ => rule))
     extensions.injectPreCBORule(_ => MergeAggregates)
     extensions.injectQueryStageOptimizerRule(_ => SplitSkewedJoins)
+    extensions.injectQueryStageOptimizerRule(_ => GroupBeforeExpand)
     extensions.injectColumnar { _ =>
       new ColumnarRule {
         override def preColumnarTransitions: Rule[SparkPlan] = ConvertToNative

@@ -1,10 +1,9 @@
 package dev.bellows.rules
 
 import org.apache.spark.sql.catalyst.expressions._
-import org.apache.spark.sql.catalyst.expressions.aggregate._
+import org.apache.spark.sql.catalyst.expressions.aggregate.AggregateExpression
 import org.apache.spark.sql.catalyst.plans.logical.{Aggregate, LogicalPlan}
 import org.apache.spark.sql.catalyst.trees.TreePattern.AGGREGATE
-import org.apache.spark.sql.types._
 
 import dev.bellows.plan.DryWriter
 
@@ -39,21 +38,7 @@ private[bellows] object FilterByGroup
     !SubqueryExpression.hasSubquery(filter)
   }
 
-  private def isSafe(call: AggregateExpression): Boolean = {
-    val function = call.aggregateFunction
-    val cannotOverflow = function match {
-      case _: Count | _: Min | _: Max => true
-      case _: Sum => hasRoom(function.children.head.dataType)
-      case _: Average => function.dataType == DoubleType || hasRoom(function.children.head.dataType)
-      case _ => false
-    }
-    cannotOverflow && !DryWriter.mayRaise(function.children, conf)
-  }
-
-  /** Whether Spark's total holds billions of the greatest values, which its own rules count on too. */
-  private def hasRoom(input: DataType): Boolean = input match {
-    case ByteType | ShortType | IntegerType | FloatType | DoubleType => true
-    case decimal: DecimalType => decimal.precision + 10 <= DecimalType.MAX_PRECISION
-    case _ => false
-  }
+  private def isSafe(call: AggregateExpression): Boolean =
+    Totals.cannotOverflow(call.aggregateFunction) &&
+      !DryWriter.mayRaise(call.aggregateFunction.children, conf)
 }

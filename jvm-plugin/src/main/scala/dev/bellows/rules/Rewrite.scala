@@ -21,5 +21,11 @@ private[bellows] abstract class Rewrite[Plan <: QueryPlan[Plan]](val summary: St
 
 private[bellows] object Rewrite {
   def all: Seq[Rewrite[_]] =
-    Seq(FilterByGroup, FilterToCase, MergeAggregates, PivotToCase, SplitSkewedJoins)
+    Seq(
+      FilterByGroup,
+      FilterToCase,
+      GroupBeforeExpand,
+      MergeAggregates,
+      PivotToCase,
+      SplitSkewedJoins)
 }

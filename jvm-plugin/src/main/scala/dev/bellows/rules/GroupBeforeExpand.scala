@@ -1,0 +1,60 @@
+package dev.bellows.rules
+
+import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSet, Literal}
+import org.apache.spark.sql.catalyst.expressions.aggregate.{Partial, PartialMerge}
+import org.apache.spark.sql.execution.{ExpandExec, SparkPlan}
+import org.apache.spark.sql.execution.aggregate.HashAggregateExec
+
+/**
+ * Groups a task's rows by all the keys before they are copied for each grouping set, so that only
+ * the groups are copied. It adds no shuffle.
+ * {{{
+ *   partial sum(x) by (a, b, set) <- Expand(x, a, b, set) <- t
+ *     =>  merge sum by (a, b, set) <- Expand(a, b, set, sum) <- partial sum(x) by (a, b) <- t
+ * }}}
+ * Values are added in another order, which is unsound if a total can overflow on the way.
+ */
+private[bellows] object GroupBeforeExpand
+    extends Rewrite[SparkPlan](
+      "Groups rows before a `ROLLUP`, `CUBE` or grouping sets copy them.") {
+
+  override protected def rewrite(plan: SparkPlan): SparkPlan = plan.transformUp {
+    case node: HashAggregateExec if canBeDivided(node) =>
+      Some(node.child).collect { case e: ExpandExec => e }.flatMap(divided(node, _)).getOrElse(node)
+  }
+
+  private def canBeDivided(node: HashAggregateExec): Boolean =
+    !node.isStreaming && node.requiredChildDistributionExpressions.isEmpty &&
+      node.expressions.forall(_.deterministic) && node.aggregateExpressions.nonEmpty &&
+      node.aggregateExpressions.forall(call =>
+        call.mode == Partial && !call.isDistinct && Totals.cannotOverflow(call.aggregateFunction))
+
+  private def divided(node: HashAggregateExec, expand: ExpandExec): Option[SparkPlan] = {
+    def placesOf(columns: AttributeSet) =
+      expand.output.indices.filter(place => columns.contains(expand.output(place)))
+    val (calls, kept) =
+      (node.aggregateExpressions, placesOf(AttributeSet(node.groupingExpressions)))
+    val sets = expand.projections.map(projection => kept.map(projection))
+    val keys = AttributeSet(sets.flatten).toSeq
+    val argumentsPassThrough = placesOf(AttributeSet(calls)).forall(place =>
+      expand.projections.forall(_(place).semanticEquals(expand.output(place))))
+    val onlyCopies =
+      sets.flatten.forall(value => value.isInstanceOf[Attribute] || value.isInstanceOf[Literal])
+    // Otherwise there may be many more groups of all the keys than the query asks for.
+    val oneSetHasEveryKey = sets.exists(AttributeSet(_).size == keys.length)
+    val applies = sets.length > 1 && keys.nonEmpty && argumentsPassThrough && onlyCopies &&
+      oneSetHasEveryKey && keys.forall(key => EqualValues.areIdentical(key.dataType))
+    Option.when(applies) {
+      val buffers = node.output.drop(node.groupingExpressions.length)
+      val groups = node.copy(
+        groupingExpressions = keys,
+        resultExpressions = keys ++ buffers,
+        child = expand.child)
+      node.copy(
+        aggregateExpressions = calls.map(_.copy(mode = PartialMerge, filter = None)),
+        initialInputBufferOffset = kept.length,
+        child = ExpandExec(sets.map(_ ++ buffers), kept.map(expand.output) ++ buffers, groups)
+      )
+    }
+  }
+}

@@ -1,0 +1,25 @@
+package dev.bellows.rules
+
+import org.apache.spark.sql.catalyst.expressions.{Expression, UnscaledValue}
+import org.apache.spark.sql.catalyst.expressions.aggregate._
+import org.apache.spark.sql.types._
+
+private[rules] object Totals {
+
+  /** Whether a function can take any rows, in any order, without overflowing. */
+  def cannotOverflow(function: AggregateFunction): Boolean = function match {
+    case _: Count | _: Min | _: Max => true
+    case sum: Sum => hasRoom(sum.child)
+    case average: Average => average.dataType == DoubleType || hasRoom(average.child)
+    case _ => false
+  }
+
+  /** Whether Spark's total holds billions of the greatest values, which its own rules count on too. */
+  private def hasRoom(input: Expression): Boolean = (input, input.dataType) match {
+    // Spark sums a decimal in this way only if it has ten digits to spare.
+    case (_: UnscaledValue, _) => true
+    case (_, ByteType | ShortType | IntegerType | FloatType | DoubleType) => true
+    case (_, decimal: DecimalType) => decimal.precision + 10 <= DecimalType.MAX_PRECISION
+    case _ => false
+  }
+}
