@@ -111,7 +111,7 @@ impl Plan {
         let mut exprs = Exprs(Vec::new());
         let kind = Some(kind(&mut exprs));
         let children = (self.0.len() as u32).checked_sub(1).into_iter().collect();
-        self.0.push(proto::Operator { children, exprs: exprs.0, kind });
+        self.0.push(proto::Operator { children, exprs: exprs.0, kind, hoisted: Vec::new() });
         self
     }
 

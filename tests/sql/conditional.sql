@@ -58,3 +58,23 @@ CREATE TABLE t USING parquet AS SELECT /*+ COALESCE(1) */ id FROM range(12);
 SELECT id, size(IF(monotonically_increasing_id() % 3 = 0, NULL, array(id))), array_append(IF(monotonically_increasing_id() % 3 = 1, NULL, array(id)), 0L) FROM t;
 -- spark: callback
 SELECT id, coalesce(IF(monotonically_increasing_id() % 3 = 0, NULL, id), -1), IF(id % 2 = 0, monotonically_increasing_id(), -1) FROM t;
+
+-- case: a_failure_on_the_first_row_leaves_no_rows_for_later_kernels
+CREATE TABLE t USING parquet AS SELECT 0 AS n, 'a' AS s;
+-- raises: DIVIDE_BY_ZERO
+SELECT n, sum(1 div n), max(replace(s, s, 'b')) FROM t GROUP BY n;
+
+-- case: a_repeated_expression_raises_first
+CREATE TABLE t USING parquet AS SELECT /*+ COALESCE(1) */ * FROM VALUES (1, '1', 1), (0, 'x', 2), (0, '2', 3) AS v(n, s, id);
+-- raises: CAST_INVALID_INPUT
+SELECT 1 div n, int(s) + 1, int(s) + 2 FROM t;
+-- raises: DIVIDE_BY_ZERO
+SELECT 1 div n, int(s) + 1 FROM t;
+-- raises: DIVIDE_BY_ZERO
+SELECT 1 div n, int(s) + 1, int(s) + 2 FROM t WHERE id <> 2;
+-- raises: DIVIDE_BY_ZERO
+SELECT int(s) + 1, int(s) + 2 FROM t WHERE 1 div n < 9;
+-- raises: CAST_INVALID_INPUT
+SELECT max(1 div n), min(int(s) + 1), max(int(s) + 2) FROM t;
+-- raises: CAST_INVALID_INPUT
+SELECT max(1 div n), avg(int(s)) FROM t GROUP BY id % 2;

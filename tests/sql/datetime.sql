@@ -22,6 +22,7 @@ SELECT s, to_utc_timestamp(s, 'Australia/Lord_Howe'), to_utc_timestamp(s, 'Pacif
 CREATE TABLE t USING parquet AS SELECT timestamp(s) AS ts FROM VALUES ('2045-07-01 03:30:00Z'), ('2150-07-01 03:30:00Z'), ('9000-07-01 03:30:00Z'), ('1850-07-01 03:30:00Z') AS v(s);
 SELECT string(from_utc_timestamp(ts, 'GMT+3')), string(from_utc_timestamp(ts, '-9:30')), string(from_utc_timestamp(ts, 'PST')), string(from_utc_timestamp(ts, 'Etc/GMT+3')) FROM t;
 -- raises: INVALID_TIMEZONE
+-- spark: Project
 SELECT from_utc_timestamp(ts, 'Nowhere/Town') FROM t;
 SET spark.sql.session.timeZone=America/Toronto;
 SELECT string(ts), hour(ts), minute(ts), second(ts), string(date(ts)), from_unixtime(unix_seconds(ts)) FROM t;
@@ -68,3 +69,12 @@ INSERT INTO t VALUES (4, DATE'0001-01-01', TIMESTAMP'1215-06-15 09:00:00', array
 SELECT id, string(d), string(ts), string(a) FROM t;
 SELECT id FROM t WHERE d = DATE'1215-06-15';
 SELECT id FROM t WHERE ts = TIMESTAMP'1215-06-15 09:00:00';
+
+-- case: an_invalid_literal_pattern_or_zone_raises_before_any_row
+-- raises: INCONSISTENT_BEHAVIOR_CROSS_VERSION.DATETIME_PATTERN_RECOGNITION
+-- spark: Project
+-- reason: a pattern or a time zone is invalid
+SELECT 1 div id, IF(id > 9, unix_timestamp(string(id), 'E, d MMM'), 0) FROM range(3);
+-- raises: INVALID_TIMEZONE
+-- spark: Project
+SELECT 1 div id, IF(id > 9, to_utc_timestamp(timestamp(id), 'Nowhere/Town'), NULL) FROM range(3);

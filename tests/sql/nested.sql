@@ -63,6 +63,12 @@ SELECT try_element_at(words, place) FROM t;
 -- raises: java.lang.ArrayIndexOutOfBoundsException
 SELECT split_part(line, ',', place) FROM t;
 
+-- case: arrays_zip_stops_at_a_null_only_if_compiled
+CREATE TABLE t USING parquet AS SELECT cast(NULL AS ARRAY<INT>) AS nothing, 0 AS n;
+SELECT arrays_zip(nothing, array(1 div n)) FROM t;
+-- raises: DIVIDE_BY_ZERO
+SELECT collect_list(arrays_zip(nothing, array(1 div n))) FROM t;
+
 -- case: sequence_raises_as_compiled_or_as_interpreted
 -- raises: _LEGACY_ERROR_TEMP_3243
 SELECT sequence(id + 9, 1, 2) FROM range(3);
@@ -70,3 +76,7 @@ SELECT sequence(id + 9, 1, 2) FROM range(3);
 SELECT collect_list(sequence(id + 9, 1, 2)) FROM range(3);
 -- raises: java.lang.IllegalArgumentException
 SELECT transform(array(id), x -> sequence(x + 9, 1, 2)) FROM range(3);
+-- raises: _LEGACY_ERROR_TEMP_3243
+SELECT json_tuple(string(sequence(id + 9, 1, 2)), 'a') FROM range(3);
+-- raises: java.lang.IllegalArgumentException
+SELECT explode(concat(sequence(id + 9, 1, 2), transform(array(id), x -> x + 1))) FROM range(3);

@@ -42,5 +42,5 @@ SELECT s LIKE p FROM t WHERE p LIKE r'%\\%';
 -- case: invalid_literal_pattern_raises_without_a_row
 -- raises: java.util.regex.PatternSyntaxException
 -- spark: Project
--- reason: a pattern is invalid
+-- reason: a pattern or a time zone is invalid
 SELECT id > 9 AND string(id) RLIKE '(' FROM range(3);

@@ -142,7 +142,7 @@ impl Builder<'_> {
 
     #[inline(never)]
     fn append(&self, chain: &mut Chain, index: usize, input: &[DataType]) -> Result<()> {
-        let (Operator { kind, exprs, output, .. }, context) =
+        let (Operator { kind, exprs, hoisted, output, .. }, context) =
             (&self.plan.operators[index], self.context.of(index));
         let bind = |segment: &mut Segment| segment.program.bind(index, exprs, &segment.columns);
         let pick = |nodes: &[NodeId], exprs: &[usize]| {
@@ -156,6 +156,7 @@ impl Builder<'_> {
             }
             OperatorKind::Project { outputs } => {
                 let nodes = chain.fuse(input, bind)?;
+                chain.segment.hoist(pick(&nodes, hoisted));
                 chain.segment.add(context, &[], pick(&nodes, outputs));
                 // Spark computes such a column for every row, whether it is used or not.
                 if self.plan.operators[index].is_nondeterministic() {
@@ -164,6 +165,7 @@ impl Builder<'_> {
             }
             OperatorKind::Aggregate(spec) => {
                 let nodes = chain.fuse(input, bind)?;
+                chain.segment.hoist(pick(&nodes, hoisted));
                 let segment = std::mem::replace(&mut chain.segment, Segment::new(&context, output));
                 chain.pipeline.then(
                     context.clone(),

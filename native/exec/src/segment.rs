@@ -14,6 +14,8 @@ pub struct Segment {
     /// The node of each column of the last operator.
     pub columns: Vec<NodeId>,
     filters: Vec<NodeId>,
+    /// What Spark computes ahead of its place, and how many of the filters come before each.
+    hoisted: Vec<(NodeId, usize)>,
     /// Each fused operator, and how many of the filters come before its end.
     operators: Vec<(Context, usize)>,
 }
@@ -25,6 +27,7 @@ impl Segment {
             program: context.program(types),
             columns,
             filters: Vec::new(),
+            hoisted: Vec::new(),
             operators: Vec::new(),
         }
     }
@@ -39,6 +42,26 @@ impl Segment {
     /// Adds a filter that belongs to no fused operator.
     pub fn guard(&mut self, filter: NodeId) {
         self.filters.push(filter);
+    }
+
+    pub fn hoist(&mut self, nodes: Vec<NodeId>) {
+        let failing = nodes.into_iter().filter(|&node| self.program[node].can_fail);
+        self.hoisted.extend(failing.map(|node| (node, self.filters.len())));
+    }
+
+    /// The error of the first row that failed. If it has several, a hoisted expression's comes first.
+    pub fn failure(&self, batch: &Batch, evaluator: Evaluator) -> Option<Failure> {
+        let row = batch.slice(evaluator.failed_row()?, 1);
+        let (mut again, mut applied) = (Evaluator::new(&self.program, &row), 0);
+        for &(node, filters) in &self.hoisted {
+            for &filter in &self.filters[std::mem::replace(&mut applied, filters)..filters] {
+                if again.rows() > 0 {
+                    again.filter(filter);
+                }
+            }
+            again.columns(&[node]);
+        }
+        again.into_failure().or(evaluator.into_failure())
     }
 
     pub fn filters(&self) -> Vec<Filter> {
@@ -94,7 +117,7 @@ impl Transform for Projection {
             self.ready =
                 Some(Batch { columns: evaluator.columns(columns), rows: evaluator.rows() });
         }
-        self.failure = evaluator.into_failure();
+        self.failure = self.segment.failure(&batch, evaluator);
         Ok(())
     }
 

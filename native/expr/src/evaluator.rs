@@ -20,7 +20,8 @@ pub struct Evaluator<'a> {
     batch: &'a Batch,
     /// Each a subset of the one before. The last is the current one.
     scopes: Vec<Scope>,
-    failure: Option<Failure>,
+    /// With its row in the batch.
+    failure: Option<(usize, Failure)>,
     /// Whether what is being evaluated may have its faults dropped by a call above it.
     pub(crate) is_tolerant: bool,
 }
@@ -87,7 +88,12 @@ impl<'a> Evaluator<'a> {
 
     /// The error to raise after the rows that were left have been consumed.
     pub fn into_failure(self) -> Option<Failure> {
-        self.failure
+        self.failure.map(|(_, failure)| failure)
+    }
+
+    /// The index in the batch of the row that has that error.
+    pub fn failed_row(&self) -> Option<usize> {
+        self.failure.as_ref().map(|(row, _)| *row)
     }
 
     pub(crate) fn true_rows(&mut self, predicate: NodeId) -> BooleanBuffer {
@@ -99,7 +105,8 @@ impl<'a> Evaluator<'a> {
     fn raise(&mut self, node: NodeId) -> Vector {
         let Evaluated { vector, faults } = self.evaluate(node);
         if let Some(fault) = faults.first() {
-            self.failure = Some(fault.failure(self.program));
+            self.failure =
+                Some((self.selection()[fault.row] as usize, fault.failure(self.program)));
             self.keep((0..fault.row as u32).collect());
         }
         vector
@@ -120,9 +127,6 @@ impl<'a> Evaluator<'a> {
         rows: &[u32],
         variables: impl Iterator<Item = (NodeId, ArrayRef)>,
     ) -> Evaluated {
-        if rows.is_empty() {
-            return Vector::null(self.program.data_type(node)).into();
-        }
         self.keep(rows.to_vec());
         variables.for_each(|(variable, values)| self.provide(variable, values));
         let evaluated = self.evaluate(node);
@@ -131,6 +135,10 @@ impl<'a> Evaluator<'a> {
     }
 
     pub(crate) fn evaluate(&mut self, node: NodeId) -> Evaluated {
+        // A failure can leave no rows, and a kernel may count on having one.
+        if self.rows() == 0 {
+            return Vector::null(self.program.data_type(node)).into();
+        }
         if let Some(array) = &self.program[node].constant {
             return Vector { array: array.clone(), constant: true }.into();
         }

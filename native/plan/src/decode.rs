@@ -134,7 +134,8 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
         Kind::UnsafeRows(_) => (OperatorKind::UnsafeRows, vec![DataType::Binary]),
         Kind::Decode(_) => return Err(malformed!("Decode takes one binary column")),
     };
-    Ok(Operator { children, exprs, kind, output })
+    let hoisted = indices(&message.hoisted, exprs.len(), "expression")?;
+    Ok(Operator { children, exprs, kind, hoisted, output })
 }
 
 fn decode_scan(

@@ -14,6 +14,7 @@ pub struct Operator {
     pub children: Vec<usize>,
     pub exprs: Vec<Expr>,
     pub kind: OperatorKind,
+    pub hoisted: Vec<usize>,
     /// The types of the columns that it yields.
     pub output: Vec<DataType>,
 }

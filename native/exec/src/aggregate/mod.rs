@@ -247,7 +247,7 @@ impl Transform for Aggregate {
         self.segment.tallied(&context, batch.rows, |tally| {
             self.groups.add(program, &mut evaluator, tally)
         })?;
-        match evaluator.into_failure() {
+        match self.segment.failure(&batch, evaluator) {
             Some(failure) => Err(failure.into()),
             None => self.groups.make_room(),
         }

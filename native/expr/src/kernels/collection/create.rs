@@ -117,7 +117,10 @@ fn zip(signature: &Signature) -> Option<Function> {
     let is_typed = signature.args.iter().map(DataType::element).eq(fields.iter().map(Some));
     (is_typed && !fields.is_empty() && can_pack(fields)).then_some(())?;
     let element = element.clone();
-    Some(Function::new(move |args, rows| {
+    // Spark's generated code stops at a null array, and its interpreter does not.
+    let is_interpreted = signature.options.contains_key("interpreted");
+    let reach = if is_interpreted { Reach::All } else { Reach::UntilNull };
+    Some(Function::reaching(reach, move |args, rows| {
         let inputs: Vec<Lists> =
             args.iter().zip(element.children()).map(|(arg, own)| lists(arg, own, rows)).collect();
         let longest = |row| inputs.iter().map(|input| input.range(row).len()).max().unwrap_or(0);

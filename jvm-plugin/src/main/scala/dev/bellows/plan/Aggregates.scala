@@ -37,6 +37,7 @@ private[plan] object Aggregates {
         if (merges(aggregate)) incoming += function.getArgsCount
         spec.addFunctions(function)
       }
+      exprs.hoistRepeated(aggregates.filterNot(merges).flatMap(updates))
       operator.setAggregate(spec)
     }
     writer.overflows(grouped.index, aggregates.map(addition))
@@ -82,6 +83,12 @@ private[plan] object Aggregates {
     }
     call.build
   }
+
+  private def updates(aggregate: AggregateExpression): Seq[Expression] =
+    aggregate.aggregateFunction match {
+      case function: DeclarativeAggregate if aggregate.filter.isEmpty => function.updateExpressions
+      case _ => Nil
+    }
 
   /** The function's result, from its buffer at column `start`. */
   def result(aggregate: AggregateExpression, start: Int): Expression = {

@@ -4,7 +4,8 @@ import scala.collection.mutable
 import scala.util.Try
 
 import org.apache.spark.sql.catalyst.expressions._
-import org.apache.spark.sql.catalyst.expressions.codegen.CodegenFallback
+import org.apache.spark.sql.catalyst.expressions.codegen.{CodegenContext, CodegenFallback}
+import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types.DataType
 
 import dev.bellows.boundary.{ProtoTypes, SparkCall}
@@ -31,9 +32,20 @@ private[bellows] final class ExprWriter(
   def all(expressions: Seq[Expression], isInterpreted: Boolean = false): java.util.List[Integer] =
     boxed(expressions.map(root(_, Scope(expressions, isInterpreted))))
 
+  /** Marks the written calls that Spark computes once, ahead of `expressions`. */
+  def hoistRepeated(expressions: Seq[Expression]): Unit =
+    if (subqueriesHaveRun && SQLConf.get.subexpressionEliminationEnabled && written.nonEmpty) {
+      val equivalent = new EquivalentExpressions
+      expressions.foreach(equivalent.addExprTree(_))
+      val entries = written.values.flatten.map { case (call, at) => (call.canonicalized, at) }.toMap
+      equivalent.getCommonSubexpressions
+        .flatMap(call => entries.get(call.canonicalized))
+        .foreach(operator.addHoisted)
+    }
+
   private def root(expression: Expression, scope: Scope): Int = {
     val index = write(expression, scope)
-    Unsupported.when(expression.exists(hasInvalidPattern), "a pattern is invalid")
+    Unsupported.when(expression.exists(raisesAtStart), "a pattern or a time zone is invalid")
     index
   }
 
@@ -67,6 +79,8 @@ private[bellows] final class ExprWriter(
           !expression.isInstanceOf[HigherOrderFunction] || Functions.call(expression).isEmpty)
         call.setNondeterministic(!expression.deterministic)
         options.foreach { case (key, value) => call.putOptions(key, value) }
+        if (scope.isInterpreted && expression.isInstanceOf[ArraysZip])
+          call.putOptions("interpreted", "true")
         val indices = args.map(write(_, scope.inside(expression)))
         add(
           of(expression.dataType).setCall(call.addAllArgs(boxed(indices))).build,
@@ -119,15 +133,29 @@ private[bellows] object ExprWriter {
       isInterpreted: Boolean = false,
       depth: Int = 0) {
     def inside(parent: Expression): Scope =
-      Scope(roots, isInterpreted || parent.isInstanceOf[CodegenFallback], depth + 1)
+      Scope(roots, isInterpreted || interpretsChildren(parent), depth + 1)
   }
 
-  /** Spark's generated code raises for one as it starts, with or without a row. */
-  private def hasInvalidPattern(expression: Expression): Boolean = expression match {
-    case matching: StringRegexExpression if matching.right.isInstanceOf[Literal] =>
-      val empty = Literal.default(matching.left.dataType)
-      Try(matching.withNewChildren(Seq(empty, matching.right)).eval()).isFailure
-    case _ => false
+  /** Spark compiles the generator that a `JsonTupleRow` stands for. */
+  def interpretsChildren(parent: Expression): Boolean = parent match {
+    case _: JsonTupleRow | _: LeafExpression => false
+    case _ => parent.isInstanceOf[CodegenFallback]
+  }
+
+  /** Spark's generated code prepares these literals with or without a row, before any other error. */
+  private def raisesAtStart(call: Expression): Boolean = {
+    def withLiteralsOr(standIn: DataType => Expression) = call.mapChildren {
+      case literal: Literal => literal
+      case other => standIn(other.dataType)
+    }
+    call match {
+      case _: StringRegexExpression | _: UTCTimestamp if call.children.last.isInstanceOf[Literal] =>
+        Try(withLiteralsOr(Literal.default).eval()).isFailure
+      case _: TimestampFormatterHelper =>
+        val bound = withLiteralsOr(BoundReference(0, _, nullable = true))
+        Try(bound.genCode(new CodegenContext)).isFailure
+      case _ => false
+    }
   }
 
   def typeOf(dataType: DataType): proto.DataType =

@@ -11,11 +11,14 @@ private[plan] object Generators {
   def write(node: GenerateExec, writer: PlanWriter): Written = {
     val child = writer.child(node.child)
     val kept: Seq[Expression] = node.requiredChildOutput
+    // Outside whole-stage code, Spark interprets all of a generator.
+    val isInterpreted = !writer.conf.wholeStageEnabled || !node.supportCodegen ||
+      node.generator.exists(ExprWriter.interpretsChildren)
 
     /** `columns` takes what is carried besides the kept columns, the position and the element. */
     def explode(source: Expression, carried: Seq[Expression] = Nil)(
         columns: (Seq[Expression], Expression, Expression) => Seq[Expression]) = {
-      val (keyed, ordinals) = writer.withKeys(child, source +: (kept ++ carried))
+      val (keyed, ordinals) = writer.withKeys(child, source +: (kept ++ carried), isInterpreted)
       val element =
         Some(source.dataType).collect { case ArrayType(element, _) => element }.getOrElse(NullType)
       val types = (kept ++ carried).map(_.dataType) ++ Seq(IntegerType, element)
@@ -53,7 +56,7 @@ private[plan] object Generators {
       case ReplicateRows(count +: values) if !node.outer =>
         explode(count, values)((carried, _, _) => carried)
       case JsonTuple(args) =>
-        val (keyed, ordinals) = writer.withKeys(child, Seq(JsonTupleRow(args)))
+        val (keyed, ordinals) = writer.withKeys(child, Seq(JsonTupleRow(args)), isInterpreted)
         writer.project(keyed, kept ++ fields(writer.column(keyed, ordinals.head)), node.output)
       case other => Unsupported(s"no native generator for ${other.prettyName}")
     }

@@ -58,7 +58,10 @@ private[bellows] object Operators extends PredicateHelper {
     case filter: FilterExec =>
       this.filter(writer.child(filter.child), filter.condition, writer).copy(output = node.output)
     case project: ProjectExec =>
-      writer.project(writer.child(project.child), project.projectList, node.output)
+      writer.add(Seq(writer.child(project.child)), node.output) { (operator, exprs) =>
+        operator.setProject(proto.Project.newBuilder.addAllOutputs(exprs.all(project.projectList)))
+        exprs.hoistRepeated(project.projectList)
+      }
     case aggregate: BaseAggregateExec => Aggregates.write(aggregate, writer)
     case join: BaseJoinExec => Joins.write(join, buildLeft, writer)
     case generate: GenerateExec => Generators.write(generate, writer)

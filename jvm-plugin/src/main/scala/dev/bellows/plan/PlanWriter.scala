@@ -84,9 +84,14 @@ private[bellows] abstract class PlanWriter(val conf: SQLConf, subqueriesHaveRun:
       operator.setDecode(decode)
     }
 
-  def project(child: Written, expressions: Seq[Expression], output: Seq[Attribute]): Written =
+  def project(
+      child: Written,
+      expressions: Seq[Expression],
+      output: Seq[Attribute],
+      isInterpreted: Boolean = false): Written =
     add(Seq(child), output) { (operator, exprs) =>
-      operator.setProject(proto.Project.newBuilder.addAllOutputs(exprs.all(expressions)))
+      operator.setProject(
+        proto.Project.newBuilder.addAllOutputs(exprs.all(expressions, isInterpreted)))
     }
 
   /** Some of the child's columns, by position. */
@@ -98,7 +103,10 @@ private[bellows] abstract class PlanWriter(val conf: SQLConf, subqueriesHaveRun:
     BoundReference(ordinal, child.output(ordinal).dataType, nullable = true)
 
   /** The child with a column added for each key that is not one already, and the keys' columns. */
-  def withKeys(child: Written, keys: Seq[Expression]): (Written, Seq[Int]) = {
+  def withKeys(
+      child: Written,
+      keys: Seq[Expression],
+      isInterpreted: Boolean = false): (Written, Seq[Int]) = {
     val own = child.output.map(_.exprId)
     val computed = keys.filterNot(_.isInstanceOf[Attribute]).distinct
     val ordinals = keys.map {
@@ -108,7 +116,8 @@ private[bellows] abstract class PlanWriter(val conf: SQLConf, subqueriesHaveRun:
     val added = computed.map(key => AttributeReference("key", key.dataType)())
     val kept = child.output.indices.map(column(child, _))
     (
-      if (computed.isEmpty) child else project(child, kept ++ computed, child.output ++ added),
+      if (computed.isEmpty) child
+      else project(child, kept ++ computed, child.output ++ added, isInterpreted),
       ordinals)
   }
 
