@@ -51,3 +51,10 @@ SELECT bit_xor(hash(exp(x))), bit_xor(hash(expm1(x))), bit_xor(hash(ln(x))), bit
        bit_xor(hash(radians(x)))
 FROM (SELECT hash(id) / 2147483648 AS u, hash(id, 1) / 7 / shiftleft(1L, int(id % 40 + 10)) AS x
       FROM range(300000));
+
+-- case: either_zero_is_found_in_a_dictionary
+SET parquet.filter.dictionary.enabled=false;
+CREATE TABLE t USING parquet AS SELECT /*+ COALESCE(1) */ double(id % 2) AS x, -double(id % 2) AS y FROM range(20);
+SELECT * FROM t WHERE x = -0.0D;
+SELECT * FROM t WHERE x <= -0.0D;
+SELECT * FROM t WHERE y = 0D;

@@ -67,6 +67,8 @@ def table(dice: Random) -> Table:
         "spark.sql.session.timeZone": dice.choice(_ZONES),
         "spark.sql.adaptive.enabled": dice.choice(["true", "false"]),
         "spark.sql.parquet.writeLegacyFormat": dice.choice(["true", "false"]),
+        # Spark's reader tells 0.0 from -0.0 in a dictionary, and so loses rows that match.
+        "parquet.filter.dictionary.enabled": "false",
     }
     return Table(columns, list(range(_ROWS)), settings)
 

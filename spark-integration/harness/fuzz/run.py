@@ -1,14 +1,16 @@
 """Runs random cases against plain Spark, and shrinks one that differs to a SQL case."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from random import Random
 
 from pyspark.sql import SparkSession
 
-from harness import oracle
+from harness import oracle, plans
 from harness.fuzz import cases
 from harness.fuzz.cases import Node, Table
+from harness.rows import QUERY_ERRORS, collect, condition
 from harness.session import Mode, configured
 
 QUERIES_PER_SEED = 50
@@ -39,6 +41,29 @@ class Fuzzer:
             return str(failure)
         return None
 
+    def _condition(self, query: Node, mode: Mode) -> str | None:
+        try:
+            with configured(self.spark, mode.settings):
+                collect(self.spark.sql(str(query)))
+        except QUERY_ERRORS as error:
+            return condition(error)
+        return None
+
+    def _raises_for_another_row(self, table: Table, query: Node) -> bool:
+        """Whether Spark sorts the rows and raises, and raises our error if given just one row."""
+        plain = oracle.Reference(self.spark, str(query), oracle.WHATEVER).plain
+        if not (plain.frame and plain.condition):
+            return False
+        if not re.search("SortAggregate|SortMergeJoin", plans.final(plain.frame)):
+            return False
+        ours = {self._condition(query, mode) for mode in (Mode.EVALUATOR, Mode.JIT)}
+        for row in table.rows:
+            self._load(replace(table, rows=[row]), query)
+            if (alone := self._condition(query, Mode.SPARK)) is not None:
+                ours.discard(alone)
+        self._load(table)
+        return not ours
+
     def _shrunk(self, table: Table, query: Node) -> str:
         scratch = Fuzzer(self.spark)
         while smaller := next(filter(scratch._difference, query.smaller()), None):
@@ -65,6 +90,7 @@ class Fuzzer:
         table = cases.table(dice)
         self._load(table)
         for number in range(QUERIES_PER_SEED):
-            if self._difference(query := cases.query(table, dice)):
+            query = cases.query(table, dice)
+            if self._difference(query) and not self._raises_for_another_row(table, query):
                 yield f"-- case: fuzzed_{seed}_{number}\n{self._shrunk(table, query)}"
                 self._load(table)

@@ -111,7 +111,8 @@ def _untyped(kind: str, dice: Random) -> str:
                 ["0", "0.000001", "-1.5", "9" * 24 + ".999999", "-9223372036854.775809"]
             )
         case "string":
-            return "X'61FF80E2'" if dice.random() < 0.03 else f"'{dice.choice(_TEXT)}'"
+            # No character is cut short at the end, where Spark's `substring` reads past the string.
+            return "X'61FF80E22062'" if dice.random() < 0.03 else f"'{dice.choice(_TEXT)}'"
         case "json":
             return f"'{dice.choice(_JSON)}'"
         case "date":
