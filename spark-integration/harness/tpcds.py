@@ -1,5 +1,6 @@
 """TPC-DS: the 103 query texts, and data made on first use in the user's cache."""
 
+import fcntl
 import re
 import subprocess
 import sys
@@ -38,12 +39,13 @@ def query(name: str) -> str:
 
 def _made(directory: Path, make: Callable[[Path], object]) -> Path:
     """`directory`, which appears whole or not at all."""
-    if not directory.exists():
-        print(f"Making {directory}", file=sys.stderr)
-        directory.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=directory.parent, prefix="partial-") as scratch:
-            make(partial := Path(scratch) / "data")
-            if not directory.exists():  # Another process may have made it meanwhile.
+    directory.parent.mkdir(parents=True, exist_ok=True)
+    with directory.with_name(f"{directory.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not directory.exists():
+            print(f"Making {directory}", file=sys.stderr)
+            with tempfile.TemporaryDirectory(dir=directory.parent, prefix="partial-") as scratch:
+                make(partial := Path(scratch) / "data")
                 partial.rename(directory)
     return directory
 

@@ -1,4 +1,4 @@
-"""One JVM for all tests, in which each test gets a new session and an empty database."""
+"""One JVM for each worker, in which each test gets a new session and an empty database."""
 
 import itertools
 
