@@ -35,12 +35,14 @@ def draw(results: Document, path: Path) -> None:
         shifted = [place - 0.4 + (index + 0.5) * width for place in places]
         total = result["summary"].get("speed_up")
         label = result["title"] + (f": {total:.2f}x in total" if total else "")
-        axes[0].bar(shifted, gains, width, label=label, color=_COLOURS[engine])
+        rises = [gain - 1 for gain in gains]
+        axes[0].bar(shifted, rises, width, bottom=1, label=label, color=_COLOURS[engine])
+    axes[0].set_yscale("log", base=2)
     axes[0].axhline(1, color="black", linewidth=0.8)
     axes[0].set_ylabel(f"Speed-up over {results['engines'][SPARK]['title']}")
     axes[0].yaxis.set_major_formatter("{x:g}x")
     axes[0].set_title(results["conditions"], fontsize="small")
-    axes[0].legend(frameon=False)
+    axes[0].legend(frameon=False, ncols=len(engines))
     if ours:
         shares = [100 * (lead[name].get("native_share") or 0) for name in names]
         axes[1].bar(places, shares, 0.8, color=_COLOURS[ours])
