@@ -15,8 +15,8 @@ extern "C" {
  * Starts a run of a serialised `Plan` and `Task`, which `plan.proto` defines.
  *
  * Takes over the `input_count` streams at `inputs`, which the plan's `Input` operators read, and
- * puts the result in `output`. The work is done as that is read, in at most `memory_limit` bytes
- * of reserved memory.
+ * puts the result in `output`. The work is done as that is read, in `memory_limit` bytes of
+ * reserved memory, past which it spills to `TMPDIR`.
  *
  * Returns 0, or else 1 with a message in `*error` that `bellows_free_error` frees.
  *

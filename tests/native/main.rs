@@ -2,6 +2,7 @@
 
 mod c_abi;
 mod exchange;
+mod faults;
 mod jit;
 mod joins;
 mod malformed;
@@ -10,3 +11,4 @@ mod plans;
 mod run;
 mod snapshots;
 mod sorting;
+mod spilling;

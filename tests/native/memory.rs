@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use bellows_batch::BATCH_BYTES;
 use bellows_memory::FixedBudget;
-use bellows_plan::DataType::Long;
-use bellows_plan::proto::SortKey;
-use bellows_plan::{JoinKind, Value};
+use bellows_plan::DataType::{self, Int, Long};
+use bellows_plan::{EvalMode, JoinKind, Value};
 
 use crate::plans::*;
 use crate::run::*;
@@ -42,21 +42,39 @@ fn a_first_phase_passes_its_groups_on() {
 
 #[test]
 fn a_shuffle_writes_smaller_blocks() {
-    let plan = Plan::input(0, &[Long])
-        .partition(200, &[0])
-        .project(&[column(1, &bellows_plan::DataType::Binary)]);
+    let plan =
+        Plan::input(0, &[Long]).partition(200, &[0]).project(&[column(1, &DataType::Binary)]);
     assert_eq!(within_a_mebibyte(&plan.decode(&[Long])).rows().len() as i64, 2 * KEYS);
 }
 
 #[test]
-fn an_operator_that_must_hold_its_input_is_named() {
-    let input = |index| Plan::input(index, &[Long]);
-    for (plan, holder) in [
-        (counts(false), "an aggregate holds"),
-        (input(0).sort(&[SortKey::default()], None), "a sort holds"),
-        (input(0).join(input(1), JoinKind::Inner, false, &[0], None), "a join holds"),
-    ] {
-        let error = within_a_mebibyte(&plan).error.unwrap().to_string();
-        assert!(error.starts_with(holder), "{error}");
+fn one_group_that_is_far_too_large_is_named() {
+    let rows = vec![vec![integer(1)]; 1500];
+    let text = call("space", EvalMode::Ansi, &DataType::String, &[literal(integer(1 << 16), &Int)]);
+    let list = Function::new("collect_list", text, &[DataType::Binary]);
+    let plan = Plan::input(0, &[Long]).aggregate(&[column(0, &Long)], &[list], false);
+    let outcome = run_within(&plan.bytes(true), &[&rows], Arc::new(FixedBudget::new(1 << 20)));
+    let error = outcome.error.unwrap().to_string();
+    assert!(error.starts_with("an aggregate holds"), "{error}");
+}
+
+#[test]
+fn a_batch_of_large_values_has_few_rows() {
+    let rows = vec![vec![integer(1 << 16)]; 2000];
+    let text = call("space", EvalMode::Ansi, &DataType::String, &[column(0, &Int)]);
+    let made =
+        Plan::input(0, &[Int]).sort(&[ascending(0)], None).project(std::slice::from_ref(&text));
+    let one = Plan::input(0, &[Int]).limit(1).project(&[text]);
+    let repeated = one.join(Plan::input(1, &[Int]), JoinKind::Inner, false, &[], None);
+    for plan in [made, repeated] {
+        let host = Arc::new(Inputs::new(&[&rows, &rows]));
+        let mut execution = start(&plan.bytes(true), host, Arc::new(FixedBudget::new(usize::MAX)));
+        let mut count = 0;
+        while let Some(batch) = execution.next_batch().unwrap() {
+            let allocated = batch.columns[0].get_buffer_memory_size();
+            assert!(batch.bytes() <= BATCH_BYTES && allocated <= 3 * BATCH_BYTES, "{allocated}");
+            count += batch.rows;
+        }
+        assert_eq!(count, rows.len());
     }
 }

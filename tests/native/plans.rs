@@ -1,6 +1,6 @@
 //! Writes plans as trees.
 
-use bellows_plan::proto::{self, data_type, expr, operator::Kind};
+use bellows_plan::proto::{self, data_type, expr, frame_bound, operator::Kind};
 use bellows_plan::{DataType, EvalMode, JoinKind, Value};
 use prost::Message;
 
@@ -80,6 +80,18 @@ impl Function {
     }
 }
 
+#[derive(Debug, Clone)]
+pub enum Bound {
+    Unbounded,
+    Rows(i64),
+    Peers,
+    Value(Expr),
+}
+
+pub fn ascending(column: u32) -> proto::SortKey {
+    proto::SortKey { column, descending: false, nulls_first: true }
+}
+
 struct Exprs(Vec<proto::Expr>);
 
 impl Exprs {
@@ -96,6 +108,23 @@ impl Exprs {
         };
         self.0.push(proto::Expr { r#type: Some(message(data_type)), kind: Some(kind) });
         self.0.len() as u32 - 1
+    }
+
+    fn function(&mut self, function: &Function) -> proto::AggregateFunction {
+        // What a serialised buffer does not tell.
+        let parameter = match function.name {
+            "collect_list" | "collect_set" => Some(literal(Value::Null, &function.args[0].0)),
+            "percentile_approx" => Some(literal(Value::Floating(0.01), &DataType::Double)),
+            _ => None,
+        };
+        proto::AggregateFunction {
+            name: function.name.into(),
+            args: self.all(&function.args),
+            mode: function.mode.into(),
+            buffer_types: messages(&function.buffer),
+            parameter: parameter.map(|parameter| self.add(&parameter)),
+            ..Default::default()
+        }
     }
 
     fn all(&mut self, exprs: &[Expr]) -> Vec<u32> {
@@ -133,14 +162,7 @@ impl Plan {
 
     pub fn aggregate(self, keys: &[Expr], functions: &[Function], may_repeat_keys: bool) -> Self {
         self.then(|exprs| {
-            let functions = functions.iter().map(|function| proto::AggregateFunction {
-                name: function.name.into(),
-                args: exprs.all(&function.args),
-                mode: function.mode.into(),
-                buffer_types: messages(&function.buffer),
-                ..Default::default()
-            });
-            let functions = functions.collect();
+            let functions = functions.iter().map(|function| exprs.function(function)).collect();
             Kind::Aggregate(proto::Aggregate { keys: exprs.all(keys), functions, may_repeat_keys })
         })
     }
@@ -184,10 +206,45 @@ impl Plan {
                 left_keys,
                 right_keys,
                 condition,
+                may_reorder: false,
             })
         });
         plan.0.last_mut().unwrap().children.insert(0, left);
         plan
+    }
+
+    /// Lets the join at the root yield its rows in any order.
+    pub fn reordering(mut self) -> Self {
+        let Some(Kind::Join(join)) = &mut self.0.last_mut().unwrap().kind else { panic!() };
+        join.may_reorder = true;
+        self
+    }
+
+    pub fn window(
+        self,
+        partition_columns: &[u32],
+        order: u32,
+        functions: &[(Function, [Bound; 2])],
+    ) -> Self {
+        self.then(|exprs| {
+            let functions = functions.iter().map(|(function, bounds)| {
+                let [start, end] = bounds.each_ref().map(|bound| {
+                    let kind = match bound {
+                        Bound::Unbounded => None,
+                        Bound::Rows(offset) => Some(frame_bound::Kind::Rows(*offset)),
+                        Bound::Peers => Some(frame_bound::Kind::Peers(true)),
+                        Bound::Value(value) => Some(frame_bound::Kind::Value(exprs.add(value))),
+                    };
+                    Some(proto::FrameBound { kind })
+                });
+                proto::WindowFunction { call: Some(exprs.function(function)), start, end }
+            });
+            Kind::Window(proto::Window {
+                functions: functions.collect(),
+                partition_columns: partition_columns.into(),
+                order: vec![ascending(order)],
+            })
+        })
     }
 
     pub fn bytes(&self, jit: bool) -> Vec<u8> {

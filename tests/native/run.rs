@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use bellows_batch::{Batch, from_values, value_at};
 use bellows_exec::{Error, Execution, Host, HostError};
-use bellows_memory::FixedBudget;
+use bellows_memory::{Budget, FixedBudget};
 use bellows_plan::{DataType, Metric, Physical, Task, Value};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -18,7 +18,14 @@ pub type Row = Vec<Value>;
 /// Small, so that a few rows cross several batches.
 const ROWS_A_BATCH: usize = 23;
 
-struct Inputs(Mutex<Vec<VecDeque<Vec<Row>>>>);
+pub struct Inputs(Mutex<Vec<VecDeque<Vec<Row>>>>);
+
+impl Inputs {
+    pub fn new(inputs: &[&[Row]]) -> Self {
+        let batches = |rows: &&[Row]| rows.chunks(ROWS_A_BATCH).map(<[Row]>::to_vec).collect();
+        Self(Mutex::new(inputs.iter().map(batches).collect()))
+    }
+}
 
 impl Host for Inputs {
     fn next_input(&self, index: usize, types: &[DataType]) -> Result<Option<Batch>, HostError> {
@@ -63,12 +70,18 @@ pub fn run(plan: &Plan, jit: bool, inputs: &[&[Row]]) -> Outcome {
     run_within(&plan.bytes(jit), inputs, Arc::new(FixedBudget::new(usize::MAX)))
 }
 
-pub fn run_within(plan: &[u8], inputs: &[&[Row]], budget: Arc<FixedBudget>) -> Outcome {
+pub fn run_within(plan: &[u8], inputs: &[&[Row]], budget: Arc<dyn Budget>) -> Outcome {
+    complete(start(plan, Arc::new(Inputs::new(inputs)), budget))
+}
+
+pub fn start(plan: &[u8], host: Arc<dyn Host>, budget: Arc<dyn Budget>) -> Execution {
     let plan = bellows_plan::Plan::decode(plan).unwrap();
-    let types = plan.output().to_vec();
-    let inputs = inputs.iter().map(|rows| rows.chunks(ROWS_A_BATCH).map(<[Row]>::to_vec).collect());
-    let (task, host) = (Task::empty(&plan), Arc::new(Inputs(Mutex::new(inputs.collect()))));
-    let (mut execution, mut rows) = (Execution::new(plan, task, host, budget), Vec::new());
+    let task = Task::empty(&plan);
+    Execution::new(plan, task, host, budget)
+}
+
+pub fn complete(mut execution: Execution) -> Outcome {
+    let (types, mut rows) = (execution.plan().output().to_vec(), Vec::new());
     loop {
         match execution.next_batch() {
             Ok(Some(batch)) => rows.extend((0..batch.rows).map(|row| {

@@ -1,41 +1,30 @@
-//! A task's `Callbacks` object as the plan's host and budget. It keeps any exception that it throws.
+//! A task's `Callbacks` object as the plan's host. It keeps any exception that it throws.
 
-use std::sync::Mutex;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bellows_batch::Batch;
-use bellows_exec::{Host, HostCall, HostError};
+use bellows_exec::{Cipher, Host, HostCall, HostError};
 use bellows_memory::Budget;
 use bellows_plan::DataType;
-use jni::objects::{JObject, JString};
-use jni::refs::Global;
-use jni::{Env, JValue, JavaVM, jni_sig, jni_str};
+use jni::objects::{JByteArray, JObject, JString};
+use jni::{Env, JValue, jni_sig, jni_str};
 
 use super::arrays::Shape;
+use super::peer::Peer;
 
 /// A batch can take less time than a call into the JVM.
 const CANCELLATION_INTERVAL: Duration = Duration::from_millis(5);
 
 pub struct JvmHost {
-    vm: JavaVM,
-    pub callbacks: Global<JObject<'static>>,
+    pub callbacks: Arc<Peer>,
     next_check: Mutex<Instant>,
 }
 
 impl JvmHost {
-    pub fn new(env: &Env, callbacks: &JObject) -> jni::errors::Result<Self> {
-        let (vm, callbacks) = (env.get_java_vm()?, env.new_global_ref(callbacks)?);
-        Ok(Self { vm, callbacks, next_check: Mutex::new(Instant::now()) })
-    }
-
-    fn call<T>(
-        &self,
-        call: impl FnOnce(&mut Env, &JObject) -> jni::errors::Result<T>,
-    ) -> Result<T, HostError> {
-        let result = self.vm.attach_current_thread(|env| {
-            call(env, &self.callbacks).inspect_err(|_| env.exception_clear())
-        });
-        result.map_err(|error| HostError(format!("a call into the JVM failed: {error}")))
+    pub fn new(callbacks: Peer) -> Self {
+        Self { callbacks: Arc::new(callbacks), next_check: Mutex::new(Instant::now()) }
     }
 
     /// Takes the contents of the `ArrowBatch` that `pull` returns.
@@ -44,7 +33,7 @@ impl JvmHost {
         types: &[DataType],
         pull: impl for<'a> FnOnce(&mut Env<'a>, &JObject) -> jni::errors::Result<JObject<'a>>,
     ) -> Result<Option<Batch>, HostError> {
-        let offered = self.call(|env, callbacks| {
+        let offered = self.callbacks.call(|env, callbacks| {
             let batch = pull(env, callbacks)?;
             if batch.is_null() {
                 return Ok(None);
@@ -85,8 +74,39 @@ impl Host for JvmHost {
             }
             *next_check = now + CANCELLATION_INTERVAL;
         }
-        self.call(|env, to| {
+        self.callbacks.call(|env, to| {
             env.call_method(to, jni_str!("checkCancelled"), jni_sig!("()V"), &[])?.v()
+        })
+    }
+
+    fn shared_budget(&self) -> Result<Arc<dyn Budget>, HostError> {
+        let signature = jni_sig!("()Ldev/bellows/memory/Budget;");
+        let budget = self.callbacks.call(|env, to| {
+            let budget = env.call_method(to, jni_str!("sharedBudget"), signature, &[])?.l()?;
+            Peer::new(env, &budget)
+        });
+        Ok(Arc::new(budget?))
+    }
+
+    fn spill_directory(&self) -> Result<PathBuf, HostError> {
+        self.callbacks.call(|env, to| {
+            let signature = jni_sig!("()Ljava/lang/String;");
+            let path = env.call_method(to, jni_str!("spillDirectory"), signature, &[])?.l()?;
+            Ok(env.cast_local::<JString>(path)?.try_to_string(env)?.into())
+        })
+    }
+
+    fn cipher(&self, cipher: Cipher, bytes: Vec<u8>) -> Result<Vec<u8>, HostError> {
+        self.callbacks.call(|env, to| {
+            if !env.call_method(to, jni_str!("encrypts"), jni_sig!("()Z"), &[])?.z()? {
+                return Ok(bytes);
+            }
+            let given = env.byte_array_from_slice(&bytes)?;
+            let args = [JValue::Bool(cipher == Cipher::Encrypt), (&given).into()];
+            let result =
+                env.call_method(to, jni_str!("cipher"), jni_sig!("(Z[B)[B"), &args)?.l()?;
+            let result = env.cast_local::<JByteArray>(result)?;
+            env.convert_byte_array(&result)
         })
     }
 
@@ -122,7 +142,7 @@ impl Host for JvmHost {
 
     fn enter_split(&self, operator: usize, split: Option<usize>) -> Result<(), HostError> {
         let args = [int(operator), split.map_or(JValue::Int(-1), int)];
-        self.call(|env, to| {
+        self.callbacks.call(|env, to| {
             env.call_method(to, jni_str!("enterSplit"), jni_sig!("(II)V"), &args)?.v()
         })
     }
@@ -151,7 +171,7 @@ impl Host for JvmHost {
         offset: u64,
         into: &mut [u8],
     ) -> Result<(), HostError> {
-        self.call(|env, to| {
+        self.callbacks.call(|env, to| {
             // SAFETY: the JVM uses the buffer only during this call.
             let buffer = unsafe { env.new_direct_byte_buffer(into.as_mut_ptr(), into.len()) }?;
             let args = [int(operator), int(split), JValue::Long(offset as i64), (&buffer).into()];
@@ -163,20 +183,5 @@ impl Host for JvmHost {
             )?
             .v()
         })
-    }
-}
-
-impl Budget for JvmHost {
-    fn acquire(&self, bytes: usize) -> bool {
-        let args = [JValue::Long(bytes.try_into().unwrap_or(i64::MAX))];
-        self.call(|env, to| env.call_method(to, jni_str!("acquire"), jni_sig!("(J)Z"), &args)?.z())
-            .unwrap_or(false)
-    }
-
-    /// If this fails, the memory is given back when the task's callbacks close.
-    fn release(&self, bytes: usize) {
-        let args = [JValue::Long(bytes as i64)];
-        let _ = self
-            .call(|env, to| env.call_method(to, jni_str!("release"), jni_sig!("(J)V"), &args)?.v());
     }
 }

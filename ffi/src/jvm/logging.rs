@@ -1,17 +1,15 @@
 //! Sends the `log` crate's records to an SLF4J logger.
 
 use jni::objects::JObject;
-use jni::refs::Global;
-use jni::{Env, JavaVM, jni_sig, jni_str};
+use jni::{Env, jni_sig, jni_str};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
-struct JvmLog {
-    vm: JavaVM,
-    logger: Global<JObject<'static>>,
-}
+use super::peer::Peer;
+
+struct JvmLog(Peer);
 
 pub fn start(env: &Env, logger: &JObject, level: i32) -> jni::errors::Result<()> {
-    let log = JvmLog { vm: env.get_java_vm()?, logger: env.new_global_ref(logger)? };
+    let log = JvmLog(Peer::new(env, logger)?);
     if log::set_logger(Box::leak(Box::new(log))).is_ok() {
         log::set_max_level(LevelFilter::iter().nth(level as usize).unwrap_or(LevelFilter::Trace));
     }
@@ -32,10 +30,10 @@ impl Log for JvmLog {
             Level::Info => jni_str!("info"),
             Level::Debug | Level::Trace => jni_str!("debug"),
         };
-        let _ = self.vm.attach_current_thread(|env| {
+        let _ = self.0.call(|env, logger| {
             let message = env.new_string(record.args().to_string())?;
             env.call_method(
-                &self.logger,
+                logger,
                 method,
                 jni_sig!("(Ljava/lang/String;)V"),
                 &[(&message).into()],

@@ -4,13 +4,14 @@
 mod arrays;
 mod host;
 mod logging;
+mod peer;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow_array::ffi::FFI_ArrowArray;
-use bellows_exec::{Error, Execution};
+use bellows_exec::{Error, Execution, Holders};
 use bellows_plan::{Plan, Task, malformed};
 use jni::errors::{Result, ThrowRuntimeExAndDefault};
 use jni::objects::{JByteArray, JLongArray, JObject, JString};
@@ -19,6 +20,7 @@ use prost::Message;
 
 use self::arrays::Shape;
 use self::host::JvmHost;
+use self::peer::Peer;
 
 static LIVE_OBJECTS: AtomicI64 = AtomicI64::new(0);
 
@@ -39,17 +41,25 @@ impl Drop for Live {
 }
 
 struct Handle {
-    execution: Execution,
+    execution: Mutex<Execution>,
+    /// Apart from the execution, as a request to spill can come while that runs.
+    holders: Arc<Holders>,
     shape: Shape,
-    host: Arc<JvmHost>,
+    callbacks: Arc<Peer>,
     _live: Live,
 }
 
+impl Handle {
+    fn execution(&self) -> MutexGuard<'_, Execution> {
+        self.execution.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 /// # Safety
-/// `handle` came from `open`, is not closed, and no other thread is using it.
-unsafe fn borrow<'a>(handle: i64) -> &'a mut Handle {
+/// `handle` came from `open`, and is not closed while the result is in use.
+unsafe fn borrow<'a>(handle: i64) -> &'a Handle {
     // SAFETY: as the caller promises.
-    unsafe { &mut *(handle as *mut Handle) }
+    unsafe { &*(handle as *const Handle) }
 }
 
 /// Has the JVM throw its exception for `error`.
@@ -94,26 +104,33 @@ entry_points! {
         if shape.letters != layouts {
             return fail(env, &callbacks, &malformed!("its layouts are {}, not {layouts}", shape.letters).into());
         }
-        let host = Arc::new(JvmHost::new(env, &callbacks)?);
-        let execution = Execution::new(plan, task, host.clone(), host.clone());
-        Ok(Box::into_raw(Box::new(Handle { execution, shape, host, _live: Live::new() })) as i64)
+        let host = JvmHost::new(Peer::new(env, &callbacks)?);
+        let callbacks = host.callbacks.clone();
+        let execution = Execution::new(plan, task, Arc::new(host), callbacks.clone());
+        let (holders, execution) = (execution.holders(), Mutex::new(execution));
+        Ok(Box::into_raw(Box::new(Handle { execution, holders, shape, callbacks, _live: Live::new() })) as i64)
     }
 
     fn next(env, handle: i64, array: i64) -> bool {
         // SAFETY: the iterator that owns the handle and the struct holds its lock.
         let (handle, array) = unsafe { (borrow(handle), &mut *(array as *mut FFI_ArrowArray)) };
         *array = FFI_ArrowArray::empty();
-        match catch_unwind(AssertUnwindSafe(|| handle.execution.next_batch())) {
+        match catch_unwind(AssertUnwindSafe(|| handle.execution().next_batch())) {
             Ok(Ok(batch)) => Ok(batch.map(|batch| *array = handle.shape.export(batch)).is_some()),
-            Ok(Err(error)) => fail(env, &handle.host.callbacks, &error),
+            Ok(Err(error)) => fail(env, &handle.callbacks.object, &error),
             // Through the callbacks, so that an exception which led to the panic is not lost.
-            Err(panic) => fail(env, &handle.host.callbacks, &bellows_exec::HostError(crate::describe_panic(&*panic)).into()),
+            Err(panic) => fail(env, &handle.callbacks.object, &bellows_exec::HostError(crate::describe_panic(&*panic)).into()),
         }
+    }
+
+    fn spill(_env, handle: i64) -> bool {
+        // SAFETY: the task's budget forgets the handle, under the lock that it holds now, before it is closed.
+        Ok(unsafe { borrow(handle) }.holders.spill_largest(bellows_memory::WORKING_BYTES))
     }
 
     fn metrics(env, handle: i64) -> JLongArray<'a> {
         // SAFETY: the iterator that owns the handle holds its lock.
-        let metrics = unsafe { borrow(handle) }.execution.metrics();
+        let metrics = unsafe { borrow(handle) }.execution().metrics();
         let array = env.new_long_array(metrics.len())?;
         array.set_region(env, 0, &metrics.into_iter().map(|metric| metric as i64).collect::<Vec<_>>())?;
         Ok(array)
@@ -127,6 +144,17 @@ entry_points! {
 
     fn releaseTable(_env, name: i64) -> () {
         bellows_exec::release_shared_table(name as u64);
+        Ok(())
+    }
+
+    fn codeBytes(_env) -> i64 {
+        Ok(bellows_exec::code_bytes() as i64)
+    }
+
+    fn trim(_env) -> () {
+        bellows_exec::release_idle_tables();
+        // SAFETY: mimalloc allows this from any thread at any time.
+        unsafe { libmimalloc_sys::mi_collect(true) };
         Ok(())
     }
 

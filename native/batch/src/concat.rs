@@ -44,11 +44,16 @@ fn concat_strings(arrays: &[ArrayRef], rows: usize) -> ArrayRef {
     Strings::array(views, strings.into_buffers(), nulls.finish())
 }
 
-/// About how much memory a batch's rows take once concatenated.
-pub fn retained_bytes(batch: &Batch) -> usize {
-    let of = |array: &ArrayRef| match array.as_binary_view_opt() {
-        Some(strings) => 16 * strings.len() + strings.total_buffer_bytes_used(),
-        None => array.len() * array.data_type().primitive_width().unwrap_or(1),
-    };
-    batch.columns.iter().map(of).sum()
+/// The batch, with copies of any strings that would keep much larger buffers alive.
+pub fn compacted(mut batch: Batch) -> Batch {
+    for column in &mut batch.columns {
+        if let Some(strings) = column.as_binary_view_opt()
+            && let held @ 1.. =
+                strings.data_buffers().iter().map(|buffer| buffer.len()).sum::<usize>()
+            && held > 2 * strings.total_buffer_bytes_used()
+        {
+            *column = concat_strings(std::slice::from_ref(column), batch.rows);
+        }
+    }
+    batch
 }

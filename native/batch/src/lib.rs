@@ -11,6 +11,7 @@ mod gather;
 mod grouped;
 mod native;
 pub mod nested;
+mod size;
 mod unsafe_rows;
 mod views;
 
@@ -21,15 +22,18 @@ use bellows_plan::Physical;
 
 pub use arrays::{arrow_type, from_values, repeat, value_at};
 pub use bits::{pack_bits, set_rows, unpack_bits};
-pub use concat::{concat, retained_bytes};
+pub use concat::{compacted, concat};
 pub use gather::{gather, gather_nullable};
 pub use grouped::group_rows;
 pub use native::{Native, floating_rank, primitive, values};
+pub use size::array_bytes;
 pub use unsafe_rows::unsafe_rows;
 pub use views::{MAX_INLINE, Strings, build, view};
 
 /// The most rows in a batch: few enough that a segment's columns stay in the L2 cache.
 pub const BATCH_ROWS: usize = 4096;
+/// The most bytes in a batch of more than one row.
+pub const BATCH_BYTES: usize = 8 << 20;
 
 /// Columns of equal length. There may be none, as under `count(*)`.
 #[derive(Debug, Clone)]

@@ -1,43 +1,40 @@
 //! Batches that an operator holds, under a reservation.
 
-use arrow_array::cast::AsArray;
-use bellows_batch::{Batch, concat, retained_bytes};
-use bellows_memory::Reservation;
+use bellows_batch::{Batch, array_bytes, compacted, concat};
+use bellows_memory::{OutOfMemory, Reservation};
 use bellows_plan::DataType;
 
 use crate::context::Context;
-use crate::{Error, Result};
+
+/// Rows are numbered in 31 bits.
+const MAX_ROWS: usize = 1 << 30;
 
 pub struct Buffered {
     pub types: Vec<DataType>,
-    holder: &'static str,
+    pub reservation: Reservation,
     context: Context,
-    reservation: Reservation,
     /// What the holder will need for each row, besides the row.
     row_overhead: usize,
     batches: Vec<Batch>,
     rows: usize,
-    bytes: usize,
+    column_bytes: Vec<usize>,
 }
 
 impl Buffered {
     pub fn new(
-        holder: &'static str,
+        reservation: Reservation,
         context: &Context,
         types: &[DataType],
         row_overhead: usize,
     ) -> Self {
-        let (context, reservation) =
-            (context.clone(), Reservation::new(holder, context.budget.clone()));
         Self {
             types: types.into(),
-            holder,
-            context,
             reservation,
+            context: context.clone(),
             row_overhead,
             batches: Vec::new(),
             rows: 0,
-            bytes: 0,
+            column_bytes: vec![0; types.len()],
         }
     }
 
@@ -46,40 +43,45 @@ impl Buffered {
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.column_bytes.iter().sum()
     }
 
-    pub fn peak_bytes(&self) -> usize {
-        self.reservation.peak()
-    }
-
-    /// The batch is held even if its memory is refused, so that the holder may write it out.
-    pub fn push(&mut self, mut batch: Batch) -> Result<()> {
-        for (column, data_type) in batch.columns.iter_mut().zip(&self.types) {
-            // A few strings must not keep whole pages alive.
-            if let Some(strings) = column.as_binary_view_opt()
-                && let held @ 1.. =
-                    strings.data_buffers().iter().map(|buffer| buffer.len()).sum::<usize>()
-                && held > 2 * strings.total_buffer_bytes_used()
-            {
-                let own = Batch { columns: vec![column.clone()], rows: batch.rows };
-                *column = concat(std::slice::from_ref(data_type), vec![own]).columns.remove(0);
-            }
+    /// Holds the batch, and says whether there is room for it. If not, the holder must spill.
+    #[must_use]
+    pub fn push(&mut self, batch: Batch) -> bool {
+        for (bytes, column) in self.column_bytes.iter_mut().zip(&batch.columns) {
+            *bytes += array_bytes(column);
         }
         self.rows += batch.rows;
-        self.bytes += retained_bytes(&batch);
-        self.batches.push(batch);
-        if self.rows > i32::MAX as usize {
-            return Err(Error::TooManyRows(self.holder));
-        }
-        Ok(self
-            .context
-            .reserve(&mut self.reservation, self.bytes + self.rows * self.row_overhead)?)
+        self.batches.push(compacted(batch));
+        self.fits()
     }
 
-    /// All the rows as one batch. The reservation stands until the next push.
+    pub fn fits(&mut self) -> bool {
+        // Joining the batches holds one column twice.
+        let copied = self.column_bytes.iter().max().unwrap_or(&0);
+        let bytes = self.bytes() + copied + self.rows * self.row_overhead;
+        self.context.reserve(&mut self.reservation, bytes) && self.rows < MAX_ROWS
+    }
+
+    /// Lets the holder keep what there was no room for, unless that is too much.
+    pub fn overdraw(&self) -> Result<(), OutOfMemory> {
+        match self.rows < 2 * MAX_ROWS {
+            true => self.reservation.overdraw(),
+            false => Err(self.reservation.refusal()),
+        }
+    }
+
+    /// All the batches. The reservation stands until the next push.
+    pub fn drain(&mut self) -> Vec<Batch> {
+        self.rows = 0;
+        self.column_bytes.fill(0);
+        std::mem::take(&mut self.batches)
+    }
+
+    /// The same, as one batch.
     pub fn take(&mut self) -> Batch {
-        (self.rows, self.bytes) = (0, 0);
-        concat(&self.types, std::mem::take(&mut self.batches))
+        let batches = self.drain();
+        concat(&self.types, batches)
     }
 }

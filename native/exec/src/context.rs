@@ -5,17 +5,18 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use bellows_expr::Program;
-use bellows_memory::{Budget, OutOfMemory, Reservation};
+use bellows_memory::{Budget, Reservation};
 use bellows_plan::{DataType, Metric};
 
-use crate::{Host, NoHost};
+use crate::{Holders, Host, Result, release_idle_tables};
 
-const METRICS: usize = Metric::Deferrals as usize + 1;
+const METRICS: usize = Metric::RowChecksum as usize + 1;
 
 #[derive(Clone)]
 pub struct Context {
     pub host: Arc<dyn Host>,
     pub budget: Arc<dyn Budget>,
+    pub holders: Arc<Holders>,
     /// The operator's index in the plan.
     pub operator: usize,
     counters: Arc<[AtomicU64]>,
@@ -25,7 +26,7 @@ pub struct Context {
 impl Context {
     pub fn new(operators: usize, host: Arc<dyn Host>, budget: Arc<dyn Budget>) -> Self {
         let counters = (0..operators * METRICS).map(|_| AtomicU64::new(0)).collect();
-        Self { host, budget, operator: 0, counters, counts_rows: true }
+        Self { host, budget, holders: Arc::default(), operator: 0, counters, counts_rows: true }
     }
 
     pub fn of(&self, operator: usize) -> Self {
@@ -42,11 +43,6 @@ impl Context {
         Self { counts_rows: false, ..self }
     }
 
-    /// For what outlives the task, and must not keep its host or budget alive.
-    pub fn detached(self, budget: Arc<dyn Budget>) -> Self {
-        Self { host: Arc::new(NoHost), budget, ..self }
-    }
-
     pub fn add(&self, metric: Metric, amount: usize) {
         if self.counts_rows || metric != Metric::OutputRows {
             self.counter(metric).fetch_add(amount as u64, Relaxed);
@@ -60,10 +56,30 @@ impl Context {
         result
     }
 
-    /// Resizes one of the operator's reservations, and records its peak.
-    pub fn reserve(&self, reservation: &mut Reservation, bytes: usize) -> Result<(), OutOfMemory> {
-        reservation.resize(bytes)?;
-        self.counter(Metric::PeakMemory).fetch_max(reservation.peak() as u64, Relaxed);
+    pub fn reservation(&self, holder: &'static str) -> Reservation {
+        Reservation::new(holder, self.budget.clone())
+    }
+
+    /// Resizes one of the operator's reservations, at the cost of any larger holder. If this is
+    /// false, the operator must spill or overdraw.
+    pub fn reserve(&self, reservation: &mut Reservation, bytes: usize) -> bool {
+        self.counter(Metric::PeakMemory).fetch_max(bytes as u64, Relaxed);
+        while !reservation.resize(bytes) {
+            let working = self.budget.working_bytes();
+            if !release_idle_tables() && !self.holders.spill_largest(bytes.max(working)) {
+                return bytes <= working;
+            }
+        }
+        true
+    }
+
+    /// Resizes a reservation for what cannot be spilled, at the cost of whatever can.
+    pub fn require(&self, reservation: &mut Reservation, bytes: usize) -> Result<()> {
+        while !self.reserve(reservation, bytes) {
+            if !self.holders.spill_largest(self.budget.working_bytes()) {
+                return Ok(reservation.overdraw()?);
+            }
+        }
         Ok(())
     }
 

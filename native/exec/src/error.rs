@@ -1,5 +1,7 @@
 //! Why an execution fails, and the form in which the JVM is told.
 
+use std::path::PathBuf;
+
 use bellows_groups::Overflow;
 use bellows_memory::OutOfMemory;
 use bellows_parquet::ScanError;
@@ -25,8 +27,8 @@ pub enum Error {
     Overflow { operator: usize, function: usize, overflow: Overflow },
     #[error("cannot read {uri}: {cause}")]
     File { operator: usize, split: usize, uri: String, cause: Box<ScanError> },
-    #[error("{0} cannot hold more than 2147483647 rows")]
-    TooManyRows(&'static str),
+    #[error("cannot use a spill file in {}: {cause}", directory.display())]
+    Spill { directory: PathBuf, cause: std::io::Error },
 }
 
 impl Error {
@@ -57,7 +59,8 @@ impl Error {
                 operator: *operator as u32,
                 split: *split as u32,
             })),
-            Self::Plan(_) | Self::Host(_) | Self::Block(_) | Self::TooManyRows(_) => None,
+            Self::Spill { .. } => Some(Kind::Spill(proto::SpillFailure {})),
+            Self::Plan(_) | Self::Host(_) | Self::Block(_) => None,
         };
         proto::Failure { message: self.to_string(), kind }
     }

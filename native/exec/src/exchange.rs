@@ -4,17 +4,20 @@ use arrow_array::cast::AsArray;
 use arrow_buffer::Buffer;
 use bellows_batch::{BATCH_ROWS, Batch, Strings, gather, group_rows, primitive, view};
 use bellows_plan::{DataType, Metric};
-use bellows_shuffle::{BlockReader, Partitioner, encode, new_block, unsafe_row_bytes};
+use bellows_shuffle::{BlockReader, Partitioner, encode, hash_rows, new_block, unsafe_row_bytes};
 
+use crate::Result;
 use crate::buffered::Buffered;
 use crate::context::Context;
-use crate::pipeline::Transform;
-use crate::{Error, Result};
+use crate::pipeline::{Source, Transform};
+use crate::spill::{Run, RunReader, Spill};
 
 /// Rows are held until each partition has about this much, within the bounds on the whole.
 const BLOCK_BYTES: usize = 64 << 10;
 const MIN_BUFFER_BYTES: usize = 2 << 20;
 const MAX_BUFFER_BYTES: usize = 64 << 20;
+/// Of rows of the average size. Spark copies a block several times, and needs a page that holds it.
+const MAX_BLOCK_BYTES: usize = 1 << 20;
 /// A row's partition and its place in the order, and about its size again for its block.
 const ROW_OVERHEAD: usize = 32;
 
@@ -25,6 +28,9 @@ pub struct Partition {
     input: Buffered,
     partitions: Vec<u32>,
     is_due: bool,
+    checksum: bool,
+    /// Blocks that had to make room before they were pulled.
+    spilled: Option<RunReader>,
 }
 
 impl Partition {
@@ -33,13 +39,25 @@ impl Partition {
         types: &[DataType],
         count: usize,
         partitioner: Partitioner,
+        checksum: bool,
     ) -> Self {
-        let input = Buffered::new("a shuffle", &context, types, ROW_OVERHEAD);
-        Self { context, partitioner, count, input, partitions: Vec::new(), is_due: false }
+        let input = Buffered::new(context.reservation("a shuffle"), &context, types, ROW_OVERHEAD);
+        Self {
+            context,
+            partitioner,
+            count,
+            input,
+            partitions: Vec::new(),
+            is_due: false,
+            checksum,
+            spilled: None,
+        }
     }
 
     /// One column at a time, so that the rows being shuffled are in the cache.
     fn blocks(&mut self) -> Batch {
+        let row_bytes = (self.input.bytes() / self.input.rows().max(1)).max(1);
+        let block_rows = (MAX_BLOCK_BYTES / row_bytes).clamp(1, BATCH_ROWS);
         let (rows, (order, starts)) = (self.input.take(), group_rows(&self.partitions, self.count));
         self.partitions.clear();
         self.context.add(Metric::WrittenRows, rows.rows);
@@ -47,7 +65,7 @@ impl Partition {
         let (mut partitions, mut blocks, mut start) = (Vec::new(), Vec::new(), 0);
         for (partition, end) in starts[1..].iter().map(|&end| end as usize).enumerate() {
             while start < end {
-                let length = BATCH_ROWS.min(end - start);
+                let length = block_rows.min(end - start);
                 partitions.push(partition as i32);
                 blocks.push((start, length, new_block(length)));
                 start += length;
@@ -64,6 +82,7 @@ impl Partition {
             .enumerate()
             .map(|(index, (.., block))| view(block, index, 0, block.len()));
         let views = views.collect();
+        self.input.reservation.shrink(blocks.iter().map(|(.., block)| block.capacity()).sum());
         let buffers = blocks.into_iter().map(|(.., block)| Buffer::from_vec(block)).collect();
         Batch {
             rows: partitions.len(),
@@ -74,13 +93,20 @@ impl Partition {
 
 impl Transform for Partition {
     fn push(&mut self, mut batch: Batch) -> Result<()> {
-        self.partitions.extend(self.partitioner.partitions(&batch));
+        let partitions = self.partitioner.partitions(&batch);
         batch.columns.truncate(self.input.types.len());
+        if self.checksum {
+            let seed =
+                |&partition: &u32| (u64::from(partition) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            let mut hashes: Vec<u64> = partitions.iter().map(seed).collect();
+            hash_rows(&batch.columns, &self.input.types, &mut hashes);
+            self.context
+                .add(Metric::RowChecksum, hashes.into_iter().fold(0, u64::wrapping_add) as usize);
+        }
+        self.partitions.extend(partitions);
         let limit = (self.count * BLOCK_BYTES).clamp(MIN_BUFFER_BYTES, MAX_BUFFER_BYTES);
-        self.is_due = match self.input.push(batch) {
-            Err(Error::Memory(_)) => true,
-            other => other.map(|()| self.input.bytes() + 4 * self.input.rows() >= limit)?,
-        };
+        self.is_due =
+            !self.input.push(batch) || self.input.bytes() + 4 * self.input.rows() >= limit;
         Ok(())
     }
 
@@ -90,7 +116,31 @@ impl Transform for Partition {
     }
 
     fn pull(&mut self) -> Result<Option<Batch>> {
+        if let Some(blocks) = self.spilled.as_mut().map(Source::next).transpose()?.flatten() {
+            return Ok(Some(blocks));
+        }
+        self.spilled = None;
+        if self.input.rows() == 0 {
+            self.input.reservation.shrink(0);
+        }
         Ok(std::mem::take(&mut self.is_due).then(|| self.blocks()))
+    }
+}
+
+impl Spill for Partition {
+    fn spillable_bytes(&self) -> usize {
+        if self.input.rows() > 0 && self.spilled.is_none() {
+            self.input.reservation.size()
+        } else {
+            0
+        }
+    }
+
+    fn spill(&mut self) -> Result<()> {
+        let (mut blocks, types) = (Some(self.blocks()), [DataType::Int, DataType::Binary]);
+        self.spilled = Some(Run::of(&self.context, &types, || Ok(blocks.take()))?.reader());
+        self.input.reservation.shrink(0);
+        Ok(())
     }
 }
 

@@ -12,7 +12,7 @@ use bellows_plan::{Metric, Plan, Task, malformed, proto, unsupported};
 use crate::builder::{Builder, Chain};
 use crate::context::Context;
 use crate::pipeline::Pipeline;
-use crate::{Host, NoHost, Result};
+use crate::{Holders, Host, NoHost, Result};
 
 /// Setting up and pulling both recurse, on a JVM thread whose stack may be only 1 MiB.
 const MAX_DEPTH: usize = 100;
@@ -44,6 +44,11 @@ impl Execution {
 
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    /// Its operators that can be made to spill, even while it runs.
+    pub fn holders(&self) -> Arc<Holders> {
+        self.context.holders.clone()
     }
 
     /// A batch with at least one row, or `None` at the end. Its memory is freed then, or at an error.

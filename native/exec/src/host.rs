@@ -1,7 +1,11 @@
 //! What a running plan needs from the program around it.
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use bellows_batch::Batch;
 use bellows_expr::Site;
+use bellows_memory::{Budget, FixedBudget};
 use bellows_plan::DataType;
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -20,11 +24,32 @@ pub struct HostCall {
     pub stops: bool,
 }
 
-/// Calls come on the thread that pulls. Batches must have the given types' layouts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cipher {
+    Encrypt,
+    Decrypt,
+}
+
+/// Calls come on the thread that pulls, or on one that asks for a spill. Batches must have the given types' layouts.
 pub trait Host: Send + Sync {
     /// Called before each batch is read.
     fn check_cancelled(&self) -> Result<(), HostError> {
         Ok(())
+    }
+
+    /// What is charged for the tables that outlive the task.
+    fn shared_budget(&self) -> Result<Arc<dyn Budget>, HostError> {
+        Ok(Arc::new(FixedBudget::new(usize::MAX)))
+    }
+
+    /// Asked once for each spill file.
+    fn spill_directory(&self) -> Result<PathBuf, HostError> {
+        Ok(std::env::temp_dir())
+    }
+
+    /// Applied to each record of a spill file.
+    fn cipher(&self, _: Cipher, bytes: Vec<u8>) -> Result<Vec<u8>, HostError> {
+        Ok(bytes)
     }
 
     fn next_input(&self, index: usize, types: &[DataType]) -> Result<Option<Batch>, HostError>;

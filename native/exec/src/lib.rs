@@ -20,12 +20,15 @@ mod scan;
 mod segment;
 mod sort;
 mod sources;
+mod spill;
 mod unsafe_rows;
 mod window;
 
+pub use bellows_jit::cached_bytes as code_bytes;
 pub use error::Error;
 pub use execution::{Execution, explain, validate};
-pub use host::{Host, HostCall, HostError, NoHost};
-pub use join::release_shared_table;
+pub use host::{Cipher, Host, HostCall, HostError, NoHost};
+pub use join::{release_idle_tables, release_shared_table};
+pub use spill::Holders;
 
 pub type Result<T> = std::result::Result<T, Error>;

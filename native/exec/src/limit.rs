@@ -1,6 +1,6 @@
 //! Yields one stretch of its input, and then stops it being read.
 
-use bellows_batch::Batch;
+use bellows_batch::{BATCH_ROWS, Batch};
 
 use crate::Result;
 use crate::pipeline::Transform;
@@ -31,7 +31,7 @@ impl Transform for Limit {
         Ok(self.ready.take())
     }
 
-    fn is_satisfied(&self) -> bool {
-        self.seen >= self.end
+    fn wanted_rows(&self) -> usize {
+        if self.seen < self.end { BATCH_ROWS } else { 0 }
     }
 }

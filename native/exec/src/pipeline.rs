@@ -1,6 +1,6 @@
 //! A source whose batches pass through transforms, and the loop that drives them.
 
-use bellows_batch::{BATCH_ROWS, Batch};
+use bellows_batch::{BATCH_BYTES, BATCH_ROWS, Batch};
 use bellows_plan::Metric;
 
 use crate::Result;
@@ -24,9 +24,9 @@ pub trait Transform: Send {
     /// A batch of any size, or `None` if there is none without more input.
     fn pull(&mut self) -> Result<Option<Batch>>;
 
-    /// Whether more input would change nothing.
-    fn is_satisfied(&self) -> bool {
-        false
+    /// The most rows to push next. None, if more input would change nothing.
+    fn wanted_rows(&self) -> usize {
+        BATCH_ROWS
     }
 
     /// The IR of the loops that it would compile.
@@ -78,23 +78,21 @@ impl Pipeline {
 
     /// A batch of between one and [`BATCH_ROWS`] rows, or `None` at the end.
     pub fn next(&mut self) -> Result<Option<Batch>> {
-        next(&mut self.steps)
+        next(&mut self.steps, BATCH_ROWS)
     }
 }
 
-fn next(steps: &mut [Step]) -> Result<Option<Batch>> {
+fn next(steps: &mut [Step], rows: usize) -> Result<Option<Batch>> {
     let (step, before) = steps.split_last_mut().expect("the first step is a source");
     while step.rest.is_none() {
         let Some(batch) = step.produce(before)? else { return Ok(None) };
         step.context.add(Metric::OutputRows, batch.rows);
         step.rest = Some(batch).filter(|batch| batch.rows > 0);
     }
-    Ok(step.rest.take().map(|batch| match batch.rows.checked_sub(BATCH_ROWS) {
-        None | Some(0) => batch,
-        Some(rest) => {
-            step.rest = Some(batch.slice(BATCH_ROWS, rest));
-            batch.slice(0, BATCH_ROWS)
-        }
+    Ok(step.rest.take().map(|batch| {
+        let first;
+        (first, step.rest) = batch.split(rows, BATCH_BYTES);
+        first
     }))
 }
 
@@ -114,7 +112,10 @@ impl Step {
                 if batch.is_some() || self.is_finished {
                     return Ok(batch);
                 }
-                let input = if transform.is_satisfied() { None } else { next(before)? };
+                let input = match transform.wanted_rows() {
+                    0 => None,
+                    rows => next(before, rows)?,
+                };
                 self.is_finished = input.is_none();
                 context.timed(|| match input {
                     Some(batch) => transform.push(batch),

@@ -5,6 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use bellows_batch::Batch;
+use bellows_memory::Reservation;
 use bellows_parquet::{ReadAt, Scan, ScanError, SplitReader};
 use bellows_plan::{DataType, FileSplit, Metric};
 
@@ -22,6 +23,7 @@ pub struct ParquetSource {
     splits: Vec<FileSplit>,
     current: usize,
     reader: Option<Reader>,
+    reservation: Reservation,
 }
 
 enum Reader {
@@ -31,7 +33,8 @@ enum Reader {
 
 impl ParquetSource {
     pub fn new(context: Context, scan: Scan, types: &[DataType], splits: Vec<FileSplit>) -> Self {
-        Self { context, scan, types: types.into(), splits, current: 0, reader: None }
+        let reservation = context.reservation("a scan");
+        Self { context, scan, types: types.into(), splits, current: 0, reader: None, reservation }
     }
 
     /// Spark's reader also takes missing and broken files, and raises its own errors for them.
@@ -69,7 +72,11 @@ impl Source for ParquetSource {
             let Context { host, operator, .. } = &self.context;
             let batch = match &mut reader {
                 Reader::Native(reader) => {
-                    reader.next(&mut self.scan).map_err(|cause| self.error(cause))?
+                    let batch = reader.next(&mut self.scan).map_err(|cause| self.error(cause))?;
+                    if reader.bytes() > self.reservation.size() {
+                        self.context.require(&mut self.reservation, reader.bytes())?;
+                    }
+                    batch
                 }
                 Reader::Host => host.next_from_split(*operator, self.current, &self.types)?,
             };
@@ -83,6 +90,7 @@ impl Source for ParquetSource {
             self.current += 1;
             host.enter_split(*operator, None)?;
         }
+        self.reservation.shrink(0);
         Ok(None)
     }
 }

@@ -1,6 +1,6 @@
 //! A run of filters, projections and probes as one program, and the transform that yields its columns.
 
-use bellows_batch::Batch;
+use bellows_batch::{BATCH_BYTES, BATCH_ROWS, Batch};
 use bellows_expr::{Evaluator, Failure, NodeId, Program};
 use bellows_plan::{DataType, Metric};
 
@@ -64,6 +64,11 @@ impl Segment {
         again.into_failure().or(evaluator.into_failure())
     }
 
+    /// Whether computing a column can raise.
+    pub fn can_fail(&self) -> bool {
+        self.columns.iter().any(|&column| self.program[column].can_fail)
+    }
+
     pub fn filters(&self) -> Vec<Filter> {
         self.filters.iter().copied().enumerate().collect()
     }
@@ -92,13 +97,36 @@ impl Segment {
         let passes = Planner::new(&self.program, jit).passes(&self.filters(), &self.columns);
         Some((
             context.clone(),
-            Projection { segment: self, context, passes, ready: None, failure: None },
+            Projection {
+                pace: Pace::new(&self.program),
+                segment: self,
+                context,
+                passes,
+                ready: None,
+                failure: None,
+            },
         ))
+    }
+}
+
+/// How many rows a program may take at once, if its values can be of any size. It starts with a
+/// few, and takes more while they stay small.
+pub struct Pace(pub usize);
+
+impl Pace {
+    pub fn new(program: &Program) -> Self {
+        Self(if program.may_inflate() { 16 } else { BATCH_ROWS })
+    }
+
+    pub fn observe(&mut self, batch: &Batch, evaluator: &Evaluator) {
+        let row_bytes = evaluator.inflated_bytes.div_ceil(batch.rows).max(1);
+        self.0 = (BATCH_BYTES / row_bytes).min(4 * self.0).clamp(1, BATCH_ROWS);
     }
 }
 
 pub struct Projection {
     segment: Segment,
+    pace: Pace,
     context: Context,
     passes: Passes,
     ready: Option<Batch>,
@@ -117,8 +145,13 @@ impl Transform for Projection {
             self.ready =
                 Some(Batch { columns: evaluator.columns(columns), rows: evaluator.rows() });
         }
+        self.pace.observe(&batch, &evaluator);
         self.failure = self.segment.failure(&batch, evaluator);
         Ok(())
+    }
+
+    fn wanted_rows(&self) -> usize {
+        self.pace.0
     }
 
     fn pull(&mut self) -> Result<Option<Batch>> {

@@ -24,6 +24,8 @@ pub struct Evaluator<'a> {
     failure: Option<(usize, Failure)>,
     /// Whether what is being evaluated may have its faults dropped by a call above it.
     pub(crate) is_tolerant: bool,
+    /// The size of what calls have made that can be far larger than their arguments.
+    pub inflated_bytes: usize,
 }
 
 /// A set of rows. Vectors are dense: they hold just the rows of their scope.
@@ -37,7 +39,14 @@ struct Scope {
 
 impl<'a> Evaluator<'a> {
     pub fn new(program: &'a Program, batch: &'a Batch) -> Self {
-        Self { program, batch, scopes: vec![Scope::default()], failure: None, is_tolerant: false }
+        Self {
+            program,
+            batch,
+            scopes: vec![Scope::default()],
+            failure: None,
+            is_tolerant: false,
+            inflated_bytes: 0,
+        }
     }
 
     /// How many rows are left.
@@ -166,6 +175,9 @@ impl<'a> Evaluator<'a> {
             },
             _ => unreachable!("a column is always recalled"),
         };
+        if program.inflates(node) {
+            self.inflated_bytes += bellows_batch::array_bytes(&evaluated.vector.array);
+        }
         self.remember(node, evaluated.clone());
         evaluated
     }

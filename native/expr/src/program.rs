@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use bellows_batch::from_values;
-use bellows_plan::{Call, DataType, Expr, ExprKind, Options, PlanError, Value, unsupported};
+use bellows_plan::{
+    Call, DataType, Expr, ExprKind, Options, Physical, PlanError, Value, unsupported,
+};
 use hashbrown::HashMap;
 
 use crate::function::{Body, Form, Function, OnFailure, Signature};
@@ -218,6 +220,19 @@ impl Program {
 
     pub fn lookups(&self) -> impl Iterator<Item = &Lookup> {
         self.nodes.iter().filter_map(|node| node.lookup.as_ref())
+    }
+
+    /// Whether a node's values can be of any size, however small its arguments are.
+    pub(crate) fn inflates(&self, node: NodeId) -> bool {
+        const NAMES: [&str; 6] = ["array_repeat", "lpad", "repeat", "rpad", "sequence", "space"];
+        self.data_type(node).physical() == Physical::Bytes
+            && (self.nodes[node].callback_reason.is_some()
+                || self.as_call(node).is_some_and(|call| NAMES.contains(&call.name.as_str())))
+    }
+
+    /// Whether a batch should be small until its values have been seen.
+    pub fn may_inflate(&self) -> bool {
+        (0..self.nodes.len()).any(|node| self.inflates(node))
     }
 
     /// Whether evaluating it may need the host.

@@ -72,6 +72,11 @@ impl KeyTable {
         (&self.slots, &mut self.rows)
     }
 
+    /// The memory that its keys and their rows use now.
+    pub fn used_bytes(&self) -> usize {
+        8 * self.rows.len() + self.interner.allocated_bytes()
+    }
+
     /// The most memory held while `more` keys are added.
     pub fn bytes_with(&self, more: usize) -> usize {
         let grown = |capacity: usize, needed: usize| match needed > capacity {

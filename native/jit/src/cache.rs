@@ -1,7 +1,6 @@
 //! Machine code, kept for the life of the process by the text of its IR, up to a bound.
 
-use std::num::NonZero;
-use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
@@ -11,14 +10,31 @@ use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{Module, default_libcall_names};
 use lru::LruCache;
 
-/// A loop takes a page or two of code, and about as much again of text.
-const CAPACITY: NonZero<usize> = NonZero::new(2048).unwrap();
+const MAX_BYTES: usize = 16 << 20;
 
 type Entry = Arc<OnceLock<Option<Arc<Code>>>>;
 type Signature = unsafe extern "sysv64" fn(*const u64, usize);
 
-static CACHE: LazyLock<Mutex<LruCache<String, Entry>>> =
-    LazyLock::new(|| Mutex::new(LruCache::new(CAPACITY)));
+struct Cache {
+    entries: LruCache<String, Entry>,
+    bytes: usize,
+}
+
+fn cache() -> MutexGuard<'static, Cache> {
+    static CACHE: LazyLock<Mutex<Cache>> =
+        LazyLock::new(|| Mutex::new(Cache { entries: LruCache::unbounded(), bytes: 0 }));
+    CACHE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A loop's code is smaller than its text, and takes whole pages beside its module.
+fn entry_bytes(text: &str) -> usize {
+    2 * text.len() + (8 << 10)
+}
+
+/// About how much memory the cached loops take.
+pub fn cached_bytes() -> usize {
+    cache().bytes
+}
 
 static ISA: LazyLock<OwnedTargetIsa> = LazyLock::new(|| {
     let mut flags = settings::builder();
@@ -55,8 +71,16 @@ impl Drop for Code {
 /// The function's code, or `None` if it does not compile, and whether this call compiled it.
 pub fn code_for(function: Function) -> (Option<Arc<Code>>, bool) {
     let key = function.display().to_string();
-    let mut cache = CACHE.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-    let entry = cache.get_or_insert(key, Entry::default).clone();
+    let mut cache = cache();
+    if !cache.entries.contains(&key) {
+        cache.bytes += entry_bytes(&key);
+        while cache.bytes > MAX_BYTES
+            && let Some((oldest, _)) = cache.entries.pop_lru()
+        {
+            cache.bytes -= entry_bytes(&oldest);
+        }
+    }
+    let entry = cache.entries.get_or_insert(key, Entry::default).clone();
     drop(cache);
     let mut is_new = false;
     let code = entry.get_or_init(|| {

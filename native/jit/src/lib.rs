@@ -16,6 +16,7 @@ mod sink;
 use bellows_expr::NodeId;
 use bellows_groups::{Accumulator, KeyLayout};
 
+pub use cache::cached_bytes;
 pub use operation::{Coverage, can_pack, can_update};
 pub use runner::{Compilations, Loop, Selected};
 

@@ -1,18 +1,29 @@
-//! Reservations against a task's memory budget.
+//! Reservations against a memory budget.
 //!
-//! Whatever grows with the data is reserved before it is allocated.
+//! Whatever grows with the data is reserved. A holder that is refused spills. What cannot be
+//! spilled is overdrawn, because finishing ranks above the budget.
 #![forbid(unsafe_code)]
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// The memory that one task may use.
+/// What a holder may keep although it is refused, so that it spills in pieces of a useful size.
+pub const WORKING_BYTES: usize = 2 << 20;
+
+/// Memory that reservations share.
 ///
-/// Spark may ask the task to spill from inside `acquire`, so callers hold no lock across it.
+/// Spark may ask the task to spill from inside `acquire`, so nothing that spills waits for a lock.
 pub trait Budget: Send + Sync {
     /// Grants all of `bytes` or nothing.
     fn acquire(&self, bytes: usize) -> bool;
     fn release(&self, bytes: usize);
+
+    /// The most that one reservation may overdraw.
+    fn max_overdraft(&self) -> usize;
+
+    fn working_bytes(&self) -> usize {
+        WORKING_BYTES
+    }
 }
 
 /// A budget of a fixed size, for running without a JVM.
@@ -41,11 +52,19 @@ impl Budget for FixedBudget {
     fn release(&self, bytes: usize) {
         self.used.fetch_sub(bytes, Ordering::Relaxed);
     }
+
+    fn max_overdraft(&self) -> usize {
+        64 << 20
+    }
+
+    fn working_bytes(&self) -> usize {
+        WORKING_BYTES.min(self.limit / 8)
+    }
 }
 
-/// The budget refused to grow a reservation.
+/// A holder cannot do without more than it may overdraw.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{holder} holds {held} bytes and could not reserve {requested} more")]
+#[error("{holder} holds {held} bytes that it cannot spill, and could not reserve {requested} more")]
 pub struct OutOfMemory {
     pub holder: &'static str,
     pub held: usize,
@@ -56,47 +75,59 @@ pub struct OutOfMemory {
 pub struct Reservation {
     holder: &'static str,
     budget: Arc<dyn Budget>,
-    held: usize,
-    peak: usize,
+    granted: usize,
+    size: usize,
 }
 
 impl Reservation {
-    /// Sizes are rounded up to this, because each change of size is a call into the JVM.
+    /// Grants are rounded up to this, because each change is a call into the JVM.
     const GRANULE: usize = 256 << 10;
 
     /// An empty reservation. `holder` names it in errors.
     pub fn new(holder: &'static str, budget: Arc<dyn Budget>) -> Self {
-        Self { holder, budget, held: 0, peak: 0 }
+        Self { holder, budget, granted: 0, size: 0 }
     }
 
-    /// Grows or shrinks to cover `bytes`. On refusal the reservation is unchanged.
-    pub fn resize(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
+    /// What the holder last said that it needs, granted or not.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Says that the holder needs `bytes`, and whether they are all granted.
+    pub fn resize(&mut self, bytes: usize) -> bool {
         let wanted = bytes.checked_next_multiple_of(Self::GRANULE).unwrap_or(usize::MAX);
-        if wanted < self.held {
-            self.budget.release(self.held - wanted);
-        } else if wanted > self.held && !self.budget.acquire(wanted - self.held) {
-            return Err(OutOfMemory {
-                holder: self.holder,
-                held: self.held,
-                requested: wanted - self.held,
-            });
+        self.size = bytes;
+        if wanted < self.granted {
+            self.budget.release(self.granted - wanted);
+        } else if wanted > self.granted && !self.budget.acquire(wanted - self.granted) {
+            return false;
         }
-        self.held = wanted;
-        self.peak = self.peak.max(wanted);
-        Ok(())
+        self.granted = wanted;
+        true
     }
 
-    /// The most that it has held.
-    pub fn peak(&self) -> usize {
-        self.peak
+    /// Gives back what exceeds `bytes`, and asks for nothing.
+    pub fn shrink(&mut self, bytes: usize) {
+        let size = self.size.min(bytes);
+        self.resize(size.min(self.granted));
+        self.size = size;
+    }
+
+    /// Lets the holder keep what it has been refused, unless that is too much.
+    pub fn overdraw(&self) -> Result<(), OutOfMemory> {
+        let refusal = self.refusal();
+        if refusal.requested > self.budget.max_overdraft() { Err(refusal) } else { Ok(()) }
+    }
+
+    pub fn refusal(&self) -> OutOfMemory {
+        let requested = self.size.saturating_sub(self.granted);
+        OutOfMemory { holder: self.holder, held: self.granted, requested }
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        if self.held > 0 {
-            self.budget.release(self.held);
-        }
+        self.shrink(0);
     }
 }
 
@@ -107,15 +138,16 @@ mod tests {
     const MIB: usize = 1 << 20;
 
     #[test]
-    fn a_refusal_changes_nothing_and_a_drop_frees_all() {
+    fn a_refusal_takes_nothing_and_a_drop_frees_all() {
         let budget = Arc::new(FixedBudget::new(4 * MIB));
         let mut reservation = Reservation::new("the test", budget.clone());
-        reservation.resize(3 * MIB).unwrap();
-        let refusal = reservation.resize(5 * MIB).unwrap_err();
-        assert_eq!(refusal, OutOfMemory { holder: "the test", held: 3 * MIB, requested: 2 * MIB });
-        assert_eq!(budget.used(), 3 * MIB);
-        reservation.resize(1).unwrap();
-        assert_eq!((budget.used(), reservation.peak()), (Reservation::GRANULE, 3 * MIB));
+        assert!(reservation.resize(3 * MIB) && !reservation.resize(5 * MIB));
+        assert_eq!((budget.used(), reservation.overdraw()), (3 * MIB, Ok(())));
+        assert!(!reservation.resize(99 * MIB));
+        let refusal = OutOfMemory { holder: "the test", held: 3 * MIB, requested: 96 * MIB };
+        assert_eq!(reservation.overdraw(), Err(refusal));
+        reservation.shrink(1);
+        assert_eq!((budget.used(), reservation.size()), (Reservation::GRANULE, 1));
         drop(reservation);
         assert_eq!(budget.used(), 0);
     }

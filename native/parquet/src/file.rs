@@ -45,6 +45,10 @@ impl Region {
         Self::new(self.file.clone(), end.min(self.end))
     }
 
+    pub fn read_ahead(&self) -> usize {
+        self.file.read_ahead()
+    }
+
     /// At least `length` bytes from `start` on.
     fn at_least(&self, start: u64, length: usize) -> Result<Bytes> {
         let left = self.end.saturating_sub(start);

@@ -21,6 +21,17 @@ pub enum Origin {
     RowIndex,
 }
 
+impl Origin {
+    /// The file's columns that it reads.
+    pub fn leaves(&self) -> Vec<usize> {
+        match self {
+            Self::Leaf(leaf, _) => vec![*leaf],
+            Self::Assembled(shape) => shape.leaves().into_iter().map(|(leaf, ..)| leaf).collect(),
+            Self::Constant(_) | Self::RowIndex => Vec::new(),
+        }
+    }
+}
+
 pub fn origins(
     footer: &ParquetMetaData,
     scan: &ParquetScan,

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use bellows_batch::{BATCH_ROWS, Batch, primitive, repeat, set_rows};
+use bellows_batch::{BATCH_BYTES, BATCH_ROWS, Batch, primitive, repeat, set_rows};
 use bellows_expr::Predicate;
 use bellows_plan::{FileSplit, Operator, ParquetScan, Physical, PlanError, Value};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
@@ -20,6 +20,8 @@ use crate::{KeySet, ReadAt, Result};
 
 /// The most rows filtered at once, to fill one batch when few pass.
 const MAX_STRIDE: usize = 8 * BATCH_ROWS;
+/// About what a column's reader holds: a dictionary and a page, of the size that writers default to.
+const COLUMN_BYTES: usize = 2 << 20;
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub struct ScanCounters {
@@ -88,6 +90,8 @@ impl Scan {
             groups,
             candidates: Vec::new(),
             columns: Vec::new(),
+            max_rows: MAX_STRIDE,
+            bytes: 0,
         })
     }
 }
@@ -125,9 +129,16 @@ pub struct SplitReader {
     groups: Vec<usize>,
     candidates: Vec<Range<usize>>,
     columns: Vec<Column>,
+    /// The most rows of the current row group to read at once, and about what its readers hold.
+    max_rows: usize,
+    bytes: usize,
 }
 
 impl SplitReader {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     /// The next batch, which has no rows if all that were looked at were skipped.
     pub fn next(&mut self, scan: &mut Scan) -> Result<Option<Batch>> {
         while self.candidates.is_empty() {
@@ -140,7 +151,8 @@ impl SplitReader {
             (0.85 * BATCH_ROWS as f64 / scan.kept) as usize
         };
         let left = self.candidates.last_mut().expect("some rows are left");
-        let span = left.start..left.end.min(left.start + stride.min(MAX_STRIDE) / 64 * 64);
+        let span = left.start
+            ..left.end.min(left.start + self.max_rows.min(stride.min(MAX_STRIDE) / 64 * 64));
         left.start = span.end;
         self.candidates.pop_if(|left| left.start == left.end);
 
@@ -165,6 +177,11 @@ impl SplitReader {
         }
         scan.counters.rows_skipped +=
             (rows - self.candidates.iter().map(Range::len).sum::<usize>()) as u64;
+        let leaves = self.origins.iter().flat_map(Origin::leaves);
+        let sizes = leaves.map(|leaf| group.column(leaf).uncompressed_size().max(0) as usize);
+        let row_bytes = sizes.clone().fold(0, usize::saturating_add) / rows.max(1);
+        self.max_rows = (BATCH_BYTES / row_bytes.max(1)).max(1);
+        self.bytes = sizes.map(|size| size.min(COLUMN_BYTES + self.file.read_ahead())).sum();
         let columns =
             self.origins.iter().zip(&scan.layouts).map(|(origin, &physical)| match origin {
                 Origin::Constant(value) => Ok(Column::Constant(value.clone(), physical)),

@@ -231,7 +231,12 @@ fn decode_partition(partition: proto::Partition, columns: &[DataType]) -> Result
         return Err(malformed!("{} values cannot bound {count} partitions", values.len()));
     };
     let written_columns = columns.len().saturating_sub(partition.unwritten_columns as usize);
-    Ok(OperatorKind::Partition { count, partitioning, written_columns })
+    Ok(OperatorKind::Partition {
+        count,
+        partitioning,
+        written_columns,
+        checksum: partition.checksum,
+    })
 }
 
 pub(crate) fn sort_keys(keys: &[proto::SortKey], columns: &[DataType]) -> Result<Vec<SortKey>> {

@@ -12,6 +12,7 @@ pub struct Join {
     pub build_keys: Vec<usize>,
     pub probe_keys: Vec<usize>,
     pub condition: Option<usize>,
+    pub may_reorder: bool,
 }
 
 impl Join {
@@ -29,6 +30,11 @@ impl Join {
     /// Whether output is due for build rows once every probe row has been seen.
     pub fn tracks_build_rows(&self) -> bool {
         self.keeps_unmatched(self.build_left) || (self.build_left && !self.yields_pairs())
+    }
+
+    /// Whether a probe row's output depends on whether any build row matches it.
+    pub fn keeps_or_tests_probe_rows(&self) -> bool {
+        self.keeps_unmatched_probe_rows() || !(self.build_left || self.yields_pairs())
     }
 
     fn keeps_unmatched(&self, left: bool) -> bool {
@@ -70,6 +76,13 @@ impl Join {
         }
         let (build_keys, probe_keys) =
             if build_left { (left_keys, right_keys) } else { (right_keys, left_keys) };
-        Ok(Self { kind, build_left, build_keys, probe_keys, condition })
+        Ok(Self {
+            kind,
+            build_left,
+            build_keys,
+            probe_keys,
+            condition,
+            may_reorder: join.may_reorder,
+        })
     }
 }

@@ -33,7 +33,7 @@ pub enum OperatorKind {
     Expand { projections: Vec<Vec<usize>> },
     Generate { column: usize, kept: Vec<usize>, outer: bool },
     Window(Window),
-    Partition { count: usize, partitioning: Partitioning, written_columns: usize },
+    Partition { count: usize, partitioning: Partitioning, written_columns: usize, checksum: bool },
     Decode,
     UnsafeRows,
 }

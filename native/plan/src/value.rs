@@ -8,7 +8,7 @@ use crate::proto::value::Kind;
 use crate::{DataType, Physical, PlanError, from_big_endian, malformed, proto};
 
 /// A value whose [`DataType`] is known from its place. Equality is of bits, not SQL's.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub enum Value {
     Null,
     Boolean(bool),

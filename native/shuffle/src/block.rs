@@ -1,9 +1,9 @@
 //! The block format, which is private to one run of an application and carries no schema.
 //!
-//! A block is a row count and then its columns. A column is a byte that says whether a validity
-//! bitmap follows, and then its values. Integers are a base and each one's distance from it, in as
-//! few whole bytes as hold the greatest. Strings are their lengths, as integers, and then their
-//! bytes. Spark compresses the stream, so nothing more is done here.
+//! A block is a row count and then its columns. A column is a tag, a validity bitmap if the tag
+//! says so, and its values. Integers are a base and each one's distance from it, both in as few
+//! bytes as the tag says, so that a block of one row is as small as Spark's row. Strings are their
+//! lengths, as integers, and then their bytes. Compression is left to whoever stores the block.
 
 use std::sync::Arc;
 
@@ -17,6 +17,10 @@ use bellows_plan::{DataType, Physical};
 #[error("a shuffle or broadcast block is corrupt")]
 pub struct CorruptBlock;
 
+/// In a tag. The three bits below count the binary digits of a distance's width, and the four below
+/// those the bytes of the base.
+const HAS_NULLS: u8 = 0x80;
+
 /// The start of a block, to which [`encode`] appends each column.
 pub fn new_block(rows: usize) -> Vec<u8> {
     (rows as u32).to_le_bytes().into()
@@ -24,21 +28,24 @@ pub fn new_block(rows: usize) -> Vec<u8> {
 
 pub fn encode(array: &ArrayRef, physical: Physical, block: &mut Vec<u8>) {
     let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
-    block.push(nulls.is_some().into());
+    let tag = block.len();
+    block.push(if nulls.is_some() { HAS_NULLS } else { 0 });
     if let Some(nulls) = nulls {
         put_bits(nulls.inner(), block);
     }
     match physical {
         Physical::Bool => put_bits(array.as_boolean().values(), block),
-        Physical::I8 => put_integers(values::<i8>(array).iter().map(|&v| v.into()), block),
-        Physical::I16 => put_integers(values::<i16>(array).iter().map(|&v| v.into()), block),
-        Physical::I32 => put_integers(values::<i32>(array).iter().map(|&v| v.into()), block),
-        Physical::I64 => put_integers(values::<i64>(array).iter().copied(), block),
+        Physical::I8 => put_integers(values::<i8>(array).iter().map(|&v| v.into()), tag, block),
+        Physical::I16 => put_integers(values::<i16>(array).iter().map(|&v| v.into()), tag, block),
+        Physical::I32 => put_integers(values::<i32>(array).iter().map(|&v| v.into()), tag, block),
+        Physical::I64 => put_integers(values::<i64>(array).iter().copied(), tag, block),
         Physical::I128 => {
             let values = values::<i128>(array);
-            put_integers(values.iter().map(|&v| v as i64), block);
+            put_integers(values.iter().map(|&v| v as i64), tag, block);
             // Zero wherever the value fits 64 bits, which takes no room.
-            put_integers(values.iter().map(|&v| (v >> 64) as i64 ^ (v as i64 >> 63)), block);
+            let tag = block.len();
+            block.push(0);
+            put_integers(values.iter().map(|&v| (v >> 64) as i64 ^ (v as i64 >> 63)), tag, block);
         }
         Physical::F32 => block.extend_from_slice(bytemuck::cast_slice(values::<f32>(array))),
         Physical::F64 => block.extend_from_slice(bytemuck::cast_slice(values::<f64>(array))),
@@ -48,7 +55,7 @@ pub fn encode(array: &ArrayRef, physical: Physical, block: &mut Vec<u8>) {
             if let Some(nulls) = nulls {
                 (!nulls.inner()).set_indices().for_each(|row| lengths[row] = 0);
             }
-            put_integers(lengths.iter().map(|&length| length.into()), block);
+            put_integers(lengths.iter().map(|&length| length.into()), tag, block);
             block.reserve(lengths.iter().map(|&length| length as usize).sum::<usize>() + 16);
             for (row, (&view, length)) in strings.views().iter().zip(lengths).enumerate() {
                 if length as usize <= MAX_INLINE {
@@ -68,13 +75,19 @@ fn put_bits(bits: &BooleanBuffer, block: &mut Vec<u8>) {
     block.extend_from_slice(&bits.sliced()[..bits.len().div_ceil(8)]);
 }
 
-fn put_integers(values: impl ExactSizeIterator<Item = i64> + Clone, block: &mut Vec<u8>) {
+fn put_integers(
+    values: impl ExactSizeIterator<Item = i64> + Clone,
+    tag: usize,
+    block: &mut Vec<u8>,
+) {
     let (min, max) =
         values.clone().fold((i64::MAX, i64::MIN), |(min, max), v| (min.min(v), max.max(v)));
     let width = (64 - max.abs_diff(min).leading_zeros() as usize).div_ceil(8);
     let width = if width == 0 { 0 } else { width.next_power_of_two() };
-    block.push(width as u8);
-    block.extend(min.to_le_bytes());
+    let zigzag = (min << 1 ^ min >> 63) as u64;
+    let base_bytes = (64 - zigzag.leading_zeros()).div_ceil(8);
+    block[tag] |= ((usize::BITS - width.leading_zeros()) << 4 | base_bytes) as u8;
+    block.extend_from_slice(&zigzag.to_le_bytes()[..base_bytes as usize]);
     fn put<const N: usize>(distances: impl Iterator<Item = i64>, bytes: &mut [u8]) {
         for (slot, distance) in bytes.as_chunks_mut::<N>().0.iter_mut().zip(distances) {
             slot.copy_from_slice(&distance.to_le_bytes()[..N]);
@@ -193,9 +206,16 @@ fn read_words(
     Ok(())
 }
 
-fn read_integers(rest: &mut &[u8], rows: usize, into: &mut Vec<i64>) -> Result<(), CorruptBlock> {
-    let width = take(rest, 1)?[0].into();
-    let base = i64::from_le_bytes(take(rest, 8)?.try_into().map_err(|_| CorruptBlock)?);
+fn read_integers(
+    rest: &mut &[u8],
+    tag: u8,
+    rows: usize,
+    into: &mut Vec<i64>,
+) -> Result<(), CorruptBlock> {
+    let width = 1 << (tag >> 4 & 7) >> 1;
+    let bytes = take(rest, usize::from(tag & 15))?;
+    let zigzag = bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    let base = (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64);
     if width == 0 {
         into.resize(into.len() + rows, base);
         return Ok(());
@@ -217,7 +237,8 @@ impl Column {
     }
 
     fn read(&mut self, rest: &mut &[u8], rows: usize) -> Result<(), CorruptBlock> {
-        if take(rest, 1)? == [0] {
+        let tag = take(rest, 1)?[0];
+        if tag & HAS_NULLS == 0 {
             self.nulls.append_n_non_nulls(rows);
         } else {
             let bits = BooleanBuffer::new(Buffer::from(take(rest, rows.div_ceil(8))?), 0, rows);
@@ -230,12 +251,13 @@ impl Column {
                 read_words(take(rest, width * rows)?, width, 0, &mut self.words)?;
             }
             Physical::I128 => {
-                read_integers(rest, rows, &mut self.words)?;
-                read_integers(rest, rows, &mut self.high_words)?;
+                read_integers(rest, tag, rows, &mut self.words)?;
+                let tag = take(rest, 1)?[0];
+                read_integers(rest, tag, rows, &mut self.high_words)?;
             }
             Physical::Bytes => {
                 self.words.clear();
-                read_integers(rest, rows, &mut self.words)?;
+                read_integers(rest, tag, rows, &mut self.words)?;
                 let lengths = || self.words.iter().map(|&length| length as u32 as usize);
                 let (all, mut offset) = (*rest, 0);
                 let bytes = take(rest, lengths().sum())?;
@@ -247,7 +269,7 @@ impl Column {
                     self.buffers.push(Buffer::from(bytes));
                 }
             }
-            _ => read_integers(rest, rows, &mut self.words)?,
+            _ => read_integers(rest, tag, rows, &mut self.words)?,
         }
         Ok(())
     }

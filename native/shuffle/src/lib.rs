@@ -4,7 +4,9 @@
 mod block;
 mod order;
 mod partitioner;
+mod row_hash;
 
 pub use block::{BlockReader, CorruptBlock, encode, new_block, unsafe_row_bytes};
 pub use order::{KeyColumn, changes, sorted_rows};
 pub use partitioner::Partitioner;
+pub use row_hash::hash_rows;

@@ -15,6 +15,9 @@ use bellows_plan::{DataType, Physical, SortKey};
 /// A string's digit holds this many bytes, and then how many of them exist, or one more if it goes on.
 const DIGIT_BYTES: usize = 7;
 
+/// Sorting this many takes a fraction of a second.
+const UNCHECKED_ROWS: usize = 1 << 22;
+
 enum Digits<'a> {
     Bool(&'a BooleanBuffer),
     I8(&'a [i8]),
@@ -102,14 +105,34 @@ impl<'a> KeyColumn<'a> {
             }
         }
     }
+
+    /// The same, on one key after another.
+    #[inline]
+    pub fn compare_rows(keys: &[Self], row: usize, others: &[Self], other_row: usize) -> Ordering {
+        let mut orders =
+            keys.iter().zip(others).map(|(key, other)| key.compare(row, other, other_row));
+        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    }
 }
 
 /// The first `limit` of `rows` rows in the keys' order. Rows that tie keep their order.
-pub fn sorted_rows(keys: &[KeyColumn], rows: usize, limit: usize) -> Vec<u32> {
+/// `proceed` is asked now and then.
+pub fn sorted_rows<E>(
+    keys: &[KeyColumn],
+    rows: usize,
+    limit: usize,
+    proceed: &impl Fn() -> Result<(), E>,
+) -> Result<Vec<u32>, E> {
     // Each entry is a digit, a bit that says whether another follows, and the row.
     let mut entries: Vec<u128> = (0..rows as u128).collect();
     let mut ties = vec![(0..rows, 0, 0)];
+    let mut unchecked = 0;
     while let Some((run, key, depth)) = ties.pop() {
+        unchecked += run.len();
+        if unchecked > UNCHECKED_ROWS {
+            unchecked = 0;
+            proceed()?;
+        }
         let Some(column) = keys.get(key) else { continue };
         let mut entries = &mut entries[run.clone()];
         for entry in entries.iter_mut() {
@@ -129,7 +152,7 @@ pub fn sorted_rows(keys: &[KeyColumn], rows: usize, limit: usize) -> Vec<u32> {
             }
             entries = &mut entries[..kept];
         }
-        entries.sort_unstable();
+        sort_in_steps(entries, proceed)?;
         let mut start = run.start;
         for tie in entries.chunk_by(|a, b| a >> 32 == b >> 32) {
             let (key, depth) = if tie[0] >> 32 & 1 == 1 { (key, depth + 1) } else { (key + 1, 0) };
@@ -139,7 +162,20 @@ pub fn sorted_rows(keys: &[KeyColumn], rows: usize, limit: usize) -> Vec<u32> {
             start += tie.len();
         }
     }
-    entries.iter().take(limit).map(|&entry| entry as u32).collect()
+    Ok(entries.iter().take(limit).map(|&entry| entry as u32).collect())
+}
+
+fn sort_in_steps<E>(entries: &mut [u128], proceed: &impl Fn() -> Result<(), E>) -> Result<(), E> {
+    if entries.len() <= UNCHECKED_ROWS {
+        entries.sort_unstable();
+    } else if !entries.is_sorted() {
+        let (below, _, above) = entries.select_nth_unstable(entries.len() / 2);
+        for half in [below, above] {
+            proceed()?;
+            sort_in_steps(half, proceed)?;
+        }
+    }
+    Ok(())
 }
 
 /// Marks each row whose keys differ from those of the row before.

@@ -67,13 +67,10 @@ impl Partitioner {
                     let column = |array| KeyColumn::new(array, &self.types[key.column], key);
                     (column(bounds), column(&batch.columns[key.column]))
                 });
-                let columns: Vec<_> = columns.collect();
+                let (ends, rows): (Vec<_>, Vec<_>) = columns.unzip();
                 let bounds: Vec<usize> = (0..self.count - 1).collect();
-                let is_below = |bound: usize, row: usize| {
-                    let mut orders =
-                        columns.iter().map(|(bounds, rows)| bounds.compare(bound, rows, row));
-                    orders.find(|order| order.is_ne()).is_some_and(|order| order.is_lt())
-                };
+                let is_below =
+                    |bound, row| KeyColumn::compare_rows(&ends, bound, &rows, row).is_lt();
                 let search = |row| bounds.partition_point(|&bound| is_below(bound, row)) as u32;
                 (0..batch.rows).map(search).collect()
             }

@@ -65,6 +65,10 @@ impl Totals {
         self.parts.iter().flat_map(|part| part.args.clone()).collect()
     }
 
+    pub fn buffer_types(&self) -> Vec<DataType> {
+        self.buffers.iter().map(|&node| self.output.data_type(node).clone()).collect()
+    }
+
     /// Each accumulator with its argument, if a compiled loop can update them all.
     pub fn compilable(&self) -> Option<Vec<(Accumulator, NodeId)>> {
         let update = |part: &Part| match &part.state {
@@ -114,6 +118,27 @@ impl Totals {
         });
         let batch = Batch { columns: columns.collect(), rows: groups.len() };
         Evaluator::new(&self.output, &batch).columns(&self.buffers)
+    }
+
+    /// Appends a group's state, of which `words` are in its row.
+    pub fn save(&self, group: usize, words: &[u64], out: &mut Vec<u8>) {
+        out.extend_from_slice(bytemuck::cast_slice(words));
+        for part in &self.parts {
+            if let State::Outside(summaries) = &part.state {
+                summaries.save(group, out);
+            }
+        }
+    }
+
+    /// Gives a new group a state that was saved.
+    pub fn restore(&mut self, group: usize, words: &mut [u64], saved: &[u8]) {
+        let (own, mut rest) = saved.split_at(8 * words.len());
+        bytemuck::cast_slice_mut(words).copy_from_slice(own);
+        for part in &mut self.parts {
+            if let State::Outside(summaries) = &mut part.state {
+                rest = summaries.restore(group, rest);
+            }
+        }
     }
 
     /// Forgets what is held outside the rows.

@@ -1,11 +1,15 @@
 //! Hash joins and nested loops.
 
+mod build;
 mod fused;
 mod pairs;
 mod shared;
+mod spilled;
 mod table;
 
+pub use build::{BuildSide, SpilledSide};
 pub use fused::{fetch_build_columns, fuse, guard, is_fusible, output};
 pub use pairs::Pairs;
-pub use shared::{release_shared_table, shared_table};
+pub use shared::{release_idle_tables, release_shared_table};
+pub use spilled::SpilledJoin;
 pub use table::JoinTable;

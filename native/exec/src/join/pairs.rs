@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, BooleanArray};
-use arrow_buffer::NullBuffer;
+use arrow_buffer::{NullBuffer, bit_util};
 use bellows_batch::{BATCH_ROWS, Batch, gather, primitive, repeat, set_rows, values};
 use bellows_expr::{Evaluator, Failure, KeyIndex, NodeId, Program};
 use bellows_plan::{DataType, Expr, Join, JoinKind, Value};
@@ -47,7 +47,31 @@ struct Condition {
     is_read: Vec<bool>,
 }
 
+/// What is carried over when the same probe rows meet one table after another.
+#[derive(Default)]
+pub struct Rounds {
+    /// Only the last round knows that a probe row has no match.
+    pub is_last: bool,
+    /// A bit for each probe row, and the first of the current batch.
+    is_matched: Vec<u8>,
+    first: usize,
+}
+
+impl Rounds {
+    fn recall(&mut self, rows: usize) -> Vec<bool> {
+        self.is_matched.resize(self.is_matched.len().max((self.first + rows).div_ceil(8)), 0);
+        (self.first..).take(rows).map(|row| bit_util::get_bit(&self.is_matched, row)).collect()
+    }
+
+    fn record(&mut self, is_matched: &[bool]) {
+        let matched = (self.first..).zip(is_matched).filter(|(_, is_matched)| **is_matched);
+        matched.for_each(|(row, _)| bit_util::set_bit(&mut self.is_matched, row));
+        self.first += is_matched.len();
+    }
+}
+
 pub struct Pairs {
+    pub rounds: Option<Rounds>,
     join: Join,
     table: Arc<JoinTable>,
     probe_types: Vec<DataType>,
@@ -61,17 +85,19 @@ pub struct Pairs {
 }
 
 impl Pairs {
+    /// The probe columns past `width` are only carried along.
     pub fn new(
         context: &Context,
         join: &Join,
         exprs: &[Expr],
         table: Arc<JoinTable>,
         probe_types: &[DataType],
+        width: usize,
     ) -> Result<Self> {
         let probe: Vec<NodeId> = (0..probe_types.len()).collect();
         let mut program = context.program(&[probe_types, &[DataType::Int]].concat());
         let build = fetch_build_columns(&mut program, &table, probe.len())?;
-        let nodes = program.bind(context.operator, exprs, &sides(join, &probe, &build))?;
+        let nodes = program.bind(context.operator, exprs, &sides(join, &probe[..width], &build))?;
         let condition = join.condition.map(|condition| {
             let read = program.reachable(&[nodes[condition]]);
             Condition {
@@ -82,6 +108,7 @@ impl Pairs {
         });
         Ok(Self {
             is_matched: vec![false; if join.tracks_build_rows() { table.rows.rows } else { 0 }],
+            rounds: None,
             join: join.clone(),
             table,
             probe_types: probe_types.into(),
@@ -90,6 +117,10 @@ impl Pairs {
             next_build_row: None,
             failure: None,
         })
+    }
+
+    pub fn into_rounds(self) -> Rounds {
+        Rounds { first: 0, ..self.rounds.unwrap_or_default() }
     }
 
     pub fn output_types(probe_types: &[DataType]) -> Vec<DataType> {
@@ -201,7 +232,9 @@ impl Pairs {
     fn next_of_probe(&mut self, probe: &mut Probe) -> Batch {
         let first = probe.row as u32;
         let mut pairs = self.matches(probe);
-        let done = first..if self.failure.is_some() { first } else { probe.row as u32 };
+        let is_open =
+            self.failure.is_some() || self.rounds.as_ref().is_some_and(|own| !own.is_last);
+        let done = first..if is_open { first } else { probe.row as u32 };
         let is_matched = |row: &u32| probe.is_matched[*row as usize];
         if !self.join.yields_pairs() {
             pairs.probe = done
@@ -269,7 +302,10 @@ impl Transform for Pairs {
         let found = entries
             .nulls()
             .map_or_else(|| (0..batch.rows as u32).collect(), |nulls| set_rows(nulls.inner()));
-        let is_matched = vec![false; batch.rows];
+        let is_matched = self
+            .rounds
+            .as_mut()
+            .map_or_else(|| vec![false; batch.rows], |rounds| rounds.recall(batch.rows));
         self.probe = Some(Probe { batch, entries, is_matched, found, next: 0, tried: 0, row: 0 });
         Ok(())
     }
@@ -285,7 +321,11 @@ impl Transform for Pairs {
         }
         let Some(mut probe) = self.probe.take() else { return Ok(self.next_of_build()) };
         let batch = self.next_of_probe(&mut probe);
-        self.probe = Some(probe).filter(|probe| probe.row < probe.batch.rows);
+        if probe.row < probe.batch.rows {
+            self.probe = Some(probe);
+        } else if let Some(rounds) = &mut self.rounds {
+            rounds.record(&probe.is_matched);
+        }
         Ok(Some(batch))
     }
 }

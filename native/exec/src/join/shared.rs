@@ -1,53 +1,95 @@
-//! The tables of broadcast joins, which one task builds and all of the process's tasks read.
+//! The tables of broadcast and skewed joins, which one task builds and all of the process's tasks read.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use super::JoinTable;
-use crate::Result;
-
-type Entry = Arc<Mutex<Option<Arc<JoinTable>>>>;
+use crate::{Host, Result};
 
 /// The JVM releases a table only when its collector finds the broadcast dead, which under little
 /// heap pressure can take long. Past this much, tables that no task is reading go sooner.
 const MAX_IDLE_BYTES: usize = 256 << 20;
+/// The task that builds may be waiting for memory that a task which waits for it holds.
+const MAX_WAIT: Duration = Duration::from_secs(20);
+const CANCELLATION_INTERVAL: Duration = Duration::from_millis(20);
 
-static TABLES: Mutex<BTreeMap<u64, Entry>> = Mutex::new(BTreeMap::new());
+/// A table is `None` while it is being built.
+type Tables = BTreeMap<u64, Option<Arc<JoinTable>>>;
 
-/// Other tasks wait while one builds, and the next of them tries if it fails.
-pub fn shared_table(
-    name: u64,
-    build: impl FnOnce() -> Result<JoinTable>,
-) -> Result<Arc<JoinTable>> {
-    let mut tables = TABLES.lock().unwrap_or_else(PoisonError::into_inner);
-    if !tables.contains_key(&name) {
-        evict(&mut tables);
+static TABLES: Mutex<Tables> = Mutex::new(BTreeMap::new());
+static SETTLED: Condvar = Condvar::new();
+
+fn tables() -> MutexGuard<'static, Tables> {
+    TABLES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub enum Sought {
+    Found(Arc<JoinTable>),
+    /// The caller is to build it: with a claim for all, and without for itself.
+    Missing(Option<Claim>),
+}
+
+/// Other tasks wait while this lives. If it is dropped unfulfilled, the next of them builds.
+pub struct Claim(u64);
+
+impl Claim {
+    pub fn fulfil(self, table: &Arc<JoinTable>) {
+        tables().entry(self.0).and_modify(|entry| *entry = Some(table.clone()));
     }
-    let entry = tables.entry(name).or_default().clone();
-    drop(tables);
-    let mut table = entry.lock().unwrap_or_else(PoisonError::into_inner);
-    Ok(match &*table {
-        Some(table) => table.clone(),
-        None => table.insert(Arc::new(build()?)).clone(),
-    })
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        tables().retain(|&name, table| name != self.0 || table.is_some());
+        SETTLED.notify_all();
+    }
+}
+
+pub fn seek(name: u64, host: &dyn Host) -> Result<Sought> {
+    let start = Instant::now();
+    while start.elapsed() < MAX_WAIT {
+        let mut tables = tables();
+        match tables.get(&name) {
+            Some(Some(table)) => return Ok(Sought::Found(table.clone())),
+            Some(None) => drop(SETTLED.wait_timeout(tables, CANCELLATION_INTERVAL)),
+            None => {
+                tables.insert(name, None);
+                drop(tables);
+                evict(MAX_IDLE_BYTES);
+                return Ok(Sought::Missing(Some(Claim(name))));
+            }
+        }
+        host.check_cancelled()?;
+    }
+    Ok(Sought::Missing(None))
 }
 
 /// Names ascend with time, so the oldest go first. A task that wants one again builds it again.
-fn evict(tables: &mut BTreeMap<u64, Entry>) {
-    let idle_bytes = |entry: &Entry| {
-        let table = entry.try_lock().ok()?;
+fn evict(kept_bytes: usize) -> bool {
+    let idle_bytes = |table: &Option<Arc<JoinTable>>| {
         table.as_ref().filter(|table| Arc::strong_count(table) == 1).map(|table| table.bytes())
     };
+    let mut tables = tables();
     let mut excess =
-        tables.values().filter_map(idle_bytes).sum::<usize>().saturating_sub(MAX_IDLE_BYTES);
-    tables.retain(|_, entry| {
-        let freed = idle_bytes(entry).filter(|_| excess > 0);
+        tables.values().filter_map(idle_bytes).sum::<usize>().saturating_sub(kept_bytes);
+    let evicted = tables.extract_if(.., |_, table| {
+        let freed = idle_bytes(table).filter(|_| excess > 0);
         excess = excess.saturating_sub(freed.unwrap_or(0));
-        freed.is_none()
+        freed.is_some()
     });
+    // Freeing one calls the JVM, so the lock goes first.
+    let evicted: Vec<_> = evicted.collect();
+    drop(tables);
+    !evicted.is_empty()
+}
+
+/// Frees the tables that no task is reading, and says whether there were any.
+pub fn release_idle_tables() -> bool {
+    evict(0)
 }
 
 /// Frees a table once the tasks that are reading it have ended.
 pub fn release_shared_table(name: u64) {
-    TABLES.lock().unwrap_or_else(PoisonError::into_inner).remove(&name);
+    let _freed_after_the_lock = tables().remove(&name);
 }

@@ -5,17 +5,19 @@ use std::sync::{Arc, OnceLock};
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBuffer;
 use bellows_batch::{
-    BATCH_ROWS, Batch, gather, group_rows, pack_bits, primitive, set_rows, values,
+    BATCH_ROWS, Batch, array_bytes, gather, group_rows, pack_bits, primitive, set_rows, values,
 };
 use bellows_expr::KeyIndex;
 use bellows_groups::{KeyLayout, KeyTable};
+use bellows_memory::Reservation;
 use bellows_parquet::KeySet;
 use bellows_plan::{DataType, Physical};
 
 use crate::Result;
 use crate::buffered::Buffered;
 use crate::context::Context;
-use crate::pipeline::Pipeline;
+
+pub const HOLDER: &str = "a join";
 
 /// An integer key indexes an array if its range is this short, or this many times the rows.
 const DENSE_RANGE: u64 = 1 << 18;
@@ -32,6 +34,17 @@ enum Index {
     Hashed(Box<KeyTable>, Option<Vec<u32>>),
 }
 
+impl Index {
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Dense { entries, .. } => 4 * entries.len(),
+            Self::Hashed(table, entries) => {
+                table.bytes_with(0) + 4 * entries.as_ref().map_or(0, Vec::len)
+            }
+        }
+    }
+}
+
 /// If no two rows have the same key, a key's entry is its row. Otherwise it numbers a list of rows.
 pub struct JoinTable {
     pub rows: Batch,
@@ -41,30 +54,26 @@ pub struct JoinTable {
     lists: Option<(Vec<u32>, Vec<u32>)>,
     keys: Vec<(ArrayRef, Physical)>,
     key_sets: OnceLock<Vec<Option<Arc<KeySet>>>>,
-    /// Holds the reservation.
-    input: Buffered,
+    types: Vec<DataType>,
+    reservation: Reservation,
+}
+
+fn layout(types: &[DataType], keys: &[usize]) -> KeyLayout {
+    KeyLayout::new(&keys.iter().map(|&key| types[key].physical()).collect::<Vec<_>>(), false)
 }
 
 impl JoinTable {
-    pub fn build(
-        context: &Context,
-        mut pipeline: Pipeline,
-        types: &[DataType],
-        keys: &[usize],
-    ) -> Result<Self> {
-        let layouts: Vec<Physical> = keys.iter().map(|&key| types[key].physical()).collect();
-        let layout = KeyLayout::new(&layouts, false);
-        let mut input = Buffered::new("a join", context, types, ROW_OVERHEAD + 8 * layout.words);
-        while let Some(batch) = pipeline.next()? {
-            context.timed(|| input.push(batch))?;
-        }
-        drop(pipeline);
-        Ok(context.timed(|| Self::index(input, keys, layout)))
+    /// Holds rows together with the memory that indexing them will take.
+    pub fn buffer(context: &Context, types: &[DataType], keys: &[usize]) -> Buffered {
+        let overhead = ROW_OVERHEAD + 8 * layout(types, keys).words;
+        Buffered::new(context.reservation(HOLDER), context, types, overhead)
     }
 
-    fn index(mut input: Buffered, keys: &[usize], layout: KeyLayout) -> Self {
+    pub fn index(context: &Context, mut input: Buffered, keys: &[usize]) -> Result<Self> {
+        let (layout, mut bytes) = (layout(&input.types, keys), input.bytes() + input.rows());
         let layouts: Vec<Physical> = layout.fields.iter().map(|field| field.physical).collect();
         let rows = input.take();
+        context.host.check_cancelled()?;
         let mut keys = rows.pick(keys);
         let present = any_null(&keys).map(|nulls| set_rows(nulls.inner()));
         if let Some(present) = &present {
@@ -75,8 +84,9 @@ impl JoinTable {
             _ if count == 0 => (Index::Dense { least: 0, entries: vec![-1] }, Vec::new(), 0),
             [Physical::I32] if let Some(dense) = dense(values::<i32>(&keys[0])) => dense,
             [Physical::I64] if let Some(dense) = dense(values::<i64>(&keys[0])) => dense,
-            _ => hashed(&keys, layout, count),
+            _ => hashed(context, &keys, layout, count)?,
         };
+        context.host.check_cancelled()?;
         let has_null_key = present.is_some();
         let lists = (distinct < count).then(|| lists(&ids, distinct, present.as_deref()));
         match (&mut index, present.filter(|_| lists.is_none())) {
@@ -89,16 +99,31 @@ impl JoinTable {
             (Index::Hashed(_, entries), present) => *entries = present,
             _ => {}
         }
+        bytes += index.bytes()
+            + lists.as_ref().map_or(0, |(starts, rows)| 4 * (starts.len() + rows.len()));
+        bytes += if has_null_key { keys.iter().map(array_bytes).sum() } else { 0 };
+        let Buffered { types, mut reservation, .. } = input;
+        // An index that is larger than was reserved for is so by little, and is built already.
+        reservation.resize(bytes);
         let keys = keys.into_iter().zip(layouts).collect();
-        Self { rows, has_null_key, index, lists, keys, key_sets: OnceLock::new(), input }
+        Ok(Self {
+            rows,
+            has_null_key,
+            index,
+            lists,
+            keys,
+            key_sets: OnceLock::new(),
+            types,
+            reservation,
+        })
     }
 
     pub fn types(&self) -> &[DataType] {
-        &self.input.types
+        &self.types
     }
 
     pub fn bytes(&self) -> usize {
-        self.input.peak_bytes()
+        self.reservation.size()
     }
 
     pub fn is_unique(&self) -> bool {
@@ -164,7 +189,7 @@ impl KeyIndex for JoinTable {
     }
 }
 
-fn any_null(keys: &[ArrayRef]) -> Option<NullBuffer> {
+pub fn any_null(keys: &[ArrayRef]) -> Option<NullBuffer> {
     let nulls = keys.iter().fold(None, |nulls, key| NullBuffer::union(nulls.as_ref(), key.nulls()));
     nulls.filter(|nulls| nulls.null_count() > 0)
 }
@@ -189,9 +214,15 @@ fn dense<T: Copy + Ord + Into<i64>>(keys: &[T]) -> Option<Numbered> {
     Some((Index::Dense { least, entries }, ids, distinct))
 }
 
-fn hashed(keys: &[ArrayRef], layout: KeyLayout, rows: usize) -> Numbered {
+fn hashed(
+    context: &Context,
+    keys: &[ArrayRef],
+    layout: KeyLayout,
+    rows: usize,
+) -> Result<Numbered> {
     let (mut table, mut ids) = (KeyTable::new(layout, Vec::new()), Vec::with_capacity(rows));
     for start in (0..rows).step_by(BATCH_ROWS) {
+        context.host.check_cancelled()?;
         let length = BATCH_ROWS.min(rows - start);
         ids.extend(
             table.insert(
@@ -205,7 +236,7 @@ fn hashed(keys: &[ArrayRef], layout: KeyLayout, rows: usize) -> Numbered {
         }
     }
     let distinct = table.len();
-    (Index::Hashed(Box::new(table), None), ids, distinct)
+    Ok((Index::Hashed(Box::new(table), None), ids, distinct))
 }
 
 /// Sorts the rows by their keys' numbers. `rows` names them, if some were left out.

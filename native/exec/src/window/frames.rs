@@ -1,25 +1,17 @@
 //! Where each row's partition, peers and frame begin and end.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use arrow_array::ArrayRef;
 use bellows_batch::Batch;
 use bellows_groups::Frame;
-use bellows_plan::{DataType, FrameBound, SortKey, Window};
-use bellows_shuffle::{KeyColumn, changes};
+use bellows_plan::FrameBound;
 
-use crate::sort::key_columns;
-
-/// Whole partitions of sorted rows.
-pub struct Partitions<'a> {
-    batch: &'a Batch,
-    types: &'a [DataType],
-    order: &'a [SortKey],
-    starts_partition: Vec<bool>,
-    starts_peers: Vec<bool>,
-}
+use crate::Result;
 
 /// A row's place.
+#[derive(Clone)]
 pub struct Place {
     pub row: usize,
     pub partition: Range<usize>,
@@ -28,79 +20,53 @@ pub struct Place {
     pub peers_before: usize,
 }
 
-/// Marks the rows that begin a partition, but for the first.
-pub fn partition_starts(batch: &Batch, types: &[DataType], window: &Window) -> Vec<bool> {
-    let key = |&column| SortKey { column, descending: false, nulls_first: true };
-    let keys: Vec<SortKey> = window.partition_columns.iter().map(key).collect();
-    let mut starts = vec![false; batch.rows];
-    changes(&key_columns(batch, types, &keys), &mut starts);
-    starts
+/// The partitions that a batch's rows are in.
+pub trait Surroundings {
+    /// Of each of the batch's rows.
+    fn places(&self) -> impl Iterator<Item = Place>;
+
+    /// For each row, the edge of a function's frame that a value of the only order key gives. As in
+    /// Spark, it only moves forwards.
+    fn search(&mut self, function: usize, values: &ArrayRef, is_end: bool) -> Result<Vec<usize>>;
+
+    /// Consecutive batches that hold these rows, each with the number of its first.
+    fn covering(&self, rows: Range<usize>) -> impl Iterator<Item = Result<(usize, Batch)>>;
+
+    /// Whether the last row's partition has more rows.
+    fn goes_on(&self) -> bool;
 }
 
-impl<'a> Partitions<'a> {
-    pub fn new(batch: &'a Batch, types: &'a [DataType], window: &'a Window) -> Self {
-        let starts_partition = partition_starts(batch, types, window);
-        let mut starts_peers = starts_partition.clone();
-        changes(&key_columns(batch, types, &window.order), &mut starts_peers);
-        Self { batch, types, order: &window.order, starts_partition, starts_peers }
+/// The first row of a frame or, if `is_end`, the one after its last.
+pub fn fixed_edge(
+    Place { row, partition, peers, .. }: Place,
+    bound: FrameBound,
+    is_end: bool,
+) -> usize {
+    let of = |range: Range<usize>| if is_end { range.end } else { range.start };
+    match bound {
+        FrameBound::Peers => of(peers),
+        FrameBound::Rows(offset) => {
+            let edge = (row + usize::from(is_end)).saturating_add_signed(offset as isize);
+            edge.clamp(partition.start, partition.end)
+        }
+        _ => of(partition),
     }
+}
 
-    pub fn places(&self) -> impl Iterator<Item = Place> {
-        let run = |starts: &[bool], row: usize| {
-            row..starts[row + 1..]
-                .iter()
-                .position(|&start| start)
-                .map_or(starts.len(), |next| row + 1 + next)
-        };
-        let (mut partition, mut peers, mut peers_before) = (0..0, 0..0, 0);
-        (0..self.batch.rows).map(move |row| {
-            if row == peers.end {
-                (peers, peers_before) = (run(&self.starts_peers, row), peers_before + 1);
-            }
-            if row == partition.end {
-                (partition, peers_before) = (run(&self.starts_partition, row), 0);
-            }
-            Place { row, partition: partition.clone(), peers: peers.clone(), peers_before }
-        })
-    }
-
-    /// For each row, the first row of its frame or, if `is_end`, the one after its last.
-    pub fn edges(&self, bound: FrameBound, values: Option<&ArrayRef>, is_end: bool) -> Vec<usize> {
-        let columns = values.map(|values| {
-            let (key, data_type) = (self.order[0], &self.types[self.order[0].column]);
-            (
-                KeyColumn::new(&self.batch.columns[key.column], data_type, key),
-                KeyColumn::new(values, data_type, key),
-            )
-        });
-        let of = |range: Range<usize>| if is_end { range.end } else { range.start };
-        let mut edge = 0;
-        let edges =
-            self.places().map(|Place { row, partition, peers, .. }| match (bound, &columns) {
-                (FrameBound::Peers, _) => of(peers),
-                (FrameBound::Rows(offset), _) => {
-                    let edge = (row + usize::from(is_end)).saturating_add_signed(offset as isize);
-                    edge.clamp(partition.start, partition.end)
-                }
-                // As in Spark, the edge only moves forwards.
-                (_, Some((keys, bounds))) => {
-                    edge = edge.max(partition.start);
-                    let is_before =
-                        |order: std::cmp::Ordering| order.is_lt() || (is_end && order.is_eq());
-                    while edge < partition.end && is_before(keys.compare(edge, bounds, row)) {
-                        edge += 1;
-                    }
-                    edge
-                }
-                _ => of(partition),
-            });
-        edges.collect()
-    }
+/// Whether a row that compares so with a bound lies before the edge.
+pub fn is_before(order: Ordering, is_end: bool) -> bool {
+    order.is_lt() || (is_end && order.is_eq())
 }
 
 /// The distinct frames, of which one that only grows continues the one before, and each row's.
-pub fn distinct_frames(starts: &[usize], ends: &[usize]) -> (Vec<Frame>, Vec<u32>) {
-    let (mut frames, mut last) = (Vec::new(), None::<Range<usize>>);
+/// `last` is the frame of the row before these, which comes first with no rows left to add.
+pub fn distinct_frames(
+    starts: &[usize],
+    ends: &[usize],
+    last: &mut Option<Range<usize>>,
+) -> (Vec<Frame>, Vec<u32>) {
+    let mut frames =
+        Vec::from_iter(last.is_some().then_some(Frame { rows: 0..0, continues: false }));
     let of_rows = starts.iter().zip(ends).map(|(&start, &end)| {
         let rows = start..end.max(start);
         match last.replace(rows.clone()) {

@@ -9,7 +9,8 @@ use bellows_batch::{Batch, from_values, value_at};
 use bellows_plan::{DataType, Value};
 use hashbrown::HashSet;
 
-use super::{Summarise, heap_bytes};
+use super::Summarise;
+use super::state::collected_bytes;
 
 /// The values that rows add, and each row's among them.
 fn incoming(
@@ -53,9 +54,7 @@ impl Summarise for CollectList {
         let ((values, of), physical) =
             (incoming(&args[0], &self.element, self.merge), self.element.physical());
         move |state, row| {
-            let add = |at| {
-                2 * size_of::<Value>() + heap_bytes(state.push_mut(value_at(&values, physical, at)))
-            };
+            let add = |at| collected_bytes(state.push_mut(value_at(&values, physical, at)));
             of(row).map(add).sum()
         }
     }
@@ -83,7 +82,7 @@ impl Summarise for CollectSet {
         move |state, row| {
             let add = |at| {
                 let value = value_at(&values, physical, at);
-                let size = 2 * size_of::<Value>() + heap_bytes(&value);
+                let size = collected_bytes(&value);
                 if state.insert(value) { size } else { 0 }
             };
             of(row).map(add).sum()

@@ -9,7 +9,8 @@ use bellows_batch::nested::order_keys;
 use bellows_batch::{floating_rank, from_values, value_at};
 use bellows_plan::{DataType, Physical, Value};
 
-use super::{Summarise, heap_bytes};
+use super::Summarise;
+use super::state::{State, heap_bytes};
 
 fn column<'a>(values: impl Iterator<Item = Option<&'a Value>>, physical: Physical) -> ArrayRef {
     from_values(
@@ -35,7 +36,7 @@ impl Summarise for Edge {
             if state.is_some() && !self.is_last {
                 return 0;
             }
-            let before = state.as_ref().map_or(0, heap_bytes);
+            let before = state.held_bytes();
             heap_bytes(state.insert(value_at(&args[0], self.physical, row))).saturating_sub(before)
         }
     }
@@ -77,16 +78,13 @@ impl Summarise for Best {
             if order != self.wanted && (order.is_ne() || args.len() == 1) {
                 return 0;
             }
-            let size = |state: &Self::State| {
-                state.iter().map(|value| size_of::<Value>() + heap_bytes(value)).sum::<usize>()
-            };
-            let before = size(state);
+            let before = state.held_bytes();
             state.clear();
             state.push(value_at(&keys, data_type.physical(), row));
             state.extend(
                 args.iter().zip(&self.types).map(|(arg, own)| value_at(arg, own.physical(), row)),
             );
-            size(state).saturating_sub(before)
+            state.held_bytes().saturating_sub(before)
         }
     }
 

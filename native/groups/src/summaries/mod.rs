@@ -5,6 +5,7 @@ mod held;
 mod moments;
 mod percentile;
 mod sketches;
+mod state;
 
 use std::ops::Range;
 
@@ -15,11 +16,12 @@ pub use self::held::{Best, Bits, Edge};
 pub use self::moments::{CoMoments, HigherMoments};
 pub use self::percentile::{Counts, Quantiles};
 pub use self::sketches::{Bloom, HyperLogLog};
+use self::state::State;
 use crate::Targets;
 
 /// One function, which skips the rows on which its last argument is null.
 pub trait Summarise: Send + 'static {
-    type State: Clone + Default + Send;
+    type State: State;
 
     /// What adds a row of `args` to a state, and says by about how many bytes that has grown.
     fn adder<'a>(
@@ -38,6 +40,10 @@ pub trait Summaries: Send {
     /// The memory that it would hold with this many groups.
     fn bytes(&self, groups: usize) -> usize;
     fn clear(&mut self);
+    /// Appends a group's state.
+    fn save(&self, group: usize, out: &mut Vec<u8>);
+    /// Gives a new group the state at the start of `saved`, and returns what follows that.
+    fn restore<'a>(&mut self, group: usize, saved: &'a [u8]) -> &'a [u8];
 }
 
 pub fn summaries(function: impl Summarise) -> Box<dyn Summaries> {
@@ -71,9 +77,18 @@ impl<F: Summarise> Summaries for States<F> {
     fn clear(&mut self) {
         (self.states, self.grown) = (Vec::new(), 0);
     }
-}
 
-/// What a value holds besides itself.
-fn heap_bytes(value: &bellows_plan::Value) -> usize {
-    if let bellows_plan::Value::Bytes(bytes) = value { bytes.len() + 16 } else { 0 }
+    fn save(&self, group: usize, out: &mut Vec<u8>) {
+        postcard::to_io(self.states.get(group).unwrap_or(&Default::default()), out)
+            .expect("a vector takes any bytes");
+    }
+
+    fn restore<'a>(&mut self, group: usize, saved: &'a [u8]) -> &'a [u8] {
+        let (state, rest): (F::State, _) =
+            postcard::take_from_bytes(saved).expect("`save` wrote these bytes");
+        self.states.resize_with(self.states.len().max(group + 1), Default::default);
+        self.grown += state.held_bytes();
+        self.states[group] = state;
+        rest
+    }
 }

@@ -5,8 +5,10 @@ use arrow_array::cast::AsArray;
 use bellows_batch::{build, values};
 use bellows_plan::Physical;
 use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::Summarise;
+use super::state::{COUNTED_BYTES, State};
 
 /// Each value as its word in an `UnsafeRow`, with one NaN for all. The layout must fit a word.
 pub(super) fn words(array: &ArrayRef, physical: Physical) -> Vec<u64> {
@@ -53,7 +55,7 @@ impl Summarise for Counts {
                     },
                 ),
             }
-            40 * (state.len() - before)
+            COUNTED_BYTES * (state.len() - before)
         }
     }
 
@@ -80,7 +82,7 @@ pub struct Quantiles {
     pub merge: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Sample {
     value: f64,
     /// How far its least rank is past that of the sample before, and its greatest rank past its least.
@@ -88,7 +90,7 @@ struct Sample {
     doubt: i64,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Digest {
     samples: Vec<Sample>,
     count: i64,
@@ -173,6 +175,12 @@ impl Digest {
 
     fn bytes(&self) -> usize {
         self.samples.capacity() * size_of::<Sample>() + self.pending.capacity() * 8
+    }
+}
+
+impl State for (Digest, usize) {
+    fn held_bytes(&self) -> usize {
+        self.1
     }
 }
 

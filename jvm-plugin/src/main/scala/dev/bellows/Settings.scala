@@ -2,7 +2,7 @@ package dev.bellows
 
 import org.apache.spark.sql.internal.SQLConf
 
-/** The `spark.bellows.*` settings. Each is read when a query is planned or starts to run. */
+/** The `spark.bellows.*` settings. Most are read when a query is planned or starts to run. */
 private[bellows] object Settings {
   final case class Setting(key: String, default: String, meaning: String) {
     def text(conf: SQLConf): String = conf.getConfString(key, default).trim
@@ -41,5 +41,11 @@ private[bellows] object Settings {
     "",
     "Rules to switch off, by the names in the table of rules, with commas between.")
 
-  val all: Seq[Setting] = Seq(Enabled, Jit, ExcludedOperators, ExcludedRules)
+  val OffHeapShare: Setting = Setting(
+    "spark.bellows.memory.offHeapShare",
+    "0",
+    "The share of each executor's heap to move off-heap, in a container of the same size. It is read when the application starts, and has no effect in local mode."
+  )
+
+  val all: Seq[Setting] = Seq(Enabled, Jit, ExcludedOperators, ExcludedRules, OffHeapShare)
 }

@@ -11,7 +11,7 @@ import org.apache.spark.sql.vectorized.{ColumnarBatch, ColumnVector}
  */
 private[boundary] final class ArrowBatch(types: Seq[DataType])
     extends ColumnarBatch(types.map(new ArrowVector(_)).toArray[ColumnVector]) {
-  NativeLibrary.load()
+  NativeLibrary.loadInTask()
 
   /** The library reads these two. */
   val layouts: String = types.map(Layout.of).mkString

@@ -1,13 +1,15 @@
 package dev.bellows.boundary
 
+import java.io.IOException
 import java.nio.ByteBuffer
 
 import scala.collection.mutable
 
 import org.apache.spark.{TaskContext, TaskKilledException}
-import org.apache.spark.sql.bellows.TaskAccess
+import org.apache.spark.sql.bellows.{SpillAccess, TaskAccess}
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
+import dev.bellows.memory.{Budget, ExecutorMemory}
 import dev.bellows.proto.Failure
 
 /**
@@ -19,8 +21,10 @@ import dev.bellows.proto.Failure
 private[boundary] final class Callbacks(
     host: TaskHost,
     context: TaskContext,
-    isCompleting: () => Boolean) {
-  private[this] val budget = new TaskBudget(TaskAccess.memoryManager(context))
+    isCompleting: () => Boolean,
+    spill: () => Boolean)
+    extends Budget {
+  private[this] val budget = ExecutorMemory.open(context, spill)
   private[this] val inputs = mutable.Map.empty[Int, InputFeed]
   private[this] val splits = mutable.Map.empty[(Int, Int), InputFeed]
   private[this] var thrown: Throwable = _
@@ -66,7 +70,16 @@ private[boundary] final class Callbacks(
   def readFile(operator: Int, split: Int, offset: Long, into: ByteBuffer): Unit =
     keeping(host.readFile(operator, split, offset, into))
 
-  def acquire(bytes: Long): Boolean =
+  def sharedBudget(): Budget = keeping(ExecutorMemory.pool.shared)
+
+  def spillDirectory(): String = keeping(SpillAccess.directory())
+
+  def encrypts(): Boolean = keeping(SpillAccess.encrypts)
+
+  def cipher(encrypts: Boolean, bytes: Array[Byte]): Array[Byte] =
+    keeping(if (encrypts) SpillAccess.encrypt(bytes) else SpillAccess.decrypt(bytes))
+
+  override def acquire(bytes: Long): Boolean =
     try budget.acquire(bytes)
     catch {
       case cause: Throwable =>
@@ -74,7 +87,7 @@ private[boundary] final class Callbacks(
         false
     }
 
-  def release(bytes: Long): Unit = budget.freeMemory(bytes)
+  override def release(bytes: Long): Unit = budget.release(bytes)
 
   /** Throws the exception for a serialised `Failure`. */
   def fail(serialised: Array[Byte]): Unit = {
@@ -86,8 +99,9 @@ private[boundary] final class Callbacks(
       val site = (failure.getExpression.getOperator, failure.getExpression.getExpr)
       runners.get(site).flatMap(_.raised).foreach(throw _)
     }
+    if (failure.hasSpill) throw new IOException(failure.getMessage)
     if (!failure.hasMemory) throw host.exceptionFor(failure)
-    val error = TaskAccess.outOfMemory(failure.getMemory.getRequested, budget.lastOffer)
+    val error = TaskAccess.outOfMemory(failure.getMemory.getRequested, 0L)
     throw error.initCause(new IllegalStateException(failure.getMessage))
   }
 
@@ -96,7 +110,7 @@ private[boundary] final class Callbacks(
   def close(): Unit = {
     (inputs.values ++ splits.values).foreach(_.close())
     runners.values.foreach(_.close())
-    if (budget.getUsed > 0) budget.freeMemory(budget.getUsed)
+    ExecutorMemory.close(budget)
   }
 
   private def pull[K](feeds: mutable.Map[K, InputFeed], key: K)(

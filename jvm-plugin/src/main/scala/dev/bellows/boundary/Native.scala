@@ -22,12 +22,20 @@ private[boundary] sealed class Native {
   /** Releases what `array` holds, then exports the next batch to it. False at the end. */
   @native def next(execution: Long, array: Long): Boolean
 
+  /** Spills the largest idle operator, if one is worth it. Any thread may call this, even under `next`. */
+  @native def spill(execution: Long): Boolean
+
   @native def metrics(execution: Long): Array[Long]
 
   @native def close(execution: Long): Unit
 
   /** Frees the join table that tasks shared under this name. */
   @native def releaseTable(name: Long): Unit
+
+  @native def codeBytes(): Long
+
+  /** Frees the join tables that no task is reading, and returns all free memory to the system. */
+  @native def trim(): Unit
 
   /** The address of a new `ArrowArray` struct that holds nothing. */
   @native def newArray(): Long

@@ -14,11 +14,20 @@ final class NativeIterator(
     host: TaskHost,
     context: TaskContext)
     extends BatchIterator(output, context) {
-  private[this] val callbacks = new Callbacks(host, context, () => isCompleting)
+  private[this] var callbacks: Callbacks = _
+
+  /** Set under a lock of its own, as another thread may ask for a spill while one pulls. */
   private[this] var execution = 0L
+  private[this] val spilling = new Object
+
+  private def spill(): Boolean = spilling.synchronized(execution != 0 && Native.spill(execution))
 
   private[boundary] override def fill(batch: ArrowBatch): Boolean = {
-    if (execution == 0) execution = Native.open(plan, task, batch.layouts, callbacks)
+    if (callbacks == null) {
+      callbacks = new Callbacks(host, context, () => isCompleting, () => spill())
+      val opened = Native.open(plan, task, batch.layouts, callbacks)
+      spilling.synchronized { execution = opened }
+    }
     val filled = Native.next(execution, batch.address)
     callbacks.checkFatal()
     filled
@@ -26,9 +35,11 @@ final class NativeIterator(
 
   private[boundary] override def finish(): Unit =
     try {
-      if (execution != 0) {
-        try host.report(Native.metrics(execution))
-        finally Native.close(execution)
+      val closing = execution
+      spilling.synchronized { execution = 0L }
+      if (closing != 0) {
+        try host.report(Native.metrics(closing))
+        finally Native.close(closing)
       }
-    } finally callbacks.close()
+    } finally if (callbacks != null) callbacks.close()
 }

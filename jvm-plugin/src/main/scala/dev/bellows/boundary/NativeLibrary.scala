@@ -4,6 +4,7 @@ import java.nio.file.{Files, Paths, StandardCopyOption}
 
 import org.slf4j.LoggerFactory
 
+import dev.bellows.Settings
 import dev.bellows.proto.Verdict
 
 /** Loads the library from the jar, and asks it about plans without running them. */
@@ -24,6 +25,15 @@ object NativeLibrary {
   /** Loads the library once, or throws an `UnsupportedOperationException` that says why not. */
   def load(): Unit = loaded
 
+  /** The same, for a task that has been planned to run natively. */
+  def loadInTask(): Unit =
+    try load()
+    catch {
+      case refusal: UnsupportedOperationException =>
+        val advice = s"Set ${Settings.Enabled.key}=false to run on plain Spark."
+        throw new UnsupportedOperationException(s"${refusal.getMessage}. $advice", refusal.getCause)
+    }
+
   def validate(plan: Array[Byte]): Verdict = {
     load()
     Verdict.parseFrom(Native.validate(plan))
@@ -38,6 +48,16 @@ object NativeLibrary {
   def releaseTable(name: Long): Unit = {
     load()
     Native.releaseTable(name)
+  }
+
+  def codeBytes(): Long = {
+    load()
+    Native.codeBytes()
+  }
+
+  def trim(): Unit = {
+    load()
+    Native.trim()
   }
 
   /** How many native executions and batches are alive. None is once every task has ended. */

@@ -27,7 +27,7 @@ trait TaskHost {
   /** A whole split as Spark's reader reads it, partition columns included. Asked once. */
   def readWithSpark(operator: Int, split: Int): Iterator[ColumnarBatch]
 
-  /** Spark's own exception for any failure but a lack of memory. */
+  /** Spark's own exception for any failure but a lack of memory or of disk. */
   def exceptionFor(failure: Failure): Throwable
 
   /** Takes every `Metric` of every operator, once, when the task's native side closes. */

@@ -4,7 +4,7 @@ import scala.concurrent.Future
 
 import org.apache.spark.RangePartitioner
 import org.apache.spark.rdd.RDD
-import org.apache.spark.sql.bellows.ShuffleAccess
+import org.apache.spark.sql.bellows.{ShuffleAccess, TaskChecksum}
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{AttributeReference, BoundReference, SortOrder}
 import org.apache.spark.sql.catalyst.expressions.codegen.LazilyGeneratedOrdering
@@ -15,7 +15,8 @@ import org.apache.spark.sql.catalyst.plans.physical.{
   RoundRobinPartitioning
 }
 import org.apache.spark.sql.execution.{ShufflePartitionSpec, SparkPlan}
-import org.apache.spark.sql.execution.exchange.{ShuffleExchangeLike, ShuffleOrigin}
+import org.apache.spark.sql.execution.aggregate.BaseAggregateExec
+import org.apache.spark.sql.execution.exchange.{Exchange, ShuffleExchangeLike, ShuffleOrigin}
 import org.apache.spark.sql.execution.metric.SQLMetric
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
@@ -44,9 +45,11 @@ case class BellowsShuffleExchangeExec(
     }
     val roundRobin =
       Some(partitions).filter(_ > 1 && outputPartitioning.isInstanceOf[RoundRobinPartitioning])
-    val written = StageWriter.run(this, roundRobin) { writer =>
+    val checksum = Option.when(wantsChecksum)(new TaskChecksum)
+    val written = StageWriter.run(this, roundRobin, checksum) { writer =>
       writer.measured(nativeMetrics)(
-        Partitions.write(writer.child(child), outputPartitioning, bounds, writer))
+        Partitions
+          .write(writer.child(child), outputPartitioning, bounds, writer, checksum.isDefined))
     }
     new BlockShuffle(
       written,
@@ -54,7 +57,26 @@ case class BellowsShuffleExchangeExec(
       output,
       conf,
       Some(shuffleMetrics),
-      roundRobin.isDefined && !conf.sortBeforeRepartition)
+      roundRobin.isDefined && !conf.sortBeforeRepartition,
+      checksum)
+  }
+
+  /**
+   * A first phase of aggregation yields other rows when it has other memory, with the same totals.
+   * Spark would take that for a change, and might abort the job.
+   */
+  private def wantsChecksum: Boolean = {
+    def stage(node: SparkPlan): Seq[SparkPlan] = node match {
+      case _: Exchange => Nil
+      case _ => node +: node.children.flatMap(stage)
+    }
+    val hasFirstPhase = stage(child).exists {
+      case BellowsOperatorExec(aggregate: BaseAggregateExec, _, _) =>
+        aggregate.requiredChildDistributionExpressions.isEmpty
+      case _ => false
+    }
+    (conf.shuffleOrderIndependentChecksumEnabled || conf.shuffleChecksumMismatchFullRetryEnabled) &&
+    (!hasFirstPhase || (this +: stage(child)).exists(_.expressions.exists(!_.deterministic)))
   }
 
   private def sampleBounds(order: Seq[SortOrder], count: Int): Seq[InternalRow] = {

@@ -1,7 +1,15 @@
 package dev.bellows.exec
 
-import java.io.{DataInputStream, DataOutputStream, EOFException, InputStream, OutputStream}
+import java.io.{
+  DataInputStream,
+  DataOutputStream,
+  EOFException,
+  InputStream,
+  IOException,
+  OutputStream
+}
 import java.nio.ByteBuffer
+import java.util.zip.CRC32C
 
 import scala.reflect.ClassTag
 
@@ -11,13 +19,23 @@ import org.apache.spark.serializer.{
   Serializer,
   SerializerInstance
 }
+import org.apache.spark.sql.bellows.ShuffleAccess
 import org.apache.spark.sql.catalyst.InternalRow
 
-/** Writes a shuffle record as its block's length and bytes. Its key, the partition, is left out. */
+/**
+ * Writes a shuffle record as its block's length, checksum and bytes. Its key, the partition, is left
+ * out. Only some of Spark's codecs would notice a damaged stream.
+ */
 private[exec] final class BlockSerializer extends Serializer with Serializable {
 
   /** Lets Spark sort serialised records, and fetch several partitions as one. */
   override def supportsRelocationOfSerializedObjects: Boolean = true
+
+  private def checksum(block: Array[Byte]): Int = {
+    val sum = new CRC32C
+    sum.update(block)
+    sum.getValue.toInt
+  }
 
   override def newInstance(): SerializerInstance = new SerializerInstance {
     override def serializeStream(stream: OutputStream): SerializationStream =
@@ -29,6 +47,7 @@ private[exec] final class BlockSerializer extends Serializer with Serializable {
         override def writeValue[T: ClassTag](value: T): SerializationStream = {
           val block = value.asInstanceOf[InternalRow].getBinary(0)
           out.writeInt(block.length)
+          out.writeInt(checksum(block))
           out.write(block)
           this
         }
@@ -46,14 +65,19 @@ private[exec] final class BlockSerializer extends Serializer with Serializable {
 
         /** Spark takes an `EOFException` for the stream's end, so a block cut short must not raise one. */
         override def readValue[T: ClassTag](): T = {
-          val block = new Array[Byte](in.readInt())
-          try in.readFully(block)
-          catch {
-            case cause: EOFException =>
-              throw new java.io.IOException("a shuffle block is cut short", cause)
-          }
+          val header = ByteBuffer.wrap(in.readNBytes(8))
+          if (header.limit == 0) throw new EOFException
+          if (header.limit < 8 || header.getInt(0) < 0) damaged()
+          // A damaged length must not be allocated at once.
+          val block = in.readNBytes(header.getInt(0))
+          if (block.length < header.getInt(0) || checksum(block) != header.getInt(4)) damaged()
           Blocks.record(block).asInstanceOf[T]
         }
+
+        private def damaged() =
+          ShuffleAccess.failFetch(
+            stream,
+            new IOException("a shuffle block is corrupt or cut short"))
 
         override def readObject[T: ClassTag](): T = onlyRecords
         override def close(): Unit = in.close()

@@ -2,7 +2,7 @@ package dev.bellows.exec
 
 import org.apache.spark.{SparkContext, TaskContext}
 import org.apache.spark.rdd.RDD
-import org.apache.spark.sql.bellows.ShuffleAccess
+import org.apache.spark.sql.bellows.{ShuffleAccess, TaskChecksum}
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.Attribute
 import org.apache.spark.sql.execution.{CoalescedPartitionSpec, ShuffledRowRDD, ShufflePartitionSpec}
@@ -21,7 +21,8 @@ private[exec] final class BlockShuffle(
     output: Seq[Attribute],
     conf: SQLConf,
     givenMetrics: Option[Map[String, SQLMetric]] = None,
-    isOrderSensitive: Boolean = false) {
+    isOrderSensitive: Boolean = false,
+    checksum: Option[TaskChecksum] = None) {
   private val metrics = givenMetrics.getOrElse(BlockShuffle.metrics(written.context))
 
   val rowCounts = new RowCounts(partitions)
@@ -31,7 +32,7 @@ private[exec] final class BlockShuffle(
     val (ofWriting, counts) = (metrics.filter(_._1.startsWith("shuffle")), rowCounts)
     val records =
       ShuffleAccess.map(written, isOrderSensitive)(BlockShuffle.records(_, ofWriting, counts))
-    ShuffleAccess.dependency(records, partitions, new BlockSerializer, ofWriting)
+    ShuffleAccess.dependency(records, partitions, new BlockSerializer, ofWriting, checksum)
   }
 
   def read(specs: Array[ShufflePartitionSpec] = Array.tabulate(partitions)(i =>

@@ -14,6 +14,8 @@ private[exec] object NativeMetrics {
     createSizeMetric => size
   }
 
+  private val PerOperator = Metric.values.count(_ != UNRECOGNIZED)
+
   private final case class Kind(metric: Metric, key: String, create: SparkContext => SQLMetric)
 
   private val kinds = Seq(
@@ -30,7 +32,9 @@ private[exec] object NativeMetrics {
     Kind(WRITTEN_ROWS, "writtenRows", count(_, "number of rows")),
     Kind(WRITTEN_ROW_BYTES, "dataSize", size(_, "data size")),
     Kind(CALLBACKS, "callbacks", count(_, "values computed by Spark for want of a kernel")),
-    Kind(DEFERRALS, "deferrals", count(_, "values that a kernel left to Spark"))
+    Kind(DEFERRALS, "deferrals", count(_, "values that a kernel left to Spark")),
+    Kind(SPILLED_BYTES, "spillSize", size(_, "spill size")),
+    Kind(SPILLED_DISK_BYTES, "spillDiskSize", size(_, "spill size on disk"))
   )
 
   private def create(context: SparkContext, metrics: Metric*): Map[String, SQLMetric] =
@@ -48,6 +52,8 @@ private[exec] object NativeMetrics {
       COMPILE_NANOS,
       COMPILED_ROWS,
       PEAK_MEMORY,
+      SPILLED_BYTES,
+      SPILLED_DISK_BYTES,
       CALLBACKS,
       DEFERRALS)
 
@@ -62,10 +68,22 @@ private[exec] object NativeMetrics {
       FILES_READ_BY_SPARK)
 
   def ofExchange(context: SparkContext): Map[String, SQLMetric] =
-    create(context, NANOS, WRITTEN_ROWS, WRITTEN_ROW_BYTES, CALLBACKS, DEFERRALS)
+    create(
+      context,
+      NANOS,
+      WRITTEN_ROWS,
+      WRITTEN_ROW_BYTES,
+      SPILLED_BYTES,
+      SPILLED_DISK_BYTES,
+      CALLBACKS,
+      DEFERRALS)
 
   /** Where an operator's counter is in the library's array. */
-  def position(operator: Int, metric: Metric): Int = operator * kinds.length + metric.getNumber
+  def position(operator: Int, metric: Metric): Int = operator * PerOperator + metric.getNumber
+
+  /** The wrapping sum of every operator's counter. */
+  def total(counters: Array[Long], metric: Metric): Long =
+    (metric.getNumber until counters.length by PerOperator).map(counters).sum
 
   /** Each of a node's metrics, with the counters that add to it. Its rows are its last operator's. */
   def sinks(metrics: Map[String, SQLMetric], operators: Seq[Int]): Seq[(SQLMetric, Seq[Int])] =

@@ -6,7 +6,7 @@ import java.nio.ByteBuffer
 import org.apache.hadoop.fs.FSDataInputStream
 import org.apache.spark.{Partition, SparkContext, TaskContext}
 import org.apache.spark.rdd.RDD
-import org.apache.spark.sql.bellows.{QueryAccess, ShuffleAccess}
+import org.apache.spark.sql.bellows.{QueryAccess, ShuffleAccess, SpillAccess}
 import org.apache.spark.sql.execution.datasources.PartitionedFile
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
@@ -125,6 +125,13 @@ private final class NativeTask(stage: Stage, partition: NativePartition, context
       def counter(metric: Metric) = counters(NativeMetrics.position(leaf, metric))
       QueryAccess.recordInput(context, counter(Metric.BYTES_READ), counter(Metric.OUTPUT_ROWS))
     }
+    def total(metric: Metric) = NativeMetrics.total(counters, metric)
+    SpillAccess.record(
+      context,
+      total(Metric.SPILLED_BYTES),
+      total(Metric.SPILLED_DISK_BYTES),
+      total(Metric.PEAK_MEMORY))
+    stage.checksum.foreach(_.value = total(Metric.ROW_CHECKSUM))
     closeRemote()
   }
 }

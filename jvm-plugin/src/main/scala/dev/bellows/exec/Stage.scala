@@ -3,6 +3,7 @@ package dev.bellows.exec
 import org.apache.spark.{Dependency, OneToOneDependency}
 import org.apache.spark.broadcast.Broadcast
 import org.apache.spark.rdd.RDD
+import org.apache.spark.sql.bellows.TaskChecksum
 import org.apache.spark.sql.execution.RangeExec
 import org.apache.spark.sql.execution.datasources.FilePartition
 import org.apache.spark.sql.execution.metric.SQLMetric
@@ -17,6 +18,7 @@ private[exec] final case class Stage(
     leaves: Map[Int, Stage.Leaf],
     tables: Map[Int, SharedTable],
     roundRobin: Option[Int],
+    checksum: Option[TaskChecksum],
     replay: OnDemand[Replay],
     metrics: Seq[(SQLMetric, Seq[Int])]) {
   def dependencies: Seq[Dependency[_]] = inputs.collect { case Stage.Batches(rdd) =>

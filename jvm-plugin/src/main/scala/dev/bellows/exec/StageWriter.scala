@@ -3,6 +3,7 @@ package dev.bellows.exec
 import scala.collection.mutable
 
 import org.apache.spark.rdd.RDD
+import org.apache.spark.sql.bellows.TaskChecksum
 import org.apache.spark.sql.catalyst.expressions.{Attribute, BindReferences, Expression}
 import org.apache.spark.sql.catalyst.plans.physical.SinglePartition
 import org.apache.spark.sql.execution.{FileSourceScanExec, RangeExec, SparkPlan}
@@ -115,7 +116,10 @@ private[exec] final class StageWriter private (root: SparkPlan)
     }
 
   /** `roundRobin` is the number of partitions that the plan deals rows to, if it does. */
-  def finish(last: Written, roundRobin: Option[Int] = None): RDD[ColumnarBatch] = {
+  def finish(
+      last: Written,
+      roundRobin: Option[Int] = None,
+      checksum: Option[TaskChecksum] = None): RDD[ColumnarBatch] = {
     val replay = new Replay(calls.map(_.toMap).toVector, additions.toMap)
     val stage = Stage(
       bytes,
@@ -124,8 +128,10 @@ private[exec] final class StageWriter private (root: SparkPlan)
       leaves.map(each => each._1 -> each._2._1).toMap,
       tables.toMap,
       roundRobin,
+      checksum,
       new OnDemand(replay),
-      sinks.toList)
+      sinks.toList
+    )
     val shares = Vector.tabulate(partitionCount)(index =>
       leaves.map { case (operator, (_, all)) => operator -> all(index) }.toMap)
     new NativeRDD(root.session.sparkContext, stage, shares)
@@ -140,9 +146,9 @@ private[exec] object StageWriter {
    */
   private final val MaxFused = 20
 
-  def run(root: SparkPlan, roundRobin: Option[Int] = None)(
+  def run(root: SparkPlan, roundRobin: Option[Int] = None, checksum: Option[TaskChecksum] = None)(
       write: StageWriter => Written): RDD[ColumnarBatch] = {
     val writer = new StageWriter(root)
-    writer.finish(write(writer), roundRobin)
+    writer.finish(write(writer), roundRobin, checksum)
   }
 }

@@ -44,7 +44,8 @@ private[plan] object Joins {
     }
     val (keyedLeft, keyedRight) =
       (writer.withKeys(left, leftKeys), writer.withKeys(right, rightKeys))
-    val joined = add(keyedLeft, keyedRight, kind, buildLeft, join.condition, writer)
+    val mayReorder = join.isInstanceOf[SortMergeJoinExec] || join.isInstanceOf[CartesianProductExec]
+    val joined = add(keyedLeft, keyedRight, kind, buildLeft, join.condition, writer, mayReorder)
     share.foreach(_(joined.index))
     join match {
       case shuffled: ShuffledJoin if shuffled.isSkewJoin =>
@@ -63,13 +64,15 @@ private[plan] object Joins {
       kind: Kind,
       buildLeft: Boolean,
       condition: Option[Expression],
-      writer: PlanWriter): Written = {
+      writer: PlanWriter,
+      mayReorder: Boolean = false): Written = {
     val added = kind match {
       case Kind.EXISTENCE => Seq(AttributeReference("exists", BooleanType)())
       case _ => if (isPairs(kind)) right._1.output else Nil
     }
     writer.add(Seq(left._1, right._1), left._1.output ++ added) { (operator, exprs) =>
-      val spec = proto.Join.newBuilder.setKind(kind).setBuildLeft(buildLeft)
+      val spec =
+        proto.Join.newBuilder.setKind(kind).setBuildLeft(buildLeft).setMayReorder(mayReorder)
       spec.addAllLeftKeys(ExprWriter.boxed(left._2)).addAllRightKeys(ExprWriter.boxed(right._2))
       condition.foreach(condition => spec.setCondition(exprs(condition)))
       operator.setJoin(spec)

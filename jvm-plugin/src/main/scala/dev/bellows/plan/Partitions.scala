@@ -21,8 +21,9 @@ private[bellows] object Partitions {
       child: Written,
       partitioning: Partitioning,
       bounds: Seq[InternalRow],
-      writer: PlanWriter): Written = {
-    val spec = proto.Partition.newBuilder.setCount(partitioning.numPartitions)
+      writer: PlanWriter,
+      checksum: Boolean = false): Written = {
+    val spec = proto.Partition.newBuilder.setCount(partitioning.numPartitions).setChecksum(checksum)
     val keyed = partitioning match {
       case SinglePartition | RoundRobinPartitioning(1) => child
       case _: RoundRobinPartitioning if writer.conf.sortBeforeRepartition =>

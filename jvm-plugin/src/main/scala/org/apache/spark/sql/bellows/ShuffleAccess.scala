@@ -1,11 +1,14 @@
 package org.apache.spark.sql.bellows
 
+import java.io.{InputStream, IOException}
+
 import scala.concurrent.Future
 import scala.reflect.ClassTag
 
 import org.apache.spark.{
   MapOutputStatistics,
   MapOutputTrackerMaster,
+  Partitioner,
   PartitionIdPassthrough,
   RangePartitioner,
   ShuffleDependency,
@@ -15,7 +18,13 @@ import org.apache.spark.{
 import org.apache.spark.io.CompressionCodec
 import org.apache.spark.rdd.{RDD, SQLPartitioningAwareUnionRDD}
 import org.apache.spark.serializer.Serializer
-import org.apache.spark.shuffle.{BaseShuffleHandle, ShuffleHandle}
+import org.apache.spark.shuffle.{
+  BaseShuffleHandle,
+  FetchFailedException,
+  ShuffleHandle,
+  ShuffleWriteProcessor
+}
+import org.apache.spark.shuffle.checksum.RowBasedChecksum
 import org.apache.spark.shuffle.sort.{SerializedShuffleHandle, SortShuffleManager}
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.execution.exchange.ShuffleExchangeExec
@@ -24,6 +33,7 @@ import org.apache.spark.sql.execution.metric.{
   SQLShuffleReadMetricsReporter,
   SQLShuffleWriteMetricsReporter
 }
+import org.apache.spark.storage.{BlockId, BlockManagerId, ShuffleBlockBatchId, ShuffleBlockId}
 import org.apache.spark.util.random.XORShiftRandom
 
 /** The `private[spark]` parts of shuffles and partitioning that the plugin needs. */
@@ -36,37 +46,59 @@ object ShuffleAccess {
       records: RDD[Product2[Int, InternalRow]],
       partitions: Int,
       serializer: Serializer,
-      writeMetrics: Map[String, SQLMetric]): Dependency = {
+      writeMetrics: Map[String, SQLMetric],
+      checksum: Option[TaskChecksum]): Dependency = {
+    val parts = Parts(
+      records,
+      new PartitionIdPassthrough(partitions),
+      serializer,
+      ShuffleExchangeExec.createShuffleWriteProcessor(writeMetrics),
+      checksum.toArray.flatMap(Array.fill[RowBasedChecksum](partitions)(_))
+    )
     val isStock = SparkEnv.get.shuffleManager.getClass == classOf[SortShuffleManager]
-    if (isStock && partitions > 1) new OneFile(records, partitions, serializer, writeMetrics)
-    else new Blocks(records, partitions, serializer, writeMetrics)
+    if (isStock && partitions > 1) new OneFile(parts) else new BlockDependency(parts)
   }
 
-  private class Blocks(
+  private[bellows] final case class Parts(
       records: RDD[Product2[Int, InternalRow]],
-      partitions: Int,
-      blockSerializer: Serializer,
-      writeMetrics: Map[String, SQLMetric])
-      extends ShuffleDependency[Int, InternalRow, InternalRow](
-        records,
-        new PartitionIdPassthrough(partitions),
-        blockSerializer,
-        shuffleWriterProcessor = ShuffleExchangeExec.createShuffleWriteProcessor(writeMetrics))
+      partitioner: Partitioner,
+      serializer: Serializer,
+      processor: ShuffleWriteProcessor,
+      checksums: Array[RowBasedChecksum])
 
   /**
    * For few partitions, the stock manager opens a file for each to save sorting its records. Blocks
    * are so few that the files cost more, so this asks for the writer that it uses for many.
    */
-  private final class OneFile(
-      records: RDD[Product2[Int, InternalRow]],
-      partitions: Int,
-      blockSerializer: Serializer,
-      writeMetrics: Map[String, SQLMetric])
-      extends Blocks(records, partitions, blockSerializer, writeMetrics) {
+  private final class OneFile(parts: Parts) extends BlockDependency(parts) {
     override val shuffleHandle: ShuffleHandle =
       if (SortShuffleManager.canUseSerializedShuffle(this))
         new SerializedShuffleHandle(shuffleId, this)
       else new BaseShuffleHandle(shuffleId, this)
+  }
+
+  /** Makes Spark recompute the map output that `stream` is of, if it is from the stock reader. */
+  def failFetch(stream: InputStream, cause: IOException): Nothing = {
+    def fail(shuffle: Int, map: Long, partition: Int) = throw new FetchFailedException(
+      field[BlockManagerId](stream, "address"),
+      shuffle,
+      map,
+      field[Int](stream, "mapIndex"),
+      partition,
+      cause)
+    if (stream.getClass.getName != "org.apache.spark.storage.BufferReleasingInputStream")
+      throw cause
+    field[BlockId](stream, "blockId") match {
+      case ShuffleBlockId(shuffle, map, partition) => fail(shuffle, map, partition)
+      case ShuffleBlockBatchId(shuffle, map, partition, _) => fail(shuffle, map, partition)
+      case _ => throw cause
+    }
+  }
+
+  private def field[T](owner: AnyRef, name: String): T = {
+    val field = owner.getClass.getDeclaredField(name)
+    field.setAccessible(true)
+    field.get(owner).asInstanceOf[T]
   }
 
   /** What adds to the running task's count, and to the exchange's. */
@@ -104,11 +136,8 @@ object ShuffleAccess {
     new XORShiftRandom(mapPartition.toLong).nextInt(partitions)
 
   /** Spark keeps the bounds to itself, and its sampler is the only way to get the same ones. */
-  def bounds(partitioner: RangePartitioner[InternalRow, _]): Seq[InternalRow] = {
-    val field = classOf[RangePartitioner[_, _]].getDeclaredField("rangeBounds")
-    field.setAccessible(true)
-    field.get(partitioner).asInstanceOf[Array[InternalRow]].toSeq
-  }
+  def bounds(partitioner: RangePartitioner[InternalRow, _]): Seq[InternalRow] =
+    field[Array[InternalRow]](partitioner, "rangeBounds").toSeq
 
   /** Partition `i` of the result is partition `i` of each RDD in turn. */
   def zipUnion[T: ClassTag](rdds: Seq[RDD[T]], partitions: Int): RDD[T] =

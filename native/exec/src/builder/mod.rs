@@ -1,16 +1,12 @@
 //! Cuts a plan into pipelines and fused segments.
-//!
-//! A join's build side runs here, before its probe side is set up, because what the table holds
-//! decides how the join is done and what the probe side's scan may skip.
+
+mod joins;
 
 use std::sync::Arc;
 
 use bellows_expr::NodeId;
-use bellows_memory::FixedBudget;
 use bellows_parquet::{KeySet, Scan};
-use bellows_plan::{
-    DataType, ExprKind, Join, JoinKind, Operator, OperatorKind, Plan, PlanError, Task,
-};
+use bellows_plan::{DataType, ExprKind, Operator, OperatorKind, Plan, PlanError, Task};
 use bellows_shuffle::Partitioner;
 
 use crate::Result;
@@ -19,13 +15,13 @@ use crate::context::Context;
 use crate::exchange::{Decode, Partition};
 use crate::expand::Expand;
 use crate::generate::Generate;
-use crate::join::{self, JoinTable, Pairs};
 use crate::limit::Limit;
 use crate::pipeline::{Pipeline, Source, Transform};
 use crate::scan::ParquetSource;
 use crate::segment::Segment;
 use crate::sort::Sort;
 use crate::sources::{Input, Range};
+use crate::spill::Spill;
 use crate::unsafe_rows::UnsafeRows;
 use crate::window::Window;
 
@@ -52,6 +48,11 @@ impl Chain {
     fn then(&mut self, context: Context, transform: impl Transform + 'static, types: &[DataType]) {
         self.cut(types);
         self.pipeline.then(context, transform);
+    }
+
+    /// Adds an operator that others can make spill.
+    fn holding(&mut self, context: &Context, operator: impl Spill + 'static, types: &[DataType]) {
+        self.then(context.clone(), context.holders.add(operator), types);
     }
 
     /// Adds to the segment, or to a new one if inlining would nest an expression too deep.
@@ -167,10 +168,8 @@ impl Builder<'_> {
                 let nodes = chain.fuse(input, bind)?;
                 chain.segment.hoist(pick(&nodes, hoisted));
                 let segment = std::mem::replace(&mut chain.segment, Segment::new(&context, output));
-                chain.pipeline.then(
-                    context.clone(),
-                    Aggregate::new(context, segment, spec, &nodes, chain.jit)?,
-                );
+                let aggregate = Aggregate::new(context.clone(), segment, spec, &nodes, chain.jit)?;
+                chain.pipeline.then(context, self.context.holders.add(aggregate));
             }
             OperatorKind::Expand { projections } => {
                 let mut program = context.program(input);
@@ -183,123 +182,27 @@ impl Builder<'_> {
                 chain.then(context, Generate::new(input, *column, kept, *outer), output)
             }
             OperatorKind::Sort { keys, limit } => {
-                chain.then(context.clone(), Sort::new(&context, input, keys, *limit), output)
+                chain.holding(&context, Sort::new(&context, input, keys, *limit), output)
             }
             OperatorKind::Limit { start, end } => {
                 chain.then(context, Limit::new(*start, *end), output)
             }
             OperatorKind::Window(spec) => {
-                chain.then(context.clone(), Window::new(&context, spec, exprs, input)?, output)
+                chain.holding(&context, Window::new(&context, spec, exprs, input)?, output)
             }
-            OperatorKind::Partition { count, partitioning, written_columns } => {
+            OperatorKind::Partition { count, partitioning, written_columns, checksum } => {
                 let partitioner =
                     Partitioner::new(*count, partitioning, input, self.task.round_robin_start());
-                chain.then(
-                    context.clone(),
-                    Partition::new(context, &input[..*written_columns], *count, partitioner),
-                    output,
-                );
+                let written = &input[..*written_columns];
+                let partition =
+                    Partition::new(context.clone(), written, *count, partitioner, *checksum);
+                chain.holding(&context, partition, output);
             }
             OperatorKind::UnsafeRows => chain.then(context, UnsafeRows::new(input), output),
             OperatorKind::Decode => chain.then(context, Decode::new(output), output),
             other => unreachable!("{} does not have one child", other.name()),
         }
         Ok(())
-    }
-
-    fn join(&self, index: usize, join: &Join, filters: KeyFilters) -> Result<Chain> {
-        let children = &self.plan.operators[index].children;
-        let (build, probe) =
-            (children[usize::from(!join.build_left)], children[usize::from(join.build_left)]);
-        let width = self.plan.operators[children[0]].output.len();
-        let (left, mut right): (KeyFilters, KeyFilters) =
-            filters.into_iter().partition(|(column, _)| *column < width);
-        right.iter_mut().for_each(|(column, _)| *column -= width);
-        right.retain(|_| join.yields_pairs());
-        let (mut of_build, mut of_probe) =
-            if join.build_left { (left, right) } else { (right, left) };
-        // Dropping a row of one side must not make a row of the other unmatched.
-        of_build.retain(|_| !join.keeps_unmatched_probe_rows());
-        of_probe.retain(|_| !join.tracks_build_rows());
-
-        let table = self.table(index, join, build, of_build)?;
-        let is_pointless = match join.kind {
-            JoinKind::NullAwareAnti => table.has_null_key,
-            _ => table.matches_nothing() && !join.keeps_unmatched_probe_rows(),
-        };
-        if !join.keeps_unmatched_probe_rows() && self.reads_files(probe) {
-            let sets = join.probe_keys.iter().zip(table.key_sets());
-            of_probe.extend(sets.filter_map(|(&column, set)| Some((column, set.clone()?))));
-        }
-        let mut chain = self.chain(probe, of_probe)?;
-        if is_pointless {
-            chain.pipeline.skip();
-        }
-        self.probe(&mut chain, index, join, table, &self.plan.operators[probe].output)?;
-        Ok(chain)
-    }
-
-    fn table(
-        &self,
-        index: usize,
-        join: &Join,
-        build: usize,
-        filters: KeyFilters,
-    ) -> Result<Arc<JoinTable>> {
-        let run = |context: &Context, filters| {
-            let pipeline = self.chain(build, filters)?.finish();
-            (self.inspect)(&pipeline);
-            JoinTable::build(
-                context,
-                pipeline,
-                &self.plan.operators[build].output,
-                &join.build_keys,
-            )
-        };
-        match self.task.shared_table(index) {
-            // It outlives this task, so the task's budget cannot hold it.
-            Some(name) => {
-                let context =
-                    self.context.of(index).detached(Arc::new(FixedBudget::new(usize::MAX)));
-                join::shared_table(name, || run(&context, Vec::new()))
-            }
-            None => run(&self.context.of(index), filters).map(Arc::new),
-        }
-    }
-
-    #[inline(never)]
-    fn probe(
-        &self,
-        chain: &mut Chain,
-        index: usize,
-        join: &Join,
-        table: Arc<JoinTable>,
-        input: &[DataType],
-    ) -> Result<()> {
-        let (exprs, context) = (&self.plan.operators[index].exprs, self.context.of(index));
-        if join::is_fusible(join, &table) {
-            return chain
-                .fuse(input, |segment| join::fuse(segment, context.clone(), join, exprs, &table));
-        }
-        if !join.keeps_unmatched_probe_rows() {
-            chain.fuse(input, |segment| join::guard(segment, join, &table))?;
-        }
-        chain.then(
-            context.clone(),
-            Pairs::new(&context, join, exprs, table.clone(), input)?,
-            &Pairs::output_types(input),
-        );
-        let (row, is_matched) = (input.len(), input.len() + 1);
-        let build = join::fetch_build_columns(&mut chain.segment.program, &table, row)?;
-        let columns = join::output(join, &(0..row).collect::<Vec<_>>(), &build, is_matched);
-        chain.segment.add(context.uncounted(), &[], columns);
-        Ok(())
-    }
-
-    fn reads_files(&self, index: usize) -> bool {
-        let operator = &self.plan.operators[index];
-        matches!(operator.kind, OperatorKind::ParquetScan(_))
-            || operator.children.iter().any(|&child| self.reads_files(child))
     }
 }
 

@@ -1,0 +1,24 @@
+package org.apache.spark.sql.bellows
+
+import java.util.UUID
+
+import org.apache.spark.SparkEnv
+import org.apache.spark.memory.MemoryMode
+import org.apache.spark.storage.TempLocalBlockId
+
+/** Spark's storage memory, in the pool that its operators use. */
+final class StorageAccess(env: SparkEnv) {
+  private[this] val manager = env.memoryManager
+  private[this] val mode = manager.tungstenMemoryMode
+  private[this] val block = TempLocalBlockId(UUID.randomUUID())
+
+  def poolBytes: Long = manager.synchronized {
+    if (mode == MemoryMode.OFF_HEAP)
+      manager.maxOffHeapStorageMemory + manager.offHeapExecutionMemoryUsed
+    else manager.maxOnHeapStorageMemory + manager.onHeapExecutionMemoryUsed
+  }
+
+  def acquire(bytes: Long): Boolean = manager.acquireStorageMemory(block, bytes, mode)
+
+  def release(bytes: Long): Unit = manager.releaseStorageMemory(bytes, mode)
+}

@@ -1,0 +1,147 @@
+//! Adds a join to a pipeline.
+//!
+//! The build side runs here, before the probe side is set up, because what the table holds decides
+//! how the join is done and what the probe side's scan may skip.
+
+use std::sync::Arc;
+
+use bellows_plan::{DataType, Join, JoinKind, OperatorKind, SortKey};
+
+use super::{Builder, Chain, KeyFilters};
+use crate::Result;
+use crate::join::{self, BuildSide, JoinTable, Pairs, SpilledJoin, SpilledSide};
+use crate::sort::Sort;
+
+impl Builder<'_> {
+    pub(super) fn join(&self, index: usize, join: &Join, filters: KeyFilters) -> Result<Chain> {
+        let children = &self.plan.operators[index].children;
+        let (build, probe) =
+            (children[usize::from(!join.build_left)], children[usize::from(join.build_left)]);
+        let width = self.plan.operators[children[0]].output.len();
+        let (left, mut right): (KeyFilters, KeyFilters) =
+            filters.into_iter().partition(|(column, _)| *column < width);
+        right.iter_mut().for_each(|(column, _)| *column -= width);
+        right.retain(|_| join.yields_pairs());
+        let (mut of_build, mut of_probe) =
+            if join.build_left { (left, right) } else { (right, left) };
+        // Dropping a row of one side must not make a row of the other unmatched.
+        of_build.retain(|_| !join.keeps_unmatched_probe_rows());
+        of_probe.retain(|_| !join.tracks_build_rows());
+
+        let input = &self.plan.operators[probe].output;
+        let table = match self.build_side(index, join, build, of_build)? {
+            BuildSide::Table(table) => table,
+            BuildSide::Spilled(side) => {
+                let mut chain = self.chain(probe, of_probe)?;
+                self.probe_spilled(&mut chain, index, join, side, input)?;
+                return Ok(chain);
+            }
+        };
+        let is_pointless = match join.kind {
+            JoinKind::NullAwareAnti => table.has_null_key,
+            _ => table.matches_nothing() && !join.keeps_unmatched_probe_rows(),
+        };
+        if !join.keeps_unmatched_probe_rows() && self.reads_files(probe) {
+            let sets = join.probe_keys.iter().zip(table.key_sets());
+            of_probe.extend(sets.filter_map(|(&column, set)| Some((column, set.clone()?))));
+        }
+        let mut chain = self.chain(probe, of_probe)?;
+        if is_pointless {
+            chain.pipeline.skip();
+        }
+        self.probe(&mut chain, index, join, table, input)?;
+        Ok(chain)
+    }
+
+    fn build_side(
+        &self,
+        index: usize,
+        join: &Join,
+        build: usize,
+        filters: KeyFilters,
+    ) -> Result<BuildSide> {
+        let (name, types) = (self.task.shared_table(index), &self.plan.operators[build].output);
+        BuildSide::read(&self.context.of(index), name, (types, &join.build_keys), || {
+            // Other tasks have other filters.
+            let pipeline =
+                self.chain(build, if name.is_some() { Vec::new() } else { filters })?.finish();
+            (self.inspect)(&pipeline);
+            Ok(pipeline)
+        })
+    }
+
+    #[inline(never)]
+    fn probe_spilled(
+        &self,
+        chain: &mut Chain,
+        index: usize,
+        join: &Join,
+        side: SpilledSide,
+        input: &[DataType],
+    ) -> Result<()> {
+        let (operator, context) = (&self.plan.operators[index], self.context.of(index));
+        // Spark computes such a column only for rows with a match, from a table that it never spills.
+        if !join.may_reorder && chain.segment.can_fail() {
+            let table = side.overdrawn(&context, &join.build_keys)?;
+            return self.probe(chain, index, join, table, input);
+        }
+        let mut join = join.clone();
+        if join.kind == JoinKind::NullAwareAnti {
+            join.kind = JoinKind::LeftAnti;
+            if side.has_null_key {
+                chain.pipeline.skip();
+            }
+            chain.fuse(input, |segment| {
+                let key = segment.columns[join.probe_keys[0]];
+                let is_present = segment.program.test("is_not_null", &[key])?;
+                segment.add(context.clone().uncounted(), &[is_present], segment.columns.clone());
+                Ok(())
+            })?;
+        }
+        let spilled = SpilledJoin::new(&context, &join, &operator.exprs, side, input)?;
+        chain.then(context.clone(), spilled, &operator.output);
+        if !join.may_reorder {
+            let (context, width) = (context.uncounted(), operator.output.len());
+            let numbered = [&operator.output[..], &[DataType::Long]].concat();
+            let key = SortKey { column: width, descending: false, nulls_first: false };
+            chain.holding(&context, Sort::new(&context, &numbered, &[key], None), &numbered);
+            chain.segment.add(context, &[], (0..width).collect());
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn probe(
+        &self,
+        chain: &mut Chain,
+        index: usize,
+        join: &Join,
+        table: Arc<JoinTable>,
+        input: &[DataType],
+    ) -> Result<()> {
+        let (exprs, context) = (&self.plan.operators[index].exprs, self.context.of(index));
+        if join::is_fusible(join, &table) {
+            return chain
+                .fuse(input, |segment| join::fuse(segment, context.clone(), join, exprs, &table));
+        }
+        if !join.keeps_unmatched_probe_rows() {
+            chain.fuse(input, |segment| join::guard(segment, join, &table))?;
+        }
+        chain.then(
+            context.clone(),
+            Pairs::new(&context, join, exprs, table.clone(), input, input.len())?,
+            &Pairs::output_types(input),
+        );
+        let (row, is_matched) = (input.len(), input.len() + 1);
+        let build = join::fetch_build_columns(&mut chain.segment.program, &table, row)?;
+        let columns = join::output(join, &(0..row).collect::<Vec<_>>(), &build, is_matched);
+        chain.segment.add(context.uncounted(), &[], columns);
+        Ok(())
+    }
+
+    fn reads_files(&self, index: usize) -> bool {
+        let operator = &self.plan.operators[index];
+        matches!(operator.kind, OperatorKind::ParquetScan(_))
+            || operator.children.iter().any(|&child| self.reads_files(child))
+    }
+}

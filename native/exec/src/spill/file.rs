@@ -1,0 +1,67 @@
+//! A file of compressed records. It has no name, so it is gone however the task or process ends.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bellows_plan::Metric;
+
+use crate::context::Context;
+use crate::{Cipher, Error, Result};
+
+pub struct SpillFile {
+    pub context: Context,
+    directory: PathBuf,
+    file: File,
+    end: AtomicU64,
+}
+
+/// Where a record is, and what it must be when it is read back.
+#[derive(Clone, Copy)]
+pub struct Record {
+    offset: u64,
+    stored_bytes: usize,
+    checksum: u32,
+    bytes: usize,
+}
+
+impl SpillFile {
+    pub fn create(context: &Context) -> Result<Arc<Self>> {
+        let directory = context.host.spill_directory()?;
+        match tempfile::tempfile_in(&directory) {
+            Ok(file) => {
+                Ok(Arc::new(Self { context: context.clone(), directory, file, end: 0.into() }))
+            }
+            Err(cause) => Err(Error::Spill { directory, cause }),
+        }
+    }
+
+    pub fn write(&self, bytes: &[u8]) -> Result<Record> {
+        self.context.host.check_cancelled()?;
+        let stored = self.context.host.cipher(Cipher::Encrypt, lz4_flex::compress(bytes))?;
+        let offset = self.end.fetch_add(stored.len() as u64, Relaxed);
+        self.file.write_all_at(&stored, offset).map_err(|cause| self.error(cause))?;
+        self.context.add(Metric::SpilledDiskBytes, stored.len());
+        let checksum = crc32fast::hash(&stored);
+        Ok(Record { offset, stored_bytes: stored.len(), checksum, bytes: bytes.len() })
+    }
+
+    pub fn read(&self, record: Record) -> Result<Vec<u8>> {
+        self.context.host.check_cancelled()?;
+        let mut stored = vec![0; record.stored_bytes];
+        self.file.read_exact_at(&mut stored, record.offset).map_err(|cause| self.error(cause))?;
+        if crc32fast::hash(&stored) != record.checksum {
+            return Err(self.error(io::Error::other("it has changed since it was written")));
+        }
+        let compressed = self.context.host.cipher(Cipher::Decrypt, stored)?;
+        lz4_flex::decompress(&compressed, record.bytes)
+            .map_err(|cause| self.error(io::Error::other(cause.to_string())))
+    }
+
+    fn error(&self, cause: io::Error) -> Error {
+        Error::Spill { directory: self.directory.clone(), cause }
+    }
+}

@@ -1,0 +1,120 @@
+//! Rows in a spill file, as blocks that can be read in turn or by their rows' numbers.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bellows_batch::{BATCH_ROWS, Batch};
+use bellows_plan::{DataType, Metric};
+use bellows_shuffle::{BlockReader, encode, new_block};
+
+use super::file::{Record, SpillFile};
+use crate::Result;
+use crate::context::Context;
+use crate::pipeline::Source;
+
+#[derive(Clone)]
+struct Block {
+    record: Record,
+    rows: Range<usize>,
+    /// Its size as a batch.
+    bytes: usize,
+}
+
+#[derive(Clone)]
+pub struct Run {
+    file: Arc<SpillFile>,
+    types: Arc<[DataType]>,
+    blocks: Vec<Block>,
+}
+
+impl Run {
+    pub fn new(file: &Arc<SpillFile>, types: &[DataType]) -> Self {
+        Self { file: file.clone(), types: types.into(), blocks: Vec::new() }
+    }
+
+    /// All that `next` yields, in a file of its own.
+    pub fn of(
+        context: &Context,
+        types: &[DataType],
+        mut next: impl FnMut() -> Result<Option<Batch>>,
+    ) -> Result<Self> {
+        let mut run = Self::new(&SpillFile::create(context)?, types);
+        while let Some(batch) = next()? {
+            run.push(batch)?;
+        }
+        Ok(run)
+    }
+
+    /// The most in a block of more than one row. Several fit an operator's working memory.
+    pub fn block_bytes(context: &Context) -> usize {
+        context.budget.working_bytes() / 8
+    }
+
+    pub fn rows(&self) -> usize {
+        self.blocks.last().map_or(0, |block| block.rows.end)
+    }
+
+    pub fn push(&mut self, batch: Batch) -> Result<()> {
+        let mut rest = Some(batch).filter(|batch| batch.rows > 0);
+        while let Some(batch) = rest {
+            let first;
+            (first, rest) = batch.split(BATCH_ROWS, Self::block_bytes(&self.file.context));
+            let (mut block, bytes) = (new_block(first.rows), first.bytes());
+            for (column, data_type) in first.columns.iter().zip(self.types.iter()) {
+                encode(column, data_type.physical(), &mut block);
+            }
+            let (record, rows) = (self.file.write(&block)?, self.rows()..self.rows() + first.rows);
+            self.blocks.push(Block { record, rows, bytes });
+            self.file.context.add(Metric::SpilledBytes, bytes);
+        }
+        Ok(())
+    }
+
+    fn decode(&self, blocks: &[Block]) -> Result<Batch> {
+        let mut reader = BlockReader::new(&self.types);
+        for block in blocks {
+            reader.read(&self.file.read(block.record)?)?;
+        }
+        Ok(reader.take())
+    }
+
+    /// The blocks that hold any of these rows, each with the number of its first.
+    pub fn covering(&self, rows: Range<usize>) -> impl Iterator<Item = Result<(usize, Batch)>> {
+        let first = self.blocks.partition_point(|block| block.rows.end <= rows.start);
+        self.blocks[first..]
+            .iter()
+            .take_while(move |block| block.rows.start.max(rows.start) < rows.end)
+            .map(|block| Ok((block.rows.start, self.decode(std::slice::from_ref(block))?)))
+    }
+
+    pub fn reader(self) -> RunReader {
+        RunReader { run: self, next: 0 }
+    }
+}
+
+/// Joins small blocks into batches of up to a full block's size. No batch is empty.
+pub struct RunReader {
+    run: Run,
+    next: usize,
+}
+
+impl RunReader {
+    pub fn is_at_end(&self) -> bool {
+        self.next == self.run.blocks.len()
+    }
+}
+
+impl Source for RunReader {
+    fn next(&mut self) -> Result<Option<Batch>> {
+        let left = &self.run.blocks[self.next..];
+        let Some(first) = left.first() else { return Ok(None) };
+        let (limit, mut bytes) = (Run::block_bytes(&self.run.file.context), 0);
+        let fitting = left.iter().take_while(|block| {
+            bytes += block.bytes;
+            bytes <= limit && block.rows.end - first.rows.start <= BATCH_ROWS
+        });
+        let count = fitting.count().max(1);
+        self.next += count;
+        self.run.decode(&left[..count]).map(Some)
+    }
+}

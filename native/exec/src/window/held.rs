@@ -1,0 +1,78 @@
+//! Whole partitions of sorted rows, in one batch.
+
+use std::ops::Range;
+
+use arrow_array::ArrayRef;
+use bellows_batch::Batch;
+use bellows_plan::{DataType, SortKey};
+use bellows_shuffle::{KeyColumn, changes};
+
+use super::frames::{Place, Surroundings, is_before};
+use crate::Result;
+use crate::sort::key_columns;
+
+pub struct HeldPartitions<'a> {
+    batch: &'a Batch,
+    types: &'a [DataType],
+    order: &'a [SortKey],
+    starts_partition: Vec<bool>,
+    starts_peers: Vec<bool>,
+}
+
+impl<'a> HeldPartitions<'a> {
+    pub fn new(
+        batch: &'a Batch,
+        types: &'a [DataType],
+        (keys, order): (&[SortKey], &'a [SortKey]),
+    ) -> Self {
+        let mut starts_partition = vec![false; batch.rows];
+        changes(&key_columns(batch, types, keys), &mut starts_partition);
+        let mut starts_peers = starts_partition.clone();
+        changes(&key_columns(batch, types, order), &mut starts_peers);
+        Self { batch, types, order, starts_partition, starts_peers }
+    }
+}
+
+impl Surroundings for HeldPartitions<'_> {
+    fn places(&self) -> impl Iterator<Item = Place> {
+        let run = |starts: &[bool], row: usize| {
+            row..starts[row + 1..]
+                .iter()
+                .position(|&start| start)
+                .map_or(starts.len(), |next| row + 1 + next)
+        };
+        let (mut partition, mut peers, mut peers_before) = (0..0, 0..0, 0);
+        (0..self.batch.rows).map(move |row| {
+            if row == peers.end {
+                (peers, peers_before) = (run(&self.starts_peers, row), peers_before + 1);
+            }
+            if row == partition.end {
+                (partition, peers_before) = (run(&self.starts_partition, row), 0);
+            }
+            Place { row, partition: partition.clone(), peers: peers.clone(), peers_before }
+        })
+    }
+
+    fn search(&mut self, _: usize, values: &ArrayRef, is_end: bool) -> Result<Vec<usize>> {
+        let (key, data_type) = (self.order[0], &self.types[self.order[0].column]);
+        let [keys, bounds] = [&self.batch.columns[key.column], values]
+            .map(|array| KeyColumn::new(array, data_type, key));
+        let mut edge = 0;
+        let edges = self.places().map(|Place { row, partition, .. }| {
+            edge = edge.max(partition.start);
+            while edge < partition.end && is_before(keys.compare(edge, &bounds, row), is_end) {
+                edge += 1;
+            }
+            edge
+        });
+        Ok(edges.collect())
+    }
+
+    fn covering(&self, _: Range<usize>) -> impl Iterator<Item = Result<(usize, Batch)>> {
+        std::iter::once(Ok((0, self.batch.clone())))
+    }
+
+    fn goes_on(&self) -> bool {
+        false
+    }
+}
