@@ -19,6 +19,10 @@ PLUGIN = "dev.bellows.BellowsPlugin"
 # All that a user adds to spark-submit. The jar stays off the system class path.
 WITH_BELLOWS = ["--jars", str(JAR), "--conf", f"spark.plugins={PLUGIN}"]
 
+# Tests' queries are too short for the optimising compiler to pay for itself.
+SHORT_RUNS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m"
+QUIET = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
+
 
 class Mode(Enum):
     """What executes a query, in a session that has the plugin."""

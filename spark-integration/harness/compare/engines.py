@@ -10,9 +10,13 @@ from harness import session
 from harness.locations import CACHE, ROOT, SPARK_LINE, SPARK_VERSION
 
 SPARK, BELLOWS, EVALUATOR, COMET, DUCKDB = "spark", "bellows", "evaluator", "comet", "duckdb"
-UNSPLIT = "unsplit"
-ENGINES = [SPARK, BELLOWS, EVALUATOR, UNSPLIT, COMET, DUCKDB]
-OURS = (BELLOWS, EVALUATOR, UNSPLIT)
+UNSPLIT, TIGHT, STARVED, SPARK_TIGHT = "unsplit", "tight", "starved", "spark-tight"
+ENGINES = [SPARK, BELLOWS, EVALUATOR, UNSPLIT, TIGHT, STARVED, SPARK_TIGHT, COMET, DUCKDB]
+OURS = (BELLOWS, EVALUATOR, UNSPLIT, TIGHT, STARVED)
+
+# These engines have a small heap whatever the others have, and this many MiB off it.
+SMALL_HEAP_MIB = 2048
+OFF_HEAP_MIB = {TIGHT: 256, STARVED: 64, SPARK_TIGHT: 0}
 
 COMET_LINE, COMET_VERSION = "4.1", "1.2.0"
 _COMET_ARTIFACT = f"comet-spark-spark{COMET_LINE}_2.13"
@@ -75,6 +79,9 @@ def title(engine: str) -> str:
         BELLOWS: "Bellows",
         EVALUATOR: "Bellows, no JIT",
         UNSPLIT: "Bellows, no skew rule",
+        TIGHT: f"Bellows, {OFF_HEAP_MIB[TIGHT]} MiB off-heap",
+        STARVED: f"Bellows, {OFF_HEAP_MIB[STARVED]} MiB off-heap",
+        SPARK_TIGHT: f"Spark, {SMALL_HEAP_MIB} MiB heap",
         COMET: f"Comet {COMET_VERSION}",
         DUCKDB: f"DuckDB {version('duckdb')}",
     }[engine]
@@ -110,6 +117,16 @@ def _comet_settings() -> dict[str, str]:
     }
 
 
+def _small_settings(off_heap_mib: int) -> dict[str, str]:
+    """The whole heap is resident from the start, so that the rest can be measured."""
+    return {
+        "spark.driver.memory": f"{SMALL_HEAP_MIB}m",
+        "spark.driver.extraJavaOptions": f"-Xms{SMALL_HEAP_MIB}m -XX:+AlwaysPreTouch",
+        "spark.memory.offHeap.enabled": str(off_heap_mib > 0).lower(),
+        "spark.memory.offHeap.size": f"{off_heap_mib}m",
+    }
+
+
 def prepare(
     engine: str,
     resources: Resources,
@@ -121,7 +138,9 @@ def prepare(
     if engine == DUCKDB:
         return Launch(engine, resources, tables, warm_up)
     settings = resources.settings(off_heap=engine != SPARK)
-    settings |= {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
+    if engine in OFF_HEAP_MIB:
+        settings |= _small_settings(OFF_HEAP_MIB[engine])
+    settings |= session.QUIET
     arguments, python = [], sys.executable
     if engine in OURS:
         _build_script(SPARK_LINE)

@@ -18,6 +18,8 @@ class Measurement:
     types: list[str] = field(default_factory=list)
     files_read: int | None = None
     balance: Balance | None = None
+    # The process's peak so far, for an engine with a small heap.
+    mib_outside_heap: float | None = None
     # Bellows's operators in every run, warm-ups first.
     runs: list[list[Operator]] = field(default_factory=list)
 

@@ -16,7 +16,9 @@ from harness.compare.engines import (
     DUCKDB,
     ENGINES,
     EVALUATOR,
+    OFF_HEAP_MIB,
     SPARK,
+    STARVED,
     UNSPLIT,
     Resources,
 )
@@ -31,13 +33,19 @@ _QUERIES = {
     "micro": workloads.micro_queries,
     "skew": workloads.skew_queries,
     "functions": workloads.function_queries,
+    "spill": workloads.spill_queries,
 }
-_SETTINGS = {"skew": workloads.SKEW_SETTINGS, "functions": families.SETTINGS}
+_SETTINGS = {
+    "skew": workloads.SKEW_SETTINGS,
+    "functions": families.SETTINGS,
+    "spill": workloads.SPILL_SETTINGS,
+}
 _TITLES = {
     "tpcds": "TPC-DS at scale {:g}",
     "micro": "Micro benchmarks at scale {:g}",
     "skew": "Joins of 12 million rows, of which 60% have one key",
     "functions": "Families of functions, on 4 million rows",
+    "spill": "One task on 2 and on 20 times 64 MiB",
 }
 
 
@@ -156,6 +164,9 @@ def _options(given: argparse.Namespace) -> Options:
     engines = _chosen([SPARK, *given.engines], ENGINES, "engine")
     if given.suite != "tpcds" and DUCKDB in engines:
         raise ArgumentTypeError(f"the {given.suite} queries are Spark SQL: use {DUCKDB} with tpcds")
+    resources = _resources(given.master, given.memory)
+    if resources.executors and (small := [name for name in engines if name in OFF_HEAP_MIB]):
+        raise ArgumentTypeError(f"{small[0]} measures one process: use it with local[CORES]")
     title = _TITLES[given.suite].format(given.scale)
     stamp = f"{given.suite}-{given.scale:g}-{datetime.now():%Y%m%d-%H%M%S}"
     return Options(
@@ -165,7 +176,7 @@ def _options(given: argparse.Namespace) -> Options:
         scale=given.scale,
         partitioned=given.partitioned,
         engines=engines,
-        resources=_resources(given.master, given.memory),
+        resources=resources,
         settings=_SETTINGS.get(given.suite, {}) | dict(given.conf),
         timeout=given.timeout,
         reuse=not given.no_reuse,
@@ -185,6 +196,7 @@ def parse(arguments: list[str]) -> Options:
         suites.add_parser("skew", help="joins on a hot key"), None, 3, [COMET, UNSPLIT, BELLOWS]
     )
     _add_suite(suites.add_parser("functions", help="families of functions"), None, 3, [BELLOWS])
+    _add_suite(suites.add_parser("spill", help="more input than memory"), None, 3, [STARVED])
     given = parser.parse_args(arguments)
     try:
         return _options(given)

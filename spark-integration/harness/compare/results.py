@@ -17,6 +17,7 @@ def _native_figures(result: Measurement) -> Document:
         "scans_native": not any(operator.is_table_scan for operator in result.on_jvm),
         "jvm_operators": [{"name": op.kind, "reason": op.reason} for op in result.on_jvm],
         "seconds_outside_scans": result.seconds_outside_scans,
+        "spilled_mib": result.total("spillSize", run=-1) / 2**20,
         "compilations": compilations,
         "compile_ms": result.total("compileNanos", run=0) / 1e6,
         "compilations_on_reruns": (
@@ -38,6 +39,7 @@ def _query(engine: str, result: Measurement, spark: Measurement) -> Document:
         "runs": result.seconds,
         "rows": len(result.answer.rows),
         "files_read": result.files_read,
+        "mib_outside_heap": result.mib_outside_heap,
         "reused": result.reused,
     }
     if result.balance:

@@ -4,9 +4,9 @@ import time
 
 from pyspark.sql import DataFrame
 
-from harness import balance, ordering, plans, report, session, udfs
+from harness import balance, holdings, ordering, plans, report, session, udfs
 from harness.answers import Answer, Tie
-from harness.compare.engines import OURS, Launch
+from harness.compare.engines import OFF_HEAP_MIB, OURS, SMALL_HEAP_MIB, Launch
 from harness.compare.measurement import Measurement
 from harness.compare.workloads import Query
 from harness.rows import QUERY_ERRORS, collect, condition, describe
@@ -40,6 +40,8 @@ class SparkEngine:
                 result.runs.append(report.operators(frame))
         if self.launch.measures_balance and query.warm_ups:
             result.balance = balance.measure(self.spark, jobs)
+        if self.launch.engine in OFF_HEAP_MIB:
+            result.mib_outside_heap = holdings.resident_mib(self.spark, peak=True) - SMALL_HEAP_MIB
         if any(path.is_dir() for path in self.launch.tables.values()):
             result.files_read = plans.files_read(frame)
         if query.sample:

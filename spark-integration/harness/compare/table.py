@@ -31,6 +31,8 @@ def _columns(engine: str, result: Document) -> list[list[str]]:
         columns.append(column("Speed-up", "speed_up", "{:.2f}x"))
     if engine == BELLOWS:
         columns.append(column("Native", "native_share", "{:.0%}"))
+    if any(entry.get("spilled_mib") for entry in entries):
+        columns.append(column("Spilled", "spilled_mib", "{:.0f} MiB"))
     if any(entry.get("files_read") for entry in entries):
         columns.append(column("Files", "files_read", "{}"))
     if engine != SPARK:
@@ -96,6 +98,8 @@ def _findings(engine: str, result: Document) -> list[str]:
         )
         right = sum(entry["status"] in ("ok", "more files") for entry in queries.values())
         lines.append(f"{right} of {len(queries)} answers are Spark's.")
+    if peak := max(entry.get("mib_outside_heap") or 0 for entry in queries.values()):
+        lines.append(f"Resident memory outside the heap peaked at {peak:.0f} MiB.")
     if engine in OURS and summary:
         scans = [name for name, entry in queries.items() if entry.get("scans_native") is False]
         lines.append(
