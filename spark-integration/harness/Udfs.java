@@ -1,7 +1,9 @@
 import java.util.concurrent.atomic.AtomicLong;
 import org.apache.spark.SparkContext;
+import org.apache.spark.TaskContext;
 import org.apache.spark.sql.api.java.UDF0;
 import org.apache.spark.sql.api.java.UDF1;
+import org.apache.spark.sql.api.java.UDF2;
 import org.apache.spark.util.LongAccumulator;
 
 /** Functions for tests and benchmarks. Spark runs a Java function just as it does a Scala one. */
@@ -40,6 +42,23 @@ public final class Udfs {
     @Override
     public Long call(Long value) {
       sum.add(value);
+      return value;
+    }
+  }
+
+  /** Its first argument. The first attempt at partition 3 will throw, halt its JVM, or hang. */
+  public static final class Faulty implements UDF2<Long, String, Long> {
+    private int rows;
+
+    @Override
+    public Long call(Long value, String fault) throws InterruptedException {
+      TaskContext task = TaskContext.get();
+      boolean isFirst = task.attemptNumber() == 0 && task.stageAttemptNumber() == 0;
+      if (isFirst && task.partitionId() == 3 && ++rows == 5000) {
+        if (fault.equals("halt")) Runtime.getRuntime().halt(1);
+        if (fault.equals("hang")) Thread.sleep(600_000);
+        throw new IllegalStateException("the fault");
+      }
       return value;
     }
   }

@@ -1,4 +1,4 @@
-"""Compiles the Java functions in Udfs.java on first use, and registers them with a session."""
+"""Compiles the harness's Java classes on first use, and registers its functions with a session."""
 
 import hashlib
 import subprocess
@@ -10,23 +10,25 @@ from pyspark.sql import SparkSession
 
 from harness.locations import CACHE
 
-_SOURCE = Path(__file__).with_name("Udfs.java")
+_SOURCES = sorted(Path(__file__).parent.glob("*.java"))
 _FUNCTIONS = {
     "band": ("Band", "int"),
     "counted": ("Counted", "bigint"),
     "calls": ("Calls", "bigint"),
+    "faulty": ("Faulty", "bigint"),
     "summed": ("Summed", "bigint"),
 }
 
 
-def _jar() -> Path:
-    jar = CACHE / "udfs" / f"udfs-{hashlib.sha256(_SOURCE.read_bytes()).hexdigest()[:16]}.jar"
+def compiled() -> Path:
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in _SOURCES))
+    jar = CACHE / "udfs" / f"udfs-{digest.hexdigest()[:16]}.jar"
     if not jar.exists():
         jar.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=jar.parent) as scratch:
             spark, classes = Path(pyspark.__file__).parent / "jars" / "*", f"{scratch}/classes"
             subprocess.run(
-                ["javac", "-proc:none", "-cp", spark, "-d", classes, _SOURCE], check=True
+                ["javac", "-proc:none", "-cp", spark, "-d", classes, *_SOURCES], check=True
             )
             subprocess.run(["jar", "cf", f"{scratch}/jar", "-C", classes, "."], check=True)
             Path(scratch, "jar").replace(jar)
@@ -34,6 +36,6 @@ def _jar() -> Path:
 
 
 def register(spark: SparkSession) -> None:
-    spark._jsparkSession.sessionState().resourceLoader().addJar(str(_jar()))
+    spark._jsparkSession.sessionState().resourceLoader().addJar(str(compiled()))
     for name, (java_class, result) in _FUNCTIONS.items():
         spark.udf.registerJavaFunction(name, f"Udfs${java_class}", result)

@@ -26,18 +26,15 @@ def application(tmp_path_factory):
     if not JAR.exists():
         pytest.exit(f"{JAR} is missing: run the tests through build.sh", returncode=2)
     scratch = tmp_path_factory.mktemp("spark")
-    # These queries are too short for the optimising compiler to pay for itself.
-    jvm = f"-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ErrorFile={scratch}/crash-%p.log"
-    settings = {
+    jvm = f"{session.SHORT_RUNS} -XX:ErrorFile={scratch}/crash-%p.log"
+    settings = session.QUIET | {
         "spark.master": "local[2]",
         "spark.driver.memory": "3g",
-        "spark.driver.extraJavaOptions": f"{jvm} -XX:ReservedCodeCacheSize=256m",
+        "spark.driver.extraJavaOptions": jvm,
         "spark.sql.shuffle.partitions": "4",
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.warehouse.dir": str(scratch / "warehouse"),
         "spark.sql.artifact.isolation.enabled": "false",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
     }
     spark = session.start([*session.WITH_BELLOWS, *session.conf_arguments(settings)])
     # Tasks that are meant to fail would bury a real failure in stack traces.

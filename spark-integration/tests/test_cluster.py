@@ -1,0 +1,275 @@
+"""Faults of real executors on loopback, each of which must end in Spark's answer."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from harness import holdings, oracle, plans, report, rows, separate, session, udfs
+from harness.session import Mode, configured
+
+COUNT = 200_000
+NO_AQE = {"spark.sql.adaptive.enabled": "false"}
+JOIN = f"""SELECT /*+ MERGE(b) */ a.id % 10, sum(b.id), max(md5(string(a.id)))
+           FROM range({COUNT}) a JOIN range(0, {COUNT}, 3) b USING (id)
+           JOIN range(0, {COUNT}, 2) c USING (id) GROUP BY 1"""
+JAVA_ON_ITS_OWN_HOST = """#!/usr/bin/env bash
+for word; do
+  [[ $last == --executor-id ]] && id=$word
+  [[ $last == --hostname ]] && word=127.0.0.$((id + 2))
+  words+=("$word") last=$word
+done
+exec {java} "${{words[@]}}"
+"""
+
+
+def every_id_once(spark, layout, fault="none"):
+    """A frame whose first shuffle is `layout`'s. The fault strikes a task that reads that."""
+    udfs.register(spark)
+    ids = spark.range(0, COUNT, 1, 6).repartition(5, "id").selectExpr("id + 0 AS id")
+    ids = {
+        "hash": ids.selectExpr("id", "id % 999 AS k").repartition(6, "k"),
+        "round_robin": ids.repartition(6),
+        "range": ids.selectExpr("id", "hash(id) AS k").repartitionByRange(6, "k"),
+    }[layout]
+    value = "id" if fault == "none" else f"faulty(id, '{fault}')"
+    return ids.selectExpr(f"{value} AS id").repartition(3).selectExpr("id")
+
+
+def check_ids(frame):
+    assert sorted(row[0] for row in rows.collect(frame)) == list(range(COUNT))
+    assert all(operator.native for operator in report.operators(frame))
+
+
+def failed_tasks(spark):
+    """Why each task that did not succeed ended."""
+    context = spark.sparkContext._jsc.sc()
+    context.listenerBus().waitUntilEmpty()
+    store, reasons = context.statusStore(), []
+    job = store.jobsList(None).head()
+    for stage in plans.items(job.stageIds()):
+        for task in plans.items(store.taskList(stage, 0, 99)):
+            if task.status() != "SUCCESS":
+                reasons.append(f"{task.status()} {task.errorMessage()}")
+    return " ".join(reasons)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    settings = NO_AQE | {
+        "spark.master": "local-cluster[2,1,1024]",
+        "spark.bellows.memory.offHeapShare": "0.25",
+        "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
+        # No codec will notice damage for us.
+        "spark.shuffle.compress": "false",
+    }
+    with separate.application(tmp_path_factory.mktemp("cluster"), settings) as cluster:
+        yield cluster
+
+
+def test_the_off_heap_share_reaches_executors(cluster):
+    @cluster.run
+    def _(spark):
+        oracle.check(spark, JOIN, modes=[Mode.JIT])
+        children = Path(f"/proc/{holdings.pid(spark)}/task").glob("*/children")
+        commands = [
+            Path(f"/proc/{pid}/cmdline").read_text()
+            for file in children
+            for pid in file.read_text().split()
+        ]
+        assert {heap for command in commands for heap in re.findall(r"-Xmx\w+", command)} == {
+            "-Xmx768M"
+        }
+        executors = spark.sparkContext._jsc.sc().statusStore().executorList(True)
+        pools = [
+            each.memoryMetrics().get().totalOffHeapStorageMemory()
+            for each in plans.items(executors)
+        ]
+        assert set(pools) == {256 << 20}
+
+
+@pytest.mark.parametrize(
+    ("layout", "fault", "sign"),
+    [
+        ("hash", "throw", "the fault"),
+        ("round_robin", "halt", "ExecutorLost"),
+        ("range", "halt", "ExecutorLost"),
+    ],
+)
+def test_a_failed_task_or_executor(cluster, layout, fault, sign):
+    @cluster.run
+    def _(spark):
+        check_ids(every_id_once(spark, layout, fault))
+        assert sign in failed_tasks(spark)
+
+
+def flip(file):
+    data = bytearray(file.read_bytes())
+    data[len(data) // 2] ^= 0x10
+    file.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [Path.unlink, flip, lambda file: file.write_bytes(file.read_bytes()[:-5])],
+    ids=["lost", "corrupt", "cut"],
+)
+def test_a_damaged_shuffle_file_is_computed_again(cluster, damage):
+    local = cluster.directory / "local"
+
+    @cluster.run
+    def _(spark):
+        before = set(local.rglob("shuffle_*.data"))
+        check_ids(frame := every_id_once(spark, "round_robin"))
+        for file in set(local.rglob("shuffle_*.data")) - before:
+            if int(file.name.split("_")[2]) % 6 == 0:
+                damage(file)
+        check_ids(frame)
+        assert "FetchFailed" in failed_tasks(spark)
+
+
+def test_a_checksum_is_of_the_rows_in_any_order(spark):
+    def checksum(values):
+        frame = spark.range(0, 9000, 1, 1).selectExpr(
+            f"{values} AS v", f"string({values}) || 'is not inline'"
+        )
+        frame = frame.repartition(3, "v")
+        frame.collect()
+        exchange = frame._jdf.queryExecution().executedPlan()
+        while exchange.nodeName() != "BellowsExchange":
+            exchange = plans.inputs(exchange)[0]
+        tracker = spark._jvm.org.apache.spark.SparkEnv.get().mapOutputTracker()
+        return (
+            tracker.shuffleStatuses().apply(exchange.shuffleId()).mapStatuses()[0].checksumValue()
+        )
+
+    with configured(spark, NO_AQE | {"spark.sql.shuffle.orderIndependentChecksum.enabled": "true"}):
+        assert checksum("id") == checksum("8999 - id") != checksum("greatest(id, 1)")
+
+
+@pytest.mark.parametrize("count", [3000, 30_000, 300_000])
+def test_many_partitions_take_no_more_bytes_than_spark_s(spark, count):
+    def written(mode):
+        with configured(spark, mode.settings):
+            columns = ["id", "hash(id) % 1000", "id * 1.25", "concat('name ', id % 977)", "id / 7"]
+            frame = spark.range(0, count, 1, 2).selectExpr(*columns).repartition(10_000, "id")
+            frame._jdf.queryExecution().executedPlan().execute().partitions()
+            node = frame._jdf.queryExecution().executedPlan()
+            while "Exchange" not in node.nodeName():
+                node = plans.inputs(node)[0]
+            return node.metrics().apply("shuffleBytesWritten").value()
+
+    assert 0 < written(Mode.JIT) <= written(Mode.SPARK)
+
+
+def test_another_shuffle_manager_encryption_and_speculation(tmp_path):
+    jar = str(udfs.compiled())
+    # Spark speculates only on another host, so each executor takes a loopback address of its own.
+    java = tmp_path / "bin" / "java"
+    java.parent.mkdir()
+    java.write_text(JAVA_ON_ITS_OWN_HOST.format(java=shutil.which("java")))
+    java.chmod(0o755)
+    settings = NO_AQE | {
+        "spark.master": "local-cluster[2,1,1024]",
+        "spark.driver.extraClassPath": jar,
+        "spark.executor.extraClassPath": jar,
+        "spark.shuffle.manager": "OtherShuffleManager",
+        "spark.io.encryption.enabled": "true",
+        "spark.executorEnv.JAVA_HOME": str(tmp_path),
+        "spark.speculation": "true",
+        "spark.speculation.quantile": "0.5",
+        "spark.speculation.efficiency.enabled": "false",
+    }
+    with separate.application(tmp_path, settings) as application:
+
+        @application.run
+        def _(spark):
+            oracle.check(spark, JOIN, modes=[Mode.JIT])
+            check_ids(every_id_once(spark, "round_robin", "hang"))
+            assert re.search("RUNNING|KILLED", failed_tasks(spark))
+
+
+def test_an_executor_that_cannot_load_the_library(tmp_path):
+    library = tmp_path / "dev/bellows/native/linux-x86_64/libbellows.so"
+    library.parent.mkdir(parents=True)
+    library.write_text("no library")
+    settings = {
+        "spark.master": "local-cluster[1,1,1024]",
+        "spark.executor.extraClassPath": str(tmp_path),
+    }
+    with separate.application(tmp_path, settings) as application:
+
+        @application.run
+        def _(spark):
+            message = (
+                "cannot load its library: .*UnsatisfiedLinkError.*Set spark.bellows.enabled=false"
+            )
+            with pytest.raises(rows.QUERY_ERRORS, match=message):
+                spark.range(9).selectExpr("sum(id)").collect()
+            spark.conf.set("spark.bellows.enabled", "false")
+            assert spark.range(9).selectExpr("sum(id)").collect() == [(36,)]
+
+
+@pytest.fixture
+def standalone(tmp_path):
+    """Starts a master and a worker with a shuffle service, and gives the settings to use them."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    service = {"spark.shuffle.service.enabled": "true", "spark.shuffle.service.port": port}
+    settings = service | {"spark.master.rest.enabled": "false"}
+    options = [session.SHORT_RUNS, *(f"-D{key}={value}" for key, value in settings.items())]
+    environment = os.environ | {
+        "SPARK_DAEMON_JAVA_OPTS": " ".join(options),
+        "SPARK_LOCAL_DIRS": str(tmp_path),
+    }
+    with ExitStack() as daemons:
+
+        def start(name, *arguments):
+            command = [
+                Path(sys.executable).with_name("spark-class"),
+                f"org.apache.spark.deploy.{name}",
+            ]
+            command += ["--host", "127.0.0.1", "--port", "0", "--webui-port", "0", *arguments]
+            with (log := tmp_path / f"{name}.log").open("w") as out:
+                daemon = subprocess.Popen(command, env=environment, stdout=out, stderr=out)
+            daemons.callback(daemon.wait)
+            daemons.callback(daemon.terminate)
+            holdings.wait_until(lambda: "spark://127" in log.read_text())
+            return re.search(r"spark://[\d.]+:\d+", log.read_text())[0]
+
+        master = start("master.Master")
+        start(
+            "worker.Worker",
+            "--cores",
+            "2",
+            "--memory",
+            "2g",
+            "--work-dir",
+            tmp_path / "work",
+            master,
+        )
+        yield service | {"spark.master": master, "spark.executor.cores": "1"}
+
+
+def test_the_shuffle_service_outlives_executors(standalone, tmp_path):
+    dynamic = {
+        "spark.dynamicAllocation.enabled": "true",
+        "spark.dynamicAllocation.shuffleTracking.enabled": "false",
+        "spark.dynamicAllocation.executorIdleTimeout": "2s",
+    }
+    with separate.application(tmp_path, NO_AQE | standalone | dynamic) as application:
+
+        @application.run
+        def _(spark):
+            check_ids(frame := every_id_once(spark, "hash"))
+            context = spark.sparkContext._jsc.sc()
+            holdings.wait_until(lambda: context.getExecutorIds().isEmpty())
+            check_ids(frame)
+            assert failed_tasks(spark) == ""
+            assert context.statusStore().jobsList(None).head().numCompletedTasks() == 3

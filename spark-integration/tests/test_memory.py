@@ -1,0 +1,233 @@
+"""With 32 MiB of off-heap memory, or of a container's, queries spill and give Spark's answers."""
+
+import resource
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+
+from harness import holdings, oracle, rows, separate
+from harness.session import Mode, configured
+
+MARK = "a text to look for"
+# About 70 MB in one task.
+T = f"""(SELECT id, abs(hash(id)) % 400000 AS k, concat('{MARK}', md5(string(id)), id) AS s
+         FROM range(0, 700000, 1, 1))"""
+ONE_TASK = {"spark.sql.shuffle.partitions": "1", "spark.sql.autoBroadcastJoinThreshold": "-1"}
+W = "PARTITION BY id < 9 ORDER BY id"
+
+
+def digest(sql):
+    return f"SELECT count(*), sum(hash(*)) FROM ({sql})"
+
+
+SORT = digest(f"SELECT s, row_number() OVER (ORDER BY k, s) FROM {T}")
+JOIN = f"SELECT a.s, b.s FROM {T} a FULL JOIN {T} b ON a.k = b.k AND a.id < b.id"
+# Each query, and the operator that must spill.
+QUERIES = {
+    "sort": (SORT, "Sort"),
+    "nested_sort": (digest(f"SELECT id, rank() OVER (ORDER BY struct(k, s)) FROM {T}"), "Sort"),
+    "aggregate": (digest(f"SELECT s, sum(k), avg(id * 1.5) FROM {T} GROUP BY s"), "Aggregate"),
+    "collections": (
+        digest(f"""SELECT k, sort_array(collect_list(s)), sort_array(collect_set(id % 3)),
+                          percentile(id, 0.5), max_by(s, id) FROM {T} GROUP BY k"""),
+        "Aggregate",
+    ),
+    "join": (digest(JOIN), "Join"),
+    "one_key": (
+        digest(f"""SELECT /*+ BROADCAST(b) */ a.id, b.s FROM range(0, 4, 1, 1) a
+                   LEFT JOIN {T} b ON a.id % 2 = least(b.k, 0) AND b.id % 3 > a.id"""),
+        "Join",
+    ),
+    "broadcast_keeps_order": (
+        digest(f"""SELECT /*+ BROADCAST(b) */ a.id, b.s, monotonically_increasing_id()
+                   FROM range(0, 90000, 1, 1) a LEFT JOIN {T} b ON hash(a.id) % 800000 = b.id"""),
+        "Join",
+    ),
+    "window": (
+        digest(f"""SELECT s, lead(k, 9000) OVER w, cume_dist() OVER w, sum(id) OVER w,
+                          max(s) OVER ({W} ROWS BETWEEN 2 PRECEDING AND 1 FOLLOWING),
+                          count(*) OVER ({W} RANGE BETWEEN 3 PRECEDING AND 5 FOLLOWING)
+                   FROM {T} WINDOW w AS ({W})"""),
+        "Window",
+    ),
+    "round_robin": (digest(f"SELECT /*+ REPARTITION(7) */ * FROM {T}"), "Exchange"),
+}
+
+
+def spilling(operators):
+    return " ".join(operator.kind for operator in operators if operator.metrics.get("spillSize"))
+
+
+def check(spark, sql, settings=None, on_spark=(oracle.CALLBACK,)):
+    with configured(spark, ONE_TASK | (settings or {})):
+        operators = oracle.check(spark, sql, modes=[Mode.JIT], on_spark=on_spark)
+    assert holdings.leftovers(spark) == {}
+    return spilling(operators)
+
+
+def is_spilled_in_the_clear(spark):
+    process, seen = holdings.pid(spark), []
+    with configured(spark, ONE_TASK), ThreadPoolExecutor() as threads:
+        running = threads.submit(spark.sql(SORT).collect)
+        while not running.done():
+            with suppress(OSError):
+                seen += filter(
+                    None, (f.open("rb").read(1 << 16) for f in holdings.spill_files(process))
+                )
+        running.result()
+    assert seen
+    return any(MARK.encode() in start for start in seen)
+
+
+@pytest.fixture(scope="module")
+def tight(tmp_path_factory):
+    settings = {
+        "spark.memory.offHeap.enabled": "true",
+        "spark.memory.offHeap.size": "32m",
+        "spark.io.encryption.enabled": "true",
+    }
+    with separate.application(tmp_path_factory.mktemp("tight"), settings, "-Xcheck:jni") as tight:
+        yield tight
+    # Other libraries' calls are reported too.
+    warnings = tight.log.split("WARNING")[1:]
+    assert not [text for text in warnings if "dev.bellows.boundary.Native" in text.split("\n")[1]]
+
+
+@pytest.mark.parametrize("name", QUERIES)
+def test_spill(tight, name):
+    sql, operator = QUERIES[name]
+    assert operator in tight.run(lambda spark: check(spark, sql))
+
+
+def test_spark_s_operators_get_memory_from_ours(tight):
+    groups = f"SELECT s, max(k) AS k FROM {T} WHERE id < 50000 GROUP BY s"
+    alone = digest(groups)
+    beside = digest(f"SELECT row_number() OVER (ORDER BY repeat(s, 20), k) FROM ({groups})")
+    on_spark = {"spark.bellows.excludedOperators": "Sort"}
+    assert tight.run(lambda spark: check(spark, alone)) == ""
+    assert "Aggregate" in tight.run(lambda spark: check(spark, beside, on_spark, [oracle.ANY]))
+
+
+def test_spills_are_encrypted_and_counted(tight):
+    @tight.run
+    def _(spark):
+        context = spark.sparkContext._jsc.sc()
+        assert not is_spilled_in_the_clear(spark)
+        context.listenerBus().waitUntilEmpty()
+        store = context.statusStore()
+        stages = store.job(store.jobsList(None).head().jobId()).stageIds()
+        stage = store.lastStageAttempt(stages.last())
+        assert stage.memoryBytesSpilled() > stage.diskBytesSpilled() > 0
+
+
+def test_megabyte_strings(tight, thorough, tmp_path):
+    count = 2100 if thorough else 150
+
+    @tight.run
+    def _(spark):
+        wide = f"SELECT id, repeat(md5(string(id)), 32768) AS s FROM range(0, {count}, 1, 1)"
+        spark.sql(wide).write.parquet(path := str(tmp_path / "wide"))
+        before = holdings.resident_mib(spark, peak=True)
+        sql = f"""SELECT a.id, crc32(b.s), row_number() OVER (ORDER BY a.s)
+                  FROM parquet.`{path}` a JOIN ({wide}) b ON a.s = b.s"""
+        small = {"spark.sql.parquet.columnarReaderBatchSize": "8"}
+        assert "Join" in check(spark, digest(sql), small)
+        assert holdings.resident_mib(spark, peak=True) - before < 1024
+
+
+def test_a_full_disk_fails_the_task(tight):
+    @tight.run
+    def _(spark):
+        process = holdings.pid(spark)
+        before = resource.prlimit(process, resource.RLIMIT_FSIZE)
+        resource.prlimit(process, resource.RLIMIT_FSIZE, (8 << 20, before[1]))
+        try:
+            with configured(spark, ONE_TASK), pytest.raises(rows.QUERY_ERRORS) as failure:
+                spark.sql(SORT).collect()
+        finally:
+            resource.prlimit(process, resource.RLIMIT_FSIZE, before)
+        assert "IOException: cannot use a spill file in /" in rows.describe(failure.value)
+        assert "File too large" in rows.describe(failure.value)
+        holdings.wait_until(lambda: not holdings.leftovers(spark))
+
+
+@pytest.mark.parametrize(
+    "endless",
+    [
+        "SELECT max(n) FROM (SELECT rank() OVER (ORDER BY -id) n FROM range(0, 1e15::long, 1, 1))",
+        f"SELECT /*+ BROADCAST(b) */ max(b.s) FROM {T} a JOIN {T} b ON a.k < b.k - 999999",
+    ],
+    ids=["sort", "join"],
+)
+def test_cancellation(tight, endless):
+    @tight.run
+    def _(spark):
+        with ThreadPoolExecutor() as threads:
+            running = threads.submit(spark.sql(endless).collect)
+            holdings.wait_until(
+                lambda: running.done() or "spill files" in holdings.leftovers(spark)
+            )
+            spark.sparkContext.cancelAllJobs()
+            assert rows.condition(running.exception()) == "SPARK_JOB_CANCELLED"
+        holdings.wait_until(lambda: not holdings.leftovers(spark))
+
+
+def test_a_container_s_spare_memory(tmp_path):
+    settings = {"spark.executor.memory": "1g", "spark.executor.memoryOverhead": "500m"}
+    with separate.application(tmp_path, settings) as application:
+
+        @application.run
+        def _(spark):
+            # This is all that tells an executor that it is YARN's.
+            holdings.jvm(spark, "org.apache.spark.SparkEnv").get().conf().set(
+                "spark.master", "yarn"
+            )
+            for name in ("aggregate", "join", "broadcast_keeps_order"):
+                assert QUERIES[name][1] in check(spark, QUERIES[name][0])
+            assert (
+                check(spark, digest(f"SELECT k, max(s) FROM {T} WHERE id < 20000 GROUP BY k")) == ""
+            )
+            assert is_spilled_in_the_clear(spark)
+
+
+@pytest.mark.parametrize(
+    ("settings", "has"),
+    [
+        ({"spark.master": "yarn", "spark.executor.memory": "4g"}, 409),
+        ({"spark.master": "yarn", "spark.executor.memory": "16g"}, None),
+        (
+            {"spark.master": "yarn", "spark.executor.memory": "16g", "spark.executor.cores": "8"},
+            1638,
+        ),
+        ({"spark.master": "yarn", "spark.executor.memoryOverhead": "1g"}, None),
+        ({"spark.master": "k8s://x", "spark.executor.memoryOverhead": "400"}, 400),
+        ({"spark.master": "k8s://x", "spark.kubernetes.memoryOverheadFactor": "0.6"}, None),
+    ],
+)
+def test_a_container_without_room_is_explained(spark, settings, has):
+    conf = spark._jvm.org.apache.spark.SparkConf(False)
+    for key, value in settings.items():
+        conf.set(key, value)
+    shortage = (
+        holdings.jvm(spark, "dev.bellows.memory.Container").ofExecutors(conf).get().shortage()
+    )
+    assert f"container has {has} MiB" in shortage.get() if has else shortage.isEmpty()
+
+
+def test_the_off_heap_share_keeps_the_container_s_size(spark):
+    def moved(share):
+        conf = spark._jvm.org.apache.spark.SparkConf(False).set("spark.master", "yarn")
+        conf.set("spark.executor.memory", "10g").set("spark.bellows.memory.offHeapShare", share)
+        holdings.jvm(spark, "dev.bellows.memory.OffHeapShare").applyTo(conf)
+        keys = ("executor.memory", "executor.memoryOverhead", "memory.offHeap.size")
+        return [conf.getSizeAsMb(f"spark.{key}") for key in keys]
+
+    assert moved("0.25") == [7680, 1024, 2560]
+    for share, message in [
+        ("half", "not 'half'"),
+        ("1", "less than 1"),
+        ("0.99", "would leave 103"),
+    ]:
+        with pytest.raises(rows.QUERY_ERRORS, match=message):
+            moved(share)
