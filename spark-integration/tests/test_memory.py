@@ -109,6 +109,24 @@ def test_spark_s_operators_get_memory_from_ours(tight):
     assert "Aggregate" in tight.run(lambda spark: check(spark, beside, on_spark, [oracle.ANY]))
 
 
+def test_spark_s_freed_pages_go_back_to_the_system(tight):
+    @tight.run
+    def _(spark):
+        holdings.library(spark).load()
+        platform, size = holdings.jvm(spark, "org.apache.spark.unsafe.Platform"), 4 << 20
+        platform.freeMemory(platform.allocateMemory(2 * size))
+        pages = [platform.allocateMemory(size) for _ in range(64)]
+        for page in pages:
+            platform.copyMemory(None, pages[0], None, page, size)
+        before = holdings.resident_mib(spark)
+        for page in pages[::2]:
+            platform.freeMemory(page)
+        returned = before - holdings.resident_mib(spark)
+        for page in pages[1::2]:
+            platform.freeMemory(page)
+        assert returned > 100
+
+
 def test_spills_are_encrypted_and_counted(tight):
     @tight.run
     def _(spark):

@@ -1,6 +1,7 @@
 //! The entry points of `dev.bellows.boundary.Native`, which documents them. A panic or a JNI error
 //! in one becomes a `RuntimeException`.
 
+mod allocators;
 mod arrays;
 mod host;
 mod logging;
@@ -67,6 +68,12 @@ fn fail<T: Default>(env: &mut Env, callbacks: &JObject, error: &Error) -> Result
     let failure = env.byte_array_from_slice(&error.to_failure().encode_to_vec())?;
     env.call_method(callbacks, jni_str!("fail"), jni_sig!("([B)V"), &[(&failure).into()])?;
     Ok(T::default())
+}
+
+#[unsafe(export_name = "JNI_OnLoad")]
+extern "system" fn on_load(_: *mut jni::sys::JavaVM, _: *mut std::ffi::c_void) -> jni::sys::jint {
+    allocators::configure();
+    jni::sys::JNI_VERSION_1_8
 }
 
 macro_rules! entry_points {
@@ -153,8 +160,7 @@ entry_points! {
 
     fn trim(_env) -> () {
         bellows_exec::release_idle_tables();
-        // SAFETY: mimalloc allows this from any thread at any time.
-        unsafe { libmimalloc_sys::mi_collect(true) };
+        allocators::trim();
         Ok(())
     }
 
