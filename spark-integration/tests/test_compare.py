@@ -9,9 +9,9 @@ import pytest
 
 from harness import balance
 from harness.answers import Answer
-from harness.compare import options, results, table
+from harness.compare import chart, options, results, table
 from harness.compare.duckdb_engine import as_spark_rows
-from harness.compare.engines import Resources
+from harness.compare.engines import ENGINES, Resources
 from harness.compare.measurement import Measurement
 from harness.report import Operator
 
@@ -88,6 +88,16 @@ def test_a_problem_fails_the_run(bellows, problem):
     passed, text = judged(seconds=[1.0], runs=[[]], **bellows)
     assert not passed
     assert problem in text
+
+
+def test_every_engine_can_be_drawn(tmp_path):
+    measured = {
+        engine: {"q": Measurement(seconds=[1.0], answer=Answer([(1,)]), runs=[[]])}
+        for engine in ENGINES
+    }
+    document = results.document({"title": "", "conditions": ""}, ["q"], measured)
+    chart.draw(document, tmp_path / "chart.png")
+    assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_projection_starts_each_task_on_the_first_free_core():

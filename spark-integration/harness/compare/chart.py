@@ -1,5 +1,6 @@
 """Draws each query's speed-up over Spark, and under it the share of native operators."""
 
+from itertools import cycle
 from math import nan
 from pathlib import Path
 
@@ -15,10 +16,13 @@ _COLOURS = {
     COMET: "#0072b2",
     DUCKDB: "#999999",
 }
+_SPARE_COLOURS = ["#009e73", "#56b4e9", "#000000"]
 
 
 def draw(results: Document, path: Path) -> None:
     engines = {name: result for name, result in results["engines"].items() if name != SPARK}
+    spare = cycle(_SPARE_COLOURS)
+    colours = {engine: _COLOURS.get(engine) or next(spare) for engine in engines}
     ours = next((engine for engine in OURS if engine in engines), None)
     lead = engines[ours or next(iter(engines))]["queries"]
     names = sorted(lead, key=lambda name: -lead[name].get("speed_up", 0))
@@ -36,7 +40,7 @@ def draw(results: Document, path: Path) -> None:
         total = result["summary"].get("speed_up")
         label = result["title"] + (f": {total:.2f}x in total" if total else "")
         rises = [gain - 1 for gain in gains]
-        axes[0].bar(shifted, rises, width, bottom=1, label=label, color=_COLOURS[engine])
+        axes[0].bar(shifted, rises, width, bottom=1, label=label, color=colours[engine])
     axes[0].set_yscale("log", base=2)
     axes[0].axhline(1, color="black", linewidth=0.8)
     axes[0].set_ylabel(f"Speed-up over {results['engines'][SPARK]['title']}")
@@ -45,7 +49,7 @@ def draw(results: Document, path: Path) -> None:
     axes[0].legend(frameon=False, ncols=len(engines))
     if ours:
         shares = [100 * (lead[name].get("native_share") or 0) for name in names]
-        axes[1].bar(places, shares, 0.8, color=_COLOURS[ours])
+        axes[1].bar(places, shares, 0.8, color=colours[ours])
         axes[1].set(ylim=(0, 100), ylabel="Native\noperators (%)")
     axes[-1].set_xticks(places, names, rotation=90 if len(names) > 8 else 0, fontsize="small")
     axes[-1].set_xlim(-0.7, len(names) - 0.3)
