@@ -192,7 +192,7 @@ def test_cancellation(tight, endless):
 
 
 def test_a_container_s_spare_memory(tmp_path):
-    settings = {"spark.executor.memory": "1g", "spark.executor.memoryOverhead": "500m"}
+    settings = {"spark.executor.memory": "1g", "spark.executor.memoryOverhead": "692m"}
     with separate.application(tmp_path, settings) as application:
 
         @application.run
@@ -220,7 +220,17 @@ def test_a_container_s_spare_memory(tmp_path):
         ),
         ({"spark.master": "yarn", "spark.executor.memoryOverhead": "1g"}, None),
         ({"spark.master": "k8s://x", "spark.executor.memoryOverhead": "400"}, 400),
-        ({"spark.master": "k8s://x", "spark.kubernetes.memoryOverheadFactor": "0.6"}, None),
+        ({"spark.master": "k8s://x", "spark.kubernetes.memoryOverheadFactor": "0.7"}, None),
+        # TPC-DS outgrows this container if it runs natively.
+        (
+            {
+                "spark.master": "yarn",
+                "spark.executor.memory": "2g",
+                "spark.executor.memoryOverhead": "768m",
+                "spark.executor.cores": "2",
+            },
+            768,
+        ),
     ],
 )
 def test_a_container_without_room_is_explained(spark, settings, has):

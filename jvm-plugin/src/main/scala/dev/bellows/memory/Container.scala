@@ -32,10 +32,10 @@ private[bellows] final case class Container(heap: Long, beyondHeap: Long, slots:
 private[bellows] object Container {
 
   /** What a JVM that has run many queries holds outside its heap, apart from its collector's tables. */
-  private val WarmJvmBytes = 384L << 20
+  private val WarmJvmBytes = 576L << 20
 
-  /** Of that, what no bean reports: stacks, the compilers' arenas and libraries. */
-  private val UnreportedBytes = 128L << 20
+  /** Of that, what no bean reports: stacks, symbols, the compilers' arenas and allocators' slack. */
+  private val UnreportedBytes = 320L << 20
 
   /** The heap is about this many times the size of the collector's tables. */
   private val CollectorShare = 20
