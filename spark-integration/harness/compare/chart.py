@@ -46,7 +46,7 @@ def draw(results: Document, path: Path) -> None:
     axes[0].set_ylabel(f"Speed-up over {results['engines'][SPARK]['title']}")
     axes[0].yaxis.set_major_formatter("{x:g}x")
     axes[0].set_title(results["conditions"], fontsize="small")
-    axes[0].legend(frameon=False, ncols=len(engines))
+    axes[0].legend(frameon=False, ncols=min(len(engines), 3))
     if ours:
         shares = [100 * (lead[name].get("native_share") or 0) for name in names]
         axes[1].bar(places, shares, 0.8, color=colours[ours])
