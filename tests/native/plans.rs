@@ -172,7 +172,7 @@ impl Plan {
     }
 
     pub fn sort(self, keys: &[proto::SortKey], limit: Option<u64>) -> Self {
-        self.then(|_| Kind::Sort(proto::Sort { keys: keys.into(), limit }))
+        self.then(|_| Kind::Sort(proto::Sort { keys: keys.into(), limit, ranks: None }))
     }
 
     pub fn partition(self, count: u32, hash_columns: &[u32]) -> Self {

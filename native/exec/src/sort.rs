@@ -4,11 +4,12 @@
 use std::sync::Arc;
 
 use bellows_batch::{BATCH_ROWS, Batch};
-use bellows_plan::{DataType, SortKey};
+use bellows_plan::{DataType, Ranks, SortKey};
 use bellows_shuffle::{KeyColumn, sorted_rows};
 
 use crate::Result;
 use crate::buffered::Buffered;
+use crate::contenders::Contenders;
 use crate::context::Context;
 use crate::pipeline::{Source, Transform};
 use crate::spill::{Merge, Run, Spill, SpillFile};
@@ -21,6 +22,7 @@ pub struct Sort {
     keys: Vec<SortKey>,
     /// How many rows are still to be yielded, at most.
     limit: usize,
+    contenders: Option<Contenders>,
     input: Buffered,
     spilled: Option<(Arc<SpillFile>, Vec<Run>)>,
     output: Output,
@@ -67,9 +69,16 @@ impl Sort {
             context: context.clone(),
             keys: keys.into(),
             limit: limit.unwrap_or(usize::MAX),
+            contenders: None,
             spilled: None,
             output: Output::None,
         }
+    }
+
+    /// Lets it leave out the rows past these ranks.
+    pub fn within(mut self, ranks: Option<Ranks>) -> Self {
+        self.contenders = ranks.map(|ranks| Contenders::new(&self.input.types, &self.keys, ranks));
+        self
     }
 
     fn sort(&mut self) -> Result<Sorted> {
@@ -93,7 +102,14 @@ impl Sort {
 }
 
 impl Transform for Sort {
-    fn push(&mut self, batch: Batch) -> Result<()> {
+    fn push(&mut self, mut batch: Batch) -> Result<()> {
+        self.contenders.take_if(|contenders| contenders.is_full());
+        if let Some(contenders) = &mut self.contenders {
+            batch = contenders.filter(batch);
+        }
+        if batch.rows == 0 {
+            return Ok(());
+        }
         let mut fits = self.input.push(batch);
         if self.input.rows() / 4 > if fits { self.limit.max(2 * BATCH_ROWS) } else { self.limit } {
             let Sorted(rows, order) = self.sort()?;

@@ -1,5 +1,7 @@
 //! What a call is bound to: a kernel, and the facts that decide which rows may raise.
 
+use std::sync::Arc;
+
 use bellows_batch::repeat;
 use bellows_plan::{DataType, EvalMode, Options, Value};
 
@@ -19,13 +21,15 @@ pub struct Signature<'a> {
 pub type Binder = fn(&Signature) -> Option<Function>;
 
 /// Computes a result from the arguments and the number of rows.
-pub type Kernel = Box<dyn Fn(&[Vector], usize) -> Computed + Send + Sync>;
+pub type Kernel = Arc<dyn Fn(&[Vector], usize) -> Computed + Send + Sync>;
 
+#[derive(Clone)]
 pub struct Function {
     pub body: Body,
     pub on_failure: OnFailure,
 }
 
+#[derive(Clone)]
 pub enum Body {
     Kernel(Kernel, Reach),
     Form(Form),
@@ -87,7 +91,7 @@ impl Function {
         reach: Reach,
         kernel: impl Fn(&[Vector], usize) -> Computed + Send + Sync + 'static,
     ) -> Self {
-        Self { body: Body::Kernel(Box::new(kernel), reach), on_failure: OnFailure::Null }
+        Self { body: Body::Kernel(Arc::new(kernel), reach), on_failure: OnFailure::Null }
     }
 
     /// Null on every row.

@@ -25,6 +25,7 @@ pub struct Site {
     pub expr: usize,
 }
 
+#[derive(Clone)]
 pub struct Node {
     /// Its arguments are [`NodeId`]s.
     pub expr: Expr,
@@ -249,6 +250,33 @@ impl Program {
     /// Like [`Self::call`], for a boolean result.
     pub fn test(&mut self, name: &str, args: &[NodeId]) -> Result<NodeId, PlanError> {
         self.call(name, args, &DataType::Boolean)
+    }
+
+    /// Whether a call neither raises, nor needs the host, nor makes values of any size.
+    pub fn is_plain_call(&self, node: NodeId) -> bool {
+        let own = &self.nodes[node];
+        !own.raises && !own.defers && own.callback_reason.is_none() && !self.inflates(node)
+    }
+
+    /// A program that computes `roots` from `input` as its only column, and their nodes there.
+    /// They must read no other column.
+    pub fn over(&self, input: NodeId, roots: &[NodeId]) -> (Self, Vec<NodeId>) {
+        let mut program = Self::new(std::slice::from_ref(self.data_type(input)));
+        program.callback = self.callback.clone();
+        let mut moved = HashMap::from([(input, 0)]);
+        let roots = roots.iter().map(|&root| program.copy(self, root, &mut moved)).collect();
+        (program, roots)
+    }
+
+    fn copy(&mut self, from: &Self, node: NodeId, moved: &mut HashMap<NodeId, NodeId>) -> NodeId {
+        if let Some(&known) = moved.get(&node) {
+            return known;
+        }
+        let mut own = from.nodes[node].clone();
+        if let ExprKind::Call(call) = &mut own.expr.kind {
+            call.args.iter_mut().for_each(|arg| *arg = self.copy(from, *arg, moved));
+        }
+        *moved.entry(node).insert(self.push(own)).get()
     }
 
     /// The nodes that `roots` are computed from, themselves included, in ascending order.

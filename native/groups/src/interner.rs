@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 
 use arrow_array::{Array, BinaryViewArray};
+use arrow_buffer::ScalarBuffer;
 use bellows_batch::{MAX_INLINE, Strings};
 use hashbrown::HashTable;
 
@@ -15,10 +16,28 @@ pub struct Interner {
     /// Each view with its string's hash, so that growing reads no string.
     known: HashTable<(u64, [u64; 2])>,
     hasher: foldhash::fast::RandomState,
+    /// Each column's last array with its answers, as grouping sets bring one several times in a row.
+    last: Vec<Option<(BinaryViewArray, ScalarBuffer<u128>)>>,
 }
 
 impl Interner {
-    pub fn intern(&mut self, array: &BinaryViewArray) -> Vec<u128> {
+    pub fn intern(&mut self, column: usize, array: &BinaryViewArray) -> ScalarBuffer<u128> {
+        self.last.resize(self.last.len().max(column + 1), None);
+        let is_same = |last: &BinaryViewArray| {
+            last.views().ptr_eq(array.views()) && last.nulls() == array.nulls()
+        };
+        match &self.last[column] {
+            _ if array.data_buffers().is_empty() => array.views().clone(),
+            Some((last, views)) if is_same(last) => views.clone(),
+            _ => {
+                let views = self.add(array);
+                self.last[column] = Some((array.clone(), views.clone()));
+                views
+            }
+        }
+    }
+
+    fn add(&mut self, array: &BinaryViewArray) -> ScalarBuffer<u128> {
         map_long_views(array, |string| {
             let hash = self.hasher.hash_one(string);
             self.lookup(hash, string).unwrap_or_else(|| {
@@ -30,7 +49,7 @@ impl Interner {
         })
     }
 
-    pub fn find(&self, array: &BinaryViewArray) -> Vec<u128> {
+    pub fn find(&self, array: &BinaryViewArray) -> ScalarBuffer<u128> {
         map_long_views(array, |string| {
             self.lookup(self.hasher.hash_one(string), string).unwrap_or(UNKNOWN)
         })
@@ -53,9 +72,9 @@ impl Interner {
 }
 
 /// Strings from a dictionary or a join's table repeat with the same view, so recent answers are kept.
-fn map_long_views(array: &BinaryViewArray, mut f: impl FnMut(&[u8]) -> u128) -> Vec<u128> {
+fn map_long_views(array: &BinaryViewArray, mut f: impl FnMut(&[u8]) -> u128) -> ScalarBuffer<u128> {
     if array.data_buffers().is_empty() {
-        return array.views().to_vec();
+        return array.views().clone();
     }
     let mut recent = [(0u128, 0u128); 256];
     let map = |(row, &view): (usize, &u128)| {
@@ -68,5 +87,5 @@ fn map_long_views(array: &BinaryViewArray, mut f: impl FnMut(&[u8]) -> u128) -> 
         }
         slot.1
     };
-    array.views().iter().enumerate().map(map).collect()
+    array.views().iter().enumerate().map(map).collect::<Vec<_>>().into()
 }

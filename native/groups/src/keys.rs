@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryViewArray, BooleanArray};
-use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
 use bellows_batch::{Native, Strings, primitive, values};
 use bellows_plan::Physical;
 
@@ -47,10 +47,15 @@ impl KeyLayout {
         &self,
         columns: &[ArrayRef],
         rows: usize,
-        mut views: impl FnMut(&BinaryViewArray) -> Vec<u128>,
+        mut views: impl FnMut(usize, &BinaryViewArray) -> ScalarBuffer<u128>,
     ) -> Vec<u64> {
         let mut packed = vec![0; rows * self.words];
-        for (field, array) in self.fields.iter().zip(columns) {
+        for (column, (field, array)) in self.fields.iter().zip(columns).enumerate() {
+            if let Some(bit) = field.null_bit.filter(|_| array.null_count() == rows) {
+                FieldWriter { packed: &mut packed, words: self.words, bit }
+                    .put(std::iter::repeat(1));
+                continue;
+            }
             let mut writer = FieldWriter { packed: &mut packed, words: self.words, bit: field.bit };
             match field.physical {
                 Physical::Bool => writer.put(array.as_boolean().values().iter().map(u64::from)),
@@ -61,7 +66,9 @@ impl KeyLayout {
                 Physical::F32 => writer.each(array, |value: f32| value.to_bits().into()),
                 Physical::F64 => writer.each(array, f64::to_bits),
                 Physical::I128 => writer.wide(values::<i128>(array).iter().map(|&v| v as u128)),
-                Physical::Bytes => writer.wide(views(array.as_binary_view()).into_iter()),
+                Physical::Bytes => {
+                    writer.wide(views(column, array.as_binary_view()).iter().copied())
+                }
             }
             if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
                 for row in (!nulls.inner()).set_indices() {

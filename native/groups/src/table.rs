@@ -99,7 +99,8 @@ impl KeyTable {
         if self.layout.words == 0 {
             return vec![0; rows];
         }
-        let packed = self.layout.pack(keys, rows, |array| self.interner.intern(array));
+        let packed =
+            self.layout.pack(keys, rows, |column, array| self.interner.intern(column, array));
         by_width!(self.insert_packed(&packed))
     }
 
@@ -108,7 +109,7 @@ impl KeyTable {
         if self.layout.words == 0 {
             return vec![0; rows];
         }
-        let packed = self.layout.pack(keys, rows, |array| self.interner.find(array));
+        let packed = self.layout.pack(keys, rows, |_, array| self.interner.find(array));
         by_width!(self.find_packed(&packed))
     }
 

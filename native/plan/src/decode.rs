@@ -5,8 +5,8 @@ use prost::Message;
 use crate::proto::operator::Kind;
 use crate::{
     Aggregate, AggregateFunction, Call, DataType, EvalMode, Expr, ExprKind, Join, Operator,
-    OperatorKind, ParquetScan, Partitioning, Plan, PlanError, ScanColumn, SortKey, Value, Window,
-    malformed, proto, unsupported,
+    OperatorKind, ParquetScan, Partitioning, Plan, PlanError, Ranks, ScanColumn, SortKey, Value,
+    Window, malformed, proto, unsupported,
 };
 
 pub(crate) type Result<T> = std::result::Result<T, PlanError>;
@@ -89,7 +89,15 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
         }
         Kind::Sort(sort) => {
             let (keys, limit) = (sort_keys(&sort.keys, &columns)?, sort.limit.map(|n| n as usize));
-            (OperatorKind::Sort { keys, limit }, columns)
+            let ranks = sort.ranks.map(|ranks| Ranks {
+                partition_keys: ranks.partition_keys as usize,
+                limit: ranks.limit as usize,
+                is_dense: ranks.is_dense,
+            });
+            if ranks.is_some_and(|ranks| ranks.partition_keys >= keys.len()) {
+                return Err(malformed!("a sort has no key to rank by"));
+            }
+            (OperatorKind::Sort { keys, limit, ranks }, columns)
         }
         Kind::Limit(limit) => {
             let (start, end) = (limit.start as usize, limit.end.map(|end| end as usize));

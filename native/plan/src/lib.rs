@@ -24,7 +24,7 @@ pub use big_integer::{from_big_endian, significant_bytes};
 pub use expr::{Call, Expr, ExprKind, Options};
 pub use join::{Join, JoinKind};
 pub use operator::{
-    Aggregate, AggregateFunction, Operator, OperatorKind, ParquetScan, Partitioning, Plan,
+    Aggregate, AggregateFunction, Operator, OperatorKind, ParquetScan, Partitioning, Plan, Ranks,
     ScanColumn, SortKey,
 };
 pub use proto::{EvalMode, Metric};

@@ -28,7 +28,7 @@ pub enum OperatorKind {
     Project { outputs: Vec<usize> },
     Aggregate(Aggregate),
     Join(Join),
-    Sort { keys: Vec<SortKey>, limit: Option<usize> },
+    Sort { keys: Vec<SortKey>, limit: Option<usize>, ranks: Option<Ranks> },
     Limit { start: usize, end: Option<usize> },
     Expand { projections: Vec<Vec<usize>> },
     Generate { column: usize, kept: Vec<usize>, outer: bool },
@@ -36,6 +36,13 @@ pub enum OperatorKind {
     Partition { count: usize, partitioning: Partitioning, written_columns: usize, checksum: bool },
     Decode,
     UnsafeRows,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Ranks {
+    pub partition_keys: usize,
+    pub limit: usize,
+    pub is_dense: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -66,8 +66,9 @@ impl fmt::Display for OperatorKind {
                 write!(f, " {kind} build={side}{:?} probe={:?}", join.build_keys, join.probe_keys)?;
                 join.condition.iter().try_for_each(|condition| write!(f, " where e{condition}"))
             }
-            Self::Sort { keys, limit } => {
+            Self::Sort { keys, limit, ranks } => {
                 keys.iter().try_for_each(|key| write!(f, " {key}"))?;
+                ranks.iter().try_for_each(|ranks| write!(f, " ranks={}", ranks.limit))?;
                 limit.iter().try_for_each(|limit| write!(f, " limit={limit}"))
             }
             Self::Limit { start, end: Some(end) } => write!(f, " {start}..{end}"),

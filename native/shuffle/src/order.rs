@@ -93,6 +93,12 @@ impl<'a> KeyColumn<'a> {
         (1 << 64 | u128::from(if self.key.descending { !digit } else { digit }), has_more)
     }
 
+    /// A row comes before another if this is less.
+    #[inline]
+    pub fn leading_digit(&self, row: usize) -> u128 {
+        self.digit(row, 0).0
+    }
+
     /// Compares a row with one of `other`, which has the same type and order.
     #[inline]
     pub fn compare(&self, row: usize, other: &Self, other_row: usize) -> Ordering {

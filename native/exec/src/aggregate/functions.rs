@@ -105,14 +105,10 @@ impl<'a> Binder<'a> {
                 vec![self.unless_empty(arg, sum[0])?]
             }
             ("sum", [total, Boolean]) if is_exact(total) => {
-                let present = match merge {
-                    true => self
-                        .input
-                        .test("not", &[args[1]])
-                        .and_then(|has_rows| self.input.when(has_rows, has_rows))?,
-                    false => arg,
+                let has_rows = match merge {
+                    true => self.input.test("not", &[args[1]]).and_then(|any| self.is_ever(any))?,
+                    false => self.has_rows(arg)?,
                 };
-                let has_rows = self.has_rows(present)?;
                 vec![
                     self.wide_sum(arg, total, function)?,
                     self.totals.output.test("not", &[has_rows])?,
@@ -128,6 +124,16 @@ impl<'a> Binder<'a> {
                     _ => self.wide_sum(arg, total, function)?,
                 };
                 vec![sum, if merge { self.sum_of_counts(args[1]) } else { self.count(arg) }]
+            }
+            ("max", [Boolean]) if *input == Boolean => {
+                let is_ever_true = self.is_ever(arg)?;
+                vec![self.unless_empty(arg, is_ever_true)?]
+            }
+            ("min", [Boolean]) if *input == Boolean => {
+                let is_false = self.input.test("not", &[arg])?;
+                let is_ever_false = self.is_ever(is_false)?;
+                let is_always_true = self.totals.output.test("not", &[is_ever_false])?;
+                vec![self.unless_empty(arg, is_always_true)?]
             }
             (name @ ("min" | "max"), [_])
                 if !matches!(
@@ -190,6 +196,12 @@ impl<'a> Binder<'a> {
         self.totals.output.test("greater", &[count, zero])
     }
 
+    /// Whether `test` was ever true.
+    fn is_ever(&mut self, test: NodeId) -> Result<NodeId> {
+        let only_true = self.input.when(test, test)?;
+        self.has_rows(only_true)
+    }
+
     fn unless_empty(&mut self, arg: NodeId, total: NodeId) -> Result<NodeId> {
         let has_rows = self.has_rows(arg)?;
         self.totals.output.when(has_rows, total)
@@ -220,8 +232,7 @@ impl<'a> Binder<'a> {
             return Ok(sum);
         }
         let is_lost = self.input.test("is_null", &[arg])?;
-        let lost = self.input.when(is_lost, is_lost)?;
-        let any_lost = self.has_rows(lost)?;
+        let any_lost = self.is_ever(is_lost)?;
         let none_lost = self.totals.output.test("not", &[any_lost])?;
         self.totals.output.when(none_lost, sum)
     }

@@ -4,6 +4,7 @@
 //! Otherwise the keys are looked up a batch at a time, which hides cache misses and adds new
 //! groups, and a second loop does the updates.
 
+mod coded;
 mod functions;
 mod groups;
 mod summaries;
@@ -13,11 +14,12 @@ use bellows_batch::Batch;
 use bellows_expr::{Evaluator, NodeId, Program};
 use bellows_groups::{KeyLayout, KeyTable, Targets};
 use bellows_jit::{Grouping, Sink};
-use bellows_plan::{Aggregate as Spec, Physical};
+use bellows_plan::{Aggregate as Spec, AggregateFunction, Physical};
 
 pub use functions::Binder;
 pub use totals::Totals;
 
+use self::coded::CodedKeys;
 use self::groups::Groups;
 use crate::Result;
 use crate::context::Context;
@@ -36,6 +38,7 @@ pub struct Aggregate {
     pace: Pace,
     loops: Loops,
     groups: Groups,
+    coded: CodedKeys,
 }
 
 struct Loops {
@@ -57,7 +60,15 @@ impl Aggregate {
         nodes: &[NodeId],
         jit: bool,
     ) -> Result<Self> {
-        let keys: Vec<NodeId> = spec.keys.iter().map(|&key| nodes[key]).collect();
+        let mut keys: Vec<NodeId> = spec.keys.iter().map(|&key| nodes[key]).collect();
+        // The others keep a group's rows in order, or are costly to merge.
+        let is_total = |function: &AggregateFunction| {
+            ["avg", "count", "max", "min", "moments", "sum"].contains(&function.name.as_str())
+        };
+        let coded = match spec.may_repeat_keys && spec.functions.iter().all(is_total) {
+            true => CodedKeys::new(&context, &mut segment.program, &mut keys)?,
+            false => CodedKeys::default(),
+        };
         let layouts: Vec<Physical> =
             keys.iter().map(|&key| segment.program.data_type(key).physical()).collect();
         let layout = KeyLayout::new(&layouts, true);
@@ -100,6 +111,7 @@ impl Aggregate {
             segment,
             loops: Loops { keys, head, fused, tail, given },
             groups: Groups::new(context, table, totals, types, spec.may_repeat_keys),
+            coded,
         })
     }
 }
@@ -185,7 +197,7 @@ impl Transform for Aggregate {
     }
 
     fn pull(&mut self) -> Result<Option<Batch>> {
-        self.groups.next()
+        Ok(self.groups.next()?.map(|groups| self.coded.decode(groups)))
     }
 
     fn wanted_rows(&self) -> usize {

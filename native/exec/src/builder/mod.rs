@@ -181,8 +181,9 @@ impl Builder<'_> {
             OperatorKind::Generate { column, kept, outer } => {
                 chain.then(context, Generate::new(input, *column, kept, *outer), output)
             }
-            OperatorKind::Sort { keys, limit } => {
-                chain.holding(&context, Sort::new(&context, input, keys, *limit), output)
+            OperatorKind::Sort { keys, limit, ranks } => {
+                let sort = Sort::new(&context, input, keys, *limit).within(*ranks);
+                chain.holding(&context, sort, output)
             }
             OperatorKind::Limit { start, end } => {
                 chain.then(context, Limit::new(*start, *end), output)
@@ -210,7 +211,9 @@ impl Builder<'_> {
 fn through(operator: &Operator, filters: KeyFilters) -> KeyFilters {
     let passed = match &operator.kind {
         _ if operator.is_nondeterministic() => return Vec::new(),
-        OperatorKind::Filter { .. } | OperatorKind::Sort { limit: None, .. } => return filters,
+        OperatorKind::Filter { .. } | OperatorKind::Sort { limit: None, ranks: None, .. } => {
+            return filters;
+        }
         OperatorKind::Project { outputs } => outputs,
         OperatorKind::Aggregate(aggregate) => &aggregate.keys,
         _ => return Vec::new(),

@@ -68,6 +68,15 @@ private[bellows] abstract class PlanWriter(val conf: SQLConf, subqueriesHaveRun:
     Written(size - 1, output)
   }
 
+  /** Tells an operator, if it is a sort, which of its rows are wanted. */
+  def limitRanks(sort: Written, ranks: proto.Ranks.Builder): Unit = {
+    val operator = plan.getOperators(sort.index)
+    if (operator.hasSort) {
+      val limited = operator.getSort.toBuilder.setRanks(ranks)
+      plan.setOperators(sort.index, operator.toBuilder.setSort(limited))
+    }
+  }
+
   /** The host's next input. */
   def input(output: Seq[Attribute]): Written = add(Nil, output) { (operator, _) =>
     val input = proto.Input.newBuilder.setIndex(inputs)

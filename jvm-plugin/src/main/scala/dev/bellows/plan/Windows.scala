@@ -25,8 +25,18 @@ private[plan] object Windows {
       node.output)
   }
 
+  /** A sort keeps each partition's best keys in a list, which is slow to add to if it is long. */
+  private val MaxTrackedRanks = 1000
+
   def write(node: WindowGroupLimitExec, writer: PlanWriter): Written = {
     val child = writer.child(node.child)
+    val order = node.requiredChildOrdering.head
+    if (node.orderSpec.nonEmpty && node.limit <= MaxTrackedRanks &&
+      node.child.outputOrdering.startsWith(order)) {
+      val ranks = proto.Ranks.newBuilder.setPartitionKeys(node.partitionSpec.length)
+      ranks.setLimit(node.limit).setIsDense(node.rankLikeFunction.isInstanceOf[DenseRank])
+      writer.limitRanks(child, ranks)
+    }
     val (written, ranks) = add(
       child,
       node.partitionSpec,
