@@ -26,4 +26,6 @@ def rules_applied(spark: SparkSession, run: Callable[[], object]) -> set[str]:
             run()
     finally:
         logger.removeAppender(appender)
-    return set(re.findall(r"Applying Rule dev\.bellows\.(?:rules|skew)\.(\w+)", text.toString()))
+    return set(
+        re.findall(r"Applying Rule dev\.bellows\.(?:rules|joins|skew)\.(\w+)", text.toString())
+    )

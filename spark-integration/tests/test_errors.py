@@ -75,7 +75,11 @@ def test_a_native_loop_can_be_cancelled(spark):
     [
         ("spark.bellows.enabled", "yes", "spark.bellows.enabled must be true or false, not 'yes'"),
         ("spark.bellows.excludedOperators", "Sort, Fliter", "names 'Fliter', which is not one of"),
-        ("spark.bellows.excludedRules", "Skew", "names 'Skew', which is not one of FilterByGroup"),
+        (
+            "spark.bellows.excludedRules",
+            "Skew",
+            "names 'Skew', which is not one of BroadcastSmallSide",
+        ),
     ],
 )
 def test_a_bad_setting_is_named(spark, key, value, message):

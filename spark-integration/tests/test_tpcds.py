@@ -23,6 +23,7 @@ def tables(application):
     session.register(spark, tpcds.tables(SCALE))
     # The limit shrinks with the data, so that the fact tables are still shuffled to be joined.
     spark.conf.set("spark.sql.autoBroadcastJoinThreshold", "1MB")
+    spark.conf.set("spark.bellows.maxBroadcastSize", "4MB")
     return spark
 
 

@@ -1,5 +1,6 @@
 package dev.bellows
 
+import org.apache.spark.network.util.JavaUtils
 import org.apache.spark.sql.internal.SQLConf
 
 /** The `spark.bellows.*` settings. Most are read when a query is planned or starts to run. */
@@ -11,6 +12,15 @@ private[bellows] object Settings {
       case value if value.equalsIgnoreCase("true") => true
       case value if value.equalsIgnoreCase("false") => false
       case value => throw new IllegalArgumentException(s"$key must be true or false, not '$value'")
+    }
+
+    /** A size in Spark's notation, unless the setting is empty. */
+    def bytes(conf: SQLConf): Option[Long] = Some(text(conf)).filter(_.nonEmpty).map { value =>
+      try JavaUtils.byteStringAsBytes(value)
+      catch {
+        case _: IllegalArgumentException =>
+          throw new IllegalArgumentException(s"$key must be a size such as 64m, not '$value'")
+      }
     }
 
     /** The names in a list with commas between, each of which must be known. */
@@ -41,11 +51,18 @@ private[bellows] object Settings {
     "",
     "Rules to switch off, by the names in the table of rules, with commas between.")
 
+  val MaxBroadcastSize: Setting = Setting(
+    "spark.bellows.maxBroadcastSize",
+    "",
+    "The most memory that a join's table, or its keys, may take if it is broadcast to spare a much larger side its shuffle. If empty, up to 256 MiB as memory allows, and nothing if you have set one of Spark's `autoBroadcastJoinThreshold`s."
+  )
+
   val OffHeapShare: Setting = Setting(
     "spark.bellows.memory.offHeapShare",
     "0",
     "The share of each executor's heap to move off-heap, in a container of the same size. It is read when the application starts, and has no effect in local mode."
   )
 
-  val all: Seq[Setting] = Seq(Enabled, Jit, ExcludedOperators, ExcludedRules, OffHeapShare)
+  val all: Seq[Setting] =
+    Seq(Enabled, Jit, ExcludedOperators, ExcludedRules, MaxBroadcastSize, OffHeapShare)
 }

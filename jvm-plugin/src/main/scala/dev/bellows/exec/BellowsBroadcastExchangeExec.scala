@@ -62,7 +62,7 @@ case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan)
     val written = StageWriter.run(this) { writer =>
       writer.measured(metrics)(Partitions.write(writer.child(child), SinglePartition, Nil, writer))
     }
-    val blocks = ShuffleAccess.map(written)(Blocks.compressed).collect()
+    val blocks = Blocks.collect(written)
     val (rows, bytes) = (metrics("writtenRows").value, metrics("dataSize").value)
     val maxRows = mode match {
       case HashedRelationBroadcastMode(keys, _) if keys.map(_.dataType) != Seq(LongType) =>

@@ -18,6 +18,7 @@ import dev.bellows.proto
 /**
  * Has the library write `UnsafeRow`s, and points at them. It is for nested values, and for rows with too
  * many fields for whole-stage codegen, both of which Spark's transition would copy a field at a time.
+ * It also spares a query's result the compiling of Java code.
  */
 case class BellowsColumnarToRowExec(child: SparkPlan) extends ColumnarToRowTransition {
   override def output: Seq[Attribute] = child.output

@@ -9,6 +9,7 @@ import java.io.{
   OutputStream
 }
 import java.nio.ByteBuffer
+import java.util.Arrays
 import java.util.zip.CRC32C
 
 import scala.reflect.ClassTag
@@ -68,10 +69,21 @@ private[exec] final class BlockSerializer extends Serializer with Serializable {
           val header = ByteBuffer.wrap(in.readNBytes(8))
           if (header.limit == 0) throw new EOFException
           if (header.limit < 8 || header.getInt(0) < 0) damaged()
-          // A damaged length must not be allocated at once.
-          val block = in.readNBytes(header.getInt(0))
-          if (block.length < header.getInt(0) || checksum(block) != header.getInt(4)) damaged()
+          val block = read(header.getInt(0))
+          if (checksum(block) != header.getInt(4)) damaged()
           Blocks.record(block).asInstanceOf[T]
+        }
+
+        /** A length may be damaged, so a long one is believed only as its bytes arrive. */
+        private def read(length: Int): Array[Byte] = {
+          var block = new Array[Byte](length.min(BlockSerializer.TrustedBytes))
+          var filled = in.readNBytes(block, 0, block.length)
+          while (filled == block.length && filled < length) {
+            block = Arrays.copyOf(block, (2L * filled).min(length.toLong).toInt)
+            filled += in.readNBytes(block, filled, block.length - filled)
+          }
+          if (filled < length) damaged()
+          block
         }
 
         private def damaged() =
@@ -90,4 +102,8 @@ private[exec] final class BlockSerializer extends Serializer with Serializable {
     private def onlyRecords = throw new UnsupportedOperationException(
       "only shuffle records are serialised")
   }
+}
+
+private object BlockSerializer {
+  private val TrustedBytes = 4 << 20
 }

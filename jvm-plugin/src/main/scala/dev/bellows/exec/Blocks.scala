@@ -4,6 +4,7 @@ import java.io.{ByteArrayInputStream, ByteArrayOutputStream}
 import java.nio.{ByteBuffer, ByteOrder}
 
 import org.apache.spark.TaskContext
+import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.bellows.ShuffleAccess
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{Attribute, GenericInternalRow, UnsafeProjection}
@@ -34,14 +35,22 @@ private[exec] object Blocks {
   }
 
   /** A broadcast's blocks are compressed, as Spark's rows are when they count towards its limits. */
-  def compressed(batches: Iterator[ColumnarBatch]): Iterator[Array[Byte]] = {
-    val codec = ShuffleAccess.codec
-    written(batches).map { case (_, block) =>
-      val bytes = new ByteArrayOutputStream
-      val out = codec.compressedOutputStream(bytes)
-      try out.write(block)
-      finally out.close()
-      bytes.toByteArray
+  def collect(written: RDD[ColumnarBatch]): Array[Array[Byte]] =
+    written.context.runJob(written, new Compress).flatten
+
+  /** Of a closure, Spark would read the bytecode of the enclosing class before every job. */
+  private final class Compress
+      extends ((TaskContext, Iterator[ColumnarBatch]) => Array[Array[Byte]])
+      with Serializable {
+    override def apply(task: TaskContext, batches: Iterator[ColumnarBatch]): Array[Array[Byte]] = {
+      val codec = ShuffleAccess.codec
+      written(batches).map { case (_, block) =>
+        val bytes = new ByteArrayOutputStream
+        val out = codec.compressedOutputStream(bytes)
+        try out.write(block)
+        finally out.close()
+        bytes.toByteArray
+      }.toArray
     }
   }
 

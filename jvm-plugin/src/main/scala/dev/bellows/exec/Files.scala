@@ -11,6 +11,7 @@ import org.apache.spark.sql.vectorized.ColumnarBatch
 import org.apache.spark.util.SerializableConfiguration
 
 import dev.bellows.boundary.{ProtoTypes, RowsToBatches}
+import dev.bellows.plan.LeanParquet
 import dev.bellows.proto
 
 /** How a scan's files are reached: directly, through Hadoop, or by Spark's own reader. */
@@ -60,7 +61,8 @@ private[exec] object Files {
     val hadoop =
       Some(scan).filterNot(_ => reader.filePartitions.forall(_.files.forall(isLocal))).map { _ =>
         val conf = session.sessionState.newHadoopConfWithOptions(scan.relation.options)
-        session.sparkContext.broadcast(new SerializableConfiguration(conf))
+        session.sparkContext.broadcast(
+          new SerializableConfiguration(new LeanParquet.WithoutSources(conf)))
       }
     val types = scan.output.map(_.dataType).toList
     val extractors = scan.relation.fileFormat.fileConstantMetadataExtractors

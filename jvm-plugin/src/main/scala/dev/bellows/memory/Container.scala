@@ -90,7 +90,15 @@ private[bellows] object Container {
   def ofExecutors(conf: SparkConf): Option[Container] =
     if (isOffHeap(conf)) None else if (isLocal(conf)) limited(conf) else requested(conf)
 
-  /** The same, as an executor finds it. */
+  /** About what the library will have on an executor, as far as the driver can tell. */
+  def executorBudget(conf: SparkConf): Long =
+    if (isOffHeap(conf)) conf.getSizeAsBytes("spark.memory.offHeap.size", "0")
+    else {
+      val heap = if (isLocal(conf)) Runtime.getRuntime.maxMemory else executorHeap(conf)
+      ofExecutors(conf).fold(heap / 2)(_.budget(WarmJvmBytes))
+    }
+
+  /** This process's container, unless off-heap memory is on. */
   def ofThisProcess(conf: SparkConf): Option[Container] =
     if (isOffHeap(conf)) None
     else (requested(conf) ++ limited(conf)).toSeq.sortBy(_.beyondHeap).headOption

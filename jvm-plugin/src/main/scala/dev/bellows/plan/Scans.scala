@@ -76,7 +76,8 @@ private[plan] object Scans {
   private def check(scan: FileSourceScanExec): Unit = {
     val format = scan.relation.fileFormat
     // A subclass, such as Delta's, reads more than the files' rows.
-    Unsupported.when(format.getClass != classOf[ParquetFileFormat], s"no native reader for $format")
+    val isStock = format.getClass == classOf[ParquetFileFormat] || format.isInstanceOf[LeanParquet]
+    Unsupported.when(!isStock, s"no native reader for $format")
     Unsupported.when(scan.stream.isDefined, "the scan is a stream's")
   }
 }

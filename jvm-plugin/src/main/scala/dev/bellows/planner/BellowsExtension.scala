@@ -4,6 +4,7 @@ import org.apache.spark.sql.SparkSessionExtensions
 import org.apache.spark.sql.catalyst.rules.Rule
 import org.apache.spark.sql.execution.{ColumnarRule, SparkPlan}
 
+import dev.bellows.joins._
 import dev.bellows.rules._
 import dev.bellows.skew.SplitSkewedJoins
 
@@ -13,9 +14,14 @@ class BellowsExtension extends (SparkSessionExtensions => Unit) {
     extensions.injectPlannerStrategy(_ => MarkWantedLayout)
     Seq(PivotToCase, FilterByGroup, FilterToCase).foreach(rule =>
       extensions.injectOptimizerRule(_ => rule))
-    extensions.injectPreCBORule(_ => MergeAggregates)
-    extensions.injectQueryStageOptimizerRule(_ => SplitSkewedJoins)
-    extensions.injectQueryStageOptimizerRule(_ => GroupBeforeExpand)
+    Seq(MergeAggregates, ReorderJoins, PostponeLookups, BroadcastSmallSide).foreach(rule =>
+      extensions.injectPreCBORule(_ => rule))
+    Seq(BroadcastSmallSide, FilterByKeys).foreach(rule =>
+      extensions.injectRuntimeOptimizerRule(_ => rule))
+    Seq(DistinctBeforeShuffle, SmallSideFirst).foreach(rule =>
+      extensions.injectQueryStagePrepRule(_ => rule))
+    Seq(SplitSkewedJoins, GroupBeforeExpand, GroupBeforeLoop).foreach(rule =>
+      extensions.injectQueryStageOptimizerRule(_ => rule))
     extensions.injectColumnar { _ =>
       new ColumnarRule {
         override def preColumnarTransitions: Rule[SparkPlan] = ConvertToNative

@@ -65,6 +65,9 @@ private[bellows] object Conversion {
       case _: UnionExec | _: CoalesceExec =>
         writer.input(node.output)
         BellowsOperatorExec(node, buildLeft = false)
+      case scan: FileSourceScanExec =>
+        Operators.write(scan, buildLeft = false, writer)
+        BellowsOperatorExec(LeanParquet(scan), buildLeft = false)
       case _ =>
         val native = BellowsOperatorExec(node, BuildSide.isLeft(node))
         Operators.write(node, native.buildLeft, writer)

@@ -8,6 +8,7 @@ import org.apache.spark.sql.execution.joins.BaseJoinExec
 
 import dev.bellows.Settings
 import dev.bellows.exec.{BellowsExec, BellowsOperatorExec}
+import dev.bellows.joins.Waiting
 import dev.bellows.skew.Reread
 
 /**
@@ -19,7 +20,9 @@ import dev.bellows.skew.Reread
  * requires that order or the user may have asked for it.
  */
 private[bellows] object ConvertToNative extends Rule[SparkPlan] {
-  override def apply(plan: SparkPlan): SparkPlan =
+  override def apply(plan: SparkPlan): SparkPlan = ofStage(Waiting.removeAll(plan))
+
+  private def ofStage(plan: SparkPlan): SparkPlan =
     if (!Settings.Enabled.isOn(conf)) plan
     else if (plan.exists(readsFileName) && !plan.collectLeaves().forall(keepsFileName)) {
       plan.foreach(

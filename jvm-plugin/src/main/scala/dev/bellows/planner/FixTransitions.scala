@@ -15,6 +15,7 @@ import dev.bellows.exec._
  * Corrects the transitions that Spark puts around native nodes.
  * {{{
  *   ColumnarToRow <- BellowsExchange, at the root     =>  BellowsExchange
+ *   ColumnarToRow <- a native operator, at the root   =>  BellowsColumnarToRow <- that operator
  *   ColumnarToRow <- BellowsBroadcastExchange         =>  BellowsBroadcastExchange
  *   ColumnarToRow <- a wide or nested native node     =>  BellowsColumnarToRow <- that node
  *   a native node <- RowToColumnar                    =>  a native node <- BellowsRowToColumnar
@@ -29,6 +30,8 @@ private[planner] object FixTransitions extends Rule[SparkPlan] {
   override def apply(plan: SparkPlan): SparkPlan = {
     val root = plan match {
       case ColumnarToRowExec(exchange: BellowsShuffleExchangeExec) => exchange
+      // No generated code would read these rows, and so none need be compiled.
+      case ColumnarToRowExec(child: BellowsOperatorExec) => BellowsColumnarToRowExec(child)
       case _ => plan
     }
     root.transformUp {

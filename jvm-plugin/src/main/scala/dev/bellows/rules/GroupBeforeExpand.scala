@@ -1,7 +1,7 @@
 package dev.bellows.rules
 
 import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSet, Literal}
-import org.apache.spark.sql.catalyst.expressions.aggregate.{Partial, PartialMerge}
+import org.apache.spark.sql.catalyst.expressions.aggregate.PartialMerge
 import org.apache.spark.sql.execution.{ExpandExec, SparkPlan}
 import org.apache.spark.sql.execution.aggregate.HashAggregateExec
 
@@ -19,15 +19,9 @@ private[bellows] object GroupBeforeExpand
       "Groups rows before a `ROLLUP`, `CUBE` or grouping sets copy them.") {
 
   override protected def rewrite(plan: SparkPlan): SparkPlan = plan.transformUp {
-    case node: HashAggregateExec if canBeDivided(node) =>
+    case node: HashAggregateExec if Totals.canBeDivided(node) =>
       Some(node.child).collect { case e: ExpandExec => e }.flatMap(divided(node, _)).getOrElse(node)
   }
-
-  private def canBeDivided(node: HashAggregateExec): Boolean =
-    !node.isStreaming && node.requiredChildDistributionExpressions.isEmpty &&
-      node.expressions.forall(_.deterministic) && node.aggregateExpressions.nonEmpty &&
-      node.aggregateExpressions.forall(call =>
-        call.mode == Partial && !call.isDistinct && Totals.cannotOverflow(call.aggregateFunction))
 
   private def divided(node: HashAggregateExec, expand: ExpandExec): Option[SparkPlan] = {
     def placesOf(columns: AttributeSet) =

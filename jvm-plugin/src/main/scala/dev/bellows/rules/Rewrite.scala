@@ -4,6 +4,7 @@ import org.apache.spark.sql.catalyst.plans.QueryPlan
 import org.apache.spark.sql.catalyst.rules.Rule
 
 import dev.bellows.Settings
+import dev.bellows.joins._
 import dev.bellows.skew.SplitSkewedJoins
 
 /** A rule that only makes a query faster, and so can be switched off by name. */
@@ -22,10 +23,18 @@ private[bellows] abstract class Rewrite[Plan <: QueryPlan[Plan]](val summary: St
 private[bellows] object Rewrite {
   def all: Seq[Rewrite[_]] =
     Seq(
+      BroadcastSmallSide,
+      DistinctBeforeShuffle,
       FilterByGroup,
+      FilterByKeys,
       FilterToCase,
       GroupBeforeExpand,
+      GroupBeforeLoop,
       MergeAggregates,
       PivotToCase,
-      SplitSkewedJoins)
+      PostponeLookups,
+      ReorderJoins,
+      SmallSideFirst,
+      SplitSkewedJoins
+    )
 }

@@ -2,6 +2,7 @@ package dev.bellows.rules
 
 import org.apache.spark.sql.catalyst.expressions.{Expression, UnscaledValue}
 import org.apache.spark.sql.catalyst.expressions.aggregate._
+import org.apache.spark.sql.execution.aggregate.HashAggregateExec
 import org.apache.spark.sql.types._
 
 private[rules] object Totals {
@@ -13,6 +14,13 @@ private[rules] object Totals {
     case average: Average => average.dataType == DoubleType || hasRoom(average.child)
     case _ => false
   }
+
+  /** Whether a first phase can be made two, of which the second merges the first's groups. */
+  def canBeDivided(node: HashAggregateExec): Boolean =
+    !node.isStreaming && node.requiredChildDistributionExpressions.isEmpty &&
+      node.expressions.forall(_.deterministic) && node.aggregateExpressions.nonEmpty &&
+      node.aggregateExpressions.forall(call =>
+        call.mode == Partial && !call.isDistinct && cannotOverflow(call.aggregateFunction))
 
   /** Whether Spark's total holds billions of the greatest values, which its own rules count on too. */
   private def hasRoom(input: Expression): Boolean = (input, input.dataType) match {

@@ -1,0 +1,84 @@
+package dev.bellows.estimate
+
+import java.util.{LinkedHashMap => JavaLinkedHashMap, Map => JavaMap}
+
+import org.apache.hadoop.conf.Configuration
+import org.apache.hadoop.fs.{FileStatus, Path}
+import org.apache.parquet.HadoopReadOptions
+import org.apache.parquet.hadoop.ParquetFileReader
+import org.apache.parquet.hadoop.metadata.ColumnChunkMetaData
+import org.apache.parquet.hadoop.util.HadoopInputFile
+import org.apache.parquet.io.api.Binary
+
+/** Sums up a Parquet file's footer, once for each version of the file. */
+private[estimate] object Footers {
+
+  /** The columns are those at the top level, by their names in lower case. */
+  final case class Summary(rows: Double, columns: Map[String, Column])
+
+  private val MaxKept = 1000
+
+  /** About the size of a page's header. */
+  private val HeaderBytes = 14
+
+  private type Version = (Path, Long, Long)
+
+  private val kept = new JavaLinkedHashMap[Version, Summary](16, 0.75f, true) {
+    override def removeEldestEntry(eldest: JavaMap.Entry[Version, Summary]): Boolean =
+      size > MaxKept
+  }
+
+  def apply(file: FileStatus, conf: => Configuration): Summary = {
+    val version = (file.getPath, file.getLen, file.getModificationTime)
+    Option(kept.synchronized(kept.get(version))).getOrElse {
+      val summary = read(file, conf)
+      kept.synchronized(kept.put(version, summary))
+      summary
+    }
+  }
+
+  private def read(file: FileStatus, conf: Configuration): Summary = {
+    val options = HadoopReadOptions.builder(conf, file.getPath).build
+    val reader = ParquetFileReader.open(HadoopInputFile.fromStatus(file, conf), options)
+    try {
+      val groups = reader.getRowGroups
+      val chunks = (0 until groups.size).flatMap { index =>
+        groups.get(index).getColumns.toArray(Array.empty[ColumnChunkMetaData]).toSeq
+      }
+      val rows = reader.getRecordCount.toDouble
+      val columns = chunks.filter(_.getPath.size == 1).groupBy(_.getPath.toDotString).map {
+        case (name, own) => name.toLowerCase(java.util.Locale.ROOT) -> union(own.map(column), rows)
+      }
+      Summary(rows, columns)
+    } finally reader.close()
+  }
+
+  /** Footers seldom count distinct values, but a dictionary's size comes close. */
+  private def column(chunk: ColumnChunkMetaData): Column = {
+    val rows = chunk.getValueCount.toDouble.max(1)
+    val ends = Option.when[(Any, Any)](chunk.getStatistics.hasNonNullValue)(
+      (chunk.getStatistics.genericGetMin, chunk.getStatistics.genericGetMax))
+    val range = ends.collect {
+      case (min: Integer, max: Integer) => (min.doubleValue, max.doubleValue)
+      case (min: java.lang.Long, max: java.lang.Long) => (min.doubleValue, max.doubleValue)
+    }
+    val length = ends.collect { case (min: Binary, max: Binary) => (min.length + max.length) / 2.0 }
+    val isCoded = Option(chunk.getEncodingStats).exists(!_.hasNonDictionaryEncodedPages)
+    val dictionary = chunk.getFirstDataPageOffset - chunk.getStartingPos - HeaderBytes
+    val domain = if (isCoded && dictionary > 0) dictionary / (length.getOrElse(0.0) + 4) else rows
+    val width = length.fold(8.0)(8 + _.max(chunk.getTotalUncompressedSize / rows))
+    Column(domain.max(1), rows, width, range)
+  }
+
+  /** A column of `rows` rows, from some of its parts. */
+  def union(parts: Seq[Column], rows: Double): Column = {
+    val ranges = parts.flatMap(_.range)
+    val range = Option.when(ranges.nonEmpty)((ranges.map(_._1).min, ranges.map(_._2).max))
+    val most = parts.maxBy(_.domain)
+    // Values that repeat within a part are taken to be those of the other parts too.
+    val counted =
+      if (most.domain > most.tableRows / 20) most.domain * rows / most.tableRows else most.domain
+    val domain = range.fold(counted) { case (min, max) => max - min + 1 }
+    Column(domain.min(rows).max(1), rows, parts.map(_.width).sum / parts.length, range)
+  }
+}

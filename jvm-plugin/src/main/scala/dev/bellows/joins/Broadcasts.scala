@@ -1,0 +1,59 @@
+package dev.bellows.joins
+
+import org.apache.spark.SparkContext
+import org.apache.spark.sql.bellows.QueryAccess
+import org.apache.spark.sql.catalyst.optimizer.JoinSelectionHelper
+import org.apache.spark.sql.catalyst.plans.logical.{Join, LogicalPlan}
+import org.apache.spark.sql.execution.adaptive.{BroadcastQueryStageExec, LogicalQueryStage}
+import org.apache.spark.sql.execution.datasources.LogicalRelation
+import org.apache.spark.sql.internal.SQLConf
+
+import dev.bellows.Settings
+import dev.bellows.memory.Container
+
+/** When a join's small side is worth broadcasting, though it is over Spark's threshold. */
+private[joins] final class Broadcasts(conf: SQLConf) {
+  import Broadcasts._
+
+  private[this] val context = SparkContext.getOrCreate()
+
+  /** What Spark broadcasts by itself. */
+  val ofSpark: Double = conf.autoBroadcastJoinThreshold.max(0L).toDouble
+
+  /** The most that a table may take in memory. A threshold that the user has set stands. */
+  lazy val limit: Double = Settings.MaxBroadcastSize.bytes(conf).map(_.toDouble).getOrElse {
+    val thresholds =
+      Seq(SQLConf.AUTO_BROADCASTJOIN_THRESHOLD, SQLConf.ADAPTIVE_AUTO_BROADCASTJOIN_THRESHOLD)
+    val settings = QueryAccess.liveConf(context)
+    val results = Some(settings.getSizeAsBytes("spark.driver.maxResultSize", "1g")).filter(_ > 0)
+    val bounds = Seq(MaxBytes, Runtime.getRuntime.maxMemory / 16, conf.maxBroadcastTableSizeInBytes)
+    if (thresholds.exists(each => conf.contains(each.key))) 0.0
+    else (bounds ++ results.map(_ / 4) :+ Container.executorBudget(settings) / 8).min.toDouble
+  }
+
+  /** Whether a plan reads anything that is too large for Spark to broadcast. */
+  def mayShuffle(plan: LogicalPlan): Boolean = plan.collectLeaves().exists {
+    // Another source may have no size until its scan has been planned.
+    case leaf @ (_: LogicalRelation | _: LogicalQueryStage) =>
+      leaf.stats.sizeInBytes.toDouble > ofSpark
+    case _ => false
+  }
+
+  /** Whether neither side is to be broadcast already. */
+  def isShuffled(join: Join): Boolean =
+    !join.children.exists {
+      case LogicalQueryStage(_, _: BroadcastQueryStageExec) => true
+      case _ => false
+    } && getBroadcastBuildSide(join, hintOnly = false, conf).isEmpty
+
+  /** One core of each executor builds the table, in the time that all would shuffle the large side. */
+  def repays(rows: Double, bytes: Double, largeBytes: Double): Boolean =
+    bytes + rows * IndexBytes <= limit && bytes * (1 + context.defaultParallelism) <= largeBytes
+}
+
+private object Broadcasts extends JoinSelectionHelper {
+  private val MaxBytes = 256L << 20
+
+  /** What a join reserves for each row besides the row. */
+  private val IndexBytes = 64
+}

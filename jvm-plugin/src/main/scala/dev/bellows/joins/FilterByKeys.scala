@@ -1,0 +1,97 @@
+package dev.bellows.joins
+
+import org.apache.spark.sql.catalyst.expressions._
+import org.apache.spark.sql.catalyst.plans.{InnerLike, LeftSemi}
+import org.apache.spark.sql.catalyst.plans.logical._
+import org.apache.spark.sql.catalyst.trees.TreeNodeTag
+import org.apache.spark.sql.catalyst.trees.TreePattern.JOIN
+import org.apache.spark.sql.execution.adaptive.{LogicalQueryStage, ShuffleQueryStageExec}
+
+import dev.bellows.estimate.Estimator
+import dev.bellows.plan.DryWriter
+import dev.bellows.rules.{EqualValues, Rewrite}
+
+/**
+ * Broadcasts the keys of a side that has been shuffled, to drop the other side's rows that have no
+ * match before they are shuffled too. It serves where the side itself cannot be broadcast.
+ * {{{
+ *   stage LEFT JOIN returns  =>  stage LEFT JOIN (returns SEMI JOIN BROADCAST(the stage's keys))
+ * }}}
+ * The stage is read twice, which is unsound if computing it again could give other rows.
+ */
+private[bellows] object FilterByKeys
+    extends Rewrite[LogicalPlan](
+      "Drops a large side's rows before their shuffle, by the keys of the side that has run.") {
+
+  private val Filtered = TreeNodeTag[Unit]("bellows.filtered")
+
+  override protected def rewrite(plan: LogicalPlan): LogicalPlan = {
+    val (estimator, limits) = (new Estimator, new Broadcasts(conf))
+    plan.transformUpWithPruning(_.containsPattern(JOIN)) {
+      case join: Join if limits.limit > 0 && join.getTagValue(Filtered).isEmpty =>
+        Lopsided(join, estimator, limits).flatMap(filtered(_, limits)).getOrElse(join)
+    }
+  }
+
+  private def filtered(sides: Lopsided, limits: Broadcasts): Option[Join] = for {
+    stage <- Some(sides.small).collect {
+      case stage @ LogicalQueryStage(logical, _: ShuffleQueryStageExec)
+          if stage.isMaterialized && logical.deterministic =>
+        stage
+    }
+    rows <- stage.stats.rowCount.map(_.toDouble)
+    (few, many) = sides.smallKeys.zip(sides.largeKeys).filter(key => isCompact(key._1)).unzip
+    if few.nonEmpty && sides.canFilter && !DryWriter.mayRaise(few ++ many, conf)
+    if limits.repays(rows, rows * 8 * (1 + few.length), sides.largeBytes)
+  } yield {
+    val keys = Project(few.map(Alias(_, "key")()), stage)
+    val large = pushed(sides.large, many, keys)
+    val join =
+      if (sides.isSmallLeft) sides.join.copy(right = large) else sides.join.copy(left = large)
+    join.copyTagsFrom(sides.join)
+    join.setTagValue(Filtered, ())
+    join
+  }
+
+  /** A string's size is not known until it has been collected. */
+  private def isCompact(key: Expression) =
+    EqualValues.areIdentical(key.dataType) && UnsafeRow.isFixedLength(key.dataType)
+
+  /** Puts the semi join as low as the rows that it drops have no effect on those that it keeps. */
+  private def pushed(plan: LogicalPlan, values: Seq[Expression], keys: Project): LogicalPlan = {
+    val columns = AttributeSet(values)
+    def into(child: LogicalPlan) =
+      plan.mapChildren(own => if (own eq child) pushed(own, values, keys) else own)
+    def has(child: LogicalPlan) =
+      columns.subsetOf(child.outputSet) && !child.isInstanceOf[LogicalQueryStage]
+    plan match {
+      case _
+          if !plan.containsPattern(JOIN) && !plan.exists(
+            _.isInstanceOf[Aggregate]) || !plan.deterministic =>
+        semi(plan, values, keys)
+      case Project(own, child) =>
+        val aliases = AttributeMap(own.collect { case alias @ Alias(column: Attribute, _) =>
+          alias.toAttribute -> column
+        })
+        val renamed = values.map(_.transform { case column: Attribute =>
+          aliases.getOrElse(column, column)
+        })
+        if (AttributeSet(renamed).subsetOf(child.outputSet))
+          plan.mapChildren(pushed(_, renamed, keys))
+        else semi(plan, values, keys)
+      case Filter(_, child) if has(child) => into(child)
+      case Aggregate(groups, _, child, _)
+          if has(child) && columns.forall(column =>
+            groups.exists(_.semanticEquals(column)) && EqualValues.areIdentical(column.dataType)) =>
+        into(child)
+      case Join(left, _, _: InnerLike | LeftSemi, _, _) if has(left) => into(left)
+      case Join(_, right, _: InnerLike, _, _) if has(right) => into(right)
+      case _ => semi(plan, values, keys)
+    }
+  }
+
+  private def semi(plan: LogicalPlan, values: Seq[Expression], keys: Project): LogicalPlan = {
+    val condition = values.zip(keys.output).map(EqualTo.tupled).reduceOption[Expression](And)
+    Join(plan, keys, LeftSemi, condition, JoinHint(None, Some(HintInfo(Some(BROADCAST)))))
+  }
+}

@@ -1,0 +1,72 @@
+package dev.bellows.joins
+
+import org.apache.spark.sql.catalyst.expressions.{AttributeSet, PredicateHelper}
+import org.apache.spark.sql.catalyst.optimizer.{CollapseProject, ColumnPruning}
+import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
+import org.apache.spark.sql.catalyst.trees.TreePattern.INNER_LIKE_JOIN
+
+import dev.bellows.estimate.Estimator
+import dev.bellows.plan.DryWriter
+import dev.bellows.rules.Rewrite
+
+/**
+ * Puts a run of inner joins in the order that moves the fewest rows, by estimates from footers.
+ * {{{
+ *   ((sales JOIN returns) JOIN few days) JOIN few reasons
+ *     =>  (sales JOIN few days) JOIN (returns JOIN few reasons)
+ * }}}
+ * A condition, or a column that an input computes, comes to see rows that it did not. That is
+ * unsound if it can raise. A join with a hint stays as it is, and is an input to those above it.
+ */
+private[bellows] object ReorderJoins
+    extends Rewrite[LogicalPlan]("Orders inner joins by estimates from Parquet footers.")
+    with PredicateHelper {
+
+  /** Estimates are rough, so the query's own order stands unless another is clearly better. */
+  private val MaxCostShare = 0.75
+
+  /** A set of inputs is the bits of a `Long`. */
+  private val MaxInputs = 62
+
+  override protected def rewrite(plan: LogicalPlan): LogicalPlan = {
+    val (estimator, limits) = (new Estimator, new Broadcasts(conf))
+    def within(node: LogicalPlan): LogicalPlan = node match {
+      case _ if !node.containsPattern(INNER_LIKE_JOIN) => node
+      case InnerJoins(_) =>
+        val run = InnerJoins.mapInputs(node)(within)
+        reordered(run, estimator, limits).getOrElse(run)
+      case _ => node.mapChildren(within)
+    }
+    if (conf.cboEnabled && conf.joinReorderEnabled || !limits.mayShuffle(plan)) plan
+    else within(plan)
+  }
+
+  private def reordered(
+      run: LogicalPlan,
+      estimator: Estimator,
+      limits: Broadcasts): Option[LogicalPlan] = {
+    val inputs = InnerJoins.inputs(run).toVector
+    val conjuncts = InnerJoins.joins(run).flatMap(_.condition).flatMap(splitConjunctivePredicates)
+    val isOpen = inputs.length > 2 && inputs.length <= MaxInputs && !run.isStreaming &&
+      limits.mayShuffle(run) && run.deterministic && InnerJoins.areDistinct(inputs) &&
+      AttributeSet(conjuncts).subsetOf(AttributeSet(inputs.flatMap(_.output)))
+    for {
+      estimates <- Option.when(isOpen)(inputs.flatMap(estimator(_)))
+      if estimates.length == inputs.length
+      graph = new JoinGraph(inputs, estimates, conjuncts, run.output)
+      if !graph.hasLooseEnds
+      costs = new JoinCosts(graph, limits)
+      best <- costs.cheapest if costs(best) < MaxCostShare * costs(written(run, 0))
+      if !DryWriter.mayRaise(conjuncts ++ inputs.flatMap(Deferred.columns), conf)
+    } yield CollapseProject(ColumnPruning(graph.plan(best)))
+  }
+
+  /** The order that a run has, whose inputs are numbered from `first`. */
+  private def written(run: LogicalPlan, first: Int): Order = run match {
+    case InnerJoins(join) =>
+      val left = written(join.left, first)
+      val right = written(join.right, first + java.lang.Long.bitCount(left.inputs))
+      Order(left.inputs | right.inputs, Some((left, right)))
+    case _ => Order(1L << first)
+  }
+}

@@ -1,0 +1,65 @@
+package dev.bellows.joins
+
+import org.apache.spark.sql.execution.SparkPlan
+import org.apache.spark.sql.execution.adaptive.QueryStageExec
+import org.apache.spark.sql.execution.exchange.{
+  BroadcastExchangeLike,
+  Exchange,
+  ShuffleExchangeExec
+}
+import org.apache.spark.sql.execution.joins.ShuffledJoin
+
+import dev.bellows.estimate.Estimator
+import dev.bellows.rules.Rewrite
+
+/**
+ * Holds back the shuffles of a join's large side until the small side has run. AQE would start both
+ * at once, and learn too late that the small side could be broadcast, or could filter the large one.
+ * {{{
+ *   Join(Exchange(large), Exchange(small))
+ *     =>  SmallFirst(Awaited(Exchange(small)), Exchange(Await(large)))
+ * }}}
+ * It changes only when stages start. [[Waiting]] says how.
+ */
+private[bellows] object SmallSideFirst
+    extends Rewrite[SparkPlan]("Runs a join's small side before its large side is shuffled.") {
+
+  /** How far off an estimate of the small side may be, and the side still be worth a wait. */
+  private val Slack = 4
+
+  override protected def rewrite(plan: SparkPlan): SparkPlan = {
+    val (estimator, limits) = (new Estimator, new Broadcasts(conf))
+    def isWorthWaiting(sides: Lopsided) = {
+      val bytes = estimator.bytes(sides.small)
+      bytes <= Slack * limits.limit.max(limits.ofSpark) && 2 * bytes <= sides.largeBytes &&
+      sides.largeBytes > Slack * limits.ofSpark && (sides.canBroadcast || sides.canFilter)
+    }
+    plan.transformUp {
+      case join: ShuffledJoin if join.children.forall(_.exists(isPending)) =>
+        val sides = join.logicalLink.flatMap(Lopsided(_, estimator, limits)).filter(isWorthWaiting)
+        sides.fold[SparkPlan](join)(waiting(join, _))
+    }
+  }
+
+  private def isPending(node: SparkPlan) = node match {
+    case stage: QueryStageExec => !stage.isMaterialized
+    case _ => node.isInstanceOf[Exchange]
+  }
+
+  private def waiting(join: ShuffledJoin, sides: Lopsided): SparkPlan = {
+    val (latch, holdsAll) = (new Latch, sides.canFilter)
+    def ordered(children: Seq[SparkPlan]) = if (sides.isSmallLeft) children else children.reverse
+
+    /** A broadcast saves the side's last shuffles, and a filter gains in its first ones. */
+    def hold(node: SparkPlan): SparkPlan = node match {
+      case _: BroadcastExchangeLike => node
+      case shuffle: ShuffleExchangeExec =>
+        shuffle.mapChildren(rows => AwaitExec(if (holdsAll) hold(rows) else rows, latch))
+      case _ => node.mapChildren(hold)
+    }
+    val (small, large) = (ordered(join.children).head, ordered(join.children).last)
+    val held = hold(large)
+    val joined = (a: SparkPlan, b: SparkPlan) => join.withNewChildren(ordered(Seq(a, b)))
+    if (held eq large) join else SmallFirstExec(AwaitedExec(small, latch), held, joined, latch)
+  }
+}

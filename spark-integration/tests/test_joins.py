@@ -1,0 +1,234 @@
+"""The rules on joins change the plans that they should, and no answer."""
+
+import random
+
+import pytest
+
+from harness import change_log, oracle, plans, session
+from harness.session import Mode, configured
+
+TABLES = {
+    "sales": (
+        60_000,
+        "id, int(id % 300) AS day, IF(id % 97 = 0, NULL, int(id * 7 % 4000)) AS item,"
+        " int(id % 13) AS n, int(id * 11 % 4000) AS other",
+    ),
+    "returns": (30_000, "id * 2 AS sale, int(id * 3 % 300) AS back, int(id % 9) AS reason"),
+    "items": (
+        4000,
+        "int(id) AS key, concat('the brand numbered ', id % 50) AS brand, id % 8 AS kind",
+    ),
+    "days": (300, "int(id) AS date, int(id div 30) AS month"),
+}
+# Spark broadcasts only the days, and the rules may broadcast the items too.
+LIMITS = {"spark.sql.autoBroadcastJoinThreshold": "4KB", "spark.bellows.maxBroadcastSize": "600KB"}
+
+
+@pytest.fixture(scope="module")
+def tables(application, tmp_path_factory):
+    spark, directory = application.newSession(), tmp_path_factory.mktemp("joins")
+    for name, (rows, columns) in TABLES.items():
+        spark.sql(f"SELECT {columns} FROM range(0, {rows}, 1, 1)").write.parquet(
+            str(directory / name)
+        )
+    spark.read.parquet(str(directory / "sales")).selectExpr("*", "n % 4 AS part").write.partitionBy(
+        "part"
+    ).parquet(str(directory / "parts"))
+    session.register(spark, {name: directory / name for name in [*TABLES, "parts"]})
+    for key, value in LIMITS.items():
+        spark.conf.set(key, value)
+    return spark
+
+
+def rules(spark, sql):
+    return change_log.rules_applied(spark, lambda: spark.sql(sql).collect())
+
+
+def shuffled_rows(operators):
+    return sum(each.metrics["writtenRows"] for each in operators if each.kind == "BellowsExchange")
+
+
+FEW = "(SELECT * FROM sales WHERE day = 3)"
+EXAMPLES = {
+    "ReorderJoins": """SELECT sum(n), max(reason) FROM sales JOIN returns ON id = sale
+        JOIN days ON day = date WHERE month = 3""",
+    "PostponeLookups": """SELECT sum(n), max(reason) FROM sales LEFT JOIN returns ON id = sale
+        JOIN days ON day = date WHERE month = 3""",
+    "BroadcastSmallSide": "SELECT kind, sum(n) FROM sales JOIN items ON item = key GROUP BY kind",
+    "SmallSideFirst": f"SELECT count(*), sum(a.n) FROM {FEW} a JOIN sales b USING (id)",
+    "DistinctBeforeShuffle": "SELECT sum(back) FROM returns SEMI JOIN sales ON back = day",
+    "FilterByKeys": f"SELECT count(*), max(b.n) FROM {FEW} a LEFT JOIN sales b USING (id)",
+}
+
+
+@pytest.mark.parametrize(("rule", "sql"), EXAMPLES.items(), ids=EXAMPLES)
+def test_a_rule_saves_shuffling_and_can_be_switched_off(tables, rule, sql):
+    reference = oracle.Reference(tables, sql)
+    assert rule in rules(tables, sql)
+    with_rule = shuffled_rows(reference.check(Mode.JIT.settings).operators)
+    excluded = {"spark.bellows.excludedRules": rule}
+    assert with_rule < shuffled_rows(reference.check(excluded).operators) / 1.3
+    with configured(tables, excluded):
+        assert rule not in rules(tables, sql)
+
+
+@pytest.mark.parametrize("sql", EXAMPLES.values(), ids=EXAMPLES)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"spark.sql.adaptive.enabled": "false"},
+        {"spark.sql.exchange.reuse": "false"},
+        {"spark.bellows.excludedOperators": "BroadcastHashJoin,Exchange"},
+        {"spark.bellows.excludedRules": "BroadcastSmallSide,FilterByKeys"},
+    ],
+    ids=str,
+)
+def test_any_mix_gives_the_answer(tables, sql, settings):
+    checked = oracle.Reference(tables, sql).check(settings, [oracle.ANY])
+    assert "Await" not in plans.final(checked.frame)
+
+
+@pytest.mark.parametrize("rule", [rule for rule in EXAMPLES if rule != "DistinctBeforeShuffle"])
+def test_a_hint_stands(tables, rule):
+    hinted = EXAMPLES[rule].replace("SELECT", "SELECT /*+ MERGE(returns, items, b) */", 1)
+    assert rule not in rules(tables, hinted)
+
+
+def test_a_wait_ends_on_a_side_that_has_run_already(tables):
+    """The subquery runs the very exchange that the join then waits for."""
+    joined = f"FROM sales b JOIN {FEW} a USING (id)"
+    oracle.check(tables, f"SELECT max(b.n) {joined} WHERE b.day < (SELECT count(b.n) {joined})")
+
+
+def test_the_user_s_threshold_stands(tables):
+    with configured(tables, {"spark.bellows.maxBroadcastSize": ""}):
+        assert "BroadcastSmallSide" not in rules(tables, EXAMPLES["BroadcastSmallSide"])
+
+
+def test_a_bad_size_is_named(tables):
+    with (
+        configured(tables, {"spark.bellows.maxBroadcastSize": "plenty"}),
+        pytest.raises(Exception, match="maxBroadcastSize must be a size such as 64m, not 'plenty'"),
+    ):
+        tables.sql(EXAMPLES["BroadcastSmallSide"]).collect()
+
+
+def test_a_side_that_proves_too_large_is_shuffled(tables):
+    sql = """SELECT max(text) FROM sales JOIN
+        (SELECT key, repeat(brand, 99) AS text FROM items) ON item = key"""
+    kinds = {each.kind for each in oracle.check(tables, sql)}
+    assert "BellowsBroadcastExchange" not in kinds
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        # Only odd sales divide by zero, and those have no return.
+        """SELECT count(*) FROM sales JOIN returns ON id = sale
+           JOIN days ON day = date AND 6 div (id % 2 - 1) < month WHERE date < 3""",
+        """SELECT count(*) FROM sales SEMI JOIN returns ON id = sale
+           JOIN days ON day = date AND 6 div (id % 2 - 1) < month WHERE date < 3""",
+    ],
+)
+def test_what_can_raise_sees_no_new_row(tables, sql):
+    oracle.check(tables, sql)
+    assert rules(tables, sql).isdisjoint({"ReorderJoins", "PostponeLookups"})
+
+
+def test_an_unreadable_footer_is_the_scan_s_to_report(tables, tmp_path):
+    (tmp_path / "damaged.parquet").write_bytes(b"not Parquet" * 9999)
+    tables.read.schema("sale LONG").parquet(str(tmp_path)).createOrReplaceTempView("damaged")
+    sql = "SELECT count(*) FROM sales JOIN damaged ON id = sale JOIN days ON day = date"
+    oracle.check(tables, sql, raises=oracle.WHATEVER)
+
+
+def random_query(choose):
+    """Joins on a fact table, in any order that their conditions allow."""
+    pick, outer = choose.choice, ["JOIN", "JOIN", "JOIN", "LEFT JOIN", "SEMI JOIN", "ANTI JOIN"]
+    facts = pick(["sales", "parts", FEW, "(SELECT * FROM parts WHERE part = 1 AND day < 9)"])
+    totals = "(SELECT item, sum(n) AS total FROM sales GROUP BY item)"
+    sides = [
+        ("returns", "s.id = {0}.sale", ["{0}.reason < 2", "{0}.back = s.day"], "{0}.reason"),
+        ("returns", "s.id = {0}.sale AND s.n = {0}.reason", ["{0}.back < 30"], "{0}.back"),
+        ("(SELECT day FROM sales WHERE id < 900)", "s.day = {0}.day", ["{0}.day > n"], "{0}.day"),
+        ("items", "s.item = {0}.key", ["{0}.kind = 3", "{0}.kind <> s.n"], "{0}.brand"),
+        ("items", "s.other = {0}.key AND s.item = {0}.key", ["{0}.kind > 1"], "{0}.kind"),
+        ("items", "s.item <=> {0}.key", ["{0}.key < 99"], "{0}.brand"),
+        ("days", "s.day = {0}.date", ["{0}.month = 0", "{0}.date < 4"], "{0}.month"),
+        (totals, "s.item = {0}.item", ["{0}.total > 90"], "{0}.total"),
+    ]
+    text, filters, columns = f"{facts} s", ["true"], ["s.n"]
+    for index, (table, key, tests, column) in enumerate(choose.sample(sides, pick([2, 3, 4]))):
+        name, kind = f"t{index}", pick([*outer, "EXISTS", "RIGHT JOIN"])
+        condition = " AND ".join([key, *choose.sample(tests, pick([0, 1, 1]))]).format(name)
+        if kind == "EXISTS":
+            filters.append(
+                f"{pick(['', 'NOT'])} EXISTS (SELECT 1 FROM {table} {name} WHERE {condition})"
+            )
+            continue
+        text += f" {kind} {table} {name} ON {condition}"
+        if "SEMI" not in kind and "ANTI" not in kind:
+            columns.append(column.format(name))
+    keys = ", ".join(choose.sample(columns, min(2, len(columns))))
+    rows = f"sum(hash(s.id, {', '.join(columns)}))"
+    return f"SELECT {keys}, count(*), {rows} FROM {text} WHERE {' AND '.join(filters)} GROUP BY ALL"
+
+
+def test_random_joins(tables, thorough):
+    applied = set()
+    for seed in range(600 if thorough else 40):
+        sql = random_query(random.Random(seed))
+        reference = oracle.Reference(tables, sql)
+        try:
+            applied |= change_log.rules_applied(tables, lambda own=reference: own.check({}))
+        except AssertionError as error:
+            raise AssertionError(f"{sql}\n{error}") from None
+    assert applied >= set(EXAMPLES) - {"DistinctBeforeShuffle"}
+
+
+@pytest.mark.parametrize(
+    ("sql", "applies"),
+    [
+        ("SELECT n, month, sum(day), count(*) FROM {} s, days GROUP BY ALL", True),
+        ("SELECT month, avg(item), min(id) FROM days JOIN {} s ON day > date GROUP BY ALL", True),
+        # A function of the other side, a sum that can overflow, no key, and an error on no pair.
+        ("SELECT n, sum(date) FROM {} s, days GROUP BY ALL", False),
+        ("SELECT n, sum(id) FROM {} s, days GROUP BY ALL", False),
+        ("SELECT month, count(*) FROM {} s, days GROUP BY ALL", False),
+        ("SELECT n, max(6 div day) FROM {} s JOIN days ON day > date GROUP BY ALL", False),
+    ],
+)
+def test_grouping_before_a_loop(tables, sql, applies):
+    sql = sql.format("(SELECT * FROM sales WHERE id < 2000)")
+    reference = oracle.Reference(tables, sql)
+    reference.check({})
+    reference.check({"spark.bellows.excludedOperators": "HashAggregate"}, [oracle.ANY])
+    assert ("GroupBeforeLoop" in rules(tables, sql)) == applies
+
+
+@pytest.mark.parametrize("kind", ["JOIN", "LEFT JOIN"])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "brand",
+        "n, brand, month, kind",
+        "coalesce(upper(brand), 'none of them'), day, substr(brand, 3)",
+        "concat(brand, n), brand",
+    ],
+)
+def test_keys_from_a_joined_row(tables, kind, keys):
+    oracle.check(
+        tables,
+        f"""SELECT /*+ BROADCAST(items) */ {keys}, count(*), sum(other), max(n > 11), min(item > 0)
+            FROM sales {kind} items ON item = key AND kind <> n JOIN days ON day = date GROUP BY ALL""",
+    )
+
+
+@pytest.mark.parametrize("function", ["row_number", "rank", "dense_rank"])
+@pytest.mark.parametrize("partition", ["", "PARTITION BY n", "PARTITION BY item, n"])
+def test_a_sort_leaves_out_only_rows_past_the_rank(tables, function, partition):
+    for order in ("day DESC, other", "item NULLS LAST", "concat('a long start ', other), day"):
+        ranked = f"SELECT {function}() OVER ({partition} ORDER BY {order}) AS r, n FROM sales"
+        columns = "r" if function == "row_number" else "r, n"
+        sql = f"SELECT {columns}, count(*) FROM ({ranked}) WHERE r <= 7 GROUP BY ALL"
+        oracle.check(tables, sql, modes=[Mode.JIT])
