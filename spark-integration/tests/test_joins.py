@@ -220,7 +220,18 @@ def test_keys_from_a_joined_row(tables, kind, keys):
     oracle.check(
         tables,
         f"""SELECT /*+ BROADCAST(items) */ {keys}, count(*), sum(other), max(n > 11), min(item > 0)
-            FROM sales {kind} items ON item = key AND kind <> n JOIN days ON day = date GROUP BY ALL""",
+            FROM sales {kind} items ON item = key AND kind <> n JOIN days ON day = date
+            GROUP BY ALL""",
+    )
+
+
+def test_keys_from_joined_rows_that_repeat_only_late(tables):
+    """By then the search for equal rows has been given up."""
+    named = "(SELECT sale, concat('the return numbered ', sale % 50000) AS name FROM returns) r"
+    groups = f"""SELECT /*+ BROADCAST(r) */ name, count(*) AS rows, sum(n) AS total
+                 FROM sales JOIN {named} ON id = sale GROUP BY name"""
+    oracle.check(
+        tables, f"SELECT rows, count(*), sum(hash(name, total)) FROM ({groups}) GROUP BY rows"
     )
 
 

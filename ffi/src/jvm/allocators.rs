@@ -1,21 +1,28 @@
 //! Makes the process's two allocators return freed memory. Spark's off-heap pages come from malloc
 //! and ours from mimalloc, so if each kept what it had freed, one budget would be resident twice.
 
+use std::ops::RangeInclusive;
+
 use libmimalloc_sys::{mi_collect, mi_option_set_default, mi_option_t};
 
 /// `mi_option_purge_delay`, which the bindings do not name.
 const PURGE_DELAY: mi_option_t = 15;
 
-/// Long enough for the next task to reuse what the last one freed.
-const PURGE_MILLISECONDS: libc::c_long = 100;
+/// How long freed memory is kept for the next task, which saves it a page fault for every page.
+const PURGE_MILLISECONDS: RangeInclusive<i64> = 100..=2000;
+
+/// About how fast tasks touch new memory, so that what is kept stays a small part of the budget.
+const BYTES_A_MILLISECOND: i64 = 5 << 19;
 
 /// The size of Spark's smallest page.
 const MAPPED_BYTES: libc::c_int = 1 << 20;
 
-pub(super) fn configure() {
-    // SAFETY: nothing else in the library runs before it has loaded, and mallopt takes malloc's lock.
+pub(super) fn configure(budget: i64) {
+    let delay = (budget / BYTES_A_MILLISECOND)
+        .clamp(*PURGE_MILLISECONDS.start(), *PURGE_MILLISECONDS.end());
+    // SAFETY: the option is one word, which mimalloc lets be set at any time. mallopt takes malloc's lock.
     unsafe {
-        mi_option_set_default(PURGE_DELAY, PURGE_MILLISECONDS);
+        mi_option_set_default(PURGE_DELAY, delay);
         // Left alone, glibc raises this to each size that is freed, and then keeps such blocks.
         libc::mallopt(libc::M_MMAP_THRESHOLD, MAPPED_BYTES);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * MAPPED_BYTES);

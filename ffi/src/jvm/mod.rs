@@ -70,12 +70,6 @@ fn fail<T: Default>(env: &mut Env, callbacks: &JObject, error: &Error) -> Result
     Ok(T::default())
 }
 
-#[unsafe(export_name = "JNI_OnLoad")]
-extern "system" fn on_load(_: *mut jni::sys::JavaVM, _: *mut std::ffi::c_void) -> jni::sys::jint {
-    allocators::configure();
-    jni::sys::JNI_VERSION_1_8
-}
-
 macro_rules! entry_points {
     ($(fn $name:ident($env:ident $(, $arg:ident: $type:ty)*) -> $result:ty $body:block)*) => {$(
         #[unsafe(export_name = concat!("Java_dev_bellows_boundary_Native_", stringify!($name)))]
@@ -156,6 +150,11 @@ entry_points! {
 
     fn codeBytes(_env) -> i64 {
         Ok(bellows_exec::code_bytes() as i64)
+    }
+
+    fn configureAllocators(_env, budget: i64) -> () {
+        allocators::configure(budget);
+        Ok(())
     }
 
     fn trim(_env) -> () {

@@ -34,6 +34,9 @@ private[boundary] sealed class Native {
 
   @native def codeBytes(): Long
 
+  /** Makes the process return freed memory the sooner, the smaller its budget is. */
+  @native def configureAllocators(budget: Long): Unit
+
   /** Frees the join tables that no task is reading, and returns all free memory to the system. */
   @native def trim(): Unit
 

@@ -55,6 +55,11 @@ object NativeLibrary {
     Native.codeBytes()
   }
 
+  def configureAllocators(budget: Long): Unit = {
+    loadInTask()
+    Native.configureAllocators(budget)
+  }
+
   def trim(): Unit = {
     load()
     Native.trim()

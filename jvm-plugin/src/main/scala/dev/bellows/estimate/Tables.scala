@@ -5,11 +5,15 @@ import java.util.Locale
 import scala.util.Try
 
 import org.apache.spark.sql.catalyst.expressions._
+import org.apache.spark.sql.catalyst.trees.TreeNodeTag
 import org.apache.spark.sql.execution.datasources.{HadoopFsRelation, LogicalRelation}
 import org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat
 
 /** Estimates a Parquet table from its listing, and the footers of its first, middle and last files. */
 private[estimate] object Tables {
+
+  /** AQE plans again after every stage. Each query has its own copy of the node. */
+  private val Known = TreeNodeTag[(Any, Option[Estimate])]("bellows.estimate")
 
   /** Whether a filter only chooses among a table's directories. */
   def prunes(filter: Expression, table: LogicalRelation): Boolean = table.relation match {
@@ -24,7 +28,12 @@ private[estimate] object Tables {
     table.relation match {
       case files: HadoopFsRelation
           if files.fileFormat.isInstanceOf[ParquetFileFormat] && !table.isStreaming =>
-        Try(sampled(files, table.output, pruning)).toOption
+        val key = (table.output, pruning)
+        table.getTagValue(Known).filter(_._1 == key).map(_._2).getOrElse {
+          val estimate = Try(sampled(files, table.output, pruning)).toOption
+          table.setTagValue(Known, (key, estimate))
+          estimate
+        }
       case _ => None
     }
 

@@ -21,9 +21,10 @@ private[bellows] object ExecutorMemory {
   def pool: Pool = synchronized {
     val env = SparkEnv.get
     if (!current.exists(_._1 eq env)) {
-      current = Some((
-        env,
-        Container.ofThisProcess(env.conf).fold[Pool](new SparkPool(new StorageAccess(env)))(spare)))
+      val container = Container.ofThisProcess(env.conf)
+      NativeLibrary.configureAllocators(
+        container.fold(Container.executorBudget(env.conf))(_.budget(Container.inUse())))
+      current = Some((env, container.fold[Pool](new SparkPool(new StorageAccess(env)))(spare)))
       chargedCode = 0L
     }
     current.get._2
