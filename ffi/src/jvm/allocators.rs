@@ -14,6 +14,9 @@ const PURGE_MILLISECONDS: RangeInclusive<i64> = 100..=2000;
 /// About how fast tasks touch new memory, so that what is kept stays a small part of the budget.
 const BYTES_A_MILLISECOND: i64 = 5 << 19;
 
+/// In a pool of this size, Spark's pages are mostly too large for malloc to keep anyway.
+const AMPLE_BYTES: i64 = 4 << 30;
+
 /// The size of Spark's smallest page.
 const MAPPED_BYTES: libc::c_int = 1 << 20;
 
@@ -23,9 +26,11 @@ pub(super) fn configure(budget: i64) {
     // SAFETY: the option is one word, which mimalloc lets be set at any time. mallopt takes malloc's lock.
     unsafe {
         mi_option_set_default(PURGE_DELAY, delay);
-        // Left alone, glibc raises this to each size that is freed, and then keeps such blocks.
-        libc::mallopt(libc::M_MMAP_THRESHOLD, MAPPED_BYTES);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * MAPPED_BYTES);
+        if budget < AMPLE_BYTES {
+            // Left alone, glibc raises this to each size that is freed, and then keeps such blocks.
+            libc::mallopt(libc::M_MMAP_THRESHOLD, MAPPED_BYTES);
+            libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * MAPPED_BYTES);
+        }
     }
 }
 

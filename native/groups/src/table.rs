@@ -147,11 +147,15 @@ impl KeyTable {
 
     fn find_packed<const WORDS: usize>(&self, packed: &[u64]) -> Vec<i32> {
         let tags = self.tags::<WORDS>(packed);
-        let find = |(index, key)| {
+        // Not an iterator's closure, in which the key's width would no longer be a constant.
+        let mut ids = vec![-1; tags.len()];
+        for (index, key) in packed.chunks_exact(self.width::<WORDS>()).enumerate() {
             self.read_ahead(&tags[index..]);
-            self.search::<WORDS>(key, tags[index]).map_or(-1, |id| id as i32)
-        };
-        packed.chunks_exact(self.width::<WORDS>()).enumerate().map(find).collect()
+            if let Ok(id) = self.search::<WORDS>(key, tags[index]) {
+                ids[index] = id as i32;
+            }
+        }
+        ids
     }
 
     /// The key's number, or else the free slot where it belongs.

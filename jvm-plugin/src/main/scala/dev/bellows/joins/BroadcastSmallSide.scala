@@ -24,7 +24,7 @@ private[bellows] object BroadcastSmallSide
   override protected def rewrite(plan: LogicalPlan): LogicalPlan = {
     val (estimator, limits) = (new Estimator, new Broadcasts(conf))
     plan.transformUpWithPruning(_.containsPattern(JOIN)) {
-      case join: Join if limits.limit > 0 =>
+      case join: Join if limits.mayShuffle(join) && limits.limit > 0 =>
         val hinted = for {
           sides <- Lopsided(join, estimator, limits) if sides.canBroadcast
           (rows, bytes) <- bound(sides.small, sides.small.output, estimator, limits)

@@ -1,6 +1,6 @@
 package dev.bellows.joins
 
-import org.apache.spark.SparkContext
+import org.apache.spark.sql.SparkSession
 import org.apache.spark.sql.bellows.QueryAccess
 import org.apache.spark.sql.catalyst.optimizer.JoinSelectionHelper
 import org.apache.spark.sql.catalyst.plans.logical.{Join, LogicalPlan}
@@ -15,7 +15,7 @@ import dev.bellows.memory.Container
 private[joins] final class Broadcasts(conf: SQLConf) {
   import Broadcasts._
 
-  private[this] val context = SparkContext.getOrCreate()
+  private def context = SparkSession.active.sparkContext
 
   /** What Spark broadcasts by itself. */
   val ofSpark: Double = conf.autoBroadcastJoinThreshold.max(0L).toDouble

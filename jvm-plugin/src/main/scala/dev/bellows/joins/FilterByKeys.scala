@@ -28,7 +28,8 @@ private[bellows] object FilterByKeys
   override protected def rewrite(plan: LogicalPlan): LogicalPlan = {
     val (estimator, limits) = (new Estimator, new Broadcasts(conf))
     plan.transformUpWithPruning(_.containsPattern(JOIN)) {
-      case join: Join if limits.limit > 0 && join.getTagValue(Filtered).isEmpty =>
+      case join: Join
+          if limits.mayShuffle(join) && limits.limit > 0 && join.getTagValue(Filtered).isEmpty =>
         Lopsided(join, estimator, limits).flatMap(filtered(_, limits)).getOrElse(join)
     }
   }

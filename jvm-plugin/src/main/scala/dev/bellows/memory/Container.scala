@@ -20,6 +20,10 @@ private[bellows] final case class Container(heap: Long, beyondHeap: Long, slots:
   def budget(inUse: Long): Long =
     (beyondHeap - heap / CollectorShare - inUse - slots * SlotBytes).min(heap).max(0L)
 
+  /** What the library may still take, by what the processes have resident now. It may be negative. */
+  def headroom: Long =
+    heap + beyondHeap - bytesOf("/proc/self/status", "VmRSS") - ofWorkers() - slots * SlotBytes
+
   /** Why native tasks would not be safe here, if they would not. */
   def shortage: Option[String] = Option.when(budget(WarmJvmBytes) < slots * SlotBytes) {
     val needed = heap / CollectorShare + WarmJvmBytes + 2 * slots * SlotBytes
@@ -108,12 +112,13 @@ private[bellows] object Container {
     val buffers = ManagementFactory.getPlatformMXBeans(classOf[BufferPoolMXBean]).stream
     val direct = buffers.filter(_.getName == "direct").mapToLong(_.getMemoryUsed).sum
     val own = ManagementFactory.getMemoryMXBean.getNonHeapMemoryUsage.getCommitted + direct
-    val workers = ProcessHandle.current.descendants.mapToLong { worker =>
-      try bytesOf(s"/proc/${worker.pid}/status", "RssAnon")
-      catch { case _: IOException => 0L } // It has just ended.
-    }
-    (own + UnreportedBytes).max(WarmJvmBytes) + workers.sum
+    (own + UnreportedBytes).max(WarmJvmBytes) + ofWorkers()
   }
+
+  private def ofWorkers(): Long = ProcessHandle.current.descendants.mapToLong { worker =>
+    try bytesOf(s"/proc/${worker.pid}/status", "RssAnon")
+    catch { case _: IOException => 0L } // It has just ended.
+  }.sum
 
   private def bytesOf(file: String, field: String): Long =
     s"$field:\\s*(\\d+) kB".r

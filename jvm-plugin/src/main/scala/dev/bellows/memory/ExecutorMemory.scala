@@ -11,6 +11,7 @@ import dev.bellows.boundary.NativeLibrary
 /** Chooses the process's pool, charges compiled code to it, and gives memory back when no task runs. */
 private[bellows] object ExecutorMemory {
   private val IdleSeconds = 1L
+  private val MeasuringMilliseconds = 250L
 
   /** In local mode a process can have several applications, one after another. */
   private var current: Option[(SparkEnv, Pool)] = None
@@ -35,10 +36,18 @@ private[bellows] object ExecutorMemory {
     container.shortage.foreach(shortage =>
       log.warn(s"$shortage. Native operators will spill early."))
     var (size, expiry) = (0L, System.nanoTime)
-    new SparePool(() => {
+    new SparePool(handedOut => {
       if (System.nanoTime - expiry >= 0) {
-        size = container.budget(Container.inUse())
-        expiry = System.nanoTime + TimeUnit.SECONDS.toNanos(1)
+        val estimated = container.budget(Container.inUse())
+        def measured = (handedOut + container.headroom).max(0L)
+        size = measured
+        // Much of what no bean reports is memory that the JVM's compilers have freed.
+        if (size < estimated) {
+          NativeLibrary.trim()
+          size = measured
+        }
+        size = size.min(estimated)
+        expiry = System.nanoTime + TimeUnit.MILLISECONDS.toNanos(MeasuringMilliseconds)
       }
       size
     })

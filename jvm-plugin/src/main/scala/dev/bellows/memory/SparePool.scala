@@ -7,13 +7,17 @@ import org.apache.spark.TaskContext
 /**
  * What a container can spare beside the heap, in equal shares for the tasks that are running. No
  * request waits: a task that holds more than its share is refused when it next grows, and spills.
+ *
+ * @param sizeWith
+ *   the pool's size, given what it has handed out
  */
-private[memory] final class SparePool(size: () => Long) extends Pool {
+private[memory] final class SparePool(sizeWith: Long => Long) extends Pool {
   private[this] val members = mutable.Set.empty[Member]
   private[this] var sharedBytes = 0L
 
-  private def isFree(bytes: Long, limit: Long) =
-    bytes <= limit - sharedBytes - members.iterator.map(_.used).sum
+  private def handedOut = sharedBytes + members.iterator.map(_.used).sum
+  private def size() = sizeWith(handedOut)
+  private def isFree(bytes: Long, limit: Long) = bytes <= limit - handedOut
 
   override val shared: Budget = new Budget {
     override def acquire(bytes: Long): Boolean = SparePool.this.synchronized {

@@ -16,15 +16,22 @@ import dev.bellows.boundary.{Packed, ProtoTypes}
 import dev.bellows.proto
 
 /** Writes Parquet scans, and leaves the files to Spark's reader under a setting that changes what is read. */
-private[plan] object Scans {
+private[bellows] object Scans {
   def write(scan: FileSourceScanExec, writer: PlanWriter): Written = {
+    val filters = scan.dataFilters.reduceOption(And).toSeq.flatMap(Operators.conjuncts)
+    def areNative(some: Seq[Expression]) =
+      some.reduceOption(And).forall(isNative(_, scan.output, writer.conf))
+    // A later filter must not drop a row on which one that only Spark can evaluate would raise.
+    val native = if (areNative(filters)) filters else filters.takeWhile(one => areNative(Seq(one)))
+    write(scan, native, writer)
+  }
+
+  /** The operator above applies the filters again, so a scan can run with any of them or none. */
+  def write(scan: FileSourceScanExec, filters: Seq[Expression], writer: PlanWriter): Written = {
     check(scan)
     val options = new ParquetOptions(scan.relation.options, writer.conf)
     // A file's metadata is as constant as its partition values, and follows them.
     val partitions = scan.output.drop(scan.requiredSchema.length)
-    val filters = scan.dataFilters.reduceOption(And).toSeq.flatMap(Operators.conjuncts)
-    // A later filter must not drop a row on which one that only Spark can evaluate would raise.
-    val native = filters.takeWhile(isNative(_, scan.output, writer.conf))
     val written = writer.add(Nil, scan.output, scan.output) { (operator, exprs) =>
       val spec = proto.ParquetScan.newBuilder
         .setHostReads(onlySparkReads(scan, writer.conf))
@@ -40,7 +47,7 @@ private[plan] object Scans {
             .setIsRowIndex(field.name == ParquetFileFormat.ROW_INDEX_TEMPORARY_COLUMN_NAME))
       }
       partitions.foreach(column => spec.addPartitionTypes(ExprWriter.typeOf(column.dataType)))
-      operator.setParquetScan(spec.addAllFilters(exprs.all(native)))
+      operator.setParquetScan(spec.addAllFilters(exprs.all(filters)))
     }
     writer.reads(written.index, scan)
     written

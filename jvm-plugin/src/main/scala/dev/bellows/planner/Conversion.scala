@@ -1,5 +1,6 @@
 package dev.bellows.planner
 
+import org.apache.spark.sql.catalyst.expressions.Attribute
 import org.apache.spark.sql.catalyst.plans.physical.SinglePartition
 import org.apache.spark.sql.catalyst.trees.TreeNodeTag
 import org.apache.spark.sql.execution._
@@ -49,7 +50,14 @@ private[bellows] object Conversion {
         None
     }
 
-  private def validated(node: SparkPlan): SparkPlan = {
+  private def validated(node: SparkPlan): SparkPlan = node match {
+    // Half of all nodes only pick columns, whose types have been checked.
+    case ProjectExec(columns, _) if columns.forall(_.isInstanceOf[Attribute]) =>
+      BellowsOperatorExec(node, buildLeft = false)
+    case _ => askingLibrary(node)
+  }
+
+  private def askingLibrary(node: SparkPlan): SparkPlan = {
     val writer = new DryWriter(node.conf)
     val native = node match {
       case shuffle: ShuffleExchangeExec =>
@@ -66,7 +74,7 @@ private[bellows] object Conversion {
         writer.input(node.output)
         BellowsOperatorExec(node, buildLeft = false)
       case scan: FileSourceScanExec =>
-        Operators.write(scan, buildLeft = false, writer)
+        Scans.write(scan, Nil, writer)
         BellowsOperatorExec(LeanParquet(scan), buildLeft = false)
       case _ =>
         val native = BellowsOperatorExec(node, BuildSide.isLeft(node))
