@@ -128,6 +128,9 @@ def test_a_side_that_proves_too_large_is_shuffled(tables):
            JOIN days ON day = date AND 6 div (id % 2 - 1) < month WHERE date < 3""",
         """SELECT count(*) FROM sales SEMI JOIN returns ON id = sale
            JOIN days ON day = date AND 6 div (id % 2 - 1) < month WHERE date < 3""",
+        # No day is left, so Spark never reads the sales.
+        """SELECT count(*) FROM sales JOIN days ON day = date JOIN items ON item = key
+           JOIN returns ON id = sale WHERE 6 div n > 1 AND month * 0 = 1 AND back = 3""",
     ],
 )
 def test_what_can_raise_sees_no_new_row(tables, sql):

@@ -40,7 +40,7 @@ private[bellows] object PostponeLookups
       plan.transformDownWithPruning(_.containsPattern(INNER_LIKE_JOIN)) {
         case run @ InnerJoins(_) if !run.isStreaming =>
           val moved = InnerJoins.inputs(run).iterator.flatMap { input =>
-            peeled(input, limits).flatMap(postponed(run, input, _, estimator)).iterator
+            peeled(input, limits).flatMap(postponed(run, input, _, estimator, limits)).iterator
           }
           if (moved.hasNext) moved.next() else run
       }
@@ -79,7 +79,8 @@ private[bellows] object PostponeLookups
       run: LogicalPlan,
       input: LogicalPlan,
       peeled: Peeled,
-      estimator: Estimator): Option[LogicalPlan] = {
+      estimator: Estimator,
+      limits: Broadcasts): Option[LogicalPlan] = {
     val Peeled(core, lookups) = peeled
 
     /** The core, and each join above it. */
@@ -101,7 +102,7 @@ private[bellows] object PostponeLookups
       rows.length == steps.length && rows.head <= MaxKept * rows.last &&
       rows.head <= 1.1 * rows.min && run.deterministic &&
       InnerJoins.areDistinct(lookups(core) +: others) &&
-      !DryWriter.mayRaise(conditions ++ (core +: others).flatMap(Deferred.columns), conf)
+      !DryWriter.mayRaise(conditions ++ (core +: others).flatMap(Deferred(_, limits)), conf)
     Option.when(applies)(CollapseProject(ColumnPruning(Project(run.output, lookups(steps.head)))))
   }
 }

@@ -57,7 +57,7 @@ private[bellows] object ReorderJoins
       if !graph.hasLooseEnds
       costs = new JoinCosts(graph, limits)
       best <- costs.cheapest if costs(best) < MaxCostShare * costs(written(run, 0))
-      if !DryWriter.mayRaise(conjuncts ++ inputs.flatMap(Deferred.columns), conf)
+      if !DryWriter.mayRaise(conjuncts ++ inputs.flatMap(Deferred(_, limits)), conf)
     } yield CollapseProject(ColumnPruning(graph.plan(best)))
   }
 
