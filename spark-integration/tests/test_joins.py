@@ -100,6 +100,18 @@ def test_a_wait_ends_on_a_side_that_has_run_already(tables):
     oracle.check(tables, f"SELECT max(b.n) {joined} WHERE b.day < (SELECT count(b.n) {joined})")
 
 
+@pytest.mark.parametrize(
+    "few",
+    [
+        "(SELECT * FROM sales WHERE day = 3 LIMIT 999)",
+        "(SELECT first(id) AS id FROM sales WHERE day = 3 GROUP BY id + 1)",
+    ],
+)
+def test_keys_are_not_read_from_a_stage_that_a_retry_could_change(tables, few):
+    sql = EXAMPLES["FilterByKeys"].replace(FEW, few)
+    assert "FilterByKeys" not in rules(tables, sql)
+
+
 def test_the_user_s_threshold_stands(tables):
     with configured(tables, {"spark.bellows.maxBroadcastSize": ""}):
         assert "BroadcastSmallSide" not in rules(tables, EXAMPLES["BroadcastSmallSide"])

@@ -2,12 +2,11 @@ package dev.bellows.joins
 
 import org.apache.spark.sql.catalyst.expressions.Attribute
 import org.apache.spark.sql.catalyst.plans.logical._
-import org.apache.spark.sql.catalyst.trees.TreePattern.JOIN
 import org.apache.spark.sql.execution.adaptive.LogicalQueryStage
 import org.apache.spark.sql.execution.datasources.LogicalRelation
 
 import dev.bellows.estimate.Estimator
-import dev.bellows.rules.Rewrite
+import dev.bellows.rules.{Picked, Rewrite}
 
 /**
  * Broadcasts a side that is over Spark's threshold, if that spares a much larger one its shuffle.
@@ -23,16 +22,15 @@ private[bellows] object BroadcastSmallSide
 
   override protected def rewrite(plan: LogicalPlan): LogicalPlan = {
     val (estimator, limits) = (new Estimator, new Broadcasts(conf))
-    plan.transformUpWithPruning(_.containsPattern(JOIN)) {
-      case join: Join if limits.mayShuffle(join) && limits.limit > 0 =>
-        val hinted = for {
-          sides <- Lopsided(join, estimator, limits) if sides.canBroadcast
-          (rows, bytes) <- bound(sides.small, sides.small.output, estimator, limits)
-          if limits.repays(rows, bytes, sides.largeBytes)
-          hint = Some(HintInfo(Some(BROADCAST)))
-        } yield join.copy(hint =
-          if (sides.isSmallLeft) JoinHint(hint, None) else JoinHint(None, hint))
-        hinted.getOrElse(join)
+    limits.transformJoins(plan) { case join: Join =>
+      val hinted = for {
+        sides <- Lopsided(join, estimator, limits) if sides.canBroadcast
+        (rows, bytes) <- bound(sides.small, sides.small.output, estimator, limits)
+        if limits.repays(rows, bytes, sides.largeBytes)
+        hint = Some(HintInfo(Some(BROADCAST)))
+      } yield join.copy(hint =
+        if (sides.isSmallLeft) JoinHint(hint, None) else JoinHint(None, hint))
+      hinted.getOrElse(join)
     }
   }
 
@@ -42,7 +40,7 @@ private[bellows] object BroadcastSmallSide
       output: Seq[Attribute],
       estimator: Estimator,
       limits: Broadcasts): Option[(Double, Double)] = side match {
-    case Project(columns, child) if columns.forall(_.isInstanceOf[Attribute]) =>
+    case Picked(child) =>
       bound(child, output, estimator, limits)
     case Filter(_, child) => bound(child, output, estimator, limits)
     case stage: LogicalQueryStage if stage.isMaterialized =>

@@ -4,6 +4,7 @@ import org.apache.spark.sql.SparkSession
 import org.apache.spark.sql.bellows.QueryAccess
 import org.apache.spark.sql.catalyst.optimizer.JoinSelectionHelper
 import org.apache.spark.sql.catalyst.plans.logical.{Join, LogicalPlan}
+import org.apache.spark.sql.catalyst.trees.TreePattern.JOIN
 import org.apache.spark.sql.execution.adaptive.{BroadcastQueryStageExec, LogicalQueryStage}
 import org.apache.spark.sql.execution.datasources.LogicalRelation
 import org.apache.spark.sql.internal.SQLConf
@@ -32,12 +33,22 @@ private[joins] final class Broadcasts(conf: SQLConf) {
   }
 
   /** Whether a plan reads anything that is too large for Spark to broadcast. */
-  def mayShuffle(plan: LogicalPlan): Boolean = plan.collectLeaves().exists {
+  def mayShuffle(plan: LogicalPlan): Boolean = plan.exists {
+    // Spark's guess at an unfinished stage multiplies the sides of its joins.
+    case stage: LogicalQueryStage if !stage.isMaterialized => mayShuffle(stage.logicalPlan)
     // Another source may have no size until its scan has been planned.
     case leaf @ (_: LogicalRelation | _: LogicalQueryStage) =>
       leaf.stats.sizeInBytes.toDouble > ofSpark
     case _ => false
   }
+
+  /** Applies a rule from the bottom up, wherever a broadcast may spare a join its shuffle. */
+  def transformJoins(plan: LogicalPlan)(
+      rule: PartialFunction[LogicalPlan, LogicalPlan]): LogicalPlan =
+    plan.transformUpWithPruning {
+      case own: LogicalPlan => own.containsPattern(JOIN) && mayShuffle(own) && limit > 0
+      case _ => false
+    }(rule)
 
   /** Whether neither side is to be broadcast already. */
   def isShuffled(join: Join): Boolean =

@@ -23,19 +23,23 @@ private[bellows] object DistinctBeforeShuffle
 
   private val MaxDistinct = 0.5
 
-  override protected def rewrite(plan: SparkPlan): SparkPlan = plan.transformUp {
-    case join: ShuffledJoin if LeftExistence.unapply(join.joinType).isDefined && repeats(join) =>
-      join.withNewChildren(Seq(join.left, distinct(join.right)))
+  override protected def rewrite(plan: SparkPlan): SparkPlan = {
+    val estimator = new Estimator
+    plan.transformUp {
+      case join: ShuffledJoin if repeats(join, estimator) =>
+        join.withNewChildren(Seq(join.left, distinct(join.right)))
+    }
   }
 
-  private def repeats(join: ShuffledJoin): Boolean = join.logicalLink.exists {
-    case Join(_, right, _, condition, _) =>
-      !right.isStreaming && right.output.nonEmpty && condition.forall(_.deterministic) &&
-      right.output.forall(column => EqualValues.areIdentical(column.dataType)) &&
-      new Broadcasts(conf).mayShuffle(right) &&
-      new Estimator().apply(right).exists(own => own.groups(right.output) < MaxDistinct * own.rows)
-    case _ => false
-  }
+  private def repeats(join: ShuffledJoin, estimator: Estimator): Boolean =
+    LeftExistence.unapply(join.joinType).isDefined && join.logicalLink.exists {
+      case Join(_, right, _, condition, _) =>
+        !right.isStreaming && right.output.nonEmpty && condition.forall(_.deterministic) &&
+        right.output.forall(column => EqualValues.areIdentical(column.dataType)) &&
+        new Broadcasts(conf).mayShuffle(right) &&
+        estimator(right).exists(own => own.groups(right.output) < MaxDistinct * own.rows)
+      case _ => false
+    }
 
   private def distinct(side: SparkPlan): SparkPlan = side match {
     case _: SortExec => side.mapChildren(distinct)

@@ -10,6 +10,7 @@ import org.apache.spark.sql.execution.adaptive.{LogicalQueryStage, ShuffleQueryS
 import dev.bellows.estimate.Estimator
 import dev.bellows.plan.DryWriter
 import dev.bellows.rules.{EqualValues, Rewrite}
+import dev.bellows.skew.Repeatable
 
 /**
  * Broadcasts the keys of a side that has been shuffled, to drop the other side's rows that have no
@@ -27,9 +28,8 @@ private[bellows] object FilterByKeys
 
   override protected def rewrite(plan: LogicalPlan): LogicalPlan = {
     val (estimator, limits) = (new Estimator, new Broadcasts(conf))
-    plan.transformUpWithPruning(_.containsPattern(JOIN)) {
-      case join: Join
-          if limits.mayShuffle(join) && limits.limit > 0 && join.getTagValue(Filtered).isEmpty =>
+    limits.transformJoins(plan) {
+      case join: Join if join.getTagValue(Filtered).isEmpty =>
         Lopsided(join, estimator, limits).flatMap(filtered(_, limits)).getOrElse(join)
     }
   }
@@ -37,7 +37,7 @@ private[bellows] object FilterByKeys
   private def filtered(sides: Lopsided, limits: Broadcasts): Option[Join] = for {
     stage <- Some(sides.small).collect {
       case stage @ LogicalQueryStage(logical, _: ShuffleQueryStageExec)
-          if stage.isMaterialized && logical.deterministic =>
+          if stage.isMaterialized && Repeatable.inAnyOrder(logical) =>
         stage
     }
     rows <- stage.stats.rowCount.map(_.toDouble)

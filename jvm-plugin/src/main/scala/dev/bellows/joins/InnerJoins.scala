@@ -1,14 +1,15 @@
 package dev.bellows.joins
 
-import org.apache.spark.sql.catalyst.expressions.Attribute
 import org.apache.spark.sql.catalyst.plans.InnerLike
-import org.apache.spark.sql.catalyst.plans.logical.{Join, JoinHint, LogicalPlan, Project}
+import org.apache.spark.sql.catalyst.plans.logical.{Join, JoinHint, LogicalPlan}
+
+import dev.bellows.rules.Picked
 
 /** Matches the top join of a run of inner joins without hints, under any choice of its columns. */
 private[joins] object InnerJoins {
   def unapply(plan: LogicalPlan): Option[Join] = plan match {
     case join @ Join(_, _, _: InnerLike, _, JoinHint.NONE) => Some(join)
-    case Project(columns, child) if columns.forall(_.isInstanceOf[Attribute]) => unapply(child)
+    case Picked(child) => unapply(child)
     case _ => None
   }
 

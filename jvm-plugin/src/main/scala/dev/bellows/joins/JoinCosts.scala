@@ -36,7 +36,7 @@ private[joins] final class JoinCosts(graph: JoinGraph, limits: Broadcasts) {
 
   /** Makes the joins that add the fewest rows, until few enough parts are left to try every order. */
   @tailrec private def fewer(parts: Vector[Order]): Option[Vector[Order]] = {
-    def pairs = for {
+    lazy val pairs = for {
       (a, index) <- parts.zipWithIndex
       b <- parts.take(index) if graph.shareKey(a.inputs, b.inputs)
     } yield (a, b)

@@ -45,8 +45,7 @@ private[joins] object Lopsided extends JoinSelectionHelper {
   def apply(plan: LogicalPlan, estimator: Estimator, limits: Broadcasts): Option[Lopsided] =
     plan match {
       case join @ ExtractEquiJoinKeys(_, leftKeys, rightKeys, _, _, left, right, hint)
-          if !isHinted(hint) && !join.isStreaming && limits.mayShuffle(join) && limits.isShuffled(
-            join) &&
+          if !isHinted(hint) && !join.isStreaming && limits.isShuffled(join) &&
             leftKeys.forall(key => UnsafeRowUtils.isBinaryStable(key.dataType)) =>
         val isSmallLeft = estimator.bytes(left) < estimator.bytes(right)
         Some(new Lopsided(join, isSmallLeft, (leftKeys, rightKeys), estimator))

@@ -12,7 +12,7 @@ import org.apache.spark.sql.catalyst.trees.TreePattern.{
 
 import dev.bellows.estimate.Estimator
 import dev.bellows.plan.DryWriter
-import dev.bellows.rules.Rewrite
+import dev.bellows.rules.{Picked, Rewrite}
 
 /**
  * Moves a lookup in a large table above the inner joins that drop most of its rows. A lookup is a
@@ -57,7 +57,7 @@ private[bellows] object PostponeLookups
         case _ => false
       }
     plan match {
-      case Project(columns, child) if columns.forall(_.isInstanceOf[Attribute]) =>
+      case Picked(child) =>
         peeled(child, limits)
       case join @ Join(left, right, LeftOuter | LeftSemiOrAnti(_), _, JoinHint.NONE)
           if limits.mayShuffle(right) =>
@@ -97,7 +97,7 @@ private[bellows] object PostponeLookups
     val others = InnerJoins.inputs(run).filter(_ ne input)
     val conditions = InnerJoins.joins(run).flatMap(_.condition)
     val steps = path(run)
-    def rows = steps.flatMap(estimator(_)).map(_.rows)
+    lazy val rows = steps.flatMap(estimator(_)).map(_.rows)
     val applies = AttributeSet(conditions).intersect(input.outputSet).subsetOf(core.outputSet) &&
       rows.length == steps.length && rows.head <= MaxKept * rows.last &&
       rows.head <= 1.1 * rows.min && run.deterministic &&

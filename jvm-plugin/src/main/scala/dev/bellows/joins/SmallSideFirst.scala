@@ -36,8 +36,9 @@ private[bellows] object SmallSideFirst
     }
     plan.transformUp {
       case join: ShuffledJoin if join.children.forall(_.exists(isPending)) =>
-        val sides = join.logicalLink.flatMap(Lopsided(_, estimator, limits)).filter(isWorthWaiting)
-        sides.fold[SparkPlan](join)(waiting(join, _))
+        val sides =
+          join.logicalLink.filter(limits.mayShuffle).flatMap(Lopsided(_, estimator, limits))
+        sides.filter(isWorthWaiting).fold[SparkPlan](join)(waiting(join, _))
     }
   }
 

@@ -10,6 +10,7 @@ import org.apache.spark.sql.types.BinaryType
 import dev.bellows.Settings
 import dev.bellows.boundary.SparkCall
 import dev.bellows.proto
+import dev.bellows.rules.Picked
 
 /** An operator that has been written, and its columns. */
 private[bellows] final case class Written(index: Int, output: Seq[Attribute])
@@ -132,6 +133,6 @@ private[bellows] abstract class PlanWriter(val conf: SQLConf, subqueriesHaveRun:
 
   /** Whether the library can raise an error on computing any of these from `columns`. */
   def canFail(expressions: Seq[Expression], columns: Seq[Attribute]): Boolean =
-    !expressions.forall(_.isInstanceOf[Attribute]) &&
+    !Picked.areColumns(expressions) &&
       DryWriter.verdict(expressions, columns, conf).getCanFailList.contains(true)
 }

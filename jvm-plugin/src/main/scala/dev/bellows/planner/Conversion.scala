@@ -1,7 +1,7 @@
 package dev.bellows.planner
 
-import org.apache.spark.sql.catalyst.expressions.Attribute
-import org.apache.spark.sql.catalyst.plans.physical.SinglePartition
+import org.apache.spark.sql.catalyst.expressions._
+import org.apache.spark.sql.catalyst.plans.Inner
 import org.apache.spark.sql.catalyst.trees.TreeNodeTag
 import org.apache.spark.sql.execution._
 import org.apache.spark.sql.execution.exchange.{
@@ -9,16 +9,21 @@ import org.apache.spark.sql.execution.exchange.{
   Exchange,
   ShuffleExchangeExec
 }
-import org.apache.spark.sql.execution.joins.ShuffledJoin
+import org.apache.spark.sql.execution.joins.{BroadcastHashJoinExec, ShuffledJoin}
 import org.apache.spark.sql.execution.window.WindowExec
 
 import dev.bellows.Settings
+import dev.bellows.boundary.ProtoTypes
 import dev.bellows.exec._
 import dev.bellows.plan._
+import dev.bellows.rules.{EqualValues, Picked}
 
 /** Decides whether one operator, whose children have been decided, runs natively. */
 private[bellows] object Conversion {
   private val Reason = TreeNodeTag[String]("bellows.fallback")
+
+  /** Far within the limits on nesting. */
+  private val MaxPlainDepth = 16
 
   /** Why a node stayed on Spark. */
   def reason(node: SparkPlan): Option[String] = node.getTagValue(Reason)
@@ -51,10 +56,27 @@ private[bellows] object Conversion {
     }
 
   private def validated(node: SparkPlan): SparkPlan = node match {
-    // Half of all nodes only pick columns, whose types have been checked.
-    case ProjectExec(columns, _) if columns.forall(_.isInstanceOf[Attribute]) =>
+    // Most nodes only move or compare columns, whose types have been checked.
+    case Picked(_) | _: UnionExec | _: CoalesceExec => BellowsOperatorExec(node, buildLeft = false)
+    case FilterExec(condition, _) if isPlain(condition) =>
       BellowsOperatorExec(node, buildLeft = false)
+    case join: BroadcastHashJoinExec
+        if join.joinType == Inner && (join.leftKeys ++ join.rightKeys ++ join.condition).forall(
+          isPlain) =>
+      BellowsOperatorExec(node, buildLeft = false)
+    case BroadcastExchangeExec(mode, child) => BellowsBroadcastExchangeExec(mode, child)
     case _ => askingLibrary(node)
+  }
+
+  private def isPlain(expression: Expression): Boolean = {
+    def within(depth: Int)(part: Expression): Boolean = part match {
+      case _: AttributeReference | _: Literal =>
+        EqualValues.areIdentical(part.dataType) && ProtoTypes.of(part.dataType).isDefined
+      case _: And | _: Or | _: IsNotNull | _: BinaryComparison | _: In =>
+        depth < MaxPlainDepth && part.children.forall(within(depth + 1))
+      case _ => false
+    }
+    within(0)(expression)
   }
 
   private def askingLibrary(node: SparkPlan): SparkPlan = {
@@ -67,12 +89,6 @@ private[bellows] object Conversion {
           shuffle.child,
           shuffle.shuffleOrigin,
           shuffle.advisoryPartitionSize)
-      case broadcast: BroadcastExchangeExec =>
-        Partitions.write(writer.child(broadcast.child), SinglePartition, Nil, writer)
-        BellowsBroadcastExchangeExec(broadcast.mode, broadcast.child)
-      case _: UnionExec | _: CoalesceExec =>
-        writer.input(node.output)
-        BellowsOperatorExec(node, buildLeft = false)
       case scan: FileSourceScanExec =>
         Scans.write(scan, Nil, writer)
         BellowsOperatorExec(LeanParquet(scan), buildLeft = false)

@@ -1,7 +1,6 @@
 package dev.bellows.rules
 
 import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSet, Literal}
-import org.apache.spark.sql.catalyst.expressions.aggregate.PartialMerge
 import org.apache.spark.sql.execution.{ExpandExec, SparkPlan}
 import org.apache.spark.sql.execution.aggregate.HashAggregateExec
 
@@ -38,17 +37,8 @@ private[bellows] object GroupBeforeExpand
     val oneSetHasEveryKey = sets.exists(AttributeSet(_).size == keys.length)
     val applies = sets.length > 1 && keys.nonEmpty && argumentsPassThrough && onlyCopies &&
       oneSetHasEveryKey && keys.forall(key => EqualValues.areIdentical(key.dataType))
-    Option.when(applies) {
-      val buffers = node.output.drop(node.groupingExpressions.length)
-      val groups = node.copy(
-        groupingExpressions = keys,
-        resultExpressions = keys ++ buffers,
-        child = expand.child)
-      node.copy(
-        aggregateExpressions = calls.map(_.copy(mode = PartialMerge, filter = None)),
-        initialInputBufferOffset = kept.length,
-        child = ExpandExec(sets.map(_ ++ buffers), kept.map(expand.output) ++ buffers, groups)
-      )
-    }
+    Option.when(applies)(Totals.divided(node, keys, expand.child) { (groups, buffers) =>
+      ExpandExec(sets.map(_ ++ buffers), kept.map(expand.output) ++ buffers, groups)
+    })
   }
 }

@@ -1,7 +1,6 @@
 package dev.bellows.rules
 
-import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSet}
-import org.apache.spark.sql.catalyst.expressions.aggregate.PartialMerge
+import org.apache.spark.sql.catalyst.expressions.AttributeSet
 import org.apache.spark.sql.catalyst.optimizer.BuildLeft
 import org.apache.spark.sql.catalyst.plans.InnerLike
 import org.apache.spark.sql.execution.{ProjectExec, SparkPlan}
@@ -28,7 +27,7 @@ private[bellows] object GroupBeforeLoop
   }
 
   private def loopUnder(plan: SparkPlan): Option[BroadcastNestedLoopJoinExec] = plan match {
-    case ProjectExec(columns, child) if columns.forall(_.isInstanceOf[Attribute]) =>
+    case Picked(child) =>
       loopUnder(child)
     case loop: BroadcastNestedLoopJoinExec if loop.joinType.isInstanceOf[InnerLike] => Some(loop)
     case _ => None
@@ -47,16 +46,9 @@ private[bellows] object GroupBeforeLoop
     val applies = keys.nonEmpty && AttributeSet(calls).subsetOf(streamed.outputSet) &&
       keys.forall(key => EqualValues.areIdentical(key.dataType)) &&
       loop.condition.forall(_.deterministic) && !DryWriter.mayRaise(computed, conf)
-    Option.when(applies) {
-      val buffers = node.output.drop(node.groupingExpressions.length)
-      val groups =
-        node.copy(groupingExpressions = keys, resultExpressions = keys ++ buffers, child = streamed)
+    Option.when(applies)(Totals.divided(node, keys, streamed) { (groups, buffers) =>
       val pairs = if (isLeft) loop.copy(left = groups) else loop.copy(right = groups)
-      val kept = AttributeSet(node.groupingExpressions).toSeq
-      node.copy(
-        aggregateExpressions = calls.map(_.copy(mode = PartialMerge, filter = None)),
-        initialInputBufferOffset = kept.length,
-        child = ProjectExec(kept ++ buffers, pairs))
-    }
+      ProjectExec(AttributeSet(node.groupingExpressions).toSeq ++ buffers, pairs)
+    })
   }
 }

@@ -40,7 +40,7 @@ private[bellows] object MergeAggregates
     plan match {
       case aggregate: Aggregate if aggregate.groupingExpressions.isEmpty =>
         Some((Seq(aggregate), Nil))
-      case Project(columns, child) if columns.forall(_.isInstanceOf[Attribute]) =>
+      case Picked(child) =>
         oneRowSides(child)
       case Join(left, right, _: InnerLike, condition, _) =>
         for (l <- oneRowSides(left); r <- oneRowSides(right))

@@ -62,7 +62,7 @@ private[rules] object SharedScan extends PredicateHelper {
     case table: LogicalRelation
         if table.relation.isInstanceOf[HadoopFsRelation] && !table.isStreaming =>
       Some(Input(table, Seq(Nil)))
-    case Project(columns, child) if columns.forall(_.isInstanceOf[Attribute]) => inputOf(child)
+    case Picked(child) => inputOf(child)
     case Filter(condition, child) =>
       inputOf(child).collect { case Input(table, Seq(filters)) =>
         Input(table, Seq(filters ++ splitConjunctivePredicates(condition)))

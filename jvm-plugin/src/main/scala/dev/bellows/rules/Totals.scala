@@ -1,7 +1,8 @@
 package dev.bellows.rules
 
-import org.apache.spark.sql.catalyst.expressions.{Expression, UnscaledValue}
+import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression, UnscaledValue}
 import org.apache.spark.sql.catalyst.expressions.aggregate._
+import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.aggregate.HashAggregateExec
 import org.apache.spark.sql.types._
 
@@ -21,6 +22,21 @@ private[rules] object Totals {
       node.expressions.forall(_.deterministic) && node.aggregateExpressions.nonEmpty &&
       node.aggregateExpressions.forall(call =>
         call.mode == Partial && !call.isDistinct && cannotOverflow(call.aggregateFunction))
+
+  /** Groups `rows` by `keys`, and merges what `between` makes of those groups and their buffers. */
+  def divided(node: HashAggregateExec, keys: Seq[Attribute], rows: SparkPlan)(
+      between: (SparkPlan, Seq[Attribute]) => SparkPlan): SparkPlan = {
+    val buffers = node.output.drop(node.groupingExpressions.length)
+    val groups =
+      node.copy(groupingExpressions = keys, resultExpressions = keys ++ buffers, child = rows)
+    val input = between(groups, buffers)
+    node.copy(
+      aggregateExpressions =
+        node.aggregateExpressions.map(_.copy(mode = PartialMerge, filter = None)),
+      initialInputBufferOffset = input.output.length - buffers.length,
+      child = input
+    )
+  }
 
   /** Whether Spark's total holds billions of the greatest values, which its own rules count on too. */
   private def hasRoom(input: Expression): Boolean = (input, input.dataType) match {

@@ -2,10 +2,12 @@ package dev.bellows.skew
 
 import org.apache.spark.sql.catalyst.expressions.{Ascending, RowOrdering, SortOrder}
 import org.apache.spark.sql.catalyst.expressions.aggregate._
+import org.apache.spark.sql.catalyst.plans.logical._
 import org.apache.spark.sql.execution._
 import org.apache.spark.sql.execution.adaptive.{
   AQEShuffleReadExec,
   ExchangeQueryStageExec,
+  LogicalQueryStage,
   ShuffleQueryStageExec
 }
 import org.apache.spark.sql.execution.aggregate.BaseAggregateExec
@@ -18,8 +20,22 @@ import org.apache.spark.sql.types.DoubleType
  * A shuffle's blocks come in any order, which decides a window's ties, the last bits of a
  * floating-point sum and the value of `first(x)`, for all that Spark calls these deterministic.
  */
-private[skew] object Repeatable {
+private[bellows] object Repeatable {
   def apply(plan: SparkPlan): Boolean = !plan.exists(!isRepeatable(_))
+
+  /** Whether a plan gives the same rows as it is, even if every stage under it is computed again. */
+  def inAnyOrder(plan: LogicalPlan): Boolean = plan.deterministic && !plan.exists {
+    case stage: LogicalQueryStage => !inAnyOrder(stage.logicalPlan)
+    case _: LeafNode | _: Project | _: Filter | _: Join | _: Union | _: Generate | _: Expand =>
+      false
+    case _: Sort | _: RepartitionOperation => false
+    case aggregate: Aggregate =>
+      aggregate.expressions.exists(_.exists {
+        case function: AggregateFunction => !isCommutative(function) || rounds(function)
+        case _ => false
+      })
+    case _ => true
+  }
 
   /** The plan with its rows in one order wherever that matters, which `apply` counts on. */
   def pinned(plan: SparkPlan): SparkPlan = plan.transformUp {
@@ -69,8 +85,10 @@ private[skew] object Repeatable {
     case _ => false
   }
 
-  private def rounds(node: BaseAggregateExec): Boolean = functions(node).exists {
+  private def rounds(node: BaseAggregateExec): Boolean = functions(node).exists(rounds)
+
+  private def rounds(function: AggregateFunction): Boolean = function match {
     case _: Min | _: Max => false
-    case function => function.dataType == DoubleType
+    case _ => function.dataType == DoubleType
   }
 }
