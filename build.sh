@@ -7,14 +7,16 @@ usage() {
   cat <<'USAGE'
 usage: ./build.sh [--spark X.Y] [COMMAND]
 
-  (no command)        build dist/bellows-sparkX.Y_2.13.jar
+  (no command)        build the jar in dist/
+  release             build portable jars for every Spark line, and a wheel of them, in dist/
   demo                run a few TPC-DS queries with the plugin off and on
-  test                run every linter and test
+  test                run every linter and test, and the smoke tests on the other Spark lines
   test NAME [OPTION]  run the Spark tests and SQL cases whose names contain NAME, with pytest's options
   compare ...         time and check Bellows against Spark; see `./build.sh compare --help`
 
-  --spark X.Y         the Spark line to build for and run on (default 4.2)
+  --spark X.Y         the Spark line to build for and run on: 3.5, 4.0, 4.1, 4.2 (default) or 4.3
 
+BELLOWS_PORTABLE=1 builds one jar as `release` does.
 BELLOWS_BUILD_DIR (default ~/.cache/bellows/build) holds the build's output, and CARGO_TARGET_DIR
 moves Cargo's share of it.
 USAGE
@@ -52,7 +54,6 @@ pom_values() { sed -n "s|.*<$1>\(.*\)</$1>.*|\1|p" "$root/jvm-plugin/pom.xml"; }
 
 locate() {
   root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
-  local lines
   lines=$(pom_values spark.line)
   grep -qxF -- "$line" <<<"$lines" || fail "no Spark line '$line'; choose from: ${lines//$'\n'/, }"
   spark_version=$(pom_values spark.version | grep "^$line\.")
@@ -61,7 +62,9 @@ locate() {
   build_dir=$(realpath -m "${BELLOWS_BUILD_DIR:-$cache/build}")
   CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-$build_dir/target}")
   export CARGO_TARGET_DIR
-  jar=$root/dist/bellows-spark${line}_2.13.jar
+  local scala=2.13
+  [[ $line != 3.5 ]] || scala=2.12
+  jar=$root/dist/bellows-spark${line}_$scala.jar
   maven_dir=$build_dir/maven/$line
   venv=$cache/venv-spark$line
 }
@@ -109,18 +112,38 @@ build_classes() {
   echo "$sources" >"$maven_dir/sources.sha256"
 }
 
+# For glibc 2.17 or later, on x86-64 and aarch64.
+build_portable_libraries() {
+  local tools=$cache/venv-release processor
+  [[ -x $tools/bin/cargo-zigbuild ]] || {
+    python3 -m venv "$tools"
+    "$tools/bin/pip" install --quiet --requirement "$root/spark-integration/release.lock"
+  }
+  for processor in x86_64 aarch64; do
+    local target=$processor-unknown-linux-gnu
+    [[ -d $(rustc --print target-libdir --target $target) ]] || fail "run: rustup target add $target"
+    PATH=$tools/bin:$PATH in_root cargo zigbuild --release --package bellows-ffi --target $target.2.17
+    libraries[$processor]=$CARGO_TARGET_DIR/$target/release/libbellows.so
+  done
+}
+
 build() {
-  local library=$CARGO_TARGET_DIR/release/libbellows.so
-  local classes=$maven_dir/${jar##*/}
-  build_library
+  local -A libraries=([x86_64]=$CARGO_TARGET_DIR/release/libbellows.so)
+  local classes=$maven_dir/${jar##*/} stage=$maven_dir/native processor
+  if [[ -n ${BELLOWS_PORTABLE:-} ]]; then build_portable_libraries; else build_library; fi
   build_classes
-  [[ $jar -nt $library && $jar -nt $classes ]] && return
-  local stage=$maven_dir/native resource=dev/bellows/native/linux-x86_64/libbellows.so
-  install -D "$library" "$stage/$resource"
+  local parts
+  parts=$(stat --format '%n %y' "$classes" "${libraries[@]}")
+  [[ -f $jar ]] && holds "$stage.parts" "$parts $(stat --format %y "$jar")" && return
+  rm -rf "$stage"
+  for processor in "${!libraries[@]}"; do
+    install -D "${libraries[$processor]}" "$stage/dev/bellows/native/linux-$processor/libbellows.so"
+  done
   install -D -m 644 "$classes" "$jar.partial"
-  jar --update --file "$jar.partial" -C "$stage" "$resource"
+  jar --update --file "$jar.partial" -C "$stage" dev/bellows/native
   # Renamed into place, so that a running Spark keeps the jar that it opened.
   mv "$jar.partial" "$jar"
+  echo "$parts $(stat --format %y "$jar")" >"$stage.parts"
   step "Wrote ${jar#"$root/"}"
 }
 
@@ -167,6 +190,11 @@ test_everything() {
   in_root cargo test --locked --release --workspace
   step "Running the Spark tests"
   spark_tests
+  local other
+  for other in $(grep -vxF -- "$line" <<<"$lines"); do
+    step "Running the smoke tests on Spark $other"
+    "$root/build.sh" --spark "$other" test smoke
+  done
 }
 
 parse_arguments "$@"
@@ -175,7 +203,7 @@ case $command in
     usage
     exit
     ;;
-  build | demo) ((${#arguments[@]} == 0)) || fail "$command takes no arguments, but got '${arguments[*]}'" ;;
+  build | demo | release) ((${#arguments[@]} == 0)) || fail "$command takes no arguments, but got '${arguments[*]}'" ;;
   test | compare) ;;
   *) fail "no command '$command'"$'\n'"$(usage)" ;;
 esac
@@ -185,6 +213,7 @@ locate
 
 case $command in
   build) build ;;
+  release) BELLOWS_PORTABLE=1 pip wheel --no-deps --wheel-dir "$root/dist" "$root" ;;
   test)
     if ((${#arguments[@]} == 0)); then
       test_everything
@@ -195,6 +224,6 @@ case $command in
     fi
     ;;
   # These call back for the jar, so that bad arguments and --help do not wait for a build.
-  demo) exec python -m harness.compare tpcds --scale 1 --memory 4g --no-reuse --queries q3 q9 q28 q43 q88 ;;
-  compare) exec python -m harness.compare "${arguments[@]}" ;;
+  demo) exec python -m bellows.harness.compare tpcds --scale 1 --memory 4g --no-reuse --queries q3 q9 q28 q43 q88 ;;
+  compare) exec python -m bellows.harness.compare "${arguments[@]}" ;;
 esac

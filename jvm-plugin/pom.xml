@@ -14,11 +14,48 @@
     <!-- Where Maven writes, and where the jar ends up. -->
     <bellows.build.dir>${user.home}/.cache/bellows/build/maven/${spark.line}</bellows.build.dir>
     <protobuf.version>4.36.2</protobuf.version>
+    <scala.binary.version>2.13</scala.binary.version>
+    <!-- Code that differs between lines is in src/main/before-X.Y and src/main/since-X.Y. -->
+    <shim.4.0>since</shim.4.0>
+    <shim.4.1>since</shim.4.1>
+    <shim.4.2>since</shim.4.2>
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
   </properties>
 
   <profiles>
+    <profile>
+      <id>spark-3.5</id>
+      <properties>
+        <spark.line>3.5</spark.line>
+        <spark.version>3.5.10</spark.version>
+        <scala.version>2.12.18</scala.version>
+        <scala.binary.version>2.12</scala.binary.version>
+        <maven.compiler.release>11</maven.compiler.release>
+        <shim.4.0>before</shim.4.0>
+        <shim.4.1>before</shim.4.1>
+        <shim.4.2>before</shim.4.2>
+      </properties>
+    </profile>
+    <profile>
+      <id>spark-4.0</id>
+      <properties>
+        <spark.line>4.0</spark.line>
+        <spark.version>4.0.5</spark.version>
+        <scala.version>2.13.16</scala.version>
+        <shim.4.1>before</shim.4.1>
+        <shim.4.2>before</shim.4.2>
+      </properties>
+    </profile>
+    <profile>
+      <id>spark-4.1</id>
+      <properties>
+        <spark.line>4.1</spark.line>
+        <spark.version>4.1.4</spark.version>
+        <scala.version>2.13.17</scala.version>
+        <shim.4.2>before</shim.4.2>
+      </properties>
+    </profile>
     <profile>
       <id>spark-4.2</id>
       <activation>
@@ -27,17 +64,15 @@
       <properties>
         <spark.line>4.2</spark.line>
         <spark.version>4.2.1</spark.version>
-        <scala.binary.version>2.13</scala.binary.version>
         <scala.version>2.13.18</scala.version>
       </properties>
     </profile>
-  <profile>
-      <id>spark-4.1</id>
+    <profile>
+      <id>spark-4.3</id>
       <properties>
-        <spark.line>4.1</spark.line>
-        <spark.version>4.1.4</spark.version>
-        <scala.binary.version>2.13</scala.binary.version>
-        <scala.version>2.13.17</scala.version>
+        <spark.line>4.3</spark.line>
+        <spark.version>4.3.0</spark.version>
+        <scala.version>2.13.18</scala.version>
       </properties>
     </profile>
   </profiles>
@@ -66,6 +101,12 @@
     <directory>${bellows.build.dir}</directory>
     <finalName>bellows-spark${spark.line}_${scala.binary.version}</finalName>
     <sourceDirectory>src/main/scala</sourceDirectory>
+    <resources>
+      <resource>
+        <directory>src/main/resources</directory>
+        <filtering>true</filtering>
+      </resource>
+    </resources>
 
     <plugins>
       <plugin>
@@ -102,6 +143,9 @@
             </goals>
             <configuration>
               <sources>
+                <source>src/main/${shim.4.0}-4.0</source>
+                <source>src/main/${shim.4.1}-4.1</source>
+                <source>src/main/${shim.4.2}-4.2</source>
                 <source>src/main/spark-${spark.line}</source>
               </sources>
             </configuration>
@@ -136,13 +180,26 @@
         </executions>
       </plugin>
 
-      <!-- The Scala plugin compiles the Java sources too. -->
+      <!-- The Scala plugin compiles the generated Java. The plugin's own class must load on the
+           Java 11 of Spark 3.5, if only to say that it is the wrong jar. -->
       <plugin>
         <artifactId>maven-compiler-plugin</artifactId>
         <version>3.14.1</version>
         <configuration>
-          <skipMain>true</skipMain>
+          <release>11</release>
+          <compileSourceRoots>${project.basedir}/src/main/java</compileSourceRoots>
+          <useIncrementalCompilation>false</useIncrementalCompilation>
+          <compilerArgs>
+            <arg>-implicit:none</arg>
+            <arg>-proc:none</arg>
+          </compilerArgs>
         </configuration>
+        <executions>
+          <execution>
+            <id>default-compile</id>
+            <phase>process-classes</phase>
+          </execution>
+        </executions>
       </plugin>
 
       <plugin>

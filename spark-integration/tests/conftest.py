@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from harness import session
-from harness.locations import JAR
+from bellows.harness import session
+from bellows.harness.locations import JAR
 
 _databases = itertools.count()
 

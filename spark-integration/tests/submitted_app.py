@@ -7,7 +7,7 @@ from pathlib import Path
 from pyspark.sql import SparkSession
 
 directory = Path(sys.argv[1])
-spark = SparkSession.builder.getOrCreate()
+spark = SparkSession.builder.config("spark.sql.ansi.enabled", "true").getOrCreate()
 (directory / "application").write_text(spark.sparkContext.applicationId)
 table = str(directory / "table")
 spark.range(0, 100_000, 1, 4).selectExpr("id", "int(id % 5) AS k").write.parquet(table)
@@ -30,6 +30,6 @@ for name, sql in QUERIES.items():
 try:
     spark.sql("SELECT sum(id div k) FROM t").collect()
 except Exception as error:
-    results["condition"] = error.getCondition()
+    results["condition"] = error.getErrorClass()
 (directory / "results.json").write_text(json.dumps(results))
 spark.stop()

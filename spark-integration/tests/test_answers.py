@@ -5,10 +5,10 @@ from math import inf, nan
 
 import pytest
 
-from harness import ordering
-from harness.answers import Answer, difference
-from harness.rows import QUERY_ERRORS, collect, condition
-from harness.session import Mode
+from bellows.harness import ordering
+from bellows.harness.answers import Answer, difference
+from bellows.harness.rows import QUERY_ERRORS, collect, condition
+from bellows.harness.session import Mode
 
 
 def agrees(expected, rows, **freedom):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness import oracle, rows, udfs
-from harness.session import Mode, configured
+from bellows.harness import oracle, rows, udfs
+from bellows.harness.session import Mode, configured
 
 
 @pytest.fixture

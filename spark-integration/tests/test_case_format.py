@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import cases
+from bellows.harness import cases
 
 
 def parse(tmp_path, text):

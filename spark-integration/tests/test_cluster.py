@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import holdings, oracle, plans, report, rows, separate, session, udfs
-from harness.session import Mode, configured
+from bellows.harness import holdings, oracle, plans, report, rows, separate, session, udfs
+from bellows.harness.session import Mode, configured
 
 COUNT = 200_000
 NO_AQE = {"spark.sql.adaptive.enabled": "false"}

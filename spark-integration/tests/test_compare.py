@@ -7,13 +7,13 @@ from decimal import Decimal
 
 import pytest
 
-from harness import balance
-from harness.answers import Answer
-from harness.compare import chart, options, results, table
-from harness.compare.duckdb_engine import as_spark_rows
-from harness.compare.engines import ENGINES, Resources
-from harness.compare.measurement import Measurement
-from harness.report import Operator
+from bellows.harness import balance
+from bellows.harness.answers import Answer
+from bellows.harness.compare import chart, options, results, table
+from bellows.harness.compare.duckdb_engine import as_spark_rows
+from bellows.harness.compare.engines import ENGINES, Resources
+from bellows.harness.compare.measurement import Measurement
+from bellows.harness.report import Operator
 
 
 @pytest.mark.parametrize(
@@ -110,9 +110,54 @@ def test_duckdb_values_take_sparks_types():
     assert rows == [(Decimal("0.6667"), 1.5, None)]
 
 
+def test_a_user_s_file_is_cut_into_queries_and_their_commands(tmp_path):
+    text = """\ufeff-- It's a comment; of one line.
+        CREATE TEMP VIEW v AS SELECT 'a;\\'b' AS `c;d`;;
+        /* And; another */ (SELECT * FROM v); select /*+ REPARTITION(2) */ 1;
+        DROP VIEW v; -- The end."""
+    (path := tmp_path / "daily.sql").write_bytes(text.replace("\n", "\r\n").encode())
+    queries = options.parse(["sql", str(path)]).queries
+    assert [query.name for query in queries] == ["daily:1", "daily:2", "daily:3"]
+    assert queries[0].steps[0].endswith("'a;\\'b' AS `c;d`;")
+    assert queries[1].sql == "select /*+ REPARTITION(2) */ 1;"
+
+
+@pytest.mark.parametrize(
+    ("content", "more", "message"),
+    [
+        (b"-- Nothing;", [], "holds no statement"),
+        (b"SELECT '\xe9'", [], "as UTF-8 text"),
+        (b"SELECT 1", ["--table", "t"], "is not of the form NAME=PATH"),
+        (b"SELECT 1", ["--table", "t=/no/such"], "table t is not at /no/such"),
+    ],
+)
+def test_a_user_s_bad_input(tmp_path, capsys, content, more, message):
+    (tmp_path / "a.sql").write_bytes(content)
+    with pytest.raises(SystemExit, match="2"):
+        options.parse(["sql", str(tmp_path / "a.sql"), *more])
+    assert message in capsys.readouterr().err
+
+
+def test_a_user_s_sql_runs_on_their_tables_and_cannot_write_to_them(tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "a.csv").write_text("k,n\na,1\nb,2\na,3\n")
+    (tmp_path / "job.sql").write_bytes(
+        b"\xef\xbb\xbf-- Totals.\r\nCREATE TABLE totals USING parquet AS\r\n"
+        b"SELECT k, sum(n) AS n FROM sales GROUP BY k;\r\n"
+        b"SELECT * FROM totals ORDER BY n * 0 LIMIT 1;\r\n"
+        b"SELECT count(*) FROM csv.`data/a.csv`;\r\nINSERT INTO sales VALUES ('c', 4)"
+    )
+    command = [sys.executable, "-m", "bellows.harness.compare", "sql", "job.sql", "--memory", "2g"]
+    command += ["--table", "sales=data", "--output", "out"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "2 of 3 answers are Spark's" in done.stdout, done.stdout + done.stderr
+    assert "job:3, failed: `UNSUPPORTED_INSERT" in done.stdout
+    assert sorted(path.name for path in tmp_path.glob("[!o]*/*")) == ["a.csv"]
+
+
 def test_a_run_writes_its_results_and_the_next_reuses_sparks(tmp_path):
     def run(*arguments):
-        tool = [sys.executable, "-m", "harness.compare", "tpcds", "--scale", "0.1"]
+        tool = [sys.executable, "-m", "bellows.harness.compare", "tpcds", "--scale", "0.1"]
         options = ["--memory", "2g", "--queries", "q3", "q96", "--output", tmp_path]
         done = subprocess.run([*tool, *options, *arguments], capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr

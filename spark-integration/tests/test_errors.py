@@ -5,8 +5,8 @@ from threading import Timer
 
 import pytest
 
-from harness import rows
-from harness.session import Mode, configured
+from bellows.harness import rows
+from bellows.harness.session import Mode, configured
 
 
 def raised(spark, sql, mode):

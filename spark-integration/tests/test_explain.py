@@ -2,8 +2,8 @@
 
 import os
 
-from harness import report
-from harness.locations import ROOT
+from bellows.harness import report
+from bellows.harness.locations import ROOT
 
 
 def spark_s_explain(frame, mode):

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from harness import change_log, oracle, plans, session
-from harness.session import Mode, configured
+from bellows.harness import change_log, oracle, plans, session
+from bellows.harness.session import Mode, configured
 
 TABLES = {
     "sales": (

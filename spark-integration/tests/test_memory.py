@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import pytest
 
-from harness import holdings, oracle, rows, separate
-from harness.session import Mode, configured
+from bellows.harness import holdings, oracle, rows, separate
+from bellows.harness.session import Mode, configured
 
 MARK = "a text to look for"
 # About 70 MB in one task.

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 from pyspark.sql.types import LongType, StructField, StructType
 
-from harness import oracle, rows
-from harness.session import Mode, configured
+from bellows.harness import oracle, rows
+from bellows.harness.session import Mode, configured
 
 ROWS = 30_000
 

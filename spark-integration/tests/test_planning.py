@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import pytest
 
-from harness import oracle, plans, report
-from harness.session import Mode, configured
+from bellows.harness import oracle, plans, report
+from bellows.harness.session import Mode, configured
 
 QUERY = """
     WITH sales AS (SELECT * FROM facts UNION ALL SELECT * FROM facts WHERE id < 50)

@@ -2,9 +2,9 @@
 
 import os
 
-from harness import oracle, registry
-from harness.locations import ROOT
-from harness.session import Mode, configured
+from bellows.harness import oracle, registry
+from bellows.harness.locations import ROOT
+from bellows.harness.session import Mode, configured
 
 # These differ from one run to the next.
 VARYING = {

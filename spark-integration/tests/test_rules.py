@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness import change_log, oracle, plans, report, session, tpcds
-from harness.session import Mode, configured
+from bellows.harness import change_log, oracle, plans, report, session, tpcds
+from bellows.harness.session import Mode, configured
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from harness import balance, change_log, oracle, plans, report, skew
-from harness.session import Mode, configured
+from bellows.harness import balance, change_log, oracle, plans, report, skew
+from bellows.harness.session import Mode, configured
 
 RULE_OFF = {"spark.bellows.excludedRules": "SplitSkewedJoins"}
 SPLIT = "(skew=true)"

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import holdings, rows, separate
+from bellows.harness import holdings, rows, separate
 
 ROUNDS = 10
 

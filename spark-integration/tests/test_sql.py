@@ -2,9 +2,9 @@
 
 import pytest
 
-from harness import cases, oracle
-from harness.locations import ROOT
-from harness.session import Mode, configured
+from bellows.harness import cases, oracle
+from bellows.harness.locations import ROOT
+from bellows.harness.session import Mode, configured
 
 CASES = [case for path in sorted(ROOT.glob("tests/sql/*.sql")) for case in cases.parse(path)]
 

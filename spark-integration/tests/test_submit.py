@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import session
-from harness.locations import JAR
+from bellows.harness import session
+from bellows.harness.locations import JAR
 
 
 def run_application(master, arguments, tmp_path):
@@ -43,7 +43,9 @@ def test_a_library_that_cannot_load_leaves_plain_spark(tmp_path):
     assert not any(node["native"] for report in reports for node in report["operators"])
 
 
-@pytest.mark.parametrize("master", ["local[2]", "local-cluster[2,1,1024]"])
+@pytest.mark.parametrize(
+    "master", ["local[2]", pytest.param("local-cluster[2,1,1024]", marks=pytest.mark.smoke)]
+)
 def test_spark_submit(master, tmp_path):
     reports, _ = run_application(master, session.WITH_BELLOWS, tmp_path)
     for report in reports:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import oracle, plans, session, tpcds
-from harness.session import Mode, configured
+from bellows.harness import oracle, plans, session, tpcds
+from bellows.harness.session import Mode, configured
 
 SCALE = 0.1
 PLANS = Path(__file__).with_name("plans")
@@ -27,7 +27,13 @@ def tables(application):
     return spark
 
 
-@pytest.mark.parametrize("name", tpcds.QUERIES)
+SMOKE = ["q5", "q16", "q22", "q28", "q51", "q72", "q97"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.smoke] * (name in SMOKE)) for name in tpcds.QUERIES],
+)
 def test_answer(tables, name, thorough):
     reference = oracle.Reference(tables, tpcds.query(name), RAISES.get(name))
     operators = reference.check(Mode.JIT.settings).operators

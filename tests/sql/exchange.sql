@@ -62,3 +62,10 @@ SELECT count(*), sum(id) FROM big JOIN small ON big.k = small.k WHERE f = 2;
 -- spark: callback
 SELECT count(*), sum(id) FROM big JOIN small ON big.s = small.s WHERE f = 3;
 SELECT count(*), sum(id) FROM big JOIN small ON big.k = small.k WHERE f = 30;
+
+-- case: union_on_spark_over_native_over_rows
+-- Spark inserts no transition under one that is there already.
+SET spark.bellows.excludedOperators=Union;
+SET spark.sql.adaptive.enabled=false;
+-- spark: Union
+(SELECT * FROM VALUES (2), (1) SORT BY 1) UNION ALL SELECT id FROM range(2);

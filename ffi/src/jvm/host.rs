@@ -1,5 +1,6 @@
 //! A task's `Callbacks` object as the plan's host. It keeps any exception that it throws.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -161,6 +162,22 @@ impl Host for JvmHost {
             (jni_sig!("(II)Ldev/bellows/boundary/ArrowBatch;"), [int(operator), int(split)]);
         self.take(types, |env, to| {
             env.call_method(to, jni_str!("nextFromSplit"), signature, &args)?.l()
+        })
+    }
+
+    fn expect_reads(
+        &self,
+        operator: usize,
+        split: usize,
+        ranges: &[Range<u64>],
+    ) -> Result<(), HostError> {
+        let ends: Vec<i64> =
+            ranges.iter().flat_map(|own| [own.start as i64, own.end as i64]).collect();
+        self.callbacks.call(|env, to| {
+            let array = env.new_long_array(ends.len())?;
+            array.set_region(env, 0, &ends)?;
+            let args = [int(operator), int(split), (&array).into()];
+            env.call_method(to, jni_str!("expectReads"), jni_sig!("(II[J)V"), &args)?.v()
         })
     }
 

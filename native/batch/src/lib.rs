@@ -7,6 +7,7 @@
 mod arrays;
 mod bits;
 mod concat;
+mod extremes;
 mod gather;
 mod grouped;
 mod native;
@@ -23,6 +24,7 @@ use bellows_plan::Physical;
 pub use arrays::{arrow_type, from_values, repeat, value_at};
 pub use bits::{pack_bits, set_rows, unpack_bits};
 pub use concat::{compacted, concat};
+pub use extremes::Extremes;
 pub use gather::{gather, gather_nullable};
 pub use grouped::group_rows;
 pub use native::{Native, floating_rank, primitive, values};

@@ -1,5 +1,6 @@
 //! What a running plan needs from the program around it.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -77,6 +78,16 @@ pub trait Host: Send + Sync {
         _: &[DataType],
     ) -> Result<Option<Batch>, HostError> {
         Err(HostError(format!("the host cannot read split {split} of operator {operator}")))
+    }
+
+    /// Says which bytes of a file that has no local path are about to be read.
+    fn expect_reads(
+        &self,
+        _operator: usize,
+        _split: usize,
+        _: &[Range<u64>],
+    ) -> Result<(), HostError> {
+        Ok(())
     }
 
     /// Fills `into` from a file that has no local path.

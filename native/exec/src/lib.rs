@@ -22,8 +22,11 @@ mod segment;
 mod sort;
 mod sources;
 mod spill;
+mod store;
+mod stow;
 mod unsafe_rows;
 mod window;
+mod write;
 
 pub use bellows_jit::cached_bytes as code_bytes;
 pub use error::Error;

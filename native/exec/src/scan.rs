@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bellows_batch::Batch;
@@ -13,8 +14,8 @@ use crate::context::Context;
 use crate::pipeline::Source;
 use crate::{Error, Result};
 
-/// A request to a remote store takes about as long as this many bytes do.
-const REMOTE_READ_AHEAD: usize = 4 << 20;
+/// The host has mostly fetched these bytes already, so this only spares calls into it.
+const REMOTE_READ_AHEAD: usize = 1 << 20;
 
 pub struct ParquetSource {
     context: Context,
@@ -108,6 +109,14 @@ impl ReadAt for SplitFile {
         match &self.local {
             Some(file) => file.read_at(offset, into),
             None => host.read_file(*operator, self.split, offset, into).map_err(io::Error::other),
+        }
+    }
+
+    fn expect(&self, ranges: &[Range<u64>]) -> io::Result<()> {
+        let Context { host, operator, .. } = &self.context;
+        match self.local {
+            Some(_) => Ok(()),
+            None => host.expect_reads(*operator, self.split, ranges).map_err(io::Error::other),
         }
     }
 

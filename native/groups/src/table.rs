@@ -1,6 +1,5 @@
 //! An open-addressed table that numbers keys in order of first appearance.
 
-use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
@@ -225,7 +224,12 @@ impl KeyTable {
 #[allow(unsafe_code)]
 fn prefetch(word: *const u64) {
     // SAFETY: a prefetch reads nothing that the program sees, and cannot fault.
-    unsafe { _mm_prefetch(word.cast(), _MM_HINT_T0) }
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::x86_64::_mm_prefetch(word.cast(), std::arch::x86_64::_MM_HINT_T0);
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) word, options(nostack, readonly));
+    }
 }
 
 #[cfg(test)]

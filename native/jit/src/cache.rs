@@ -13,7 +13,7 @@ use lru::LruCache;
 const MAX_BYTES: usize = 16 << 20;
 
 type Entry = Arc<OnceLock<Option<Arc<Code>>>>;
-type Signature = unsafe extern "sysv64" fn(*const u64, usize);
+type Signature = unsafe extern "C" fn(*const u64, usize);
 
 struct Cache {
     entries: LruCache<String, Entry>,
@@ -43,7 +43,7 @@ static ISA: LazyLock<OwnedTargetIsa> = LazyLock::new(|| {
     {
         flags.set(name, value).expect("Cranelift has these settings");
     }
-    let builder = cranelift_native::builder().expect("Cranelift supports x86-64");
+    let builder = cranelift_native::builder().expect("Cranelift supports this processor");
     builder.finish(settings::Flags::new(flags)).expect("the settings are consistent")
 });
 

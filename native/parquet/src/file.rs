@@ -1,6 +1,7 @@
 //! A file's bytes, in reads of a size that suits where it is stored.
 
 use std::io::{self, Read};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex};
 
@@ -14,6 +15,11 @@ pub trait ReadAt: Send + Sync {
 
     /// How many bytes past those needed are worth reading with them.
     fn read_ahead(&self) -> usize;
+
+    /// Says which bytes are about to be read, in place of any that it was told of before.
+    fn expect(&self, _ranges: &[Range<u64>]) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl ReadAt for std::fs::File {
@@ -47,6 +53,10 @@ impl Region {
 
     pub fn read_ahead(&self) -> usize {
         self.file.read_ahead()
+    }
+
+    pub fn expect(&self, ranges: &[Range<u64>]) -> io::Result<()> {
+        self.file.expect(ranges)
     }
 
     /// At least `length` bytes from `start` on.

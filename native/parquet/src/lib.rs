@@ -1,4 +1,4 @@
-//! The Parquet scan.
+//! The Parquet scan, and in [`write`] the encoding of pages.
 //!
 //! The `parquet` crate reads footers and decompresses pages. Decoding is done here, with random
 //! access inside a page, so that filters run first and other columns cost only the rows that pass.
@@ -18,7 +18,9 @@ mod pruning;
 mod scan;
 mod schema;
 mod sections;
+#[cfg_attr(not(target_arch = "x86_64"), path = "scalar.rs")]
 mod simd;
+pub mod write;
 
 pub use file::ReadAt;
 pub use key_set::KeySet;

@@ -178,6 +178,9 @@ impl SplitReader {
         scan.counters.rows_skipped +=
             (rows - self.candidates.iter().map(Range::len).sum::<usize>()) as u64;
         let leaves = self.origins.iter().flat_map(Origin::leaves);
+        let chunks = leaves.clone().map(|leaf| group.column(leaf).byte_range());
+        self.file
+            .expect(&chunks.map(|(start, length)| start..start + length).collect::<Vec<_>>())?;
         let sizes = leaves.map(|leaf| group.column(leaf).uncompressed_size().max(0) as usize);
         let row_bytes = sizes.clone().fold(0, usize::saturating_add) / rows.max(1);
         self.max_rows = (BATCH_BYTES / row_bytes.max(1)).max(1);

@@ -1,4 +1,4 @@
-//! The two inner loops of dictionary decoding, in AVX2, which the library is built to assume.
+//! The two inner loops of dictionary decoding, in AVX2, which the x86-64 library is built to assume.
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::*;

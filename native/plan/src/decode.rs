@@ -140,6 +140,27 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
             (OperatorKind::Decode, types(&decode.types)?)
         }
         Kind::UnsafeRows(_) => (OperatorKind::UnsafeRows, vec![DataType::Binary]),
+        Kind::ParquetWrite(write) => {
+            indices(
+                &[&write.data_columns[..], &write.key_columns].concat(),
+                columns.len(),
+                "column",
+            )?;
+            (OperatorKind::ParquetWrite(write), vec![DataType::Binary; 2])
+        }
+        Kind::Store(_) => (OperatorKind::Store, vec![DataType::Binary]),
+        Kind::Stow(stow) => {
+            let count = indices(&[stow.columns], columns.len() + 1, "column")?[0];
+            (
+                OperatorKind::Stow { columns: count },
+                [&[DataType::Binary], &columns[count..]].concat(),
+            )
+        }
+        Kind::Unstow(unstow) if columns.first() == Some(&DataType::Binary) => {
+            let output = [&types(&unstow.types)?, &columns[1..]].concat();
+            (OperatorKind::Unstow { columns: unstow.types.len() }, output)
+        }
+        Kind::Unstow(_) => return Err(malformed!("Unstow's first column is not binary")),
         Kind::Decode(_) => return Err(malformed!("Decode takes one binary column")),
     };
     let hoisted = indices(&message.hoisted, exprs.len(), "expression")?;

@@ -1,6 +1,6 @@
 //! The typed plan.
 
-use crate::{DataType, EvalMode, Expr, ExprKind, Join, Options, Value, Window};
+use crate::{DataType, EvalMode, Expr, ExprKind, Join, Options, Value, Window, proto};
 
 /// A tree of operators, children before parents. `proto/plan.proto` documents the fields.
 #[derive(Debug, Clone, PartialEq)]
@@ -36,6 +36,10 @@ pub enum OperatorKind {
     Partition { count: usize, partitioning: Partitioning, written_columns: usize, checksum: bool },
     Decode,
     UnsafeRows,
+    ParquetWrite(proto::ParquetWrite),
+    Store,
+    Stow { columns: usize },
+    Unstow { columns: usize },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

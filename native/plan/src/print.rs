@@ -23,6 +23,10 @@ impl OperatorKind {
             Self::Partition { .. } => "Partition",
             Self::Decode => "Decode",
             Self::UnsafeRows => "UnsafeRows",
+            Self::ParquetWrite(_) => "ParquetWrite",
+            Self::Store => "Store",
+            Self::Stow { .. } => "Stow",
+            Self::Unstow { .. } => "Unstow",
         }
     }
 }
@@ -95,7 +99,11 @@ impl fmt::Display for OperatorKind {
                     keys.iter().try_for_each(|key| write!(f, " {key}"))
                 }
             },
-            Self::Decode | Self::UnsafeRows => Ok(()),
+            Self::ParquetWrite(write) => {
+                write!(f, " {:?} by={:?}", write.data_columns, write.key_columns)
+            }
+            Self::Stow { columns } | Self::Unstow { columns } => write!(f, " {columns}"),
+            Self::Decode | Self::UnsafeRows | Self::Store => Ok(()),
         }
     }
 }

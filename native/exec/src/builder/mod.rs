@@ -22,8 +22,11 @@ use crate::segment::Segment;
 use crate::sort::Sort;
 use crate::sources::{Input, Range};
 use crate::spill::Spill;
+use crate::store::Store;
+use crate::stow::{Stow, Unstow};
 use crate::unsafe_rows::UnsafeRows;
 use crate::window::Window;
+use crate::write::Write;
 
 /// Sets that some of an operator's columns must be in for a row to reach the result.
 type KeyFilters = Vec<(usize, Arc<KeySet>)>;
@@ -200,6 +203,16 @@ impl Builder<'_> {
                 chain.holding(&context, partition, output);
             }
             OperatorKind::UnsafeRows => chain.then(context, UnsafeRows::new(input), output),
+            OperatorKind::ParquetWrite(spec) => {
+                chain.then(context.clone(), Write::new(context, spec, input)?, output)
+            }
+            OperatorKind::Store => chain.then(context.clone(), Store::new(&context, input), output),
+            OperatorKind::Stow { columns } => {
+                chain.then(context, Stow { types: input[..*columns].into(), output: None }, output)
+            }
+            OperatorKind::Unstow { columns } => {
+                chain.then(context, Unstow::new(&output[..*columns]), output)
+            }
             OperatorKind::Decode => chain.then(context, Decode::new(output), output),
             other => unreachable!("{} does not have one child", other.name()),
         }

@@ -1,7 +1,14 @@
 package dev.bellows
 
+import java.util.concurrent.ConcurrentHashMap
+
+import org.apache.commons.text.similarity.LevenshteinDistance
 import org.apache.spark.network.util.JavaUtils
 import org.apache.spark.sql.internal.SQLConf
+import org.slf4j.LoggerFactory
+
+import dev.bellows.plan.Operators
+import dev.bellows.rules.Rewrite
 
 /** The `spark.bellows.*` settings. Most are read when a query is planned or starts to run. */
 private[bellows] object Settings {
@@ -36,6 +43,11 @@ private[bellows] object Settings {
 
   val Enabled: Setting = Setting("spark.bellows.enabled", "true", "Whether anything runs natively.")
 
+  val DryRun: Setting = Setting(
+    "spark.bellows.dryRun",
+    "false",
+    "Whether to run on plain Spark, and only log what of each query would be native, and why not.")
+
   val Jit: Setting = Setting(
     "spark.bellows.jit.enabled",
     "true",
@@ -64,5 +76,38 @@ private[bellows] object Settings {
   )
 
   val all: Seq[Setting] =
-    Seq(Enabled, Jit, ExcludedOperators, ExcludedRules, MaxBroadcastSize, OffHeapShare)
+    Seq(Enabled, DryRun, Jit, ExcludedOperators, ExcludedRules, MaxBroadcastSize, OffHeapShare)
+
+  /** Whether queries are changed at all. */
+  def isActive(conf: SQLConf): Boolean = Enabled.isOn(conf) && !DryRun.isOn(conf)
+
+  def excludedOperators(conf: SQLConf): Seq[String] =
+    ExcludedOperators.names(conf, Operators.names.values.toSeq)
+
+  def excludedRules(conf: SQLConf): Seq[String] = ExcludedRules.names(conf, Rewrite.all.map(_.name))
+
+  /** Throws on a bad value among an application's settings. */
+  def check(settings: Map[String, String]): Unit = {
+    warnOfUnknown(settings.keys)
+    val conf = new SQLConf
+    all.foreach(own => settings.get(own.key).foreach(conf.setConfString(own.key, _)))
+    Seq(Enabled, DryRun, Jit).foreach(_.isOn(conf))
+    excludedOperators(conf)
+    excludedRules(conf)
+    MaxBroadcastSize.bytes(conf)
+  }
+
+  private val Prefix = "spark.bellows."
+  private val warned = ConcurrentHashMap.newKeySet[String]
+
+  /** Once for each key. */
+  def warnOfUnknown(keys: Iterable[String]): Unit =
+    for (key <- keys if key.regionMatches(true, 0, Prefix, 0, Prefix.length)) {
+      if (!all.exists(_.key == key) && warned.add(key)) {
+        val nearest = all.minBy(own => LevenshteinDistance.getDefaultInstance.apply(own.key, key))
+        LoggerFactory
+          .getLogger("dev.bellows.Settings")
+          .warn(s"$key is not a setting, and is ignored. The nearest is ${nearest.key}.")
+      }
+    }
 }

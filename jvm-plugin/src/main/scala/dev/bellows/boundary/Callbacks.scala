@@ -67,6 +67,9 @@ private[boundary] final class Callbacks(
   def enterSplit(operator: Int, split: Int): Unit = keeping(
     host.enterSplit(operator, Some(split).filter(_ >= 0)))
 
+  def expectReads(operator: Int, split: Int, ends: Array[Long]): Unit =
+    keeping(host.expectReads(operator, split, ends.grouped(2).map(own => (own(0), own(1))).toList))
+
   def readFile(operator: Int, split: Int, offset: Long, into: ByteBuffer): Unit =
     keeping(host.readFile(operator, split, offset, into))
 

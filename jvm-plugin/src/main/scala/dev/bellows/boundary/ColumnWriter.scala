@@ -214,6 +214,6 @@ private[boundary] final class ColumnWriter(columnType: DataType, ordinal: Int) {
 }
 
 private object ColumnWriter {
-  private final val FirstChunk = 16 << 10
-  private final val Doublings = 6
+  private val FirstChunk = 16 << 10
+  private val Doublings = 6
 }

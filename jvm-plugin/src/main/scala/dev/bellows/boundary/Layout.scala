@@ -1,5 +1,6 @@
 package dev.bellows.boundary
 
+import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.types._
 
 /**
@@ -27,7 +28,8 @@ private[boundary] object Layout {
     case ByteType => I8
     case ShortType => I16
     case IntegerType | DateType | _: YearMonthIntervalType => I32
-    case LongType | TimestampType | TimestampNTZType | _: DayTimeIntervalType | _: TimeType => I64
+    case LongType | TimestampType | TimestampNTZType | _: DayTimeIntervalType | _: Shim.TimeType =>
+      I64
     case decimal: DecimalType => if (decimal.precision <= Decimal.MAX_LONG_DIGITS) I64 else I128
     case FloatType => F32
     case DoubleType => F64

@@ -9,7 +9,8 @@ import dev.bellows.proto.Verdict
 
 /** Loads the library from the jar, and asks it about plans without running them. */
 object NativeLibrary {
-  private val Resource = "/dev/bellows/native/linux-x86_64/libbellows.so"
+  private val Processor = System.getProperty("os.arch").replace("amd64", "x86_64")
+  private val Resource = s"/dev/bellows/native/linux-$Processor/libbellows.so"
 
   /** What x86-64-v3 adds, as Linux names it. The library would kill the JVM without these. */
   private val CpuFlags = Seq("avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe", "xsave")
@@ -72,8 +73,12 @@ object NativeLibrary {
   }
 
   private def checkPlatform(): Unit = {
-    val (os, arch) = (System.getProperty("os.name"), System.getProperty("os.arch"))
-    if (os != "Linux" || arch != "amd64") refuse(s"it is for Linux on amd64, not $os on $arch")
+    val os = System.getProperty("os.name")
+    if (os != "Linux") refuse(s"it is for Linux, not $os")
+    if (Processor == "x86_64") checkFlags()
+  }
+
+  private def checkFlags(): Unit = {
     val cpuInfo = Files.readString(Paths.get("/proc/cpuinfo")).split('\n')
     val flags = cpuInfo.find(_.startsWith("flags")).getOrElse("").split("\\s+").toSet
     val missing = CpuFlags.filterNot(flags)

@@ -1,11 +1,12 @@
 package dev.bellows.boundary
 
+import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.SpecializedGetters
 import org.apache.spark.sql.catalyst.util.{ArrayData, MapData}
 import org.apache.spark.sql.types._
 import org.apache.spark.sql.vectorized.{ColumnarArray, ColumnarMap, ColumnVector}
-import org.apache.spark.unsafe.types.{CalendarInterval, UTF8String, VariantVal}
+import org.apache.spark.unsafe.types.{CalendarInterval, UTF8String}
 
 /**
  * Shows whole values as the child columns that Spark expects of a nested one. It is slow, and only
@@ -44,7 +45,7 @@ abstract class NestedVector(columnType: DataType) extends ColumnVector(columnTyp
   private def fields(row: Int): InternalRow = if (isNullAt(row)) null
   else {
     value(row) match {
-      case variant: VariantVal => InternalRow(variant.getValue, variant.getMetadata)
+      case variant: Shim.VariantVal => InternalRow(variant.getValue, variant.getMetadata)
       case span: CalendarInterval => InternalRow(span.months, span.days, span.microseconds)
       case struct => struct.asInstanceOf[InternalRow]
     }

@@ -1,5 +1,6 @@
 package dev.bellows.boundary
 
+import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{BoundReference, InterpretedUnsafeProjection}
 import org.apache.spark.sql.catalyst.expressions.codegen.UnsafeRowWriter
@@ -15,7 +16,8 @@ private[bellows] object Packed {
   }
 
   def is(dataType: DataType): Boolean = stored(dataType) match {
-    case _: StructType | _: ArrayType | _: MapType | _: VariantType | CalendarIntervalType => true
+    case _: StructType | _: ArrayType | _: MapType | _: Shim.VariantType | CalendarIntervalType =>
+      true
     case _ => false
   }
 

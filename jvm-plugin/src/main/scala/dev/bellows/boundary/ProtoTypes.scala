@@ -3,6 +3,7 @@ package dev.bellows.boundary
 import java.math.{BigDecimal => JavaDecimal, BigInteger}
 
 import com.google.protobuf.ByteString
+import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.types._
 import org.apache.spark.unsafe.types.UTF8String
 
@@ -43,11 +44,11 @@ object ProtoTypes {
       case TimestampNTZType => ofKind(Kind.TIMESTAMP_NTZ)
       case _: YearMonthIntervalType => ofKind(Kind.YEAR_MONTH_INTERVAL)
       case _: DayTimeIntervalType => ofKind(Kind.DAY_TIME_INTERVAL)
-      case _: TimeType => ofKind(Kind.TIME)
+      case _: Shim.TimeType => ofKind(Kind.TIME)
       case struct: StructType => nested(Kind.STRUCT, struct.map(_.dataType): _*)
       case array: ArrayType => nested(Kind.ARRAY, array.elementType)
       case map: MapType => nested(Kind.MAP, map.keyType, map.valueType)
-      case opaque @ (_: StringType | _: VariantType | CalendarIntervalType) =>
+      case opaque @ (_: StringType | _: Shim.VariantType | CalendarIntervalType) =>
         ofKind(Kind.OPAQUE).map(_.setName(opaque.typeName))
       case _ => None
     }

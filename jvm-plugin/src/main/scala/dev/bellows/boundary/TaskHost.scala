@@ -21,6 +21,9 @@ trait TaskHost {
   /** Says which split a scan's next rows are from, or that it is between two. */
   def enterSplit(operator: Int, split: Option[Int]): Unit
 
+  /** Says which bytes of a split's file are about to be read, from each start up to each end. */
+  def expectReads(operator: Int, split: Int, ranges: Seq[(Long, Long)]): Unit
+
   /** Fills all of `into`, which is valid only during the call, from a split's file. */
   def readFile(operator: Int, split: Int, offset: Long, into: ByteBuffer): Unit
 

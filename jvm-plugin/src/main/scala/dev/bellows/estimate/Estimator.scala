@@ -22,7 +22,7 @@ private[bellows] final class Estimator extends PredicateHelper {
 
   /** Spark's estimate serves for other sources, and is exact for a stage that has run. */
   def bytes(plan: LogicalPlan): Double = plan match {
-    case stage: LogicalQueryStage if stage.isMaterialized => stage.stats.sizeInBytes.toDouble
+    case Measured(stage) => stage.stats.sizeInBytes.toDouble
     case _ => apply(plan).fold(plan.stats.sizeInBytes.toDouble)(_.bytes(plan.output))
   }
 
@@ -30,7 +30,7 @@ private[bellows] final class Estimator extends PredicateHelper {
     case table: LogicalRelation => Tables(table, Nil)
     case stage: LogicalQueryStage =>
       val guess = apply(stage.logicalPlan)
-      stage.stats.rowCount.filter(_ => stage.isMaterialized).fold(guess) { rows =>
+      Measured.unapply(stage).flatMap(_.stats.rowCount).fold(guess) { rows =>
         Some(Estimate(rows.toDouble, guess.fold(Map.empty[ExprId, Column])(_.columns)))
       }
     case Filter(condition, table: LogicalRelation) =>
@@ -40,8 +40,11 @@ private[bellows] final class Estimator extends PredicateHelper {
     case Filter(condition, child) =>
       apply(child).map(filtered(_, splitConjunctivePredicates(condition)))
     case Project(columns, child) => apply(child).map(projected(_, columns))
-    case Aggregate(keys, columns, child, _) =>
-      apply(child).map(input => projected(input.copy(rows = input.groups(keys)), columns))
+    case node: Aggregate =>
+      apply(node.child).map(input =>
+        projected(
+          input.copy(rows = input.groups(node.groupingExpressions)),
+          node.aggregateExpressions))
     case Expand(projections, _, child) =>
       apply(child).map(input => input.copy(rows = input.rows * projections.length))
     case join: Join =>

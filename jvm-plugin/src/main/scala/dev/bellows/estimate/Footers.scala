@@ -9,6 +9,7 @@ import org.apache.parquet.hadoop.ParquetFileReader
 import org.apache.parquet.hadoop.metadata.ColumnChunkMetaData
 import org.apache.parquet.hadoop.util.HadoopInputFile
 import org.apache.parquet.io.api.Binary
+import org.apache.spark.sql.bellows.Shim
 
 /** Sums up a Parquet file's footer, once for each version of the file. */
 private[estimate] object Footers {
@@ -56,7 +57,7 @@ private[estimate] object Footers {
   /** Footers seldom count distinct values, but a dictionary's size comes close. */
   private def column(chunk: ColumnChunkMetaData): Column = {
     val rows = chunk.getValueCount.toDouble.max(1)
-    val ends = Option.when[(Any, Any)](chunk.getStatistics.hasNonNullValue)(
+    val ends = Shim.when[(Any, Any)](chunk.getStatistics.hasNonNullValue)(
       (chunk.getStatistics.genericGetMin, chunk.getStatistics.genericGetMax))
     val range = ends.collect {
       case (min: Integer, max: Integer) => (min.doubleValue, max.doubleValue)
@@ -73,7 +74,7 @@ private[estimate] object Footers {
   /** A column of `rows` rows, from some of its parts. */
   def union(parts: Seq[Column], rows: Double): Column = {
     val ranges = parts.flatMap(_.range)
-    val range = Option.when(ranges.nonEmpty)((ranges.map(_._1).min, ranges.map(_._2).max))
+    val range = Shim.when(ranges.nonEmpty)((ranges.map(_._1).min, ranges.map(_._2).max))
     val most = parts.maxBy(_.domain)
     // Values that repeat within a part are taken to be those of the other parts too.
     val counted =

@@ -4,6 +4,7 @@ import java.util.Locale
 
 import scala.util.Try
 
+import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.trees.TreeNodeTag
 import org.apache.spark.sql.execution.datasources.{HadoopFsRelation, LogicalRelation}
@@ -45,14 +46,14 @@ private[estimate] object Tables {
     val directories = relation.location.listFiles(pruning, Nil)
     val files = directories.flatMap(_.files).filter(_.getLen > 0).toVector
     val byName = if (files.length > 3) files.sortBy(_.getPath) else files
-    val sample = Seq(0, files.length / 2, files.length - 1).distinct.flatMap(byName.lift)
+    val sample = Seq(0, files.length / 2, files.length - 1).distinct.collect(byName)
     val footers = sample.map(file => Footers(file.fileStatus, conf))
     val rows = footers.map(_.rows).sum * files.map(_.getLen).sum / sample.map(_.getLen).sum.max(1L)
     val columns = output.flatMap { column =>
       val known = relation.partitionSchema.fieldNames.indexOf(column.name) match {
         case -1 =>
           val parts = footers.flatMap(_.columns.get(column.name.toLowerCase(Locale.ROOT)))
-          Option.when(parts.nonEmpty)(Footers.union(parts, rows))
+          Shim.when(parts.nonEmpty)(Footers.union(parts, rows))
         case index =>
           val values = directories.map(_.values.get(index, column.dataType)).distinct
           Some(Column(values.length.toDouble.max(1), rows, 8))

@@ -6,7 +6,7 @@ import scala.concurrent.{Future, Promise}
 import scala.util.control.NonFatal
 
 import org.apache.spark.broadcast.Broadcast
-import org.apache.spark.sql.bellows.{QueryAccess, ShuffleAccess}
+import org.apache.spark.sql.bellows.{QueryAccess, Shim, ShuffleAccess}
 import org.apache.spark.sql.catalyst.plans.logical.Statistics
 import org.apache.spark.sql.catalyst.plans.physical.{
   BroadcastMode,
@@ -70,7 +70,7 @@ case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan)
       case _ => 512000000L
     }
     if (rows >= maxRows) throw QueryAccess.tooManyRowsToBroadcast(maxRows, rows)
-    val maxBytes = conf.maxBroadcastTableSizeInBytes
+    val maxBytes = Shim.maxBroadcastBytes(conf)
     if (bytes >= maxBytes) throw QueryAccess.tooManyBytesToBroadcast(maxBytes, bytes)
     blocks
   }
@@ -85,7 +85,7 @@ case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan)
         .asInstanceOf[Broadcast[Array[Array[Byte]]]]
     catch {
       case timeout: TimeoutException =>
-        cancelBroadcastJob(Some("The broadcast has timed out."))
+        Shim.cancel(this, "The broadcast has timed out.")
         throw QueryAccess.broadcastTimedOut(conf.broadcastTimeout, timeout)
     }
   }
@@ -100,7 +100,7 @@ case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan)
   /** The library runs only in tasks, so one decodes the rows. */
   private def makeRelation(): Broadcast[Any] = {
     val (source, decoder, types) =
-      (blocks, Blocks.Decoder(output, conf), output.map(_.dataType).toArray)
+      (blocks, Blocks.decoder(output, conf), output.map(_.dataType).toArray)
     val rows = ShuffleAccess
       .map(sparkContext.parallelize(Seq(0), 1))(_ =>
         Blocks.asRows(types, decoder(Blocks.records(source.value))))

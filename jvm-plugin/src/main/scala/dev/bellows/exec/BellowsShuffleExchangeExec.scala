@@ -4,7 +4,7 @@ import scala.concurrent.Future
 
 import org.apache.spark.RangePartitioner
 import org.apache.spark.rdd.RDD
-import org.apache.spark.sql.bellows.{ShuffleAccess, TaskChecksum}
+import org.apache.spark.sql.bellows.{Shim, ShuffleAccess, TaskChecksum}
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{AttributeReference, BoundReference, SortOrder}
 import org.apache.spark.sql.catalyst.expressions.codegen.LazilyGeneratedOrdering
@@ -45,7 +45,7 @@ case class BellowsShuffleExchangeExec(
     }
     val roundRobin =
       Some(partitions).filter(_ > 1 && outputPartitioning.isInstanceOf[RoundRobinPartitioning])
-    val checksum = Option.when(wantsChecksum)(new TaskChecksum)
+    val checksum = Shim.when(wantsChecksum)(new TaskChecksum)
     val written = StageWriter.run(this, roundRobin, checksum) { writer =>
       writer.measured(nativeMetrics)(
         Partitions
@@ -75,7 +75,7 @@ case class BellowsShuffleExchangeExec(
         aggregate.requiredChildDistributionExpressions.isEmpty
       case _ => false
     }
-    (conf.shuffleOrderIndependentChecksumEnabled || conf.shuffleChecksumMismatchFullRetryEnabled) &&
+    Shim.checksumsShuffles(conf) &&
     (!hasFirstPhase || (this +: stage(child)).exists(_.expressions.exists(!_.deterministic)))
   }
 
@@ -100,7 +100,7 @@ case class BellowsShuffleExchangeExec(
 
   override def numMappers: Int = shuffle.dependency.rdd.getNumPartitions
   override def numPartitions: Int = shuffle.dependency.partitioner.numPartitions
-  override def shuffleId: Int = shuffle.dependency.shuffleId
+  def shuffleId: Int = shuffle.dependency.shuffleId
   override def getShuffleRDD(specs: Array[ShufflePartitionSpec]): RDD[_] = shuffle.read(specs)
 
   /** AQE deletes operators on the strength of this count, so it is of rows and not of blocks. */

@@ -67,8 +67,8 @@ private[exec] final class BlockSerializer extends Serializer with Serializable {
         /** Spark takes an `EOFException` for the stream's end, so a block cut short must not raise one. */
         override def readValue[T: ClassTag](): T = {
           val header = ByteBuffer.wrap(in.readNBytes(8))
-          if (header.limit == 0) throw new EOFException
-          if (header.limit < 8 || header.getInt(0) < 0) damaged()
+          if (header.remaining == 0) throw new EOFException
+          if (header.remaining < 8 || header.getInt(0) < 0) damaged()
           val block = read(header.getInt(0))
           if (checksum(block) != header.getInt(4)) damaged()
           Blocks.record(block).asInstanceOf[T]

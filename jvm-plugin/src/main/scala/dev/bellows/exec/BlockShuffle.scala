@@ -37,7 +37,7 @@ private[exec] final class BlockShuffle(
 
   def read(specs: Array[ShufflePartitionSpec] = Array.tabulate(partitions)(i =>
     CoalescedPartitionSpec(i, i + 1))): RDD[ColumnarBatch] = {
-    val (decoder, all) = (Blocks.Decoder(output, conf), metrics)
+    val (decoder, all) = (Blocks.decoder(output, conf), metrics)
     ShuffleAccess.map(new ShuffledRowRDD(dependency, all, specs)) { records =>
       val count = ShuffleAccess.recordsRead(all)
       decoder(records.map { record =>

@@ -12,12 +12,10 @@ import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types.{BinaryType, DataType}
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
-import dev.bellows.boundary.{NativeIterator, RowsToBatches, SparkCall, TaskHost}
-import dev.bellows.plan.DryWriter
-import dev.bellows.proto
+import dev.bellows.boundary.RowsToBatches
 
 /** Blocks of encoded rows on the JVM, each a row of one binary field so that Spark's readers carry it. */
-private[exec] object Blocks {
+private[bellows] object Blocks {
   def record(block: Array[Byte]): InternalRow = new GenericInternalRow(Array[Any](block))
 
   /** A block starts with its number of rows. */
@@ -71,30 +69,10 @@ private[exec] object Blocks {
   }
 
   /** Turns a task's records back into batches. */
-  final class Decoder private (plan: Array[Byte], types: Seq[DataType]) extends Serializable {
-    def apply(records: Iterator[InternalRow]): Iterator[ColumnarBatch] = {
-      val context = TaskContext.get()
-      val host = new TaskHost {
-        override def input(index: Int): Iterator[ColumnarBatch] = asBatches(records, context)
-        override def call(operator: Int, expr: Int): (SparkCall, Int) = unused
-        override def enterSplit(operator: Int, split: Option[Int]): Unit = unused
-        override def readFile(operator: Int, split: Int, offset: Long, into: ByteBuffer): Unit =
-          unused
-        override def readWithSpark(operator: Int, split: Int): Iterator[ColumnarBatch] = unused
-        override def exceptionFor(failure: proto.Failure): Throwable =
-          new java.io.IOException(failure.getMessage)
-        override def report(metrics: Array[Long]): Unit = ()
-        private def unused = throw new IllegalStateException("a decoder only decodes")
-      }
-      new NativeIterator(plan, Array.emptyByteArray, types, host, context)
-    }
-  }
-
-  object Decoder {
-    def apply(output: Seq[Attribute], conf: SQLConf): Decoder = {
-      val writer = new DryWriter(conf)
-      writer.decoded(output)
-      new Decoder(writer.bytes, output.map(_.dataType).toList)
-    }
+  def decoder(
+      output: Seq[Attribute],
+      conf: SQLConf): Iterator[InternalRow] => Iterator[ColumnarBatch] = {
+    val decode = Conversions(conf)(_.decoded(output))
+    records => decode(asBatches(records, TaskContext.get()))
   }
 }

@@ -1,6 +1,6 @@
 package dev.bellows.exec
 
-import org.apache.hadoop.fs.FSDataInputStream
+import org.apache.hadoop.util.functional.FutureIO
 import org.apache.spark.TaskContext
 import org.apache.spark.broadcast.Broadcast
 import org.apache.spark.sql.catalyst.CatalystTypeConverters
@@ -41,8 +41,15 @@ private[exec] final class Files private (
     split.build
   }
 
-  def open(file: PartitionedFile): FSDataInputStream =
-    file.toPath.getFileSystem(hadoop.get.value.value).open(file.toPath)
+  def open(file: PartitionedFile): RemoteFile = {
+    val system = file.toPath.getFileSystem(hadoop.get.value.value)
+    // These spare an object store a request for the length, and reading on past a range.
+    def stream = system
+      .openFile(file.toPath)
+      .opt("fs.option.openfile.length", file.fileSize.toString)
+      .opt("fs.option.openfile.read.policy", "random")
+    new RemoteFile(() => FutureIO.awaitFuture(stream.build), file.fileSize)
+  }
 
   def readWithSpark(file: PartitionedFile, context: TaskContext): Iterator[ColumnarBatch] = {
     val read = reader.value.compute(FilePartition(0, Array(file)), context)

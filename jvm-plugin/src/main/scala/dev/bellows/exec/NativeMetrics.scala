@@ -67,6 +67,9 @@ private[exec] object NativeMetrics {
       ROWS_SKIPPED,
       FILES_READ_BY_SPARK)
 
+  def ofWrite(context: SparkContext): Map[String, SQLMetric] =
+    create(context, NANOS, WRITTEN_ROWS, PEAK_MEMORY)
+
   def ofExchange(context: SparkContext): Map[String, SQLMetric] =
     create(
       context,

@@ -3,7 +3,6 @@ package dev.bellows.exec
 import java.io.IOException
 import java.nio.ByteBuffer
 
-import org.apache.hadoop.fs.FSDataInputStream
 import org.apache.spark.{Partition, SparkContext, TaskContext}
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.bellows.{QueryAccess, ShuffleAccess, SpillAccess}
@@ -50,7 +49,7 @@ private final class NativeTask(stage: Stage, partition: NativePartition, context
     extends TaskHost {
 
   /** The one remote file that is open. A task's scans read one file at a time. */
-  private[this] var remote: Option[(PartitionedFile, FSDataInputStream)] = None
+  private[this] var remote: Option[(PartitionedFile, RemoteFile)] = None
 
   private def files(operator: Int) = stage.leaves(operator).asInstanceOf[Files]
 
@@ -90,15 +89,23 @@ private final class NativeTask(stage: Stage, partition: NativePartition, context
   override def enterSplit(operator: Int, split: Option[Int]): Unit =
     QueryAccess.setInputFile(split.map(file(operator, _)))
 
-  override def readFile(operator: Int, split: Int, offset: Long, into: ByteBuffer): Unit = {
+  override def expectReads(operator: Int, split: Int, ranges: Seq[(Long, Long)]): Unit =
+    opened(operator, split).expect(ranges)
+
+  override def readFile(operator: Int, split: Int, offset: Long, into: ByteBuffer): Unit =
+    try opened(operator, split).read(offset, into)
+    catch {
+      case cause: IOException =>
+        throw QueryAccess.cannotReadFile(cause, file(operator, split).urlEncodedPath)
+    }
+
+  private def opened(operator: Int, split: Int): RemoteFile = {
     val wanted = file(operator, split)
     if (!remote.exists(_._1 eq wanted)) {
       closeRemote()
       remote = Some((wanted, files(operator).open(wanted)))
     }
-    val bytes = new Array[Byte](into.remaining)
-    remote.get._2.readFully(offset, bytes)
-    into.put(bytes)
+    remote.get._2
   }
 
   private def closeRemote(): Unit = {

@@ -4,7 +4,7 @@ import scala.reflect.ClassTag
 
 import org.apache.spark.{NarrowDependency, Partition, TaskContext}
 import org.apache.spark.rdd.RDD
-import org.apache.spark.sql.bellows.ShuffleAccess
+import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.plans.physical.UnknownPartitioning
 import org.apache.spark.sql.execution.{CoalesceExec, UnionExec}
 import org.apache.spark.sql.vectorized.ColumnarBatch
@@ -18,7 +18,7 @@ private[bellows] object Rearrangements {
     val children = node.children.map(_.executeColumnar())
     (node.outputPartitioning, children.filter(_.getNumPartitions > 0)) match {
       case (_: UnknownPartitioning, _) | (_, Seq()) => children.head.context.union(children)
-      case (partitioning, present) => ShuffleAccess.zipUnion(present, partitioning.numPartitions)
+      case (partitioning, present) => Shim.zipUnion(present, partitioning.numPartitions)
     }
   }
 

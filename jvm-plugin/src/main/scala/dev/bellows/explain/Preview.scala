@@ -8,7 +8,7 @@ import org.apache.spark.sql.execution.adaptive.AdaptiveSparkPlanExec
 import org.apache.spark.sql.internal.SQLConf
 
 import dev.bellows.boundary.NativeLibrary
-import dev.bellows.exec.{BellowsExec, BellowsOperatorExec}
+import dev.bellows.exec.BellowsOperatorExec
 import dev.bellows.plan.{DryWriter, Operators, Written}
 import dev.bellows.planner.{Conversion, ConvertToNative}
 
@@ -18,10 +18,6 @@ private[bellows] object Preview {
     val conf = query.sparkSession.sessionState.conf
     val plans = SQLConf.withExistingConf(conf)(converted(query.executedPlan))
     val nodes = plans.flatMap(_.collect { case node => node })
-    val fallbacks = for {
-      node <- nodes if !node.isInstanceOf[BellowsExec] && !Report.isNeutral(node)
-    } yield s"${node.nodeName.trim}: ${Conversion.reason(node).getOrElse("Bellows is off")}\n"
-
     val fused = java.util.Collections.newSetFromMap(
       new java.util.IdentityHashMap[SparkPlan, java.lang.Boolean])
     val runs = nodes.collect {
@@ -42,8 +38,16 @@ private[bellows] object Preview {
     val trees = plans.zipWithIndex.map { case (plan, index) =>
       s"== ${if (index == 0) "Plan" else s"Subquery $index"} ==\n${plan.treeString}"
     }
-    val reasons = s"== On Spark ==\n${if (fallbacks.isEmpty) "Nothing\n" else fallbacks.mkString}"
-    QueryAccess.redact(conf.stringRedactionPattern, (trees ++ (reasons +: runs)).mkString("\n"))
+    QueryAccess.redact(
+      conf.stringRedactionPattern,
+      (trees ++ (fallbacks(nodes) +: runs)).mkString("\n"))
+  }
+
+  def fallbacks(nodes: Seq[SparkPlan]): String = {
+    val lines =
+      for (node <- nodes if !Report.isNative(node) && !Report.isNeutral(node))
+        yield s"${node.nodeName.trim}: ${Conversion.reason(node).getOrElse("Bellows is off")}\n"
+    s"== On Spark ==\n${if (lines.isEmpty) "Nothing\n" else lines.mkString}"
   }
 
   /** The plan, and then its subqueries' plans. */

@@ -1,6 +1,7 @@
 package dev.bellows.explain
 
 import com.fasterxml.jackson.databind.ObjectMapper
+import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.execution._
 import org.apache.spark.sql.execution.adaptive.{
   AdaptiveSparkPlanExec,
@@ -9,7 +10,8 @@ import org.apache.spark.sql.execution.adaptive.{
 }
 import org.apache.spark.sql.execution.exchange.ReusedExchangeExec
 
-import dev.bellows.exec.BellowsExec
+import dev.bellows.cache.CacheSerializer
+import dev.bellows.exec.{BellowsExec, BellowsWriteFilesExec, Passage}
 import dev.bellows.planner.Conversion
 import dev.bellows.skew.Reread
 
@@ -21,15 +23,20 @@ private[bellows] object Report {
     case _: AdaptiveSparkPlanExec | _: QueryStageExec | _: AQEShuffleReadExec | _: Reread => true
     case _: WholeStageCodegenExec | _: InputAdapter => true
     case _: ColumnarToRowTransition | _: RowToColumnarTransition => true
-    case _: ReusedExchangeExec | _: BaseSubqueryExec | _: EmptyRelationExec => true
-    case _ => false
+    case _: ReusedExchangeExec | _: BaseSubqueryExec | _: CommandResultExec | _: Passage => true
+    case _ => Shim.isEmptyRelation(node)
   }
+
+  def isNative(node: SparkPlan): Boolean =
+    node.isInstanceOf[BellowsExec] || node.isInstanceOf[BellowsWriteFilesExec] || CacheSerializer
+      .isScan(node)
 
   /** Parents first, with what AQE and subqueries hold. */
   private def nodes(node: SparkPlan): Seq[SparkPlan] = {
     val inner = node match {
       case adaptive: AdaptiveSparkPlanExec => Seq(adaptive.executedPlan)
       case stage: QueryStageExec => Seq(stage.plan)
+      case command: CommandResultExec => Seq(command.commandPhysicalPlan)
       case _ => node.children ++ node.subqueries
     }
     node +: inner.flatMap(nodes)
@@ -39,7 +46,7 @@ private[bellows] object Report {
     val report = new ObjectMapper().createObjectNode()
     val operators = report.putArray("operators")
     for (node <- nodes(plan)) {
-      val (native, neutral) = (node.isInstanceOf[BellowsExec], isNeutral(node))
+      val (native, neutral) = (isNative(node), isNeutral(node))
       val entry = operators
         .addObject()
         .put("name", node.nodeName.trim)

@@ -2,10 +2,9 @@ package dev.bellows.joins
 
 import org.apache.spark.sql.catalyst.expressions.Attribute
 import org.apache.spark.sql.catalyst.plans.logical._
-import org.apache.spark.sql.execution.adaptive.LogicalQueryStage
 import org.apache.spark.sql.execution.datasources.LogicalRelation
 
-import dev.bellows.estimate.Estimator
+import dev.bellows.estimate.{Estimator, Measured}
 import dev.bellows.rules.{Picked, Rewrite}
 
 /**
@@ -43,7 +42,7 @@ private[bellows] object BroadcastSmallSide
     case Picked(child) =>
       bound(child, output, estimator, limits)
     case Filter(_, child) => bound(child, output, estimator, limits)
-    case stage: LogicalQueryStage if stage.isMaterialized =>
+    case Measured(stage) =>
       stage.stats.rowCount.map(rows => (rows.toDouble, stage.stats.sizeInBytes.toDouble))
     // A footer can hide long strings behind a dictionary, so the files must be small too.
     case table: LogicalRelation if table.stats.sizeInBytes.toDouble <= limits.limit / 4 =>

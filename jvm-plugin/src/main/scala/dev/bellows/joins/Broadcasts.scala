@@ -1,7 +1,7 @@
 package dev.bellows.joins
 
 import org.apache.spark.sql.SparkSession
-import org.apache.spark.sql.bellows.QueryAccess
+import org.apache.spark.sql.bellows.{QueryAccess, Shim}
 import org.apache.spark.sql.catalyst.optimizer.JoinSelectionHelper
 import org.apache.spark.sql.catalyst.plans.logical.{Join, LogicalPlan}
 import org.apache.spark.sql.catalyst.trees.TreePattern.JOIN
@@ -10,6 +10,7 @@ import org.apache.spark.sql.execution.datasources.LogicalRelation
 import org.apache.spark.sql.internal.SQLConf
 
 import dev.bellows.Settings
+import dev.bellows.estimate.Measured
 import dev.bellows.memory.Container
 
 /** When a join's small side is worth broadcasting, though it is over Spark's threshold. */
@@ -27,7 +28,7 @@ private[joins] final class Broadcasts(conf: SQLConf) {
       Seq(SQLConf.AUTO_BROADCASTJOIN_THRESHOLD, SQLConf.ADAPTIVE_AUTO_BROADCASTJOIN_THRESHOLD)
     val settings = QueryAccess.liveConf(context)
     val results = Some(settings.getSizeAsBytes("spark.driver.maxResultSize", "1g")).filter(_ > 0)
-    val bounds = Seq(MaxBytes, Runtime.getRuntime.maxMemory / 16, conf.maxBroadcastTableSizeInBytes)
+    val bounds = Seq(MaxBytes, Runtime.getRuntime.maxMemory / 16, Shim.maxBroadcastBytes(conf))
     if (thresholds.exists(each => conf.contains(each.key))) 0.0
     else (bounds ++ results.map(_ / 4) :+ Container.executorBudget(settings) / 8).min.toDouble
   }
@@ -35,7 +36,8 @@ private[joins] final class Broadcasts(conf: SQLConf) {
   /** Whether a plan reads anything that is too large for Spark to broadcast. */
   def mayShuffle(plan: LogicalPlan): Boolean = plan.exists {
     // Spark's guess at an unfinished stage multiplies the sides of its joins.
-    case stage: LogicalQueryStage if !stage.isMaterialized => mayShuffle(stage.logicalPlan)
+    case stage: LogicalQueryStage if Measured.unapply(stage).isEmpty =>
+      mayShuffle(stage.logicalPlan)
     // Another source may have no size until its scan has been planned.
     case leaf @ (_: LogicalRelation | _: LogicalQueryStage) =>
       leaf.stats.sizeInBytes.toDouble > ofSpark
@@ -55,7 +57,7 @@ private[joins] final class Broadcasts(conf: SQLConf) {
     !join.children.exists {
       case LogicalQueryStage(_, _: BroadcastQueryStageExec) => true
       case _ => false
-    } && getBroadcastBuildSide(join, hintOnly = false, conf).isEmpty
+    } && !canPlanAsBroadcastHashJoin(join, conf)
 
   /** One core of each executor builds the table, in the time that all would shuffle the large side. */
   def repays(rows: Double, bytes: Double, largeBytes: Double): Boolean =

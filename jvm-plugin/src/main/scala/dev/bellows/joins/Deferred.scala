@@ -14,8 +14,10 @@ private[joins] object Deferred extends PredicateHelper {
    */
   def apply(input: LogicalPlan, limits: Broadcasts): Seq[Expression] = input match {
     case Project(own, child) => own ++ apply(child, limits)
-    case Aggregate(_, own, _, _) =>
-      own.map(_.transformDown { case call: AggregateExpression => call.resultAttribute })
+    case node: Aggregate =>
+      node.aggregateExpressions.map(_.transformDown { case call: AggregateExpression =>
+        call.resultAttribute
+      })
     case Filter(condition, table: LogicalRelation) if limits.mayShuffle(table) =>
       splitConjunctivePredicates(condition).filterNot(SubqueryExpression.hasSubquery)
     case _: Filter | _: Join | _: Union | _: Generate => input.children.flatMap(apply(_, limits))

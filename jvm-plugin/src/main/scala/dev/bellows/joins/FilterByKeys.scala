@@ -7,7 +7,7 @@ import org.apache.spark.sql.catalyst.trees.TreeNodeTag
 import org.apache.spark.sql.catalyst.trees.TreePattern.JOIN
 import org.apache.spark.sql.execution.adaptive.{LogicalQueryStage, ShuffleQueryStageExec}
 
-import dev.bellows.estimate.Estimator
+import dev.bellows.estimate.{Estimator, Measured}
 import dev.bellows.plan.DryWriter
 import dev.bellows.rules.{EqualValues, Rewrite}
 import dev.bellows.skew.Repeatable
@@ -36,8 +36,8 @@ private[bellows] object FilterByKeys
 
   private def filtered(sides: Lopsided, limits: Broadcasts): Option[Join] = for {
     stage <- Some(sides.small).collect {
-      case stage @ LogicalQueryStage(logical, _: ShuffleQueryStageExec)
-          if stage.isMaterialized && Repeatable.inAnyOrder(logical) =>
+      case Measured(stage @ LogicalQueryStage(logical, _: ShuffleQueryStageExec))
+          if Repeatable.inAnyOrder(logical) =>
         stage
     }
     rows <- stage.stats.rowCount.map(_.toDouble)
@@ -81,10 +81,11 @@ private[bellows] object FilterByKeys
           plan.mapChildren(pushed(_, renamed, keys))
         else semi(plan, values, keys)
       case Filter(_, child) if has(child) => into(child)
-      case Aggregate(groups, _, child, _)
-          if has(child) && columns.forall(column =>
-            groups.exists(_.semanticEquals(column)) && EqualValues.areIdentical(column.dataType)) =>
-        into(child)
+      case node: Aggregate
+          if has(node.child) && columns.forall(column =>
+            node.groupingExpressions.exists(_.semanticEquals(column)) && EqualValues.areIdentical(
+              column.dataType)) =>
+        into(node.child)
       case Join(left, _, _: InnerLike | LeftSemi, _, _) if has(left) => into(left)
       case Join(_, right, _: InnerLike, _, _) if has(right) => into(right)
       case _ => semi(plan, values, keys)

@@ -1,11 +1,11 @@
 package dev.bellows.joins
 
+import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.expressions.Expression
 import org.apache.spark.sql.catalyst.optimizer.JoinSelectionHelper
 import org.apache.spark.sql.catalyst.planning.ExtractEquiJoinKeys
 import org.apache.spark.sql.catalyst.plans._
 import org.apache.spark.sql.catalyst.plans.logical._
-import org.apache.spark.sql.catalyst.util.UnsafeRowUtils
 import org.apache.spark.sql.execution.adaptive.LogicalQueryStage
 import org.apache.spark.sql.execution.datasources.{HadoopFsRelation, LogicalRelation}
 
@@ -46,7 +46,7 @@ private[joins] object Lopsided extends JoinSelectionHelper {
     plan match {
       case join @ ExtractEquiJoinKeys(_, leftKeys, rightKeys, _, _, left, right, hint)
           if !isHinted(hint) && !join.isStreaming && limits.isShuffled(join) &&
-            leftKeys.forall(key => UnsafeRowUtils.isBinaryStable(key.dataType)) =>
+            leftKeys.forall(key => Shim.isBinaryStable(key.dataType)) =>
         val isSmallLeft = estimator.bytes(left) < estimator.bytes(right)
         Some(new Lopsided(join, isSmallLeft, (leftKeys, rightKeys), estimator))
           .filter(sides => isUnread(sides.large) && sides.largeBytes > limits.ofSpark)

@@ -1,5 +1,6 @@
 package dev.bellows.joins
 
+import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.optimizer.{CollapseProject, ColumnPruning}
 import org.apache.spark.sql.catalyst.plans.{LeftOuter, LeftSemiOrAnti}
@@ -103,6 +104,6 @@ private[bellows] object PostponeLookups
       rows.head <= 1.1 * rows.min && run.deterministic &&
       InnerJoins.areDistinct(lookups(core) +: others) &&
       !DryWriter.mayRaise(conditions ++ (core +: others).flatMap(Deferred(_, limits)), conf)
-    Option.when(applies)(CollapseProject(ColumnPruning(Project(run.output, lookups(steps.head)))))
+    Shim.when(applies)(CollapseProject(ColumnPruning(Project(run.output, lookups(steps.head)))))
   }
 }

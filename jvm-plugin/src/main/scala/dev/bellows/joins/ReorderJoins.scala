@@ -1,5 +1,6 @@
 package dev.bellows.joins
 
+import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.expressions.{AttributeSet, PredicateHelper}
 import org.apache.spark.sql.catalyst.optimizer.{CollapseProject, ColumnPruning}
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
@@ -51,7 +52,7 @@ private[bellows] object ReorderJoins
       limits.mayShuffle(run) && run.deterministic && InnerJoins.areDistinct(inputs) &&
       AttributeSet(conjuncts).subsetOf(AttributeSet(inputs.flatMap(_.output)))
     for {
-      estimates <- Option.when(isOpen)(inputs.flatMap(estimator(_)))
+      estimates <- Shim.when(isOpen)(inputs.flatMap(estimator(_)))
       if estimates.length == inputs.length
       graph = new JoinGraph(inputs, estimates, conjuncts, run.output)
       if !graph.hasLooseEnds

@@ -6,6 +6,7 @@ import java.nio.file.{Files, Paths}
 
 import com.sun.management.OperatingSystemMXBean
 import org.apache.spark.SparkConf
+import org.apache.spark.sql.bellows.Shim
 
 import dev.bellows.Settings
 
@@ -25,7 +26,7 @@ private[bellows] final case class Container(heap: Long, beyondHeap: Long, slots:
     heap + beyondHeap - bytesOf("/proc/self/status", "VmRSS") - ofWorkers() - slots * SlotBytes
 
   /** Why native tasks would not be safe here, if they would not. */
-  def shortage: Option[String] = Option.when(budget(WarmJvmBytes) < slots * SlotBytes) {
+  def shortage: Option[String] = Shim.when(budget(WarmJvmBytes) < slots * SlotBytes) {
     val needed = heap / CollectorShare + WarmJvmBytes + 2 * slots * SlotBytes
     s"Bellows needs ${needed >> 20} MiB beside the heap, and an executor's container has " +
       s"${beyondHeap >> 20} MiB. To give it more, set ${Settings.OffHeapShare.key}, raise " +
@@ -59,7 +60,7 @@ private[bellows] object Container {
   /** What YARN or Kubernetes adds to the heap. */
   def overhead(conf: SparkConf): Option[Long] = {
     val master = conf.get("spark.master", "")
-    Option.when(master == "yarn" || master.startsWith("k8s:")) {
+    Shim.when(master == "yarn" || master.startsWith("k8s:")) {
       val ofKubernetes =
         conf.getOption("spark.kubernetes.memoryOverheadFactor").filter(_ => master != "yarn")
       val factor = conf
@@ -78,11 +79,11 @@ private[bellows] object Container {
   /** The JVM reports a control group's limit as the machine's memory. */
   private def limited(conf: SparkConf) = {
     val limit =
-      ManagementFactory.getPlatformMXBean(classOf[OperatingSystemMXBean]).getTotalMemorySize
+      Shim.totalMemory(ManagementFactory.getPlatformMXBean(classOf[OperatingSystemMXBean]))
     val (heap, cores) = (Runtime.getRuntime.maxMemory, Runtime.getRuntime.availableProcessors)
     val threads =
       "local\\[\\s*(\\d+)".r.findPrefixMatchOf(conf.get("spark.master", "")).map(_.group(1).toInt)
-    Option.when(limit < bytesOf("/proc/meminfo", "MemTotal")) {
+    Shim.when(limit < bytesOf("/proc/meminfo", "MemTotal")) {
       Container(
         heap,
         limit - heap,

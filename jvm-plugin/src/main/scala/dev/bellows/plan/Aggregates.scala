@@ -1,5 +1,6 @@
 package dev.bellows.plan
 
+import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.expressions.aggregate._
 import org.apache.spark.sql.catalyst.trees.CurrentOrigin
@@ -14,7 +15,6 @@ private[plan] object Aggregates {
     aggregate.mode == PartialMerge || aggregate.mode == Final
 
   def write(node: BaseAggregateExec, writer: PlanWriter): Written = {
-    Unsupported.when(node.isStreaming, "the aggregate is a stream's")
     val (child, aggregates) = (writer.child(node.child), node.aggregateExpressions)
     val keys = node.groupingExpressions.map(_.toAttribute)
     val isLast = aggregates.exists(each => each.mode == Final || each.mode == Complete)
@@ -73,7 +73,7 @@ private[plan] object Aggregates {
     buffer.foreach(column => call.addBufferTypes(ExprWriter.typeOf(column.dataType)))
     parameter.foreach(literal => call.setParameter(exprs(literal)))
     Some(function).collect { case sum: Sum =>
-      call.setMode(Functions.mode(sum.evalContext.evalMode))
+      call.setMode(Functions.mode(Shim.evalMode(sum)))
     }
     incoming match {
       case Some(start) => call.addAllArgs(exprs.all(buffer.map(bound(_, buffer, start))))
@@ -117,9 +117,9 @@ private[plan] object Aggregates {
   def addition(aggregate: AggregateExpression): Option[Expression] =
     Some(aggregate.aggregateFunction).collect { case sum: Sum =>
       CurrentOrigin.withOrigin(sum.origin)(
-        Add(
+        Shim.addAs(
+          sum,
           BoundReference(0, LongType, nullable = true),
-          BoundReference(1, LongType, nullable = true),
-          sum.evalContext))
+          BoundReference(1, LongType, nullable = true)))
     }
 }

@@ -1,5 +1,6 @@
 package dev.bellows.plan
 
+import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.expressions.aggregate.CollectList
 import org.apache.spark.sql.catalyst.optimizer.NormalizeNaNAndZero
@@ -7,7 +8,7 @@ import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types._
 
 import dev.bellows.plan.CallOptions._
-import dev.bellows.plan.Functions.{invoking, row, Row}
+import dev.bellows.plan.Functions.{named, row, Row}
 
 /** Catalyst's expressions that have a native function, by family. */
 private[bellows] object FunctionTable {
@@ -18,7 +19,8 @@ private[bellows] object FunctionTable {
     case struct: StructType => struct.forall(field => isPlain(field.dataType))
     case ArrayType(element, _) => isPlain(element)
     case MapType(key, value, _) => isPlain(key) && isPlain(value)
-    case _: YearMonthIntervalType | _: DayTimeIntervalType | _: TimeType | _: UserDefinedType[_] =>
+    case _: YearMonthIntervalType | _: DayTimeIntervalType | _: Shim.TimeType |
+        _: UserDefinedType[_] =>
       false
     case _ => true
   }
@@ -161,15 +163,15 @@ private[bellows] object FunctionTable {
     row[InitCap].having(_ => caseMapping),
     row[Elt].raisingIf(_.failOnError),
     row[Unhex].raisingIf(_.failOnError),
-    invoking("Base64.encode", "base64"),
-    invoking("Encode.encode", "recode"),
-    invoking("StringDecode.decode", "recode"),
-    invoking("UrlCodec.encode", "url_encode"),
-    invoking("CharVarcharCodegenUtils.readSidePadding", "read_side_padding"),
-    invoking("StringType.isValid", "is_valid_utf8"),
-    invoking("StringType.makeValid", "validated_utf8"),
-    invoking("ExpressionImplUtils.validateUTF8String", "validated_utf8"),
-    invoking("ExpressionImplUtils.tryValidateUTF8String", "validated_utf8")
+    named("Base64.encode", "base64"),
+    named("Encode.encode", "recode"),
+    named("StringDecode.decode", "recode"),
+    named("UrlCodec.encode", "url_encode"),
+    named("CharVarcharCodegenUtils.readSidePadding", "read_side_padding"),
+    named("StringType.isValid", "is_valid_utf8"),
+    named("StringType.makeValid", "validated_utf8"),
+    named("ExpressionImplUtils.validateUTF8String", "validated_utf8"),
+    named("ExpressionImplUtils.tryValidateUTF8String", "validated_utf8")
   )
 
   private def times: Rows = Seq(
@@ -182,8 +184,8 @@ private[bellows] object FunctionTable {
     row[WeekDay]("weekday"),
     row[WeekOfYear],
     row[YearOfWeek],
-    row[MonthName],
-    row[DayName],
+    named("MonthName", "month_name"),
+    named("DayName", "day_name"),
     row[LastDay],
     row[NextDay],
     row[MakeDate],
@@ -210,7 +212,7 @@ private[bellows] object FunctionTable {
     row[TruncTimestamp].having(sessionZone),
     row[MonthsBetween].having(sessionZone),
     row[SubtractTimestamps].having(sessionZone),
-    row[TimestampAddInterval].having(sessionZone),
+    row[Shim.TimestampAddInterval]("timestamp_add_interval").having(sessionZone),
     row[TimestampAddYMInterval]("timestamp_add_interval").having(sessionZone),
     row[TimestampAdd].having(e => sessionZone(e) + ("unit" -> e.unit)),
     row[TimestampDiff].having(e => sessionZone(e) + ("unit" -> e.unit)),
@@ -243,8 +245,8 @@ private[bellows] object FunctionTable {
       .when(readsPlainly)
       .taking(e => e.child +: fields(e.schema).map(field => Literal(field.name)))
       .having(timeParsing),
-    invoking("JsonExpressionUtils.lengthOfJsonArray", "json_array_length"),
-    invoking("JsonExpressionUtils.jsonObjectKeys", "json_object_keys")
+    named("JsonExpressionUtils.lengthOfJsonArray", "json_array_length"),
+    named("JsonExpressionUtils.jsonObjectKeys", "json_object_keys")
   )
 
   private def lambda(function: SimpleHigherOrderFunction): Seq[Expression] =

@@ -67,12 +67,13 @@ private[bellows] object Functions {
   def row[E <: Expression: ClassTag](name: String): Row[E] =
     Row[E](keyOf(classTag[E].runtimeClass), name, Nil)
 
-  /** For an expression that Spark has replaced with a call of a method. */
-  def invoking(key: String, name: String): Row[Expression] = Row(key, name, Nil)
+  /** By its [[key]], for a call of a method or an expression that some Spark line lacks. */
+  def named(key: String, name: String): Row[Expression] = Row(key, name, Nil)
 
   def mode(mode: EvalMode.Value): proto.EvalMode = proto.EvalMode.valueOf(mode.toString)
 
-  private lazy val byKey = FunctionTable.rows.map(row => row.key -> row).toMap
+  private lazy val byKey: Map[String, Expression => Option[Call]] =
+    FunctionTable.rows.map(row => row.key -> ((call: Expression) => row(call))).toMap
 
   /** None if only Spark can evaluate it. */
   def call(expression: Expression): Option[Call] = byKey

@@ -10,6 +10,7 @@ import org.apache.spark.sql.execution.aggregate.{
   ObjectHashAggregateExec,
   SortAggregateExec
 }
+import org.apache.spark.sql.execution.datasources.WriteFilesExec
 import org.apache.spark.sql.execution.exchange.{BroadcastExchangeExec, ShuffleExchangeExec}
 import org.apache.spark.sql.execution.joins._
 import org.apache.spark.sql.execution.window.{WindowExec, WindowGroupLimitExec}
@@ -44,7 +45,8 @@ private[bellows] object Operators extends PredicateHelper {
     classOf[TakeOrderedAndProjectExec] -> "TakeOrderedAndProject",
     classOf[UnionExec] -> "Union",
     classOf[WindowExec] -> "Window",
-    classOf[WindowGroupLimitExec] -> "WindowGroupLimit"
+    classOf[WindowGroupLimitExec] -> "WindowGroupLimit",
+    classOf[WriteFilesExec] -> "WriteFiles"
   )
 
   /** `buildLeft` is the planner's choice for a join on which Spark has made none. */

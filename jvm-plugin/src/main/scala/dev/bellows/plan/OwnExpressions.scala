@@ -38,7 +38,8 @@ private[plan] final case class JsonTupleRow(children: Seq[Expression])
 
   override def dataType: DataType = generator.elementSchema
   override def nullable: Boolean = false
-  override def eval(input: InternalRow): Any = generator.eval(input).iterator.next()
+  override def eval(input: InternalRow): Any =
+    generator.eval(input).asInstanceOf[Iterable[InternalRow]].head
 
   override protected def withNewChildrenInternal(args: IndexedSeq[Expression]): Expression = copy(
     args)

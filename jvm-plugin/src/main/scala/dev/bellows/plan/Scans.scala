@@ -85,6 +85,5 @@ private[bellows] object Scans {
     // A subclass, such as Delta's, reads more than the files' rows.
     val isStock = format.getClass == classOf[ParquetFileFormat] || format.isInstanceOf[LeanParquet]
     Unsupported.when(!isStock, s"no native reader for $format")
-    Unsupported.when(scan.stream.isDefined, "the scan is a stream's")
   }
 }

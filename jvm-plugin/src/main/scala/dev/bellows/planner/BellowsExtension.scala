@@ -4,6 +4,7 @@ import org.apache.spark.sql.SparkSessionExtensions
 import org.apache.spark.sql.catalyst.rules.Rule
 import org.apache.spark.sql.execution.{ColumnarRule, SparkPlan}
 
+import dev.bellows.explain.DryRun
 import dev.bellows.joins._
 import dev.bellows.rules._
 import dev.bellows.skew.SplitSkewedJoins
@@ -18,7 +19,7 @@ class BellowsExtension extends (SparkSessionExtensions => Unit) {
       extensions.injectPreCBORule(_ => rule))
     Seq(BroadcastSmallSide, FilterByKeys).foreach(rule =>
       extensions.injectRuntimeOptimizerRule(_ => rule))
-    Seq(DistinctBeforeShuffle, SmallSideFirst).foreach(rule =>
+    Seq(DistinctBeforeShuffle, SmallSideFirst, DryRun).foreach(rule =>
       extensions.injectQueryStagePrepRule(_ => rule))
     Seq(SplitSkewedJoins, GroupBeforeExpand, GroupBeforeLoop).foreach(rule =>
       extensions.injectQueryStageOptimizerRule(_ => rule))

@@ -4,19 +4,16 @@ import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.plans.Inner
 import org.apache.spark.sql.catalyst.trees.TreeNodeTag
 import org.apache.spark.sql.execution._
-import org.apache.spark.sql.execution.exchange.{
-  BroadcastExchangeExec,
-  Exchange,
-  ShuffleExchangeExec
-}
-import org.apache.spark.sql.execution.joins.{BroadcastHashJoinExec, ShuffledJoin}
-import org.apache.spark.sql.execution.window.WindowExec
+import org.apache.spark.sql.execution.datasources.WriteFilesExec
+import org.apache.spark.sql.execution.exchange.{BroadcastExchangeExec, ShuffleExchangeExec}
+import org.apache.spark.sql.execution.joins.BroadcastHashJoinExec
 
 import dev.bellows.Settings
 import dev.bellows.boundary.ProtoTypes
 import dev.bellows.exec._
 import dev.bellows.plan._
 import dev.bellows.rules.{EqualValues, Picked}
+import dev.bellows.write.Writes
 
 /** Decides whether one operator, whose children have been decided, runs natively. */
 private[bellows] object Conversion {
@@ -31,18 +28,18 @@ private[bellows] object Conversion {
   def decline(node: SparkPlan, reason: String): Unit = node.setTagValue(Reason, reason)
 
   /** The native form, or else none and a reason on the node. */
-  def apply(node: SparkPlan): Option[SparkPlan] =
+  def apply(node: SparkPlan, feedsBatches: Boolean = false): Option[SparkPlan] =
     try {
       val kind = Operators.names.getOrElse(
         node.getClass,
         Unsupported(s"no native operator for ${node.nodeName.trim}"))
       Unsupported.when(
-        Settings.ExcludedOperators.names(node.conf, Operators.names.values.toSeq).contains(kind),
+        Settings.excludedOperators(node.conf).contains(kind),
         s"${Settings.ExcludedOperators.key} names $kind")
       node.output.foreach(column => ExprWriter.typeOf(column.dataType))
       val native = validated(node)
       Unsupported.when(
-        !gains(node),
+        !Gains(node, feedsBatches),
         "its input is on Spark, and converting that would cost more than it gains")
       Unsupported.when(
         DeferredErrors.wouldRaiseEarly(node),
@@ -65,6 +62,9 @@ private[bellows] object Conversion {
           isPlain) =>
       BellowsOperatorExec(node, buildLeft = false)
     case BroadcastExchangeExec(mode, child) => BellowsBroadcastExchangeExec(mode, child)
+    case write: WriteFilesExec =>
+      Writes.check(write)
+      BellowsWriteFilesExec(write)
     case _ => askingLibrary(node)
   }
 
@@ -99,16 +99,5 @@ private[bellows] object Conversion {
     }
     writer.validate()
     native
-  }
-
-  /** Over rows, only an operator that holds or moves all of them repays turning them into batches. */
-  private def gains(node: SparkPlan): Boolean = {
-    def isNative(child: SparkPlan) =
-      BellowsExec.behind(child).isDefined || child.isInstanceOf[EmptyRelationExec]
-    node match {
-      case _: Exchange | _: SortExec | _: WindowExec | _: ShuffledJoin => true
-      case _: UnionExec => node.children.exists(isNative)
-      case _ => node.children.forall(isNative)
-    }
   }
 }

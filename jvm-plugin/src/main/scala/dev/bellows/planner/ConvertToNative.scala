@@ -5,9 +5,11 @@ import org.apache.spark.sql.catalyst.rules.Rule
 import org.apache.spark.sql.execution._
 import org.apache.spark.sql.execution.exchange.{BroadcastExchangeExec, Exchange}
 import org.apache.spark.sql.execution.joins.BaseJoinExec
+import org.apache.spark.sql.execution.python.EvalPythonExec
 
 import dev.bellows.Settings
-import dev.bellows.exec.{BellowsExec, BellowsOperatorExec}
+import dev.bellows.exec.{BellowsExec, BellowsOperatorExec, Passage}
+import dev.bellows.explain.DryRun
 import dev.bellows.joins.Waiting
 import dev.bellows.skew.Reread
 
@@ -20,16 +22,46 @@ import dev.bellows.skew.Reread
  * requires that order or the user may have asked for it.
  */
 private[bellows] object ConvertToNative extends Rule[SparkPlan] {
-  override def apply(plan: SparkPlan): SparkPlan = ofStage(Waiting.removeAll(plan))
+  override def apply(plan: SparkPlan): SparkPlan = {
+    Settings.warnOfUnknown(conf.getAllConfs.keys)
+    val plain = Waiting.removeAll(plan)
+    if (Settings.isActive(conf)) whole(plain) else DryRun(plain)
+  }
 
-  private def ofStage(plan: SparkPlan): SparkPlan =
-    if (!Settings.Enabled.isOn(conf)) plan
-    else if (plan.exists(readsFileName) && !plan.collectLeaves().forall(keepsFileName)) {
-      plan.foreach(
-        Conversion
-          .decline(_, "a batch could mix the rows of input files whose name the query reads"))
-      plan
-    } else convert(plan, isOrderSeen = true)
+  /** Whatever the settings say. */
+  def whole(plan: SparkPlan): SparkPlan = {
+    val refusal =
+      if (plan.collectLeaves().exists(_.logicalLink.exists(_.isStreaming)))
+        Some("a stream's rows must not wait for a batch to fill")
+      else if (plan.exists(readsFileName) && !plan.collectLeaves().forall(keepsFileName))
+        Some("a batch could mix the rows of input files whose name the query reads")
+      else None
+    refusal.foreach(reason => plan.foreach(Conversion.decline(_, reason)))
+    if (refusal.isDefined) plan else convert(plan, Above(true, false, false))
+  }
+
+  /**
+   * What the operators above a node mean for it.
+   *
+   * @param isOrderSeen
+   *   whether the order of its rows can show in the result
+   * @param isLimited
+   *   whether only some of its rows may be pulled
+   */
+  private final case class Above(isOrderSeen: Boolean, feedsBatches: Boolean, isLimited: Boolean) {
+    def under(node: SparkPlan): Above = {
+      val takesAll = node.isInstanceOf[SortExec] || node.isInstanceOf[Exchange] || node
+        .isInstanceOf[TakeOrderedAndProjectExec]
+      val seesOrder = node match {
+        case _: ProjectExec | _: FilterExec | _: BaseJoinExec | _: Reread => isOrderSeen
+        case _ => !takesAll
+      }
+      Above(
+        seesOrder,
+        Gains.wantsBatches(node, feedsBatches),
+        node.isInstanceOf[LimitExec] || isLimited && !takesAll)
+    }
+  }
 
   private def readsFileName(node: SparkPlan) = node.expressions.exists(_.exists {
     case _: InputFileName | _: InputFileBlockStart | _: InputFileBlockLength => true
@@ -40,19 +72,23 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
   private def keepsFileName(leaf: SparkPlan) =
     BellowsExec.behind(leaf).orElse(Conversion(leaf)).isDefined
 
-  /** `isOrderSeen` says whether the order of the node's rows can show in the result. */
-  private def convert(node: SparkPlan, isOrderSeen: Boolean): SparkPlan = {
-    val childOrderIsSeen = node match {
-      case _: SortExec | _: Exchange | _: TakeOrderedAndProjectExec => false
-      case _: ProjectExec | _: FilterExec | _: BaseJoinExec | _: Reread => isOrderSeen
-      case _ => true
-    }
-    val prepared = convertPruning(node).mapChildren(convert(_, childOrderIsSeen))
-    Conversion(prepared) match {
+  private def convert(node: SparkPlan, above: Above): SparkPlan = node match {
+    case _: Passage => node
+    case _ =>
+      val below = above.under(node)
+      convertPruning(node).mapChildren(convert(_, below)) match {
+        case python: EvalPythonExec => PythonCalls(python, above.isLimited)
+        case prepared => converted(node, prepared, above)
+      }
+  }
+
+  private def converted(node: SparkPlan, prepared: SparkPlan, above: Above): SparkPlan = {
+    Conversion(prepared, above.feedsBatches) match {
       case Some(native: BellowsOperatorExec) if native.dropsOrder =>
         val unsorted = native.withNewChildren(
           prepared.children.zip(node.requiredChildOrdering).map((withoutSort _).tupled))
-        if (isOrderSeen && MarkWantedLayout.isSorted(node)) sorted(unsorted, node.outputOrdering)
+        if (above.isOrderSeen && MarkWantedLayout.isSorted(node))
+          sorted(unsorted, node.outputOrdering)
         else unsorted
       case Some(native) => withOrderedChildren(native)
       case None => withOrderedChildren(withRowUnion(DeferredErrors.keep(prepared)))
@@ -85,8 +121,7 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
   /** Spark's union concatenates batches even when it has promised to zip partitions. */
   private def withRowUnion(node: SparkPlan): SparkPlan = node match {
     case union: UnionExec =>
-      union.mapChildren(child =>
-        if (BellowsExec.behind(child).isDefined) ColumnarToRowExec(child) else child)
+      union.mapChildren(child => if (Gains.isNative(child)) FixTransitions.asRows(child) else child)
     case _ => node
   }
 

@@ -2,13 +2,16 @@ package dev.bellows.planner
 
 import org.apache.spark.sql.catalyst.rules.Rule
 import org.apache.spark.sql.execution.{
+  ApplyColumnarRulesAndInsertTransitions,
   ColumnarToRowExec,
+  ColumnarToRowTransition,
   RowToColumnarExec,
   SparkPlan,
   WholeStageCodegenExec
 }
 
 import dev.bellows.boundary.Packed
+import dev.bellows.cache.CacheSerializer
 import dev.bellows.exec._
 
 /**
@@ -19,10 +22,16 @@ import dev.bellows.exec._
  *   ColumnarToRow <- BellowsBroadcastExchange         =>  BellowsBroadcastExchange
  *   ColumnarToRow <- a wide or nested native node     =>  BellowsColumnarToRow <- that node
  *   a native node <- RowToColumnar                    =>  a native node <- BellowsRowToColumnar
+ *   BellowsWriteFiles <- ColumnarToRow <- batches     =>  BellowsWriteFiles <- batches
  * }}}
  * AQE rejects a stage whose root is not its exchange, and `ColumnarToRow` cannot broadcast.
  */
 private[planner] object FixTransitions extends Rule[SparkPlan] {
+
+  /** For a node of Spark's that must not be given batches. Spark adds no transition under another. */
+  def asRows(batches: SparkPlan): SparkPlan =
+    ColumnarToRowExec(ApplyColumnarRulesAndInsertTransitions(Nil, outputsColumnar = true)(batches))
+
   private def isSlowToCopy(batches: SparkPlan) =
     WholeStageCodegenExec.isTooManyFields(conf, batches.schema) || batches.output.exists(column =>
       Packed.is(column.dataType))
@@ -32,14 +41,23 @@ private[planner] object FixTransitions extends Rule[SparkPlan] {
       case ColumnarToRowExec(exchange: BellowsShuffleExchangeExec) => exchange
       // No generated code would read these rows, and so none need be compiled.
       case ColumnarToRowExec(child: BellowsOperatorExec) => BellowsColumnarToRowExec(child)
+      // A cache asks for batches.
+      case RowToColumnarExec(rows) if CacheSerializer.takes(rows.output, conf) =>
+        BellowsRowToColumnarExec(rows)
       case _ => plan
     }
     root.transformUp {
       case ColumnarToRowExec(child)
           if BellowsExec.behind(child).exists(_.isInstanceOf[BellowsBroadcastExchangeExec]) =>
         child
-      case ColumnarToRowExec(child) if BellowsExec.behind(child).isDefined && isSlowToCopy(child) =>
+      case ColumnarToRowExec(child) if Gains.isNative(child) && isSlowToCopy(child) =>
         BellowsColumnarToRowExec(child)
+      case write: BellowsWriteFilesExec =>
+        write.mapChildren {
+          case transition: ColumnarToRowTransition => transition.child
+          case batches if batches.supportsColumnar => batches
+          case rows => BellowsRowToColumnarExec(rows)
+        }
       case native: BellowsExec =>
         native.mapChildren {
           case RowToColumnarExec(rows) => BellowsRowToColumnarExec(rows)

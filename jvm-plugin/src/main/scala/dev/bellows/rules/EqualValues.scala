@@ -1,5 +1,6 @@
 package dev.bellows.rules
 
+import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.types._
 
 private[bellows] object EqualValues {
@@ -10,7 +11,8 @@ private[bellows] object EqualValues {
    */
   def areIdentical(dataType: DataType): Boolean = dataType match {
     case BooleanType | ByteType | ShortType | IntegerType | LongType | _: DecimalType => true
-    case StringType | BinaryType | DateType | TimestampType | TimestampNTZType | _: TimeType => true
+    case StringType | BinaryType | DateType | TimestampType | TimestampNTZType | _: Shim.TimeType =>
+      true
     case _: YearMonthIntervalType | _: DayTimeIntervalType => true
     case _ => false
   }

@@ -1,5 +1,6 @@
 package dev.bellows.rules
 
+import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSet, Literal}
 import org.apache.spark.sql.execution.{ExpandExec, SparkPlan}
 import org.apache.spark.sql.execution.aggregate.HashAggregateExec
@@ -37,7 +38,7 @@ private[bellows] object GroupBeforeExpand
     val oneSetHasEveryKey = sets.exists(AttributeSet(_).size == keys.length)
     val applies = sets.length > 1 && keys.nonEmpty && argumentsPassThrough && onlyCopies &&
       oneSetHasEveryKey && keys.forall(key => EqualValues.areIdentical(key.dataType))
-    Option.when(applies)(Totals.divided(node, keys, expand.child) { (groups, buffers) =>
+    Shim.when(applies)(Totals.divided(node, keys, expand.child) { (groups, buffers) =>
       ExpandExec(sets.map(_ ++ buffers), kept.map(expand.output) ++ buffers, groups)
     })
   }

@@ -1,5 +1,6 @@
 package dev.bellows.rules
 
+import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.expressions.AttributeSet
 import org.apache.spark.sql.catalyst.optimizer.BuildLeft
 import org.apache.spark.sql.catalyst.plans.InnerLike
@@ -46,7 +47,7 @@ private[bellows] object GroupBeforeLoop
     val applies = keys.nonEmpty && AttributeSet(calls).subsetOf(streamed.outputSet) &&
       keys.forall(key => EqualValues.areIdentical(key.dataType)) &&
       loop.condition.forall(_.deterministic) && !DryWriter.mayRaise(computed, conf)
-    Option.when(applies)(Totals.divided(node, keys, streamed) { (groups, buffers) =>
+    Shim.when(applies)(Totals.divided(node, keys, streamed) { (groups, buffers) =>
       val pairs = if (isLeft) loop.copy(left = groups) else loop.copy(right = groups)
       ProjectExec(AttributeSet(node.groupingExpressions).toSeq ++ buffers, pairs)
     })

@@ -14,10 +14,9 @@ private[bellows] abstract class Rewrite[Plan <: QueryPlan[Plan]](val summary: St
 
   protected def rewrite(plan: Plan): Plan
 
-  final override def apply(plan: Plan): Plan = {
-    def isExcluded = Settings.ExcludedRules.names(conf, Rewrite.all.map(_.name)).contains(name)
-    if (Settings.Enabled.isOn(conf) && !isExcluded) rewrite(plan) else plan
-  }
+  final override def apply(plan: Plan): Plan =
+    if (Settings.isActive(conf) && !Settings.excludedRules(conf).contains(name)) rewrite(plan)
+    else plan
 }
 
 private[bellows] object Rewrite {

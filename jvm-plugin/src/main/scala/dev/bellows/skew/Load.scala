@@ -37,7 +37,7 @@ private[skew] final class Load(val stage: ShuffleQueryStageExec, conf: SQLConf) 
   def cuts: Map[Int, Cut] = {
     val cut = for {
       partition <- weights.indices if weights(partition) > threshold
-      blocks <- ShuffleAccess.blockSizes(stage.shuffle.shuffleId, partition)
+      blocks <- ShuffleAccess.blockSizes(stage.mapStats.get.shuffleId, partition)
     } yield {
       val single = blocks.zipWithIndex.map { case (bytes, mapper) =>
         val rows = counts.fold(0L)(_.of(mapper, partition))

@@ -16,7 +16,7 @@ import org.apache.spark.{
   TaskContext
 }
 import org.apache.spark.io.CompressionCodec
-import org.apache.spark.rdd.{RDD, SQLPartitioningAwareUnionRDD}
+import org.apache.spark.rdd.RDD
 import org.apache.spark.serializer.Serializer
 import org.apache.spark.shuffle.{
   BaseShuffleHandle,
@@ -24,7 +24,6 @@ import org.apache.spark.shuffle.{
   ShuffleHandle,
   ShuffleWriteProcessor
 }
-import org.apache.spark.shuffle.checksum.RowBasedChecksum
 import org.apache.spark.shuffle.sort.{SerializedShuffleHandle, SortShuffleManager}
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.execution.exchange.ShuffleExchangeExec
@@ -53,9 +52,10 @@ object ShuffleAccess {
       new PartitionIdPassthrough(partitions),
       serializer,
       ShuffleExchangeExec.createShuffleWriteProcessor(writeMetrics),
-      checksum.toArray.flatMap(Array.fill[RowBasedChecksum](partitions)(_))
+      checksum
     )
-    val isStock = SparkEnv.get.shuffleManager.getClass == classOf[SortShuffleManager]
+    val isStock = Seq("sort", "tungsten-sort", classOf[SortShuffleManager].getName)
+      .exists(SparkEnv.get.conf.get("spark.shuffle.manager", "sort").equalsIgnoreCase)
     if (isStock && partitions > 1) new OneFile(parts) else new BlockDependency(parts)
   }
 
@@ -64,7 +64,7 @@ object ShuffleAccess {
       partitioner: Partitioner,
       serializer: Serializer,
       processor: ShuffleWriteProcessor,
-      checksums: Array[RowBasedChecksum])
+      checksum: Option[TaskChecksum])
 
   /**
    * For few partitions, the stock manager opens a file for each to save sorting its records. Blocks
@@ -138,8 +138,4 @@ object ShuffleAccess {
   /** Spark keeps the bounds to itself, and its sampler is the only way to get the same ones. */
   def bounds(partitioner: RangePartitioner[InternalRow, _]): Seq[InternalRow] =
     field[Array[InternalRow]](partitioner, "rangeBounds").toSeq
-
-  /** Partition `i` of the result is partition `i` of each RDD in turn. */
-  def zipUnion[T: ClassTag](rdds: Seq[RDD[T]], partitions: Int): RDD[T] =
-    new SQLPartitioningAwareUnionRDD(rdds.head.context, rdds, partitions)
 }

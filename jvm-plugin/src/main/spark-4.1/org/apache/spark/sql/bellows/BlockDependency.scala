@@ -14,5 +14,6 @@ private class BlockDependency(parts: ShuffleAccess.Parts)
       None,
       false,
       parts.processor,
-      parts.checksums,
-      SQLConf.get.shuffleChecksumMismatchFullRetryEnabled)
+      parts.checksum.toArray.flatMap(_.forEach(parts.partitioner.numPartitions)),
+      SQLConf.get.shuffleChecksumMismatchFullRetryEnabled
+    )

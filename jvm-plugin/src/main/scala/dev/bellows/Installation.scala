@@ -1,0 +1,37 @@
+package dev.bellows
+
+import org.apache.spark.SparkContext
+import org.apache.spark.sql.bellows.QueryAccess
+import org.apache.spark.sql.internal.StaticSQLConf.{
+  SPARK_CACHE_SERIALIZER,
+  SPARK_SESSION_EXTENSIONS
+}
+
+import dev.bellows.boundary.NativeLibrary
+import dev.bellows.cache.CacheSerializer
+import dev.bellows.memory.{Container, OffHeapShare}
+import dev.bellows.planner.BellowsExtension
+
+/** Adds the planner's rules to the user's session extensions, and the cache's serialiser. */
+private[bellows] object Installation {
+
+  /** Throws an `UnsupportedOperationException` that says why the application must run without. */
+  def install(context: SparkContext, isAsBuilt: Boolean): Unit = {
+    def refuse(reason: String) = throw new UnsupportedOperationException(reason)
+    if (!isAsBuilt) {
+      Linkage.firstFault.foreach(fault =>
+        refuse(s"This build of Spark ${context.version} differs from Apache's: $fault"))
+    }
+    val conf = QueryAccess.liveConf(context)
+    Settings.check(conf.getAll.toMap)
+    NativeLibrary.load()
+    OffHeapShare.applyTo(conf)
+    Container.ofExecutors(conf).flatMap(_.shortage).foreach(refuse)
+    val theirs =
+      conf.get(SPARK_SESSION_EXTENSIONS.key, "").split(',').map(_.trim).filter(_.nonEmpty)
+    conf.set(
+      SPARK_SESSION_EXTENSIONS.key,
+      (theirs :+ classOf[BellowsExtension].getName).distinct.mkString(","))
+    conf.setIfMissing(SPARK_CACHE_SERIALIZER.key, classOf[CacheSerializer].getName)
+  }
+}

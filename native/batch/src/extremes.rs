@@ -1,0 +1,132 @@
+//! The least and greatest of a column's values, for statistics.
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef};
+use bellows_plan::{Physical, Value};
+
+use crate::{Native, values};
+
+/// Of the arrays added so far. Strings compare as unsigned bytes, and `-0.0` is less than `0.0`.
+#[derive(Debug, Default, Clone, PartialEq)]
+pub struct Extremes {
+    /// Without nulls and NaNs.
+    pub bounds: Option<[Value; 2]>,
+    pub nans: usize,
+}
+
+impl Extremes {
+    pub fn add(&mut self, array: &ArrayRef, physical: Physical) {
+        let bounds = match physical {
+            Physical::Bool => {
+                let (trues, all) =
+                    (array.as_boolean().true_count(), array.len() - array.null_count());
+                (all > 0).then(|| [trues == all, trues > 0].map(Value::Boolean))
+            }
+            Physical::I8 => integers::<i8>(array),
+            Physical::I16 => integers::<i16>(array),
+            Physical::I32 => integers::<i32>(array),
+            Physical::I64 => integers::<i64>(array),
+            Physical::I128 => integers::<i128>(array),
+            Physical::F32 => self.floats::<f32>(array),
+            Physical::F64 => self.floats::<f64>(array),
+            Physical::Bytes => strings(array),
+        };
+        let Some([least, greatest]) = bounds else { return };
+        let [min, max] = self.bounds.get_or_insert_with(|| [least.clone(), greatest.clone()]);
+        if is_less(&least, min) {
+            *min = least;
+        }
+        if is_less(max, &greatest) {
+            *max = greatest;
+        }
+    }
+
+    fn floats<T: Native + Into<f64>>(&mut self, array: &ArrayRef) -> Option<[Value; 2]> {
+        // Its own inverse.
+        let rank = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
+        let start = (i64::MAX, i64::MIN, 0);
+        let (min, max, nans) = fold(array, start, |(min, max, nans), value: T| {
+            let value: f64 = value.into();
+            let own = rank(value.to_bits() as i64);
+            if value.is_nan() { (min, max, nans + 1) } else { (own.min(min), own.max(max), nans) }
+        });
+        self.nans += nans;
+        (min <= max)
+            .then(|| [min, max].map(|own| Value::Floating(f64::from_bits(rank(own) as u64))))
+    }
+}
+
+fn is_less(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Boolean(a), Value::Boolean(b)) => a < b,
+        (Value::Integer(a), Value::Integer(b)) => a < b,
+        (Value::Floating(a), Value::Floating(b)) => a.total_cmp(b).is_lt(),
+        (Value::Bytes(a), Value::Bytes(b)) => a < b,
+        _ => false,
+    }
+}
+
+fn fold<T: Native, S>(array: &ArrayRef, start: S, step: impl Fn(S, T) -> S) -> S {
+    let values = values::<T>(array);
+    match array.nulls().filter(|nulls| nulls.null_count() > 0) {
+        Some(nulls) => nulls.valid_indices().map(|row| values[row]).fold(start, step),
+        None => values.iter().copied().fold(start, step),
+    }
+}
+
+fn integers<T: Native + Ord>(array: &ArrayRef) -> Option<[Value; 2]> {
+    let first = values::<T>(array)[(0..array.len()).find(|&row| array.is_valid(row))?];
+    Some(
+        fold(array, [first; 2], |[min, max], own: T| [min.min(own), max.max(own)]).map(T::to_value),
+    )
+}
+
+fn strings(array: &ArrayRef) -> Option<[Value; 2]> {
+    let strings = array.as_binary_view();
+    let views = strings.views();
+    let prefix = |row: usize| ((views[row] >> 32) as u32).swap_bytes();
+    // Equal views are equal strings, and most others differ in their first four bytes.
+    let is_less = |a: usize, b: usize| {
+        prefix(a) < prefix(b)
+            || prefix(a) == prefix(b) && views[a] != views[b] && strings.value(a) < strings.value(b)
+    };
+    let mut rows = (0..strings.len()).filter(|&row| strings.is_valid(row));
+    let first = rows.next()?;
+    let ends = rows.fold([first; 2], |[min, max], row| {
+        [if is_less(row, min) { row } else { min }, if is_less(max, row) { row } else { max }]
+    });
+    Some(ends.map(|row| Value::Bytes(strings.value(row).into())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::from_values;
+
+    fn of(arrays: &[&[Value]], physical: Physical) -> Extremes {
+        let mut extremes = Extremes::default();
+        arrays.iter().for_each(|each| extremes.add(&from_values(each, physical), physical));
+        extremes
+    }
+
+    #[test]
+    fn nulls_and_nans_are_no_bounds() {
+        let [nan, zero, negative] = [f64::NAN, 0.0, -0.0].map(Value::Floating);
+        let all =
+            of(&[&[nan.clone(), zero.clone()], &[Value::Null, negative.clone()]], Physical::F32);
+        assert_eq!(all, Extremes { bounds: Some([negative, zero]), nans: 1 });
+        assert_eq!(of(&[&[nan, Value::Null]], Physical::F64), Extremes { bounds: None, nans: 1 });
+        let five = Value::Integer(5);
+        let bounds = of(&[&[Value::Null, five.clone()]], Physical::I32).bounds;
+        assert_eq!(bounds, Some([five.clone(), five]));
+    }
+
+    #[test]
+    fn strings_compare_as_unsigned_bytes() {
+        let strings: [&[u8]; 4] =
+            [b"a\0", b"\xff a rather long one", b"a", b"\xff a rather long two"];
+        let strings = strings.map(|bytes| Value::Bytes(bytes.into()));
+        let bounds = of(&[&strings], Physical::Bytes).bounds;
+        assert_eq!(bounds, Some([strings[2].clone(), strings[3].clone()]));
+    }
+}

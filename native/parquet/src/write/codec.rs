@@ -1,0 +1,38 @@
+//! Compresses pages.
+
+use std::io::Write;
+
+use bellows_plan::proto::parquet_write::Codec as Kind;
+
+pub struct Codec {
+    kind: Kind,
+    level: i32,
+    snappy: Option<Box<snap::raw::Encoder>>,
+    zstd: Option<zstd::bulk::Compressor<'static>>,
+}
+
+impl Codec {
+    pub fn new(kind: Kind, level: i32) -> Self {
+        Self { kind, level, snappy: None, zstd: None }
+    }
+
+    pub fn compress(&mut self, page: Vec<u8>) -> Vec<u8> {
+        const ROOM: &str = "a page is under 2 GiB, and is compressed into memory";
+        match self.kind {
+            Kind::Uncompressed => page,
+            Kind::Snappy => {
+                let encoder = self.snappy.get_or_insert_with(|| snap::raw::Encoder::new().into());
+                encoder.compress_vec(&page).expect(ROOM)
+            }
+            Kind::Gzip => {
+                let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+                encoder.write_all(&page).and_then(|()| encoder.finish()).expect(ROOM)
+            }
+            Kind::Zstd => {
+                let new = || zstd::bulk::Compressor::new(self.level).expect("a level is clamped");
+                self.zstd.get_or_insert_with(new).compress(&page).expect(ROOM)
+            }
+            Kind::Lz4Raw => lz4_flex::block::compress(&page),
+        }
+    }
+}

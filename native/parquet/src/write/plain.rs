@@ -1,0 +1,82 @@
+//! Values in Parquet's plain encoding, as the types that Spark stores them as.
+
+use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use bellows_batch::{MAX_INLINE, values};
+use bellows_plan::Physical;
+use bellows_plan::proto::WrittenLeaf;
+use bellows_plan::proto::written_leaf::Stored;
+
+const MICROS_A_DAY: i64 = 86_400_000_000;
+/// The Julian day on which 1970 began.
+const EPOCH_DAY: i64 = 2_440_588;
+
+pub fn is_storable(physical: Physical, leaf: &WrittenLeaf) -> bool {
+    match leaf.stored() {
+        Stored::AsItIs => physical != Physical::I128,
+        Stored::Int32 | Stored::Int96 | Stored::Thousandths => physical == Physical::I64,
+        Stored::BigEndian => {
+            matches!(physical, Physical::I64 | Physical::I128) && (1..=16).contains(&leaf.length)
+        }
+    }
+}
+
+/// Appends values, none of which is null. A boolean takes a byte, and is yet to be packed.
+pub fn append(array: &ArrayRef, physical: Physical, leaf: &WrittenLeaf, out: &mut Vec<u8>) {
+    fn each<T: Copy, const N: usize>(
+        values: &[T],
+        out: &mut Vec<u8>,
+        bytes: impl Fn(T) -> [u8; N],
+    ) {
+        let start = out.len();
+        out.resize(start + N * values.len(), 0);
+        for (slot, &value) in out[start..].as_chunks_mut::<N>().0.iter_mut().zip(values) {
+            *slot = bytes(value);
+        }
+    }
+    let mut big_endian =
+        |value: i128| out.extend_from_slice(&value.to_be_bytes()[16 - leaf.length as usize..]);
+    match (physical, leaf.stored()) {
+        (Physical::I128, _) => values::<i128>(array).iter().copied().for_each(big_endian),
+        (Physical::I64, Stored::BigEndian) => {
+            values::<i64>(array).iter().for_each(|&value| big_endian(value.into()))
+        }
+        (Physical::I64, Stored::Int32) => {
+            each(values(array), out, |v: i64| (v as i32).to_le_bytes())
+        }
+        (Physical::I64, Stored::Thousandths) => {
+            each(values(array), out, |v: i64| v.div_euclid(1000).to_le_bytes())
+        }
+        (Physical::I64, Stored::Int96) => each(values(array), out, int96),
+        (Physical::I64, Stored::AsItIs) => each(values(array), out, i64::to_le_bytes),
+        (Physical::I8, _) => each(values(array), out, |v: i8| i32::from(v).to_le_bytes()),
+        (Physical::I16, _) => each(values(array), out, |v: i16| i32::from(v).to_le_bytes()),
+        (Physical::I32, _) => each(values(array), out, i32::to_le_bytes),
+        (Physical::F32, _) => each(values(array), out, f32::to_le_bytes),
+        (Physical::F64, _) => each(values(array), out, f64::to_le_bytes),
+        (Physical::Bool, _) => out.extend(array.as_boolean().values().iter().map(u8::from)),
+        (Physical::Bytes, _) => {
+            let strings = array.as_binary_view();
+            for (row, &view) in strings.views().iter().enumerate() {
+                // A view begins with its length, as a stored string does.
+                let (start, length) = (out.len(), view as u32 as usize);
+                out.extend_from_slice(&view.to_le_bytes());
+                if length <= MAX_INLINE {
+                    out.truncate(start + 4 + length);
+                } else {
+                    out.truncate(start + 4);
+                    out.extend_from_slice(strings.value(row));
+                }
+            }
+        }
+    }
+}
+
+/// The day's nanoseconds, and the Julian day. Java's arithmetic wraps, and rounds towards zero.
+fn int96(micros: i64) -> [u8; 12] {
+    let julian = micros.wrapping_add(EPOCH_DAY * MICROS_A_DAY);
+    let mut bytes = [0; 12];
+    bytes[..8].copy_from_slice(&(julian % MICROS_A_DAY * 1000).to_le_bytes());
+    bytes[8..].copy_from_slice(&((julian / MICROS_A_DAY) as i32).to_le_bytes());
+    bytes
+}

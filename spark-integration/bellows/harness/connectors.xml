@@ -1,0 +1,52 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- The jars of the table formats and stores that the tests and the comparison tool use. -->
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>dev.bellows</groupId>
+  <artifactId>connectors</artifactId>
+  <version>0</version>
+  <packaging>pom</packaging>
+
+  <profiles>
+    <profile>
+      <id>iceberg</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.iceberg</groupId>
+          <artifactId>iceberg-spark-runtime-4.1_2.13</artifactId>
+          <version>1.12.0</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>delta</id>
+      <dependencies>
+        <dependency>
+          <groupId>io.delta</groupId>
+          <artifactId>delta-spark_4.2_2.13</artifactId>
+          <version>4.4.1</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>s3a</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.hadoop</groupId>
+          <artifactId>hadoop-aws</artifactId>
+          <version>3.5.0</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>s3-server</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.gaul</groupId>
+          <artifactId>s3proxy</artifactId>
+          <version>3.3.0</version>
+        </dependency>
+      </dependencies>
+    </profile>
+  </profiles>
+</project>

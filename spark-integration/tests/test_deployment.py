@@ -1,0 +1,145 @@
+"""What the plugin does at its start, beside other extensions, and as a wheel."""
+
+import os
+import socket
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from test_submit import run_application
+
+from bellows.harness import oracle, plans, separate, session, udfs
+from bellows.harness.locations import JAR, ROOT, SPARK_LINE, SPARK_VERSION
+
+SQL = "SELECT id % 7, count(*), mode(id * 0) FROM range(999) WHERE id > 5 GROUP BY 1"
+
+
+def built_for(version, tmp_path):
+    """The arguments for a jar that says it was built for another version."""
+    with zipfile.ZipFile(JAR) as whole, zipfile.ZipFile(tmp_path / JAR.name, "w") as copy:
+        for name in whole.namelist():
+            content = whole.read(name)
+            if name.endswith("build.properties"):
+                content = content.replace(SPARK_VERSION.encode(), version.encode())
+            copy.writestr(name, content)
+    return [str(tmp_path / JAR.name) if word == str(JAR) else word for word in session.WITH_BELLOWS]
+
+
+def is_native(reports):
+    return any(node["native"] for report in reports for node in report["operators"])
+
+
+def test_the_jar_of_another_line_warns_and_stays_off(tmp_path):
+    reports, log = run_application("local[2]", built_for("3.9.1", tmp_path), tmp_path)
+    assert f"and Spark {SPARK_VERSION} needs {JAR.name}. This application runs on plain" in log
+    assert not is_native(reports)
+
+
+@pytest.mark.smoke
+def test_another_release_of_the_line_is_checked_and_used(tmp_path):
+    reports, log = run_application("local[2]", built_for(f"{SPARK_LINE}.99", tmp_path), tmp_path)
+    assert is_native(reports), log
+
+
+def test_a_vendor_s_other_internals_warn_and_leave_it_off(tmp_path):
+    """Plain Spark has no use for this class in the application."""
+    source = tmp_path / "SimpleMetricsCachedBatch.java"
+    source.write_text(f"package org.apache.spark.sql.columnar; public interface {source.stem} {{}}")
+    subprocess.run(["javac", "-d", tmp_path / "vendor", source], check=True)
+    arguments = [*built_for(f"{SPARK_LINE}.99", tmp_path), "--driver-class-path", "vendor"]
+    reports, log = run_application("local[2]", arguments, tmp_path)
+    assert "differs from Apache's" in log
+    assert "SimpleMetricsCachedBatch" in log
+    assert not is_native(reports)
+
+
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [("jit.enabled", "must be true or false"), ("excludedRules", "names 'maybe', which is not")],
+)
+def test_a_bad_value_fails_at_the_start(tmp_path, key, message):
+    with pytest.raises(AssertionError, match=f"spark.bellows.{key} {message}"):
+        arguments = [*session.WITH_BELLOWS, "--conf", f"spark.bellows.{key}=maybe"]
+        run_application("local[2]", arguments, tmp_path)
+
+
+def test_a_dry_run_with_misspelt_keys(tmp_path):
+    def work(spark):
+        spark.conf.set("spark.bellows.JIT.enable", "false")
+        for adaptive in ("true", "false"):
+            spark.conf.set("spark.sql.adaptive.enabled", adaptive)
+            assert len((frame := spark.sql(SQL)).collect()) == 7
+            assert "Bellows" not in plans.final(frame)
+
+    settings = {"spark.bellows.dryRun": "true", "spark.bellows.enabeld": "false"}
+    with separate.application(tmp_path, settings) as application:
+        application.run(work)
+    for text, times in {
+        "Dry run: 3 of 5 operators would be native": 2,
+        "Dry run": 2,
+        "Aggregate: no native aggregate for mode": 4,
+        "enabeld is not a setting, and is ignored. The nearest is spark.bellows.enabled.": 1,
+        "The nearest is spark.bellows.jit.enabled.": 1,
+    }.items():
+        assert application.log.count(text) == times, text
+
+
+def test_other_plugins_extensions_and_cache_serialisers_stay(tmp_path):
+    def work(spark):
+        spark.sql(f"CACHE TABLE t AS {SQL}")
+        oracle.check(spark, "SELECT * FROM t ORDER BY 1", on_spark=["Scan", "InMemoryTableScan"])
+        seen = [spark._jvm.System.getProperty(f"other.{part}") for part in ("plugin", "rule")]
+        assert seen == ["ran", "ran"]
+        return spark.conf.get("spark.sql.cache.serializer")
+
+    own = "org.apache.spark.sql.execution.columnar.DefaultCachedBatchSerializer"
+    settings = {
+        "spark.driver.extraClassPath": str(udfs.compiled()),
+        "spark.plugins": f"OtherPlugin,{session.PLUGIN}",
+        "spark.sql.extensions": "OtherPlugin",
+        "spark.sql.cache.serializer": own,
+    }
+    with separate.application(tmp_path, settings) as application:
+        assert application.run(work) == own
+
+
+def test_spark_connect(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    client = f"""if True:
+        from pyspark.sql import SparkSession
+        spark = SparkSession.builder.remote("sc://127.0.0.1:{port}").getOrCreate()
+        spark.range(999).write.parquet("t")
+        frame = spark.read.parquet("t").cache().where("id % 2 = 0")
+        frame.explain()
+        print(frame.groupBy(frame.id % 4).count().toPandas()["count"].tolist())"""
+    settings = {
+        "spark.plugins": f"{session.PLUGIN},org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": str(port),
+    }
+    with separate.application(tmp_path, settings):
+        done = subprocess.run([sys.executable, "-c", client], capture_output=True, text=True)
+    assert "BellowsFilter" in done.stdout, done.stdout + done.stderr
+    assert "[250, 250]" in done.stdout
+
+
+def test_the_wheel_runs_a_query_natively_outside_the_checkout(tmp_path):
+    """Spark and the other dependencies are this environment's, which spares fetching them again."""
+    pip, target = [sys.executable, "-m", "pip", "--quiet"], tmp_path / "site"
+    building = os.environ | {"BELLOWS_SPARK": SPARK_LINE}
+    subprocess.run(
+        [*pip, "install", "--no-deps", "--target", target, ROOT], env=building, check=True
+    )
+    program = """if True:
+        import bellows
+        frame = bellows.builder().getOrCreate().range(9).where("id > 6")
+        frame.explain()
+        print(frame.collect(), bellows.jar())"""
+    outside = {"env": os.environ | {"PYTHONPATH": str(target)}, "cwd": tmp_path, "text": True}
+    printed = subprocess.check_output([sys.executable, "-c", program], **outside)
+    assert "BellowsFilter" in printed
+    assert f"[Row(id=7), Row(id=8)] {target}" in printed
+    usage = subprocess.check_output([target / "bin" / "bellows-compare", "sql", "-h"], **outside)
+    assert usage.startswith("usage: bellows-compare sql")

@@ -1,0 +1,140 @@
+"""Table formats and stores, each in an application of its own. `--thorough` adds TPC-DS at scale 1."""
+
+import shutil
+
+import pytest
+
+from bellows.harness import connectors, oracle, report, separate, tpcds
+from bellows.harness.locations import SPARK_LINE
+from bellows.harness.rows import collect
+from bellows.harness.session import Mode, configured
+
+ROWS = """SELECT id, int(id % 5) AS k, string(id % 999) AS s, array(id, 1) AS a,
+                 CAST(id / 4 AS DECIMAL(9, 2)) AS d FROM range(0, 20000, 1, 2)"""
+GROUPED = "SELECT k, count(DISTINCT s), sum(id), sum(d), max(a) FROM {} GROUP BY k"
+MERGE = """MERGE INTO {} t USING (SELECT id * 7 AS id FROM range(4000)) u ON t.id = u.id
+           WHEN MATCHED AND t.k = 1 THEN DELETE WHEN MATCHED THEN UPDATE SET s = 'merged'
+           WHEN NOT MATCHED THEN INSERT (id, k, s, a, d) VALUES (u.id, 9, 'new', NULL, 1)"""
+
+
+def only_on(line):
+    return pytest.mark.skipif(line != SPARK_LINE, reason=f"its jar is for Spark {line}")
+
+
+def changes_alike(spark, prefix, create, changes):
+    """Each engine changes a table of its own, and both then read both."""
+    results = []
+    for mode in (Mode.SPARK, Mode.JIT):
+        table = f"{prefix}_{mode.name.lower()}"
+        with configured(spark, mode.settings):
+            for statement in (f"CREATE TABLE {{}} {create} AS {ROWS}", *changes):
+                spark.sql(statement.format(table))
+        with configured(spark, Mode.SPARK.settings):
+            results.append(sorted(collect(spark.table(table)), key=repr))
+    assert results[0] == results[1]
+    for sql in ("SELECT * FROM {} WHERE id % 3 = 0", GROUPED):
+        operators = oracle.check(spark, sql.format(table), on_spark=[oracle.ANY], modes=[Mode.JIT])
+    assert [each.native for each in operators if "Aggregate" in each.name] == [True] * 4
+    return operators
+
+
+def run_tpcds(spark):
+    for name in tpcds.QUERIES:
+        operators = oracle.Reference(spark, tpcds.query(name)).check({}, [oracle.ANY]).operators
+        assert any(each.native for each in operators), name
+        print(name, "is Spark's answer", flush=True)
+
+
+@pytest.mark.smoke
+@only_on("4.1")
+def test_iceberg(tmp_path, thorough):
+    def work(spark):
+        for version, mode in ((2, "copy-on-write"), (2, "merge-on-read"), (3, "merge-on-read")):
+            modes = "".join(f", 'write.{kind}.mode' = '{mode}'" for kind in ("delete", "merge"))
+            create = f"USING iceberg PARTITIONED BY (k) TBLPROPERTIES ('format-version' = {version}{modes})"
+            changes = ["DELETE FROM {} WHERE id % 11 = 0", MERGE]
+            changes_alike(spark, f"iceberg.db.v{version}{mode[0]}", create, changes)
+        if thorough:
+            for name, path in tpcds.tables(1).items():
+                spark.read.parquet(str(path)).writeTo(f"iceberg.tpcds.{name}").create()
+            spark.sql("USE iceberg.tpcds")
+            run_tpcds(spark)
+
+    settings = connectors.iceberg(tmp_path / "warehouse") | {"spark.driver.memory": "6g"}
+    with separate.application(tmp_path, settings, is_long=thorough) as application:
+        application.run(work)
+
+
+@only_on("4.2")
+def test_delta(tmp_path):
+    def work(spark):
+        spark.conf.set("spark.databricks.delta.snapshotPartitions", "1")
+        properties = "'delta.enableDeletionVectors' = true, 'delta.columnMapping.mode' = 'name'"
+        changes = ["DELETE FROM {} WHERE id % 11 = 0", MERGE]
+        changes += [f"ALTER TABLE {{}} RENAME COLUMN {a} TO {b}" for a, b in ("sx", "xs")]
+        changes_alike(spark, "t", f"USING delta TBLPROPERTIES ({properties})", changes)
+
+    with separate.application(tmp_path, connectors.delta()) as application:
+        application.run(work)
+    assert list(tmp_path.rglob("deletion_vector_*"))
+
+
+def test_hive(tmp_path):
+    def work(spark):
+        insert = "INSERT INTO {} SELECT id, k, s, a, d FROM " + f"({ROWS})"
+        operators = changes_alike(spark, "t", "STORED AS parquet", [insert])
+        assert all(each.native for each in operators)
+        spark.conf.set("hive.exec.dynamic.partition.mode", "nonstrict")
+        operators = changes_alike(spark, "p", "STORED AS parquet PARTITIONED BY (k)", [])
+        assert all(each.native for each in operators)
+        written = report.operators(spark.sql(insert.format("t_jit")))
+        assert "BellowsWriteFiles" in [each.name for each in written]
+        spark.conf.set("spark.sql.hive.convertMetastoreParquet", "false")
+        changes_alike(spark, "serde", "STORED AS parquet", [insert])
+
+    with separate.application(tmp_path, {"spark.sql.catalogImplementation": "hive"}) as application:
+        application.run(work)
+
+
+@only_on("4.2")
+def test_s3a(tmp_path, thorough):
+    bucket = tmp_path / "store" / "bucket"
+    bucket.mkdir(parents=True)
+
+    def requests(spark):
+        path = spark._jvm.org.apache.hadoop.fs.Path("s3a://bucket/")
+        statistics = path.getFileSystem(spark._jsc.hadoopConfiguration()).getIOStatistics()
+        return statistics.counters().get("action_http_get_request")
+
+    def work(spark):
+        spark.sql("CREATE DATABASE remote LOCATION 's3a://bucket/remote'")
+        operators = changes_alike(spark, "remote.t", "USING parquet PARTITIONED BY (k)", [])
+        assert all(each.native and not each.metrics.get("filesReadBySpark") for each in operators)
+
+        columns = [f"xxhash64(id, {n}) AS c{n}" for n in range(40)]
+        spark.range(0, 60_000, 1, 1).selectExpr(*columns).write.parquet("s3a://bucket/wide")
+        wide = spark.read.parquet("s3a://bucket/wide")
+        wide.createTempView("wide")
+        spark.conf.set("spark.sql.files.minPartitionNum", "1")
+        reference = oracle.Reference(spark, "SELECT sum(hash(*)) FROM wide")
+        before = requests(spark)
+        reference.check({})
+        assert 0 < requests(spark) - before <= 5, "40 columns and a footer, in 19 MB"
+
+        shutil.rmtree(bucket / "wide")
+        reference = oracle.Reference(spark, "SELECT max(c1) FROM wide", oracle.WHATEVER)
+        assert "FileNotFoundException" in reference.plain.message
+        reference.check({})
+        if thorough:
+            shutil.copytree(tpcds.tables(1)["item"].parent, bucket / "tpcds")
+            for name in tpcds.tables(1):
+                spark.read.parquet(f"s3a://bucket/tpcds/{name}.parquet").createTempView(name)
+            run_tpcds(spark)
+
+    with (
+        connectors.s3(bucket.parent) as settings,
+        separate.application(
+            tmp_path, settings | {"spark.driver.memory": "6g"}, is_long=thorough
+        ) as application,
+    ):
+        application.run(work)

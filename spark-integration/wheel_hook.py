@@ -1,0 +1,23 @@
+"""Builds the jars into a wheel: those of the Spark lines in BELLOWS_SPARK, or else of all."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+class Jars(BuildHookInterface):  # type: ignore[type-arg]
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        root = Path(self.root)
+        known = re.findall(r"<spark\.line>(.*?)<", (root / "jvm-plugin" / "pom.xml").read_text())
+        for line in os.environ.get("BELLOWS_SPARK", "").replace(",", " ").split() or known:
+            subprocess.run([root / "build.sh", "--spark", line], check=True)
+            (jar,) = root.glob(f"dist/bellows-spark{line}_*.jar")
+            build_data["force_include"][str(jar)] = f"bellows/jars/{jar.name}"
+        platforms = "manylinux2014_x86_64.manylinux2014_aarch64"
+        is_portable = os.environ.get("BELLOWS_PORTABLE")
+        build_data["tag"] = f"py3-none-{platforms if is_portable else 'linux_x86_64'}"
+        build_data["pure_python"] = False
