@@ -31,6 +31,7 @@ def application(tmp_path_factory):
         "spark.master": "local[2]",
         "spark.driver.memory": "3g",
         "spark.driver.extraJavaOptions": jvm,
+        "spark.sql.ansi.enabled": "true",
         "spark.sql.shuffle.partitions": "4",
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.warehouse.dir": str(scratch / "warehouse"),

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import urllib.request
 import zipfile
 
 import pytest
@@ -102,6 +103,21 @@ def test_other_plugins_extensions_and_cache_serialisers_stay(tmp_path):
     }
     with separate.application(tmp_path, settings) as application:
         assert application.run(work) == own
+
+
+@pytest.mark.smoke
+def test_the_ui_gives_the_reasons_as_text(tmp_path):
+    def work(spark):
+        spark.range(9).write.option("parquet.<b>", "1").parquet("t")
+        spark._jsc.sc().listenerBus().waitUntilEmpty()
+        with urllib.request.urlopen(f"{spark.sparkContext.uiWebUrl}/bellows/") as page:
+            return page.read().decode()
+
+    settings = {"spark.ui.enabled": "true", "spark.ui.port": "0", "spark.driver.host": "127.0.0.1"}
+    with separate.application(tmp_path, settings) as application:
+        page = application.run(work)
+    assert "WriteFiles: only Spark's writer honours parquet.&lt;b&gt;" in page
+    assert "1 of 2" in page
 
 
 def test_spark_connect(tmp_path):

@@ -1,4 +1,4 @@
-"""Table formats and stores, each in an application of its own. `--thorough` adds TPC-DS at scale 1."""
+"""Table formats and stores, each in its own application. `--thorough` adds TPC-DS at scale 1."""
 
 import shutil
 
@@ -51,7 +51,8 @@ def test_iceberg(tmp_path, thorough):
     def work(spark):
         for version, mode in ((2, "copy-on-write"), (2, "merge-on-read"), (3, "merge-on-read")):
             modes = "".join(f", 'write.{kind}.mode' = '{mode}'" for kind in ("delete", "merge"))
-            create = f"USING iceberg PARTITIONED BY (k) TBLPROPERTIES ('format-version' = {version}{modes})"
+            properties = f"TBLPROPERTIES ('format-version' = {version}{modes})"
+            create = f"USING iceberg PARTITIONED BY (k) {properties}"
             changes = ["DELETE FROM {} WHERE id % 11 = 0", MERGE]
             changes_alike(spark, f"iceberg.db.v{version}{mode[0]}", create, changes)
         if thorough:
@@ -87,7 +88,8 @@ def test_hive(tmp_path):
         spark.conf.set("hive.exec.dynamic.partition.mode", "nonstrict")
         operators = changes_alike(spark, "p", "STORED AS parquet PARTITIONED BY (k)", [])
         assert all(each.native for each in operators)
-        written = report.operators(spark.sql(insert.format("t_jit")))
+        with report.recorded(spark) as written:
+            spark.sql(insert.format("t_jit"))
         assert "BellowsWriteFiles" in [each.name for each in written]
         spark.conf.set("spark.sql.hive.convertMetastoreParquet", "false")
         changes_alike(spark, "serde", "STORED AS parquet", [insert])

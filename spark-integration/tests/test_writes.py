@@ -7,7 +7,7 @@ import duckdb
 import pyarrow.parquet as pq
 import pytest
 
-from bellows.harness import oracle, report
+from bellows.harness import oracle, plans, report
 from bellows.harness.rows import QUERY_ERRORS, collect, condition
 from bellows.harness.session import Mode, configured, data_files
 
@@ -60,13 +60,17 @@ def written(spark, tmp_path, sql, layout="", reason=None):
             spark.sql(
                 f"CREATE TABLE {mode.name} USING parquet {layout} LOCATION '{place}' AS {sql}"
             )
-            again = spark.sql(f"INSERT OVERWRITE {mode.name} {sql}")
+            with report.recorded(spark) as operators:
+                again = spark.sql(f"INSERT OVERWRITE {mode.name} {sql}")
         with configured(spark, Mode.SPARK.settings):
             results.append(
                 collect(spark.sql(f"SELECT sum(hash(string(struct(*)))) FROM {mode.name}"))
             )
-        operators = report.operators(again)
-        results.append((names(place), operators[0].metrics["numOutputRows"]))
+        command = again._jdf.queryExecution().executedPlan().commandPhysicalPlan()
+        while not command.nodeName().startswith("Execute"):
+            (command,) = plans.inputs(command)
+        counts = [command.metrics().apply(key).value() for key in ("numOutputRows", "numFiles")]
+        results.append((names(place), counts))
     spark_rows, spark_files, own_rows, own_files = results
     assert own_rows == spark_rows
     assert own_files == spark_files

@@ -7,6 +7,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from bellows.harness.answers import Answer, Tie, same
+from bellows.harness.locations import SPARK_LINE
 from bellows.harness.plans import items
 from bellows.harness.rows import Row, collect
 
@@ -79,7 +80,8 @@ def _with_sort_keys(frame: DataFrame, top: _Top) -> DataFrame:
         else:
             plan = node.withNewPlan(plan)
     session = frame.sparkSession
-    dataset = jvm.org.apache.spark.sql.classic.Dataset.ofRows(session._jsparkSession, plan)
+    sql = jvm.org.apache.spark.sql
+    dataset = (sql if SPARK_LINE == "3.5" else sql.classic).Dataset.ofRows(session._jsparkSession, plan)
     return DataFrame(dataset, session)
 
 

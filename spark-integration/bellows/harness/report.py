@@ -1,10 +1,12 @@
 """Reads the plugin's account of which operators of an executed query ran natively."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,23 @@ def bellows(frame: DataFrame) -> Any:
 
 def operators(frame: DataFrame) -> list[Operator]:
     """The final plan's operators, without wrappers, transitions, reuse and subquery nodes."""
+    return _parsed(bellows(frame).report(frame._jdf))
+
+
+@contextmanager
+def recorded(spark: SparkSession) -> Iterator[list[Operator]]:
+    """Gives a list that at the end holds the operators of all that ran, inside commands too."""
+    recording = getattr(spark._jvm, "dev.bellows.Bellows").record(spark._jsparkSession)
+    found: list[Operator] = []
+    try:
+        yield found
+    finally:
+        found += _parsed(recording.stop())
+
+
+def _parsed(report: str) -> list[Operator]:
     return [
         Operator(node["name"], node["native"], node["reason"], node["metrics"])
-        for node in json.loads(bellows(frame).report(frame._jdf))["operators"]
+        for node in json.loads(report)["operators"]
         if not node["neutral"]
     ]

@@ -1,5 +1,6 @@
 """Collects a query's rows as Spark holds them, and names the error when it fails."""
 
+import importlib
 import io
 import pickle
 from typing import Any
@@ -8,7 +9,11 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors.exceptions.captured import CapturedException
 from pyspark.serializers import BatchedSerializer, CPickleSerializer
 from pyspark.sql import DataFrame
-from pyspark.util import _load_from_socket
+
+from bellows.harness.locations import SPARK_LINE
+
+# Where Spark keeps the function that reads a result.
+rdd_module = importlib.import_module("pyspark.rdd" if SPARK_LINE == "3.5" else "pyspark.util")
 
 Row = tuple[Any, ...]
 
@@ -36,7 +41,7 @@ def collect(frame: DataFrame) -> list[Row]:
     Python's own types end at the year 9999, and merge the two passes of a repeated hour.
     """
     serializer = BatchedSerializer(_RawSerializer())  # type: ignore[no-untyped-call]
-    stream: Any = _load_from_socket(frame._jdf.collectToPython(), serializer)
+    stream: Any = rdd_module._load_from_socket(frame._jdf.collectToPython(), serializer)
     if not hasattr(stream, "__enter__"):  # A plain iterator before Spark 4.2.
         return list(stream)
     with stream as rows:
@@ -56,7 +61,7 @@ def condition(error: Exception) -> str:
     """Spark's outermost error condition, or the root cause's class where there is none."""
     chain = _causes(error)
     for cause in chain:
-        if "getCondition" in dir(cause) and (name := cause.getCondition()):
+        if "getErrorClass" in dir(cause) and (name := cause.getErrorClass()):
             return str(name)
     return str(chain[-1].getClass().getName())
 

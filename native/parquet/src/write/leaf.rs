@@ -28,6 +28,8 @@ struct Unfinished {
     levels: Levels,
     plain: Vec<u8>,
     ids: Vec<u32>,
+    /// By id.
+    seen: Vec<bool>,
     extremes: Extremes,
 }
 
@@ -78,21 +80,22 @@ impl Leaf {
         page.values += values.len();
         page.levels.definition.extend(&levels.definition);
         page.levels.repetition.extend(&levels.repetition);
-        page.extremes.add(values, self.physical);
+        plain::append(values, self.physical, &self.spec, &mut page.plain);
+        let is_coded = self.max_dictionary > 0 && !self.dictionary.is_given_up;
+        let distinct = (is_coded && !values.is_empty()).then(|| self.code(values)).flatten();
+        let page = &mut self.page;
+        page.extremes.add(distinct.as_ref().unwrap_or(values), self.physical);
         if let (Some([Value::Integer(min), _]), Some(least)) =
             (&page.extremes.bounds, self.spec.least)
             && *min < least.into()
         {
             return Err(Ancient(self.index));
         }
-        plain::append(values, self.physical, &self.spec, &mut page.plain);
-        if self.max_dictionary > 0 && !self.dictionary.is_given_up && !values.is_empty() {
-            self.code(values);
-        }
         Ok(())
     }
 
-    fn code(&mut self, values: &ArrayRef) {
+    /// Of strings, which are slow to compare, it gives those that are new to the page.
+    fn code(&mut self, values: &ArrayRef) -> Option<ArrayRef> {
         let Dictionary { table, plain, .. } = &mut self.dictionary;
         let new = || KeyTable::new(KeyLayout::new(&[self.physical], false), Vec::new());
         let table = table.get_or_insert_with(new);
@@ -107,10 +110,17 @@ impl Leaf {
             }
             plain::append(&gather(values, &firsts), self.physical, &self.spec, plain);
         }
+        let distinct = (self.physical == Physical::Bytes).then(|| {
+            let seen = &mut self.page.seen;
+            seen.resize(table.len(), false);
+            let is_new = |&row: &u32| !std::mem::replace(&mut seen[ids[row as usize] as usize], true);
+            gather(values, &(0..ids.len() as u32).filter(is_new).collect::<Vec<_>>())
+        });
         self.page.ids.extend(ids);
         if plain.len() > self.max_dictionary {
             self.dictionary.give_up();
         }
+        distinct
     }
 
     /// Gives the compressed size of the page, if it has rows.

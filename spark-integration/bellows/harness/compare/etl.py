@@ -1,7 +1,7 @@
 """Jobs of the kinds that pipelines are made of, over the files of `etl_data`."""
 
 from pyspark.sql import SparkSession
-from pyspark.sql.functions import pandas_udf
+from pyspark.sql.pandas.functions import pandas_udf
 
 from bellows.harness.compare.workloads import Query
 

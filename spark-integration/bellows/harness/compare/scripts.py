@@ -14,7 +14,7 @@ def _first_word(statement: str) -> str:
     """Empty if it holds nothing but comments."""
     words = (
         value
-        for kind, value in sqlparse.lexer.tokenize(statement)
+        for kind, value in sqlparse.lexer.tokenize(statement)  # type: ignore[no-untyped-call]
         if kind not in sqlparse.tokens.Comment and value.strip(" \t\n(;")
     )
     return str(next(words, "")).upper()

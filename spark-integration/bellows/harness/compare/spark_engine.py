@@ -2,7 +2,7 @@
 
 import os
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from pyspark.sql import DataFrame
 
@@ -30,24 +30,26 @@ class SparkEngine:
 
     def _measure(self, query: Query) -> Measurement:
         result = Measurement()
+        records = self.launch.engine in OURS and (query.steps or query.is_users)
         for run in range(query.warm_ups + query.repeats):
-            start = time.perf_counter()
-            frames = [self.spark.sql(step) for step in query.steps]
-            frame = frames[-1] if query.only_checks else self.spark.sql(query.sql)
-            with balance.job_group(self.spark) as jobs:
-                if query.sample:
-                    frame._jdf.queryExecution().toRdd().count()
-                else:
-                    rows = collect(frame)
-            if run >= query.warm_ups:
-                result.seconds.append(time.perf_counter() - start)
+            with report.recorded(self.spark) if records else nullcontext([]) as recorded:
+                start = time.perf_counter()
+                frames = [self.spark.sql(step) for step in query.steps]
+                frame = frames[-1] if query.only_checks else self.spark.sql(query.sql)
+                with balance.job_group(self.spark) as jobs:
+                    if query.sample:
+                        frame._jdf.queryExecution().toRdd().count()
+                    else:
+                        rows = collect(frame)
+                if run >= query.warm_ups:
+                    result.seconds.append(time.perf_counter() - start)
             if self.launch.engine in OURS:
-                result.runs.append(report.operators(frame))
+                result.runs.append(recorded if records else report.operators(frame))
         if self.launch.measures_balance and query.warm_ups:
             result.balance = balance.measure(self.spark, jobs)
         if self.launch.engine in OFF_HEAP_MIB:
             result.mib_outside_heap = holdings.resident_mib(self.spark, peak=True) - SMALL_HEAP_MIB
-        if any(path.is_dir() for path in self.launch.tables.values()):
+        if not query.steps and any(path.is_dir() for path in self.launch.tables.values()):
             result.files_read = plans.files_read(frame)
         if query.sample:
             rows = collect(self._checked(query))

@@ -21,15 +21,26 @@ public final class BellowsPlugin implements SparkPlugin {
   @Override
   public DriverPlugin driverPlugin() {
     return new DriverPlugin() {
+      private SparkContext installedIn;
+
       @Override
       public Map<String, String> init(SparkContext context, PluginContext plugin) {
         try {
           Installation.install(context, isAsBuilt(context.version()));
+          installedIn = context;
         } catch (UnsupportedOperationException refusal) {
           LoggerFactory.getLogger(BellowsPlugin.class)
               .warn("{}. This application runs on plain Spark.", refusal.getMessage());
         }
         return Map.of();
+      }
+
+      /** By now Spark has its UI. */
+      @Override
+      public void registerMetrics(String application, PluginContext plugin) {
+        if (installedIn != null) {
+          Installation.addTab(installedIn);
+        }
       }
     };
   }

@@ -1,8 +1,8 @@
 package dev.bellows
 
-import org.apache.spark.sql.Dataset
+import org.apache.spark.sql.{Dataset, SparkSession}
 
-import dev.bellows.explain.{Catalogue, Preview, Report}
+import dev.bellows.explain.{Catalogue, Preview, Recording, Report}
 
 /** What users call, from Scala or Java, or from Python through `spark._jvm`. */
 object Bellows {
@@ -18,6 +18,9 @@ object Bellows {
 
   /** After running the query: its operators, where each ran and why, and their metrics, as JSON. */
   def report(query: Dataset[_]): String = Report(query.queryExecution.executedPlan)
+
+  /** The same for all that a session runs from now on, writes included. */
+  def record(session: SparkSession): Recording = new Recording(session)
 
   /** The settings, operators and functions of this build, as Markdown. */
   def reference(): String = Catalogue.markdown

@@ -1,7 +1,7 @@
 package dev.bellows
 
 import org.apache.spark.SparkContext
-import org.apache.spark.sql.bellows.QueryAccess
+import org.apache.spark.sql.bellows.{FallbackTab, QueryAccess}
 import org.apache.spark.sql.internal.StaticSQLConf.{
   SPARK_CACHE_SERIALIZER,
   SPARK_SESSION_EXTENSIONS
@@ -9,6 +9,7 @@ import org.apache.spark.sql.internal.StaticSQLConf.{
 
 import dev.bellows.boundary.NativeLibrary
 import dev.bellows.cache.CacheSerializer
+import dev.bellows.explain.Report
 import dev.bellows.memory.{Container, OffHeapShare}
 import dev.bellows.planner.BellowsExtension
 
@@ -34,4 +35,6 @@ private[bellows] object Installation {
       (theirs :+ classOf[BellowsExtension].getName).distinct.mkString(","))
     conf.setIfMissing(SPARK_CACHE_SERIALIZER.key, classOf[CacheSerializer].getName)
   }
+
+  def addTab(context: SparkContext): Unit = FallbackTab.attach(context, Report.summary)
 }

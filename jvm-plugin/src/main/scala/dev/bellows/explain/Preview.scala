@@ -10,7 +10,7 @@ import org.apache.spark.sql.internal.SQLConf
 import dev.bellows.boundary.NativeLibrary
 import dev.bellows.exec.BellowsOperatorExec
 import dev.bellows.plan.{DryWriter, Operators, Written}
-import dev.bellows.planner.{Conversion, ConvertToNative}
+import dev.bellows.planner.ConvertToNative
 
 /** Shows what would run natively, which under AQE Spark's own explain does only afterwards. */
 private[bellows] object Preview {
@@ -44,9 +44,7 @@ private[bellows] object Preview {
   }
 
   def fallbacks(nodes: Seq[SparkPlan]): String = {
-    val lines =
-      for (node <- nodes if !Report.isNative(node) && !Report.isNeutral(node))
-        yield s"${node.nodeName.trim}: ${Conversion.reason(node).getOrElse("Bellows is off")}\n"
+    val lines = Report.fallbacks(nodes).map(_ + "\n")
     s"== On Spark ==\n${if (lines.isEmpty) "Nothing\n" else lines.mkString}"
   }
 

@@ -1,13 +1,15 @@
 package dev.bellows.explain
 
 import com.fasterxml.jackson.databind.ObjectMapper
-import org.apache.spark.sql.bellows.Shim
+import org.apache.spark.sql.bellows.{FallbackTab, QueryAccess, Shim}
 import org.apache.spark.sql.execution._
 import org.apache.spark.sql.execution.adaptive.{
   AdaptiveSparkPlanExec,
   AQEShuffleReadExec,
   QueryStageExec
 }
+import org.apache.spark.sql.execution.command.{DataWritingCommandExec, ExecutedCommandExec}
+import org.apache.spark.sql.execution.datasources.v2.LeafV2CommandExec
 import org.apache.spark.sql.execution.exchange.ReusedExchangeExec
 
 import dev.bellows.cache.CacheSerializer
@@ -24,6 +26,7 @@ private[bellows] object Report {
     case _: WholeStageCodegenExec | _: InputAdapter => true
     case _: ColumnarToRowTransition | _: RowToColumnarTransition => true
     case _: ReusedExchangeExec | _: BaseSubqueryExec | _: CommandResultExec | _: Passage => true
+    case _: DataWritingCommandExec | _: ExecutedCommandExec | _: LeafV2CommandExec => true
     case _ => Shim.isEmptyRelation(node)
   }
 
@@ -36,16 +39,25 @@ private[bellows] object Report {
     val inner = node match {
       case adaptive: AdaptiveSparkPlanExec => Seq(adaptive.executedPlan)
       case stage: QueryStageExec => Seq(stage.plan)
-      case command: CommandResultExec => Seq(command.commandPhysicalPlan)
       case _ => node.children ++ node.subqueries
     }
     node +: inner.flatMap(nodes)
   }
 
-  def apply(plan: SparkPlan): String = {
+  def fallbacks(nodes: Seq[SparkPlan]): Seq[String] =
+    for (node <- nodes if !isNative(node) && !isNeutral(node))
+      yield s"${node.nodeName.trim}: ${Conversion.reason(node).getOrElse("Bellows is off")}"
+
+  def summary(plan: SparkPlan): FallbackTab.Summary = {
+    val all = nodes(plan).filterNot(isNeutral)
+    val lines = fallbacks(all).map(QueryAccess.redact(plan.conf.stringRedactionPattern, _))
+    FallbackTab.Summary(all.count(isNative), lines)
+  }
+
+  def apply(plans: SparkPlan*): String = {
     val report = new ObjectMapper().createObjectNode()
     val operators = report.putArray("operators")
-    for (node <- nodes(plan)) {
+    for (node <- plans.flatMap(nodes)) {
       val (native, neutral) = (isNative(node), isNeutral(node))
       val entry = operators
         .addObject()

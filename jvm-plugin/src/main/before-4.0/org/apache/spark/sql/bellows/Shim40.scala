@@ -13,6 +13,7 @@ sealed trait NoVariant {
 }
 
 trait Shim40 {
+  type HttpRequest = javax.servlet.http.HttpServletRequest
   type VariantType = NoVariantType
   type VariantVal = NoVariant
 

@@ -14,6 +14,8 @@ object QueryAccess {
   /** `getConf` gives a copy. */
   def liveConf(context: SparkContext): SparkConf = context.conf
 
+  def awaitListeners(context: SparkContext): Unit = context.listenerBus.waitUntilEmpty()
+
   def threadPool(name: String, threads: Int): ExecutionContextExecutorService =
     scala.concurrent.ExecutionContext.fromExecutorService(
       ThreadUtils.newDaemonCachedThreadPool(name, threads))

@@ -7,6 +7,7 @@ import org.apache.spark.sql.execution.exchange.BroadcastExchangeLike
 import org.apache.spark.sql.types.DataType
 
 trait Shim40 {
+  type HttpRequest = jakarta.servlet.http.HttpServletRequest
   type VariantType = org.apache.spark.sql.types.VariantType
   type VariantVal = org.apache.spark.unsafe.types.VariantVal
 

@@ -1,0 +1,30 @@
+package dev.bellows.explain
+
+import java.util.concurrent.ConcurrentLinkedQueue
+
+import org.apache.spark.sql.SparkSession
+import org.apache.spark.sql.bellows.QueryAccess
+import org.apache.spark.sql.execution.{QueryExecution, SparkPlan}
+import org.apache.spark.sql.util.QueryExecutionListener
+
+/** Collects the plans that a session runs, with those inside a command such as `CREATE TABLE AS`. */
+final class Recording private[bellows] (session: SparkSession) {
+  private[this] val plans = new ConcurrentLinkedQueue[SparkPlan]
+
+  private[this] val listener = new QueryExecutionListener {
+    override def onSuccess(name: String, query: QueryExecution, nanos: Long): Unit =
+      plans.add(query.executedPlan)
+
+    override def onFailure(name: String, query: QueryExecution, failure: Exception): Unit = ()
+  }
+
+  QueryAccess.awaitListeners(session.sparkContext)
+  session.listenerManager.register(listener)
+
+  /** Ends the recording, and gives its operators as `Bellows.report` does. */
+  def stop(): String = {
+    QueryAccess.awaitListeners(session.sparkContext)
+    session.listenerManager.unregister(listener)
+    Report(plans.toArray(Array.empty[SparkPlan]).toSeq: _*)
+  }
+}

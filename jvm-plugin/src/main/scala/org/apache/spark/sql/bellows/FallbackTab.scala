@@ -1,0 +1,53 @@
+package org.apache.spark.sql.bellows
+
+import scala.xml.Node
+
+import org.apache.spark.SparkContext
+import org.apache.spark.scheduler.{SparkListener, SparkListenerEvent}
+import org.apache.spark.sql.execution.SparkPlan
+import org.apache.spark.sql.execution.ui.SparkListenerSQLExecutionEnd
+import org.apache.spark.sql.internal.StaticSQLConf
+import org.apache.spark.ui.{SparkUI, SparkUITab, UIUtils, WebUIPage}
+
+/** A tab of Spark's UI that says, of each finished query, what stayed on Spark and why. */
+final class FallbackTab private (ui: SparkUI, retained: Int, sumUp: SparkPlan => FallbackTab.Summary)
+    extends SparkUITab(ui, "bellows") {
+  @volatile private[this] var queries = Vector.empty[(Long, FallbackTab.Summary)]
+
+  private val listener: SparkListener = new SparkListener {
+    override def onOtherEvent(event: SparkListenerEvent): Unit = event match {
+      // A query that failed may have no plan.
+      case end: SparkListenerSQLExecutionEnd if end.qe != null && end.executionFailure.isEmpty =>
+        queries = ((end.executionId, sumUp(end.qe.executedPlan)) +: queries).take(retained)
+      case _ =>
+    }
+  }
+
+  attachPage(new WebUIPage("") {
+    override def render(request: Shim.HttpRequest): Seq[Node] = {
+      val base = UIUtils.prependBaseUri(request, basePath)
+      val rows = queries.map { case (id, query) =>
+        <tr>
+          <td><a href={s"$base/SQL/execution/?id=$id"}>{id}</a></td>
+          <td>{query.native} of {query.native + query.fallbacks.length}</td>
+          <td>{query.fallbacks.distinct.map(line => <div>{line}</div>)}</td>
+        </tr>
+      }
+      val table = <table class="table table-bordered table-sm table-striped">
+        <thead><tr><th>Query</th><th>Native operators</th><th>On Spark, and why</th></tr></thead>
+        <tbody>{rows}</tbody>
+      </table>
+      UIUtils.headerSparkPage(request, "Bellows", table, FallbackTab.this)
+    }
+  })
+}
+
+object FallbackTab {
+  final case class Summary(native: Int, fallbacks: Seq[String])
+
+  def attach(context: SparkContext, sumUp: SparkPlan => Summary): Unit = context.ui.foreach { ui =>
+    val tab = new FallbackTab(ui, context.conf.get(StaticSQLConf.UI_RETAINED_EXECUTIONS), sumUp)
+    context.addSparkListener(tab.listener)
+    ui.attachTab(tab)
+  }
+}
