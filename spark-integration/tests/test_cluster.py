@@ -109,6 +109,22 @@ def test_a_failed_task_or_executor(cluster, layout, fault, sign):
         assert sign in failed_tasks(spark)
 
 
+@pytest.mark.parametrize("fault", ["throw", "halt"])
+def test_a_retried_write_has_each_row_once(cluster, tmp_path, fault):
+    @cluster.run
+    def _(spark):
+        udfs.register(spark)
+        frame = spark.range(0, 40_000, 1, 4).selectExpr(f"faulty(id, '{fault}') AS id")
+        with report.recorded(spark) as operators:
+            frame.write.option("maxRecordsPerFile", 2000).parquet(str(tmp_path / "t"))
+        assert "BellowsWriteFiles" in [each.name for each in operators]
+        assert "FAILED" in failed_tasks(spark)
+        written = rows.collect(spark.read.parquet(str(tmp_path / "t")))
+        assert sorted(row[0] for row in written) == list(range(40_000))
+
+    assert len(list(tmp_path.rglob("*.parquet"))) == 20
+
+
 def flip(file):
     data = bytearray(file.read_bytes())
     data[len(data) // 2] ^= 0x10

@@ -77,7 +77,7 @@ def test_a_dry_run_with_misspelt_keys(tmp_path):
     with separate.application(tmp_path, settings) as application:
         application.run(work)
     for text, times in {
-        "Dry run: 3 of 5 operators would be native": 2,
+        "Dry run: 4 of 6 operators would be native": 2,
         "Dry run": 2,
         "Aggregate: no native aggregate for mode": 4,
         "enabeld is not a setting, and is ignored. The nearest is spark.bellows.enabled.": 1,

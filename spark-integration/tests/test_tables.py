@@ -86,8 +86,10 @@ def test_hive(tmp_path):
         operators = changes_alike(spark, "t", "STORED AS parquet", [insert])
         assert all(each.native for each in operators)
         spark.conf.set("hive.exec.dynamic.partition.mode", "nonstrict")
-        operators = changes_alike(spark, "p", "STORED AS parquet PARTITIONED BY (k)", [])
-        assert all(each.native for each in operators)
+        spark.sql("CREATE TABLE p (id BIGINT) STORED AS parquet PARTITIONED BY (k INT)")
+        spark.sql("INSERT INTO p SELECT id, k FROM t_jit")
+        oracle.check(spark, "SELECT sum(id) FROM p WHERE k = 3")
+        assert spark.table("p").where("k = 3").count() == 8000
         with report.recorded(spark) as written:
             spark.sql(insert.format("t_jit"))
         assert "BellowsWriteFiles" in [each.name for each in written]

@@ -177,6 +177,14 @@ def test_no_rows_leave_one_file_with_the_schema(spark, tmp_path, source):
     assert pq.read_schema(pair[0]) == pq.read_schema(pair[1])
 
 
+def test_field_ids(spark, tmp_path):
+    frame = spark.range(9).selectExpr("id", "struct(id) AS record")
+    frame.withMetadata("record", {"parquet.field.id": 7}).createTempView("t")
+    (pair,) = written(spark, tmp_path, "SELECT /*+ COALESCE(1) */ * FROM t")
+    ids = [pq.read_schema(path).field("record").metadata for path in pair]
+    assert ids == [{b"PARQUET:field_id": b"7"}] * 2
+
+
 def test_rows_from_spark_are_written_natively(spark, tmp_path):
     written(spark, tmp_path, "SELECT * FROM VALUES (1, array('a')), (NULL, NULL) t(n, list)")
 

@@ -77,7 +77,14 @@ def s3(directory: Path) -> Iterator[dict[str, str]]:
     with tempfile.NamedTemporaryFile("w") as file:
         print(*(f"{key}={value}" for key, value in properties.items()), sep="\n", file=file)
         file.flush()
-        command = ["java", "-Xmx512m", "-cp", ":".join(_jars("s3-server")), "org.gaul.s3proxy.Main"]
+        command = [
+            "java",
+            "-Xmx512m",
+            "-DLOG_LEVEL=warn",
+            "-cp",
+            ":".join(_jars("s3-server")),
+            "org.gaul.s3proxy.Main",
+        ]
         with subprocess.Popen([*command, "--properties", file.name]) as server:
             try:
                 while not _is_listening(host, port):

@@ -81,7 +81,9 @@ def _with_sort_keys(frame: DataFrame, top: _Top) -> DataFrame:
             plan = node.withNewPlan(plan)
     session = frame.sparkSession
     sql = jvm.org.apache.spark.sql
-    dataset = (sql if SPARK_LINE == "3.5" else sql.classic).Dataset.ofRows(session._jsparkSession, plan)
+    dataset = (sql if SPARK_LINE == "3.5" else sql.classic).Dataset.ofRows(
+        session._jsparkSession, plan
+    )
     return DataFrame(dataset, session)
 
 

@@ -113,7 +113,8 @@ impl Leaf {
         let distinct = (self.physical == Physical::Bytes).then(|| {
             let seen = &mut self.page.seen;
             seen.resize(table.len(), false);
-            let is_new = |&row: &u32| !std::mem::replace(&mut seen[ids[row as usize] as usize], true);
+            let is_new =
+                |&row: &u32| !std::mem::replace(&mut seen[ids[row as usize] as usize], true);
             gather(values, &(0..ids.len() as u32).filter(is_new).collect::<Vec<_>>())
         });
         self.page.ids.extend(ids);

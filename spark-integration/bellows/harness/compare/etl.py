@@ -68,7 +68,7 @@ _WRITES = {
     "nested": (
         "",
         """SELECT order_id, customer, size(items) AS lines, position,
-                  named_struct('product', item.product_id, 'total', item.quantity * item.price) AS line,
+                  struct(item.product_id, item.quantity * item.price AS total) AS line,
                   transform(items, other -> other.product_id) AS bought_with
            FROM orders LATERAL VIEW posexplode(items) AS position, item WHERE item.quantity < 3""",
     ),

@@ -2,7 +2,7 @@
 
 import os
 import time
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
 
 from pyspark.sql import DataFrame
 
@@ -32,7 +32,9 @@ class SparkEngine:
         result = Measurement()
         records = self.launch.engine in OURS and (query.steps or query.is_users)
         for run in range(query.warm_ups + query.repeats):
-            with report.recorded(self.spark) if records else nullcontext([]) as recorded:
+            with ExitStack() as run_ends:
+                if records:
+                    recorded = run_ends.enter_context(report.recorded(self.spark))
                 start = time.perf_counter()
                 frames = [self.spark.sql(step) for step in query.steps]
                 frame = frames[-1] if query.only_checks else self.spark.sql(query.sql)

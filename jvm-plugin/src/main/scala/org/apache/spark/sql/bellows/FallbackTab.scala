@@ -10,7 +10,10 @@ import org.apache.spark.sql.internal.StaticSQLConf
 import org.apache.spark.ui.{SparkUI, SparkUITab, UIUtils, WebUIPage}
 
 /** A tab of Spark's UI that says, of each finished query, what stayed on Spark and why. */
-final class FallbackTab private (ui: SparkUI, retained: Int, sumUp: SparkPlan => FallbackTab.Summary)
+final class FallbackTab private (
+    ui: SparkUI,
+    retained: Int,
+    sumUp: SparkPlan => FallbackTab.Summary)
     extends SparkUITab(ui, "bellows") {
   @volatile private[this] var queries = Vector.empty[(Long, FallbackTab.Summary)]
 
