@@ -158,7 +158,7 @@ install_python_packages() {
       fail "python3 is $(python3 --version); install Python 3.11 or later"
     step "Fetching Spark $spark_version and the Python packages into $venv"
     python3 -m venv "$venv" || fail "Python's venv module is missing (python3-venv on Debian)"
-    "$venv/bin/pip" install --quiet --no-deps --requirement "$lock" "pyspark==$spark_version"
+    "$venv/bin/pip" install --quiet --no-deps --no-compile --requirement "$lock" "pyspark==$spark_version"
     echo "$wanted" >"$venv/installed"
   ) 9>"$venv.lock"
 }

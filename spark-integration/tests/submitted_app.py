@@ -1,6 +1,7 @@
 """An application that knows nothing of the harness: prints its answers and plans as JSON."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -30,6 +31,6 @@ for name, sql in QUERIES.items():
 try:
     spark.sql("SELECT sum(id div k) FROM t").collect()
 except Exception as error:
-    results["condition"] = error.getErrorClass()
+    results["condition"] = re.search(r"\[([A-Z_]+)\]", str(error))[1]
 (directory / "results.json").write_text(json.dumps(results))
 spark.stop()

@@ -1,19 +1,22 @@
 """The comparison tool: its arguments, its verdicts, and one real run."""
 
 import json
+import os
 import subprocess
 import sys
 from decimal import Decimal
 
 import pytest
 
-from bellows.harness import balance
+from bellows.harness import balance, session
 from bellows.harness.answers import Answer
 from bellows.harness.compare import chart, options, results, table
 from bellows.harness.compare.duckdb_engine import as_spark_rows
 from bellows.harness.compare.engines import ENGINES, Resources
 from bellows.harness.compare.measurement import Measurement
 from bellows.harness.report import Operator
+
+UNTIMED = os.environ | {"JAVA_TOOL_OPTIONS": session.SHORT_RUNS}
 
 
 @pytest.mark.parametrize(
@@ -149,7 +152,7 @@ def test_a_user_s_sql_runs_on_their_tables_and_cannot_write_to_them(tmp_path):
     )
     command = [sys.executable, "-m", "bellows.harness.compare", "sql", "job.sql", "--memory", "2g"]
     command += ["--table", "sales=data", "--output", "out"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=tmp_path, env=UNTIMED, capture_output=True, text=True)
     assert "2 of 3 answers are Spark's" in done.stdout, done.stdout + done.stderr
     assert "job:3, failed: `UNSUPPORTED_INSERT" in done.stdout
     assert sorted(path.name for path in tmp_path.glob("[!o]*/*")) == ["a.csv"]
@@ -159,7 +162,8 @@ def test_a_run_writes_its_results_and_the_next_reuses_sparks(tmp_path):
     def run(*arguments):
         tool = [sys.executable, "-m", "bellows.harness.compare", "tpcds", "--scale", "0.1"]
         options = ["--memory", "2g", "--queries", "q3", "q96", "--output", tmp_path]
-        done = subprocess.run([*tool, *options, *arguments], capture_output=True, text=True)
+        command = [*tool, *options, *arguments]
+        done = subprocess.run(command, env=UNTIMED, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout, json.loads((tmp_path / "results.json").read_text())["engines"]
 

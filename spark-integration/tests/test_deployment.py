@@ -39,7 +39,8 @@ def test_the_jar_of_another_line_warns_and_stays_off(tmp_path):
 
 @pytest.mark.smoke
 def test_another_release_of_the_line_is_checked_and_used(tmp_path):
-    reports, log = run_application("local[2]", built_for(f"{SPARK_LINE}.99", tmp_path), tmp_path)
+    arguments = built_for(f"{SPARK_LINE}.99", tmp_path)
+    reports, log = run_application("local-cluster[1,1,1024]", arguments, tmp_path)
     assert is_native(reports), log
 
 

@@ -16,6 +16,10 @@ def run_application(master, arguments, tmp_path):
     """Returns each query's report, and the log."""
     submit = Path(sys.executable).with_name("spark-submit")
     application = Path(__file__).with_name("submitted_app.py")
+    options = {
+        f"spark.{jvm}.extraJavaOptions": session.SHORT_RUNS for jvm in ("driver", "executor")
+    }
+    arguments = [*arguments, *session.conf_arguments(options)]
     command = [submit, "--master", master, *arguments, application, tmp_path]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
@@ -43,9 +47,7 @@ def test_a_library_that_cannot_load_leaves_plain_spark(tmp_path):
     assert not any(node["native"] for report in reports for node in report["operators"])
 
 
-@pytest.mark.parametrize(
-    "master", ["local[2]", pytest.param("local-cluster[2,1,1024]", marks=pytest.mark.smoke)]
-)
+@pytest.mark.parametrize("master", ["local[2]", "local-cluster[2,1,1024]"])
 def test_spark_submit(master, tmp_path):
     reports, _ = run_application(master, session.WITH_BELLOWS, tmp_path)
     for report in reports:

@@ -1,7 +1,5 @@
 """Table formats and stores, each in its own application. `--thorough` adds TPC-DS at scale 1."""
 
-import shutil
-
 import pytest
 
 from bellows.harness import connectors, oracle, report, separate, tpcds
@@ -15,6 +13,7 @@ GROUPED = "SELECT k, count(DISTINCT s), sum(id), sum(d), max(a) FROM {} GROUP BY
 MERGE = """MERGE INTO {} t USING (SELECT id * 7 AS id FROM range(4000)) u ON t.id = u.id
            WHEN MATCHED AND t.k = 1 THEN DELETE WHEN MATCHED THEN UPDATE SET s = 'merged'
            WHEN NOT MATCHED THEN INSERT (id, k, s, a, d) VALUES (u.id, 9, 'new', NULL, 1)"""
+BUCKETS = ("bucket", "counted")
 
 
 def only_on(line):
@@ -102,41 +101,46 @@ def test_hive(tmp_path):
 
 @only_on("4.2")
 def test_s3a(tmp_path, thorough):
-    bucket = tmp_path / "store" / "bucket"
-    bucket.mkdir(parents=True)
-
-    def requests(spark):
-        path = spark._jvm.org.apache.hadoop.fs.Path("s3a://bucket/")
-        statistics = path.getFileSystem(spark._jsc.hadoopConfiguration()).getIOStatistics()
-        return statistics.counters().get("action_http_get_request")
-
     def work(spark):
+        path = spark._jvm.org.apache.hadoop.fs.Path
+        hadoop = spark._jsc.hadoopConfiguration()
+        # S3A's default stream keeps what Spark has just read, which would hide our requests.
+        hadoop.set("fs.s3a.bucket.counted.input.stream.type", "classic")
+        store, counted = (path(f"s3a://{name}/").getFileSystem(hadoop) for name in BUCKETS)
+        request = spark._jvm.software.amazon.awssdk.services.s3.model.CreateBucketRequest.builder()
+        client = store.getS3AInternals().getAmazonS3Client("to make the bucket")
+        for name in BUCKETS:
+            client.createBucket(request.bucket(name).build())
+
+        def requests():
+            return counted.getIOStatistics().counters().get("action_http_get_request")
+
         spark.sql("CREATE DATABASE remote LOCATION 's3a://bucket/remote'")
         operators = changes_alike(spark, "remote.t", "USING parquet PARTITIONED BY (k)", [])
         assert all(each.native and not each.metrics.get("filesReadBySpark") for each in operators)
 
         columns = [f"xxhash64(id, {n}) AS c{n}" for n in range(40)]
-        spark.range(0, 60_000, 1, 1).selectExpr(*columns).write.parquet("s3a://bucket/wide")
-        wide = spark.read.parquet("s3a://bucket/wide")
+        spark.range(0, 60_000, 1, 1).selectExpr(*columns).write.parquet("s3a://counted/wide")
+        wide = spark.read.parquet("s3a://counted/wide")
         wide.createTempView("wide")
         spark.conf.set("spark.sql.files.minPartitionNum", "1")
         reference = oracle.Reference(spark, "SELECT sum(hash(*)) FROM wide")
-        before = requests(spark)
+        before = requests()
         reference.check({})
-        assert 0 < requests(spark) - before <= 5, "40 columns and a footer, in 19 MB"
+        assert 0 < requests() - before <= 5, "40 columns and a footer, in 19 MB"
 
-        shutil.rmtree(bucket / "wide")
+        counted.delete(path("/wide"), True)
         reference = oracle.Reference(spark, "SELECT max(c1) FROM wide", oracle.WHATEVER)
         assert "FileNotFoundException" in reference.plain.message
         reference.check({})
         if thorough:
-            shutil.copytree(tpcds.tables(1)["item"].parent, bucket / "tpcds")
-            for name in tpcds.tables(1):
-                spark.read.parquet(f"s3a://bucket/tpcds/{name}.parquet").createTempView(name)
+            for name, local in tpcds.tables(1).items():
+                store.copyFromLocalFile(path(local.as_uri()), path(f"s3a://bucket/{name}"))
+                spark.read.parquet(f"s3a://bucket/{name}").createTempView(name)
             run_tpcds(spark)
 
     with (
-        connectors.s3(bucket.parent) as settings,
+        connectors.s3() as settings,
         separate.application(
             tmp_path, settings | {"spark.driver.memory": "6g"}, is_long=thorough
         ) as application,

@@ -48,8 +48,8 @@ def delta() -> dict[str, str]:
 
 
 @contextmanager
-def s3(directory: Path) -> Iterator[dict[str, str]]:
-    """Serves each directory in `directory` as a bucket, and gives the settings that reach it."""
+def s3() -> Iterator[dict[str, str]]:
+    """Serves a store in memory, with no buckets yet, and gives the settings that reach it."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         host, port = probe.getsockname()
     endpoint = f"http://{host}:{port}"
@@ -59,10 +59,9 @@ def s3(directory: Path) -> Iterator[dict[str, str]]:
         "s3proxy.identity": _IDENTITY,
         "s3proxy.credential": _SECRET,
         "s3proxy.ignore-unknown-headers": "true",
-        "jclouds.provider": "filesystem-nio2",
+        "jclouds.provider": "transient",
         "jclouds.identity": _IDENTITY,
         "jclouds.credential": _SECRET,
-        "jclouds.filesystem.basedir": str(directory),
     }
     client = {
         "endpoint": endpoint,
@@ -71,7 +70,7 @@ def s3(directory: Path) -> Iterator[dict[str, str]]:
         "aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
         "access.key": _IDENTITY,
         "secret.key": _SECRET,
-        "change.detection.mode": "none",
+        "retry.limit": "1",
     }
     settings = _with_jars("s3a") | {f"spark.hadoop.fs.s3a.{k}": v for k, v in client.items()}
     with tempfile.NamedTemporaryFile("w") as file:
@@ -79,7 +78,7 @@ def s3(directory: Path) -> Iterator[dict[str, str]]:
         file.flush()
         command = [
             "java",
-            "-Xmx512m",
+            "-Xmx2g",
             "-DLOG_LEVEL=warn",
             "-cp",
             ":".join(_jars("s3-server")),

@@ -84,7 +84,8 @@
         <dependency>
           <groupId>org.gaul</groupId>
           <artifactId>s3proxy</artifactId>
-          <version>3.3.0</version>
+          <!-- Later versions keep objects in a tree, and refuse to delete the marker of a full directory. -->
+          <version>2.6.0</version>
           <classifier>jar-with-dependencies</classifier>
           <exclusions>
             <exclusion>

@@ -49,7 +49,8 @@ class _Top:
 def answer(frame: DataFrame, rows: list[Row]) -> Answer:
     """The rows that plain Spark gave for `frame`, with the freedom that its query leaves."""
     top = _Top.of(frame)
-    plan = frame._jdf.queryExecution().analyzed().treeString(False, False, 1_000_000, False, False)
+    extras = [False] * (1 if SPARK_LINE < "4.1" else 2)
+    plan = frame._jdf.queryExecution().analyzed().treeString(False, False, 1_000_000, *extras)
     return Answer(
         rows,
         ordered=top.ordered,

@@ -30,7 +30,7 @@ def machine() -> dict[str, object]:
         "cpu": models[0] if models else platform.machine(),
         "cores": len(os.sched_getaffinity(0)),
         "memory_gib": round(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30),
-        "java": java.splitlines()[0],
+        "java": f"{java.splitlines()[0]} {os.environ.get('JAVA_TOOL_OPTIONS', '')}".strip(),
     }
 
 
