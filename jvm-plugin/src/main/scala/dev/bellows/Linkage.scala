@@ -28,7 +28,7 @@ private[bellows] object Linkage {
         Collections.list(jar.entries).toArray(Array.empty[java.util.jar.JarEntry]).toSeq.collect {
           case entry if entry.getName.matches("(?!.*/(shaded|proto)/).*/bellows/.*\\.class") =>
             new ClassReader(jar.getInputStream(entry))
-              .accept(new Calls(calls), ClassReader.SKIP_DEBUG)
+              .accept(new Methods(calls), ClassReader.SKIP_DEBUG)
             load(entry.getName.stripSuffix(".class"))
         }
       val members = mutable.Map.empty[Class[_], Set[String]]
@@ -47,18 +47,29 @@ private[bellows] object Linkage {
           })
     } catch { case fault @ (_: LinkageError | _: ClassNotFoundException) => Some(fault.toString) }
 
+  /** Reflection would load every type that a class's methods name, and Spark lacks some of those. */
   private def declared(kind: Class[_]): Set[String] =
-    kind.getDeclaredMethods.map(own => own.getName + Type.getMethodDescriptor(own)).toSet ++
-      kind.getDeclaredConstructors.map("<init>" + Type.getConstructorDescriptor(_))
+    if (!kind.getName.startsWith("org.apache.")) {
+      kind.getDeclaredMethods.map(own => own.getName + Type.getMethodDescriptor(own)).toSet
+    } else {
+      val file = kind.getResourceAsStream(s"/${Type.getInternalName(kind)}.class")
+      val found = new Methods(mutable.Set.empty)
+      try new ClassReader(file).accept(found, ClassReader.SKIP_CODE)
+      finally file.close()
+      found.declared.toSet
+    }
 
-  private final class Calls(found: mutable.Set[(String, String)])
+  private final class Methods(calls: mutable.Set[(String, String)])
       extends ClassVisitor(Opcodes.ASM9) {
+    val declared: mutable.Set[String] = mutable.Set.empty
+
     override def visitMethod(
         access: Int,
         name: String,
         types: String,
         generic: String,
-        thrown: Array[String]): MethodVisitor =
+        thrown: Array[String]): MethodVisitor = {
+      declared += name + types
       new MethodVisitor(Opcodes.ASM9) {
         override def visitMethodInsn(
             code: Int,
@@ -66,7 +77,8 @@ private[bellows] object Linkage {
             name: String,
             types: String,
             isInterface: Boolean): Unit =
-          if (owner.startsWith("org/apache/")) found += ((owner, name + types))
+          if (owner.startsWith("org/apache/")) calls += ((owner, name + types))
       }
+    }
   }
 }
