@@ -190,11 +190,10 @@ test_everything() {
   in_root cargo test --locked --release --workspace
   step "Running the Spark tests"
   spark_tests
-  local other
-  for other in $(grep -vxF -- "$line" <<<"$lines"); do
-    step "Running the smoke tests on Spark $other"
-    "$root/build.sh" --spark "$other" test smoke
-  done
+  # Two at a time, as fetching and compiling keep only one core busy.
+  step "Running the smoke tests on the other Spark lines"
+  grep -vxF -- "$line" <<<"$lines" |
+    xargs -P 2 -I LINE "$root/build.sh" --spark LINE test smoke --numprocesses=0
 }
 
 parse_arguments "$@"

@@ -20,5 +20,6 @@ final class StorageAccess(env: SparkEnv) {
 
   def acquire(bytes: Long): Boolean = manager.acquireStorageMemory(block, bytes, mode)
 
-  def release(bytes: Long): Unit = manager.releaseStorageMemory(bytes, mode)
+  /** Spark empties the pool as it stops, and warns of any later release. */
+  def release(bytes: Long): Unit = if (!env.isStopped) manager.releaseStorageMemory(bytes, mode)
 }
