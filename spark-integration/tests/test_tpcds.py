@@ -27,7 +27,7 @@ def tables(application):
     return spark
 
 
-SMOKE = ["q5", "q16", "q22", "q28", "q51", "q72", "q97"]
+SMOKE = ["q5", "q16", "q22", "q24a", "q28", "q51", "q72", "q97"]
 
 
 @pytest.mark.parametrize(

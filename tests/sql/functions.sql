@@ -5,6 +5,10 @@ INSERT INTO t VALUES ('', 0, ''), ('  pad me  ', 2, 'a'), ('Straße ǅ İstanbul
 SELECT upper(s), lower(s), length(s), octet_length(s), trim(s), ltrim(s), rtrim(s), concat(s, '|', s), c FROM t;
 SELECT substring(s, n), substring(s, n, 4), substring(s, 2, n), lpad(s, 11, 'é.'), rpad(s, 3, '') FROM t;
 SELECT startswith(s, '  p'), endswith(s, 'bul'), contains(s, 'e b'), s LIKE '%a_e%', s LIKE '50!%!_%' ESCAPE '!', s IN ('', 'twelve bytes'), s < 'twelve bytes!' FROM t;
+SET spark.sql.icu.caseMappings.enabled=false;
+-- spark: callback
+SELECT upper(s), lower(s), initcap(s) FROM t;
+SELECT upper(s), lower(s), initcap(s) FROM t WHERE n >= 0;
 
 -- case: dates
 -- Each native date function, across leap days, the Gregorian change and the epoch.

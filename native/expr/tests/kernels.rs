@@ -23,7 +23,7 @@ fn call(name: &str, args: &[Typed], result: &DataType, mode: EvalMode) -> Outcom
     let options = [
         ("escape", "\\"),
         ("java.specification.version", "17"),
-        ("spark.sql.icu.caseMappings.enabled", "true"),
+        ("icu", "true"),
         ("spark.sql.legacy.allowNegativeScaleOfDecimal", "false"),
         ("spark.sql.legacy.timeParserPolicy", "CORRECTED"),
         ("user.language", "en"),

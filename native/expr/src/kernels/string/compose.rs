@@ -2,8 +2,9 @@
 
 use bellows_plan::{DataType, Value};
 
-use super::{build, reader, utf8};
+use super::{build, reader, rewriting, utf8};
 use crate::function::{Function, Signature};
+use crate::rowwise::WRITTEN;
 use crate::vector::any_null;
 
 /// Spark holds one padded row at a time and we hold a batch, so longer results stay on Spark.
@@ -82,17 +83,23 @@ pub fn read_side_padding(signature: &Signature) -> Option<Function> {
 }
 
 /// ICU maps case by the JVM's default locale, which a few languages tailor. Without ICU the JVM's
-/// own tables apply, and they are of another Unicode version.
+/// own tables apply, and they are of another Unicode version, so only ASCII is mapped here.
 fn change_case(
     signature: &Signature,
     ascii: impl Fn(&u8) -> u8 + Send + Sync + 'static,
     unicode: fn(&str) -> String,
 ) -> Option<Function> {
     signature.is(&[DataType::String], DataType::String).then_some(())?;
-    signature.option("spark.sql.icu.caseMappings.enabled").filter(|&enabled| enabled == "true")?;
     signature
         .option("user.language")
         .filter(|language| !["az", "el", "hy", "lt", "tr"].contains(language))?;
+    if signature.option("icu")? != "true" {
+        let function = rewriting(move |text, out| {
+            out.extend(text.iter().map(&ascii));
+            WRITTEN.filter(|_| text.is_ascii())
+        });
+        return Some(function.deferring(false));
+    }
     Some(Function::new(move |args, rows| {
         let text = reader(&args[0]);
         build(rows, args[0].nulls(rows), |row, out| match text(row) {

@@ -6,6 +6,7 @@ import java.util.concurrent.ConcurrentHashMap
 
 import scala.util.Try
 
+import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.expressions.{
   Expression,
   StringLiteral,
@@ -25,8 +26,7 @@ private[plan] object CallOptions {
   def javaVersion: Options = Map("java.specification.version" -> Runtime.version.feature.toString)
 
   def caseMapping: Options =
-    settings(
-      "spark.sql.icu.caseMappings.enabled") + ("user.language" -> Locale.getDefault.getLanguage)
+    Map("icu" -> Shim.mapsCaseWithIcu.toString, "user.language" -> Locale.getDefault.getLanguage)
 
   def sessionZone(expression: TimeZoneAwareExpression): Options =
     expression.timeZoneId.map(_ => "zone" -> offsets(expression.zoneId)).toMap

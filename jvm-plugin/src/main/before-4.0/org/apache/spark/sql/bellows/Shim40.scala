@@ -21,6 +21,8 @@ trait Shim40 {
 
   def isBinaryStable(dataType: DataType): Boolean = true
 
+  def mapsCaseWithIcu: Boolean = false
+
   def cancel(broadcast: BroadcastExchangeLike, reason: String): Unit =
     broadcast.session.sparkContext.cancelJobsWithTag(broadcast.jobTag)
 

@@ -4,6 +4,7 @@ import com.sun.management.OperatingSystemMXBean
 import org.apache.spark.sql.catalyst.util.UnsafeRowUtils
 import org.apache.spark.sql.execution.{EmptyRelationExec, SparkPlan}
 import org.apache.spark.sql.execution.exchange.BroadcastExchangeLike
+import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types.DataType
 
 trait Shim40 {
@@ -15,6 +16,8 @@ trait Shim40 {
 
   /** Whether equal values have equal bytes, which they need not under a collation. */
   def isBinaryStable(dataType: DataType): Boolean = UnsafeRowUtils.isBinaryStable(dataType)
+
+  def mapsCaseWithIcu: Boolean = SQLConf.get.getConf(SQLConf.ICU_CASE_MAPPINGS_ENABLED)
 
   def cancel(broadcast: BroadcastExchangeLike, reason: String): Unit =
     broadcast.cancelBroadcastJob(Some(reason))
