@@ -60,7 +60,9 @@ def test_everything_is_native(tables):
     }
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=[pytest.mark.smoke] * (kind == "Sort")) for kind in KINDS]
+)
 def test_one_kind_left_on_spark(tables, kind):
     tables.conf.set("spark.bellows.excludedOperators", kind)
     oracle.check(tables, QUERY, on_spark=ANY, reasons=[f"names {kind}"], modes=[Mode.JIT])

@@ -1,5 +1,6 @@
 package dev.bellows.planner
 
+import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.rules.Rule
 import org.apache.spark.sql.execution.{
   ApplyColumnarRulesAndInsertTransitions,
@@ -21,6 +22,7 @@ import dev.bellows.exec._
  *   ColumnarToRow <- a native operator, at the root   =>  BellowsColumnarToRow <- that operator
  *   ColumnarToRow <- BellowsBroadcastExchange         =>  BellowsBroadcastExchange
  *   ColumnarToRow <- a wide or nested native node     =>  BellowsColumnarToRow <- that node
+ *   ColumnarToRow <- BellowsExchange, before 4.1      =>  BellowsColumnarToRow <- BellowsExchange
  *   a native node <- RowToColumnar                    =>  a native node <- BellowsRowToColumnar
  *   BellowsWriteFiles <- ColumnarToRow <- batches     =>  BellowsWriteFiles <- batches
  * }}}
@@ -35,6 +37,9 @@ private[planner] object FixTransitions extends Rule[SparkPlan] {
   private def isSlowToCopy(batches: SparkPlan) =
     WholeStageCodegenExec.isTooManyFields(conf, batches.schema) || batches.output.exists(column =>
       Packed.is(column.dataType))
+
+  private def isShuffle(batches: SparkPlan) =
+    BellowsExec.behind(batches).exists(_.isInstanceOf[BellowsShuffleExchangeExec])
 
   override def apply(plan: SparkPlan): SparkPlan = {
     val root = plan match {
@@ -51,6 +56,8 @@ private[planner] object FixTransitions extends Rule[SparkPlan] {
           if BellowsExec.behind(child).exists(_.isInstanceOf[BellowsBroadcastExchangeExec]) =>
         child
       case ColumnarToRowExec(child) if Gains.isNative(child) && isSlowToCopy(child) =>
+        BellowsColumnarToRowExec(child)
+      case ColumnarToRowExec(child) if !Shim.convertsShuffleStages && isShuffle(child) =>
         BellowsColumnarToRowExec(child)
       case write: BellowsWriteFilesExec =>
         write.mapChildren {

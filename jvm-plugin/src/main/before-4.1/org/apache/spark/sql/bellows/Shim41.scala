@@ -17,6 +17,9 @@ trait Shim41 {
 
   val checksumsShuffles: SQLConf => Boolean = _ => false
 
+  /** `ColumnarToRow` asserts that its child is columnar, and a shuffle stage's canonical form is not. */
+  def convertsShuffleStages: Boolean = false
+
   def evalMode(sum: Sum): EvalMode.Value = sum.evalMode
 
   def addAs(sum: Sum, left: Expression, right: Expression): Add = Add(left, right, sum.evalMode)

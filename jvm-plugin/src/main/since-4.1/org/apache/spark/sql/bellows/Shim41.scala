@@ -16,6 +16,8 @@ trait Shim41 {
   def checksumsShuffles(conf: SQLConf): Boolean =
     conf.shuffleOrderIndependentChecksumEnabled || conf.shuffleChecksumMismatchFullRetryEnabled
 
+  def convertsShuffleStages: Boolean = true
+
   def evalMode(sum: Sum): EvalMode.Value = sum.evalContext.evalMode
 
   def addAs(sum: Sum, left: Expression, right: Expression): Add = Add(left, right, sum.evalContext)
