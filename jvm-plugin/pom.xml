@@ -19,6 +19,7 @@
     <shim.4.0>since</shim.4.0>
     <shim.4.1>since</shim.4.1>
     <shim.4.2>since</shim.4.2>
+    <shim.4.3>before</shim.4.3>
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
   </properties>
@@ -73,6 +74,7 @@
         <spark.line>4.3</spark.line>
         <spark.version>4.3.0</spark.version>
         <scala.version>2.13.18</scala.version>
+        <shim.4.3>since</shim.4.3>
       </properties>
     </profile>
   </profiles>
@@ -146,6 +148,7 @@
                 <source>src/main/${shim.4.0}-4.0</source>
                 <source>src/main/${shim.4.1}-4.1</source>
                 <source>src/main/${shim.4.2}-4.2</source>
+                <source>src/main/${shim.4.3}-4.3</source>
                 <source>src/main/spark-${spark.line}</source>
               </sources>
             </configuration>

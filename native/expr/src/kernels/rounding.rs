@@ -129,15 +129,26 @@ fn round_exact(signature: &Signature, rounding: Rounding, scale: i32) -> Option<
     Some(Function::new(kernel).raising_if(raises))
 }
 
+/// NaN gives zero in every mode.
+fn to_long(signature: &Signature, round: impl Fn(f64) -> f64 + Send + Sync + 'static) -> Function {
+    if !signature.is_ansi() {
+        return Function::new(move |args, _| map1(&args[0], |value: f64| round(value) as i64));
+    }
+    let fits =
+        |value: f64| value.is_nan() || (i64::MIN as f64..-(i64::MIN as f64)).contains(&value);
+    Function::new(move |args, _| {
+        try_map1(&args[0], |value: f64| fits(value).then(|| round(value) as i64))
+    })
+    .raising_if(true)
+}
+
 fn bind(signature: &Signature, rounding: Rounding) -> Option<Function> {
     let is_to_nearest = matches!(rounding, Rounding::HalfUp | Rounding::HalfEven);
     match (signature.args, signature.literals) {
         ([DataType::Double], _) if !is_to_nearest && *signature.result == DataType::Long => {
             Some(match rounding {
-                Rounding::Ceiling => {
-                    Function::new(|args, _| map1(&args[0], |value: f64| value.ceil() as i64))
-                }
-                _ => Function::new(|args, _| map1(&args[0], |value: f64| value.floor() as i64)),
+                Rounding::Ceiling => to_long(signature, f64::ceil),
+                _ => to_long(signature, f64::floor),
             })
         }
         ([_], _) => round_exact(signature, rounding, 0),

@@ -1,5 +1,6 @@
 package dev.bellows.plan
 
+import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.execution.{ScalarSubquery => SubqueryResult}
 import org.apache.spark.sql.types.{ArrayType, DataType, MapType, StructType}
@@ -100,7 +101,7 @@ private[plan] object Operands {
       else if (isSubqueryResult(expression)) Literal(expression.eval(), expression.dataType)
       else expression.mapChildren(bound)
     call.mapChildren(bound).transformUp {
-      case at: ElementAt if at.left.dataType.isInstanceOf[ArrayType] =>
+      case at: ElementAt if !Shim.checksLeastIndex && at.left.dataType.isInstanceOf[ArrayType] =>
         at.withNewChildren(Seq(at.left, ElementIndex(at.right)))
     }
   }

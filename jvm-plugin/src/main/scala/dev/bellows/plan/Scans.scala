@@ -2,6 +2,7 @@ package dev.bellows.plan
 
 import org.apache.spark.sql.catalyst.FileSourceOptions
 import org.apache.spark.sql.catalyst.expressions.{And, Attribute, Expression}
+import org.apache.spark.sql.catalyst.plans.physical.SinglePartition
 import org.apache.spark.sql.catalyst.util.{CaseInsensitiveMap, ResolveDefaultColumns}
 import org.apache.spark.sql.execution.FileSourceScanExec
 import org.apache.spark.sql.execution.datasources.parquet.{
@@ -85,5 +86,7 @@ private[bellows] object Scans {
     // A subclass, such as Delta's, reads more than the files' rows.
     val isStock = format.getClass == classOf[ParquetFileFormat] || format.isInstanceOf[LeanParquet]
     Unsupported.when(!isStock, s"no native reader for $format")
+    // Spark then joins the files' partitions into one as it runs the scan.
+    Unsupported.when(scan.outputPartitioning == SinglePartition, "it must run as a single task")
   }
 }

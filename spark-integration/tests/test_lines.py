@@ -1,0 +1,46 @@
+"""Where Spark's lines differ, each jar does as its own Spark does."""
+
+import pytest
+
+from bellows.harness import oracle
+from bellows.harness.locations import SPARK_LINE
+from bellows.harness.session import Mode
+
+pytestmark = pytest.mark.smoke
+IS_SINCE_4_3 = SPARK_LINE >= "4.3"
+
+
+@pytest.mark.parametrize("function", ["ceil", "floor"])
+def test_rounding_a_double_past_a_long(spark, function):
+    values = "array(-9223372036854775808d, double('nan'), -0.5d, 9223372036854775808d)"
+    sql = f"SELECT {function}({values}[int(id)]) FROM range"
+    oracle.check(spark, f"{sql}(3)")
+    oracle.check(spark, f"{sql}(4)", raises="ARITHMETIC_OVERFLOW" if IS_SINCE_4_3 else None)
+
+
+def test_the_least_integer_as_an_index(spark):
+    sql = "SELECT try_element_at(array(id), int(id - 2147483648)) FROM range(1)"
+    oracle.check(spark, sql, raises=oracle.WHATEVER, modes=[Mode.JIT])
+
+
+@pytest.mark.skipif(not IS_SINCE_4_3, reason="these settings came in Spark 4.3")
+@pytest.mark.parametrize(
+    "switch",
+    [
+        "optimizer.singleTaskExecution.enabled",
+        "shuffle.spreadNullJoinKeys.enabled",
+        "execution.bypassPartialAggregation",
+        "join.splitStreamedSideJoinCondition",
+    ],
+)
+def test_plans_of_spark_4_3(spark, switch):
+    spark.sql("CREATE TABLE t USING parquet AS SELECT id, nullif(id % 5, 0) AS k FROM range(90)")
+    spark.conf.set(f"spark.sql.{switch}", "true")
+    spark.conf.set("spark.sql.optimizer.singleTaskExecution.maxNumFiles", "9")
+    spark.conf.set("spark.sql.autoBroadcastJoinThreshold", "-1")
+    for sql in (
+        "SELECT k, sum(id), count(DISTINCT id % 7) FROM t GROUP BY ROLLUP (k)",
+        "SELECT k, count(*) FROM t GROUP BY k",
+        "SELECT a.k, count(b.id) FROM t a LEFT JOIN t b ON a.k = b.id AND a.id > 9 GROUP BY a.k",
+    ):
+        oracle.check(spark, sql, on_spark=[oracle.ANY], modes=[Mode.JIT])
