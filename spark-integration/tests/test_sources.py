@@ -40,6 +40,15 @@ def test_a_source_feeds_an_aggregate_and_an_exchange(spark, source):
     oracle.check(spark, light, on_spark=[oracle.ANY], reasons=["would cost more"], modes=[Mode.JIT])
 
 
+def test_strings_are_copied_only_after_a_filter(spark, tmp_path):
+    spark.range(99).selectExpr("id", "id % 3 AS k", "string(id) AS s").write.orc(f"{tmp_path}/t")
+    spark.read.orc(f"{tmp_path}/t").createTempView("t")
+    for column, kind in (("s", "Filter"), ("id", "BellowsFilter")):
+        sql = f"SELECT k, count(DISTINCT {column}) FROM t WHERE id < 9 GROUP BY k"
+        operators = oracle.check(spark, sql, on_spark=[oracle.ANY], modes=[Mode.JIT])
+        assert kind in [operator.kind for operator in operators]
+
+
 def test_text_is_parsed_natively(spark, tmp_path):
     (tmp_path / "lines.txt").write_text("".join(f'{n} {{"a": {n % 5}}}\n' for n in range(5000)))
     spark.read.text(str(tmp_path)).createTempView("t")

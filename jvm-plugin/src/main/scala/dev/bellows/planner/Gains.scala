@@ -3,6 +3,7 @@ package dev.bellows.planner
 import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.expressions.aggregate.{Average, Sum}
+import org.apache.spark.sql.catalyst.optimizer.BuildLeft
 import org.apache.spark.sql.execution._
 import org.apache.spark.sql.execution.aggregate.{BaseAggregateExec, HashAggregateExec}
 import org.apache.spark.sql.execution.datasources.WriteFilesExec
@@ -18,7 +19,7 @@ import dev.bellows.plan.Functions
 import dev.bellows.rules.Picked
 
 /** Whether an operator repays copying its input from Spark into batches, judged by the plan's shape. */
-private[planner] object Gains {
+private[planner] object Gains extends PredicateHelper {
 
   /** Whether a node's batches are in the library's memory. */
   def isNative(node: SparkPlan): Boolean =
@@ -27,7 +28,8 @@ private[planner] object Gains {
   /** `feedsBatches` says that something above it will want batches anyway. */
   def apply(node: SparkPlan, feedsBatches: Boolean): Boolean = {
     def isFree(child: SparkPlan) = isNative(child) || Shim.isEmptyRelation(child) ||
-      feedsBatches && isScan(child) && child.supportsColumnar && !hasDecimals(child)
+      feedsBatches && isScan(child) && child.supportsColumnar && !hasDecimals(child) &&
+      !wastesCopies(node)
     node match {
       case _: UnionExec => node.children.exists(isNative)
       case _ => isHeavy(node) || node.children.forall(isFree) || isCostly(node)
@@ -36,7 +38,8 @@ private[planner] object Gains {
 
   /** Whether a node's children feed batches, given whether it does. */
   def wantsBatches(node: SparkPlan, feedsBatches: Boolean): Boolean = node match {
-    case _: ProjectExec | _: FilterExec | _: BroadcastHashJoinExec | _: ExpandExec => feedsBatches
+    case _: ProjectExec | _: FilterExec | _: BroadcastHashJoinExec | _: ExpandExec =>
+      feedsBatches && !wastesCopies(node)
     case _ => isHeavy(node)
   }
 
@@ -59,6 +62,23 @@ private[planner] object Gains {
   /** Other readers make an object for each, which Spark asks for only in the rows that it keeps. */
   private def hasDecimals(scan: SparkPlan) =
     scan.output.exists(_.dataType.isInstanceOf[DecimalType])
+
+  /**
+   * It may keep few of its rows, and they cost more to copy than to pass by: they have strings or
+   * nested values, or are in a connector's own vectors, which are read a value at a time.
+   */
+  private def wastesCopies(node: SparkPlan) = {
+    val thinned = node match {
+      case FilterExec(condition, child) =>
+        Shim.when(!splitConjunctivePredicates(condition).forall(_.isInstanceOf[IsNotNull]))(child)
+      case join: BroadcastHashJoinExec =>
+        Some(if (join.buildSide == BuildLeft) join.right else join.left)
+      case _ => None
+    }
+    thinned.exists(rows =>
+      rows.output.exists(column => !UnsafeRow.isFixedLength(column.dataType)) ||
+        rows.exists(_.isInstanceOf[DataSourceV2ScanExecBase]))
+  }
 
   /**
    * It parses text. Its input must come straight from a scan: Spark computes a column no sooner than
