@@ -109,6 +109,7 @@ def test_other_plugins_extensions_and_cache_serialisers_stay(tmp_path):
 @pytest.mark.smoke
 def test_the_ui_gives_the_reasons_as_text(tmp_path):
     def work(spark):
+        spark.range(9).createTempView("nothing_runs")
         spark.range(9).write.option("parquet.<b>", "1").parquet("t")
         spark._jsc.sc().listenerBus().waitUntilEmpty()
         with urllib.request.urlopen(f"{spark.sparkContext.uiWebUrl}/bellows/") as page:
@@ -119,6 +120,7 @@ def test_the_ui_gives_the_reasons_as_text(tmp_path):
         page = application.run(work)
     assert "WriteFiles: only Spark's writer honours parquet.&lt;b&gt;" in page
     assert "1 of 2" in page
+    assert "0 of 0" not in page
 
 
 def test_spark_connect(tmp_path):

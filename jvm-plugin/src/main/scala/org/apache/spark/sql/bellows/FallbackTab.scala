@@ -21,7 +21,10 @@ final class FallbackTab private (
     override def onOtherEvent(event: SparkListenerEvent): Unit = event match {
       // A query that failed may have no plan.
       case end: SparkListenerSQLExecutionEnd if end.qe != null && end.executionFailure.isEmpty =>
-        queries = ((end.executionId, sumUp(end.qe.executedPlan)) +: queries).take(retained)
+        val query = sumUp(end.qe.executedPlan)
+        if (query.native > 0 || query.fallbacks.nonEmpty) {
+          queries = ((end.executionId, query) +: queries).take(retained)
+        }
       case _ =>
     }
   }
