@@ -18,9 +18,10 @@ def test_rounding_a_double_past_a_long(spark, function):
     oracle.check(spark, f"{sql}(4)", raises="ARITHMETIC_OVERFLOW" if IS_SINCE_4_3 else None)
 
 
+@pytest.mark.skipif(not IS_SINCE_4_3, reason="it crashes the JVM of an earlier plain Spark")
 def test_the_least_integer_as_an_index(spark):
     sql = "SELECT try_element_at(array(id), int(id - 2147483648)) FROM range(1)"
-    oracle.check(spark, sql, raises=oracle.WHATEVER, modes=[Mode.JIT])
+    oracle.check(spark, sql, on_spark=[oracle.CALLBACK], modes=[Mode.JIT])
 
 
 @pytest.mark.skipif(not IS_SINCE_4_3, reason="these settings came in Spark 4.3")
