@@ -1,12 +1,11 @@
 package dev.bellows.planner
 
 import org.apache.spark.sql.catalyst.expressions.AttributeSet
-import org.apache.spark.sql.catalyst.optimizer.BuildLeft
 import org.apache.spark.sql.execution.{FilterExec, GenerateExec, ProjectExec, SparkPlan}
 import org.apache.spark.sql.execution.joins.{BroadcastHashJoinExec, BroadcastNestedLoopJoinExec}
 
 import dev.bellows.exec.BellowsOperatorExec
-import dev.bellows.plan.DryWriter
+import dev.bellows.plan.{DryWriter, Streamed}
 
 /**
  * Keeps a projection that can fail on the same side as the operator that drops its rows.
@@ -22,10 +21,8 @@ private[planner] object DeferredErrors {
   private def streamed(node: SparkPlan): Option[SparkPlan] = node match {
     case native: BellowsOperatorExec => streamed(native.original)
     case _: FilterExec | _: ProjectExec | _: GenerateExec => node.children.headOption
-    case join: BroadcastHashJoinExec =>
-      Some(if (join.buildSide == BuildLeft) join.right else join.left)
-    case join: BroadcastNestedLoopJoinExec =>
-      Some(if (join.buildSide == BuildLeft) join.right else join.left)
+    case join: BroadcastHashJoinExec => Some(Streamed(join, join.buildSide))
+    case join: BroadcastNestedLoopJoinExec => Some(Streamed(join, join.buildSide))
     case _ => None
   }
 

@@ -3,7 +3,6 @@ package dev.bellows.planner
 import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.expressions.aggregate.{Average, Sum}
-import org.apache.spark.sql.catalyst.optimizer.BuildLeft
 import org.apache.spark.sql.execution._
 import org.apache.spark.sql.execution.aggregate.{BaseAggregateExec, HashAggregateExec}
 import org.apache.spark.sql.execution.datasources.WriteFilesExec
@@ -15,7 +14,7 @@ import org.apache.spark.sql.types.DecimalType
 
 import dev.bellows.cache.CacheSerializer
 import dev.bellows.exec.BellowsExec
-import dev.bellows.plan.Functions
+import dev.bellows.plan.{Functions, Streamed}
 import dev.bellows.rules.Picked
 
 /** Whether an operator repays copying its input from Spark into batches, judged by the plan's shape. */
@@ -71,8 +70,7 @@ private[planner] object Gains extends PredicateHelper {
     val thinned = node match {
       case FilterExec(condition, child) =>
         Shim.when(!splitConjunctivePredicates(condition).forall(_.isInstanceOf[IsNotNull]))(child)
-      case join: BroadcastHashJoinExec =>
-        Some(if (join.buildSide == BuildLeft) join.right else join.left)
+      case join: BroadcastHashJoinExec => Some(Streamed(join, join.buildSide))
       case _ => None
     }
     thinned.exists(rows =>

@@ -1,11 +1,12 @@
 package dev.bellows.skew
 
-import org.apache.spark.sql.catalyst.optimizer.BuildLeft
 import org.apache.spark.sql.catalyst.plans._
 import org.apache.spark.sql.execution._
 import org.apache.spark.sql.execution.adaptive.{AQEShuffleReadExec, ShuffleQueryStageExec}
 import org.apache.spark.sql.execution.exchange.ENSURE_REQUIREMENTS
 import org.apache.spark.sql.execution.joins._
+
+import dev.bellows.plan.Streamed
 
 /**
  * The joins of one stage that share their partitions.
@@ -105,8 +106,7 @@ private[skew] object JoinTree {
     def unapply(node: SparkPlan): Option[SparkPlan] = node match {
       case _: ProjectExec | _: FilterExec | _: GenerateExec => node.children.headOption
       case sort: SortExec if !sort.global => Some(sort.child)
-      case join: BroadcastHashJoinExec =>
-        Some(if (join.buildSide == BuildLeft) join.right else join.left)
+      case join: BroadcastHashJoinExec => Some(Streamed(join, join.buildSide))
       case _ => None
     }
   }
