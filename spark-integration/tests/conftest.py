@@ -1,6 +1,7 @@
 """One JVM for each worker, in which each test gets a new session and an empty database."""
 
 import itertools
+from collections import Counter, defaultdict
 
 import pytest
 
@@ -13,6 +14,20 @@ _databases = itertools.count()
 def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="run all of what is otherwise sampled")
     parser.addoption("--seeds", default="0:4", metavar="FIRST:END", help="the fuzzer's seeds")
+    parser.addoption("--programs", default="0:60", metavar="FIRST:END", help="the programs' seeds")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Adds up the counts that tests have recorded as properties."""
+    totals = defaultdict(Counter)
+    for outcome in ("passed", "failed"):
+        for report in terminalreporter.getreports(outcome):
+            for title, counts in report.user_properties:
+                totals[title].update(counts)
+    for title, counts in totals.items():
+        terminalreporter.section(title)
+        for name, count in counts.most_common():
+            terminalreporter.line(f"{count:7} {name}")
 
 
 @pytest.fixture(scope="session")
@@ -21,12 +36,12 @@ def thorough(request):
 
 
 @pytest.fixture(scope="session")
-def application(tmp_path_factory):
+def application(tmp_path_factory, thorough):
     """The Spark application. Tests use `spark`, so that their settings do not leak."""
     if not JAR.exists():
         pytest.exit(f"{JAR} is missing: run the tests through build.sh", returncode=2)
     scratch = tmp_path_factory.mktemp("spark")
-    jvm = f"{session.SHORT_RUNS} -XX:ErrorFile={scratch}/crash-%p.log"
+    jvm = f"{session.LONG_RUNS if thorough else session.SHORT_RUNS} -XX:ErrorFile={scratch}/crash-%p.log"
     settings = session.QUIET | {
         "spark.master": "local[2]",
         "spark.driver.memory": "3g",
@@ -36,6 +51,7 @@ def application(tmp_path_factory):
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.warehouse.dir": str(scratch / "warehouse"),
         "spark.sql.artifact.isolation.enabled": "false",
+        "spark.sql.codegen.cache.maxEntries": "4000",
     }
     spark = session.start([*session.WITH_BELLOWS, *session.conf_arguments(settings)])
     # Tasks that are meant to fail would bury a real failure in stack traces.

@@ -148,6 +148,12 @@ impl Host for JvmHost {
         })
     }
 
+    fn is_file_ignored(&self) -> Result<bool, HostError> {
+        self.callbacks.call(|env, to| {
+            env.call_method(to, jni_str!("isFileIgnored"), jni_sig!("()Z"), &[])?.z()
+        })
+    }
+
     fn reads_splits(&self) -> bool {
         true
     }

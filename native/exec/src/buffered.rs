@@ -1,7 +1,7 @@
 //! Batches that an operator holds, under a reservation.
 
 use bellows_batch::{Batch, array_bytes, compacted, concat};
-use bellows_memory::{OutOfMemory, Reservation};
+use bellows_memory::Reservation;
 use bellows_plan::DataType;
 
 use crate::context::Context;
@@ -62,14 +62,6 @@ impl Buffered {
         let copied = self.column_bytes.iter().max().unwrap_or(&0);
         let bytes = self.bytes() + copied + self.rows * self.row_overhead;
         self.context.reserve(&mut self.reservation, bytes) && self.rows < MAX_ROWS
-    }
-
-    /// Lets the holder keep what there was no room for, unless that is too much.
-    pub fn overdraw(&self) -> Result<(), OutOfMemory> {
-        match self.rows < 2 * MAX_ROWS {
-            true => self.reservation.overdraw(),
-            false => Err(self.reservation.refusal()),
-        }
     }
 
     /// All the batches. The reservation stands until the next push.

@@ -90,6 +90,11 @@ pub trait Host: Send + Sync {
         Ok(())
     }
 
+    /// Whether the current split's file has gone missing, and the user has asked to ignore such files.
+    fn is_file_ignored(&self) -> Result<bool, HostError> {
+        Ok(false)
+    }
+
     /// Fills `into` from a file that has no local path.
     fn read_file(
         &self,

@@ -5,6 +5,7 @@ mod aggregate;
 mod buffered;
 mod builder;
 mod callback;
+mod checksums;
 mod contenders;
 mod context;
 mod error;

@@ -10,6 +10,7 @@ use bellows_memory::Reservation;
 use bellows_parquet::{ReadAt, Scan, ScanError, SplitReader};
 use bellows_plan::{DataType, FileSplit, Metric};
 
+use crate::checksums::Checksums;
 use crate::context::Context;
 use crate::pipeline::Source;
 use crate::{Error, Result};
@@ -42,14 +43,7 @@ impl ParquetSource {
     fn open(&self) -> Result<Reader> {
         let split = &self.splits[self.current];
         self.context.host.enter_split(self.context.operator, Some(self.current))?;
-        let local = split.local_path.as_ref().map(File::open).transpose();
-        let opened = local.map_err(ScanError::from).and_then(|local| {
-            self.scan.open(
-                Arc::new(SplitFile { local, context: self.context.clone(), split: self.current }),
-                split,
-            )
-        });
-        match opened {
+        match self.open_natively(split) {
             Ok(reader) => Ok(Reader::Native(Box::new(reader))),
             Err(cause) if self.context.host.reads_splits() => {
                 log::info!("Spark reads {}: {cause}", split.uri);
@@ -58,6 +52,21 @@ impl ParquetSource {
             }
             Err(cause) => Err(self.error(cause)),
         }
+    }
+
+    /// Checksums are verified before any row is read, so that Spark's reader can decide what a mismatch
+    /// means: it may skip the damaged row group, or be set not to check.
+    fn open_natively(&self, split: &FileSplit) -> std::result::Result<SplitReader, ScanError> {
+        let local = split.local_path.as_ref().map(File::open).transpose()?;
+        let file =
+            Arc::new(SplitFile { local, context: self.context.clone(), split: self.current });
+        let reader = self.scan.open(file.clone(), split)?;
+        if let Some((path, local)) = split.local_path.as_ref().zip(file.local.as_ref())
+            && let Some(checksums) = Checksums::beside(path.as_ref())?
+        {
+            checksums.verify(local, reader.ranges_that_spark_reads(&self.scan)?)?;
+        }
+        Ok(reader)
     }
 
     fn error(&self, cause: ScanError) -> Error {
@@ -73,7 +82,10 @@ impl Source for ParquetSource {
             let Context { host, operator, .. } = &self.context;
             let batch = match &mut reader {
                 Reader::Native(reader) => {
-                    let batch = reader.next(&mut self.scan).map_err(|cause| self.error(cause))?;
+                    let batch = match reader.next(&mut self.scan) {
+                        Err(_) if host.is_file_ignored()? => None,
+                        read => read.map_err(|cause| self.error(cause))?,
+                    };
                     if reader.bytes() > self.reservation.size() {
                         self.context.require(&mut self.reservation, reader.bytes())?;
                     }

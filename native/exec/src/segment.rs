@@ -39,11 +39,6 @@ impl Segment {
         self.columns = columns;
     }
 
-    /// Adds a filter that belongs to no fused operator.
-    pub fn guard(&mut self, filter: NodeId) {
-        self.filters.push(filter);
-    }
-
     pub fn hoist(&mut self, nodes: Vec<NodeId>) {
         let failing = nodes.into_iter().filter(|&node| self.program[node].can_fail);
         self.hoisted.extend(failing.map(|node| (node, self.filters.len())));
@@ -62,11 +57,6 @@ impl Segment {
             again.columns(&[node]);
         }
         again.into_failure().or(evaluator.into_failure())
-    }
-
-    /// Whether computing a column can raise.
-    pub fn can_fail(&self) -> bool {
-        self.columns.iter().any(|&column| self.program[column].can_fail)
     }
 
     pub fn filters(&self) -> Vec<Filter> {

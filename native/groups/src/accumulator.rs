@@ -8,6 +8,7 @@ use bellows_plan::{DataType, Physical};
 
 use crate::Targets;
 use crate::keys::collect;
+use crate::merge::{Means, Merge};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -26,7 +27,7 @@ pub enum Kind {
     Max,
     /// The count, the mean and the sum of squared distances from it, from values or from other moments.
     Moments {
-        merge: bool,
+        merge: Option<Merge>,
     },
 }
 
@@ -145,21 +146,21 @@ impl Accumulator {
                 *best = (*best as i64).max(input as i64) as u64;
             }),
             // The steps are in Spark's order, so that the roundings are Spark's too.
-            (Kind::Moments { merge: false }, _) => update.doubles(self.input, |state, input| {
+            (Kind::Moments { merge: None }, _) => update.doubles(self.input, |state, input| {
                 let [n, mean, m2] = state.map(f64::from_bits);
                 let delta = input - mean;
                 let step = delta / (n + 1.0);
                 *state = [n + 1.0, mean + step, m2 + delta * (delta - step)].map(f64::to_bits);
             }),
-            (Kind::Moments { merge: true }, _) => {
+            (Kind::Moments { merge }, _) => {
                 let theirs = [0, 1, 2].map(|arg| values::<f64>(&args[arg]));
                 update.rows(|state, row| {
                     let [n, mean, m2] = state.map(f64::from_bits);
                     let [other_n, other_mean, other_m2] = theirs.map(|column| column[row]);
-                    let (total, delta) = (n + other_n, other_mean - mean);
-                    let step = if total == 0.0 { 0.0 } else { delta / total };
+                    let Means { mean, delta, step } =
+                        Means::of(merge, (n, mean), (other_n, other_mean));
                     let m2 = m2 + other_m2 + delta * step * n * other_n;
-                    *state = [total, mean + step * other_n, m2].map(f64::to_bits);
+                    *state = [n + other_n, mean, m2].map(f64::to_bits);
                 });
             }
         }

@@ -6,11 +6,13 @@
 mod accumulator;
 mod interner;
 mod keys;
+mod merge;
 pub mod summaries;
 mod table;
 mod targets;
 
 pub use accumulator::{Accumulator, Excess, Kind, Overflow};
 pub use keys::{KeyField, KeyLayout};
+pub use merge::Merge;
 pub use table::{HASH_FACTOR, KeyTable};
 pub use targets::{Frame, Targets};

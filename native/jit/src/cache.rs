@@ -70,6 +70,9 @@ impl Drop for Code {
 
 /// The function's code, or `None` if it does not compile, and whether this call compiled it.
 pub fn code_for(function: Function) -> (Option<Arc<Code>>, bool) {
+    if !crate::barrier::can_publish_code() {
+        return (None, false);
+    }
     let key = function.display().to_string();
     let mut cache = cache();
     if !cache.entries.contains(&key) {

@@ -6,6 +6,7 @@
 //! cases are written once, and no instruction here can trap.
 #![allow(unsafe_code)]
 
+mod barrier;
 mod cache;
 mod emitter;
 mod expression;

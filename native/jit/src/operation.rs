@@ -170,7 +170,7 @@ pub fn factor(digits: i16) -> i64 {
 pub fn can_update(accumulator: &Accumulator) -> bool {
     match accumulator.kind {
         Kind::Count => true,
-        Kind::Moments { merge } => !merge,
+        Kind::Moments { merge } => merge.is_none(),
         _ => accumulator.input != Physical::F32,
     }
 }

@@ -8,6 +8,8 @@ mod column;
 mod file;
 mod filter;
 mod footer;
+mod group;
+mod guard;
 mod hybrid;
 mod key_set;
 mod level_pages;

@@ -115,32 +115,36 @@ impl Condition {
         }
     }
 
-    /// The rows of `group` that it may hold on, as ascending ranges.
-    pub fn candidates(
+    /// Whether the statistics of a whole row group allow it.
+    pub fn may_hold_in(
         &self,
-        file: &Region,
         footer: &ParquetMetaData,
         group: &RowGroupMetaData,
         origins: &[Origin],
+    ) -> bool {
+        self.may_hold(&|column| {
+            let chunk = stored(footer, group, &origins[column]);
+            chunk
+                .map(|(chunk, conversion)| Summary::of_chunk(chunk, conversion))
+                .unwrap_or_default()
+        })
+    }
+
+    /// The rows of `group` that it may hold on, as ascending ranges, less those `excluded` already.
+    pub fn candidates(
+        &self,
+        file: &Region,
+        (footer, group): (&ParquetMetaData, &RowGroupMetaData),
+        origins: &[Origin],
+        mut excluded: Vec<Range<usize>>,
     ) -> Vec<Range<usize>> {
-        let stored = |column: usize| match origins[column] {
-            Origin::Leaf(leaf, conversion) => {
-                let order = footer.file_metadata().column_order(leaf);
-                let is_ordered = matches!(order, ColumnOrder::TYPE_DEFINED_ORDER(_));
-                Some((group.column(leaf), Some(conversion).filter(|_| is_ordered)))
-            }
-            _ => None,
-        };
-        let whole =
-            |column| stored(column).map(|(chunk, conversion)| Summary::of_chunk(chunk, conversion));
-        if !self.may_hold(&|column| whole(column).unwrap_or_default()) {
-            return Vec::new();
-        }
         let rows = group.num_rows() as usize;
-        let (mut columns, mut excluded) = (Vec::new(), Vec::new());
+        let mut columns = Vec::new();
         self.compared_columns(&mut columns);
         for column in columns {
-            let Some((chunk, Some(conversion))) = stored(column) else { continue };
+            let Some((chunk, Some(conversion))) = stored(footer, group, &origins[column]) else {
+                continue;
+            };
             // An index that cannot be read rules nothing out.
             let Some((index, starts)) = page_index(file, chunk, rows) else { continue };
             for (page, bounds) in starts.windows(2).enumerate() {
@@ -163,19 +167,39 @@ impl Condition {
     }
 }
 
-/// A chunk's column index, and the first row of each page followed by the number of rows.
+/// A flat column's chunk, and how to read its bounds if the writer ordered them as we do.
+fn stored<'a>(
+    footer: &ParquetMetaData,
+    group: &'a RowGroupMetaData,
+    origin: &Origin,
+) -> Option<(&'a ColumnChunkMetaData, Option<Conversion>)> {
+    let &Origin::Leaf(leaf, conversion) = origin else { return None };
+    let order = footer.file_metadata().column_order(leaf);
+    let is_ordered = matches!(order, ColumnOrder::TYPE_DEFINED_ORDER(_));
+    Some((group.column(leaf), Some(conversion).filter(|_| is_ordered)))
+}
+
+fn read(file: &Region, range: Range<u64>) -> Option<bytes::Bytes> {
+    file.until(range.end).get_bytes(range.start, range.count()).ok()
+}
+
+/// The first row of each of a chunk's pages, followed by the number of rows.
+pub fn page_starts(file: &Region, chunk: &ColumnChunkMetaData, rows: usize) -> Option<Vec<usize>> {
+    let offsets = decode_offset_index(&read(file, chunk.offset_index_range()?)?).ok()?;
+    let starts = offsets.page_locations().iter().map(|page| page.first_row_index as usize);
+    Some(starts.chain([rows]).collect::<Vec<_>>()).filter(|starts| starts.is_sorted())
+}
+
+/// A chunk's column index, and its [`page_starts`].
 fn page_index(
     file: &Region,
     chunk: &ColumnChunkMetaData,
     rows: usize,
 ) -> Option<(ColumnIndexMetaData, Vec<usize>)> {
-    let read = |range: Range<u64>| file.until(range.end).get_bytes(range.start, range.count()).ok();
-    let index =
-        decode_column_index(&read(chunk.column_index_range()?)?, chunk.column_type()).ok()?;
-    let offsets = decode_offset_index(&read(chunk.offset_index_range()?)?).ok()?;
-    let starts = offsets.page_locations().iter().map(|page| page.first_row_index as usize);
-    let starts: Vec<usize> = starts.chain([rows]).collect();
-    (starts.is_sorted() && starts.len() as u64 == index.num_pages() + 1).then_some((index, starts))
+    let index = read(file, chunk.column_index_range()?)?;
+    let index = decode_column_index(&index, chunk.column_type()).ok()?;
+    let starts = page_starts(file, chunk, rows)?;
+    (starts.len() as u64 == index.num_pages() + 1).then_some((index, starts))
 }
 
 impl Demand {

@@ -3,17 +3,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
-use bellows_batch::{BATCH_BYTES, BATCH_ROWS, Batch, primitive, repeat, set_rows};
+use bellows_batch::{BATCH_BYTES, BATCH_ROWS, Batch, set_rows};
 use bellows_expr::Predicate;
-use bellows_plan::{FileSplit, Operator, ParquetScan, Physical, PlanError, Value};
+use bellows_plan::{FileSplit, Operator, ParquetScan, Physical, PlanError};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::reader::{ChunkReader, Length};
 
-use crate::assembly::Assembler;
-use crate::column::ColumnReader;
 use crate::file::Region;
 use crate::filter::{RowFilter, Test};
 use crate::footer::{self, Origin};
+use crate::group::{Column, RowGroup};
+use crate::guard::Guard;
 use crate::page::Rows;
 use crate::pruning::{Condition, Demand};
 use crate::{KeySet, ReadAt, Result};
@@ -22,6 +22,9 @@ use crate::{KeySet, ReadAt, Result};
 const MAX_STRIDE: usize = 8 * BATCH_ROWS;
 /// About what a column's reader holds: a dictionary and a page, of the size that writers default to.
 const COLUMN_BYTES: usize = 2 << 20;
+
+/// The footer's length and the magic number.
+const TRAILER_BYTES: u64 = 8;
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub struct ScanCounters {
@@ -33,7 +36,10 @@ pub struct ScanCounters {
 pub struct Scan {
     spec: ParquetScan,
     layouts: Vec<Physical>,
+    /// What the filters that Spark pushes down demand, and that together with the joins' keys.
+    pushed: Condition,
     condition: Condition,
+    guards: Vec<Guard>,
     filters: Vec<RowFilter>,
     /// The share of rows that lately passed all filters.
     kept: f64,
@@ -59,16 +65,28 @@ impl Scan {
             let columns = predicate.columns().to_vec();
             filters.push(RowFilter::new(Test::Predicate(predicate), columns));
         }
-        let mut conditions: Vec<_> =
-            spec.filters.iter().map(|&root| Condition::new(&operator.exprs, root)).collect();
+        let pushed = || {
+            let roots = spec.pushed_filters.iter().filter(|_| !spec.ignores_statistics);
+            roots.map(|&root| Condition::new(&operator.exprs, root)).collect::<Vec<_>>()
+        };
+        let mut conditions = pushed();
         for (column, keys) in keys {
             filters.push(RowFilter::new(Test::Keys(keys.clone()), vec![*column]));
-            conditions.push(Condition::Column(*column, Demand::Keys(keys.clone())));
+            if !spec.ignores_statistics {
+                conditions.push(Condition::Column(*column, Demand::Keys(keys.clone())));
+            }
         }
+        let guards = spec.guarding_filters.iter().map(|&root| Guard::new(&operator.exprs, root));
+        let guards = guards.collect::<std::result::Result<Vec<_>, _>>()?;
         Ok(Self {
-            spec: spec.clone(),
+            spec: ParquetScan {
+                host_reads: spec.host_reads || guards.iter().any(Guard::needs_host),
+                ..spec.clone()
+            },
             layouts: operator.output.iter().map(|each| each.physical()).collect(),
+            pushed: Condition::All(pushed()),
             condition: Condition::All(conditions),
+            guards,
             filters,
             kept: 1.0,
             counters: ScanCounters::default(),
@@ -93,31 +111,6 @@ impl Scan {
             max_rows: MAX_STRIDE,
             bytes: 0,
         })
-    }
-}
-
-enum Column {
-    Stored(Box<ColumnReader>),
-    Assembled(Box<Assembler>),
-    Constant(Value, Physical),
-    /// With the number of the row group's first row.
-    RowIndex(i64),
-}
-
-impl Column {
-    fn read(&mut self, rows: Rows) -> Result<ArrayRef> {
-        match self {
-            Self::Stored(reader) => reader.read(rows),
-            Self::Assembled(assembler) => assembler.read(rows),
-            Self::Constant(value, physical) => Ok(repeat(value, *physical, rows.len())),
-            Self::RowIndex(first) => {
-                let numbers: Vec<i64> = match rows {
-                    Rows::Span(span) => span.map(|row| *first + row as i64).collect(),
-                    Rows::Listed(rows) => rows.iter().map(|&row| *first + i64::from(row)).collect(),
-                };
-                Ok(primitive(numbers, None))
-            }
-        }
     }
 }
 
@@ -165,11 +158,41 @@ impl SplitReader {
         Ok(Some(Batch { columns, rows: rows.len() }))
     }
 
-    fn start_group(&mut self, group: usize, scan: &mut Scan) -> Result<()> {
-        let before = &self.footer.row_groups()[..group];
-        let group = self.footer.row_group(group);
-        let rows = group.num_rows() as usize;
-        self.candidates = scan.condition.candidates(&self.file, &self.footer, group, &self.origins);
+    /// The bytes that Spark's reader may read of the split, which takes whole column chunks and knows
+    /// nothing of joins' keys.
+    pub fn ranges_that_spark_reads(&self, scan: &Scan) -> Result<Vec<Range<u64>>> {
+        let end = self.file.len();
+        let trailer = self.file.get_bytes(end - TRAILER_BYTES, 4)?;
+        let footer_bytes = u64::from(bytes::Buf::get_u32_le(&mut &trailer[..])) + TRAILER_BYTES;
+        let mut ranges = Vec::new();
+        for group in self.groups.iter().map(|&group| self.footer.row_group(group)) {
+            if !scan.pushed.may_hold_in(&self.footer, group, &self.origins) {
+                continue;
+            }
+            for chunk in self.origins.iter().flat_map(Origin::leaves).map(|leaf| group.column(leaf))
+            {
+                let (start, length) = chunk.byte_range();
+                ranges.push(start..start + length);
+                ranges.extend(
+                    chunk.column_index_range().into_iter().chain(chunk.offset_index_range()),
+                );
+            }
+        }
+        ranges.push(end.saturating_sub(footer_bytes)..end);
+        Ok(ranges)
+    }
+
+    fn start_group(&mut self, index: usize, scan: &mut Scan) -> Result<()> {
+        let (file, footer, origins) = (&self.file, &self.footer, &self.origins);
+        let current = RowGroup { file, footer, index, origins, layouts: &scan.layouts };
+        let (group, rows) = (footer.row_group(index), current.rows());
+        if scan.condition.may_hold_in(footer, group, origins) {
+            let mut excluded = Vec::new();
+            for guard in &scan.guards {
+                excluded.extend(guard.excluded(&current)?);
+            }
+            self.candidates = scan.condition.candidates(file, (footer, group), origins, excluded);
+        }
         self.candidates.reverse();
         if self.candidates.is_empty() {
             scan.counters.row_groups_skipped += 1;
@@ -185,22 +208,8 @@ impl SplitReader {
         let row_bytes = sizes.clone().fold(0, usize::saturating_add) / rows.max(1);
         self.max_rows = (BATCH_BYTES / row_bytes.max(1)).max(1);
         self.bytes = sizes.map(|size| size.min(COLUMN_BYTES + self.file.read_ahead())).sum();
-        let columns =
-            self.origins.iter().zip(&scan.layouts).map(|(origin, &physical)| match origin {
-                Origin::Constant(value) => Ok(Column::Constant(value.clone(), physical)),
-                Origin::RowIndex => {
-                    Ok(Column::RowIndex(before.iter().map(|group| group.num_rows()).sum()))
-                }
-                Origin::Assembled(shape) => {
-                    Ok(Column::Assembled(Box::new(Assembler::new(&self.file, group, shape)?)))
-                }
-                Origin::Leaf(leaf, conversion) => {
-                    let reader =
-                        ColumnReader::new(&self.file, group.column(*leaf), rows, *conversion)?;
-                    Ok(Column::Stored(Box::new(reader)))
-                }
-            });
-        self.columns = columns.collect::<Result<_>>()?;
+        self.columns =
+            (0..origins.len()).map(|column| current.reader(column)).collect::<Result<_>>()?;
         Ok(())
     }
 

@@ -113,7 +113,7 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
             let Ok([output]) = <[_; 1]>::try_from(outputs) else {
                 return Err(malformed!("an Expand's projections do not have one list of types"));
             };
-            (OperatorKind::Expand { projections }, output)
+            (OperatorKind::Expand { projections, keeps_order: expand.keeps_order }, output)
         }
         Kind::Generate(generate) => {
             let column = indices(&[generate.column], columns.len(), "column")?[0];
@@ -177,6 +177,9 @@ fn decode_scan(
         columns: scan_columns(scan.columns, &output[..output.len() - partition_types.len()])?,
         partition_types,
         filters: predicates(&scan.filters, exprs)?,
+        pushed_filters: predicates(&scan.pushed_filters, exprs)?,
+        guarding_filters: predicates(&scan.guarding_filters, exprs)?,
+        ignores_statistics: scan.ignores_statistics,
         case_sensitive: scan.case_sensitive,
         options: scan.options,
         host_reads: scan.host_reads,
@@ -233,6 +236,7 @@ pub(crate) fn decode_function(
         mode: eval_mode(function.mode)?,
         buffer_types: types(&function.buffer_types)?,
         keeps_excess: function.keeps_excess,
+        skips_empty_side: function.skips_empty_side,
         parameter: indices(function.parameter.as_slice(), exprs.len(), "expression")?.pop(),
         name: function.name,
     })

@@ -37,6 +37,14 @@ impl Join {
         self.keeps_unmatched_probe_rows() || !(self.build_left || self.yields_pairs())
     }
 
+    /// Whether it stands for a sort-merge join, and builds the side that Spark reads second.
+    pub fn builds_buffered_side(&self) -> bool {
+        self.may_reorder
+            && !self.build_keys.is_empty()
+            && self.kind != JoinKind::FullOuter
+            && self.build_left == (self.kind == JoinKind::RightOuter)
+    }
+
     fn keeps_unmatched(&self, left: bool) -> bool {
         match self.kind {
             JoinKind::Inner | JoinKind::LeftSemi => false,

@@ -30,7 +30,7 @@ pub enum OperatorKind {
     Join(Join),
     Sort { keys: Vec<SortKey>, limit: Option<usize>, ranks: Option<Ranks> },
     Limit { start: usize, end: Option<usize> },
-    Expand { projections: Vec<Vec<usize>> },
+    Expand { projections: Vec<Vec<usize>>, keeps_order: bool },
     Generate { column: usize, kept: Vec<usize>, outer: bool },
     Window(Window),
     Partition { count: usize, partitioning: Partitioning, written_columns: usize, checksum: bool },
@@ -72,6 +72,9 @@ pub struct ParquetScan {
     pub columns: Vec<ScanColumn>,
     pub partition_types: Vec<DataType>,
     pub filters: Vec<usize>,
+    pub pushed_filters: Vec<usize>,
+    pub guarding_filters: Vec<usize>,
+    pub ignores_statistics: bool,
     pub case_sensitive: bool,
     pub options: Options,
     pub host_reads: bool,
@@ -104,6 +107,7 @@ pub struct AggregateFunction {
     pub mode: EvalMode,
     pub buffer_types: Vec<DataType>,
     pub keeps_excess: bool,
+    pub skips_empty_side: bool,
     pub parameter: Option<usize>,
 }
 

@@ -77,7 +77,7 @@ impl fmt::Display for OperatorKind {
             }
             Self::Limit { start, end: Some(end) } => write!(f, " {start}..{end}"),
             Self::Limit { start, end: None } => write!(f, " {start}.."),
-            Self::Expand { projections } => {
+            Self::Expand { projections, .. } => {
                 projections.iter().try_for_each(|each| write!(f, " [{}]", references(each)))
             }
             Self::Generate { column, kept, outer } => {

@@ -57,13 +57,22 @@ def _causes(error: Exception) -> list[Any]:
     return chain
 
 
-def condition(error: Exception) -> str:
-    """Spark's outermost error condition, or the root cause's class where there is none."""
+def _condition(error: Exception, step: int) -> str:
     chain = _causes(error)
-    for cause in chain:
+    for cause in chain[::step]:
         if "getErrorClass" in dir(cause) and (name := cause.getErrorClass()):
             return str(name)
     return str(chain[-1].getClass().getName())
+
+
+def condition(error: Exception) -> str:
+    """Spark's outermost error condition, or the root cause's class where there is none."""
+    return _condition(error, 1)
+
+
+def root_condition(error: Exception) -> str:
+    """The innermost condition, which does not depend on how many stages failed at once."""
+    return _condition(error, -1)
 
 
 def describe(error: Exception) -> str:

@@ -20,6 +20,8 @@ WITH_BELLOWS = ["--jars", str(JAR), "--conf", f"spark.plugins={PLUGIN}"]
 
 # Tests' queries are too short for the optimising compiler to pay for itself.
 SHORT_RUNS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m"
+LONG_RUNS = "-XX:+UseSerialGC -XX:ReservedCodeCacheSize=512m -Xmn1g"
+
 QUIET = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
 
 _FORMATS = {f".{kind}": kind for kind in ("parquet", "orc", "csv", "json")}

@@ -1,7 +1,7 @@
 //! Takes aggregate functions apart into accumulators, and puts Spark's buffers together from those.
 
 use bellows_expr::{NodeId, Program};
-use bellows_groups::{Accumulator, Excess, Kind};
+use bellows_groups::{Accumulator, Excess, Kind, Merge};
 use bellows_plan::{
     AggregateFunction, DataType, EvalMode, Physical, PlanError, Value, unsupported,
 };
@@ -148,7 +148,11 @@ impl<'a> Binder<'a> {
             ("moments", [Double, Double, Double])
                 if *input == Double && (merge || args.len() == 1) =>
             {
-                self.words(Kind::Moments { merge }, args, &Double)
+                self.words(
+                    Kind::Moments { merge: Merge::of(merge, function.skips_empty_side) },
+                    args,
+                    &Double,
+                )
             }
             _ => {
                 let parameter = parameter.and_then(|node| {

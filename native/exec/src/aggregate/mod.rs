@@ -14,7 +14,7 @@ use bellows_batch::Batch;
 use bellows_expr::{Evaluator, NodeId, Program};
 use bellows_groups::{KeyLayout, KeyTable, Targets};
 use bellows_jit::{Grouping, Sink};
-use bellows_plan::{Aggregate as Spec, AggregateFunction, Physical};
+use bellows_plan::{Aggregate as Spec, AggregateFunction, DataType, Physical};
 
 pub use functions::Binder;
 pub use totals::Totals;
@@ -61,10 +61,8 @@ impl Aggregate {
         jit: bool,
     ) -> Result<Self> {
         let mut keys: Vec<NodeId> = spec.keys.iter().map(|&key| nodes[key]).collect();
-        // The others keep a group's rows in order, or are costly to merge.
-        let is_total = |function: &AggregateFunction| {
-            ["avg", "count", "max", "min", "moments", "sum"].contains(&function.name.as_str())
-        };
+        let is_total =
+            |function: &AggregateFunction| can_be_regrouped(function, &segment.program, nodes);
         let coded = match spec.may_repeat_keys && spec.functions.iter().all(is_total) {
             true => CodedKeys::new(&context, &mut segment.program, &mut keys)?,
             false => CodedKeys::default(),
@@ -113,6 +111,21 @@ impl Aggregate {
             groups: Groups::new(context, table, totals, types, spec.may_repeat_keys),
             coded,
         })
+    }
+}
+
+/// Whether a group's rows may be totalled in parts. Other functions keep the rows in order, are
+/// costly to merge, or are floating-point sums, whose rounding would change.
+fn can_be_regrouped(function: &AggregateFunction, program: &Program, nodes: &[NodeId]) -> bool {
+    let is_exact = |arg: NodeId| match program.data_type(arg) {
+        _ if function.buffer_types.first() != Some(&DataType::Double) => true,
+        DataType::Byte | DataType::Short | DataType::Int => true,
+        _ => program.as_call(arg).is_some_and(|call| call.name == "unscaled_value"),
+    };
+    match function.name.as_str() {
+        "count" | "max" | "min" | "moments" => true,
+        "avg" | "sum" => function.args.first().is_some_and(|&arg| is_exact(nodes[arg])),
+        _ => false,
     }
 }
 

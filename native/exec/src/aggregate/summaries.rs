@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use bellows_expr::BloomShape;
+use bellows_groups::Merge;
 use bellows_groups::summaries::*;
 use bellows_plan::DataType::{self, Binary, Boolean, Double, Long};
 use bellows_plan::{AggregateFunction, Physical, Value};
@@ -38,12 +39,12 @@ pub fn bind(
         ("moments", [_, rest @ ..], [_, _, _, _] | [_, _, _, _, _])
             if all(args, Double) && all(buffer, Double) && (merge || rest.is_empty()) =>
         {
-            summaries(HigherMoments { columns, merge })
+            summaries(HigherMoments { columns, merge: Merge::of(merge, function.skips_empty_side) })
         }
         ("co_moments", [_, _, rest @ ..], [_, _, _, _] | [_, _, _, _, _, _])
             if all(args, Double) && all(buffer, Double) && (merge || rest.is_empty()) =>
         {
-            summaries(CoMoments { columns, merge })
+            summaries(CoMoments { columns, merge: Merge::of(merge, function.skips_empty_side) })
         }
         ("collect_list" | "collect_set", [input, ..], [Binary]) => {
             let element = parameter

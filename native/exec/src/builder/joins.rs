@@ -8,9 +8,9 @@ use std::sync::Arc;
 use bellows_plan::{DataType, Join, JoinKind, OperatorKind, SortKey};
 
 use super::{Builder, Chain, KeyFilters};
-use crate::Result;
-use crate::join::{self, BuildSide, JoinTable, Pairs, SpilledJoin, SpilledSide};
+use crate::join::{self, BuildSide, FailAtKey, JoinTable, Pairs, SpilledJoin, SpilledSide};
 use crate::sort::Sort;
+use crate::{Error, Result};
 
 impl Builder<'_> {
     pub(super) fn join(&self, index: usize, join: &Join, filters: KeyFilters) -> Result<Chain> {
@@ -29,13 +29,19 @@ impl Builder<'_> {
         of_probe.retain(|_| !join.tracks_build_rows());
 
         let input = &self.plan.operators[probe].output;
-        let table = match self.build_side(index, join, build, of_build)? {
-            BuildSide::Table(table) => table,
-            BuildSide::Spilled(side) => {
+        let table = match self.build_side(index, join, build, of_build) {
+            Ok(BuildSide::Table(table)) => table,
+            Ok(BuildSide::Spilled(side)) => {
                 let mut chain = self.chain(probe, of_probe)?;
                 self.probe_spilled(&mut chain, index, join, side, input)?;
                 return Ok(chain);
             }
+            Err(error @ (Error::Expression(_) | Error::Overflow { .. } | Error::Host(_)))
+                if join.builds_buffered_side() =>
+            {
+                return self.failed_build(index, join, (build, probe), error);
+            }
+            Err(error) => return Err(error),
         };
         let is_pointless = match join.kind {
             JoinKind::NullAwareAnti => table.has_null_key,
@@ -50,6 +56,26 @@ impl Builder<'_> {
             chain.pipeline.skip();
         }
         self.probe(&mut chain, index, join, table, input)?;
+        Ok(chain)
+    }
+
+    /// Spark's sort-merge join pulls its buffered side only for a streamed row with a key, so until
+    /// there is one the side counts as empty.
+    #[inline(never)]
+    fn failed_build(
+        &self,
+        index: usize,
+        join: &Join,
+        (build, probe): (usize, usize),
+        error: Error,
+    ) -> Result<Chain> {
+        let (context, input) = (self.context.of(index), &self.plan.operators[probe].output);
+        let mut chain = self.chain(probe, Vec::new())?;
+        chain.then(context.clone().uncounted(), FailAtKey::new(&join.probe_keys, error), input);
+        let none =
+            JoinTable::buffer(&context, &self.plan.operators[build].output, &join.build_keys);
+        let table = JoinTable::index(&context, none, &join.build_keys)?;
+        self.probe(&mut chain, index, join, Arc::new(table), input)?;
         Ok(chain)
     }
 
@@ -80,11 +106,6 @@ impl Builder<'_> {
         input: &[DataType],
     ) -> Result<()> {
         let (operator, context) = (&self.plan.operators[index], self.context.of(index));
-        // Spark computes such a column only for rows with a match, from a table that it never spills.
-        if !join.may_reorder && chain.segment.can_fail() {
-            let table = side.overdrawn(&context, &join.build_keys)?;
-            return self.probe(chain, index, join, table, input);
-        }
         let mut join = join.clone();
         if join.kind == JoinKind::NullAwareAnti {
             join.kind = JoinKind::LeftAnti;
@@ -123,9 +144,6 @@ impl Builder<'_> {
         if join::is_fusible(join, &table) {
             return chain
                 .fuse(input, |segment| join::fuse(segment, context.clone(), join, exprs, &table));
-        }
-        if !join.keeps_unmatched_probe_rows() {
-            chain.fuse(input, |segment| join::guard(segment, join, &table))?;
         }
         chain.then(
             context.clone(),

@@ -119,7 +119,7 @@ impl Builder<'_> {
             }
             OperatorKind::ParquetScan(spec) => {
                 let mut spec = spec.clone();
-                // Spark's filter would see the rows that these skip.
+                // A seeded filter must see the very rows that Spark's reader does not skip.
                 let is_parent = |each: &&Operator| each.children.contains(&index);
                 if self
                     .plan
@@ -129,6 +129,7 @@ impl Builder<'_> {
                     .is_some_and(Operator::is_nondeterministic)
                 {
                     spec.filters.clear();
+                    spec.host_reads |= !spec.pushed_filters.is_empty();
                 }
                 let (scan, splits) =
                     (Scan::new(operator, &spec, filters)?, self.task.splits(index, &spec)?);
@@ -174,12 +175,12 @@ impl Builder<'_> {
                 let aggregate = Aggregate::new(context.clone(), segment, spec, &nodes, chain.jit)?;
                 chain.pipeline.then(context, self.context.holders.add(aggregate));
             }
-            OperatorKind::Expand { projections } => {
+            OperatorKind::Expand { projections, keeps_order } => {
                 let mut program = context.program(input);
                 let nodes = program.bind(index, exprs, &(0..input.len()).collect::<Vec<_>>())?;
                 let projections =
                     projections.iter().map(|projection| pick(&nodes, projection)).collect();
-                chain.then(context, Expand::new(program, projections), output);
+                chain.then(context, Expand::new(program, projections, *keeps_order), output);
             }
             OperatorKind::Generate { column, kept, outer } => {
                 chain.then(context, Generate::new(input, *column, kept, *outer), output)

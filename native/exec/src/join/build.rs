@@ -12,7 +12,7 @@ use super::table::{HOLDER, any_null};
 use crate::Result;
 use crate::buffered::Buffered;
 use crate::context::Context;
-use crate::pipeline::{Pipeline, Source};
+use crate::pipeline::Pipeline;
 use crate::spill::{Run, Scatter};
 
 pub enum BuildSide {
@@ -83,18 +83,5 @@ impl SpilledSide {
             push(batch)?;
         }
         Ok(Self { types, parts: scatter.finish()?, has_null_key })
-    }
-
-    /// One table after all, whatever the budget says.
-    pub fn overdrawn(self, context: &Context, keys: &[usize]) -> Result<Arc<JoinTable>> {
-        let mut input = JoinTable::buffer(context, &self.types, keys);
-        for mut reader in self.parts.into_iter().map(Run::reader) {
-            while let Some(batch) = reader.next()? {
-                if !input.push(batch) {
-                    input.overdraw()?;
-                }
-            }
-        }
-        JoinTable::index(context, input, keys).map(Arc::new)
     }
 }

@@ -43,18 +43,6 @@ pub fn output(join: &Join, probe: &[NodeId], build: &[NodeId], is_matched: NodeI
     }
 }
 
-/// Before a join that is not fused: drops the rows without a match if a column can fail, since Spark
-/// would not compute it for them.
-pub fn guard(segment: &mut Segment, join: &Join, table: &Arc<JoinTable>) -> Result<()> {
-    if segment.can_fail() {
-        let keys: Vec<NodeId> = join.probe_keys.iter().map(|&key| segment.columns[key]).collect();
-        let row = segment.program.lookup(Lookup::Probe(table.clone()), &keys, &DataType::Int)?;
-        let is_found = segment.program.test("is_not_null", &[row])?;
-        segment.guard(is_found);
-    }
-    Ok(())
-}
-
 pub fn fuse(
     segment: &mut Segment,
     context: Context,

@@ -1,6 +1,7 @@
 //! Hash joins and nested loops.
 
 mod build;
+mod failed;
 mod fused;
 mod pairs;
 mod shared;
@@ -8,7 +9,8 @@ mod spilled;
 mod table;
 
 pub use build::{BuildSide, SpilledSide};
-pub use fused::{fetch_build_columns, fuse, guard, is_fusible, output};
+pub use failed::FailAtKey;
+pub use fused::{fetch_build_columns, fuse, is_fusible, output};
 pub use pairs::Pairs;
 pub use shared::{release_idle_tables, release_shared_table};
 pub use spilled::SpilledJoin;

@@ -144,21 +144,27 @@ impl Pairs {
             probe: Vec::with_capacity(BATCH_ROWS),
             build: Vec::with_capacity(BATCH_ROWS),
         };
+        let is_newest_first = !self.join.may_reorder && !self.join.build_keys.is_empty();
         let may_skip =
             !self.join.yields_pairs() && (self.condition.is_none() || !self.join.build_left);
         while probe.next < probe.found.len() && pairs.build.len() < BATCH_ROWS {
             let row = probe.found[probe.next];
             let entry = entries[row as usize] as u32;
-            let left = &self.table.matches(&entry)[probe.tried..];
-            if !(may_skip && self.is_settled(probe, row, left[0])) {
-                let taken = &left[..left.len().min(BATCH_ROWS - pairs.build.len())];
-                match taken {
+            let all = self.table.matches(&entry);
+            let left =
+                if is_newest_first { &all[..all.len() - probe.tried] } else { &all[probe.tried..] };
+            // A key's rows are settled in order, so if the last to be tried is, they all are.
+            let last = if is_newest_first { left[0] } else { left[left.len() - 1] };
+            if !(may_skip && self.is_settled(probe, row, last)) {
+                let taken = left.len().min(BATCH_ROWS - pairs.build.len());
+                match left {
                     &[only] => pairs.build.push(only),
-                    _ => pairs.build.extend_from_slice(taken),
+                    _ if is_newest_first => pairs.build.extend(left.iter().rev().take(taken)),
+                    _ => pairs.build.extend_from_slice(&left[..taken]),
                 }
                 pairs.probe.resize(pairs.build.len(), row);
-                if taken.len() < left.len() {
-                    probe.tried += taken.len();
+                if taken < left.len() {
+                    probe.tried += taken;
                     break;
                 }
             }

@@ -52,7 +52,7 @@ impl Rounding {
 /// Rounds the magnitudes of doubles as `BigDecimal.valueOf(value).setScale(scale, rounding)` does.
 #[derive(Clone, Copy)]
 pub struct DoubleRounder {
-    printer: Printer,
+    pub printer: Printer,
     rounding: Rounding,
     scale: i32,
     /// Ten to the scale, or NaN if a double cannot hold that.
@@ -67,14 +67,15 @@ impl DoubleRounder {
     }
 
     /// `value` is finite. Its digits are within an ulp of it, so they matter only near a tie.
+    /// `None` if they do, and only the JVM knows them.
     #[inline]
-    pub fn round(self, value: f64) -> Digits {
+    pub fn round(self, value: f64) -> Option<Digits> {
         let scaled = value.abs() * self.factor;
         let nearest = scaled.round_ties_even();
         if scaled < 1e14 && 0.5 - (scaled - nearest).abs() > scaled * 1e-15 {
-            return Digits { significand: nearest as u64, exponent: -self.scale };
+            return Some(Digits { significand: nearest as u64, exponent: -self.scale });
         }
-        self.rounding.shorten(self.printer.digits(value), self.scale)
+        Some(self.rounding.shorten(self.printer.digits(value)?, self.scale))
     }
 }
 
@@ -85,17 +86,17 @@ fn round_floating(signature: &Signature, rounding: Rounding, scale: i32) -> Opti
         let exact_below = if AsPrimitive::<f64>::as_(divisor) == rounder.factor { 1 << T::MANTISSA_DIGITS } else { 0 };
         let round = move |value: T| {
             if !value.is_finite() {
-                return value;
+                return Some(value);
             }
-            let Digits { significand, exponent } = rounder.round(value.as_());
+            let Digits { significand, exponent } = rounder.round(value.as_())?;
             let magnitude = match exponent == -scale && significand < exact_below {
                 true => significand as T / divisor,
                 false => format!("{significand}e{exponent}").parse().expect("that is a number"),
             };
             // A `BigDecimal` has no negative zero.
-            magnitude.copysign(value) + 0.0
+            Some(magnitude.copysign(value) + 0.0)
         };
-        Function::new(move |args, _| map1(&args[0], round))
+        rounder.printer.deferring(Function::new(move |args, _| try_map1(&args[0], round)), false)
     }))
 }
 

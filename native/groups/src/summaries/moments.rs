@@ -5,6 +5,7 @@ use arrow_array::ArrayRef;
 use bellows_batch::{primitive, values};
 
 use super::Summarise;
+use crate::merge::{Means, Merge};
 
 fn columns<const N: usize>(states: &[[f64; N]], count: usize) -> Vec<ArrayRef> {
     (0..count)
@@ -26,14 +27,10 @@ fn reader<const N: usize>(args: &[ArrayRef], merge: bool) -> impl Fn(usize) -> [
     }
 }
 
-fn share(difference: f64, count: f64) -> f64 {
-    if count == 0.0 { 0.0 } else { difference / count }
-}
-
 /// The count, both means and the co-moment, and with six columns each variable's second moment.
 pub struct CoMoments {
     pub columns: usize,
-    pub merge: bool,
+    pub merge: Option<Merge>,
 }
 
 impl Summarise for CoMoments {
@@ -43,15 +40,16 @@ impl Summarise for CoMoments {
         &'a self,
         args: &'a [ArrayRef],
     ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
-        let read = reader(args, self.merge);
+        let read = reader(args, self.merge.is_some());
         move |state, row| {
             let ([n, x, y, xy, xx, yy], [m, other_x, other_y, other_xy, other_xx, other_yy]) =
                 (*state, read(row));
-            let (dx, dy) = (other_x - x, other_y - y);
-            let (step_x, step_y) = (share(dx, n + m), share(dy, n + m));
-            let (x, y) = (x + step_x * m, y + step_y * m);
+            let Means { mean: x, delta: dx, step: step_x } =
+                Means::of(self.merge, (n, x), (m, other_x));
+            let Means { mean: y, delta: dy, step: step_y } =
+                Means::of(self.merge, (n, y), (m, other_y));
             // Equal on paper. Spark rounds a row's products the first way, and a buffer's the second.
-            let [new_xy, new_xx, new_yy] = match self.merge {
+            let [new_xy, new_xx, new_yy] = match self.merge.is_some() {
                 false => [dx * (other_y - y), dx * (other_x - x), dy * (other_y - y)],
                 true => [dx * step_y, dx * step_x, dy * step_y].map(|product| product * n * m),
             };
@@ -75,7 +73,7 @@ impl Summarise for CoMoments {
 /// The count, the mean, and the central moments up to the third or the fourth.
 pub struct HigherMoments {
     pub columns: usize,
-    pub merge: bool,
+    pub merge: Option<Merge>,
 }
 
 impl Summarise for HigherMoments {
@@ -85,12 +83,11 @@ impl Summarise for HigherMoments {
         &'a self,
         args: &'a [ArrayRef],
     ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
-        let read = reader(args, self.merge);
+        let read = reader(args, self.merge.is_some());
         move |state, row| {
             let ([n, mean, a2, a3, a4], [m, other, b2, b3, b4]) = (*state, read(row));
-            let d = other - mean;
-            let s = share(d, n + m);
-            let [c2, c3, c4] = if self.merge {
+            let Means { mean, delta: d, step: s } = Means::of(self.merge, (n, mean), (m, other));
+            let [c2, c3, c4] = if self.merge.is_some() {
                 [
                     a2 + b2 + d * s * n * m,
                     a3 + b3 + s * s * d * n * m * (n - m) + 3.0 * s * (n * b2 - m * a2),
@@ -104,7 +101,7 @@ impl Summarise for HigherMoments {
                 let c3 = a3 - 3.0 * s * c2 + d * (d * d - s * s);
                 [c2, c3, a4 - 4.0 * s * c3 - 6.0 * (s * s) * c2 + d * (d * (d * d) - s * (s * s))]
             };
-            *state = [n + m, mean + s * m, c2, c3, c4];
+            *state = [n + m, mean, c2, c3, c4];
             0
         }
     }

@@ -77,7 +77,7 @@ fn floating_to_decimal(from: &DataType, signature: &Signature) -> Option<Functio
     let limit = pow10(precision);
     let convert = move |value: f64| {
         let Digits { significand, exponent } =
-            rounder.round(Some(value).filter(|value| value.is_finite())?);
+            rounder.round(Some(value).filter(|value| value.is_finite())?)?;
         let magnitude = 10i128
             .checked_pow((exponent + i32::from(scale)) as u32)?
             .checked_mul(significand.into())?;
@@ -90,7 +90,7 @@ fn floating_to_decimal(from: &DataType, signature: &Signature) -> Option<Functio
         let finite = BooleanBuffer::collect_bool(rows, |row| values[row].is_finite());
         Computed { array: nullify(&array, !&finite), failed: Some(&failed & &finite) }
     }));
-    Some(function.raising_if(signature.is_ansi()))
+    Some(rounder.printer.deferring(function, signature.is_ansi()))
 }
 
 fn to_boolean(from: &DataType) -> Option<Function> {

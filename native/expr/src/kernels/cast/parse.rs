@@ -43,11 +43,11 @@ pub fn bind(signature: &Signature) -> Option<Function> {
             signature
                 .option("spark.sql.legacy.allowNegativeScaleOfDecimal")
                 .filter(|&allowed| allowed == "false")?;
+            let takes_any_zero = signature.option("parsesAnyZero") == Some("true");
+            let parse = move |text: &[u8]| decimal(text, precision, scale, takes_any_zero);
             match signature.result.physical() {
-                Physical::I64 => {
-                    parsing(move |text| decimal(text, precision, scale).map(|value| value as i64))
-                }
-                _ => parsing(move |text| decimal(text, precision, scale)),
+                Physical::I64 => parsing(move |text| parse(text).map(|value| value as i64)),
+                _ => parsing(parse),
             }
         }
         _ => {
@@ -163,9 +163,9 @@ fn to_ascii_digits(text: &[u8]) -> Option<Vec<u8>> {
 }
 
 /// The grammar of `new BigDecimal(text.trim())`, rounded half up.
-pub fn decimal(text: &[u8], precision: u8, scale: u8) -> Option<i128> {
+pub fn decimal(text: &[u8], precision: u8, scale: u8, takes_any_zero: bool) -> Option<i128> {
     if !text.is_ascii() {
-        return decimal(&to_ascii_digits(text)?, precision, scale);
+        return decimal(&to_ascii_digits(text)?, precision, scale, takes_any_zero);
     }
     let (is_negative, text) = signed(trim(text, |byte| byte <= b' '));
     let (mantissa, exponent) = split(text, |byte| matches!(byte, b'e' | b'E'));
@@ -180,8 +180,11 @@ pub fn decimal(text: &[u8], precision: u8, scale: u8) -> Option<i128> {
     let fraction = fraction.unwrap_or_default();
     let digits = || whole.iter().chain(fraction);
     (digits().next().is_some() && digits().all(u8::is_ascii_digit)).then_some(())?;
-    // Spark rejects more than 38 whole digits before it looks at the value, which may be zero.
     let own_scale = i32::try_from(fraction.len() as i64 - exponent).ok()?;
+    if takes_any_zero && digits().all(|&digit| digit == b'0') {
+        return Some(0);
+    }
+    // Spark 3.5 rejects more than 38 whole digits before it looks at the value, which may be zero.
     (own_scale > -i32::from(DataType::MAX_PRECISION)).then_some(())?;
 
     let kept = whole.len() as i64 + exponent + i64::from(scale);

@@ -46,7 +46,11 @@ pub fn bind(from: &DataType, signature: &Signature) -> Option<Function> {
         }
         DataType::Float | DataType::Double => {
             let printer = Printer::of(signature)?;
-            match_floating!(from, T => printing(move |value: T, out| floating(value, printer, out)))
+            let function = match_floating!(from, T => Function::new(move |args, rows| {
+                let values = args[0].values::<T>();
+                bytes(rows, args[0].nulls(rows), |row, out| floating(values[row], printer, out).and(WRITTEN))
+            }));
+            printer.deferring(function, false)
         }
         _ => match_integral!(from, T => printing(integer::<T>)),
     })
@@ -110,17 +114,19 @@ fn decimal<T: itoa::Integer>(value: T, scale: u8, is_plain: bool, out: &mut Vec<
 }
 
 /// Java's format: an exponent outside 0.001 to 10,000,000, and always a digit after the point.
-pub fn floating<T: Float + LowerExp>(value: T, printer: Printer, out: &mut Vec<u8>) {
+pub fn floating<T: Float + LowerExp>(value: T, printer: Printer, out: &mut Vec<u8>) -> Option<()> {
     if value.is_nan() {
-        return out.extend_from_slice(b"NaN");
+        out.extend_from_slice(b"NaN");
+        return Some(());
     }
     if value.is_sign_negative() {
         out.push(b'-');
     }
     if value.is_infinite() {
-        return out.extend_from_slice(b"Infinity");
+        out.extend_from_slice(b"Infinity");
+        return Some(());
     }
-    let number = printer.digits(value);
+    let number = printer.digits(value)?;
     let mut buffer = itoa::Buffer::new();
     let digits = buffer.format(number.significand).as_bytes();
     let whole = digits.len() as i32 + number.exponent;
@@ -133,4 +139,5 @@ pub fn floating<T: Float + LowerExp>(value: T, printer: Printer, out: &mut Vec<u
         out.push(b'E');
         integer(whole - 1, out);
     }
+    Some(())
 }

@@ -117,7 +117,7 @@ fn write(json: Json, printer: Printer, out: &mut Vec<u8>) -> Option<()> {
             str::from_utf8(json.0).ok()?.parse::<f64>().ok().filter(|value| value.is_finite())?,
             printer,
             out,
-        ),
+        )?,
         _ => out.extend_from_slice(json.0),
     }
     Some(())

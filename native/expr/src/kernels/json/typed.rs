@@ -132,7 +132,7 @@ impl Reading<'_> {
                 numbers(rows, nulls, |row| iso::parse_instant(&text(row)?, self.zone))
             }
             (&DataType::Decimal { precision, scale }, physical) => {
-                let decimal = |row: usize| parse::decimal(values[row]?.0, precision, scale);
+                let decimal = |row: usize| parse::decimal(values[row]?.0, precision, scale, false);
                 match physical {
                     Physical::I64 => numbers(rows, nulls, |row| Some(decimal(row)? as i64)),
                     _ => numbers(rows, nulls, decimal),

@@ -195,15 +195,12 @@ fn reverse(signature: &Signature) -> Option<Function> {
 fn translate(signature: &Signature) -> Option<Function> {
     const DROPPED: u16 = 256;
     signature.expect(&[String, String, String], String)?;
+    // A NUL in `to` deletes its character before Spark 4.3, and is written from then on.
     let (from, to) = Some((signature.text(1)?, signature.text(2)?))
-        .filter(|(from, to)| from.is_ascii() && to.is_ascii())?;
+        .filter(|(from, to)| from.is_ascii() && to.is_ascii() && !to.contains('\0'))?;
     let mut table: [u16; 256] = std::array::from_fn(|byte| byte as u16);
     for (index, byte) in from.bytes().enumerate().rev() {
-        table[usize::from(byte)] = to
-            .as_bytes()
-            .get(index)
-            .filter(|&&byte| byte != 0)
-            .map_or(DROPPED, |&byte| byte.into());
+        table[usize::from(byte)] = to.as_bytes().get(index).map_or(DROPPED, |&byte| byte.into());
     }
     let function = rewriting(move |text, out| {
         let mut end = out.len();

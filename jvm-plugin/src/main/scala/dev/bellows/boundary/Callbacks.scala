@@ -29,6 +29,9 @@ private[boundary] final class Callbacks(
   private[this] val splits = mutable.Map.empty[(Int, Int), InputFeed]
   private[this] var thrown: Throwable = _
 
+  /** What reading the current split's file threw. The library survives that by leaving it to Spark. */
+  private[this] var thrownByFile: Throwable = _
+
   private[this] val runners = mutable.Map.empty[(Int, Int), CallRunner]
 
   /** To the library this was a refusal or a row's error, which it may survive. The task must not. */
@@ -64,14 +67,18 @@ private[boundary] final class Callbacks(
         throw cause
     }
 
-  def enterSplit(operator: Int, split: Int): Unit = keeping(
-    host.enterSplit(operator, Some(split).filter(_ >= 0)))
+  def enterSplit(operator: Int, split: Int): Unit = keeping {
+    thrownByFile = null
+    host.enterSplit(operator, Some(split).filter(_ >= 0))
+  }
 
   def expectReads(operator: Int, split: Int, ends: Array[Long]): Unit =
-    keeping(host.expectReads(operator, split, ends.grouped(2).map(own => (own(0), own(1))).toList))
+    reading(host.expectReads(operator, split, ends.grouped(2).map(own => (own(0), own(1))).toList))
 
   def readFile(operator: Int, split: Int, offset: Long, into: ByteBuffer): Unit =
-    keeping(host.readFile(operator, split, offset, into))
+    reading(host.readFile(operator, split, offset, into))
+
+  def isFileIgnored(): Boolean = thrownByFile.isInstanceOf[TaskHost.IgnoredFile]
 
   def sharedBudget(): Budget = keeping(ExecutorMemory.pool.shared)
 
@@ -96,6 +103,7 @@ private[boundary] final class Callbacks(
   def fail(serialised: Array[Byte]): Unit = {
     checkFatal()
     val failure = Failure.parseFrom(serialised)
+    if (failure.hasFile) throw Option(thrownByFile).getOrElse(host.exceptionFor(failure))
     // An expression can only have failed on a row from before the one that threw.
     if (thrown != null && !failure.hasExpression && !failure.hasAggregate) throw thrown
     if (failure.hasExpression) {
@@ -127,6 +135,14 @@ private[boundary] final class Callbacks(
     }
     batch
   }
+
+  private def reading(call: => Unit): Unit =
+    try call
+    catch {
+      case cause: Throwable =>
+        thrownByFile = cause
+        throw cause
+    }
 
   private def keeping[T](call: => T): T =
     try call

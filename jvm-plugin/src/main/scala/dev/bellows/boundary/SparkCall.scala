@@ -71,12 +71,12 @@ private[boundary] final class CallRunner(call: SparkCall, partition: Int) {
     answer
   }
 
-  /** Generated code tests a field for null where it first needs it, and only there. */
+  /** Spark's code reads a field, or tests it for null, where it first needs it and only there. */
   private def guarded(faulty: Array[Int], from: Int, until: Int): InternalRow = {
     val fields = (from until until by 2).map(pair => faulty(pair + 1))
     new GenericInternalRow(row.toSeq(call.passed.map(_._2)).toArray) {
-      override def isNullAt(field: Int): Boolean =
-        if (fields.contains(field)) throw CallRunner.FaultyRead(field) else super.isNullAt(field)
+      override protected def genericGet(field: Int): Any =
+        if (fields.contains(field)) throw CallRunner.FaultyRead(field) else super.genericGet(field)
     }
   }
 

@@ -36,3 +36,9 @@ trait TaskHost {
   /** Takes every `Metric` of every operator, once, when the task's native side closes. */
   def report(metrics: Array[Long]): Unit
 }
+
+object TaskHost {
+
+  /** Thrown by a read of a file that has gone missing, if the user has asked to ignore such files. */
+  final class IgnoredFile(cause: Throwable) extends Exception(cause)
+}

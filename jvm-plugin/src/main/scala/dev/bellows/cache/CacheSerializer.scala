@@ -46,7 +46,7 @@ class CacheSerializer extends DefaultCachedBatchSerializer {
     val messages = Conversions.toBytes(schema, conf)(_.setStore(proto.Store.getDefaultInstance))
     val stored = ShuffleAccess.map(input) { batches =>
       for (batch <- messages(batches); row <- Iterator.range(0, batch.numRows))
-        yield StoredBatch.of(batch.column(0).getBinary(row), types, compresses): CachedBatch
+        yield StoredBatch.of(batch.column(0).getBinary(row), types, compresses)
     }
     new Formatted(stored, isOurs = true)
   }
@@ -72,8 +72,7 @@ class CacheSerializer extends DefaultCachedBatchSerializer {
       val ordinals = wanted.map(column => all.indexWhere(_.exprId == column.exprId)).toArray
       val decoder = Blocks.decoder(wanted, conf)
       ShuffleAccess.map(input)(batches =>
-        decoder(
-          batches.map(batch => Blocks.record(batch.asInstanceOf[StoredBatch].block(ordinals)))))
+        decoder(batches.map(batch => Blocks.record(StoredBatch.block(batch, ordinals)))))
     } else if (super.supportsColumnarOutput(
         StructType(all.map(own => StructField(own.name, own.dataType))))) {
       super.convertCachedBatchToColumnarBatch(input, all, wanted, conf)

@@ -21,9 +21,12 @@ private[bellows] final class Estimator extends PredicateHelper {
   }
 
   /** Spark's estimate serves for other sources, and is exact for a stage that has run. */
-  def bytes(plan: LogicalPlan): Double = plan match {
+  def bytes(plan: LogicalPlan): Double = bytes(plan, plan.output)
+
+  /** The same of some of a plan's columns. A stage is measured only as a whole. */
+  def bytes(plan: LogicalPlan, columns: Seq[Attribute]): Double = plan match {
     case Measured(stage) => stage.stats.sizeInBytes.toDouble
-    case _ => apply(plan).fold(plan.stats.sizeInBytes.toDouble)(_.bytes(plan.output))
+    case _ => apply(plan).fold(plan.stats.sizeInBytes.toDouble)(_.bytes(columns))
   }
 
   private def estimate(plan: LogicalPlan): Option[Estimate] = plan match {

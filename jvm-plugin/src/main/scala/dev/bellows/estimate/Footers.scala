@@ -2,9 +2,12 @@ package dev.bellows.estimate
 
 import java.util.{LinkedHashMap => JavaLinkedHashMap, Map => JavaMap}
 
+import scala.collection.concurrent.TrieMap
+
 import org.apache.hadoop.conf.Configuration
 import org.apache.hadoop.fs.{FileStatus, Path}
 import org.apache.parquet.HadoopReadOptions
+import org.apache.parquet.column.Encoding
 import org.apache.parquet.hadoop.ParquetFileReader
 import org.apache.parquet.hadoop.metadata.ColumnChunkMetaData
 import org.apache.parquet.hadoop.util.HadoopInputFile
@@ -15,7 +18,9 @@ import org.apache.spark.sql.bellows.Shim
 private[estimate] object Footers {
 
   /** The columns are those at the top level, by their names in lower case. */
-  final case class Summary(rows: Double, columns: Map[String, Column])
+  final case class Summary(rows: Double, columns: Map[String, Column]) {
+    private[Footers] val valueBytes = TrieMap.empty[String, Double]
+  }
 
   private val MaxKept = 1000
 
@@ -38,20 +43,48 @@ private[estimate] object Footers {
     }
   }
 
-  private def read(file: FileStatus, conf: Configuration): Summary = {
+  /** No less than the total length of a string or binary column's values. */
+  def valueBytes(file: FileStatus, name: String, conf: => Configuration): Double =
+    apply(file, conf).valueBytes.getOrElseUpdate(name, reading(file, conf)(boundOfValues(_, name)))
+
+  /** A value is stored whole in a data page, or else is an entry of its chunk's dictionary. */
+  private def boundOfValues(reader: ParquetFileReader, name: String): Double =
+    Seq
+      .tabulate(reader.getRowGroups.size) { group =>
+        val dictionaries = reader.getNextDictionaryReader
+        reader.skipNextRowGroup()
+        chunksOf(reader, group).filter(_.getPath.toDotString.equalsIgnoreCase(name)) match {
+          case Seq(chunk) if !chunk.getEncodings.contains(Encoding.DELTA_BYTE_ARRAY) =>
+            val column =
+              reader.getFileMetaData.getSchema.getColumnDescription(chunk.getPath.toArray)
+            val longest = Option(dictionaries.readDictionaryPage(column)).fold(0) { page =>
+              val entries = page.getEncoding.initDictionary(column, page)
+              (0 to entries.getMaxId).foldLeft(0)(_ max entries.decodeToBinary(_).length)
+            }
+            chunk.getTotalUncompressedSize + longest.toDouble * chunk.getValueCount
+          // Shared prefixes, or the default of a missing column, can be of any length.
+          case _ => Double.PositiveInfinity
+        }
+      }
+      .sum
+
+  private def reading[T](file: FileStatus, conf: Configuration)(use: ParquetFileReader => T): T = {
     val options = HadoopReadOptions.builder(conf, file.getPath).build
     val reader = ParquetFileReader.open(HadoopInputFile.fromStatus(file, conf), options)
-    try {
-      val groups = reader.getRowGroups
-      val chunks = (0 until groups.size).flatMap { index =>
-        groups.get(index).getColumns.toArray(Array.empty[ColumnChunkMetaData]).toSeq
-      }
-      val rows = reader.getRecordCount.toDouble
-      val columns = chunks.filter(_.getPath.size == 1).groupBy(_.getPath.toDotString).map {
-        case (name, own) => name.toLowerCase(java.util.Locale.ROOT) -> union(own.map(column), rows)
-      }
-      Summary(rows, columns)
-    } finally reader.close()
+    try use(reader)
+    finally reader.close()
+  }
+
+  private def chunksOf(reader: ParquetFileReader, group: Int): Seq[ColumnChunkMetaData] =
+    reader.getRowGroups.get(group).getColumns.toArray(Array.empty[ColumnChunkMetaData]).toSeq
+
+  private def read(file: FileStatus, conf: Configuration): Summary = reading(file, conf) { reader =>
+    val chunks = (0 until reader.getRowGroups.size).flatMap(chunksOf(reader, _))
+    val rows = reader.getRecordCount.toDouble
+    val columns = chunks.filter(_.getPath.size == 1).groupBy(_.getPath.toDotString).map {
+      case (name, own) => name.toLowerCase(java.util.Locale.ROOT) -> union(own.map(column), rows)
+    }
+    Summary(rows, columns)
   }
 
   /** Footers seldom count distinct values, but a dictionary's size comes close. */

@@ -6,7 +6,7 @@ import scala.concurrent.{Future, Promise}
 import scala.util.control.NonFatal
 
 import org.apache.spark.broadcast.Broadcast
-import org.apache.spark.sql.bellows.{QueryAccess, Shim, ShuffleAccess}
+import org.apache.spark.sql.bellows.{ByteArrays, QueryAccess, Shim, ShuffleAccess}
 import org.apache.spark.sql.catalyst.plans.logical.Statistics
 import org.apache.spark.sql.catalyst.plans.physical.{
   BroadcastMode,
@@ -14,7 +14,8 @@ import org.apache.spark.sql.catalyst.plans.physical.{
   Partitioning,
   SinglePartition
 }
-import org.apache.spark.sql.execution.{SparkPlan, SQLExecution}
+import org.apache.spark.sql.catalyst.trees.TreeNodeTag
+import org.apache.spark.sql.execution.{RDDScanExec, SparkPlan, SQLExecution}
 import org.apache.spark.sql.execution.exchange.BroadcastExchangeLike
 import org.apache.spark.sql.execution.joins.HashedRelationBroadcastMode
 import org.apache.spark.sql.execution.metric.SQLMetric
@@ -58,7 +59,7 @@ case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan)
       }
     }
 
-  private def collectBlocks(): Array[Array[Byte]] = {
+  private def collectBlocks(): ByteArrays.Packed = {
     val written = StageWriter.run(this) { writer =>
       writer.measured(metrics)(Partitions.write(writer.child(child), SinglePartition, Nil, writer))
     }
@@ -77,12 +78,15 @@ case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan)
 
   override protected def doPrepare(): Unit = relationFuture
 
-  /** Waits for the broadcast as long as Spark would. */
-  private[exec] def blocks: Broadcast[Array[Array[Byte]]] = executeQuery {
+  /** Waits for the broadcast as long as Spark would, which has no limit for a side that it shuffles. */
+  private[exec] def blocks: Broadcast[ByteArrays.Packed] = executeQuery {
+    val isAdded = collectLeaves().forall(
+      _.logicalLink.exists(
+        _.exists(_.getTagValue(BellowsBroadcastExchangeExec.AddedByRule).isDefined)))
     try
       relationFuture
-        .get(conf.broadcastTimeout, TimeUnit.SECONDS)
-        .asInstanceOf[Broadcast[Array[Array[Byte]]]]
+        .get(if (isAdded) Long.MaxValue else conf.broadcastTimeout, TimeUnit.SECONDS)
+        .asInstanceOf[Broadcast[ByteArrays.Packed]]
     catch {
       case timeout: TimeoutException =>
         Shim.cancel(this, "The broadcast has timed out.")
@@ -101,10 +105,9 @@ case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan)
   private def makeRelation(): Broadcast[Any] = {
     val (source, decoder, types) =
       (blocks, Blocks.decoder(output, conf), output.map(_.dataType).toArray)
-    val rows = ShuffleAccess
-      .map(sparkContext.parallelize(Seq(0), 1))(_ =>
-        Blocks.asRows(types, decoder(Blocks.records(source.value))))
-      .collect()
+    val decoded = ShuffleAccess.map(Rearrangements.oneEmptyPartition(sparkContext))(_ =>
+      Blocks.asRows(types, decoder(Blocks.records(source.value))))
+    val rows = RDDScanExec(output, decoded, nodeName).executeCollect()
     sparkContext.broadcast(mode.transform(rows.iterator, Some(rows.length.toLong)))
   }
 
@@ -118,6 +121,10 @@ case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan)
 }
 
 object BellowsBroadcastExchangeExec {
+
+  /** On the logical table or stage that one of our rules, and not Spark, chose to broadcast. */
+  private[bellows] val AddedByRule = TreeNodeTag[Unit]("bellows.broadcast")
+
   private lazy val threads =
     QueryAccess.threadPool(
       "bellows-broadcast",

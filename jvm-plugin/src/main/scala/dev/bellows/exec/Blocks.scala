@@ -5,7 +5,7 @@ import java.nio.{ByteBuffer, ByteOrder}
 
 import org.apache.spark.TaskContext
 import org.apache.spark.rdd.RDD
-import org.apache.spark.sql.bellows.ShuffleAccess
+import org.apache.spark.sql.bellows.{ByteArrays, ShuffleAccess}
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{Attribute, GenericInternalRow, UnsafeProjection}
 import org.apache.spark.sql.internal.SQLConf
@@ -33,28 +33,29 @@ private[bellows] object Blocks {
   }
 
   /** A broadcast's blocks are compressed, as Spark's rows are when they count towards its limits. */
-  def collect(written: RDD[ColumnarBatch]): Array[Array[Byte]] =
-    written.context.runJob(written, new Compress).flatten
+  def collect(written: RDD[ColumnarBatch]): ByteArrays.Packed =
+    ByteArrays.pack(
+      written.context.runJob(written, new Compress).iterator.flatMap(ByteArrays.unpack))
 
   /** Of a closure, Spark would read the bytecode of the enclosing class before every job. */
   private final class Compress
-      extends ((TaskContext, Iterator[ColumnarBatch]) => Array[Array[Byte]])
+      extends ((TaskContext, Iterator[ColumnarBatch]) => ByteArrays.Packed)
       with Serializable {
-    override def apply(task: TaskContext, batches: Iterator[ColumnarBatch]): Array[Array[Byte]] = {
+    override def apply(task: TaskContext, batches: Iterator[ColumnarBatch]): ByteArrays.Packed = {
       val codec = ShuffleAccess.codec
-      written(batches).map { case (_, block) =>
+      ByteArrays.pack(written(batches).map { case (_, block) =>
         val bytes = new ByteArrayOutputStream
         val out = codec.compressedOutputStream(bytes)
         try out.write(block)
         finally out.close()
         bytes.toByteArray
-      }.toArray
+      })
     }
   }
 
-  def records(compressed: Array[Array[Byte]]): Iterator[InternalRow] = {
+  def records(compressed: ByteArrays.Packed): Iterator[InternalRow] = {
     val codec = ShuffleAccess.codec
-    compressed.iterator.map { bytes =>
+    ByteArrays.unpack(compressed).map { bytes =>
       val in = codec.compressedInputStream(new ByteArrayInputStream(bytes))
       try record(in.readAllBytes())
       finally in.close()

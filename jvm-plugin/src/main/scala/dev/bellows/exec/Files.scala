@@ -3,7 +3,8 @@ package dev.bellows.exec
 import org.apache.hadoop.util.functional.FutureIO
 import org.apache.spark.TaskContext
 import org.apache.spark.broadcast.Broadcast
-import org.apache.spark.sql.catalyst.CatalystTypeConverters
+import org.apache.spark.sql.catalyst.{CatalystTypeConverters, FileSourceOptions}
+import org.apache.spark.sql.catalyst.util.CaseInsensitiveMap
 import org.apache.spark.sql.execution.FileSourceScanExec
 import org.apache.spark.sql.execution.datasources.{FilePartition, FileScanRDD, PartitionedFile}
 import org.apache.spark.sql.types.DataType
@@ -21,7 +22,8 @@ private[exec] final class Files private (
     types: Seq[DataType],
     partitionTypes: Seq[DataType],
     metadata: Seq[(PartitionedFile => Any, DataType)],
-    hadoop: Option[Broadcast[SerializableConfiguration]])
+    hadoop: Option[Broadcast[SerializableConfiguration]],
+    val ignoresMissing: Boolean)
     extends Stage.Leaf {
 
   def describe(file: PartitionedFile): proto.FileSplit = {
@@ -44,11 +46,11 @@ private[exec] final class Files private (
   def open(file: PartitionedFile): RemoteFile = {
     val system = file.toPath.getFileSystem(hadoop.get.value.value)
     // These spare an object store a request for the length, and reading on past a range.
-    def stream = system
+    val stream = system
       .openFile(file.toPath)
       .opt("fs.option.openfile.length", file.fileSize.toString)
       .opt("fs.option.openfile.read.policy", "random")
-    new RemoteFile(() => FutureIO.awaitFuture(stream.build), file.fileSize)
+    new RemoteFile(FutureIO.awaitFuture(stream.build), file.fileSize)
   }
 
   def readWithSpark(file: PartitionedFile, context: TaskContext): Iterator[ColumnarBatch] = {
@@ -80,7 +82,8 @@ private[exec] object Files {
       scan.relation.partitionSchema.map(_.dataType).toList,
       scan.fileConstantMetadataColumns.toList.map(column =>
         (extractors(column.name), column.dataType)),
-      hadoop
+      hadoop,
+      new FileSourceOptions(CaseInsensitiveMap(scan.relation.options)).ignoreMissingFiles
     )
     (files, reader.filePartitions.map(Stage.Splits).toVector)
   }

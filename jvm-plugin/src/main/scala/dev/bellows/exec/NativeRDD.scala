@@ -1,11 +1,11 @@
 package dev.bellows.exec
 
-import java.io.IOException
+import java.io.{FileNotFoundException, IOException}
 import java.nio.ByteBuffer
 
 import org.apache.spark.{Partition, SparkContext, TaskContext}
 import org.apache.spark.rdd.RDD
-import org.apache.spark.sql.bellows.{QueryAccess, ShuffleAccess, SpillAccess}
+import org.apache.spark.sql.bellows.{QueryAccess, Shim, ShuffleAccess, SpillAccess}
 import org.apache.spark.sql.execution.datasources.PartitionedFile
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
@@ -51,6 +51,14 @@ private final class NativeTask(stage: Stage, partition: NativePartition, context
   /** The one remote file that is open. A task's scans read one file at a time. */
   private[this] var remote: Option[(PartitionedFile, RemoteFile)] = None
 
+  /** Spark's reader adds its own rows to the task's input metrics. */
+  private[this] var rowsCountedBySpark = 0L
+  private[this] var bytesRead = 0L
+
+  // Spark's reader overwrites the task's count of bytes when the task completes. Listeners run last
+  // first, so this one comes after it.
+  context.addTaskCompletionListener[Unit](QueryAccess.recordInput(_, bytesRead, rows = 0L))
+
   private def files(operator: Int) = stage.leaves(operator).asInstanceOf[Files]
 
   private def file(operator: Int, split: Int) =
@@ -90,14 +98,21 @@ private final class NativeTask(stage: Stage, partition: NativePartition, context
     QueryAccess.setInputFile(split.map(file(operator, _)))
 
   override def expectReads(operator: Int, split: Int, ranges: Seq[(Long, Long)]): Unit =
-    opened(operator, split).expect(ranges)
+    reading(operator, split)(_.expect(ranges))
 
   override def readFile(operator: Int, split: Int, offset: Long, into: ByteBuffer): Unit =
-    try opened(operator, split).read(offset, into)
+    reading(operator, split)(_.read(offset, into))
+
+  private def reading(operator: Int, split: Int)(use: RemoteFile => Unit): Unit = {
+    def path = file(operator, split).urlEncodedPath
+    try use(opened(operator, split))
     catch {
-      case cause: IOException =>
-        throw QueryAccess.cannotReadFile(cause, file(operator, split).urlEncodedPath)
+      case cause: FileNotFoundException if files(operator).ignoresMissing =>
+        throw new TaskHost.IgnoredFile(cause)
+      case cause: FileNotFoundException => throw Shim.fileNotFound(cause, path)
+      case cause: IOException => throw QueryAccess.cannotReadFile(cause, path)
     }
+  }
 
   private def opened(operator: Int, split: Int): RemoteFile = {
     val wanted = file(operator, split)
@@ -115,7 +130,10 @@ private final class NativeTask(stage: Stage, partition: NativePartition, context
   }
 
   override def readWithSpark(operator: Int, split: Int): Iterator[ColumnarBatch] =
-    files(operator).readWithSpark(file(operator, split), context)
+    files(operator).readWithSpark(file(operator, split), context).map { batch =>
+      rowsCountedBySpark += batch.numRows
+      batch
+    }
 
   override def exceptionFor(failure: proto.Failure): Throwable =
     if (failure.hasFile) {
@@ -128,10 +146,13 @@ private final class NativeTask(stage: Stage, partition: NativePartition, context
   override def report(counters: Array[Long]): Unit = {
     for ((metric, positions) <- stage.metrics; total = positions.map(counters).sum if total > 0)
       metric.add(total)
-    for (leaf <- stage.leaves.keys) {
-      def counter(metric: Metric) = counters(NativeMetrics.position(leaf, metric))
-      QueryAccess.recordInput(context, counter(Metric.BYTES_READ), counter(Metric.OUTPUT_ROWS))
-    }
+    def ofLeaves(metric: Metric) =
+      stage.leaves.keysIterator.map(leaf => counters(NativeMetrics.position(leaf, metric))).sum
+    bytesRead = ofLeaves(Metric.BYTES_READ)
+    QueryAccess.recordInput(
+      context,
+      bytes = 0L,
+      (ofLeaves(Metric.OUTPUT_ROWS) - rowsCountedBySpark).max(0L))
     def total(metric: Metric) = NativeMetrics.total(counters, metric)
     SpillAccess.record(
       context,

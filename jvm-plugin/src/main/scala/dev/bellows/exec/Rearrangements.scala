@@ -2,10 +2,9 @@ package dev.bellows.exec
 
 import scala.reflect.ClassTag
 
-import org.apache.spark.{NarrowDependency, Partition, TaskContext}
+import org.apache.spark.{NarrowDependency, Partition, SparkContext, TaskContext}
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.bellows.Shim
-import org.apache.spark.sql.catalyst.plans.physical.UnknownPartitioning
 import org.apache.spark.sql.execution.{CoalesceExec, UnionExec}
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
@@ -16,17 +15,31 @@ private[bellows] object Rearrangements {
   /** A union that claims a partitioning zips its children. Spark's own does so only for rows. */
   def union(node: UnionExec): Batches = {
     val children = node.children.map(_.executeColumnar())
-    (node.outputPartitioning, children.filter(_.getNumPartitions > 0)) match {
-      case (_: UnknownPartitioning, _) | (_, Seq()) => children.head.context.union(children)
-      case (partitioning, present) => Shim.zipUnion(present, partitioning.numPartitions)
-    }
+    val present = children.filter(_.getNumPartitions > 0)
+    if (Shim.isConcatenated(node.outputPartitioning) || present.isEmpty)
+      children.head.context.union(children)
+    else Shim.zipUnion(present, node.outputPartitioning.numPartitions)
   }
 
   /** A single partition is promised even if there is no input. */
   def coalesce(node: CoalesceExec): Batches = node.child.executeColumnar() match {
     case none if none.getNumPartitions == 0 && node.numPartitions == 1 =>
-      none.context.parallelize(Seq.empty[ColumnarBatch], 1)
+      oneEmptyPartition(none.context)
     case batches => batches.coalesce(node.numPartitions, shuffle = false)
+  }
+
+  /** `parallelize` would send a collection through Kryo, which may require it to be registered. */
+  def oneEmptyPartition(context: SparkContext): Batches = new OneEmptyPartition(context)
+
+  private case object OnlyPartition extends Partition {
+    override def index: Int = 0
+  }
+
+  private final class OneEmptyPartition(context: SparkContext)
+      extends RDD[ColumnarBatch](context, Nil) {
+    override protected def getPartitions: Array[Partition] = Array(OnlyPartition)
+    override def compute(split: Partition, task: TaskContext): Iterator[ColumnarBatch] =
+      Iterator.empty
   }
 
   /** The two sides, each with a partition for every pair of partitions. */

@@ -6,6 +6,7 @@ import java.util.WeakHashMap
 import scala.collection.mutable
 
 import org.apache.spark.broadcast.Broadcast
+import org.apache.spark.sql.bellows.ByteArrays
 import org.apache.spark.sql.catalyst.expressions.Expression
 
 import dev.bellows.boundary.NativeLibrary
@@ -20,7 +21,7 @@ private[exec] sealed trait SharedTable extends Serializable {
 private[exec] object SharedTable {
 
   /** A broadcast's rows, hashed on some keys. */
-  final case class OfBroadcast(blocks: Broadcast[Array[Array[Byte]]], keys: Seq[Expression])
+  final case class OfBroadcast(blocks: Broadcast[ByteArrays.Packed], keys: Seq[Expression])
       extends SharedTable {
     override def name(partition: Int): Option[Long] = Some(nameOf(blocks.value, keys))
   }

@@ -3,7 +3,7 @@ package dev.bellows.exec
 import org.apache.spark.{Dependency, OneToOneDependency}
 import org.apache.spark.broadcast.Broadcast
 import org.apache.spark.rdd.RDD
-import org.apache.spark.sql.bellows.TaskChecksum
+import org.apache.spark.sql.bellows.{ByteArrays, TaskChecksum}
 import org.apache.spark.sql.execution.RangeExec
 import org.apache.spark.sql.execution.datasources.FilePartition
 import org.apache.spark.sql.execution.metric.SQLMetric
@@ -29,7 +29,7 @@ private[exec] final case class Stage(
 private[exec] object Stage {
   sealed trait Input extends Serializable
   final case class Batches(rdd: RDD[ColumnarBatch]) extends Input
-  final case class Blocks(broadcast: Broadcast[Array[Array[Byte]]]) extends Input
+  final case class Blocks(broadcast: Broadcast[ByteArrays.Packed]) extends Input
 
   trait Leaf extends Serializable
   case object Range extends Leaf

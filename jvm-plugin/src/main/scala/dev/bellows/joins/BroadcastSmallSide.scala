@@ -1,19 +1,19 @@
 package dev.bellows.joins
 
-import org.apache.spark.sql.catalyst.expressions.Attribute
 import org.apache.spark.sql.catalyst.plans.logical._
-import org.apache.spark.sql.execution.datasources.LogicalRelation
 
-import dev.bellows.estimate.{Estimator, Measured}
-import dev.bellows.rules.{Picked, Rewrite}
+import dev.bellows.boundary.ProtoTypes
+import dev.bellows.estimate.{Estimator, SizeBound}
+import dev.bellows.exec.BellowsBroadcastExchangeExec
+import dev.bellows.rules.Rewrite
 
 /**
  * Broadcasts a side that is over Spark's threshold, if that spares a much larger one its shuffle.
  * {{{
  *   Join(sales, customers)  =>  Join(sales, BROADCAST(customers))
  * }}}
- * A wrong guess could exhaust the driver, so the side must be a table that would fit whole, or a
- * stage that AQE has measured.
+ * Spark's plan has no broadcast here that could fail. So the side must have a proven [[SizeBound]]
+ * within the limit, and the broadcast does not time out.
  */
 private[bellows] object BroadcastSmallSide
     extends Rewrite[LogicalPlan](
@@ -24,29 +24,18 @@ private[bellows] object BroadcastSmallSide
     limits.transformJoins(plan) { case join: Join =>
       val hinted = for {
         sides <- Lopsided(join, estimator, limits) if sides.canBroadcast
-        (rows, bytes) <- bound(sides.small, sides.small.output, estimator, limits)
-        if limits.repays(rows, bytes, sides.largeBytes)
-        hint = Some(HintInfo(Some(BROADCAST)))
-      } yield join.copy(hint =
-        if (sides.isSmallLeft) JoinHint(hint, None) else JoinHint(None, hint))
+        if sides.small.output.forall(column => ProtoTypes.of(column.dataType).isDefined)
+        source <- SizeBound.source(sides.small)
+        // The estimate is cheaper than the bound, and closer.
+        whole <- estimator(source)
+        if limits.repays(whole.rows, estimator.bytes(source, sides.small.output), sides.largeBytes)
+        bound <- SizeBound(source, sides.small.output) if limits.fits(bound.rows, bound.bytes)
+      } yield {
+        val hint = Some(HintInfo(Some(BROADCAST)))
+        source.setTagValue(BellowsBroadcastExchangeExec.AddedByRule, ())
+        join.copy(hint = if (sides.isSmallLeft) JoinHint(hint, None) else JoinHint(None, hint))
+      }
       hinted.getOrElse(join)
     }
-  }
-
-  /** The most rows and bytes that a side can have. */
-  private def bound(
-      side: LogicalPlan,
-      output: Seq[Attribute],
-      estimator: Estimator,
-      limits: Broadcasts): Option[(Double, Double)] = side match {
-    case Picked(child) =>
-      bound(child, output, estimator, limits)
-    case Filter(_, child) => bound(child, output, estimator, limits)
-    case Measured(stage) =>
-      stage.stats.rowCount.map(rows => (rows.toDouble, stage.stats.sizeInBytes.toDouble))
-    // A footer can hide long strings behind a dictionary, so the files must be small too.
-    case table: LogicalRelation if table.stats.sizeInBytes.toDouble <= limits.limit / 4 =>
-      estimator(table).map(whole => (whole.rows, whole.bytes(output)))
-    case _ => None
   }
 }

@@ -10,8 +10,10 @@ import org.apache.spark.sql.execution.datasources.LogicalRelation
 import org.apache.spark.sql.internal.SQLConf
 
 import dev.bellows.Settings
+import dev.bellows.analysis.Observed
 import dev.bellows.estimate.Measured
 import dev.bellows.memory.Container
+import dev.bellows.planner.ConvertToNative
 
 /** When a join's small side is worth broadcasting, though it is over Spark's threshold. */
 private[joins] final class Broadcasts(conf: SQLConf) {
@@ -22,15 +24,21 @@ private[joins] final class Broadcasts(conf: SQLConf) {
   /** What Spark broadcasts by itself. */
   val ofSpark: Double = conf.autoBroadcastJoinThreshold.max(0L).toDouble
 
-  /** The most that a table may take in memory. A threshold that the user has set stands. */
-  lazy val limit: Double = Settings.MaxBroadcastSize.bytes(conf).map(_.toDouble).getOrElse {
-    val thresholds =
-      Seq(SQLConf.AUTO_BROADCASTJOIN_THRESHOLD, SQLConf.ADAPTIVE_AUTO_BROADCASTJOIN_THRESHOLD)
+  /**
+   * The most that a table may take in memory. A threshold that the user has set stands, and no setting
+   * of ours lifts the limits at which Spark would fail the broadcast.
+   */
+  lazy val limit: Double = {
     val settings = QueryAccess.liveConf(context)
     val results = Some(settings.getSizeAsBytes("spark.driver.maxResultSize", "1g")).filter(_ > 0)
-    val bounds = Seq(MaxBytes, Runtime.getRuntime.maxMemory / 16, Shim.maxBroadcastBytes(conf))
-    if (thresholds.exists(each => conf.contains(each.key))) 0.0
-    else (bounds ++ results.map(_ / 4) :+ Container.executorBudget(settings) / 8).min.toDouble
+    val thresholds =
+      Seq(SQLConf.AUTO_BROADCASTJOIN_THRESHOLD, SQLConf.ADAPTIVE_AUTO_BROADCASTJOIN_THRESHOLD)
+    val wanted = Settings.MaxBroadcastSize.bytes(conf).getOrElse {
+      if (thresholds.exists(each => conf.contains(each.key))) 0L
+      else
+        MaxBytes.min(Runtime.getRuntime.maxMemory / 16).min(Container.executorBudget(settings) / 8)
+    }
+    (Seq(wanted, Shim.maxBroadcastBytes(conf)) ++ results.map(_ / 4)).min.toDouble
   }
 
   /** Whether a plan reads anything that is too large for Spark to broadcast. */
@@ -47,10 +55,18 @@ private[joins] final class Broadcasts(conf: SQLConf) {
   /** Applies a rule from the bottom up, wherever a broadcast may spare a join its shuffle. */
   def transformJoins(plan: LogicalPlan)(
       rule: PartialFunction[LogicalPlan, LogicalPlan]): LogicalPlan =
-    plan.transformUpWithPruning {
-      case own: LogicalPlan => own.containsPattern(JOIN) && mayShuffle(own) && limit > 0
-      case _ => false
-    }(rule)
+    if (!plan.containsPattern(JOIN) || !mayShuffle(plan) || limit <= 0 || !runsNatively(plan)) plan
+    else
+      Observed.transformUp(plan, own => own.containsPattern(JOIN) && mayShuffle(own))(
+        _.allowsJoinChanges)(rule)
+
+  /**
+   * Whether a broadcast in the plan would be native. Spark's own can time out, and measures its size
+   * in whole pages of memory.
+   */
+  private def runsNatively(plan: LogicalPlan): Boolean =
+    !plan.isStreaming && !Settings.excludedOperators(conf).contains("BroadcastExchange") &&
+      (plan.deterministic || !plan.exists(_.expressions.exists(ConvertToNative.readsFileName)))
 
   /** Whether neither side is to be broadcast already. */
   def isShuffled(join: Join): Boolean =
@@ -61,7 +77,9 @@ private[joins] final class Broadcasts(conf: SQLConf) {
 
   /** One core of each executor builds the table, in the time that all would shuffle the large side. */
   def repays(rows: Double, bytes: Double, largeBytes: Double): Boolean =
-    bytes + rows * IndexBytes <= limit && bytes * (1 + context.defaultParallelism) <= largeBytes
+    fits(rows, bytes) && bytes * (1 + context.defaultParallelism) <= largeBytes
+
+  def fits(rows: Double, bytes: Double): Boolean = bytes + rows * IndexBytes <= limit
 }
 
 private object Broadcasts extends JoinSelectionHelper {

@@ -7,6 +7,7 @@ import org.apache.spark.sql.catalyst.trees.TreeNodeTag
 import org.apache.spark.sql.catalyst.trees.TreePattern.JOIN
 import org.apache.spark.sql.execution.adaptive.{LogicalQueryStage, ShuffleQueryStageExec}
 
+import dev.bellows.analysis.ErrorVisibility
 import dev.bellows.estimate.{Estimator, Measured}
 import dev.bellows.plan.DryWriter
 import dev.bellows.rules.{EqualValues, Rewrite}
@@ -46,7 +47,10 @@ private[bellows] object FilterByKeys
     if limits.repays(rows, rows * 8 * (1 + few.length), sides.largeBytes)
   } yield {
     val keys = Project(few.map(Alias(_, "key")()), stage)
-    val large = pushed(sides.large, many, keys)
+    // Further down, a column would be computed for rows that one of the side's own joins drops.
+    val large =
+      if (ErrorVisibility.mayBeHidden(sides.large, limits.mayShuffle)) semi(sides.large, many, keys)
+      else pushed(sides.large, many, keys)
     val join =
       if (sides.isSmallLeft) sides.join.copy(right = large) else sides.join.copy(left = large)
     join.copyTagsFrom(sides.join)

@@ -11,6 +11,7 @@ import org.apache.spark.sql.catalyst.trees.TreePattern.{
   LIST_SUBQUERY
 }
 
+import dev.bellows.analysis.{ErrorVisibility, Observed}
 import dev.bellows.estimate.Estimator
 import dev.bellows.plan.DryWriter
 import dev.bellows.rules.{Picked, Rewrite}
@@ -38,7 +39,7 @@ private[bellows] object PostponeLookups
     val (estimator, limits) = (new Estimator, new Broadcasts(conf))
     if (!limits.mayShuffle(plan)) plan
     else
-      plan.transformDownWithPruning(_.containsPattern(INNER_LIKE_JOIN)) {
+      Observed.transformDown(plan, _.containsPattern(INNER_LIKE_JOIN))(_.allowsJoinChanges) {
         case run @ InnerJoins(_) if !run.isStreaming =>
           val moved = InnerJoins.inputs(run).iterator.flatMap { input =>
             peeled(input, limits).flatMap(postponed(run, input, _, estimator, limits)).iterator
@@ -103,7 +104,8 @@ private[bellows] object PostponeLookups
       rows.length == steps.length && rows.head <= MaxKept * rows.last &&
       rows.head <= 1.1 * rows.min && run.deterministic &&
       InnerJoins.areDistinct(lookups(core) +: others) &&
-      !DryWriter.mayRaise(conditions ++ (core +: others).flatMap(Deferred(_, limits)), conf)
+      !DryWriter.mayRaise(conditions, conf) &&
+      !(input +: others).exists(ErrorVisibility.mayBeHidden(_, limits.mayShuffle))
     Shim.when(applies)(CollapseProject(ColumnPruning(Project(run.output, lookups(steps.head)))))
   }
 }

@@ -6,6 +6,7 @@ import org.apache.spark.sql.catalyst.optimizer.{CollapseProject, ColumnPruning}
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
 import org.apache.spark.sql.catalyst.trees.TreePattern.INNER_LIKE_JOIN
 
+import dev.bellows.analysis.{ErrorVisibility, Observed}
 import dev.bellows.estimate.Estimator
 import dev.bellows.plan.DryWriter
 import dev.bellows.rules.Rewrite
@@ -31,15 +32,18 @@ private[bellows] object ReorderJoins
 
   override protected def rewrite(plan: LogicalPlan): LogicalPlan = {
     val (estimator, limits) = (new Estimator, new Broadcasts(conf))
-    def within(node: LogicalPlan): LogicalPlan = node match {
-      case _ if !node.containsPattern(INNER_LIKE_JOIN) => node
-      case InnerJoins(_) =>
-        val run = InnerJoins.mapInputs(node)(within)
-        reordered(run, estimator, limits).getOrElse(run)
-      case _ => node.mapChildren(within)
+    def within(node: LogicalPlan, analysis: => Observed): LogicalPlan = {
+      lazy val observed = analysis
+      node match {
+        case _ if !node.containsPattern(INNER_LIKE_JOIN) => node
+        case InnerJoins(_) if observed.allowsJoinChanges =>
+          val run = InnerJoins.mapInputs(node)(input => within(input, observed.below(node, input)))
+          reordered(run, estimator, limits).getOrElse(run)
+        case _ => node.mapChildren(child => within(child, observed.below(node, child)))
+      }
     }
     if (conf.cboEnabled && conf.joinReorderEnabled || !limits.mayShuffle(plan)) plan
-    else within(plan)
+    else within(plan, Observed.ofResult(plan))
   }
 
   private def reordered(
@@ -58,7 +62,8 @@ private[bellows] object ReorderJoins
       if !graph.hasLooseEnds
       costs = new JoinCosts(graph, limits)
       best <- costs.cheapest if costs(best) < MaxCostShare * costs(written(run, 0))
-      if !DryWriter.mayRaise(conjuncts ++ inputs.flatMap(Deferred(_, limits)), conf)
+      if !DryWriter.mayRaise(conjuncts, conf)
+      if !inputs.exists(ErrorVisibility.mayBeHidden(_, limits.mayShuffle))
     } yield CollapseProject(ColumnPruning(graph.plan(best)))
   }
 

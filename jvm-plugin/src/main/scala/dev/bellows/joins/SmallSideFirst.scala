@@ -9,6 +9,7 @@ import org.apache.spark.sql.execution.exchange.{
 }
 import org.apache.spark.sql.execution.joins.ShuffledJoin
 
+import dev.bellows.analysis.MarkObserved
 import dev.bellows.estimate.Estimator
 import dev.bellows.rules.Rewrite
 
@@ -35,7 +36,8 @@ private[bellows] object SmallSideFirst
       sides.largeBytes > Slack * limits.ofSpark && (sides.canBroadcast || sides.canFilter)
     }
     plan.transformUp {
-      case join: ShuffledJoin if join.children.forall(_.exists(isPending)) =>
+      case join: ShuffledJoin
+          if join.children.forall(_.exists(isPending)) && MarkObserved.of(join).allowsJoinChanges =>
         val sides =
           join.logicalLink.filter(limits.mayShuffle).flatMap(Lopsided(_, estimator, limits))
         sides.filter(isWorthWaiting).fold[SparkPlan](join)(waiting(join, _))

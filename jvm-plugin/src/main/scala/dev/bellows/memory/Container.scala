@@ -52,8 +52,9 @@ private[bellows] object Container {
 
   private def isOffHeap(conf: SparkConf) = conf.getBoolean("spark.memory.offHeap.enabled", false)
 
+  /** From Spark 4.3 a task can ask for a fraction of a core. */
   private def slots(conf: SparkConf, cores: Int) =
-    (cores / conf.getInt("spark.task.cpus", 1)).max(1)
+    (BigDecimal(cores) / BigDecimal(conf.get("spark.task.cpus", "1").trim)).toInt.max(1)
 
   def executorHeap(conf: SparkConf): Long = conf.getSizeAsMb("spark.executor.memory", "1g") << 20
 

@@ -16,6 +16,10 @@ private[plan] object Aggregates {
 
   def write(node: BaseAggregateExec, writer: PlanWriter): Written = {
     val (child, aggregates) = (writer.child(node.child), node.aggregateExpressions)
+    Unsupported.when(
+      writer.canFail(aggregates.filterNot(merges).flatMap(evaluatedIfKept), child.output),
+      "Spark computes the value of first, min_by or max_by only for some rows, and it can throw"
+    )
     val keys = node.groupingExpressions.map(_.toAttribute)
     val isLast = aggregates.exists(each => each.mode == Final || each.mode == Complete)
     val buffers = aggregates.flatMap(_.aggregateFunction.aggBufferAttributes)
@@ -57,6 +61,14 @@ private[plan] object Aggregates {
     }
   }
 
+  /** The argument that Spark evaluates only on a row that changes the function's result. */
+  private def evaluatedIfKept(aggregate: AggregateExpression): Seq[Expression] =
+    aggregate.aggregateFunction match {
+      case first: First => Seq(first.child)
+      case best: MaxMinBy => Seq(best.valueExpr)
+      case _ => Nil
+    }
+
   /** `incoming` is the first column of the buffer to merge, if there is one. */
   def call(
       aggregate: AggregateExpression,
@@ -70,6 +82,7 @@ private[plan] object Aggregates {
       .setName(name)
       .setMerge(incoming.isDefined)
       .setKeepsExcess(keepsExcess)
+      .setSkipsEmptySide(Shim.skipsEmptyMoments)
     buffer.foreach(column => call.addBufferTypes(ExprWriter.typeOf(column.dataType)))
     parameter.foreach(literal => call.setParameter(exprs(literal)))
     Some(function).collect { case sum: Sum =>

@@ -1,6 +1,12 @@
 package dev.bellows.plan
 
-import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSet, Expression}
+import org.apache.spark.sql.catalyst.expressions.{
+  Alias,
+  Attribute,
+  AttributeSet,
+  Expression,
+  Literal
+}
 import org.apache.spark.sql.execution.{FileSourceScanExec, RangeExec, SparkPlan}
 import org.apache.spark.sql.internal.SQLConf
 
@@ -55,9 +61,16 @@ private[bellows] object DryWriter {
   }
 
   /** False only if the library knows all of these, and knows that none can raise. */
-  def mayRaise(expressions: Seq[Expression], conf: SQLConf): Boolean =
-    try {
-      val known = verdict(expressions, AttributeSet(expressions).toSeq, conf)
-      known.hasRefusal || known.getCanFailList.contains(true)
-    } catch { case _: Unsupported => true }
+  def mayRaise(expressions: Seq[Expression], conf: SQLConf): Boolean = {
+    val computed = expressions.filter {
+      case _: Attribute | Alias(_: Attribute | _: Literal, _) => false
+      case _ => true
+    }
+    try
+      computed.nonEmpty && {
+        val known = verdict(computed, AttributeSet(computed).toSeq, conf)
+        known.hasRefusal || known.getCanFailList.contains(true)
+      }
+    catch { case _: Unsupported => true }
+  }
 }

@@ -71,7 +71,9 @@ private[bellows] final class ExprWriter(
         else instead(Coalesce(Seq(Literal(null, result.dataType))))
       case _ =>
         val Functions.Call(name, args, mode, options) = Functions.call(expression).getOrElse {
-          Functions.Call(Functions.key(expression), Operands.of(expression, scope.roots))
+          Functions.Call(
+            Functions.key(expression),
+            Operands.of(expression, scope.roots, scope.isInterpreted))
         }
         val call = proto.Call.newBuilder.setName(name).setMode(mode)
         // A lambda's body and variables are no arguments to Spark.
@@ -89,6 +91,12 @@ private[bellows] final class ExprWriter(
           scope)
     }
   }
+
+  /** Spark takes an attribute's nullability from the input column that it binds it to. */
+  private def isNullable(operand: Expression): Boolean =
+    operand.transformUp { case column: Attribute =>
+      ordinals.get(column.exprId).fold(column)(own => column.withNullability(columns(own).nullable))
+    }.nullable
 
   private def append(expr: proto.Expr) = operator.addExprs(expr).getExprsCount - 1
 
@@ -112,7 +120,7 @@ private[bellows] final class ExprWriter(
           val passed = args.zipWithIndex.collect {
             case ((arg, entry), place) if !operator.getExprs(entry).hasLiteral => (arg, place)
           }
-          val bound = Operands.bind(expression, passed.map(_._1))
+          val bound = Operands.bind(expression, passed.map(_._1), isNullable)
           calls(index) = SparkCall(
             if (scope.isInterpreted) Interpreted(bound) else bound,
             passed.map { case (arg, place) => (place, arg.dataType) }.toVector)

@@ -28,7 +28,7 @@ private[bellows] object FunctionTable {
   private def castOptions(cast: Cast) = {
     val zone = if (cast.needsTimeZone) sessionZone(cast) else Map.empty[String, String]
     val legacy = Seq("timeParserPolicy", "allowNegativeScaleOfDecimal").map("spark.sql.legacy." + _)
-    settings(legacy: _*) ++ javaVersion ++ zone
+    settings(legacy: _*) ++ javaVersion ++ zone + ("parsesAnyZero" -> Shim.parsesAnyZero.toString)
   }
 
   private def logic: Rows = Seq(

@@ -44,12 +44,12 @@ private[bellows] object Functions {
         call.flatMap(step(expression.asInstanceOf[E], _)))
   }
 
-  private def keyOf(kind: Class[_]) = {
-    val isKnown =
-      kind.getName.startsWith("org.apache.spark.sql.catalyst.") || kind.getName.startsWith(
-        "dev.bellows.")
-    if (isKnown) kind.getName.split('.').last.stripSuffix("$") else kind.getName
-  }
+  /** Whether an expression's class is Catalyst's or ours. */
+  def isKnown(kind: Class[_]): Boolean =
+    Seq("org.apache.spark.sql.catalyst.", "dev.bellows.").exists(kind.getName.startsWith)
+
+  private def keyOf(kind: Class[_]) =
+    if (isKnown(kind)) kind.getName.split('.').last.stripSuffix("$") else kind.getName
 
   /** Its class, or the method that it invokes. No native function has such a name. */
   def key(expression: Expression): String = expression match {

@@ -31,7 +31,7 @@ private[plan] object Operands {
    * The largest parts of `call` that are wholly native. Also any part that stands twice among
    * `roots`, which Spark would compute once.
    */
-  def of(call: Expression, roots: Seq[Expression]): Seq[Expression] = {
+  def of(call: Expression, roots: Seq[Expression], isInterpreted: Boolean): Seq[Expression] = {
     def isRepeated(part: Expression) =
       roots.iterator
         .flatMap(_.collect {
@@ -43,12 +43,20 @@ private[plan] object Operands {
     // `to_json` prints such a key with `toString`, which depends on the class that holds it.
     val hasNestedKeys = call.exists(each => hasNestedKey(each.dataType))
 
-    def inside(expression: Expression, bound: Set[ExprId]): Seq[Expression] = expression match {
-      case _: PlanExpression[_] => Unsupported(s"no native form for ${expression.nodeName}")
-      case lambda: LambdaFunction => part(lambda.function, bound ++ lambda.arguments.map(_.exprId))
-      case _ => expression.children.flatMap(part(_, bound))
-    }
-    def part(expression: Expression, bound: Set[ExprId]): Seq[Expression] = {
+    // Under `isWhole`, Spark computes everything but the columns.
+    def inside(expression: Expression, bound: Set[ExprId], isWhole: Boolean): Seq[Expression] =
+      expression match {
+        case _: PlanExpression[_] => Unsupported(s"no native form for ${expression.nodeName}")
+        case _
+            if !isWhole && mayWrapErrors(
+              expression,
+              isInterpreted || call.exists(ExprWriter.interpretsChildren)) =>
+          inside(expression, bound, isWhole = true)
+        case lambda: LambdaFunction =>
+          part(lambda.function, bound ++ lambda.arguments.map(_.exprId), isWhole)
+        case _ => expression.children.flatMap(part(_, bound, isWhole))
+      }
+    def part(expression: Expression, bound: Set[ExprId], isWhole: Boolean): Seq[Expression] = {
       def isFree = !expression.exists {
         case variable: NamedLambdaVariable => bound(variable.exprId)
         case other =>
@@ -62,13 +70,23 @@ private[plan] object Operands {
         case _ if expression.foldable || isSubqueryResult(expression) => Nil
         case _: Attribute => Seq(expression)
         case _
-            if canLeave && (isNative(expression) || (expression.children.nonEmpty && isRepeated(
-              expression))) =>
+            if (!isWhole || expression.children.isEmpty) && canLeave && (isNative(
+              expression) || (expression.children.nonEmpty && isRepeated(expression))) =>
           Seq(expression)
-        case _ => inside(expression, bound)
+        case _ => inside(expression, bound, isWhole)
       }
     }
-    inside(call, Set.empty)
+    inside(call, Set.empty, isWhole = false)
+  }
+
+  /**
+   * Whether a call may catch an argument's error and throw its own. A Scala UDF does only when it is
+   * interpreted. Nothing is known of Hive's functions, or of other libraries' expressions.
+   */
+  private def mayWrapErrors(call: Expression, isInterpreted: => Boolean): Boolean = call match {
+    case _: CheckOverflowInTableInsert => true
+    case _: ScalaUDF => isInterpreted
+    case _ => !Functions.isKnown(call.getClass)
   }
 
   private def isNested(dataType: DataType): Boolean = dataType match {
@@ -90,11 +108,17 @@ private[plan] object Operands {
       isSubqueryResult(expression) || Functions.call(expression).exists(_.args.forall(isNative))
   }
 
-  /** `call` over a row of `operands`. Spark may need a constant to be one, so those stay. */
-  def bind(call: Expression, operands: Seq[Expression]): Expression = {
+  /**
+   * `call` over a row of `operands`. Spark may need a constant to be one, so those stay. A function
+   * such as `to_avro` gives another value for a nullable operand, so each keeps its nullability.
+   */
+  def bind(
+      call: Expression,
+      operands: Seq[Expression],
+      isNullable: Expression => Boolean): Expression = {
     val fields = new java.util.IdentityHashMap[Expression, Expression]
     for ((operand, field) <- operands.zipWithIndex if !operand.foldable) {
-      fields.put(operand, BoundReference(field, operand.dataType, nullable = true))
+      fields.put(operand, BoundReference(field, operand.dataType, isNullable(operand)))
     }
     def bound(expression: Expression): Expression =
       if (fields.containsKey(expression)) fields.get(expression)

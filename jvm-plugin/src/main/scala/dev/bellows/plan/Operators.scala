@@ -15,6 +15,7 @@ import org.apache.spark.sql.execution.exchange.{BroadcastExchangeExec, ShuffleEx
 import org.apache.spark.sql.execution.joins._
 import org.apache.spark.sql.execution.window.{WindowExec, WindowGroupLimitExec}
 
+import dev.bellows.analysis.{MarkObserved, Visibility}
 import dev.bellows.proto
 
 /** Which of Spark's operators have a native form, and how the simple ones are written. */
@@ -75,11 +76,17 @@ private[bellows] object Operators extends PredicateHelper {
       this.limit(writer.child(limit.child), limit.offset, limit.limit, writer)
     case top: TakeOrderedAndProjectExec =>
       def first(rows: Written, to: PlanWriter) = sort(rows, top.sortOrder, Some(top.limit), to)
-      val sorted = first(writer.gathered(each => first(each.child(top.child), each)), writer)
+      // Spark pulls no more than the limit from input that is in order, and a later row may throw.
+      def ofTask(each: PlanWriter) =
+        if (SortOrder.orderingSatisfies(top.child.outputOrdering, top.sortOrder))
+          limit(each.child(top.child), 0, top.limit, each)
+        else first(each.child(top.child), each)
+      val sorted = first(writer.gathered(ofTask), writer)
       writer.project(limit(sorted, top.offset, top.limit, writer), top.projectList, node.output)
     case expand: ExpandExec =>
       writer.add(Seq(writer.child(expand.child)), node.output) { (operator, exprs) =>
-        val all = proto.Expand.newBuilder
+        val keepsOrder = MarkObserved.of(expand).order != Visibility.Hidden
+        val all = proto.Expand.newBuilder.setKeepsOrder(keepsOrder)
         expand.projections.foreach(each =>
           all.addProjections(proto.Project.newBuilder.addAllOutputs(exprs.all(each))))
         operator.setExpand(all)

@@ -1,16 +1,11 @@
 package dev.bellows.plan
 
 import org.apache.spark.sql.catalyst.InternalRow
-import org.apache.spark.sql.catalyst.expressions.{
-  Ascending,
-  AttributeReference,
-  Expression,
-  SortOrder
-}
+import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.plans.physical._
 import org.apache.spark.sql.types.{BinaryType, IntegerType}
 
-import dev.bellows.boundary.{Packed, ProtoTypes}
+import dev.bellows.boundary.ProtoTypes
 import dev.bellows.proto
 
 /** Writes the operator that turns rows into (partition, block) records. */
@@ -26,15 +21,9 @@ private[bellows] object Partitions {
     val spec = proto.Partition.newBuilder.setCount(partitioning.numPartitions).setChecksum(checksum)
     val keyed = partitioning match {
       case SinglePartition | RoundRobinPartitioning(1) => child
-      case _: RoundRobinPartitioning if writer.conf.sortBeforeRepartition =>
-        // A retry must deal the same rows to the same partitions, in whatever order they come.
-        val columns: Seq[Expression] = child.output.map { column =>
-          val isFlat = !Packed.is(column.dataType) && ExprWriter
-            .typeOf(column.dataType)
-            .getKind != proto.DataType.Kind.OPAQUE
-          if (isFlat) column else BytesOf(column)
-        }
-        Operators.sort(child, columns.map(SortOrder(_, Ascending)), None, writer)
+      case _: RoundRobinPartitioning
+          if writer.conf.sortBeforeRepartition && child.output.nonEmpty =>
+        inDealingOrder(child, writer)
       case _: RoundRobinPartitioning => child
       case HashPartitioning(keys, _) if keys.nonEmpty =>
         val (keyed, columns) = writer.withKeys(child, keys)
@@ -53,5 +42,16 @@ private[bellows] object Partitions {
     val output =
       Seq(AttributeReference("partition", IntegerType)(), AttributeReference("block", BinaryType)())
     writer.add(Seq(keyed), output)((operator, _) => operator.setPartition(spec))
+  }
+
+  /**
+   * Spark sorts a task's rows before it deals them out, so that a retry deals them alike. The order is
+   * that of each `UnsafeRow`'s hash code, then its length, then its bytes.
+   */
+  private def inDealingOrder(child: Written, writer: PlanWriter): Written = {
+    val fields = child.output.indices.flatMap(i => Seq(Literal("field"), writer.column(child, i)))
+    val row = BytesOf(CreateNamedStruct(fields))
+    val (keyed, keys) = writer.withKeys(child, Seq(Murmur3Hash(Seq(row), 42), Length(row), row))
+    Operators.sort(keyed, keys.map(key => SortOrder(keyed.output(key), Ascending)), None, writer)
   }
 }

@@ -1,9 +1,9 @@
 package dev.bellows.plan
 
-import org.apache.spark.sql.catalyst.FileSourceOptions
-import org.apache.spark.sql.catalyst.expressions.{And, Attribute, Expression}
+import org.apache.spark.sql.bellows.QueryAccess
+import org.apache.spark.sql.catalyst.expressions.{And, Attribute, Expression, Literal}
 import org.apache.spark.sql.catalyst.plans.physical.SinglePartition
-import org.apache.spark.sql.catalyst.util.{CaseInsensitiveMap, ResolveDefaultColumns}
+import org.apache.spark.sql.catalyst.util.ResolveDefaultColumns
 import org.apache.spark.sql.execution.FileSourceScanExec
 import org.apache.spark.sql.execution.datasources.parquet.{
   ParquetFileFormat,
@@ -24,18 +24,36 @@ private[bellows] object Scans {
       some.reduceOption(And).forall(isNative(_, scan.output, writer.conf))
     // A later filter must not drop a row on which one that only Spark can evaluate would raise.
     val native = if (areNative(filters)) filters else filters.takeWhile(one => areNative(Seq(one)))
-    write(scan, native, writer)
+    val pushed = filters.filter(writer.conf.parquetFilterPushDown && isPushed(_))
+    val guarding = filters
+      .dropWhile(one => pushed.contains(one) || !DryWriter.mayRaise(Seq(one), writer.conf))
+      .filter(pushed.contains)
+    write(scan, Filters(native, pushed, guarding), writer)
   }
 
+  /** As `ParquetScan` in `plan.proto` describes them. */
+  final case class Filters(
+      all: Seq[Expression] = Nil,
+      pushed: Seq[Expression] = Nil,
+      guarding: Seq[Expression] = Nil)
+
+  /** Spark puts a scalar subquery's value in its place first. */
+  private def isPushed(filter: Expression): Boolean =
+    QueryAccess.isSourceFilter(filter.transformDown {
+      case result if Operands.isSubqueryResult(result) => Literal.default(result.dataType)
+    })
+
   /** The operator above applies the filters again, so a scan can run with any of them or none. */
-  def write(scan: FileSourceScanExec, filters: Seq[Expression], writer: PlanWriter): Written = {
+  def write(scan: FileSourceScanExec, filters: Filters, writer: PlanWriter): Written = {
     check(scan)
     val options = new ParquetOptions(scan.relation.options, writer.conf)
+    val settings = new ReadSettings(scan.relation, writer.conf)
     // A file's metadata is as constant as its partition values, and follows them.
     val partitions = scan.output.drop(scan.requiredSchema.length)
     val written = writer.add(Nil, scan.output, scan.output) { (operator, exprs) =>
       val spec = proto.ParquetScan.newBuilder
-        .setHostReads(onlySparkReads(scan, writer.conf))
+        .setHostReads(settings.onlySparkReads)
+        .setIgnoresStatistics(!settings.usesStatistics)
         .setCaseSensitive(writer.conf.caseSensitiveAnalysis)
         .putOptions("datetimeRebaseMode", options.datetimeRebaseModeInRead)
         .putOptions("int96RebaseMode", options.int96RebaseModeInRead)
@@ -48,7 +66,8 @@ private[bellows] object Scans {
             .setIsRowIndex(field.name == ParquetFileFormat.ROW_INDEX_TEMPORARY_COLUMN_NAME))
       }
       partitions.foreach(column => spec.addPartitionTypes(ExprWriter.typeOf(column.dataType)))
-      operator.setParquetScan(spec.addAllFilters(exprs.all(filters)))
+      spec.addAllFilters(exprs.all(filters.all)).addAllPushedFilters(exprs.all(filters.pushed))
+      operator.setParquetScan(spec.addAllGuardingFilters(exprs.all(filters.guarding)))
     }
     writer.reads(written.index, scan)
     written
@@ -75,11 +94,6 @@ private[bellows] object Scans {
     children.foreach(child => written.addChildren(column(child, conf)))
     written
   }
-
-  /** Spark's row reader converts otherwise, and which rows of a corrupt file count is up to the reader. */
-  private def onlySparkReads(scan: FileSourceScanExec, conf: SQLConf): Boolean =
-    conf.isParquetINT96TimestampConversion || !conf.parquetVectorizedReaderEnabled ||
-      new FileSourceOptions(CaseInsensitiveMap(scan.relation.options)).ignoreCorruptFiles
 
   private def check(scan: FileSourceScanExec): Unit = {
     val format = scan.relation.fileFormat

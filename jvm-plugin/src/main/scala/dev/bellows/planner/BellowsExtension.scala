@@ -4,6 +4,7 @@ import org.apache.spark.sql.SparkSessionExtensions
 import org.apache.spark.sql.catalyst.rules.Rule
 import org.apache.spark.sql.execution.{ColumnarRule, SparkPlan}
 
+import dev.bellows.analysis.MarkObserved
 import dev.bellows.explain.DryRun
 import dev.bellows.joins._
 import dev.bellows.rules._
@@ -12,7 +13,7 @@ import dev.bellows.skew.SplitSkewedJoins
 /** Adds the planner's rules to a session. */
 class BellowsExtension extends (SparkSessionExtensions => Unit) {
   override def apply(extensions: SparkSessionExtensions): Unit = {
-    extensions.injectPlannerStrategy(_ => MarkWantedLayout)
+    extensions.injectPlannerStrategy(_ => MarkObserved)
     Seq(PivotToCase, FilterByGroup, FilterToCase).foreach(rule =>
       extensions.injectOptimizerRule(_ => rule))
     Seq(MergeAggregates, ReorderJoins, PostponeLookups, BroadcastSmallSide).foreach(rule =>

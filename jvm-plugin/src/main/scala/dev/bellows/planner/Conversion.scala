@@ -27,8 +27,11 @@ private[bellows] object Conversion {
 
   def decline(node: SparkPlan, reason: String): Unit = node.setTagValue(Reason, reason)
 
-  /** The native form, or else none and a reason on the node. */
-  def apply(node: SparkPlan, feedsBatches: Boolean = false): Option[SparkPlan] =
+  /** The native form, or else none and a reason on the node. An `objection` is such a reason. */
+  def apply(
+      node: SparkPlan,
+      feedsBatches: Boolean = false,
+      objection: Option[String] = None): Option[SparkPlan] =
     try {
       val kind = Operators.names.getOrElse(
         node.getClass,
@@ -36,14 +39,12 @@ private[bellows] object Conversion {
       Unsupported.when(
         Settings.excludedOperators(node.conf).contains(kind),
         s"${Settings.ExcludedOperators.key} names $kind")
+      objection.foreach(Unsupported(_))
       node.output.foreach(column => ExprWriter.typeOf(column.dataType))
       val native = validated(node)
       Unsupported.when(
         !Gains(node, feedsBatches),
         "its input is on Spark, and converting that would cost more than it gains")
-      Unsupported.when(
-        DeferredErrors.wouldRaiseEarly(node),
-        "a column that can raise an error would be computed before the join's condition or the generator")
       native.copyTagsFrom(node)
       Some(native)
     } catch {
@@ -90,7 +91,7 @@ private[bellows] object Conversion {
           shuffle.shuffleOrigin,
           shuffle.advisoryPartitionSize)
       case scan: FileSourceScanExec =>
-        Scans.write(scan, Nil, writer)
+        Scans.write(scan, Scans.Filters(), writer)
         BellowsOperatorExec(LeanParquet(scan), buildLeft = false)
       case _ =>
         val native = BellowsOperatorExec(node, BuildSide.isLeft(node))

@@ -3,15 +3,13 @@ package dev.bellows.planner
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.rules.Rule
 import org.apache.spark.sql.execution._
-import org.apache.spark.sql.execution.exchange.{BroadcastExchangeExec, Exchange}
-import org.apache.spark.sql.execution.joins.BaseJoinExec
+import org.apache.spark.sql.execution.exchange.BroadcastExchangeExec
 import org.apache.spark.sql.execution.python.EvalPythonExec
 
 import dev.bellows.Settings
 import dev.bellows.exec.{BellowsExec, BellowsOperatorExec, Passage}
 import dev.bellows.explain.DryRun
 import dev.bellows.joins.Waiting
-import dev.bellows.skew.Reread
 
 /**
  * Swaps each operator of a query stage for its native form, from the leaves up.
@@ -33,67 +31,43 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
     val refusal =
       if (plan.collectLeaves().exists(_.logicalLink.exists(_.isStreaming)))
         Some("a stream's rows must not wait for a batch to fill")
-      else if (plan.exists(readsFileName) && !plan.collectLeaves().forall(keepsFileName))
+      else if (plan.exists(_.expressions.exists(readsFileName)) && !plan
+          .collectLeaves()
+          .forall(keepsFileName))
         Some("a batch could mix the rows of input files whose name the query reads")
       else None
     refusal.foreach(reason => plan.foreach(Conversion.decline(_, reason)))
-    if (refusal.isDefined) plan else convert(plan, Above(true, false, false))
+    if (refusal.isDefined) plan else convert(PostponeErrors(plan), Consumer())
   }
 
-  /**
-   * What the operators above a node mean for it.
-   *
-   * @param isOrderSeen
-   *   whether the order of its rows can show in the result
-   * @param isLimited
-   *   whether only some of its rows may be pulled
-   */
-  private final case class Above(isOrderSeen: Boolean, feedsBatches: Boolean, isLimited: Boolean) {
-    def under(node: SparkPlan): Above = {
-      val takesAll = node.isInstanceOf[SortExec] || node.isInstanceOf[Exchange] || node
-        .isInstanceOf[TakeOrderedAndProjectExec]
-      val seesOrder = node match {
-        case _: ProjectExec | _: FilterExec | _: BaseJoinExec | _: Reread => isOrderSeen
-        case _ => !takesAll
-      }
-      Above(
-        seesOrder,
-        Gains.wantsBatches(node, feedsBatches),
-        node.isInstanceOf[LimitExec] || isLimited && !takesAll)
-    }
-  }
-
-  private def readsFileName(node: SparkPlan) = node.expressions.exists(_.exists {
+  def readsFileName(expression: Expression): Boolean = expression.exists {
     case _: InputFileName | _: InputFileBlockStart | _: InputFileBlockLength => true
     case _ => false
-  })
+  }
 
   /** A native scan's batch is of one file, and has been consumed before the next is read. */
   private def keepsFileName(leaf: SparkPlan) =
     BellowsExec.behind(leaf).orElse(Conversion(leaf)).isDefined
 
-  private def convert(node: SparkPlan, above: Above): SparkPlan = node match {
+  private def convert(node: SparkPlan, consumer: Consumer): SparkPlan = node match {
     case _: Passage => node
     case _ =>
-      val below = above.under(node)
-      convertPruning(node).mapChildren(convert(_, below)) match {
-        case python: EvalPythonExec => PythonCalls(python, above.isLimited)
-        case prepared => converted(node, prepared, above)
+      convertPruning(node).mapChildren(child => convert(child, consumer.below(node, child))) match {
+        case python: EvalPythonExec => PythonCalls(python, consumer.isLimited)
+        case prepared => converted(node, prepared, consumer)
       }
   }
 
-  private def converted(node: SparkPlan, prepared: SparkPlan, above: Above): SparkPlan = {
-    Conversion(prepared, above.feedsBatches) match {
+  /** `prepared` is `node` over its converted children. */
+  private def converted(node: SparkPlan, prepared: SparkPlan, consumer: Consumer): SparkPlan =
+    Conversion(prepared, consumer.feedsBatches, consumer.objection(node)) match {
       case Some(native: BellowsOperatorExec) if native.dropsOrder =>
         val unsorted = native.withNewChildren(
           prepared.children.zip(node.requiredChildOrdering).map((withoutSort _).tupled))
-        if (above.isOrderSeen && MarkWantedLayout.isSorted(node))
-          sorted(unsorted, node.outputOrdering)
-        else unsorted
+        if (consumer.needsOrderOf(node)) sorted(unsorted, node.outputOrdering) else unsorted
       case Some(native) => withOrderedChildren(native)
-      case None => withOrderedChildren(withRowUnion(DeferredErrors.keep(prepared)))
+      case None => withOrderedChildren(withRowUnion(prepared))
     }
-  }
 
   /** Removes the sort that Spark added for `order`, and leaves any other. */
   private def withoutSort(child: SparkPlan, order: Seq[SortOrder]): SparkPlan = child match {

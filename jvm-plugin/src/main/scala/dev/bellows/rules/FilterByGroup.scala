@@ -5,6 +5,7 @@ import org.apache.spark.sql.catalyst.expressions.aggregate.AggregateExpression
 import org.apache.spark.sql.catalyst.plans.logical.{Aggregate, LogicalPlan}
 import org.apache.spark.sql.catalyst.trees.TreePattern.AGGREGATE
 
+import dev.bellows.analysis.{AggregateProperties, Observed}
 import dev.bellows.plan.DryWriter
 
 /**
@@ -19,10 +20,11 @@ private[bellows] object FilterByGroup
     extends Rewrite[LogicalPlan]("Decides a `FILTER` on grouping keys once for each group.") {
 
   override protected def rewrite(plan: LogicalPlan): LogicalPlan =
-    plan.transformWithPruning(_.containsPattern(AGGREGATE)) {
+    Observed.transformDown(plan, _.containsPattern(AGGREGATE))(!_.isExact) {
       case node: Aggregate if !node.isStreaming =>
         node.transformExpressionsUp {
-          case call: AggregateExpression if call.filter.exists(isOfKeys(_, node)) && isSafe(call) =>
+          case call: AggregateExpression
+              if call.filter.exists(isOfKeys(_, node)) && isSafe(call, node) =>
             val ofNoRows = call.aggregateFunction.defaultResult
             val whole = call.copy(filter = None, resultId = NamedExpression.newExprId)
             CaseWhen(Seq(call.filter.get -> whole), ofNoRows)
@@ -38,7 +40,9 @@ private[bellows] object FilterByGroup
     !SubqueryExpression.hasSubquery(filter)
   }
 
-  private def isSafe(call: AggregateExpression): Boolean =
-    Totals.cannotOverflow(call.aggregateFunction) &&
+  private def isSafe(call: AggregateExpression, node: Aggregate): Boolean =
+    AggregateProperties.cannotOverflow(call.aggregateFunction) &&
+      (!call.isDistinct || Totals.allowsChangingDistinct(
+        Totals.callsIn(node.aggregateExpressions))) &&
       !DryWriter.mayRaise(call.aggregateFunction.children, conf)
 }

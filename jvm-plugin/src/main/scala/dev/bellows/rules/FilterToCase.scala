@@ -5,6 +5,8 @@ import org.apache.spark.sql.catalyst.expressions.aggregate._
 import org.apache.spark.sql.catalyst.plans.logical.{Aggregate, LogicalPlan}
 import org.apache.spark.sql.catalyst.trees.TreePattern.AGGREGATE
 
+import dev.bellows.analysis.{AggregateProperties, Observed}
+
 /**
  * Turns an aggregate's `FILTER` into a condition on its arguments, so that every spelling of a
  * conditional aggregate is one, and a `DISTINCT` needs no expansion for its filter.
@@ -18,21 +20,20 @@ private[bellows] object FilterToCase
     extends Rewrite[LogicalPlan]("Moves an aggregate's `FILTER` into its arguments.") {
 
   override protected def rewrite(plan: LogicalPlan): LogicalPlan =
-    plan.transformWithPruning(_.containsPattern(AGGREGATE)) {
+    Observed.transformDown(plan, _.containsPattern(AGGREGATE))(!_.isExact) {
       case node: Aggregate if !node.isStreaming =>
-        val distinct = node.aggregateExpressions
-          .flatMap(_.collect { case call: AggregateExpression if call.isDistinct => call })
-          .distinct
+        val calls = Totals.callsIn(node.aggregateExpressions)
         // Spark expands the rows once for each list of distinct arguments, whatever the filters.
-        def sharesExpansion(call: AggregateExpression) = call.isDistinct && distinct.exists {
-          other =>
-            !other.semanticEquals(call) &&
-            other.aggregateFunction.children.corresponds(call.aggregateFunction.children)(
-              _.semanticEquals(_))
+        def sharesExpansion(call: AggregateExpression) = calls.exists { other =>
+          other.isDistinct && !other.semanticEquals(call) &&
+          other.aggregateFunction.children.corresponds(call.aggregateFunction.children)(
+            _.semanticEquals(_))
         }
         node.transformExpressions {
           case call: AggregateExpression
-              if call.filter.exists(!FilterByGroup.isOfKeys(_, node)) && !sharesExpansion(call) =>
+              if call.filter.exists(!FilterByGroup.isOfKeys(_, node)) &&
+                (!call.isDistinct || !sharesExpansion(call) && Totals.allowsChangingDistinct(
+                  calls)) =>
             rewritten(call).getOrElse(call)
         }
     }
@@ -42,15 +43,10 @@ private[bellows] object FilterToCase
     val function = call.aggregateFunction
     def isRepeatable(filter: Expression) =
       function.children.length == 1 || !SubqueryExpression.hasSubquery(filter)
-    call.filter.filter(ignoresNulls(function) && isRepeatable(_)).map { filter =>
-      val guarded = function.mapChildren(argument => CaseWhen(Seq(filter -> argument)))
-      call.copy(aggregateFunction = guarded.asInstanceOf[AggregateFunction], filter = None)
+    call.filter.filter(AggregateProperties.ignoresNulls(function) && isRepeatable(_)).map {
+      filter =>
+        val guarded = function.mapChildren(argument => CaseWhen(Seq(filter -> argument)))
+        call.copy(aggregateFunction = guarded.asInstanceOf[AggregateFunction], filter = None)
     }
-  }
-
-  private def ignoresNulls(function: AggregateFunction): Boolean = function match {
-    case count: Count => count.children.nonEmpty
-    case _: Sum | _: Average | _: Min | _: Max | _: CentralMomentAgg | _: BitAggregate => true
-    case _ => false
   }
 }

@@ -12,7 +12,7 @@ import org.apache.spark.sql.execution.aggregate.HashAggregateExec
  *   partial sum(x) by (a, b, set) <- Expand(x, a, b, set) <- t
  *     =>  merge sum by (a, b, set) <- Expand(a, b, set, sum) <- partial sum(x) by (a, b) <- t
  * }}}
- * Values are added in another order, which is unsound if a total can overflow on the way.
+ * Values are added in another order, which is unsound if a total can overflow or is rounded.
  */
 private[bellows] object GroupBeforeExpand
     extends Rewrite[SparkPlan](

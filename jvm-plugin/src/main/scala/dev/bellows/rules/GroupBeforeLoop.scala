@@ -5,7 +5,7 @@ import org.apache.spark.sql.catalyst.expressions.AttributeSet
 import org.apache.spark.sql.catalyst.optimizer.BuildLeft
 import org.apache.spark.sql.catalyst.plans.InnerLike
 import org.apache.spark.sql.execution.{ProjectExec, SparkPlan}
-import org.apache.spark.sql.execution.aggregate.HashAggregateExec
+import org.apache.spark.sql.execution.aggregate.{BaseAggregateExec, HashAggregateExec}
 import org.apache.spark.sql.execution.joins.BroadcastNestedLoopJoinExec
 
 import dev.bellows.plan.DryWriter
@@ -17,7 +17,8 @@ import dev.bellows.plan.DryWriter
  *   partial sum(t.x) by (t.a, u.b) <- NestedLoop(t, u, t.c < u.d)
  *     =>  merge sum by (t.a, u.b) <- NestedLoop(partial sum(t.x) by (t.a, t.c) <- t, u, t.c < u.d)
  * }}}
- * The functions come to see rows without a pair, which is unsound if they can raise or overflow.
+ * The functions come to see rows without a pair, which is unsound if they can throw or overflow,
+ * and add their values in another order, which is unsound if a total is rounded.
  */
 private[bellows] object GroupBeforeLoop
     extends Rewrite[SparkPlan]("Groups rows before a nested loop join multiplies them.") {
@@ -42,7 +43,10 @@ private[bellows] object GroupBeforeLoop
     val read = AttributeSet(node.groupingExpressions ++ loop.condition)
     val keys = streamed.output.filter(read.contains).distinct
     def computed = calls.flatMap(call => call.aggregateFunction.children ++ call.filter) ++
-      streamed.collect { case project: ProjectExec => project.projectList }.flatten
+      streamed.collect {
+        case project: ProjectExec => project.projectList
+        case aggregate: BaseAggregateExec => aggregate.resultExpressions
+      }.flatten
     // With no keys, a task without rows would yield a group.
     val applies = keys.nonEmpty && AttributeSet(calls).subsetOf(streamed.outputSet) &&
       keys.forall(key => EqualValues.areIdentical(key.dataType)) &&

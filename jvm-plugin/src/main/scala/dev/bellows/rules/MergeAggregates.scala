@@ -6,6 +6,8 @@ import org.apache.spark.sql.catalyst.plans.{Cross, InnerLike}
 import org.apache.spark.sql.catalyst.plans.logical._
 import org.apache.spark.sql.catalyst.trees.TreePattern.{JOIN, SCALAR_SUBQUERY}
 
+import dev.bellows.analysis.Observed
+
 /**
  * Computes one-row aggregates that differ in their filters in one scan. They may be the sides of a
  * join, or the scalar subqueries of one operator.
@@ -19,7 +21,7 @@ private[bellows] object MergeAggregates
     extends Rewrite[LogicalPlan]("Computes one-row aggregates of the same tables in one scan.") {
 
   override protected def rewrite(plan: LogicalPlan): LogicalPlan =
-    plan.transformDownWithPruning(_.containsAnyPattern(JOIN, SCALAR_SUBQUERY)) {
+    Observed.transformDown(plan, _.containsAnyPattern(JOIN, SCALAR_SUBQUERY))(!_.isExact) {
       case join: Join => ofJoin(join).getOrElse(join)
       // The subqueries become one that several expressions hold, and Spark's reuse runs it once.
       case node if conf.subqueryReuseEnabled => ofSubqueries(node)

@@ -6,6 +6,8 @@ import org.apache.spark.sql.catalyst.plans.logical.{Aggregate, Filter, LogicalPl
 import org.apache.spark.sql.catalyst.trees.TreePattern.AGGREGATE
 import org.apache.spark.sql.types.BinaryType
 
+import dev.bellows.analysis.Observed
+
 /**
  * Spells the second step of a `PIVOT` as conditional aggregates, which compile.
  * {{{
@@ -23,7 +25,7 @@ private[bellows] object PivotToCase
   private type Cells = Map[ExprId, Seq[NamedExpression]]
 
   override protected def rewrite(plan: LogicalPlan): LogicalPlan =
-    plan.transformWithPruning(_.containsPattern(AGGREGATE)) {
+    Observed.transformDown(plan, _.containsPattern(AGGREGATE))(!_.isExact) {
       case project: Project if !project.isStreaming =>
         withoutArrays(project.child).flatMap(over(project, _)).getOrElse(project)
       // Spark has folded the projection in, if it reads one element.

@@ -1,20 +1,26 @@
 package dev.bellows.rules
 
+import org.apache.spark.sql.catalyst.FileSourceOptions
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.expressions.aggregate.AggregateExpression
 import org.apache.spark.sql.catalyst.plans.InnerLike
 import org.apache.spark.sql.catalyst.plans.logical._
+import org.apache.spark.sql.catalyst.util.CaseInsensitiveMap
 import org.apache.spark.sql.execution.datasources.{HadoopFsRelation, LogicalRelation}
+import org.apache.spark.sql.execution.datasources.orc.OrcFileFormat
+import org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat
 import org.apache.spark.sql.internal.SQLConf
 
-import dev.bellows.plan.DryWriter
+import dev.bellows.analysis.AggregateProperties
+import dev.bellows.plan.{DryWriter, Functions}
 
 /**
  * Finds the one-row aggregates that can share a scan, and puts them together.
  *
- * They must read the same files through the same inner joins. Only one table's filters may differ,
- * or the joins would make pairs that none of the aggregates wants. No filter or join condition may
- * be able to raise, as each comes to see rows that it did not.
+ * They must read the same files through the same inner joins, in a format whose rows do not depend on
+ * which columns are read. Only one table's filters may differ, or the joins would make pairs that none
+ * of the aggregates wants. No filter or join condition may be able to throw, as each comes to see rows
+ * that it did not. Their functions must ignore nulls, and have only built-in expressions as arguments.
  */
 private[rules] object SharedScan extends PredicateHelper {
 
@@ -46,7 +52,7 @@ private[rules] object SharedScan extends PredicateHelper {
     val sets = members.foldLeft(Vector.empty[Seq[Member]]) { (sets, member) =>
       def added(set: Seq[Member]) = set :+ member.over(set.head.input.bare)
       sets.indexWhere(set =>
-        set.head.input.bare.sameResult(member.input.bare) && gains(added(set))) match {
+        readsSameRows(set.head.input.bare, member.input.bare) && gains(added(set))) match {
         case -1 => sets :+ Seq(member)
         case found => sets.updated(found, added(sets(found)))
       }
@@ -54,13 +60,12 @@ private[rules] object SharedScan extends PredicateHelper {
     sets
       .filter(_.length > 1)
       .map(_.filter(isSafe(_, conf)))
-      .filter(_.length > 1)
+      .filter(set => set.length > 1 && keepsGrouping(set.flatMap(calls)))
       .map(set => Merged(set.map(_.index), together(set, conf)))
   }
 
   private def inputOf(plan: LogicalPlan): Option[Input] = plan match {
-    case table: LogicalRelation
-        if table.relation.isInstanceOf[HadoopFsRelation] && !table.isStreaming =>
+    case table: LogicalRelation if !table.isStreaming && hasFixedRows(table) =>
       Some(Input(table, Seq(Nil)))
     case Picked(child) => inputOf(child)
     case Filter(condition, child) =>
@@ -73,12 +78,45 @@ private[rules] object SharedScan extends PredicateHelper {
     case _ => None
   }
 
+  /**
+   * A text format's parser drops or fails a record by the fields that are wanted, and so does any
+   * reader that is told to ignore corrupt files. A subclass of these formats may read anything.
+   */
+  private def hasFixedRows(table: LogicalRelation): Boolean = table.relation match {
+    case files: HadoopFsRelation =>
+      Seq[Class[_]](classOf[ParquetFileFormat], classOf[OrcFileFormat])
+        .contains(files.fileFormat.getClass) &&
+      !new FileSourceOptions(CaseInsensitiveMap(files.options)).ignoreCorruptFiles
+    case _ => false
+  }
+
+  /** To Spark two listings of one path are equal, even if files came or went between them. */
+  private def readsSameRows(a: LogicalPlan, b: LogicalPlan): Boolean = {
+    def relations(plan: LogicalPlan) = plan.collect { case table: LogicalRelation =>
+      table.relation.asInstanceOf[HadoopFsRelation]
+    }
+    def listing(files: HadoopFsRelation) = files.location
+      .listFiles(Nil, Nil)
+      .flatMap { directory =>
+        directory.files.map(file =>
+          (directory.values, file.getPath, file.getLen, file.getModificationTime))
+      }
+      .toSet
+    a.sameResult(b) && relations(a).corresponds(relations(b)) { (own, other) =>
+      own.options == other.options &&
+      ((own.location eq other.location) || listing(own) == listing(other))
+    }
+  }
+
+  /** One member's `DISTINCT` changes how Spark groups the rows of every other member's functions. */
+  private def keepsGrouping(calls: Seq[AggregateExpression]): Boolean =
+    !calls.exists(_.isDistinct) || Totals.allowsChangingDistinct(calls)
+
   private def conditions(bare: LogicalPlan) = bare.collect { case join: Join =>
     join.condition
   }.flatten
 
-  private def calls(member: Member) =
-    member.columns.flatMap(_.collect { case call: AggregateExpression => call })
+  private def calls(member: Member) = Totals.callsIn(member.columns)
 
   /** The conjuncts on a table that every member has, and each one's others. */
   private def split(set: Seq[Member], table: Int): (Seq[Expression], Seq[Seq[Expression]]) = {
@@ -108,8 +146,16 @@ private[rules] object SharedScan extends PredicateHelper {
     val predicates =
       member.input.filters.flatten ++ conditions(member.input.bare) ++ calls(member).flatMap(
         _.filter)
-    !DryWriter.mayRaise(predicates, conf) && calls(member).forall(
-      guarded(_, Literal.TrueLiteral, conf).isDefined)
+    !DryWriter.mayRaise(predicates, conf) && calls(member).forall { call =>
+      val function = call.aggregateFunction
+      AggregateProperties.ignoresNulls(function) && function.children.forall(isBuiltIn) &&
+      guarded(call, Literal.TrueLiteral, conf).isDefined
+    }
+  }
+
+  /** Spark lifts a Python function out of a `CASE`, and it then sees the other members' rows. */
+  private def isBuiltIn(argument: Expression): Boolean = !argument.exists { part =>
+    part.children.nonEmpty && Functions.call(part).isEmpty
   }
 
   /** Spark may compute an argument before it tests a `FILTER`, but not before it tests a `CASE`. */

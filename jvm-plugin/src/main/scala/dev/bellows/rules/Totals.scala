@@ -1,27 +1,34 @@
 package dev.bellows.rules
 
-import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression, UnscaledValue}
+import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression}
 import org.apache.spark.sql.catalyst.expressions.aggregate._
 import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.aggregate.HashAggregateExec
-import org.apache.spark.sql.types._
 
+import dev.bellows.analysis.{AggregateProperties, MarkObserved}
+
+/** When and how the rules may regroup the rows of an aggregate. */
 private[rules] object Totals {
 
-  /** Whether a function can take any rows, in any order, without overflowing. */
-  def cannotOverflow(function: AggregateFunction): Boolean = function match {
-    case _: Count | _: Min | _: Max => true
-    case sum: Sum => hasRoom(sum.child)
-    case average: Average => average.dataType == DoubleType || hasRoom(average.child)
-    case _ => false
-  }
+  /**
+   * Whether the functions beside a `DISTINCT` one can be regrouped. Spark groups their rows by its
+   * arguments first, or does not, according to the other `DISTINCT` functions and their filters.
+   */
+  def allowsChangingDistinct(calls: Seq[AggregateExpression]): Boolean =
+    calls.forall(call =>
+      call.isDistinct || AggregateProperties.canBeRegrouped(call.aggregateFunction))
 
-  /** Whether a first phase can be made two, of which the second merges the first's groups. */
+  def callsIn(columns: Seq[Expression]): Seq[AggregateExpression] =
+    columns.flatMap(_.collect { case call: AggregateExpression => call })
+
+  /** Whether a partial aggregate can be made two, of which the second merges the first's groups. */
   def canBeDivided(node: HashAggregateExec): Boolean =
     !node.isStreaming && node.requiredChildDistributionExpressions.isEmpty &&
       node.expressions.forall(_.deterministic) && node.aggregateExpressions.nonEmpty &&
       node.aggregateExpressions.forall(call =>
-        call.mode == Partial && !call.isDistinct && cannotOverflow(call.aggregateFunction))
+        call.mode == Partial && !call.isDistinct && AggregateProperties.canBeRegrouped(
+          call.aggregateFunction)) &&
+      !MarkObserved.of(node).isExact
 
   /** Groups `rows` by `keys`, and merges what `between` makes of those groups and their buffers. */
   def divided(node: HashAggregateExec, keys: Seq[Attribute], rows: SparkPlan)(
@@ -36,14 +43,5 @@ private[rules] object Totals {
       initialInputBufferOffset = input.output.length - buffers.length,
       child = input
     )
-  }
-
-  /** Whether Spark's total holds billions of the greatest values, which its own rules count on too. */
-  private def hasRoom(input: Expression): Boolean = (input, input.dataType) match {
-    // Spark sums a decimal in this way only if it has ten digits to spare.
-    case (_: UnscaledValue, _) => true
-    case (_, ByteType | ShortType | IntegerType | FloatType | DoubleType) => true
-    case (_, decimal: DecimalType) => decimal.precision + 10 <= DecimalType.MAX_PRECISION
-    case _ => false
   }
 }

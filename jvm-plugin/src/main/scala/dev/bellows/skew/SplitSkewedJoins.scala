@@ -15,7 +15,7 @@ import org.apache.spark.sql.execution.exchange.{
 import org.apache.spark.sql.execution.joins.ShuffledJoin
 import org.apache.spark.sql.internal.SQLConf
 
-import dev.bellows.planner.MarkWantedLayout
+import dev.bellows.analysis.MarkObserved
 import dev.bellows.rules.Rewrite
 
 /**
@@ -52,7 +52,7 @@ private[bellows] object SplitSkewedJoins
 
   private def split(plan: SparkPlan, join: ShuffledJoin): Option[SparkPlan] = for {
     tree <- JoinTree.of(join)
-    tasks <- Tasks.of(tree, conf) if !losesRepartition(plan, join)
+    tasks <- Tasks.of(tree, conf) if !losesLayout(plan, join)
     withPieces = (node: SparkPlan) => replaced(node, join, tree.rewritten(tasks))
     candidates = Iterator(withPieces(plan)) ++ reshuffled(plan, join, tasks, withPieces)
     valid <- candidates.find(ValidateRequirements.validate(_))
@@ -61,13 +61,13 @@ private[bellows] object SplitSkewedJoins
   private def replaced(plan: SparkPlan, node: SparkPlan, by: SparkPlan): SparkPlan =
     plan.transformDown { case each if each eq node => by }
 
-  /** Whether Spark may have deleted a user's repartition on the strength of the join's partitions. */
-  private def losesRepartition(plan: SparkPlan, join: ShuffledJoin): Boolean =
-    MarkWantedLayout.repartitionKeys(join).exists { keys =>
-      plan.exists(node =>
-        hashings(node.outputPartitioning).exists(
-          _._1.expressions.corresponds(keys)(_.semanticEquals(_))))
-    }
+  /** Whether the join's partitions are observed, or stand in for a repartition that Spark deleted. */
+  private def losesLayout(plan: SparkPlan, join: ShuffledJoin): Boolean = {
+    val observed = MarkObserved.of(join)
+    !observed.allowsJoinChanges || plan.exists(node =>
+      hashings(node.outputPartitioning).exists(
+        _._1.expressions.corresponds(observed.repartitionKeys)(_.semanticEquals(_))))
+  }
 
   /** Each hash partitioning that rows are in, and the ranges of it that their partitions hold. */
   private def hashings(

@@ -8,6 +8,7 @@ import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSet, SortO
 import org.apache.spark.sql.catalyst.plans.physical.Partitioning
 import org.apache.spark.sql.execution.{ColumnarToRowExec, SparkPlan, UnaryExecNode}
 import org.apache.spark.sql.execution.python.ArrowEvalPythonExec
+import org.apache.spark.sql.types._
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
 /** Has Spark's node exchange Arrow batches with Python, while the stowed blocks wait beside it. */
@@ -18,11 +19,28 @@ private[bellows] object ArrowUdfs {
     case python: ArrowEvalPythonExec
         if ArrowExchange.isOneForOne(
           python.evalType,
-          python.conf) && python.child.output.length > 1 =>
+          python.conf) && python.child.output.length > 1 &&
+          (python.child.output ++ python.resultAttrs).forall(column =>
+            crossesInBatches(column.dataType)) =>
       Some(python.copy(child = BellowsToArrowExec(python.child)))
         .filter(_.supportsColumnar)
         .map(BellowsFromArrowExec(python.child.output.head, python.resultAttrs.length, _))
     case _ => None
+  }
+
+  /**
+   * Given no batch, Spark's node prepares a converter of rows that lacks the other types. And only over
+   * rows does it reject a struct with repeated field names.
+   */
+  private def crossesInBatches(dataType: DataType): Boolean = dataType match {
+    case struct: StructType =>
+      struct.names.distinct.length == struct.length && struct.forall(own =>
+        crossesInBatches(own.dataType))
+    case ArrayType(element, _) => crossesInBatches(element)
+    case MapType(key, value, _) => crossesInBatches(key) && crossesInBatches(value)
+    case BooleanType | StringType | BinaryType | DateType | TimestampType | TimestampNTZType => true
+    case _: NumericType | _: YearMonthIntervalType | _: DayTimeIntervalType => true
+    case _ => false
   }
 }
 

@@ -1,6 +1,12 @@
 package org.apache.spark.sql.bellows
 
+import java.io.FileNotFoundException
+import java.nio.ByteBuffer
+import java.util.concurrent.Future
+
 import com.sun.management.OperatingSystemMXBean
+import org.apache.hadoop.fs.FSDataInputStream
+import org.apache.spark.sql.errors.QueryExecutionErrors
 import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.exchange.BroadcastExchangeLike
 import org.apache.spark.sql.types.DataType
@@ -22,6 +28,15 @@ trait Shim40 {
   def isBinaryStable(dataType: DataType): Boolean = true
 
   def mapsCaseWithIcu: Boolean = false
+
+  def parsesAnyZero: Boolean = false
+
+  val fileNotFound: (FileNotFoundException, String) => Throwable =
+    (cause, _) => QueryExecutionErrors.readCurrentFileNotFoundError(cause)
+
+  /** Spark 3.5's Hadoop has no vectored reads. */
+  val readVectored: (FSDataInputStream, Seq[(Long, Long)]) => Option[Seq[Future[ByteBuffer]]] =
+    (_, _) => None
 
   def cancel(broadcast: BroadcastExchangeLike, reason: String): Unit =
     broadcast.session.sparkContext.cancelJobsWithTag(broadcast.jobTag)

@@ -4,8 +4,9 @@ import scala.concurrent.ExecutionContextExecutorService
 
 import org.apache.spark.{SparkConf, SparkContext, TaskContext}
 import org.apache.spark.rdd.InputFileBlockHolder
+import org.apache.spark.sql.catalyst.expressions.Expression
 import org.apache.spark.sql.errors.QueryExecutionErrors
-import org.apache.spark.sql.execution.datasources.PartitionedFile
+import org.apache.spark.sql.execution.datasources.{DataSourceStrategy, PartitionedFile}
 import org.apache.spark.util.{SparkFatalException, ThreadUtils, Utils}
 
 /** The `private[spark]` parts of an application and a running query that the plugin needs. */
@@ -35,6 +36,10 @@ object QueryAccess {
   def setInputFile(file: Option[PartitionedFile]): Unit = file.fold(InputFileBlockHolder.unset()) {
     own => InputFileBlockHolder.set(own.urlEncodedPath, own.start, own.length)
   }
+
+  /** Whether Spark can hand a filter to a data source. */
+  def isSourceFilter(filter: Expression): Boolean =
+    DataSourceStrategy.translateFilter(filter, supportNestedPredicatePushdown = true).isDefined
 
   def cannotReadFile(cause: Throwable, path: String): Throwable =
     QueryExecutionErrors.cannotReadFilesError(cause, path)

@@ -7,6 +7,7 @@ import scala.reflect.ClassTag
 
 import org.apache.spark.{
   MapOutputStatistics,
+  MapOutputTracker,
   MapOutputTrackerMaster,
   Partitioner,
   PartitionIdPassthrough,
@@ -32,7 +33,13 @@ import org.apache.spark.sql.execution.metric.{
   SQLShuffleReadMetricsReporter,
   SQLShuffleWriteMetricsReporter
 }
-import org.apache.spark.storage.{BlockId, BlockManagerId, ShuffleBlockBatchId, ShuffleBlockId}
+import org.apache.spark.storage.{
+  BlockId,
+  BlockManagerId,
+  ShuffleBlockBatchId,
+  ShuffleBlockChunkId,
+  ShuffleBlockId
+}
 import org.apache.spark.util.random.XORShiftRandom
 
 /** The `private[spark]` parts of shuffles and partitioning that the plugin needs. */
@@ -79,18 +86,25 @@ object ShuffleAccess {
 
   /** Makes Spark recompute the map output that `stream` is of, if it is from the stock reader. */
   def failFetch(stream: InputStream, cause: IOException): Nothing = {
-    def fail(shuffle: Int, map: Long, partition: Int) = throw new FetchFailedException(
-      field[BlockManagerId](stream, "address"),
-      shuffle,
-      map,
-      field[Int](stream, "mapIndex"),
-      partition,
-      cause)
+    def mapIndex = field[Int](stream, "mapIndex")
+    def fail(shuffle: Int, map: Long, mapIndex: Int, partition: Int) =
+      throw new FetchFailedException(
+        field[BlockManagerId](stream, "address"),
+        shuffle,
+        map,
+        mapIndex,
+        partition,
+        cause)
     if (stream.getClass.getName != "org.apache.spark.storage.BufferReleasingInputStream")
       throw cause
     field[BlockId](stream, "blockId") match {
-      case ShuffleBlockId(shuffle, map, partition) => fail(shuffle, map, partition)
-      case ShuffleBlockBatchId(shuffle, map, partition, _) => fail(shuffle, map, partition)
+      case ShuffleBlockId(shuffle, map, partition) => fail(shuffle, map, mapIndex, partition)
+      case ShuffleBlockBatchId(shuffle, map, partition, _) =>
+        fail(shuffle, map, mapIndex, partition)
+      // This makes the driver forget the merged partition, so that a retry reads the original blocks.
+      case ShuffleBlockChunkId(shuffle, _, partition, _) =>
+        val merged = MapOutputTracker.SHUFFLE_PUSH_MAP_ID
+        fail(shuffle, merged.toLong, merged, partition)
       case _ => throw cause
     }
   }

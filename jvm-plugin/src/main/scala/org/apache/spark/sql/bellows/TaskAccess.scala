@@ -8,6 +8,13 @@ import org.apache.spark.memory.TaskMemoryManager
 object TaskAccess {
   def memoryManager(context: TaskContext): TaskMemoryManager = context.taskMemoryManager()
 
+  /** Runs `work` on this thread as a part of the task. */
+  def runAs(context: TaskContext)(work: => Unit): Unit = {
+    TaskContext.setTaskContext(context)
+    try work
+    finally TaskContext.unset()
+  }
+
   def throwIfKilled(context: TaskContext): Unit = context.killTaskIfInterrupted()
 
   def outOfMemory(requested: Long, received: Long): OutOfMemoryError =

@@ -1,0 +1,63 @@
+package dev.bellows.analysis
+
+import org.apache.spark.sql.catalyst.plans.logical._
+import org.apache.spark.sql.execution.SparkPlan
+import org.apache.spark.sql.execution.adaptive.{AdaptiveSparkPlanExec, LogicalQueryStage}
+import org.apache.spark.sql.execution.columnar.InMemoryRelation
+import org.apache.spark.sql.execution.datasources.{HadoopFsRelation, LogicalRelation}
+import org.apache.spark.sql.execution.exchange.{ENSURE_REQUIREMENTS, ShuffleExchangeLike}
+
+/**
+ * Whether a layout that the user asked for may reach a node's output. Spark has not yet chosen how
+ * to run each join, so a join may pass on the layout of either side.
+ */
+private[analysis] object RequestedLayout {
+
+  def hasOrder(plan: LogicalPlan): Boolean = plan match {
+    case Planned(original) => hasOrder(original)
+    case _: Sort => true
+    case _: Aggregate | _: Range | Shuffling() => false
+    case leaf: LeafNode => leaf.outputOrdering.nonEmpty
+    case _ => plan.children.exists(hasOrder)
+  }
+
+  def hasPlacement(plan: LogicalPlan): Boolean = plan match {
+    case Planned(original) => hasPlacement(original)
+    case _: RepartitionOperation | _: RebalancePartitions => true
+    case sort: Sort if sort.global => true
+    case aggregate: Aggregate => aggregate.groupingExpressions.nonEmpty && hasKeys(aggregate.child)
+    case table: LogicalRelation =>
+      table.relation match {
+        case files: HadoopFsRelation => files.bucketSpec.nonEmpty
+        case _ => false
+      }
+    case cache: InMemoryRelation => isRepartitioned(cache.cachedPlan)
+    case _ => plan.children.exists(hasPlacement)
+  }
+
+  /** Only a repartition by keys can take the place of an aggregate's own shuffle. */
+  private def hasKeys(plan: LogicalPlan): Boolean = plan.exists {
+    case Planned(original) => hasKeys(original)
+    case node => node.isInstanceOf[RepartitionByExpression]
+  }
+
+  private def isRepartitioned(plan: SparkPlan): Boolean = plan.exists {
+    case adaptive: AdaptiveSparkPlanExec => isRepartitioned(adaptive.inputPlan)
+    case shuffle: ShuffleExchangeLike => shuffle.shuffleOrigin != ENSURE_REQUIREMENTS
+    case _ => false
+  }
+}
+
+/** Matches the plan that AQE has replaced by a query stage. */
+private[analysis] object Planned {
+  def unapply(plan: LogicalPlan): Option[LogicalPlan] =
+    Some(plan).collect { case stage: LogicalQueryStage => stage.logicalPlan }
+}
+
+/** Matches a repartition or rebalance, but not a `coalesce`. */
+private[analysis] object Shuffling {
+  def unapply(plan: LogicalPlan): Boolean = plan match {
+    case repartition: RepartitionOperation => repartition.shuffle
+    case _ => plan.isInstanceOf[RebalancePartitions]
+  }
+}

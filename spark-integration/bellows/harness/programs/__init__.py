@@ -1,0 +1,1 @@
+"""A fuzzer of whole DataFrame programs, which compares the plugin with plain Spark."""
