@@ -41,7 +41,8 @@ def application(tmp_path_factory, thorough):
     if not JAR.exists():
         pytest.exit(f"{JAR} is missing: run the tests through build.sh", returncode=2)
     scratch = tmp_path_factory.mktemp("spark")
-    jvm = f"{session.LONG_RUNS if thorough else session.SHORT_RUNS} -XX:ErrorFile={scratch}/crash-%p.log"
+    compilers = session.LONG_RUNS if thorough else session.SHORT_RUNS
+    jvm = f"{compilers} -XX:ErrorFile={scratch}/crash-%p.log"
     settings = session.QUIET | {
         "spark.master": "local[2]",
         "spark.driver.memory": "3g",

@@ -84,3 +84,13 @@ def test_rows_from_spark_and_types_that_only_spark_orders(spark):
     spark.sql("CACHE TABLE collated AS SELECT s COLLATE UTF8_LCASE AS s FROM plain")
     assert collect(spark.sql("SELECT * FROM plain WHERE n = 1")) == [(1, "a", [1], None)]
     assert collect(spark.sql("SELECT * FROM collated WHERE s = 'b'")) == [("B",)]
+
+
+def test_rows_of_a_batch_that_spark_skips_do_not_throw(spark):
+    rows = spark.sql("SELECT id, IF(id < 10000, 'n/a', '7') AS s FROM range(0, 20000, 1, 1)")
+    counts = []
+    for mode in (Mode.SPARK, Mode.JIT):
+        with configured(spark, mode.settings):
+            counts.append(rows.select("*").cache().where("int(s) > 0 AND id >= 10000").count())
+        spark.catalog.clearCache()
+    assert counts == [10000, 10000]

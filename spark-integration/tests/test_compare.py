@@ -14,6 +14,8 @@ from bellows.harness.compare import chart, options, results, table
 from bellows.harness.compare.duckdb_engine import as_spark_rows
 from bellows.harness.compare.engines import ENGINES, Resources
 from bellows.harness.compare.measurement import Measurement
+from bellows.harness.compare.write_guard import RefusedError, WriteGuard
+from bellows.harness.locations import SPARK_LINE
 from bellows.harness.report import Operator
 
 UNTIMED = os.environ | {"JAVA_TOOL_OPTIONS": session.SHORT_RUNS}
@@ -148,14 +150,68 @@ def test_a_user_s_sql_runs_on_their_tables_and_cannot_write_to_them(tmp_path):
         b"\xef\xbb\xbf-- Totals.\r\nCREATE TABLE totals USING parquet AS\r\n"
         b"SELECT k, sum(n) AS n FROM sales GROUP BY k;\r\n"
         b"SELECT * FROM totals ORDER BY n * 0 LIMIT 1;\r\n"
-        b"SELECT count(*) FROM csv.`data/a.csv`;\r\nINSERT INTO sales VALUES ('c', 4)"
+        b"SELECT count(*) FROM csv.`data/a.csv`;\r\nINSERT INTO sales VALUES ('c', 4);\r\n"
+        b"SELECT 1; INSERT OVERWRITE DIRECTORY 'data' USING csv SELECT 1"
     )
     command = [sys.executable, "-m", "bellows.harness.compare", "sql", "job.sql", "--memory", "2g"]
     command += ["--table", "sales=data", "--output", "out"]
     done = subprocess.run(command, cwd=tmp_path, env=UNTIMED, capture_output=True, text=True)
-    assert "2 of 3 answers are Spark's" in done.stdout, done.stdout + done.stderr
+    assert "2 of 4 answers are Spark's" in done.stdout, done.stdout + done.stderr
     assert "job:3, failed: `UNSUPPORTED_INSERT" in done.stdout
+    assert "could change data outside the scratch folder" in done.stdout
     assert sorted(path.name for path in tmp_path.glob("[!o]*/*")) == ["a.csv"]
+
+
+@pytest.mark.parametrize("log", ["_delta_log/0.json", "metadata/v1.metadata.json"])
+@pytest.mark.parametrize("given", ["t", "t/day=1", "."])
+def test_a_table_format_s_files_are_not_read_bare(tmp_path, capsys, log, given):
+    for file in (tmp_path / "t" / log, tmp_path / "t/day=1/a.parquet"):
+        file.parent.mkdir(parents=True)
+        file.touch()
+    (tmp_path / "a.sql").write_text("SELECT * FROM t")
+    with pytest.raises(SystemExit, match="2"):
+        options.parse(["sql", str(tmp_path / "a.sql"), "--table", f"t={tmp_path / given}"])
+    assert "would give wrong rows" in capsys.readouterr().err
+
+
+@pytest.mark.smoke
+def test_a_user_s_statements_write_only_to_scratch(spark, tmp_path):
+    spark.range(3).write.parquet(real := str(tmp_path / "real"))
+    guard = WriteGuard(spark, [])
+    for sql in (
+        f"CREATE TABLE outside USING parquet LOCATION '{real}'",
+        f"CREATE TEMP VIEW bare USING parquet OPTIONS (path '{real}')",
+        "CREATE TABLE own USING parquet AS SELECT * FROM outside",
+        "WITH more AS (SELECT * FROM bare) INSERT INTO own SELECT * FROM more",
+        "CREATE VIEW v AS SELECT * FROM own",
+        "SET spark.sql.catalog.lake = com.example.Catalog",
+        "EXPLAIN INSERT INTO outside VALUES (1)",
+        "DROP VIEW v",
+    ):
+        guard.check(sql)
+        spark.sql(sql)
+    for sql in (
+        "INSERT INTO outside VALUES (1)",
+        "INSERT OVERWRITE bare VALUES (1)",
+        "WITH w AS (SELECT 1) INSERT INTO outside SELECT * FROM w",
+        "FROM own INSERT INTO own SELECT id INSERT INTO outside SELECT id",
+        f"INSERT INTO parquet.`{real}` VALUES (1)",
+        f"INSERT OVERWRITE DIRECTORY '{real}' USING parquet SELECT 1",
+        f"MERGE INTO delta.`{real}` t USING own ON t.id = own.id WHEN MATCHED THEN DELETE",
+        f"CREATE TABLE c USING parquet LOCATION '{real}' AS SELECT 1",
+        f"CREATE TABLE c USING parquet OPTIONS (PATH '{real}') AS SELECT 1",
+        f"CREATE DATABASE d LOCATION '{real}'",
+        f"ALTER TABLE own SET LOCATION '{real}'",
+        "INSERT INTO IDENTIFIER('out' || 'side') VALUES (1)",
+        "DELETE FROM lake.db.t",
+        "DROP TABLE lake.t",
+        "TRUNCATE TABLE outside",
+        *["EXECUTE IMMEDIATE 'INSERT INTO outside VALUES (1)'"] * (SPARK_LINE != "3.5"),
+        *["BEGIN INSERT INTO outside VALUES (1); END"] * (SPARK_LINE >= "4.1"),
+    ):
+        with pytest.raises(RefusedError, match="outside the scratch folder"):
+            guard.check(sql)
+    assert (spark.table("own").count(), spark.read.parquet(real).count()) == (6, 3)
 
 
 def test_a_run_writes_its_results_and_the_next_reuses_sparks(tmp_path):

@@ -46,13 +46,14 @@ def test_another_release_of_the_line_is_checked_and_used(tmp_path):
 
 def test_a_vendor_s_other_internals_warn_and_leave_it_off(tmp_path):
     """Plain Spark has no use for this class in the application."""
-    source = tmp_path / "SimpleMetricsCachedBatch.java"
-    source.write_text(f"package org.apache.spark.sql.columnar; public interface {source.stem} {{}}")
+    source = tmp_path / "DefaultCachedBatch.java"
+    package = "org.apache.spark.sql.execution.columnar"
+    source.write_text(f"package {package}; public class {source.stem} {{}}")
     subprocess.run(["javac", "-d", tmp_path / "vendor", source], check=True)
     arguments = [*built_for(f"{SPARK_LINE}.99", tmp_path), "--driver-class-path", "vendor"]
     reports, log = run_application("local[2]", arguments, tmp_path)
     assert "differs from Apache's" in log
-    assert "SimpleMetricsCachedBatch" in log
+    assert "DefaultCachedBatch" in log
     assert not is_native(reports)
 
 

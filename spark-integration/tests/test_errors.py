@@ -5,7 +5,8 @@ from threading import Timer
 
 import pytest
 
-from bellows.harness import rows
+from bellows.harness import oracle, rows, udfs
+from bellows.harness.locations import SPARK_LINE
 from bellows.harness.session import Mode, configured
 
 
@@ -92,3 +93,34 @@ def test_a_broadcast_over_the_limit_fails_as_spark_s_does(spark):
     sql = "SELECT /*+ BROADCAST(b) */ count(*) FROM range(9) a JOIN range(10000) b USING (id)"
     ours, theirs = (rows.condition(raised(spark, sql, mode)) for mode in (Mode.JIT, Mode.SPARK))
     assert ours == theirs
+
+
+def test_a_column_waits_through_more_joins_than_one_plan_fuses(spark):
+    joins = " ".join(f"JOIN range({10 + n}) d{n} ON k = d{n}.id" for n in range(12))
+    quotients = "(SELECT id AS n, id % 10 AS k, 100 div (id - 7) AS q FROM range(100000))"
+    spark.conf.set("spark.sql.autoBroadcastJoinThreshold", "1k")
+    oracle.check(spark, f"SELECT q, d0.id FROM {quotients} {joins} JOIN range(7) e ON n = e.id")
+
+
+@pytest.mark.smoke
+def test_a_column_waits_through_a_union_in_generated_code(spark, tmp_path):
+    spark.conf.set("spark.sql.codegen.wholeStage.union.enabled", "true")
+    spark.range(0, 20, 1, 1).write.parquet(str(tmp_path / "t"))
+    half = f"SELECT id, 100 div (id - {{}}) AS q FROM parquet.`{tmp_path}/t`"
+    both = f"{half.format(7)} UNION ALL {half.format(8)} UNION ALL SELECT id, id FROM range(9)"
+    few = "SELECT id % 5 AS id FROM range(9)"
+    sql = f"SELECT /*+ BROADCAST(b) */ q FROM ({both}) JOIN ({few}) b USING (id)"
+    oracle.check(spark, sql, raises=None if SPARK_LINE >= "4.2" else "DIVIDE_BY_ZERO")
+
+
+def test_a_parent_that_wraps_an_error_gives_its_own_condition(spark):
+    spark.sql("CREATE TABLE narrow (n INT) USING parquet")
+    udfs.register(spark)
+    for sql, condition in [
+        (
+            "INSERT INTO narrow SELECT id * 3000000000 FROM range(3)",
+            "CAST_OVERFLOW_IN_TABLE_INSERT",
+        ),
+        ("SELECT collect_list(counted(9 div id)) FROM range(3)", "FAILED_EXECUTE_UDF"),
+    ]:
+        assert all(condition in str(raised(spark, sql, mode)) for mode in Mode)

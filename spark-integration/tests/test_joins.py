@@ -133,6 +133,37 @@ def test_a_side_that_proves_too_large_is_shuffled(tables):
 
 
 @pytest.mark.parametrize(
+    "column", ["array_repeat(id % 2, 500)", "IF(id = 0, 'a', IF(id = 1, 'z', repeat('m', 4000)))"]
+)
+def test_a_table_that_is_small_only_on_disk_is_not_broadcast(tables, tmp_path, column):
+    tables.sql(f"SELECT int(id) AS key, {column} AS big FROM range(0, 2000, 1, 1)").write.parquet(
+        str(tmp_path / "t")
+    )
+    sql = f"SELECT sum(hash(big, n)) FROM sales JOIN parquet.`{tmp_path}/t` ON item = key"
+    with configured(tables, {"spark.sql.maxBroadcastTableSize": "1m"}):
+        kinds = {each.kind for each in oracle.check(tables, sql, modes=[Mode.JIT])}
+    assert "BellowsBroadcastExchange" not in kinds
+
+
+def test_only_spark_s_own_broadcasts_time_out(tables):
+    slow = (
+        "(SELECT * FROM items WHERE key > 0 OR reflect('java.lang.Thread', 'sleep', 1500L) <> '')"
+    )
+    sql = f"SELECT {{}} count(*) FROM sales JOIN {slow} slow ON item = key"
+    impatient = {"spark.sql.adaptive.enabled": "false", "spark.sql.broadcastTimeout": "1"}
+    with configured(tables, impatient):
+        assert "BroadcastSmallSide" in rules(tables, sql.format(""))
+        with pytest.raises(Exception, match="Could not execute broadcast in 1 sec"):
+            tables.sql(sql.format("/*+ BROADCAST(slow) */")).collect()
+
+
+def test_a_key_filter_computes_no_key_that_a_join_drops(tables):
+    keyed = "(SELECT coalesce(9999 div day, 0) AS id, day FROM sales)"
+    many = f"(SELECT id, date FROM {keyed} JOIN (SELECT date + 1 AS date FROM days) ON day = date)"
+    oracle.check(tables, f"SELECT count(*), sum(date) FROM {FEW} LEFT JOIN {many} USING (id)")
+
+
+@pytest.mark.parametrize(
     "sql",
     [
         # Only odd sales divide by zero, and those have no return.

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bellows.harness import oracle
+from bellows.harness import oracle, separate, udfs
 from bellows.harness.locations import SPARK_LINE
 from bellows.harness.session import Mode
 
@@ -45,3 +45,20 @@ def test_plans_of_spark_4_3(spark, switch):
         "SELECT a.k, count(b.id) FROM t a LEFT JOIN t b ON a.k = b.id AND a.id > 9 GROUP BY a.k",
     ):
         oracle.check(spark, sql, on_spark=[oracle.ANY], modes=[Mode.JIT])
+
+
+@pytest.mark.skipif(not IS_SINCE_4_3, reason="a union keeps keyed partitions from Spark 4.3")
+def test_a_union_of_keyed_partitions(spark):
+    udfs.register(spark)
+    spark.read.format("KeyedSource").load().createTempView("t")
+    spark.conf.set("spark.sql.sources.v2.bucketing.enabled", "true")
+    half = "(SELECT k, count(*) + {} AS n FROM t GROUP BY k)"
+    sql = f"SELECT k, sum(n) FROM ({half.format(1)} UNION ALL {half.format(2)}) GROUP BY k"
+    operators = oracle.check(spark, sql, on_spark=[oracle.ANY], modes=[Mode.JIT])
+    assert "BellowsUnion" in [operator.kind for operator in operators]
+
+
+@pytest.mark.skipif(not IS_SINCE_4_3, reason="a task has whole cores before Spark 4.3")
+def test_tasks_with_half_a_core(tmp_path):
+    with separate.application(tmp_path, {"spark.task.cpus": "0.5"}) as application:
+        assert application.run(lambda spark: oracle.check(spark, "SELECT sum(id) FROM range(99)"))

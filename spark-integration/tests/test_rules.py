@@ -177,3 +177,55 @@ def test_tpcds_scans_the_facts_once(application, name):
     spark.conf.set("spark.sql.adaptive.enabled", "false")
     spark.conf.set("spark.sql.maxMetadataStringLength", "9999")
     assert plans.outline(spark.sql(tpcds.query(name))).count("store_sales") == 1
+
+
+def test_only_reads_of_the_same_rows_are_merged(spark, tmp_path):
+    (text := tmp_path / "t.csv").write_text("1,10,1\n2,oops,1\n3,30,2\n")
+    dirty = spark.read.csv(str(text), "id int, x int, k int", mode="DROPMALFORMED")
+    listings = []
+    for first in (0, 9):
+        added = spark.range(first, first + 9).selectExpr("id", "id AS x", "id % 3 AS k")
+        added.write.mode("append").parquet(str(tmp_path / "t"))
+        listings.append(spark.read.parquet(str(tmp_path / "t")))
+    again = spark.read.parquet(str(tmp_path / "t"))
+    lenient = spark.read.option("ignoreCorruptFiles", True).parquet(str(tmp_path / "t"))
+    sql = "SELECT * FROM (SELECT sum(id) FROM a WHERE k = 1), (SELECT sum(x) FROM b WHERE k = 2)"
+    for a, b, merges in [
+        (dirty, dirty, False),
+        (*listings, False),
+        (lenient, lenient, False),
+        (listings[1], again, True),
+    ]:
+        a.createOrReplaceTempView("a")
+        b.createOrReplaceTempView("b")
+        oracle.check(spark, sql, on_spark=[oracle.ANY], modes=[Mode.JIT])
+        assert ("MergeAggregates" in rules(spark, sql)) == merges
+
+
+@pytest.mark.parametrize(
+    "first",
+    ["sum(inverse(k))", "hll_sketch_estimate(hll_sketch_agg(id))", "sum(x / 3)", "first(k)"],
+)
+def test_only_listed_functions_are_merged(tables, first):
+    tables.udf.register("inverse", lambda k: 12 // k, "long")
+    sql = f"""SELECT * FROM (SELECT {first} FROM t WHERE k = 4),
+              (SELECT count(DISTINCT x) FROM t WHERE k = 0)"""
+    oracle.check(tables, sql, on_spark=[oracle.ANY], modes=[Mode.JIT])
+    assert "MergeAggregates" not in rules(tables, sql)
+
+
+CANCELLING = "sum(CASE k WHEN 0 THEN 1e15 WHEN 1 THEN -1e15 ELSE 0.3D END)"
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        f"SELECT {CANCELLING} FROM t GROUP BY ROLLUP (k)",
+        f"SELECT {CANCELLING} FROM t JOIN (SELECT odd FROM d) ON k < odd + 3 GROUP BY odd",
+        f"SELECT {CANCELLING}, count(DISTINCT k) FILTER (WHERE id > 1) FROM t",
+        f"""SELECT {CANCELLING} FROM t
+            JOIN (SELECT k, repeat('wide', 9 + odd * 0) AS w FROM d) USING (k) GROUP BY w""",
+    ],
+)
+def test_a_floating_point_sum_is_not_regrouped(tables, sql):
+    oracle.check(tables, sql)

@@ -108,15 +108,25 @@ fn a_join() {
 }
 
 #[test]
-fn a_column_that_can_raise_waits_for_its_match() {
-    let rows = |first: i64| (first..500).map(|id| vec![integer(id)]).collect::<Vec<_>>();
-    let key = column(0, &Long);
-    let plan = Plan::input(0, &[Long])
-        .project(&[key.clone(), ansi("integral_divide", &[long(6), key])])
-        .join(Plan::input(1, &[Long]), JoinKind::Inner, false, &[0], None);
-    let trial = Trial::default();
-    trial.compare(&plan, &[&rows(0), &rows(1)], 2 << 10, true).unwrap();
-    trial.end();
+fn a_join_fails_only_past_the_rows_before_an_error() {
+    let rows: Vec<Row> = (0..500).map(|id| vec![integer(id)]).collect();
+    let distance = ansi("subtract", &[column(0, &Long), long(400)]);
+    let risky = test("less", &[ansi("integral_divide", &[long(6), distance]), long(99)]);
+    for kind in [JoinKind::Inner, JoinKind::LeftOuter, JoinKind::LeftSemi, JoinKind::Existence] {
+        for is_condition in [false, true] {
+            let joined = |end| {
+                let filters = if is_condition { vec![] } else { vec![risky.clone()] };
+                let (probe, build) =
+                    (Plan::input(0, &[Long]).filter(&filters), Plan::input(1, &[Long]));
+                probe.join(build, kind, false, &[0], is_condition.then_some(&risky)).limit(end)
+            };
+            let (trial, twice) = (Trial::default(), [&rows[..], &rows[1..2]].concat());
+            trial.compare(&joined(400), &[&rows, &twice], 2 << 10, true).unwrap();
+            trial.end();
+            let budget = Arc::new(FixedBudget::new(2 << 10));
+            assert!(run_within(&joined(402).bytes(true), &[&rows, &twice], budget).error.is_some());
+        }
+    }
 }
 
 fn functions() -> Vec<Function> {

@@ -65,3 +65,8 @@ SELECT string(a), string(m), string(s) FROM t;
 SET spark.sql.legacy.castComplexTypesToString.enabled=true;
 -- spark: callback
 SELECT string(a), string(m), string(s) FROM t;
+
+-- case: zero_with_a_large_exponent
+-- From Spark 4.0 a zero fits any decimal, whatever its exponent.
+CREATE TABLE t USING parquet AS SELECT * FROM VALUES ('-0.0e64'), ('0e38'), ('0e-64'), ('0e99999'), ('1e64') AS v(s);
+SELECT s, try_cast(s AS DECIMAL(12, 3)), try_cast(s AS DECIMAL(38, 0)) FROM t;

@@ -58,3 +58,14 @@ CREATE TABLE t USING parquet AS SELECT /*+ COALESCE(1) */ double(id % 2) AS x, -
 SELECT * FROM t WHERE x = -0.0D;
 SELECT * FROM t WHERE x <= -0.0D;
 SELECT * FROM t WHERE y = 0D;
+
+-- case: digits_that_only_the_jvm_knows
+-- Before Java 19 these print with more digits than they need.
+CREATE TABLE t USING parquet AS SELECT * FROM VALUES (2e23D), (1e23D), (5.684341886080802e-14D), (4.9e-324D), (123456789012345678D), (0.1D), (1e7D) AS v(x);
+-- spark: callback
+SELECT string(x), string(float(x)), string(array(x)), round(x, 30), try_cast(x AS DECIMAL(38, 3)), get_json_object(concat('[', x, ']'), '$[0]') FROM t;
+
+-- case: moments_merged_with_an_empty_side
+-- Spark 4.3 no longer takes the distance from an empty side's mean, whose square can overflow.
+CREATE TABLE t USING parquet AS SELECT IF(id < 2, NULL, 1e200D) AS x FROM range(0, 4, 1, 2);
+SELECT var_pop(x), skewness(x), covar_pop(x, x), regr_sxx(x, x) FROM t;

@@ -66,10 +66,7 @@ SELECT k, s FROM t INTERSECT SELECT k, s FROM t WHERE id % 2 = 0;
 CREATE TABLE a USING parquet AS SELECT id, string(id) AS k FROM range(4);
 CREATE TABLE b USING parquet AS SELECT string(id div 2 + 1) AS k, id AS v FROM range(4);
 SELECT /*+ BROADCAST(b) */ q, v FROM (SELECT k, 6 div id AS q FROM a) JOIN b USING (k);
--- spark: BroadcastHashJoin, Project
--- reason: before the join's condition
 SELECT /*+ BROADCAST(b) */ q, v FROM (SELECT k, id, 6 div (id - 1) AS q FROM a) a JOIN b ON a.k = b.k AND v > id;
 SET spark.bellows.excludedOperators=BroadcastHashJoin;
 -- spark: BroadcastHashJoin, Project
--- reason: Spark may drop rows
 SELECT /*+ BROADCAST(b) */ q, v FROM (SELECT k, 6 div id AS q FROM a) JOIN b USING (k);

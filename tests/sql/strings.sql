@@ -59,3 +59,8 @@ INSERT INTO t VALUES ('-', 'p', array('q', NULL, ''), X'F801'), (NULL, 'p', arra
 SELECT concat_ws(sep, s, a, NULL, s), concat_ws(sep), concat_ws(NULL, s), concat(s, sep), hex(concat(b, b)) FROM t;
 SET spark.sql.function.concatBinaryAsString=true;
 SELECT hex(concat(b, b)), length(concat(b, b)) FROM t;
+
+-- case: translate_to_nul
+-- A NUL deletes the character before Spark 4.3, and replaces it from then on.
+-- spark: callback
+SELECT hex(translate(concat('abc', id), 'abc', concat('x', char(0)))) FROM range(2);

@@ -32,6 +32,12 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether Spark would not meet it if it pulled fewer rows. The host's errors include those of
+    /// Spark's own operators.
+    pub(crate) fn may_be_of_a_row(&self) -> bool {
+        matches!(self, Self::Expression(_) | Self::Overflow { .. } | Self::Host(_))
+    }
+
     pub fn to_failure(&self) -> proto::Failure {
         let long = |value: i64| Some(Value::Integer(value.into()).encode(&DataType::Long));
         let kind = match self {

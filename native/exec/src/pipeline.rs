@@ -3,8 +3,8 @@
 use bellows_batch::{BATCH_BYTES, BATCH_ROWS, Batch};
 use bellows_plan::Metric;
 
-use crate::Result;
 use crate::context::Context;
+use crate::{Error, Result};
 
 pub trait Source: Send {
     /// A batch of any size, or `None` at the end.
@@ -19,6 +19,11 @@ pub trait Transform: Send {
     /// Says that the input has ended.
     fn finish(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    /// Says that the input has failed. A transform that can raise the error later ends its input here.
+    fn fail(&mut self, error: Error) -> Result<()> {
+        Err(error)
     }
 
     /// A batch of any size, or `None` if there is none without more input.
@@ -114,7 +119,9 @@ impl Step {
                 }
                 let input = match transform.wanted_rows() {
                     0 => None,
-                    rows => next(before, rows)?,
+                    rows => {
+                        next(before, rows).or_else(|error| transform.fail(error).map(|()| None))?
+                    }
                 };
                 self.is_finished = input.is_none();
                 context.timed(|| match input {

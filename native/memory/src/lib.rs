@@ -119,7 +119,7 @@ impl Reservation {
         if refusal.requested > self.budget.max_overdraft() { Err(refusal) } else { Ok(()) }
     }
 
-    pub fn refusal(&self) -> OutOfMemory {
+    fn refusal(&self) -> OutOfMemory {
         let requested = self.size.saturating_sub(self.granted);
         OutOfMemory { holder: self.holder, held: self.granted, requested }
     }

@@ -39,6 +39,11 @@ def iceberg(warehouse: Path) -> dict[str, str]:
     }
 
 
+def avro() -> dict[str, str]:
+    """For Spark 4.2."""
+    return {"spark.driver.extraClassPath": ":".join(_jars("avro"))}
+
+
 def delta() -> dict[str, str]:
     """For Spark 4.2."""
     return _with_jars("delta") | {

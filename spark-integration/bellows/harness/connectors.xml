@@ -29,6 +29,22 @@
       </dependencies>
     </profile>
     <profile>
+      <id>avro</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.spark</groupId>
+          <artifactId>spark-avro_2.13</artifactId>
+          <version>4.2.1</version>
+          <exclusions>
+            <exclusion>
+              <groupId>*</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
       <id>s3a</id>
       <dependencies>
         <dependency>

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use bellows_plan::{DataType, Join, JoinKind, OperatorKind, SortKey};
 
 use super::{Builder, Chain, KeyFilters};
-use crate::join::{self, BuildSide, FailAtKey, JoinTable, Pairs, SpilledJoin, SpilledSide};
+use crate::join::{
+    self, BuildSide, FailAtKey, FailInOrder, JoinTable, Pairs, SpilledJoin, SpilledSide,
+};
 use crate::sort::Sort;
 use crate::{Error, Result};
 
@@ -36,9 +38,7 @@ impl Builder<'_> {
                 self.probe_spilled(&mut chain, index, join, side, input)?;
                 return Ok(chain);
             }
-            Err(error @ (Error::Expression(_) | Error::Overflow { .. } | Error::Host(_)))
-                if join.builds_buffered_side() =>
-            {
+            Err(error) if error.may_be_of_a_row() && join.builds_buffered_side() => {
                 return self.failed_build(index, join, (build, probe), error);
             }
             Err(error) => return Err(error),
@@ -120,12 +120,14 @@ impl Builder<'_> {
             })?;
         }
         let spilled = SpilledJoin::new(&context, &join, &operator.exprs, side, input)?;
+        let in_order = FailInOrder::new(spilled.first_failure.clone());
         chain.then(context.clone(), spilled, &operator.output);
         if !join.may_reorder {
             let (context, width) = (context.uncounted(), operator.output.len());
             let numbered = [&operator.output[..], &[DataType::Long]].concat();
             let key = SortKey { column: width, descending: false, nulls_first: false };
             chain.holding(&context, Sort::new(&context, &numbered, &[key], None), &numbered);
+            chain.then(context.clone(), in_order, &numbered);
             chain.segment.add(context, &[], (0..width).collect());
         }
         Ok(())

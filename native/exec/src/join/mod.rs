@@ -9,7 +9,7 @@ mod spilled;
 mod table;
 
 pub use build::{BuildSide, SpilledSide};
-pub use failed::FailAtKey;
+pub use failed::{FailAtKey, FailInOrder};
 pub use fused::{fetch_build_columns, fuse, is_fusible, output};
 pub use pairs::Pairs;
 pub use shared::{release_idle_tables, release_shared_table};

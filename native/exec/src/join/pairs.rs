@@ -82,6 +82,8 @@ pub struct Pairs {
     /// After the input's end, the next build row to consider.
     next_build_row: Option<usize>,
     failure: Option<Failure>,
+    /// The probe row, as a batch of one, on which the condition has failed.
+    pub failed_row: Option<Batch>,
 }
 
 impl Pairs {
@@ -116,6 +118,7 @@ impl Pairs {
             probe: None,
             next_build_row: None,
             failure: None,
+            failed_row: None,
         })
     }
 
@@ -174,8 +177,8 @@ impl Pairs {
         pairs
     }
 
-    /// The pairs that meet the condition, up to the first on which it fails.
-    fn test(&self, probe: &Probe, pairs: &RowPairs) -> (RowPairs, Option<Failure>) {
+    /// The pairs that meet the condition, up to the first on which it fails, whose probe row it gives.
+    fn test(&self, probe: &Probe, pairs: &RowPairs) -> (RowPairs, Option<(u32, Failure)>) {
         let Condition { program, root, is_read } =
             self.condition.as_ref().expect("there is a condition");
         let build = row_numbers(&pairs.build, None);
@@ -189,7 +192,7 @@ impl Pairs {
         let pick = |rows: &[u32]| passed.iter().map(|&pair| rows[pair as usize]).collect();
         (
             RowPairs { probe: pick(&pairs.probe), build: pick(&pairs.build) },
-            evaluator.into_failure(),
+            evaluator.failed_row().map(|pair| pairs.probe[pair]).zip(evaluator.into_failure()),
         )
     }
 
@@ -211,19 +214,29 @@ impl Pairs {
                 self.mark_one_by_one(probe, &pairs);
                 return RowPairs::default();
             }
-            (pairs, self.failure) = (passed, failure);
+            pairs = passed;
+            self.stop_at(probe, failure);
         }
         self.mark(probe, &pairs);
         pairs
+    }
+
+    /// The rows before a failure are still yielded, as a limit above may want no more.
+    fn stop_at(&mut self, probe: &mut Probe, failure: Option<(u32, Failure)>) {
+        if let Some((row, failure)) = failure {
+            probe.row = row as usize;
+            self.failed_row = Some(probe.batch.slice(probe.row, 1));
+            self.failure = Some(failure);
+        }
     }
 
     /// Spark stops at a row's first match, so the pairs after it must not raise.
     fn mark_one_by_one(&mut self, probe: &mut Probe, pairs: &RowPairs) {
         for (&row, &build) in pairs.probe.iter().zip(&pairs.build) {
             if self.failure.is_none() && !self.is_settled(probe, row, build) {
-                let passed;
-                (passed, self.failure) =
+                let (passed, failure) =
                     self.test(probe, &RowPairs { probe: vec![row], build: vec![build] });
+                self.stop_at(probe, failure);
                 self.mark(probe, &passed);
             }
         }
@@ -238,8 +251,7 @@ impl Pairs {
     fn next_of_probe(&mut self, probe: &mut Probe) -> Batch {
         let first = probe.row as u32;
         let mut pairs = self.matches(probe);
-        let is_open =
-            self.failure.is_some() || self.rounds.as_ref().is_some_and(|own| !own.is_last);
+        let is_open = self.rounds.as_ref().is_some_and(|own| !own.is_last);
         let done = first..if is_open { first } else { probe.row as u32 };
         let is_matched = |row: &u32| probe.is_matched[*row as usize];
         if !self.join.yields_pairs() {
@@ -327,7 +339,7 @@ impl Transform for Pairs {
         }
         let Some(mut probe) = self.probe.take() else { return Ok(self.next_of_build()) };
         let batch = self.next_of_probe(&mut probe);
-        if probe.row < probe.batch.rows {
+        if probe.row < probe.batch.rows && self.failure.is_none() {
             self.probe = Some(probe);
         } else if let Some(rounds) = &mut self.rounds {
             rounds.record(&probe.is_matched);

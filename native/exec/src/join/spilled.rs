@@ -10,12 +10,13 @@ use arrow_array::Array;
 use bellows_batch::{Batch, gather_nullable, primitive, values};
 use bellows_plan::{DataType, Expr, Join};
 
+use super::failed::FirstFailure;
 use super::pairs::Rounds;
 use super::{JoinTable, Pairs, SpilledSide, output};
-use crate::Result;
 use crate::context::Context;
 use crate::pipeline::{Source, Transform};
 use crate::spill::{Run, RunReader, Scatter};
+use crate::{Error, Result};
 
 struct Part {
     build: Run,
@@ -46,6 +47,8 @@ pub struct SpilledJoin {
     pushed: i64,
     parts: Vec<Part>,
     round: Option<Round>,
+    /// Used only if the order is kept.
+    pub first_failure: FirstFailure,
 }
 
 impl SpilledJoin {
@@ -73,6 +76,7 @@ impl SpilledJoin {
             pushed: 0,
             parts: Vec::new(),
             round: None,
+            first_failure: FirstFailure::default(),
         })
     }
 
@@ -156,6 +160,14 @@ impl Transform for SpilledJoin {
         self.scatter.as_mut().expect("the input has not ended").push(batch)
     }
 
+    fn fail(&mut self, error: Error) -> Result<()> {
+        if self.join.may_reorder || !error.may_be_of_a_row() {
+            return Err(error);
+        }
+        self.first_failure.note(self.pushed, error);
+        Ok(())
+    }
+
     fn finish(&mut self) -> Result<()> {
         let probes = self.scatter.take().expect("the input ends once").finish()?;
         let builds = std::mem::take(&mut self.build.parts);
@@ -166,7 +178,20 @@ impl Transform for SpilledJoin {
     fn pull(&mut self) -> Result<Option<Batch>> {
         loop {
             if let Some(Round { table, pairs, probe, .. }) = &mut self.round {
-                if let Some(Batch { columns, rows }) = pairs.pull()? {
+                let pulled = match pairs.pull() {
+                    Err(error)
+                        if !self.join.may_reorder
+                            && let Some(row) = &pairs.failed_row =>
+                    {
+                        // The part's other rows come later, and so no longer matter.
+                        let number = values::<i64>(&row.columns[self.probe_types.len() - 1])[0];
+                        self.first_failure.note(number, error);
+                        *probe = None;
+                        None
+                    }
+                    pulled => pulled?,
+                };
+                if let Some(Batch { columns, rows }) = pulled {
                     let numbers = &columns[self.probe_types.len()];
                     let column = |&index: &usize| match index.checked_sub(columns.len()) {
                         None => columns[index].clone(),

@@ -42,6 +42,8 @@ _SETTINGS = {
     "spill": workloads.SPILL_SETTINGS,
     "etl": etl.SETTINGS,
 }
+_TABLE_LOGS = {"Delta": "_delta_log", "Iceberg": "metadata/*.metadata.json", "Hudi": ".hoodie"}
+
 _TITLES = {
     "tpcds": "TPC-DS at scale {:g}",
     "micro": "Micro benchmarks at scale {:g}",
@@ -103,7 +105,21 @@ def _table(text: str) -> tuple[str, Path]:
         raise ArgumentTypeError(f"{text!r} is not of the form NAME=PATH")
     if not (path := Path(place).expanduser().resolve()).exists():
         raise ArgumentTypeError(f"table {name} is not at {path}")
+    if found := _table_format(path):
+        raise ArgumentTypeError(
+            f"{path} holds files of a table in the {found} format. Its log says which of them are "
+            "current, so reading them all as Parquet would give wrong rows. Load the format with "
+            "--conf and name the table in the SQL"
+        )
     return name, path
+
+
+def _table_format(path: Path) -> str | None:
+    """The format of a table that `path` is, lies inside or contains."""
+    for name, log in _TABLE_LOGS.items():
+        if any(path.rglob(log)) or any(any(folder.glob(log)) for folder in path.parents):
+            return name
+    return None
 
 
 def _resources(master: str, memory_mib: int) -> Resources:
@@ -220,7 +236,7 @@ def parse(arguments: list[str]) -> Options:
     _add_suite(
         suites.add_parser("etl", help="whole jobs, most ending in a write"), None, 3, [BELLOWS]
     )
-    own = suites.add_parser("sql", help="your own files, whose statements each engine really runs")
+    own = suites.add_parser("sql", help="your own files, which may write only to new tables")
     _add_suite(own, None, 1, [BELLOWS])
     own.add_argument("files", nargs="+", type=Path, metavar="FILE")
     own.add_argument(

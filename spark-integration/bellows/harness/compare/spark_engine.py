@@ -11,6 +11,7 @@ from bellows.harness.answers import Answer, Tie
 from bellows.harness.compare.engines import OFF_HEAP_MIB, OURS, SMALL_HEAP_MIB, SPARK, Launch
 from bellows.harness.compare.measurement import Measurement
 from bellows.harness.compare.workloads import Query
+from bellows.harness.compare.write_guard import RefusedError, WriteGuard
 from bellows.harness.rows import QUERY_ERRORS, collect, condition, describe
 
 
@@ -19,14 +20,20 @@ class SparkEngine:
         self.launch = launch
         warehouse = f"{os.environ.get('SPARK_LOCAL_DIRS', '.')}/warehouse"
         own = session.conf_arguments({"spark.sql.warehouse.dir": warehouse})
-        self.spark = session.start([*own, *launch.submit_arguments])
+        self.spark = session.start([*launch.submit_arguments, *own])
         session.register(self.spark, launch.tables)
+        self.guard = WriteGuard(self.spark, launch.tables)
         if launch.udfs:
             launch.udfs(self.spark)
 
     def _checked(self, query: Query) -> DataFrame:
         frame = self.spark.sql(query.sql)
         return frame.limit(query.sample) if query.sample else frame
+
+    def _seconds_to_guard(self, sql: str) -> float:
+        start = time.perf_counter()
+        self.guard.check(sql)
+        return time.perf_counter() - start
 
     def _measure(self, query: Query) -> Measurement:
         result = Measurement()
@@ -36,8 +43,9 @@ class SparkEngine:
                 if records:
                     recorded = run_ends.enter_context(report.recorded(self.spark))
                 start = time.perf_counter()
-                frames = [self.spark.sql(step) for step in query.steps]
-                frame = frames[-1] if query.only_checks else self.spark.sql(query.sql)
+                for sql in query.steps if query.only_checks else (*query.steps, query.sql):
+                    start += self._seconds_to_guard(sql) if query.is_users else 0
+                    frame = self.spark.sql(sql)
                 with balance.job_group(self.spark) as jobs:
                     if query.sample:
                         frame._jdf.queryExecution().toRdd().count()
@@ -70,6 +78,8 @@ class SparkEngine:
     def measure(self, query: Query) -> Measurement:
         try:
             return self._measure(query)
+        except RefusedError as refusal:
+            return Measurement(error=str(refusal))
         except QUERY_ERRORS as error:
             return Measurement(error=f"{condition(error)}: {describe(error)}")
 

@@ -102,7 +102,6 @@ _NARROW = [
     Step(".where(\"v != 0 AND s != 'n/a' AND RISKY > 3\")", _SAME),
     Step(_new_v("IF(v = 0 OR s = 'n/a', 1, RISKY)"), _SAME),
     Step(_new_v("«length(soundex(s))|try_divide(60, v)|v ^ g»"), _SAME),
-    Step('.withColumn("v", «plain_udf|arrow_udf»("v"))', _SAME),
     Step('.withColumn("g", E("«explode|explode_outer»(a)"))', _doubled),
     Step(
         '.unpivot(["id", "k", "g", "d", "s", "a"], ["v", E("-id AS w")], "name", "value")'
@@ -110,6 +109,8 @@ _NARROW = [
         _doubled,
     ),
 ]
+
+_PYTHON = [Step('.withColumn("v", «plain_udf|plain_udf|arrow_udf»("v"))', _SAME)]
 
 _RISKY = [Step(_new_v("RISKY"), _SAME)]
 
@@ -137,6 +138,23 @@ _JOINS = [
     Step(
         '.join(returns, E("id = rid")).join(items, E("k = ik AND kind < «2|9»"))'
         '.join(days.where("month = 2"), E("g = dg"))' + _new_v("reason ^ kind"),
+        _MOVED,
+    ),
+    Step(
+        '.join(twice.hint("broadcast"), E("g = tg AND (id < 200 OR RISKY != tag)"), "«semi|anti»")',
+        _SAME,
+    ),
+    Step(
+        '.join(twice.hint("broadcast"), E("g = tg"), "«inner|semi»")'
+        '.join(items.hint("«broadcast|merge»"), E("«k = ik|v = ik|k = ik AND v != kind»"), "semi")'
+        ".select(*COLUMNS)",
+        _gives(_doubled, _MOVED),
+    ),
+    Step(
+        '.join(facts.selectExpr("id AS rid", "g AS w").hint("merge"),'
+        ' E("id = rid AND (id < 900 OR RISKY != w + 99)"))'
+        '.join(returns.selectExpr("rid AS last").where("last < 600").hint("merge"),'
+        ' E("id = last"), "«inner|semi|left»").select(*COLUMNS)',
         _MOVED,
     ),
     Step('.join(items, E("k = ik"))' + _new_v("length(brand)"), _MOVED),
@@ -293,6 +311,7 @@ _CACHES = [
 # Each family, and how often it is chosen.
 FAMILIES = [
     (_NARROW, 5),
+    (_PYTHON, 0.3),
     (_RISKY, 3),
     (_JOINS, 12),
     (_SUBQUERIES, 2),

@@ -42,6 +42,7 @@ SETTINGS = {
     "spark.sql.adaptive.skewJoin.skewedPartitionFactor": "1.5",
     "spark.sql.adaptive.advisoryPartitionSizeInBytes": "2k",
     "spark.sql.adaptive.coalescePartitions.minPartitionSize": "1k",
+    "spark.sql.ui.explainMode": "simple",
     # Each file is a task.
     "spark.sql.files.openCostInBytes": "128m",
     # The seed of a range partitioner's sample is an RDD's id, so the sample must be every row.

@@ -66,7 +66,7 @@ private[bellows] object Settings {
   val MaxBroadcastSize: Setting = Setting(
     "spark.bellows.maxBroadcastSize",
     "",
-    "The most memory that a join's table, or its keys, may take if it is broadcast to spare a much larger side its shuffle. If empty, up to 256 MiB as memory allows, and nothing if you have set one of Spark's `autoBroadcastJoinThreshold`s."
+    "The most memory that a join's table, or its keys, may take if it is broadcast to spare a much larger side its shuffle. If empty, up to 256 MiB as memory allows, and nothing if you have set one of Spark's `autoBroadcastJoinThreshold`s. Spark's own limits on a broadcast's size cap it."
   )
 
   val OffHeapShare: Setting = Setting(

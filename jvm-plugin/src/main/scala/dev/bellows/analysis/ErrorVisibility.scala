@@ -2,11 +2,13 @@ package dev.bellows.analysis
 
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.expressions.aggregate.{AggregateExpression, Sum}
+import org.apache.spark.sql.catalyst.plans.{FullOuter, InnerLike, LeftSemi, RightOuter}
 import org.apache.spark.sql.catalyst.plans.logical._
 import org.apache.spark.sql.execution.{SortExec, SparkPlan}
 import org.apache.spark.sql.execution.aggregate.{BaseAggregateExec, SortAggregateExec}
 import org.apache.spark.sql.execution.datasources.LogicalRelation
 import org.apache.spark.sql.execution.exchange.Exchange
+import org.apache.spark.sql.execution.joins.SortMergeJoinExec
 import org.apache.spark.sql.types.LongType
 
 import dev.bellows.plan.DryWriter
@@ -54,6 +56,13 @@ private[bellows] object ErrorVisibility extends PredicateHelper {
         .isInstanceOf[BaseAggregateExec]
   }
 
+  /** Whether a sort-merge join stops reading one of its sides once the other has ended. */
+  def mayStopReading(join: SortMergeJoinExec, side: SparkPlan): Boolean = join.joinType match {
+    case _: InnerLike | LeftSemi => true
+    case FullOuter => false
+    case other => side eq (if (other == RightOuter) join.left else join.right)
+  }
+
   /** Whether pulling more of a node's rows can throw, where pulling fewer would not. */
   def dependsOnRowsPulled(node: SparkPlan): Boolean = {
     val throwsItself = node match {
@@ -63,6 +72,8 @@ private[bellows] object ErrorVisibility extends PredicateHelper {
         DryWriter.mayRaise(functions.flatMap(_.children) ++ sorted.resultExpressions, node.conf)
       case aggregate: BaseAggregateExec =>
         DryWriter.mayRaise(aggregate.resultExpressions, node.conf)
+      // Its keys were computed to sort its input.
+      case join: SortMergeJoinExec => DryWriter.mayRaise(join.condition.toSeq, node.conf)
       case _ =>
         node.children.nonEmpty && !isBlocking(node) &&
         DryWriter.mayRaise(node.expressions.flatMap(scalarParts), node.conf)

@@ -64,7 +64,7 @@ private[bellows] final case class Observed(
       case aggregate: Aggregate if aggregate.groupingExpressions.isEmpty => readsPositions(node)
       case _ => isExact || readsPositions(node)
     }
-    if (needsExactRows) Observed(Exact, Exact, isCounted)
+    if (needsExactRows || numbersGroups(child)) Observed(Exact, Exact, isCounted)
     else through(node).copy(rowCount = isCounted).withRequestsOf(child)
   }
 
@@ -109,7 +109,10 @@ private[bellows] object Observed {
    * scans off, to keep the partitioning for later queries, and gives no other sign of a cache.
    */
   def ofResult(plan: LogicalPlan): Observed = {
-    val visibility = if (SQLConf.get.autoBucketedScanEnabled) Visibility.Open else Visibility.Cached
+    val visibility =
+      if (numbersGroups(plan)) Visibility.Exact
+      else if (SQLConf.get.autoBucketedScanEnabled) Visibility.Open
+      else Visibility.Cached
     Observed(visibility, visibility, hasObserve(plan)).withRequestsOf(plan)
   }
 
@@ -155,6 +158,13 @@ private[bellows] object Observed {
   private def hasObserve(plan: LogicalPlan): Boolean = plan.exists {
     case Planned(original) => hasObserve(original)
     case node => node.isInstanceOf[CollectMetrics]
+  }
+
+  /** Spark merges a projection into the aggregate under it, which then sees its own output's order. */
+  private def numbersGroups(node: LogicalPlan): Boolean = node match {
+    case Planned(original) => numbersGroups(original)
+    case aggregate: Aggregate => aggregate.groupingExpressions.nonEmpty && readsPositions(node)
+    case _ => false
   }
 
   /** Whether a node's values depend on each row's partition and position, as seeded ones do. */

@@ -105,7 +105,7 @@ private[bellows] object PostponeLookups
       rows.head <= 1.1 * rows.min && run.deterministic &&
       InnerJoins.areDistinct(lookups(core) +: others) &&
       !DryWriter.mayRaise(conditions, conf) &&
-      !(input +: others).exists(ErrorVisibility.mayBeHidden(_, limits.mayShuffle))
+      !(core +: others).exists(ErrorVisibility.mayBeHidden(_, limits.mayShuffle))
     Shim.when(applies)(CollapseProject(ColumnPruning(Project(run.output, lookups(steps.head)))))
   }
 }

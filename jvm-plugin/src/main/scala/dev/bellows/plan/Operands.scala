@@ -3,6 +3,7 @@ package dev.bellows.plan
 import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.execution.{ScalarSubquery => SubqueryResult}
+import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types.{ArrayType, DataType, MapType, StructType}
 
 import dev.bellows.boundary.ProtoTypes
@@ -43,20 +44,20 @@ private[plan] object Operands {
     // `to_json` prints such a key with `toString`, which depends on the class that holds it.
     val hasNestedKeys = call.exists(each => hasNestedKey(each.dataType))
 
-    // Under `isWhole`, Spark computes everything but the columns.
-    def inside(expression: Expression, bound: Set[ExprId], isWhole: Boolean): Seq[Expression] =
+    // Under `isWrapped`, whatever can throw must do so inside Spark's code.
+    def inside(expression: Expression, bound: Set[ExprId], isWrapped: Boolean): Seq[Expression] =
       expression match {
         case _: PlanExpression[_] => Unsupported(s"no native form for ${expression.nodeName}")
         case _
-            if !isWhole && mayWrapErrors(
+            if !isWrapped && mayWrapErrors(
               expression,
               isInterpreted || call.exists(ExprWriter.interpretsChildren)) =>
-          inside(expression, bound, isWhole = true)
+          inside(expression, bound, isWrapped = true)
         case lambda: LambdaFunction =>
-          part(lambda.function, bound ++ lambda.arguments.map(_.exprId), isWhole)
-        case _ => expression.children.flatMap(part(_, bound, isWhole))
+          part(lambda.function, bound ++ lambda.arguments.map(_.exprId), isWrapped)
+        case _ => expression.children.flatMap(part(_, bound, isWrapped))
       }
-    def part(expression: Expression, bound: Set[ExprId], isWhole: Boolean): Seq[Expression] = {
+    def part(expression: Expression, bound: Set[ExprId], isWrapped: Boolean): Seq[Expression] = {
       def isFree = !expression.exists {
         case variable: NamedLambdaVariable => bound(variable.exprId)
         case other =>
@@ -70,13 +71,13 @@ private[plan] object Operands {
         case _ if expression.foldable || isSubqueryResult(expression) => Nil
         case _: Attribute => Seq(expression)
         case _
-            if (!isWhole || expression.children.isEmpty) && canLeave && (isNative(
-              expression) || (expression.children.nonEmpty && isRepeated(expression))) =>
+            if canLeave && (isNative(expression) || (expression.children.nonEmpty && isRepeated(
+              expression))) && !(isWrapped && DryWriter.mayRaise(Seq(expression), SQLConf.get)) =>
           Seq(expression)
-        case _ => inside(expression, bound, isWhole)
+        case _ => inside(expression, bound, isWrapped)
       }
     }
-    inside(call, Set.empty, isWhole = false)
+    inside(call, Set.empty, isWrapped = false)
   }
 
   /**

@@ -24,12 +24,15 @@ private[bellows] object Scans {
       some.reduceOption(And).forall(isNative(_, scan.output, writer.conf))
     // A later filter must not drop a row on which one that only Spark can evaluate would raise.
     val native = if (areNative(filters)) filters else filters.takeWhile(one => areNative(Seq(one)))
-    val pushed = filters.filter(writer.conf.parquetFilterPushDown && isPushed(_))
-    val guarding = filters
-      .dropWhile(one => pushed.contains(one) || !DryWriter.mayRaise(Seq(one), writer.conf))
-      .filter(pushed.contains)
-    write(scan, Filters(native, pushed, guarding), writer)
+    val pushable = if (writer.conf.parquetFilterPushDown) filters else Nil
+    write(scan, Filters(native, pushable.filter(isPushed), guarding(pushable, writer.conf)), writer)
   }
+
+  /** The conjuncts that Spark may skip data by, and that come after one that can throw. */
+  def guarding(conjuncts: Seq[Expression], conf: SQLConf): Seq[Expression] =
+    conjuncts
+      .dropWhile(one => isPushed(one) || !DryWriter.mayRaise(Seq(one), conf))
+      .filter(isPushed)
 
   /** As `ParquetScan` in `plan.proto` describes them. */
   final case class Filters(

@@ -1,16 +1,11 @@
 package dev.bellows.planner
 
 import org.apache.spark.sql.catalyst.expressions.SortOrder
-import org.apache.spark.sql.catalyst.plans.{FullOuter, InnerLike, LeftSemi, RightOuter}
+import org.apache.spark.sql.catalyst.plans.logical.Sort
 import org.apache.spark.sql.execution._
 import org.apache.spark.sql.execution.aggregate.{BaseAggregateExec, SortAggregateExec}
 import org.apache.spark.sql.execution.datasources.WriteFilesExec
-import org.apache.spark.sql.execution.exchange.{
-  BroadcastExchangeExec,
-  Exchange,
-  REPARTITION_BY_NUM,
-  ShuffleExchangeExec
-}
+import org.apache.spark.sql.execution.exchange._
 import org.apache.spark.sql.execution.joins.{BaseJoinExec, BroadcastHashJoinExec, SortMergeJoinExec}
 import org.apache.spark.sql.execution.window.{WindowExec, WindowGroupLimitExec}
 
@@ -49,6 +44,8 @@ private[planner] final case class Consumer(
     Consumer(
       seesOrder = node match {
         case _: ProjectExec | _: FilterExec | _: BaseJoinExec | _: Reread => seesOrder
+        // A sort that Spark adds for another operator is stable, so ties show the order of its input.
+        case _: SortExec => seesOrder && !node.logicalLink.exists(_.isInstanceOf[Sort])
         case _ => !takesAll && !node.isInstanceOf[TakeOrderedAndProjectExec]
       },
       feedsBatches = Gains.wantsBatches(node, feedsBatches),
@@ -93,12 +90,7 @@ private[planner] object Consumer {
   /** A limit stops early, and so does a sort-merge join on a side whose unmatched rows it drops. */
   private def hidesErrors(node: SparkPlan, child: SparkPlan): Boolean = {
     val stopsEarly = node match {
-      case join: SortMergeJoinExec =>
-        join.joinType match {
-          case _: InnerLike | LeftSemi => true
-          case FullOuter => false
-          case other => child eq (if (other == RightOuter) join.left else join.right)
-        }
+      case join: SortMergeJoinExec => ErrorVisibility.mayStopReading(join, child)
       case _ => isLimit(node)
     }
     stopsEarly && ErrorVisibility.dependsOnRowsPulled(child)
@@ -121,10 +113,18 @@ private[planner] object Consumer {
     case sort: SortExec =>
       sort.sortOrder.length > 1 || sort.sortOrder.forall(key =>
         !key.child.nullable || !SortPrefixUtils.canSortFullyWithPrefix(key))
-    // AQE merges and splits partitions by their compressed sizes, which depend on the block format.
-    case shuffle: ShuffleExchangeExec =>
-      !node.conf.adaptiveExecutionEnabled || shuffle.shuffleOrigin == REPARTITION_BY_NUM ||
-      shuffle.outputPartitioning.numPartitions == 1
+    case shuffle: ShuffleExchangeExec => !isReadBySize(shuffle)
     case _ => false
+  }
+
+  /** AQE merges and splits partitions by their compressed sizes, which depend on the block format. */
+  private def isReadBySize(shuffle: ShuffleExchangeExec): Boolean = {
+    val conf = shuffle.conf
+    conf.adaptiveExecutionEnabled && shuffle.outputPartitioning.numPartitions > 1 &&
+    (shuffle.shuffleOrigin match {
+      case REPARTITION_BY_NUM => false
+      case REPARTITION_BY_COL => conf.coalesceShufflePartitionsEnabled
+      case _ => true
+    })
   }
 }

@@ -37,7 +37,7 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
         Some("a batch could mix the rows of input files whose name the query reads")
       else None
     refusal.foreach(reason => plan.foreach(Conversion.decline(_, reason)))
-    if (refusal.isDefined) plan else convert(PostponeErrors(plan), Consumer())
+    if (refusal.isDefined) plan else convert(PostponeErrors(PostponeConditions(plan)), Consumer())
   }
 
   def readsFileName(expression: Expression): Boolean = expression.exists {

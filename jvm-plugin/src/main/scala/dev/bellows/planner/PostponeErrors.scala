@@ -9,7 +9,8 @@ import org.apache.spark.sql.execution._
 import org.apache.spark.sql.execution.aggregate.{HashAggregateExec, SortAggregateExec}
 import org.apache.spark.sql.execution.joins.{BaseJoinExec, BroadcastNestedLoopJoinExec, HashJoin}
 
-import dev.bellows.plan.{DryWriter, Operators, Streamed}
+import dev.bellows.cache.CacheSerializer
+import dev.bellows.plan.{DryWriter, Operators, Scans, Streamed}
 
 /**
  * Computes a column that can throw where Spark's generated code would first use it.
@@ -52,14 +53,18 @@ private[planner] object PostponeErrors {
     case partial => ProjectExec(node.output.map(partial.inlined), partial.plan)
   }
 
-  /** `unused` are the columns that the parent does not compute for every row of `node`. */
+  /** For a parent that reads the columns `used` of every row. */
+  private def having(node: SparkPlan, used: AttributeSet): Partial =
+    without(node, node.outputSet -- used).computing(used)
+
+  /** A projection or aggregate postpones only columns that are `unused`. Other nodes pass on any. */
   private def without(node: SparkPlan, unused: AttributeSet): Partial = node match {
     case _ if !isGenerated(node) => Partial(node.mapChildren(whole), Nil)
     case project: ProjectExec =>
       // Spark computes an input first if the projection reads it more than once.
       val reads = project.projectList.flatMap(_.collect { case column: Attribute => column })
       val repeated = AttributeSet(reads.groupBy(_.exprId).values.flatMap(_.drop(1)))
-      val input = without(project.child, project.child.outputSet -- repeated)
+      val input = having(project.child, repeated)
       split(project, project.projectList.map(input.inlined), unused)(ProjectExec(_, input.plan))
     case aggregate: HashAggregateExec =>
       split(aggregate, aggregate.resultExpressions, unused)(columns =>
@@ -67,17 +72,19 @@ private[planner] object PostponeErrors {
     case aggregate: SortAggregateExec =>
       split(aggregate, aggregate.resultExpressions, unused)(columns =>
         aggregate.copy(resultExpressions = columns, child = whole(aggregate.child)))
+    case filter: FilterExec if CacheSerializer.isScan(filter.child) =>
+      Partial(boundsFirst(filter), Nil)
     case filter: FilterExec => throughFilter(filter)
     case union: UnionExec => throughUnion(union, unused)
     case generate: GenerateExec =>
-      val input = without(generate.child, generate.child.outputSet -- generate.generator.references)
+      val input = having(generate.child, generate.generator.references)
       val kept = generate.requiredChildOutput.filter(input.plan.outputSet.contains) ++
         AttributeSet(input.postponed.map(_.child))
       val moved = generate.copy(requiredChildOutput = kept.distinct, child = input.plan)
       input.copy(plan = standingFor(generate, moved))
     case _ =>
       streamedChild(node).fold(Partial(node.mapChildren(whole), Nil)) { streamed =>
-        val input = without(streamed, streamed.outputSet -- node.references)
+        val input = having(streamed, node.references)
         input.copy(plan = node.mapChildren(own => if (own eq streamed) input.plan else whole(own)))
       }
   }
@@ -128,6 +135,18 @@ private[planner] object PostponeErrors {
       changed
     }
 
+  /**
+   * Spark skips a cached batch by its bounds, and so never tests its rows. Our batches end at other
+   * rows, so a conjunct that can throw waits for those that could have ruled the row out.
+   */
+  private def boundsFirst(filter: FilterExec): SparkPlan = {
+    val conjuncts = Operators.conjuncts(filter.condition)
+    val guards = Scans.guarding(conjuncts, filter.conf)
+    if (guards.isEmpty || !filter.condition.deterministic) filter
+    else
+      standingFor(filter, filter.copy(condition = (guards ++ conjuncts.diff(guards)).reduce(And)))
+  }
+
   /** Spark computes the columns of each conjunct only for rows that have passed those before it. */
   private def throughFilter(filter: FilterExec): Partial = {
     def filtered(input: Partial, conjuncts: Seq[Expression]): Partial =
@@ -140,7 +159,7 @@ private[planner] object PostponeErrors {
       }
 
     val conjuncts = Operators.conjuncts(filter.condition)
-    val input = without(filter.child, filter.child.outputSet -- conjuncts.head.references)
+    val input = having(filter.child, conjuncts.head.references)
     if (filter.references.subsetOf(input.plan.outputSet))
       input.copy(plan = filter.withNewChildren(Seq(input.plan)))
     else filtered(input, conjuncts)

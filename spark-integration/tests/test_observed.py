@@ -1,0 +1,133 @@
+"""Whatever can see the order, placement or count of rows sees Spark's."""
+
+import pytest
+from pyspark.sql import functions
+
+from bellows.harness import change_log, oracle, report, rows
+from bellows.harness.programs import tables as fuzzed
+from bellows.harness.session import Mode, configured
+
+
+@pytest.fixture(scope="module")
+def tables(application, tmp_path_factory):
+    spark = application.newSession()
+    for key, value in fuzzed.SETTINGS.items():
+        spark.conf.set(key, value)
+    fuzzed.create(spark, tmp_path_factory.mktemp("observed"))
+    return spark
+
+
+def on_both(spark, look):
+    """What `look` gives with the plugin on, which must be what it gives on plain Spark."""
+    with configured(spark, Mode.SPARK.settings):
+        expected = look()
+    assert look() == expected
+    return expected
+
+
+JOINED = "SELECT id, k, noise FROM facts JOIN returns ON id = rid"
+SEEDED = {
+    "ids": lambda frame: frame.withColumn("n", functions.monotonically_increasing_id()),
+    "sample": lambda frame: frame.sample(0.3, 1),
+    "split": lambda frame: frame.randomSplit([0.7, 0.3], 1)[1],
+}
+
+
+@pytest.mark.parametrize("seeded", SEEDED.values(), ids=SEEDED)
+@pytest.mark.parametrize(
+    "sql",
+    [
+        JOINED,
+        "SELECT id % 500 AS k, max(s) FROM facts GROUP BY ROLLUP (1)",
+        "SELECT /*+ BROADCAST(twice) */ id, tag FROM facts JOIN twice ON g = tg",
+        "SELECT k, id FROM facts SORT BY k",
+    ],
+)
+def test_seeded_values_are_spark_s(tables, sql, seeded):
+    with configured(tables, {"spark.sql.adaptive.autoBroadcastJoinThreshold": "-1"}):
+        assert on_both(tables, lambda: rows.collect(seeded(tables.sql(sql))))
+
+
+def test_a_broadcast_join_stays_native_under_ids(tables):
+    sql = """SELECT /*+ BROADCAST(twice) */ id, tag, monotonically_increasing_id()
+             FROM facts JOIN twice ON g = tg"""
+    oracle.check(tables, sql, on_spark=[oracle.CALLBACK])
+
+
+def test_a_cached_join_keeps_spark_s_partitions_and_order(tables):
+    def numbered():
+        try:
+            return rows.collect(SEEDED["ids"](tables.sql(JOINED).cache()))
+        finally:
+            tables.catalog.clearCache()
+
+    with configured(tables, {"spark.sql.adaptive.enabled": "false"}):
+        on_both(tables, numbered)
+
+
+@pytest.mark.smoke
+def test_round_robin_deals_every_type_as_spark_does(tables):
+    wide = "nullif(CAST(v AS DECIMAL(30, 2)), 3)"
+    columns = ["id", "k", "s", "a", "d", "g > 3", wide, f"struct({wide}, s)", "map(g, s)"]
+    sql = f"SELECT /*+ REPARTITION(4) */ {', '.join(columns)} FROM facts"
+    on_both(tables, lambda: rows.collect(tables.sql(sql)))
+    oracle.check(tables, sql, on_spark=[oracle.CALLBACK], modes=[Mode.JIT])
+
+
+@pytest.mark.parametrize("function", ["first(id)", "first(string(id))", "collect_list(id)"])
+def test_a_sort_that_spark_deletes_reaches_an_aggregate(tables, function):
+    joined = """SELECT /*+ MERGE(b) */ id, id % 5 AS g FROM range(99, 0, -1, 1)
+                JOIN range(200, 0, -1, 1) b USING (id) SORT BY id"""
+    with configured(tables, {"spark.sql.shuffle.partitions": "1"}):
+        oracle.check(tables, f"SELECT g, {function} FROM ({joined}) GROUP BY g", modes=[Mode.JIT])
+
+
+def test_an_unpivot_keeps_sorted_rows_in_order(tables):
+    ordered = tables.table("facts").orderBy(functions.desc("id"))
+    on_both(tables, lambda: rows.collect(ordered.unpivot("k", ["id", "v"], "name", "value")))
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT /*+ REPARTITION(k) */ k, g, max(kind), max(d) FROM facts JOIN items ON k = ik"
+        " GROUP BY k, g",
+        "SELECT k, id, s FROM (SELECT /*+ REPARTITION(3, ik) */ * FROM items) JOIN facts ON k = ik",
+    ],
+)
+def test_a_requested_partitioning_reaches_a_write(tables, tmp_path, sql):
+    def files_of_the_hot_key():
+        tables.sql(sql).write.mode("overwrite").partitionBy("k").parquet(str(tmp_path))
+        return len(list(tmp_path.glob("k=0/*.parquet")))
+
+    with configured(tables, {"spark.sql.autoBroadcastJoinThreshold": "-1"}):
+        assert on_both(tables, files_of_the_hot_key) == 1
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        lambda frame, one: frame.join(one.hint("merge"), "k"),
+        lambda frame, one: frame.where("n > 0").limit(3),
+        lambda frame, one: frame.orderBy("n"),
+    ],
+)
+def test_observe_counts_spark_s_rows(tables, above):
+    def counted():
+        totals = tables.sql("SELECT k, count(*) AS n FROM facts GROUP BY k")
+        one = tables.sql("SELECT ik AS k FROM items WHERE ik = 7")
+        frame = above(totals.observe("seen", functions.count("*")), one)
+        frame.collect()
+        assert Mode.SPARK.settings.items() <= tables.conf.getAll.items() or any(
+            operator.native for operator in report.operators(frame)
+        )
+        return frame._jdf.queryExecution().observedMetrics().toString()
+
+    with configured(tables, {"spark.sql.adaptive.coalescePartitions.enabled": "false"}):
+        assert "seen" in on_both(tables, counted)
+
+
+def test_rules_still_fire_where_nothing_sees_the_layout(tables):
+    sql = """SELECT sum(length(brand)) FROM (SELECT /*+ REPARTITION(2) */ * FROM facts)
+             JOIN items ON k = ik"""
+    assert "BroadcastSmallSide" in change_log.rules_applied(tables, lambda: tables.sql(sql).collect())
