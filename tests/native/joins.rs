@@ -63,7 +63,12 @@ fn every_kind_matches_the_model() {
                 &keys,
                 condition.as_ref(),
             );
-            let expected = expected(kind, &left, &right, |a, b| {
+            // Spark's hash table gives a key's rows newest first, and its nested loop goes in order.
+            let mut tried = right.clone();
+            if !keys.is_empty() {
+                tried.reverse();
+            }
+            let expected = expected(kind, &left, &tried, |a, b| {
                 let is_less =
                     matches!((&a[3], &b[3]), (Value::Integer(a), Value::Integer(b)) if a < b);
                 key(a) == key(b) && !key(a).contains(&Value::Null) && (is_less || !has_condition)
@@ -82,7 +87,7 @@ fn every_kind_matches_the_model() {
 #[test]
 fn a_semi_join_does_not_raise_past_a_match() {
     let (left, right) =
-        ([vec![integer(1), integer(6)]], [3, 0].map(|divisor| vec![integer(1), integer(divisor)]));
+        ([vec![integer(1), integer(6)]], [0, 3].map(|divisor| vec![integer(1), integer(divisor)]));
     let quotient = ansi("integral_divide", &[column(1, &Long), column(3, &Long)]);
     let join = |wanted| {
         let condition = test("equal", &[quotient.clone(), long(wanted)]);

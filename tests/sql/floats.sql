@@ -61,7 +61,7 @@ SELECT * FROM t WHERE y = 0D;
 
 -- case: digits_that_only_the_jvm_knows
 -- Before Java 19 these print with more digits than they need.
-CREATE TABLE t USING parquet AS SELECT * FROM VALUES (2e23D), (1e23D), (5.684341886080802e-14D), (4.9e-324D), (123456789012345678D), (0.1D), (1e7D) AS v(x);
+CREATE TABLE t USING parquet AS SELECT * FROM VALUES (2e23D), (1e23D), (5.684341886080802e-14D), (4.9e-324D), (123456789012345678D), (2.82879384806159e17D), (1.7976931348623157e308D), (0.1D), (1e7D) AS v(x);
 -- spark: callback
 SELECT string(x), string(float(x)), string(array(x)), round(x, 30), try_cast(x AS DECIMAL(38, 3)), get_json_object(concat('[', x, ']'), '$[0]') FROM t;
 

@@ -37,6 +37,11 @@ impl Join {
         self.keeps_unmatched_probe_rows() || !(self.build_left || self.yields_pairs())
     }
 
+    /// Whether a key's build rows are tried from last to first, as in Spark's hash tables.
+    pub fn matches_newest_first(&self) -> bool {
+        !self.may_reorder && !self.build_keys.is_empty()
+    }
+
     /// Whether it stands for a sort-merge join, and builds the side that Spark reads second.
     pub fn builds_buffered_side(&self) -> bool {
         self.may_reorder

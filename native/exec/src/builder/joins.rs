@@ -124,9 +124,10 @@ impl Builder<'_> {
         chain.then(context.clone(), spilled, &operator.output);
         if !join.may_reorder {
             let (context, width) = (context.uncounted(), operator.output.len());
-            let numbered = [&operator.output[..], &[DataType::Long]].concat();
-            let key = SortKey { column: width, descending: false, nulls_first: false };
-            chain.holding(&context, Sort::new(&context, &numbered, &[key], None), &numbered);
+            let numbered = [&operator.output[..], &[DataType::Long, DataType::Long]].concat();
+            let key = |column, descending| SortKey { column, descending, nulls_first: false };
+            let keys = [key(width + 1, false), key(width, join.matches_newest_first())];
+            chain.holding(&context, Sort::new(&context, &numbered, &keys, None), &numbered);
             chain.then(context.clone(), in_order, &numbered);
             chain.segment.add(context, &[], (0..width).collect());
         }

@@ -147,7 +147,7 @@ impl Pairs {
             probe: Vec::with_capacity(BATCH_ROWS),
             build: Vec::with_capacity(BATCH_ROWS),
         };
-        let is_newest_first = !self.join.may_reorder && !self.join.build_keys.is_empty();
+        let is_newest_first = self.join.matches_newest_first();
         let may_skip =
             !self.join.yields_pairs() && (self.condition.is_none() || !self.join.build_left);
         while probe.next < probe.found.len() && pairs.build.len() < BATCH_ROWS {

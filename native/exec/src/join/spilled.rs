@@ -47,12 +47,14 @@ pub struct SpilledJoin {
     pushed: i64,
     parts: Vec<Part>,
     round: Option<Round>,
+    rounds_started: i64,
     /// Used only if the order is kept.
     pub first_failure: FirstFailure,
 }
 
 impl SpilledJoin {
-    /// Unless the join may reorder, a last column has the probe row's number, for a sort to go by.
+    /// Unless the join may reorder, two last columns have the numbers of the round and of the probe row,
+    /// for a sort to go by.
     pub fn new(
         context: &Context,
         join: &Join,
@@ -76,6 +78,7 @@ impl SpilledJoin {
             pushed: 0,
             parts: Vec::new(),
             round: None,
+            rounds_started: 0,
             first_failure: FirstFailure::default(),
         })
     }
@@ -128,6 +131,7 @@ impl SpilledJoin {
             Pairs::new(context, &self.join, &self.exprs, table.clone(), &self.probe_types, width)?;
         let rest = (!rounds.is_last).then(|| (build, probe.clone()));
         pairs.rounds = Some(rounds).filter(|_| !whole && self.join.keeps_or_tests_probe_rows());
+        self.rounds_started += 1;
         self.round = Some(Round { table, pairs, probe: Some(probe.reader()), rest });
         Ok(true)
     }
@@ -201,10 +205,12 @@ impl Transform for SpilledJoin {
                             numbers.nulls(),
                         ),
                     };
-                    return Ok(Some(Batch {
-                        columns: self.yielded.iter().map(column).collect(),
-                        rows,
-                    }));
+                    let mut columns: Vec<_> = self.yielded.iter().map(column).collect();
+                    if !self.join.may_reorder {
+                        let round = primitive(vec![self.rounds_started; rows], None);
+                        columns.insert(columns.len() - 1, round);
+                    }
+                    return Ok(Some(Batch { columns, rows }));
                 } else if let Some(reader) = probe {
                     match reader.next()? {
                         Some(batch) => pairs.push(batch)?,
