@@ -3,6 +3,7 @@
 import pytest
 
 from bellows.harness import cases
+from bellows.harness.locations import SPARK_LINE
 
 
 def parse(tmp_path, text):
@@ -26,6 +27,16 @@ def test_annotations_belong_to_the_next_query(tmp_path):
     assert [statement.is_query for statement in case.statements] == [False, True, True]
 
 
+def test_annotations_for_some_spark_lines(tmp_path):
+    (case,) = parse(
+        tmp_path,
+        "-- case: a\n-- raises: X\n-- raises on 0.1: Y\n-- ends on 0.1: why\nSELECT 1;\n"
+        f"-- raises: X\n-- raises on 0.1 {SPARK_LINE}: nothing\nSELECT 2;\n"
+        f"-- ends on {SPARK_LINE}: why\nSELECT 3;",
+    )
+    assert [statement.raises for statement in case.statements] == ["X", None]
+
+
 @pytest.mark.parametrize(
     ("text", "problem"),
     [
@@ -34,6 +45,7 @@ def test_annotations_belong_to_the_next_query(tmp_path):
         ("-- case: a\nSELECT 1;\n-- raises: X", "has no query"),
         ("-- case: a\nSET a=b;", "a has no query"),
         ("-- case: a\n-- raises: X\nDROP TABLE t;", "not a query"),
+        ("-- case: a\n-- ends: why\nSELECT 1;", "needs the Spark lines"),
         ("-- case: a\nSELECT 1;\n-- case: a\nSELECT 1;", "a appears twice"),
     ],
 )

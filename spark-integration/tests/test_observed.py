@@ -130,4 +130,6 @@ def test_observe_counts_spark_s_rows(tables, above):
 def test_rules_still_fire_where_nothing_sees_the_layout(tables):
     sql = """SELECT sum(length(brand)) FROM (SELECT /*+ REPARTITION(2) */ * FROM facts)
              JOIN items ON k = ik"""
-    assert "BroadcastSmallSide" in change_log.rules_applied(tables, lambda: tables.sql(sql).collect())
+    assert "BroadcastSmallSide" in change_log.rules_applied(
+        tables, lambda: tables.sql(sql).collect()
+    )

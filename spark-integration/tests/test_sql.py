@@ -11,6 +11,8 @@ CASES = [case for path in sorted(ROOT.glob("tests/sql/*.sql")) for case in cases
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.id)
 def test_case(spark, case):
+    if not case.statements:
+        pytest.skip(case.ends)
     failures = []
     for statement in case.statements:
         if not statement.is_query:

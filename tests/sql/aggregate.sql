@@ -15,6 +15,7 @@ SELECT sum(18 / x) FILTER (WHERE x > 0), count(*) FROM t;
 CREATE TABLE t USING parquet AS SELECT id, int(id) AS i, id / 4 AS x, string(id) AS s FROM range(0, 40, 1, 4);
 -- spark: callback
 SELECT count(*), sum(i), avg(x), min(s), stddev(x), bit_and(i), bool_or(i > 0), collect_set(i), percentile(i, 0.5), approx_count_distinct(i), first(i) FROM t WHERE id % 50 = 45;
+-- spark on 3.5: LocalTableScan
 SELECT 'c', count(*) FROM t WHERE id % 50 = 45 GROUP BY 1;
 SELECT count(*), sum(i), avg(i), avg(x), min(s), var_pop(x), bit_and(i), try_avg(i) FROM t WHERE id % 50 = 33;
 
@@ -37,6 +38,7 @@ SELECT g, sort_array(collect_list(x)), sort_array(collect_set(x)), sort_array(co
 -- spark: callback
 SELECT g, sort_array(collect_list(x) RESPECT NULLS), sort_array(collect_set(x) RESPECT NULLS) FROM t GROUP BY g;
 -- spark: ObjectHashAggregate
+-- raises on 3.5: PARSE_SYNTAX_ERROR
 SELECT g, listagg(string(x), '+') WITHIN GROUP (ORDER BY x DESC) FROM t GROUP BY g;
 
 -- case: order_from_sorted_input

@@ -46,6 +46,7 @@ SELECT -l FROM t;
 -- raises: ARITHMETIC_OVERFLOW
 SELECT abs(i) FROM t;
 -- raises: ARITHMETIC_OVERFLOW
+-- raises on 3.5: _LEGACY_ERROR_TEMP_2043
 SELECT -s FROM t;
 SELECT -nullif(l, -9223372036854775808), abs(IF(keep, i, NULL)), -(i + IF(keep, 0, NULL)), (l * IF(keep, 1, NULL)) - 1 FROM t;
 SET spark.sql.ansi.enabled=false;
@@ -66,5 +67,6 @@ SELECT b + b, s * s, -i - i, l + l, l * l FROM t;
 -- case: signum_atan2_and_ceiling_at_zero
 -- Signed zeros, NaN and huge values go through signum, atan2, ceil and floor by the JVM's rules.
 CREATE TABLE t USING parquet AS SELECT * FROM VALUES (0.0D), (double('-0.0')), (-0.3D), (1.0E30D), (double('NaN')), (double('-Infinity')), (NULL) AS v(x);
+-- raises on 4.3: ARITHMETIC_OVERFLOW
 SELECT x, signum(x), rint(x), ceil(x), floor(x), abs(x), -x FROM t;
 SELECT a.x, b.x, atan2(a.x, b.x) FROM t a CROSS JOIN t b;

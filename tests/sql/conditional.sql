@@ -32,6 +32,7 @@ CREATE TABLE t (go BOOLEAN, n INT) USING parquet;
 INSERT INTO t VALUES (false, 1), (true, NULL);
 SELECT IF(go AND n IS NOT NULL, int('oops') + n, 0) FROM t;
 -- raises: REMAINDER_BY_ZERO
+-- raises on 3.5 4.0: DIVIDE_BY_ZERO
 SELECT IF(go, repeat(string(7 % 0), n), 'safe') FROM t;
 
 -- case: rows_beyond_a_limit

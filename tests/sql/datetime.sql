@@ -23,6 +23,7 @@ CREATE TABLE t USING parquet AS SELECT timestamp(s) AS ts FROM VALUES ('2045-07-
 SELECT string(from_utc_timestamp(ts, 'GMT+3')), string(from_utc_timestamp(ts, '-9:30')), string(from_utc_timestamp(ts, 'PST')), string(from_utc_timestamp(ts, 'Etc/GMT+3')) FROM t;
 -- raises: INVALID_TIMEZONE
 -- spark: Project
+-- raises on 3.5: java.time.zone.ZoneRulesException
 SELECT from_utc_timestamp(ts, 'Nowhere/Town') FROM t;
 SET spark.sql.session.timeZone=America/Toronto;
 SELECT string(ts), hour(ts), minute(ts), second(ts), string(date(ts)), from_unixtime(unix_seconds(ts)) FROM t;
@@ -48,9 +49,13 @@ CREATE TABLE t USING parquet AS SELECT * FROM VALUES (1, 2031, 4, 30, 'tue'), (2
 -- spark: callback
 SELECT id, make_date(y, m, d), next_day(DATE'2031-04-01', w) FROM t WHERE id < 3;
 -- raises: DATETIME_FIELD_OUT_OF_BOUNDS.WITH_SUGGESTION
+-- raises on 3.5: _LEGACY_ERROR_TEMP_2000
+-- raises on 4.0: DATETIME_FIELD_OUT_OF_BOUNDS
+-- raises on 4.3: DATETIME_FIELD_OUT_OF_BOUNDS.WITHOUT_SUGGESTION
 SELECT make_date(y, m, d) FROM t WHERE id = 3;
 -- raises: ILLEGAL_DAY_OF_WEEK
 -- spark: callback
+-- raises on 3.5: _LEGACY_ERROR_TEMP_2000
 SELECT next_day(DATE'2031-04-01', w) FROM t;
 SET spark.sql.ansi.enabled=false;
 -- spark: callback
@@ -77,4 +82,5 @@ SELECT id FROM t WHERE ts = TIMESTAMP'1215-06-15 09:00:00';
 SELECT 1 div id, IF(id > 9, unix_timestamp(string(id), 'E, d MMM'), 0) FROM range(3);
 -- raises: INVALID_TIMEZONE
 -- spark: Project
+-- raises on 3.5: java.time.zone.ZoneRulesException
 SELECT 1 div id, IF(id > 9, to_utc_timestamp(timestamp(id), 'Nowhere/Town'), NULL) FROM range(3);

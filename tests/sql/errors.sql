@@ -38,6 +38,7 @@ SELECT /*+ BROADCAST(b) */ a.id FROM range(0, 99, 1, 1) a SEMI JOIN (SELECT id %
 CREATE TEMP VIEW n AS SELECT 99 - id AS k, id AS x FROM range(100);
 SELECT k FROM (SELECT a.k FROM n a JOIN n b ON a.k = b.k AND 100 div (a.x - 2 * b.x) <> 7) JOIN (SELECT k FROM n WHERE k < 20) USING (k);
 -- The side that would throw is never read in a task whose other side is empty.
+-- raises on 3.5: DIVIDE_BY_ZERO
 SELECT /*+ MERGE(b) */ * FROM (SELECT id * 0 + 1 AS k, id AS x FROM range(999)) a LEFT JOIN (SELECT id % 4 AS k, 9 div min(id) AS q FROM range(8) GROUP BY 1) b USING (k);
 
 -- case: row_groups_that_spark_skips

@@ -31,7 +31,7 @@ SELECT id FROM (SELECT id, dense_rank() OVER (ORDER BY IF(id = 5, -x, x) DESC) A
 -- case: array_search_and_order
 -- Searching, comparing and sorting arrays treat NaN as equal to itself and as the greatest element.
 CREATE TABLE t USING parquet AS SELECT * FROM VALUES (1, 0.0D), (2, double('-0.0')), (3, double('NaN')), (4, 2.0D), (5, NULL) AS v(id, x);
-SELECT id, array_contains(array(1D, x), -x), array_position(array(1D, x), -x), array_remove(array(1D, x), -x), array_position(array(array(x)), array(-x)), array(x) = array(-x), struct(x) < struct(-x) FROM t;
+SELECT id, array_contains(array(1D, x), -x), array_position(array(1D, x), -x), array_remove(array(1D, x), -x), array_position(array(array(x)), array(-x)), array(x) = array(-x), struct(x AS a) < struct(-x AS a) FROM t;
 -- spark: callback
 SELECT id, sort_array(array(x, 1D, -x)), sort_array(array(x, 1D, -x), false), array_sort(array(x, 1D, -x)), array_max(array(x, -x)), array_min(array(x, -x, 1D)) FROM t;
 
@@ -41,6 +41,8 @@ CREATE TABLE t USING parquet AS SELECT * FROM VALUES (1, 0.0D), (2, double('-0.0
 CREATE TABLE m USING parquet AS SELECT id, x, map(x, 'hit', 5D, 'other') AS m FROM t;
 SELECT id, map_keys(m), m[-x], try_element_at(m, -x), map_contains_key(m, -x) FROM m;
 -- raises: DUPLICATED_MAP_KEY
+-- raises on 3.5: nothing
+-- spark on 3.5: callback
 SELECT map(x, 1, -x, 2) FROM t WHERE id = 1;
 
 -- case: maths_to_the_last_bit

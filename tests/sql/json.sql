@@ -1,6 +1,7 @@
 -- case: duplicate_keys
 -- With a repeated key, each JSON function has its own rule for which value wins.
 CREATE TABLE t USING parquet AS SELECT * FROM VALUES (1, '{"k":10,"k":20}'), (2, '{"k":null,"k":30}'), (3, '{"k":{"p":1},"k":{"q":2}}'), (4, '{"K":1,"k":2}') AS v(id, j);
+-- spark on 3.5: callback
 SELECT id, get_json_object(j, '$.k'), get_json_object(j, '$.k.q'), from_json(j, 'k INT'), json_object_keys(j) FROM t;
 SELECT id, json_tuple(j, 'k', 'K') FROM t;
 

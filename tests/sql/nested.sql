@@ -59,8 +59,10 @@ SELECT * FROM (SELECT struct(n, s) AS packed FROM t) ORDER BY packed;
 -- case: element_at_the_least_integer
 CREATE TABLE t USING parquet AS SELECT array('a', 'b') AS words, 'a,b' AS line, -2147483648 AS place;
 -- raises: java.lang.ArrayIndexOutOfBoundsException
+-- raises on 4.3: nothing
 SELECT try_element_at(words, place) FROM t;
 -- raises: java.lang.ArrayIndexOutOfBoundsException
+-- raises on 4.3: nothing
 SELECT split_part(line, ',', place) FROM t;
 
 -- case: arrays_zip_stops_at_a_null_only_if_compiled
@@ -71,12 +73,16 @@ SELECT collect_list(arrays_zip(nothing, array(1 div n))) FROM t;
 
 -- case: sequence_raises_as_compiled_or_as_interpreted
 -- raises: _LEGACY_ERROR_TEMP_3243
+-- raises on 3.5: java.lang.IllegalArgumentException
 SELECT sequence(id + 9, 1, 2) FROM range(3);
 -- raises: java.lang.IllegalArgumentException
 SELECT collect_list(sequence(id + 9, 1, 2)) FROM range(3);
 -- raises: java.lang.IllegalArgumentException
+-- raises on 4.3: _LEGACY_ERROR_TEMP_3243
 SELECT transform(array(id), x -> sequence(x + 9, 1, 2)) FROM range(3);
 -- raises: _LEGACY_ERROR_TEMP_3243
+-- raises on 3.5: java.lang.IllegalArgumentException
 SELECT json_tuple(string(sequence(id + 9, 1, 2)), 'a') FROM range(3);
 -- raises: java.lang.IllegalArgumentException
+-- raises on 4.3: _LEGACY_ERROR_TEMP_3243
 SELECT explode(concat(sequence(id + 9, 1, 2), transform(array(id), x -> x + 1))) FROM range(3);

@@ -9,13 +9,16 @@ ALTER TABLE t ADD COLUMNS (plain STRING, n INT DEFAULT 42, d DECIMAL(20,2) DEFAU
 INSERT INTO t VALUES (3, 'p', NULL, NULL, NULL, NULL);
 ALTER TABLE t ALTER COLUMN n SET DEFAULT 7;
 INSERT INTO t (id) VALUES (4);
-SELECT * FROM t;
+SELECT id, plain, n, a, dt FROM t;
 SELECT id FROM t WHERE n = 42;
 SELECT id FROM t WHERE plain IS NULL AND n IS NOT NULL;
 SELECT count(plain), sum(n), count(*) FROM t;
+-- ends on 3.5: its reader fails on the default of a wide decimal
+SELECT * FROM t;
 
 -- case: type_widening
 -- Files with narrower types are read as wider ones, also in nested fields and under filters beyond the narrow range.
+-- ends on 3.5: it refuses to widen types, where Bellows reads them as Spark 4 does
 SET spark.sql.legacy.storeAnalyzedPlanForView=true;
 CREATE TABLE t (b INT, i BIGINT, j DOUBLE, f DOUBLE, d DECIMAL(25,4), n DECIMAL(12,2), dt TIMESTAMP_NTZ, a ARRAY<BIGINT>) USING parquet;
 CREATE TEMPORARY VIEW wide AS SELECT * FROM t;
@@ -53,6 +56,7 @@ SELECT id, val FROM one;
 SET spark.sql.caseSensitive=false;
 SELECT id FROM one;
 -- raises: FAILED_READ_FILE.NO_HINT
+-- raises on 3.5: _LEGACY_ERROR_TEMP_2093
 SELECT val FROM one;
 
 -- case: partition_values_with_odd_characters

@@ -10,12 +10,15 @@ SELECT a.id, b.id FROM t a JOIN t b ON a.s = CAST(b.b AS STRING);
 -- String functions step through ill-formed bytes by lead byte, and only the validating functions reject them.
 CREATE TABLE t USING parquet AS SELECT id, CAST(b AS STRING) AS s FROM VALUES (1, X'78FE79'), (2, X'78E28279'), (3, X'A9A978'), (4, X'F09F7879'), (5, X'78C3A979') AS v(id, b);
 SELECT id, length(s), hex(substring(s, 2, 1)), hex(upper(s)), instr(s, 'y'), s LIKE 'x_y', contains(s, 'y'), hex(trim(s)) FROM t;
+-- raises on 3.5: UNRESOLVED_ROUTINE
 SELECT id, is_valid_utf8(s), hex(make_valid_utf8(s)), hex(try_validate_utf8(s)) FROM t;
 -- raises: INVALID_UTF8_STRING
+-- raises on 3.5: UNRESOLVED_ROUTINE
 SELECT validate_utf8(s) FROM t WHERE id = 1;
 
 -- case: collated_keys
 -- Grouping, joining, sorting and window partitioning use the collation of their keys.
+-- ends on 3.5: it has no collations
 CREATE TABLE t (id INT, s STRING COLLATE UTF8_LCASE) USING parquet;
 INSERT INTO t VALUES (1, 'oak'), (2, 'Elm'), (3, 'OAK'), (4, 'elm'), (5, 'ash'), (6, 'Oak'), (7, NULL);
 -- spark: Exchange, Sort, SortAggregate

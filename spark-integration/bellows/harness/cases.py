@@ -4,7 +4,9 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-_ANNOTATION = re.compile(r"--\s*(case|spark|reason|raises):\s*(.*)")
+from bellows.harness.locations import SPARK_LINE
+
+_ANNOTATION = re.compile(r"--\s*(case|spark|reason|raises|ends)(?: on ([\d. ]+))?:\s*(.*)")
 _QUERY = re.compile(r"[\s(]*(SELECT|WITH|VALUES|FROM|TABLE)\b", re.IGNORECASE)
 
 
@@ -32,6 +34,8 @@ class Case:
     path: Path
     name: str
     statements: list[Statement] = field(default_factory=list)
+    # Why this Spark line cannot run the case's other statements.
+    ends: str | None = None
 
     @property
     def id(self) -> str:
@@ -59,7 +63,8 @@ class _Parser:
         self.require(not self.pending.is_annotated, "the annotation above has no query")
         if self.cases:
             case = self.cases[-1]
-            self.require(any(s.is_query for s in case.statements), f"{case.name} has no query")
+            has_query = any(statement.is_query for statement in case.statements)
+            self.require(has_query or case.ends, f"{case.name} has no query")
 
     def annotate(self, kind: str, text: str) -> None:
         self.require(text, f"'{kind}:' needs a value")
@@ -71,8 +76,10 @@ class _Parser:
             self.pending.on_spark += [name.strip() for name in text.split(",")]
         elif kind == "reason":
             self.pending.reasons.append(text)
+        elif kind == "ends":
+            self.cases[-1].ends = text
         else:
-            self.pending.raises = text
+            self.pending.raises = None if text == "nothing" else text
 
     def add_sql(self, text: str) -> None:
         self.require(self.cases, "a statement comes before the first '-- case:'")
@@ -82,7 +89,8 @@ class _Parser:
         if text.endswith(";"):
             statement.sql = statement.sql.removesuffix(";\n")
             self.require(statement.is_query or not statement.is_annotated, "not a query")
-            self.cases[-1].statements.append(statement)
+            if not self.cases[-1].ends:
+                self.cases[-1].statements.append(statement)
             self.pending = Statement()
 
 
@@ -92,7 +100,10 @@ def parse(path: Path) -> list[Case]:
         parser.line += 1
         text = line.strip()
         if annotation := _ANNOTATION.fullmatch(text):
-            parser.annotate(*annotation.groups())
+            kind, lines, value = annotation.groups()
+            parser.require(lines or kind != "ends", "'ends' needs the Spark lines that it is for")
+            if not lines or SPARK_LINE in lines.split():
+                parser.annotate(kind, value)
         elif text and not text.startswith("--"):
             parser.add_sql(line.rstrip())
     parser.end_case()
