@@ -17,6 +17,7 @@ from bellows.harness.session import Mode, configured
 
 # AQE's plan depends on which stage ends first, so Spark can have several answers to one program.
 _RERUNS = 4
+_NO_SKEW_SPLITS = {"spark.sql.adaptive.skewJoin.enabled": "false"}
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,14 @@ class Fuzzer:
                 return self._shrunk(smaller, found)
         return f"# {problem[:600]}\n{program}"
 
+    def _spark_lost_repartition(self, program: Program, spark: _Outcome, ours: _Outcome) -> bool:
+        """Spark drops a repartition by a join's key, and may then split that join's hot key."""
+        assert program.known
+        if not (program.writes and program.known.partitioned) or _is_partitioned(spark):
+            return False
+        with configured(self.spark, _NO_SKEW_SPLITS):
+            return _difference(program, self._run(program, Mode.SPARK), ours) is None
+
     def check(self, seed: int) -> str | None:
         """The smallest program found that differs as this seed's does, if it does."""
         program = generate(seed)
@@ -140,6 +149,9 @@ class Fuzzer:
         reruns = (self._run(program, Mode.SPARK) for _ in range(_RERUNS))
         if any(_difference(program, other, ours) is None for other in reruns):
             self.outcomes["one of Spark's several answers"] += 1
+            return None
+        if self._spark_lost_repartition(program, spark, ours):
+            self.outcomes["repartition kept where Spark loses it"] += 1
             return None
         self.outcomes["different"] += 1
         return f"# seed {seed}\n{self._shrunk(program, problem)}"
