@@ -187,6 +187,7 @@ def test_a_user_s_statements_write_only_to_scratch(spark, tmp_path):
         "SET spark.sql.catalog.lake = com.example.Catalog",
         "EXPLAIN INSERT INTO outside VALUES (1)",
         "DROP VIEW v",
+        "SELECT * FROM IDENTIFIER('out' || 'side')",
     ):
         guard.check(sql)
         spark.sql(sql)
@@ -205,6 +206,7 @@ def test_a_user_s_statements_write_only_to_scratch(spark, tmp_path):
         "INSERT INTO IDENTIFIER('out' || 'side') VALUES (1)",
         "DELETE FROM lake.db.t",
         "DROP TABLE lake.t",
+        "DROP TABLE IDENTIFIER('lake' || '.t')",
         "TRUNCATE TABLE outside",
         *["EXECUTE IMMEDIATE 'INSERT INTO outside VALUES (1)'"] * (SPARK_LINE != "3.5"),
         *["BEGIN INSERT INTO outside VALUES (1); END"] * (SPARK_LINE >= "4.1"),

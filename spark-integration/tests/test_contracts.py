@@ -79,7 +79,7 @@ def test_kryo_with_registration_required(tmp_path):
 def test_a_corrupt_merged_chunk_is_a_fetch_failure_of_the_merged_partition(spark):
     jvm = spark._jvm
     storage = jvm.org.apache.spark.storage
-    address = jvm.org.apache.spark.SparkEnv.get().blockManager().blockManagerId()
+    address = storage.BlockManagerId.apply("merger", "localhost", 1, jvm.scala.Option.empty())
     chunk = storage.ShuffleBlockChunkId(5, 0, 2, 0)
     stream = storage.BufferReleasingInputStream(None, None, chunk, 7, address, False, False, None)
     with pytest.raises(Py4JJavaError) as raised:

@@ -79,6 +79,10 @@ public final class KeyedSource
 
   @Override
   public PartitionReaderFactory createReaderFactory() {
+    return threeRowsOfTheKey();
+  }
+
+  private static PartitionReaderFactory threeRowsOfTheKey() {
     return partition ->
         new PartitionReader<InternalRow>() {
           private int rows;

@@ -46,7 +46,7 @@ public final class OtherShuffleManager implements ShuffleManager {
     return files.unregisterShuffle(id);
   }
 
-  @Override
+  // Spark 4.3 has moved this method to a subtype.
   public ShuffleBlockResolver shuffleBlockResolver() {
     return files.shuffleBlockResolver();
   }

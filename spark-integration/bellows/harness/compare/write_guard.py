@@ -43,12 +43,6 @@ class RefusedError(Exception):
     pass
 
 
-def _nodes(plan: Any) -> Iterator[Any]:
-    yield plan
-    for child in items(plan.children()):
-        yield from _nodes(child)
-
-
 def _name(target: Any) -> list[str]:
     """Empty unless it is written out, as `IDENTIFIER(...)` is not."""
     while target.nodeName() == "SubqueryAlias":
@@ -70,13 +64,23 @@ class WriteGuard:
         ]
 
     def check(self, sql: str) -> None:
-        for node in _nodes(self.state.sqlParser().parsePlan(sql)):
+        for node in self._nodes(self.state.sqlParser().parsePlan(sql)):
             if not self._is_harmless(node):
                 raise RefusedError(
                     "refused, as it could change data outside the scratch folder, once for each "
                     "engine. Write to a table that the script creates without a LOCATION: "
                     + " ".join(sql.split())[:200]
                 )
+
+    def _nodes(self, plan: Any) -> Iterator[Any]:
+        yield plan
+        if plan.nodeName() == "PlanWithUnresolvedIdentifier":
+            # It stands for a statement that `IDENTIFIER(...)` will name, so give it an unsafe name.
+            jvm: Any = self.spark._jvm
+            built = plan.planBuilder().apply(jvm.PythonUtils.toSeq(["?"]), plan.children())
+            yield from self._nodes(built)
+        for child in items(plan.children()):
+            yield from self._nodes(child)
 
     def _is_harmless(self, node: Any) -> bool:
         kind = node.nodeName()
