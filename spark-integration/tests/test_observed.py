@@ -28,6 +28,7 @@ def on_both(spark, look):
 JOINED = "SELECT id, k, noise FROM facts JOIN returns ON id = rid"
 SEEDED = {
     "ids": lambda frame: frame.withColumn("n", functions.monotonically_increasing_id()),
+    "rand": lambda frame: frame.where("rand(3) < 0.6").select(*frame.columns[::2]),
     "sample": lambda frame: frame.sample(0.3, 1),
     "split": lambda frame: frame.randomSplit([0.7, 0.3], 1)[1],
 }
@@ -41,6 +42,7 @@ SEEDED = {
         "SELECT id % 500 AS k, max(s) FROM facts GROUP BY ROLLUP (1)",
         "SELECT /*+ BROADCAST(twice) */ id, tag FROM facts JOIN twice ON g = tg",
         "SELECT k, id FROM facts SORT BY k",
+        "SELECT * FROM (SELECT k, g, v FROM facts) PIVOT (max(v) FOR g IN (1, 2))",
     ],
 )
 def test_seeded_values_are_spark_s(tables, sql, seeded):

@@ -133,11 +133,22 @@ private[bellows] object Observed {
       allows: Observed => Boolean,
       rule: PartialFunction[LogicalPlan, LogicalPlan]): Step = (node, observed) => {
     val changed = rule.applyOrElse(node, identity[LogicalPlan])
-    if (changed.fastEquals(node) || !allows(observed())) node
+    if (changed.fastEquals(node) || !allows(observed()) || replacesExact(node, observed(), changed))
+      node
     else {
       changed.copyTagsFrom(node)
       changed
     }
+  }
+
+  /** A rule can match through a seeded filter or projection, and change what is under it. */
+  private def replacesExact(root: LogicalPlan, observed: Observed, changed: LogicalPlan) = {
+    def isReplaced(node: LogicalPlan) = !changed.exists(_ eq node)
+    def under(node: LogicalPlan, own: Observed): Boolean =
+      own.isExact || node.children
+        .filter(isReplaced)
+        .exists(child => under(child, own.below(node, child)))
+    root.exists(readsPositions) && under(root, observed)
   }
 
   private def transform(
