@@ -129,6 +129,15 @@ def test_observe_counts_spark_s_rows(tables, above):
         assert "seen" in on_both(tables, counted)
 
 
+def test_a_join_beside_a_repartition_keeps_its_shuffle(tables, tmp_path):
+    """With it broadcast, AQE would not trade the upper broadcast for the repartition."""
+    sql = """SELECT *
+             FROM (SELECT k FROM facts ANTI JOIN (SELECT g AS other FROM facts) ON k = other)
+             JOIN (SELECT /*+ REPARTITION(3, ik) */ ik FROM items) ON k = ik"""
+    rules = change_log.rules_applied(tables, lambda: tables.sql(sql).write.parquet(f"{tmp_path}/t"))
+    assert rules.isdisjoint({"DistinctBeforeShuffle", "BroadcastSmallSide"})
+
+
 def test_rules_still_fire_where_nothing_sees_the_layout(tables):
     sql = """SELECT sum(length(brand)) FROM (SELECT /*+ REPARTITION(2) */ * FROM facts)
              JOIN items ON k = ik"""

@@ -17,8 +17,11 @@ private[bellows] object Visibility extends Enumeration {
   /** Something can see it, and it comes from a sort, repartition or bucketing of the user's. */
   val Requested: Value = Value
 
-  /** A cache keeps the partitioning and ordering that Spark's plan declares, for later queries. */
-  val Cached: Value = Value
+  /**
+   * What Spark's plan declares of it must hold: for later queries over a cache, or because it decides
+   * whether a join passes on the repartition of its other side.
+   */
+  val Declared: Value = Value
 
   /** Every row must be in Spark's partition and at Spark's position, as values depend on both. */
   val Exact: Value = Value
@@ -65,8 +68,14 @@ private[bellows] final case class Observed(
       case _ => isExact || readsPositions(node)
     }
     if (needsExactRows || numbersGroups(child)) Observed(Exact, Exact, isCounted)
-    else through(node).copy(rowCount = isCounted).withRequestsOf(child)
+    else {
+      val own = through(node).copy(rowCount = isCounted).withRequestsOf(child)
+      if (own.placement == Open && joinsRepartition(node)) own.copy(placement = Declared) else own
+    }
   }
+
+  private def joinsRepartition(node: LogicalPlan): Boolean =
+    placement == Requested && node.isInstanceOf[Join] && RequestedLayout.hasKeys(node)
 
   private def through(node: LogicalPlan): Observed = node match {
     case aggregate: Aggregate =>
@@ -112,7 +121,7 @@ private[bellows] object Observed {
     val visibility =
       if (numbersGroups(plan)) Visibility.Exact
       else if (SQLConf.get.autoBucketedScanEnabled) Visibility.Open
-      else Visibility.Cached
+      else Visibility.Declared
     Observed(visibility, visibility, hasObserve(plan)).withRequestsOf(plan)
   }
 

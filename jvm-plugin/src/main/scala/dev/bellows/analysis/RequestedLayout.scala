@@ -36,7 +36,7 @@ private[analysis] object RequestedLayout {
   }
 
   /** Only a repartition by keys can take the place of an aggregate's own shuffle. */
-  private def hasKeys(plan: LogicalPlan): Boolean = plan.exists {
+  def hasKeys(plan: LogicalPlan): Boolean = plan.exists {
     case Planned(original) => hasKeys(original)
     case node => node.isInstanceOf[RepartitionByExpression]
   }

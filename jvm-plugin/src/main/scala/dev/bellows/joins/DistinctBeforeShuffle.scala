@@ -7,7 +7,7 @@ import org.apache.spark.sql.execution.aggregate.HashAggregateExec
 import org.apache.spark.sql.execution.exchange.{ENSURE_REQUIREMENTS, ShuffleExchangeExec}
 import org.apache.spark.sql.execution.joins.ShuffledJoin
 
-import dev.bellows.analysis.MarkObserved
+import dev.bellows.analysis.{MarkObserved, Visibility}
 import dev.bellows.estimate.Estimator
 import dev.bellows.rules.{EqualValues, Rewrite}
 
@@ -27,7 +27,9 @@ private[bellows] object DistinctBeforeShuffle
   override protected def rewrite(plan: SparkPlan): SparkPlan = {
     val estimator = new Estimator
     plan.transformUp {
-      case join: ShuffledJoin if repeats(join, estimator) && !MarkObserved.of(join).isExact =>
+      // A smaller side may be broadcast, and the join then has other partitions.
+      case join: ShuffledJoin
+          if repeats(join, estimator) && MarkObserved.of(join).placement < Visibility.Declared =>
         join.withNewChildren(Seq(join.left, distinct(join.right)))
     }
   }
