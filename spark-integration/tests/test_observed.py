@@ -50,6 +50,14 @@ def test_seeded_values_are_spark_s(tables, sql, seeded):
         assert on_both(tables, lambda: rows.collect(seeded(tables.sql(sql))))
 
 
+def test_seeded_values_in_the_stage_of_a_later_join(tables):
+    sql = """SELECT k, id FROM (SELECT * FROM (SELECT * FROM facts JOIN items ON k = ik)
+                                WHERE rand(3) < 0.6)
+             ANTI JOIN (SELECT g AS other FROM facts) ON k = other"""
+    with configured(tables, {"spark.sql.autoBroadcastJoinThreshold": "-1"}):
+        assert on_both(tables, lambda: sorted(rows.collect(tables.sql(sql))))
+
+
 def test_a_broadcast_join_stays_native_under_ids(tables):
     sql = """SELECT /*+ BROADCAST(twice) */ id, tag, monotonically_increasing_id()
              FROM facts JOIN twice ON g = tg"""

@@ -67,7 +67,7 @@ private[bellows] final case class Observed(
       case aggregate: Aggregate if aggregate.groupingExpressions.isEmpty => readsPositions(node)
       case _ => isExact || readsPositions(node)
     }
-    if (needsExactRows || numbersGroups(child)) Observed(Exact, Exact, isCounted)
+    if (needsExactRows || seesOwnLayout(child)) Observed(Exact, Exact, isCounted)
     else {
       val own = through(node).copy(rowCount = isCounted).withRequestsOf(child)
       if (own.placement == Open && joinsRepartition(node)) own.copy(placement = Declared) else own
@@ -119,7 +119,7 @@ private[bellows] object Observed {
    */
   def ofResult(plan: LogicalPlan): Observed = {
     val visibility =
-      if (numbersGroups(plan)) Visibility.Exact
+      if (seesOwnLayout(plan)) Visibility.Exact
       else if (SQLConf.get.autoBucketedScanEnabled) Visibility.Open
       else Visibility.Declared
     Observed(visibility, visibility, hasObserve(plan)).withRequestsOf(plan)
@@ -180,11 +180,27 @@ private[bellows] object Observed {
     case node => node.isInstanceOf[CollectMetrics]
   }
 
-  /** Spark merges a projection into the aggregate under it, which then sees its own output's order. */
-  private def numbersGroups(node: LogicalPlan): Boolean = node match {
-    case Planned(original) => numbersGroups(original)
+  private def seesOwnLayout(node: LogicalPlan): Boolean = node match {
+    case Planned(original) => seesOwnLayout(original)
+    // Spark merges a projection into the aggregate under it.
     case aggregate: Aggregate => aggregate.groupingExpressions.nonEmpty && readsPositions(node)
+    // AQE coalesces all the shuffles of a stage together, by the sum of their sizes.
+    case _: Join => node.children.exists(readsShuffledPositions)
     case _ => false
+  }
+
+  /** Whether a node that may be in the plan's last stage reads positions in a shuffle's partitions. */
+  private def readsShuffledPositions(plan: LogicalPlan): Boolean = plan match {
+    case Planned(original) => readsShuffledPositions(original)
+    case Shuffling() => false
+    case _ if readsPositions(plan) => plan.exists(mayShuffle)
+    case _ => plan.children.exists(readsShuffledPositions)
+  }
+
+  private def mayShuffle(node: LogicalPlan): Boolean = node match {
+    case Planned(_) => true
+    case _: LeafNode | _: Project | _: Filter | _: Sample | _: Generate | _: Union => false
+    case _ => true
   }
 
   /** Whether a node's values depend on each row's partition and position, as seeded ones do. */
