@@ -51,9 +51,8 @@ private[bellows] object ErrorVisibility extends PredicateHelper {
   /** Whether Spark's operator reads all of its input before it yields a row. */
   def isBlocking(node: SparkPlan): Boolean = node match {
     case _: SortAggregateExec => false
-    case _ =>
-      node.isInstanceOf[SortExec] || node.isInstanceOf[Exchange] || node
-        .isInstanceOf[BaseAggregateExec]
+    case _: SortExec | _: Exchange | _: BaseAggregateExec => true
+    case _ => false
   }
 
   /** Whether a sort-merge join stops reading one of its sides once the other has ended. */

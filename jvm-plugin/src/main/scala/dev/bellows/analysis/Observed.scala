@@ -5,6 +5,8 @@ import org.apache.spark.sql.catalyst.expressions.aggregate.AggregateFunction
 import org.apache.spark.sql.catalyst.plans.logical._
 import org.apache.spark.sql.internal.SQLConf
 
+import dev.bellows.analysis.RowPositions.{readsPositions, seesOwnLayout}
+
 /** How much of the order of a node's rows, or of their placement in partitions, is in the answer. */
 private[bellows] object Visibility extends Enumeration {
 
@@ -18,8 +20,8 @@ private[bellows] object Visibility extends Enumeration {
   val Requested: Value = Value
 
   /**
-   * What Spark's plan declares of it must hold: for later queries over a cache, or because it decides
-   * whether a join passes on the repartition of its other side.
+   * The partitioning and ordering that Spark's plan declares must hold. Later queries over a cache rely
+   * on them, and so does a join whose other side is repartitioned.
    */
   val Declared: Value = Value
 
@@ -74,8 +76,9 @@ private[bellows] final case class Observed(
     }
   }
 
+  /** The shuffles of one side decide whether AQE keeps the repartition of the other. */
   private def joinsRepartition(node: LogicalPlan): Boolean =
-    placement == Requested && node.isInstanceOf[Join] && RequestedLayout.hasKeys(node)
+    placement == Requested && node.isInstanceOf[Join] && RequestedLayout.hasRepartitionByKeys(node)
 
   private def through(node: LogicalPlan): Observed = node match {
     case aggregate: Aggregate =>
@@ -178,39 +181,5 @@ private[bellows] object Observed {
   private def hasObserve(plan: LogicalPlan): Boolean = plan.exists {
     case Planned(original) => hasObserve(original)
     case node => node.isInstanceOf[CollectMetrics]
-  }
-
-  private def seesOwnLayout(node: LogicalPlan): Boolean = node match {
-    case Planned(original) => seesOwnLayout(original)
-    // Spark merges a projection into the aggregate under it.
-    case aggregate: Aggregate => aggregate.groupingExpressions.nonEmpty && readsPositions(node)
-    // AQE coalesces all the shuffles of a stage together, by the sum of their sizes.
-    case _: Join => node.children.exists(readsShuffledPositions)
-    case _ => false
-  }
-
-  /** Whether a node that may be in the plan's last stage reads positions in a shuffle's partitions. */
-  private def readsShuffledPositions(plan: LogicalPlan): Boolean = plan match {
-    case Planned(original) => readsShuffledPositions(original)
-    case Shuffling() => false
-    case _ if readsPositions(plan) => plan.exists(mayShuffle)
-    case _ => plan.children.exists(readsShuffledPositions)
-  }
-
-  private def mayShuffle(node: LogicalPlan): Boolean = node match {
-    case Planned(_) => true
-    case _: LeafNode | _: Project | _: Filter | _: Sample | _: Generate | _: Union => false
-    case _ => true
-  }
-
-  /** Whether a node's values depend on each row's partition and position, as seeded ones do. */
-  private def readsPositions(node: LogicalPlan): Boolean = node match {
-    case _: Sample | _: AttachDistributedSequence => true
-    case _ =>
-      !node.deterministic && node.expressions.exists(_.exists {
-        case _: ExpressionWithRandomSeed | _: MonotonicallyIncreasingID | _: SparkPartitionID =>
-          true
-        case _ => false
-      })
   }
 }

@@ -25,7 +25,8 @@ private[analysis] object RequestedLayout {
     case Planned(original) => hasPlacement(original)
     case _: RepartitionOperation | _: RebalancePartitions => true
     case sort: Sort if sort.global => true
-    case aggregate: Aggregate => aggregate.groupingExpressions.nonEmpty && hasKeys(aggregate.child)
+    case aggregate: Aggregate =>
+      aggregate.groupingExpressions.nonEmpty && hasRepartitionByKeys(aggregate.child)
     case table: LogicalRelation =>
       table.relation match {
         case files: HadoopFsRelation => files.bucketSpec.nonEmpty
@@ -36,8 +37,8 @@ private[analysis] object RequestedLayout {
   }
 
   /** Only a repartition by keys can take the place of an aggregate's own shuffle. */
-  def hasKeys(plan: LogicalPlan): Boolean = plan.exists {
-    case Planned(original) => hasKeys(original)
+  def hasRepartitionByKeys(plan: LogicalPlan): Boolean = plan.exists {
+    case Planned(original) => hasRepartitionByKeys(original)
     case node => node.isInstanceOf[RepartitionByExpression]
   }
 
