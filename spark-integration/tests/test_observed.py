@@ -58,6 +58,17 @@ def test_seeded_values_in_the_stage_of_a_later_join(tables):
         assert on_both(tables, lambda: sorted(rows.collect(tables.sql(sql))))
 
 
+@pytest.mark.parametrize("rank", ["rank", "dense_rank", "row_number"])
+def test_partition_ids_above_a_limit_on_ranks(tables, rank):
+    """AQE coalesces the shuffle by the size of what the partial limit passes."""
+    sql = f"""SELECT k, v, d, a, spark_partition_id()
+              FROM (SELECT *, {rank}() OVER (PARTITION BY int(tag % 11) ORDER BY v) AS r
+                    FROM (SELECT /*+ REPARTITION(4) */ * FROM facts) JOIN twice ON g = tg)
+              WHERE r < 4"""
+    with configured(tables, {"spark.sql.autoBroadcastJoinThreshold": "10m"}):
+        assert on_both(tables, lambda: rows.collect(tables.sql(sql)))
+
+
 def test_a_broadcast_join_stays_native_under_ids(tables):
     sql = """SELECT /*+ BROADCAST(twice) */ id, tag, monotonically_increasing_id()
              FROM facts JOIN twice ON g = tg"""

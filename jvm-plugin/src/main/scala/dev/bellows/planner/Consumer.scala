@@ -1,6 +1,6 @@
 package dev.bellows.planner
 
-import org.apache.spark.sql.catalyst.expressions.SortOrder
+import org.apache.spark.sql.catalyst.expressions.{RowNumber, SortOrder}
 import org.apache.spark.sql.catalyst.plans.logical.Sort
 import org.apache.spark.sql.execution._
 import org.apache.spark.sql.execution.aggregate.{BaseAggregateExec, SortAggregateExec}
@@ -107,7 +107,9 @@ private[planner] object Consumer {
     case _: FileSourceScanExec | _: RangeExec | _: FilterExec | _: ProjectExec => true
     case _: GenerateExec | _: ExpandExec | _: UnionExec | _: CoalesceExec | _: BaseLimitExec => true
     case _: BroadcastExchangeExec | _: BroadcastHashJoinExec | _: WriteFilesExec => true
-    case _: WindowExec | _: WindowGroupLimitExec => true
+    case _: WindowExec => true
+    // Spark's limit on a rank also passes the first row past it, for the filter above to drop.
+    case limit: WindowGroupLimitExec => limit.rankLikeFunction.isInstanceOf[RowNumber]
     case aggregate: BaseAggregateExec => aggregate.groupingExpressions.isEmpty
     // Spark's radix sort of one key is not stable if the key has nulls.
     case sort: SortExec =>
