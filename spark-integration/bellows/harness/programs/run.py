@@ -2,7 +2,7 @@
 
 import shutil
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from bellows.harness import change_log, rows
 from bellows.harness.answers import Answer, difference, same
 from bellows.harness.programs import tables
 from bellows.harness.programs.program import Program, generate
+from bellows.harness.programs.steps import Known
 from bellows.harness.session import Mode, configured
 
 # AQE's plan depends on which stage ends first, so Spark can have several answers to one program.
@@ -44,14 +45,16 @@ def _is_sorted(outcome: _Outcome) -> bool:
     return all(part == sorted(part) for part in keys)
 
 
-def _difference(program: Program, spark: _Outcome, ours: _Outcome) -> str | None:
+def _difference(
+    program: Program, spark: _Outcome, ours: _Outcome, known: Known | None = None
+) -> str | None:
     """How ours is not Spark's answer. Skipping work may remove an error, but never add one."""
     if spark.condition or ours.condition:
         is_right = ours.condition in (spark.condition, None)
         return (
             None if is_right else f"Spark gives {spark.condition or 'rows'}, and we {ours.message}"
         )
-    known = program.known
+    known = known or program.known
     assert known
     if problem := difference(Answer(spark.rows, inexact=True), ours.rows, list):
         return problem
@@ -134,6 +137,17 @@ class Fuzzer:
         with configured(self.spark, _NO_SKEW_SPLITS):
             return _difference(program, self._run(program, Mode.SPARK), ours) is None
 
+    def _spark_deleted_sort(self, program: Program, spark: _Outcome, ours: _Outcome) -> bool:
+        """Spark's optimiser deletes a sort under a join, which leaves the rows' order open."""
+        assert program.known
+        if program.known.positioned or "cached" in program.source:
+            return False
+        with configured(self.spark, Mode.SPARK.settings):
+            frame: DataFrame = eval(program.source, self.names)
+            plan = frame._jdf.queryExecution().optimizedPlan().toString()
+        unordered = replace(program.known, ordered=False)
+        return "Sort [" not in plan and _difference(program, spark, ours, unordered) is None
+
     def check(self, seed: int) -> str | None:
         """The smallest program found that differs as this seed's does, if it does."""
         program = generate(seed)
@@ -152,6 +166,9 @@ class Fuzzer:
             return None
         if self._spark_lost_repartition(program, spark, ours):
             self.outcomes["repartition kept where Spark loses it"] += 1
+            return None
+        if self._spark_deleted_sort(program, spark, ours):
+            self.outcomes["other order where Spark deletes the sort"] += 1
             return None
         self.outcomes["different"] += 1
         return f"# seed {seed}\n{self._shrunk(program, problem)}"
