@@ -64,34 +64,14 @@ def failed_tasks(spark):
 def cluster(tmp_path_factory):
     settings = NO_AQE | {
         "spark.master": "local-cluster[2,1,1024]",
-        "spark.bellows.memory.offHeapShare": "0.25",
+        "spark.memory.offHeap.enabled": "true",
+        "spark.memory.offHeap.size": "256m",
         "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
         # No codec will notice damage for us.
         "spark.shuffle.compress": "false",
     }
     with separate.application(tmp_path_factory.mktemp("cluster"), settings) as cluster:
         yield cluster
-
-
-def test_the_off_heap_share_reaches_executors(cluster):
-    @cluster.run
-    def _(spark):
-        oracle.check(spark, JOIN, modes=[Mode.JIT])
-        children = Path(f"/proc/{holdings.pid(spark)}/task").glob("*/children")
-        commands = [
-            Path(f"/proc/{pid}/cmdline").read_text()
-            for file in children
-            for pid in file.read_text().split()
-        ]
-        assert {heap for command in commands for heap in re.findall(r"-Xmx\w+", command)} == {
-            "-Xmx768M"
-        }
-        executors = spark.sparkContext._jsc.sc().statusStore().executorList(True)
-        pools = [
-            each.memoryMetrics().get().totalOffHeapStorageMemory()
-            for each in plans.items(executors)
-        ]
-        assert set(pools) == {256 << 20}
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""With 32 MiB of off-heap memory, or of a container's, queries spill and give Spark's answers."""
+"""With 32 MiB of off-heap memory, queries spill and give Spark's answers."""
 
 import resource
 from concurrent.futures import ThreadPoolExecutor
@@ -62,6 +62,9 @@ def spilling(operators):
 def check(spark, sql, settings=None, on_spark=(oracle.CALLBACK,)):
     with configured(spark, ONE_TASK | (settings or {})):
         operators = oracle.check(spark, sql, modes=[Mode.JIT], on_spark=on_spark)
+    # A spilled broadcast's files last until the executor idles.
+    assert holdings.leftovers(spark).keys() <= {"spill files"}
+    holdings.library(spark).trim()
     assert holdings.leftovers(spark) == {}
     return spilling(operators)
 
@@ -127,7 +130,11 @@ def test_spark_s_freed_pages_go_back_to_the_system(tight):
         assert returned > 100
 
 
-def test_spills_are_encrypted_and_counted(tight):
+def test_spills_are_encrypted_and_counted(tight, tmp_path):
+    tiny = {"spark.memory.offHeap.enabled": "true", "spark.memory.offHeap.size": "32m"}
+    with separate.application(tmp_path, tiny) as unencrypted:
+        assert unencrypted.run(is_spilled_in_the_clear)
+
     @tight.run
     def _(spark):
         context = spark.sparkContext._jsc.sc()
@@ -175,8 +182,10 @@ def test_a_full_disk_fails_the_task(tight):
     [
         "SELECT max(n) FROM (SELECT rank() OVER (ORDER BY -id) n FROM range(0, 1e15::long, 1, 1))",
         f"SELECT /*+ BROADCAST(b) */ max(b.s) FROM {T} a JOIN {T} b ON a.k < b.k - 999999",
+        """SELECT sum(m) FROM (SELECT max(id) OVER (ORDER BY id
+           ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING) m FROM range(0, 9000000, 1, 1))""",
     ],
-    ids=["sort", "join"],
+    ids=["sort", "join", "window"],
 )
 def test_cancellation(tight, endless):
     @tight.run
@@ -191,71 +200,22 @@ def test_cancellation(tight, endless):
         holdings.wait_until(lambda: not holdings.leftovers(spark))
 
 
-def test_a_container_s_spare_memory(tmp_path):
-    settings = {"spark.executor.memory": "1g", "spark.executor.memoryOverhead": "692m"}
-    with separate.application(tmp_path, settings) as application:
+def test_a_spilled_broadcast_is_written_once(tight):
+    def spilled(tasks):
+        sql = digest(f"""SELECT /*+ BROADCAST(b) */ a.id, b.s
+                         FROM range(0, 60, 1, {tasks}) a JOIN {T} b USING (id)""")
 
-        @application.run
-        def _(spark):
-            # This is all that tells an executor that it is YARN's.
-            holdings.jvm(spark, "org.apache.spark.SparkEnv").get().conf().set(
-                "spark.master", "yarn"
+        def work(spark):
+            operators = oracle.check(spark, sql, modes=[Mode.JIT], on_spark=[oracle.CALLBACK])
+            return sum(
+                each.metrics.get("spillSize", 0) for each in operators if "Join" in each.kind
             )
-            for name in ("aggregate", "join", "broadcast_keeps_order"):
-                assert QUERIES[name][1] in check(spark, QUERIES[name][0])
-            assert (
-                check(spark, digest(f"SELECT k, max(s) FROM {T} WHERE id < 20000 GROUP BY k")) == ""
-            )
-            assert is_spilled_in_the_clear(spark)
+
+        return tight.run(work)
+
+    assert 0 < spilled(6) < 1.1 * spilled(1)
 
 
-@pytest.mark.parametrize(
-    ("settings", "has"),
-    [
-        ({"spark.master": "yarn", "spark.executor.memory": "4g"}, 409),
-        ({"spark.master": "yarn", "spark.executor.memory": "16g"}, None),
-        (
-            {"spark.master": "yarn", "spark.executor.memory": "16g", "spark.executor.cores": "8"},
-            1638,
-        ),
-        ({"spark.master": "yarn", "spark.executor.memoryOverhead": "1g"}, None),
-        ({"spark.master": "k8s://x", "spark.executor.memoryOverhead": "400"}, 400),
-        ({"spark.master": "k8s://x", "spark.kubernetes.memoryOverheadFactor": "0.7"}, None),
-        # TPC-DS outgrows this container if it runs natively.
-        (
-            {
-                "spark.master": "yarn",
-                "spark.executor.memory": "2g",
-                "spark.executor.memoryOverhead": "768m",
-                "spark.executor.cores": "2",
-            },
-            768,
-        ),
-    ],
-)
-def test_a_container_without_room_is_explained(spark, settings, has):
-    conf = spark._jvm.org.apache.spark.SparkConf(False)
-    for key, value in settings.items():
-        conf.set(key, value)
-    shortage = (
-        holdings.jvm(spark, "dev.bellows.memory.Container").ofExecutors(conf).get().shortage()
-    )
-    assert f"container has {has} MiB" in shortage.get() if has else shortage.isEmpty()
-
-
-def test_the_off_heap_share_keeps_the_container_s_size(spark):
-    def moved(share):
-        conf = spark._jvm.org.apache.spark.SparkConf(False).set("spark.master", "yarn")
-        conf.set("spark.executor.memory", "10g").set("spark.bellows.memory.offHeapShare", share)
-        holdings.jvm(spark, "dev.bellows.memory.OffHeapShare").applyTo(conf)
-        keys = ("executor.memory", "executor.memoryOverhead", "memory.offHeap.size")
-        return [conf.getSizeAsMb(f"spark.{key}") for key in keys]
-
-    assert moved("0.25") == [7680, 1024, 2560]
-    for share, message in [
-        ("half", "not 'half'"),
-        ("1", "less than 1"),
-        ("0.99", "would leave 103"),
-    ]:
-        with pytest.raises(rows.QUERY_ERRORS, match=message):
-            moved(share)
+def test_one_list_of_many_small_values(tight):
+    sql = "SELECT size(collect_list(tinyint(id % 100))) FROM range(0, 14000000, 1, 1)"
+    assert tight.run(lambda spark: rows.collect(spark.sql(sql))) == [(14_000_000,)]

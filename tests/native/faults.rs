@@ -58,8 +58,12 @@ impl Budget for Faulty {
         self.budget.release(bytes)
     }
 
-    fn max_overdraft(&self) -> usize {
-        usize::MAX
+    fn overdraw(&self, bytes: usize) -> bool {
+        self.budget.overdraw(bytes)
+    }
+
+    fn repay(&self, bytes: usize) {
+        self.budget.repay(bytes)
     }
 
     fn working_bytes(&self) -> usize {

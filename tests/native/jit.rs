@@ -11,7 +11,7 @@ use proptest::strategy::{LazyJust, Union};
 use crate::plans::*;
 use crate::run::*;
 
-fn types() -> Vec<DataType> {
+pub fn types() -> Vec<DataType> {
     vec![
         Boolean,
         Byte,
@@ -38,7 +38,7 @@ fn modes() -> impl Strategy<Value = EvalMode> {
 }
 
 /// Built on demand, or the strategies would be as large as all possible trees.
-fn exprs(data_type: &DataType, depth: u32) -> BoxedStrategy<Expr> {
+pub fn exprs(data_type: &DataType, depth: u32) -> BoxedStrategy<Expr> {
     let data_type = data_type.clone();
     LazyJust::new(|| ()).prop_flat_map(move |()| forms(&data_type, depth)).boxed()
 }
@@ -119,11 +119,11 @@ fn forms(result: &DataType, depth: u32) -> Union<BoxedStrategy<Expr>> {
     Union::new(forms)
 }
 
-fn any_expr(depth: u32) -> impl Strategy<Value = Expr> {
+pub fn any_expr(depth: u32) -> impl Strategy<Value = Expr> {
     any_of(|_| true).prop_flat_map(move |each| exprs(&each, depth))
 }
 
-fn functions() -> impl Strategy<Value = Function> {
+pub fn functions() -> impl Strategy<Value = Function> {
     let function = |(arg, name, mode): (Expr, &'static str, EvalMode)| {
         let total = match arg.0 {
             DataType::Decimal { precision, scale } => decimal(38.min(precision + 10), scale),

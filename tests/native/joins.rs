@@ -108,6 +108,44 @@ fn a_semi_join_does_not_raise_past_a_match() {
     assert!(join(5).error.is_some());
 }
 
+/// Spark goes through the left rows in order, and through each one's matches until one passes or raises.
+#[test]
+fn a_semi_join_raises_where_spark_s_loops_do() {
+    let side = |most| prop::collection::vec((0..2i64, -40..40i64), 0..most);
+    let rows = |side: &[(i64, i64)]| {
+        side.iter().map(|&(k, v)| vec![integer(k), integer(v)]).collect::<Vec<_>>()
+    };
+    check(2000, (side(12), side(60), any::<bool>()), |(left, right, build_left)| {
+        let difference = ansi("subtract", &[column(1, &Long), column(3, &Long)]);
+        let condition =
+            test("greater", &[ansi("integral_divide", &[long(60), difference]), long(3)]);
+        let join = Plan::input(0, &[Long, Long]).join(
+            Plan::input(1, &[Long, Long]),
+            JoinKind::LeftSemi,
+            build_left,
+            &[0],
+            Some(&condition),
+        );
+        let outcome = run(&join.reordering(), true, &[&rows(&left), &rows(&right)]);
+        let verdict = |&(k, v): &(i64, i64)| {
+            let mut quotients = right
+                .iter()
+                .filter(|other| other.0 == k)
+                .map(|other| 60i64.checked_div(v - other.1));
+            quotients
+                .find(|quotient| quotient.is_none_or(|own| own > 3))
+                .map_or(Some(false), |own| own.map(|_| true))
+        };
+        let raises = left.iter().any(|row| verdict(row).is_none());
+        let before = left.iter().take_while(|row| verdict(row).is_some());
+        let kept: Vec<_> = before.filter(|row| verdict(row) == Some(true)).copied().collect();
+        prop_assert_eq!(outcome.error.is_some(), raises);
+        // A left side that is built yields nothing before the end.
+        prop_assert_eq!(outcome.rows, if raises && build_left { Vec::new() } else { rows(&kept) });
+        Ok(())
+    });
+}
+
 #[test]
 fn nothing_under_a_join_with_an_empty_table_raises() {
     let count = Function::new("count", column(0, &Long), &[Long]);

@@ -1,5 +1,7 @@
 //! Runs serialised plans with no JVM. One binary, because each would link Cranelift again.
 
+mod allocations;
+mod bounded;
 mod c_abi;
 mod exchange;
 mod faults;

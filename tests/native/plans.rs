@@ -47,9 +47,11 @@ fn message(of: &DataType) -> proto::DataType {
     let name = match of {
         DataType::Decimal { .. } => "DECIMAL".into(),
         DataType::Struct(_) => "STRUCT".into(),
+        DataType::Array(_) => "ARRAY".into(),
+        DataType::Map(_) => "MAP".into(),
         other => format!("{other:?}").to_uppercase(),
     };
-    let fields = if let DataType::Struct(fields) = of { messages(fields) } else { Vec::new() };
+    let fields = messages(of.children());
     let (precision, scale) = of.as_decimal().unwrap_or_default();
     let kind = data_type::Kind::from_str_name(&name).unwrap().into();
     proto::DataType {
@@ -150,6 +152,36 @@ impl Plan {
 
     pub fn range() -> Self {
         Self::default().then(|_| Kind::Range(proto::Range { step: 1 }))
+    }
+
+    /// Reads the columns `c0`, `c1` and so on, whose structs' fields are named in the same way.
+    pub fn scan(types: &[DataType], filters: &[Expr]) -> Self {
+        fn columns(types: &[DataType]) -> Vec<proto::ScanColumn> {
+            let column = |(index, own): (usize, &DataType)| proto::ScanColumn {
+                name: format!("c{index}"),
+                r#type: Some(message(own)),
+                children: columns(own.children()),
+                ..Default::default()
+            };
+            types.iter().enumerate().map(column).collect()
+        }
+        Self::default().then(|exprs| {
+            let filters = exprs.all(filters);
+            Kind::ParquetScan(proto::ParquetScan {
+                columns: columns(types),
+                pushed_filters: filters.clone(),
+                filters,
+                ..Default::default()
+            })
+        })
+    }
+
+    pub fn expand(self, projections: &[Vec<Expr>], keeps_order: bool) -> Self {
+        self.then(|exprs| {
+            let projections =
+                projections.iter().map(|own| proto::Project { outputs: exprs.all(own) });
+            Kind::Expand(proto::Expand { projections: projections.collect(), keeps_order })
+        })
     }
 
     pub fn filter(self, conjuncts: &[Expr]) -> Self {

@@ -47,7 +47,7 @@ pub unsafe extern "C" fn bellows_execute(
         .collect();
     let started =
         catch_unwind(|| start(plan, task, inputs, memory_limit).map_err(|error| error.to_string()));
-    match started.unwrap_or_else(|panic| Err(crate::describe_panic(&*panic))) {
+    match started.unwrap_or_else(|panic| Err(crate::error_of_panic(&*panic).to_string())) {
         Ok(stream) => {
             // SAFETY: as the caller promises.
             unsafe { output.write(stream) };
@@ -84,6 +84,7 @@ fn start(
     }
     let inputs =
         inputs.into_iter().map(RecordBatchStreamReader::try_new).collect::<Result<_, _>>()?;
+    crate::allocator::unwind_on_failure();
     let (host, budget) =
         (Arc::new(streams::Inputs::new(inputs)), Arc::new(FixedBudget::new(memory_limit)));
     let execution = Execution::new(Plan::decode(plan)?, Task::decode(task)?, host, budget);

@@ -77,7 +77,7 @@ impl Iterator for Output {
         let message = match catch_unwind(AssertUnwindSafe(|| self.execution.next_batch())) {
             Ok(Ok(batch)) => return batch.map(|batch| self.record_batch(batch)),
             Ok(Err(error)) => error.to_string(),
-            Err(panic) => crate::describe_panic(&*panic),
+            Err(panic) => crate::error_of_panic(&*panic).to_string(),
         };
         Some(Err(ArrowError::ComputeError(super::printable(&message))))
     }

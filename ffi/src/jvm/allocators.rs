@@ -20,13 +20,22 @@ const AMPLE_BYTES: i64 = 4 << 30;
 /// The size of Spark's smallest page.
 const MAPPED_BYTES: libc::c_int = 1 << 20;
 
+/// Any of these makes glibc keep its thresholds fixed, which is all that `configure` is after.
+fn has_user_tuned_malloc() -> bool {
+    let tunables = std::env::var("GLIBC_TUNABLES").unwrap_or_default();
+    ["mmap_threshold", "trim_threshold", "top_pad", "mmap_max"].iter().any(|name| {
+        std::env::var_os(format!("MALLOC_{}_", name.to_uppercase())).is_some()
+            || tunables.contains(&format!("glibc.malloc.{name}="))
+    })
+}
+
 pub(super) fn configure(budget: i64) {
     let delay = (budget / BYTES_A_MILLISECOND)
         .clamp(*PURGE_MILLISECONDS.start(), *PURGE_MILLISECONDS.end());
     // SAFETY: the option is one word, which mimalloc lets be set at any time. mallopt takes malloc's lock.
     unsafe {
         mi_option_set_default(PURGE_DELAY, delay);
-        if budget < AMPLE_BYTES {
+        if budget < AMPLE_BYTES && !has_user_tuned_malloc() {
             // Left alone, glibc raises this to each size that is freed, and then keeps such blocks.
             libc::mallopt(libc::M_MMAP_THRESHOLD, MAPPED_BYTES);
             libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * MAPPED_BYTES);

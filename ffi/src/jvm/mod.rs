@@ -3,6 +3,7 @@
 
 mod allocators;
 mod arrays;
+mod ballast;
 mod host;
 mod logging;
 mod peer;
@@ -81,7 +82,8 @@ macro_rules! entry_points {
 }
 
 entry_points! {
-    fn startLogging(env, logger: JObject<'a>, level: i32) -> () {
+    fn start(env, logger: JObject<'a>, level: i32) -> () {
+        crate::allocator::unwind_on_failure();
         logging::start(env, &logger, level)
     }
 
@@ -120,7 +122,7 @@ entry_points! {
             Ok(Ok(batch)) => Ok(batch.map(|batch| *array = handle.shape.export(batch)).is_some()),
             Ok(Err(error)) => fail(env, &handle.callbacks.object, &error),
             // Through the callbacks, so that an exception which led to the panic is not lost.
-            Err(panic) => fail(env, &handle.callbacks.object, &bellows_exec::HostError(crate::describe_panic(&*panic)).into()),
+            Err(panic) => fail(env, &handle.callbacks.object, &crate::error_of_panic(&*panic)),
         }
     }
 
@@ -158,9 +160,18 @@ entry_points! {
     }
 
     fn trim(_env) -> () {
-        bellows_exec::release_idle_tables();
         allocators::trim();
         Ok(())
+    }
+
+    fn releaseIdleTables(_env) -> () {
+        bellows_exec::release_idle_tables();
+        bellows_exec::release_spilled_tables();
+        Ok(())
+    }
+
+    fn releasePages(env, ballast: JLongArray<'a>) -> i64 {
+        Ok(ballast::release_pages(env, &ballast)? as i64)
     }
 
     fn newArray(_env) -> i64 {

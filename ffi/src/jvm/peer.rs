@@ -4,6 +4,7 @@ use bellows_exec::HostError;
 use bellows_memory::Budget;
 use jni::objects::JObject;
 use jni::refs::Global;
+use jni::strings::JNIStr;
 use jni::{Env, JValue, JavaVM, jni_sig, jni_str};
 
 pub struct Peer {
@@ -26,27 +27,35 @@ impl Peer {
         });
         result.map_err(|error| HostError(format!("a call into the JVM failed: {error}")))
     }
-}
 
-/// For a `dev.bellows.memory.Budget`.
-impl Budget for Peer {
-    fn acquire(&self, bytes: usize) -> bool {
+    fn take(&self, method: &JNIStr, bytes: usize) -> bool {
         let args = [JValue::Long(bytes.try_into().unwrap_or(i64::MAX))];
-        self.call(|env, to| env.call_method(to, jni_str!("acquire"), jni_sig!("(J)Z"), &args)?.z())
+        self.call(|env, to| env.call_method(to, method, jni_sig!("(J)Z"), &args)?.z())
             .unwrap_or(false)
     }
 
     /// If this fails, a task's memory is given back when its callbacks close.
-    fn release(&self, bytes: usize) {
+    fn give(&self, method: &JNIStr, bytes: usize) {
         let args = [JValue::Long(bytes as i64)];
-        let _ = self
-            .call(|env, to| env.call_method(to, jni_str!("release"), jni_sig!("(J)V"), &args)?.v());
+        let _ = self.call(|env, to| env.call_method(to, method, jni_sig!("(J)V"), &args)?.v());
+    }
+}
+
+/// For a `dev.bellows.memory.Budget`. Only a task's can be overdrawn.
+impl Budget for Peer {
+    fn acquire(&self, bytes: usize) -> bool {
+        self.take(jni_str!("acquire"), bytes)
     }
 
-    fn max_overdraft(&self) -> usize {
-        self.call(|env, to| {
-            env.call_method(to, jni_str!("maxOverdraft"), jni_sig!("()J"), &[])?.j()
-        })
-        .map_or(0, |bytes| bytes as usize)
+    fn release(&self, bytes: usize) {
+        self.give(jni_str!("release"), bytes)
+    }
+
+    fn overdraw(&self, bytes: usize) -> bool {
+        self.take(jni_str!("overdraw"), bytes)
+    }
+
+    fn repay(&self, bytes: usize) {
+        self.give(jni_str!("repay"), bytes)
     }
 }

@@ -36,6 +36,8 @@ pub use views::{MAX_INLINE, Strings, build, view};
 pub const BATCH_ROWS: usize = 4096;
 /// The most bytes in a batch of more than one row.
 pub const BATCH_BYTES: usize = 8 << 20;
+/// The most that computing on a batch of more than one row may allocate.
+pub const EVALUATION_BYTES: usize = 4 * BATCH_BYTES;
 
 /// Columns of equal length. There may be none, as under `count(*)`.
 #[derive(Debug, Clone)]

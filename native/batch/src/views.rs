@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow_array::builder::make_view;
 use arrow_array::{ArrayRef, BinaryViewArray};
 use arrow_buffer::{Buffer, NullBuffer};
+use bellows_memory::meter;
 
 /// The most bytes that a view holds itself.
 pub const MAX_INLINE: usize = 12;
@@ -94,8 +95,11 @@ pub fn build(
         if data.len() > MAX_BUFFER {
             full.push(Buffer::from_vec(std::mem::take(&mut data)));
         }
-        let start = data.len();
+        let (start, capacity) = (data.len(), data.capacity());
         write(row, &mut data);
+        if data.capacity() != capacity {
+            meter::check(0);
+        }
         let view = make_view(&data[start..], full.len() as u32, start as u32);
         if data.len() - start <= MAX_INLINE {
             data.truncate(start);

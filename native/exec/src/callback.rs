@@ -3,6 +3,7 @@
 use arrow_array::cast::AsArray;
 use bellows_batch::{BATCH_ROWS, Batch, concat, repeat, unsafe_rows, values};
 use bellows_expr::{Callback, Request, Response};
+use bellows_memory::meter;
 use bellows_plan::{DataType, Metric, Physical, Value};
 
 use crate::HostCall;
@@ -27,7 +28,8 @@ impl Callback for Context {
             }
             let own = faulty.iter().filter(|(row, _)| (done..done + chunk.rows).contains(row));
             call.faulty.extend(own.flat_map(|&(row, column)| [(row - done) as i32, column as i32]));
-            let answer = self.host.evaluate(&call, &types).ok()?;
+            let answer = meter::uninterrupted(|| self.host.evaluate(&call, &types)).ok()?;
+            meter::check(0);
             done += Some(answer.rows).filter(|rows| (1..=chunk.rows).contains(rows))?;
             let has_raised = values::<i32>(&answer.columns[1])[answer.rows - 1] != 0;
             answers.push(answer);

@@ -71,3 +71,8 @@ impl Error {
         proto::Failure { message: self.to_string(), kind }
     }
 }
+
+/// The text of a caught panic. An unwinding that is not a panic has none.
+pub fn panic_message(payload: &(dyn std::any::Any + Send)) -> Option<&str> {
+    payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied())
+}

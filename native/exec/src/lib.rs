@@ -16,6 +16,7 @@ mod generate;
 mod host;
 mod join;
 mod limit;
+mod pace;
 mod passes;
 mod pipeline;
 mod scan;
@@ -30,10 +31,10 @@ mod window;
 mod write;
 
 pub use bellows_jit::cached_bytes as code_bytes;
-pub use error::Error;
+pub use error::{Error, panic_message};
 pub use execution::{Execution, explain, validate};
 pub use host::{Cipher, Host, HostCall, HostError, NoHost};
-pub use join::{release_idle_tables, release_shared_table};
+pub use join::{release_idle_tables, release_shared_table, release_spilled_tables};
 pub use spill::Holders;
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -113,10 +113,10 @@ impl Passes {
                 continue;
             }
             for &(place, filter) in filters.iter() {
-                let before = evaluator.rows();
-                if before > 0 {
+                let before = evaluator.unfinished_rows();
+                if evaluator.rows() > 0 {
                     evaluator.filter(filter);
-                    tally.dropped[place] += before - evaluator.rows();
+                    tally.dropped[place] += before - evaluator.unfinished_rows();
                 }
             }
         }

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use bellows_batch::Batch;
@@ -12,6 +13,7 @@ use bellows_plan::{DataType, FileSplit, Metric};
 
 use crate::checksums::Checksums;
 use crate::context::Context;
+use crate::error::panic_message;
 use crate::pipeline::Source;
 use crate::{Error, Result};
 
@@ -43,7 +45,7 @@ impl ParquetSource {
     fn open(&self) -> Result<Reader> {
         let split = &self.splits[self.current];
         self.context.host.enter_split(self.context.operator, Some(self.current))?;
-        match self.open_natively(split) {
+        match without_panics(|| self.open_natively(split)) {
             Ok(reader) => Ok(Reader::Native(Box::new(reader))),
             Err(cause) if self.context.host.reads_splits() => {
                 log::info!("Spark reads {}: {cause}", split.uri);
@@ -64,7 +66,7 @@ impl ParquetSource {
         if let Some((path, local)) = split.local_path.as_ref().zip(file.local.as_ref())
             && let Some(checksums) = Checksums::beside(path.as_ref())?
         {
-            checksums.verify(local, reader.ranges_that_spark_reads(&self.scan)?)?;
+            checksums.verify(local, reader.ranges_that_spark_reads(&self.scan))?;
         }
         Ok(reader)
     }
@@ -75,6 +77,16 @@ impl ParquetSource {
     }
 }
 
+/// The `parquet` crate panics on some damaged files, which must fail as any other damaged file does.
+fn without_panics<T>(
+    read: impl FnOnce() -> std::result::Result<T, ScanError>,
+) -> std::result::Result<T, ScanError> {
+    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|payload| match panic_message(&*payload) {
+        Some(message) => Err(io::Error::other(message).into()),
+        None => resume_unwind(payload),
+    })
+}
+
 impl Source for ParquetSource {
     fn next(&mut self) -> Result<Option<Batch>> {
         while self.current < self.splits.len() {
@@ -82,7 +94,7 @@ impl Source for ParquetSource {
             let Context { host, operator, .. } = &self.context;
             let batch = match &mut reader {
                 Reader::Native(reader) => {
-                    let batch = match reader.next(&mut self.scan) {
+                    let batch = match without_panics(|| reader.next(&mut self.scan)) {
                         Err(_) if host.is_file_ignored()? => None,
                         read => read.map_err(|cause| self.error(cause))?,
                     };

@@ -1,11 +1,12 @@
 //! A run of filters, projections and probes as one program, and the transform that yields its columns.
 
-use bellows_batch::{BATCH_BYTES, BATCH_ROWS, Batch};
+use bellows_batch::Batch;
 use bellows_expr::{Evaluator, Failure, NodeId, Program};
 use bellows_plan::{DataType, Metric};
 
 use crate::Result;
 use crate::context::Context;
+use crate::pace::Pace;
 use crate::passes::{Filter, Passes, Planner, Tally};
 use crate::pipeline::Transform;
 
@@ -63,15 +64,16 @@ impl Segment {
         self.filters.iter().copied().enumerate().collect()
     }
 
-    /// Runs `work` on a batch, and credits each fused operator with the rows that came out of it.
+    /// Runs `work` on an evaluator, and credits each fused operator with the rows that came out of it.
     pub fn tallied<T>(
         &self,
         context: &Context,
-        rows: usize,
-        work: impl FnOnce(&mut Tally) -> T,
+        evaluator: &mut Evaluator,
+        work: impl FnOnce(&mut Evaluator, &mut Tally) -> T,
     ) -> T {
-        let mut dropped = vec![0; self.filters.len()];
-        let result = work(&mut Tally { context, dropped: &mut dropped });
+        let (mut dropped, taken) = (vec![0; self.filters.len()], evaluator.unfinished_rows());
+        let result = work(evaluator, &mut Tally { context, dropped: &mut dropped });
+        let rows = taken - evaluator.postponed_rows();
         // The pipeline counts the rows of the step's own operator.
         for (operator, filters) in
             self.operators.iter().filter(|(each, _)| each.operator != context.operator)
@@ -88,29 +90,13 @@ impl Segment {
         Some((
             context.clone(),
             Projection {
-                pace: Pace::new(&self.program),
+                pace: Pace::of(&context, &self.program),
                 segment: self,
                 context,
                 passes,
-                ready: None,
-                failure: None,
+                input: None,
             },
         ))
-    }
-}
-
-/// How many rows a program may take at once, if its values can be of any size. It starts with a
-/// few, and takes more while they stay small.
-pub struct Pace(pub usize);
-
-impl Pace {
-    pub fn new(program: &Program) -> Self {
-        Self(if program.may_inflate() { 16 } else { BATCH_ROWS })
-    }
-
-    pub fn observe(&mut self, batch: &Batch, evaluator: &Evaluator) {
-        let row_bytes = evaluator.inflated_bytes.div_ceil(batch.rows).max(1);
-        self.0 = (BATCH_BYTES / row_bytes).min(4 * self.0).clamp(1, BATCH_ROWS);
     }
 }
 
@@ -119,36 +105,35 @@ pub struct Projection {
     pace: Pace,
     context: Context,
     passes: Passes,
-    ready: Option<Batch>,
-    /// Raised only if rows are wanted past those before it, which under a limit they may not be.
-    failure: Option<Failure>,
+    input: Option<Batch>,
 }
 
 impl Transform for Projection {
     fn push(&mut self, batch: Batch) -> Result<()> {
-        let Segment { program, columns, .. } = &self.segment;
-        let mut evaluator = Evaluator::new(program, &batch);
-        self.segment.tallied(&self.context, batch.rows, |tally| {
-            self.passes.run(program, &mut evaluator, tally)
-        });
-        if evaluator.rows() > 0 {
-            self.ready =
-                Some(Batch { columns: evaluator.columns(columns), rows: evaluator.rows() });
-        }
-        self.pace.observe(&batch, &evaluator);
-        self.failure = self.segment.failure(&batch, evaluator);
+        self.input = Some(batch);
         Ok(())
     }
 
     fn wanted_rows(&self) -> usize {
-        self.pace.0
+        self.pace.rows()
     }
 
     fn pull(&mut self) -> Result<Option<Batch>> {
-        match self.ready.take() {
-            None => self.failure.take().map_or(Ok(None), |failure| Err(failure.into())),
-            ready => Ok(ready),
-        }
+        let Some(batch) = self.input.take() else {
+            // Raised only if rows are wanted past those before it, which under a limit they may not be.
+            return self.pace.take_failure().map_or(Ok(None), |failure| Err(failure.into()));
+        };
+        let Segment { program, columns, .. } = &self.segment;
+        let mut evaluator = self.pace.start(program, &batch);
+        let output = self.segment.tallied(&self.context, &mut evaluator, |evaluator, tally| {
+            self.passes.run(program, evaluator, tally);
+            let columns =
+                if evaluator.rows() > 0 { evaluator.columns(columns) } else { Vec::new() };
+            Batch { columns, rows: evaluator.rows() }
+        });
+        self.pace.end(evaluator, |evaluator| self.segment.failure(&batch, evaluator))?;
+        self.input = self.pace.has_pending().then_some(batch);
+        Ok(Some(output))
     }
 
     fn loops(&self) -> Vec<String> {

@@ -96,7 +96,7 @@ impl Sort {
             Some(spilled) => spilled,
             none => none.insert((SpillFile::create(&self.context)?, Vec::new())),
         };
-        let run = runs.push_mut(Run::new(file, &self.input.types));
+        let run = runs.push_mut(Run::new(&self.context, file, &self.input.types));
         std::iter::from_fn(|| sorted.next()).try_for_each(|batch| run.push(batch))
     }
 }

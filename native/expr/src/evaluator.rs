@@ -2,14 +2,16 @@
 
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
-use bellows_batch::{Batch, gather, set_rows, value_at};
+use bellows_batch::{Batch, array_bytes, gather, set_rows, value_at};
+use bellows_memory::meter::{self, Allowance};
 use bellows_plan::{Call, EvalMode, ExprKind, Value};
 use hashbrown::HashMap;
 
 use crate::fault::{Evaluated, Fault, nullify};
 use crate::function::{Body, Kernel, Reach};
+use crate::liveness::Liveness;
 use crate::vector::Vector;
-use crate::{Failure, Node, NodeId, Program};
+use crate::{Failure, Node, NodeId, Postponed, Program, Usage};
 
 /// The state of one batch's way through a program: which rows are left, and what is known of them.
 ///
@@ -19,22 +21,28 @@ pub struct Evaluator<'a> {
     pub(crate) program: &'a Program,
     batch: &'a Batch,
     /// Each a subset of the one before. The last is the current one.
-    scopes: Vec<Scope>,
+    pub(crate) scopes: Vec<Scope>,
+    /// How many of the last scopes are those of a branch or a lambda.
+    pub(crate) nested_scopes: usize,
+    /// The node that the caller has asked for.
+    root: NodeId,
     /// With its row in the batch.
     failure: Option<(usize, Failure)>,
     /// Whether what is being evaluated may have its faults dropped by a call above it.
     pub(crate) is_tolerant: bool,
-    /// The size of what calls have made that can be far larger than their arguments.
-    pub inflated_bytes: usize,
+    pub(crate) allowance: Option<Allowance>,
+    pub(crate) usage: Usage,
+    pub(crate) postponed: Vec<Postponed>,
+    pub(crate) liveness: Liveness,
 }
 
 /// A set of rows. Vectors are dense: they hold just the rows of their scope.
 #[derive(Default)]
-struct Scope {
+pub(crate) struct Scope {
     /// The rows' indices in the enclosing scope and in the batch. Empty for the whole batch.
     in_parent: Vec<u32>,
-    in_batch: Vec<u32>,
-    known: HashMap<NodeId, Evaluated>,
+    pub in_batch: Vec<u32>,
+    pub known: HashMap<NodeId, Evaluated>,
 }
 
 impl<'a> Evaluator<'a> {
@@ -45,7 +53,12 @@ impl<'a> Evaluator<'a> {
             scopes: vec![Scope::default()],
             failure: None,
             is_tolerant: false,
-            inflated_bytes: 0,
+            nested_scopes: 0,
+            root: 0,
+            allowance: None,
+            usage: Usage::default(),
+            postponed: Vec::new(),
+            liveness: Liveness::default(),
         }
     }
 
@@ -64,7 +77,7 @@ impl<'a> Evaluator<'a> {
 
     /// Keeps the rows on which `predicate` is true.
     pub fn filter(&mut self, predicate: NodeId) {
-        let kept = self.true_rows(predicate);
+        let kept = self.fitting(|own| own.true_rows(predicate));
         if kept.count_set_bits() < kept.len() {
             self.keep(set_rows(&kept));
         }
@@ -79,19 +92,25 @@ impl<'a> Evaluator<'a> {
         self.scopes.push(Scope { in_parent: rows, in_batch, known: HashMap::new() });
     }
 
-    /// The values of `nodes` on the rows that are left once any that fail have been dropped.
+    /// The values of `nodes` on the rows that are left once any that fail or do not fit have been dropped.
     pub fn columns(&mut self, nodes: &[NodeId]) -> Vec<ArrayRef> {
-        let mut vectors = Vec::with_capacity(nodes.len());
-        for &node in nodes {
-            vectors.push(self.raise(node));
-        }
-        let rows = self.rows();
-        let trim = |array: ArrayRef| if array.len() > rows { array.slice(0, rows) } else { array };
-        vectors.into_iter().map(|vector| trim(vector.into_array(rows))).collect()
+        self.fitting(|own| {
+            let vectors: Vec<Vector> = nodes.iter().map(|&node| own.raise(node)).collect();
+            let rows = own.rows();
+            let trim =
+                |array: ArrayRef| if array.len() > rows { array.slice(0, rows) } else { array };
+            let arrays: Vec<_> =
+                vectors.into_iter().map(|vector| trim(vector.into_array(rows))).collect();
+            own.check_copy_of(&arrays);
+            arrays
+        })
     }
 
     /// Records a value of `node` on the rows left, which was computed elsewhere.
     pub fn provide(&mut self, node: NodeId, array: ArrayRef) {
+        if let Some(allowance) = &mut self.allowance {
+            allowance.charge(array_bytes(&array));
+        }
         self.remember(node, Vector::column(array).into());
     }
 
@@ -112,8 +131,10 @@ impl<'a> Evaluator<'a> {
 
     /// Evaluates `node`, and drops the rows from its first failure on. The vector still holds them.
     fn raise(&mut self, node: NodeId) -> Vector {
+        self.root = node;
         let Evaluated { vector, faults } = self.evaluate(node);
         if let Some(fault) = faults.first() {
+            self.postponed.clear();
             self.failure =
                 Some((self.selection()[fault.row] as usize, fault.failure(self.program)));
             self.keep((0..fault.row as u32).collect());
@@ -137,8 +158,11 @@ impl<'a> Evaluator<'a> {
         variables: impl Iterator<Item = (NodeId, ArrayRef)>,
     ) -> Evaluated {
         self.keep(rows.to_vec());
-        variables.for_each(|(variable, values)| self.provide(variable, values));
+        self.nested_scopes += 1;
+        variables
+            .for_each(|(variable, values)| self.remember(variable, Vector::column(values).into()));
         let evaluated = self.evaluate(node);
+        self.nested_scopes -= 1;
         self.scopes.pop();
         evaluated
     }
@@ -170,16 +194,50 @@ impl<'a> Evaluator<'a> {
                 }
                 Body::Callback => {
                     let args = self.tolerating(true, |own| own.arguments(call, Reach::All));
-                    self.call_back(node, args)
+                    match call.nondeterministic {
+                        true => self.call_back_once(node, args),
+                        false => self.call_back(node, args),
+                    }
                 }
             },
             _ => unreachable!("a column is always recalled"),
         };
-        if program.inflates(node) {
-            self.inflated_bytes += bellows_batch::array_bytes(&evaluated.vector.array);
-        }
         self.remember(node, evaluated.clone());
+        self.free_arguments(node);
         evaluated
+    }
+
+    /// A non-deterministic call cannot be made again. Its values go with any rows that are postponed,
+    /// which takes all of them to be there, so under another call it ends the postponing.
+    #[inline(never)]
+    fn call_back_once(&mut self, node: NodeId, args: Vec<Evaluated>) -> Evaluated {
+        if node != self.root {
+            meter::lift_limit();
+        }
+        meter::uninterrupted(|| self.call_back(node, args))
+    }
+
+    #[inline(never)]
+    fn free_arguments(&mut self, node: NodeId) {
+        let earlier = self.liveness.dead.len();
+        self.liveness.finish(self.program, node);
+        // With room to spare they are kept, as the caller may yet ask for any node.
+        if !meter::is_tight() {
+            return;
+        }
+        let forget = |scope: &mut Scope, dead: &[NodeId]| {
+            dead.iter().for_each(|dead| drop(scope.known.remove(dead)))
+        };
+        if self.nested_scopes == 0 {
+            let dead = std::mem::take(&mut self.liveness.dead);
+            self.scopes.iter_mut().for_each(|scope| forget(scope, &dead));
+        } else {
+            // A branch or a lambda's body can run again, and then needs the enclosing scopes' values.
+            forget(self.scopes.last_mut().expect("it is nested"), &self.liveness.dead[earlier..]);
+        }
+        if !self.program.is_nondeterministic(node) {
+            meter::check(0);
+        }
     }
 
     pub(crate) fn tolerating<T>(
@@ -196,6 +254,9 @@ impl<'a> Evaluator<'a> {
 
     /// One that calls back is evaluated on just the rows that reach it.
     fn arguments(&mut self, call: &Call, reach: Reach) -> Vec<Evaluated> {
+        if matches!(reach, Reach::First) {
+            return vec![self.evaluate(call.args[0])];
+        }
         let mut args = Vec::with_capacity(call.args.len());
         let is_swapped =
             matches!(reach, Reach::DivisorFirst) && self.program[call.args[0]].calls_back;
@@ -232,7 +293,7 @@ impl<'a> Evaluator<'a> {
 
     /// The value of a column, or of a call that an enclosing scope has evaluated.
     #[inline(never)]
-    fn recall(&self, node: NodeId) -> Option<Vector> {
+    pub(crate) fn recall(&self, node: NodeId) -> Option<Vector> {
         match (&self.program[node].expr.kind, self.scopes.as_slice()) {
             (ExprKind::Column(column), [_]) => {
                 Some(Vector::column(self.batch.columns[*column].clone()))
@@ -243,14 +304,17 @@ impl<'a> Evaluator<'a> {
             (ExprKind::Call(_), [outer @ .., scope]) => {
                 let depth = outer.iter().rposition(|outer| outer.known.contains_key(&node))?;
                 let Evaluated { vector, faults } = &outer[depth].known[&node];
-                if !faults.is_empty() || vector.constant {
-                    return faults.is_empty().then(|| vector.clone());
+                if vector.constant {
+                    return Some(vector.clone());
                 }
                 let mut rows = scope.in_parent.clone();
                 for between in outer[depth + 1..].iter().rev() {
                     rows.iter_mut().for_each(|row| *row = between.in_parent[*row as usize]);
                 }
-                Some(Vector::column(gather(&vector.array, &rows)))
+                let is_sound = faults
+                    .first()
+                    .is_none_or(|fault| rows.iter().all(|&row| (row as usize) < fault.row));
+                is_sound.then(|| Vector::column(gather(&vector.array, &rows)))
             }
             _ => None,
         }
@@ -296,7 +360,7 @@ impl<'a> Evaluator<'a> {
         row: usize,
     ) -> bool {
         match reach {
-            Reach::All => true,
+            Reach::All | Reach::First => true,
             Reach::UntilNull => args[..arg].iter().all(|earlier| earlier.vector.is_valid(row)),
             Reach::DivisorFirst if arg == 1 => true,
             Reach::DivisorFirst => {
@@ -323,7 +387,7 @@ impl<'a> Evaluator<'a> {
             .collect()
     }
 
-    fn remember(&mut self, node: NodeId, evaluated: Evaluated) {
+    pub(crate) fn remember(&mut self, node: NodeId, evaluated: Evaluated) {
         self.scopes.last_mut().expect("the batch's scope stays").known.insert(node, evaluated);
     }
 

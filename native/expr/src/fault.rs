@@ -48,6 +48,11 @@ impl Fault {
         failed.set_indices().map(move |row| Self { row, origin: origin.clone(), origin_row: row })
     }
 
+    /// The same fault, in a scope that numbers its rows otherwise.
+    pub fn moved(self, to: impl FnOnce(usize) -> usize) -> Self {
+        Self { row: to(self.row), ..self }
+    }
+
     pub fn failure(&self, program: &Program) -> Failure {
         let (node, vectors) = &*self.origin;
         let call = program.as_call(*node).expect("only calls fail");

@@ -75,9 +75,10 @@ impl Evaluator<'_> {
             return Vector::null(self.program.data_type(node));
         }
         // Picking rows out and putting them back costs about as much as a few cheap calls. But a
-        // user's function can tell which rows it is called on.
+        // user's function can tell which rows it is called on, and a guard may be there to rule out
+        // a huge value.
         let is_cheaper = self.program[node].calls <= 3 || guarded * 2 > guard.len();
-        if guarded == guard.len() || (is_cheaper && !self.program[node].calls_back) {
+        if guarded == guard.len() || (is_cheaper && self.program[node].is_light) {
             let evaluated = self.evaluate(node);
             faults.extend(evaluated.faults.into_iter().filter(|fault| guard.value(fault.row)));
             return evaluated.vector;

@@ -67,6 +67,8 @@ pub enum Reach {
     All,
     /// The second, then the first unless the second is null or, outside ANSI mode, zero.
     DivisorFirst,
+    /// The kernel is given only the first. The rest are literals, which its binder has read.
+    First,
 }
 
 /// What becomes of the rows that a kernel fails on.

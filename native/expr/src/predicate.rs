@@ -2,7 +2,8 @@
 
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
-use bellows_batch::Batch;
+use bellows_batch::{Batch, EVALUATION_BYTES};
+use bellows_memory::meter::Allowance;
 use bellows_plan::{Expr, ExprKind, PlanError};
 
 use crate::{Evaluator, NodeId, Program};
@@ -62,8 +63,13 @@ impl Predicate {
     }
 
     /// The rows on which it is true, given the arrays of [`Self::columns`]. A row that fails is not.
+    /// If finding out takes too much memory it gives all rows, and leaves the test to the filter above.
     pub fn evaluate(&self, columns: &[ArrayRef], rows: usize) -> BooleanBuffer {
         let batch = Batch { columns: columns.to_vec(), rows };
-        Evaluator::new(&self.program, &batch).evaluate(self.root).vector.rows_that_are(true, rows)
+        let evaluate = || Evaluator::new(&self.program, &batch).evaluate(self.root).vector;
+        match Allowance::new(EVALUATION_BYTES).run(evaluate) {
+            Ok(vector) => vector.rows_that_are(true, rows),
+            Err(_) => BooleanBuffer::new_set(rows),
+        }
     }
 }

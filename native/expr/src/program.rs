@@ -43,6 +43,11 @@ pub struct Node {
     pub(crate) passed: Vec<usize>,
     /// The number of calls in its tree, saturating.
     pub calls: usize,
+    /// Whether every call in its tree has a kernel whose result is of a fixed size, so that
+    /// evaluating it on rows that do not need it costs little.
+    pub(crate) is_light: bool,
+    /// How many arguments of other nodes it is.
+    pub(crate) uses: u32,
     pub lookup: Option<Lookup>,
     pub(crate) function: Option<Function>,
     /// A literal, as an array of one row.
@@ -155,6 +160,8 @@ impl Program {
                 function: None,
                 constant,
                 site: None,
+                is_light: true,
+                uses: 0,
                 calls: 0,
                 depth: 0,
             })
@@ -223,17 +230,29 @@ impl Program {
         self.nodes.iter().filter_map(|node| node.lookup.as_ref())
     }
 
-    /// Whether a node's values can be of any size, however small its arguments are.
-    pub(crate) fn inflates(&self, node: NodeId) -> bool {
-        const NAMES: [&str; 6] = ["array_repeat", "lpad", "repeat", "rpad", "sequence", "space"];
-        self.data_type(node).physical() == Physical::Bytes
-            && (self.nodes[node].callback_reason.is_some()
-                || self.as_call(node).is_some_and(|call| NAMES.contains(&call.name.as_str())))
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
     }
 
-    /// Whether a batch should be small until its values have been seen.
-    pub fn may_inflate(&self) -> bool {
-        (0..self.nodes.len()).any(|node| self.inflates(node))
+    /// Whether a node must be evaluated once for each row, in order.
+    pub(crate) fn is_nondeterministic(&self, node: NodeId) -> bool {
+        self.as_call(node).is_some_and(|call| call.nondeterministic)
+    }
+
+    /// Whether a node's values can be large, and can be computed again if they are dropped.
+    pub(crate) fn is_worth_forgetting(&self, node: NodeId) -> bool {
+        let is_variable = matches!(
+            self.nodes[node].function,
+            Some(Function { body: Body::Form(Form::Variable), .. })
+        );
+        self.data_type(node).physical() == Physical::Bytes
+            && !is_variable
+            && !self.is_nondeterministic(node)
+    }
+
+    /// Whether Spark's own code evaluates every row of some call.
+    pub fn calls_back(&self) -> bool {
+        self.nodes.iter().any(|node| node.calls_back)
     }
 
     /// Whether evaluating it may need the host.
@@ -252,10 +271,10 @@ impl Program {
         self.call(name, args, &DataType::Boolean)
     }
 
-    /// Whether a call neither raises, nor needs the host, nor makes values of any size.
+    /// Whether a call neither raises nor needs the host.
     pub fn is_plain_call(&self, node: NodeId) -> bool {
         let own = &self.nodes[node];
-        !own.raises && !own.defers && own.callback_reason.is_none() && !self.inflates(node)
+        !own.raises && !own.defers && own.callback_reason.is_none()
     }
 
     /// A program that computes `roots` from `input` as its only column, and their nodes there.
@@ -309,6 +328,11 @@ impl Program {
             matches!(function.body, Body::Callback) || children().any(|child| child.calls_back);
         let catches = matches!(function.body, Body::Form(Form::Try));
         let can_fail = raises || (!catches && children().any(|child| child.can_fail));
+        let is_sized = expr.data_type.physical() != Physical::Bytes
+            || matches!(&expr.kind, ExprKind::Call(call) if call.name == "fetch");
+        let is_loop = matches!(function.body, Body::Form(Form::Lambda(_)));
+        let is_light =
+            is_sized && !is_loop && !calls_back && children().all(|child| child.is_light);
         let calls = children().fold(1usize, |calls, child| calls.saturating_add(child.calls));
         Ok(self.push(Node {
             expr,
@@ -322,6 +346,8 @@ impl Program {
             function: Some(function),
             constant: None,
             site,
+            is_light,
+            uses: 0,
             calls,
             depth,
         }))
@@ -329,7 +355,8 @@ impl Program {
 
     fn push(&mut self, node: Node) -> NodeId {
         self.ids.insert(node.expr.clone(), self.nodes.len());
-        self.nodes.push(node);
+        node.expr.args().iter().for_each(|&arg| self.nodes[arg].uses += 1);
+        self.nodes.push(Node { uses: 0, ..node });
         self.nodes.len() - 1
     }
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use arrow_buffer::NullBuffer;
+use bellows_memory::meter;
 
 /// The rows that a window adds to one state.
 #[derive(Debug, Clone)]
@@ -61,6 +62,9 @@ impl Targets<'_> {
                     let rows = frame.rows.clone();
                     for row in rows.filter(|&row| nulls.is_none_or(|nulls| nulls.is_valid(row))) {
                         update(&mut states[of(group)], row);
+                    }
+                    if std::mem::needs_drop::<T>() {
+                        meter::check(0);
                     }
                 }
             }

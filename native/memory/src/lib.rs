@@ -2,7 +2,8 @@
 //!
 //! Whatever grows with the data is reserved. A holder that is refused spills. What cannot be
 //! spilled is overdrawn, because finishing ranks above the budget.
-#![forbid(unsafe_code)]
+
+pub mod meter;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -18,8 +19,9 @@ pub trait Budget: Send + Sync {
     fn acquire(&self, bytes: usize) -> bool;
     fn release(&self, bytes: usize);
 
-    /// The most that one reservation may overdraw.
-    fn max_overdraft(&self) -> usize;
+    /// Grants `bytes` beyond the budget, or nothing, for what cannot be spilled.
+    fn overdraw(&self, bytes: usize) -> bool;
+    fn repay(&self, bytes: usize);
 
     fn working_bytes(&self) -> usize {
         WORKING_BYTES
@@ -31,30 +33,42 @@ pub trait Budget: Send + Sync {
 pub struct FixedBudget {
     limit: usize,
     used: AtomicUsize,
+    overdrawn: AtomicUsize,
 }
 
 impl FixedBudget {
+    const MAX_OVERDRAFT: usize = 64 << 20;
+
     pub fn new(limit: usize) -> Self {
-        Self { limit, used: AtomicUsize::new(0) }
+        Self { limit, used: AtomicUsize::new(0), overdrawn: AtomicUsize::new(0) }
     }
 
+    /// Overdrafts included.
     pub fn used(&self) -> usize {
-        self.used.load(Ordering::Relaxed)
+        self.used.load(Ordering::Relaxed) + self.overdrawn.load(Ordering::Relaxed)
     }
+}
+
+fn add_within(total: &AtomicUsize, bytes: usize, limit: usize) -> bool {
+    let grow = |total: usize| total.checked_add(bytes).filter(|&total| total <= limit);
+    total.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).is_ok()
 }
 
 impl Budget for FixedBudget {
     fn acquire(&self, bytes: usize) -> bool {
-        let grow = |used: usize| used.checked_add(bytes).filter(|&total| total <= self.limit);
-        self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).is_ok()
+        add_within(&self.used, bytes, self.limit)
     }
 
     fn release(&self, bytes: usize) {
         self.used.fetch_sub(bytes, Ordering::Relaxed);
     }
 
-    fn max_overdraft(&self) -> usize {
-        64 << 20
+    fn overdraw(&self, bytes: usize) -> bool {
+        add_within(&self.overdrawn, bytes, Self::MAX_OVERDRAFT)
+    }
+
+    fn repay(&self, bytes: usize) {
+        self.overdrawn.fetch_sub(bytes, Ordering::Relaxed);
     }
 
     fn working_bytes(&self) -> usize {
@@ -76,6 +90,7 @@ pub struct Reservation {
     holder: &'static str,
     budget: Arc<dyn Budget>,
     granted: usize,
+    overdrawn: usize,
     size: usize,
 }
 
@@ -85,7 +100,7 @@ impl Reservation {
 
     /// An empty reservation. `holder` names it in errors.
     pub fn new(holder: &'static str, budget: Arc<dyn Budget>) -> Self {
-        Self { holder, budget, granted: 0, size: 0 }
+        Self { holder, budget, granted: 0, overdrawn: 0, size: 0 }
     }
 
     /// What the holder last said that it needs, granted or not.
@@ -103,25 +118,36 @@ impl Reservation {
             return false;
         }
         self.granted = wanted;
+        self.repay_down_to(0);
         true
     }
 
     /// Gives back what exceeds `bytes`, and asks for nothing.
     pub fn shrink(&mut self, bytes: usize) {
-        let size = self.size.min(bytes);
-        self.resize(size.min(self.granted));
-        self.size = size;
+        self.size = self.size.min(bytes);
+        if self.size <= self.granted {
+            self.resize(self.size);
+        } else {
+            self.repay_down_to(self.size - self.granted);
+        }
     }
 
     /// Lets the holder keep what it has been refused, unless that is too much.
-    pub fn overdraw(&self) -> Result<(), OutOfMemory> {
-        let refusal = self.refusal();
-        if refusal.requested > self.budget.max_overdraft() { Err(refusal) } else { Ok(()) }
+    pub fn overdraw(&mut self) -> Result<(), OutOfMemory> {
+        let (held, holder) = (self.granted + self.overdrawn, self.holder);
+        let requested = self.size.saturating_sub(held);
+        let rounded = requested.checked_next_multiple_of(Self::GRANULE).unwrap_or(usize::MAX);
+        if requested > 0 && !self.budget.overdraw(rounded) {
+            return Err(OutOfMemory { holder, held, requested });
+        }
+        self.overdrawn += rounded;
+        Ok(())
     }
 
-    fn refusal(&self) -> OutOfMemory {
-        let requested = self.size.saturating_sub(self.granted);
-        OutOfMemory { holder: self.holder, held: self.granted, requested }
+    fn repay_down_to(&mut self, bytes: usize) {
+        if self.overdrawn > bytes {
+            self.budget.repay(std::mem::replace(&mut self.overdrawn, bytes) - bytes);
+        }
     }
 }
 
@@ -143,8 +169,9 @@ mod tests {
         let mut reservation = Reservation::new("the test", budget.clone());
         assert!(reservation.resize(3 * MIB) && !reservation.resize(5 * MIB));
         assert_eq!((budget.used(), reservation.overdraw()), (3 * MIB, Ok(())));
+        assert_eq!(budget.used(), 5 * MIB);
         assert!(!reservation.resize(99 * MIB));
-        let refusal = OutOfMemory { holder: "the test", held: 3 * MIB, requested: 96 * MIB };
+        let refusal = OutOfMemory { holder: "the test", held: 5 * MIB, requested: 94 * MIB };
         assert_eq!(reservation.overdraw(), Err(refusal));
         reservation.shrink(1);
         assert_eq!((budget.used(), reservation.size()), (Reservation::GRANULE, 1));

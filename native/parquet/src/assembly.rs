@@ -11,6 +11,7 @@ use bellows_plan::{DataType, Value};
 use parquet::file::metadata::RowGroupMetaData;
 
 use crate::file::Region;
+use crate::leaf_window::LeafWindow;
 use crate::levels::{LevelReader, Levels};
 use crate::page::Rows;
 use crate::schema::{Content, Place, Shape};
@@ -18,7 +19,7 @@ use crate::{Result, ScanError};
 
 pub struct Assembler {
     shape: Shape,
-    leaves: Vec<LevelReader>,
+    leaves: Vec<LeafWindow>,
     /// The rows last decoded.
     window: Option<(Range<usize>, ArrayRef)>,
 }
@@ -27,34 +28,46 @@ impl Assembler {
     pub fn new(file: &Region, group: &RowGroupMetaData, shape: &Shape) -> Result<Self> {
         let rows = group.num_rows() as usize;
         let leaves = shape.leaves().into_iter().map(|(leaf, conversion, _)| {
-            LevelReader::new(file, group.column(leaf), rows, conversion)
+            let chunk = group.column(leaf);
+            let reader = LevelReader::new(file, chunk, rows, conversion)?;
+            Ok(LeafWindow::new(reader, chunk.column_descr().max_def_level()))
         });
         Ok(Self { leaves: leaves.collect::<Result<_>>()?, shape: shape.clone(), window: None })
     }
 
-    /// There must be at least one row. They must be among those last read, or all past them.
-    pub fn read(&mut self, rows: Rows) -> Result<ArrayRef> {
-        let span = match &rows {
-            Rows::Span(span) => span.clone(),
-            Rows::Listed(rows) => rows[0] as usize..rows[rows.len() - 1] as usize + 1,
-        };
-        let (window, array) = match self.window.take() {
-            Some((window, array)) if span.start < window.end => (window, array),
-            before => {
-                let skipped = span.start - before.map_or(0, |(window, _)| window.end);
-                let mut leaves = self.leaves.iter_mut().map(|leaf| leaf.read(skipped, span.len()));
-                (span.clone(), assemble(&self.shape, &mut leaves, Some(span.len()))?.1)
-            }
-        };
-        let picked = match rows {
-            Rows::Span(_) => array.slice(span.start - window.start, span.len()),
+    pub fn leaves(&self) -> usize {
+        self.leaves.len()
+    }
+
+    /// Puts together the first of `rows` for which no leaf takes over `bytes`, and says where they end.
+    /// They must start among those last prepared, or past them.
+    pub fn prepare(&mut self, rows: Range<usize>, bytes: usize) -> Result<usize> {
+        if let Some((window, _)) =
+            self.window.as_ref().filter(|(window, _)| rows.start < window.end)
+        {
+            return Ok(rows.end.min(window.end));
+        }
+        self.window = None;
+        let mut span = rows;
+        for leaf in &mut self.leaves {
+            span.end = leaf.reach(span.clone(), bytes)?;
+        }
+        let mut leaves = self.leaves.iter_mut().map(|leaf| leaf.take(span.clone()));
+        let (_, array) = assemble(&self.shape, &mut leaves, Some(span.len()))?;
+        self.window = Some((span.clone(), array));
+        Ok(span.end)
+    }
+
+    /// The rows must be among those last prepared.
+    pub fn read(&self, rows: Rows) -> ArrayRef {
+        let (window, array) = self.window.as_ref().expect("the rows have been prepared");
+        match rows {
+            Rows::Span(span) => array.slice(span.start - window.start, span.len()),
             Rows::Listed(rows) => gather(
-                &array,
+                array,
                 &rows.iter().map(|&row| row - window.start as u32).collect::<Vec<_>>(),
             ),
-        };
-        self.window = Some((window, array));
-        Ok(picked)
+        }
     }
 }
 
@@ -69,14 +82,14 @@ impl Place {
 /// The values, of which there must be `wanted`, and the levels of their first leaf.
 fn assemble(
     shape: &Shape,
-    leaves: &mut dyn Iterator<Item = Result<(Levels, ArrayRef)>>,
+    leaves: &mut dyn Iterator<Item = (Levels, ArrayRef)>,
     wanted: Option<usize>,
 ) -> Result<(Levels, ArrayRef)> {
     let (levels, columns) = match &shape.content {
         Content::Leaf(..) => leaves
             .next()
-            .ok_or(INCONSISTENT)?
-            .map(|(levels, values)| (levels, vec![Some(values)]))?,
+            .map(|(levels, values)| (levels, vec![Some(values)]))
+            .ok_or(INCONSISTENT)?,
         Content::Children(children) => {
             let (mut first, mut count, mut columns) = (None, None, Vec::new());
             for child in children {

@@ -53,14 +53,8 @@ impl ColumnReader {
         rows: usize,
         conversion: Conversion,
     ) -> Result<Self> {
-        let (start, length) = chunk.byte_range();
         Ok(Self {
-            source: SerializedPageReader::new(
-                Arc::new(file.until(start + length)),
-                chunk,
-                rows,
-                None,
-            )?,
+            source: file.pages(chunk, rows)?,
             conversion,
             is_optional: chunk.column_descr().max_def_level() > 0,
             rows,

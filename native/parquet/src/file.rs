@@ -7,7 +7,14 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::serialized_reader::SerializedPageReader;
+
+use crate::limits::{self, TRUSTED_PAGE_BYTES};
+
+/// Holds a page header's first two fields.
+const HEADER_START_BYTES: u64 = 24;
 
 pub trait ReadAt: Send + Sync {
     /// Fills all of `into`.
@@ -38,17 +45,31 @@ impl ReadAt for std::fs::File {
 pub struct Region {
     file: Arc<dyn ReadAt>,
     end: u64,
+    /// If it holds pages, the most that one can be when decompressed.
+    max_page_bytes: Option<u64>,
     last: Arc<Mutex<(u64, Bytes)>>,
 }
 
 impl Region {
     pub fn new(file: Arc<dyn ReadAt>, end: u64) -> Self {
-        Self { file, end, last: Arc::default() }
+        Self { file, end, max_page_bytes: None, last: Arc::default() }
     }
 
     /// The same file up to an earlier end, for a reader of its own.
     pub fn until(&self, end: u64) -> Self {
         Self::new(self.file.clone(), end.min(self.end))
+    }
+
+    /// The pages of a column chunk, through a reader of their own.
+    pub fn pages(
+        &self,
+        chunk: &ColumnChunkMetaData,
+        rows: usize,
+    ) -> Result<SerializedPageReader<Self>> {
+        let (start, length) = chunk.byte_range();
+        let max_page_bytes = Some(TRUSTED_PAGE_BYTES.max(chunk.uncompressed_size().max(0) as u64));
+        let own = Self { max_page_bytes, ..self.until(start + length) };
+        SerializedPageReader::new(Arc::new(own), chunk, rows, None)
     }
 
     pub fn read_ahead(&self) -> usize {
@@ -85,6 +106,13 @@ impl ChunkReader for Region {
     type T = Cursor;
 
     fn get_read(&self, start: u64) -> Result<Cursor> {
+        if let Some(most) = self.max_page_bytes.filter(|_| start < self.end) {
+            let header =
+                self.at_least(start, (self.end - start).min(HEADER_START_BYTES) as usize)?;
+            if limits::page_bytes(&header).is_some_and(|bytes| bytes > most) {
+                return Err(ParquetError::General("a page is larger than its column chunk".into()));
+            }
+        }
         Ok(Cursor { region: self.clone(), next: start, ready: Bytes::new() })
     }
 

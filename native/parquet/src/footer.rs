@@ -4,12 +4,18 @@
 
 use bellows_plan::{DataType, FileSplit, ParquetScan, ScanColumn, Value};
 use parquet::basic::{Compression, Encoding};
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
+use parquet::file::FOOTER_SIZE;
+use parquet::file::metadata::{
+    ColumnChunkMetaData, FooterTail, ParquetMetaData, ParquetMetaDataOptions,
+    ParquetMetaDataReader, RowGroupMetaData,
+};
+use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::statistics::Statistics;
 
+use crate::file::Region;
 use crate::plain::{Conversion, Stored};
 use crate::schema::{Content, Matcher, Shape};
-use crate::{Result, ScanError};
+use crate::{Result, ScanError, limits};
 
 /// Where one of a scan's output columns comes from.
 #[derive(Clone)]
@@ -32,6 +38,32 @@ impl Origin {
     }
 }
 
+/// The footer, and its length with the trailer.
+pub fn read(file: &Region) -> Result<(ParquetMetaData, u64)> {
+    let before = |end: u64, bytes: usize| {
+        let start = end
+            .checked_sub(bytes as u64)
+            .ok_or(ScanError::Corrupt("the file is shorter than its footer"))?;
+        Ok::<_, ScanError>(file.get_bytes(start, bytes)?)
+    };
+    let tail = FooterTail::try_from(&before(file.len(), FOOTER_SIZE)?[..])?;
+    if tail.is_encrypted_footer() {
+        return Err(ScanError::Unsupported("the footer is encrypted".into()));
+    }
+    let bytes = before(file.len() - FOOTER_SIZE as u64, tail.metadata_length())?;
+    if !limits::has_shallow_schema(&bytes) {
+        let most = limits::MAX_SCHEMA_DEPTH;
+        return Err(ScanError::Unsupported(format!(
+            "the schema is malformed, or over {most} levels deep"
+        )));
+    }
+    // Given a schema, the crate reads no other from the footer.
+    let options =
+        ParquetMetaDataOptions::new().with_schema(ParquetMetaDataReader::decode_schema(&bytes)?);
+    let footer = ParquetMetaDataReader::decode_metadata_with_options(&bytes, Some(&options))?;
+    Ok((footer, (bytes.len() + FOOTER_SIZE) as u64))
+}
+
 pub fn origins(
     footer: &ParquetMetaData,
     scan: &ParquetScan,
@@ -43,8 +75,9 @@ pub fn origins(
     if footer.row_groups().iter().any(|group| u32::try_from(group.num_rows()).is_err()) {
         return Err(ScanError::Unsupported("a row group's number of rows is out of range".into()));
     }
+    let matcher = Matcher::new(footer.file_metadata().schema_descr(), scan.case_sensitive);
     let stored = scan.columns.iter().map(|column| {
-        origin(footer, scan, column)
+        origin(footer, &matcher, scan, column)
             .map_err(|problem| ScanError::Unsupported(format!("column {} {problem}", column.name)))
     });
     stored.chain(split.partition_values.iter().cloned().map(Origin::Constant).map(Ok)).collect()
@@ -52,14 +85,11 @@ pub fn origins(
 
 fn origin(
     footer: &ParquetMetaData,
+    matcher: &Matcher,
     scan: &ParquetScan,
     wanted: &ScanColumn,
 ) -> std::result::Result<Origin, String> {
-    let schema = footer.file_metadata().schema_descr();
-    let shape = match (
-        Matcher { schema, case_sensitive: scan.case_sensitive }.column(wanted)?,
-        wanted.is_row_index,
-    ) {
+    let shape = match (matcher.column(wanted)?, wanted.is_row_index) {
         (None, true) => return Ok(Origin::RowIndex),
         (None, false) => return Ok(Origin::Constant(wanted.default.clone())),
         (Some(_), true) => return Err("has the name that Spark gives the row index".into()),

@@ -1,7 +1,9 @@
 //! One row group, and a reader for each of a scan's columns in it.
 
+use std::ops::Range;
+
 use arrow_array::ArrayRef;
-use bellows_batch::{primitive, repeat};
+use bellows_batch::{BATCH_BYTES, primitive, repeat};
 use bellows_plan::{Physical, Value};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 
@@ -11,6 +13,9 @@ use crate::column::ColumnReader;
 use crate::file::Region;
 use crate::footer::Origin;
 use crate::page::Rows;
+
+/// A leaf of numbers that do not repeat takes this much for a full batch.
+const LEAST_LEAF_BYTES: usize = 128 << 10;
 
 pub struct RowGroup<'a> {
     pub file: &'a Region,
@@ -61,11 +66,29 @@ pub enum Column {
     RowIndex(i64),
 }
 
+/// Prepares the assembled ones among `columns` for the first of `rows` that make a batch, and says
+/// where those end.
+pub fn prepare<'a>(
+    columns: impl Iterator<Item = &'a mut Column>,
+    mut rows: Range<usize>,
+) -> Result<usize> {
+    let assemblers = columns
+        .filter_map(|column| if let Column::Assembled(own) = column { Some(own) } else { None });
+    let assemblers: Vec<_> = assemblers.collect();
+    let leaves: usize = assemblers.iter().map(|own| own.leaves()).sum();
+    for assembler in assemblers {
+        rows.end =
+            assembler.prepare(rows.clone(), (BATCH_BYTES / leaves.max(1)).max(LEAST_LEAF_BYTES))?;
+    }
+    Ok(rows.end)
+}
+
 impl Column {
+    /// The rows of an assembled column must have been prepared.
     pub fn read(&mut self, rows: Rows) -> Result<ArrayRef> {
         match self {
             Self::Stored(reader) => reader.read(rows),
-            Self::Assembled(assembler) => assembler.read(rows),
+            Self::Assembled(assembler) => Ok(assembler.read(rows)),
             Self::Constant(value, physical) => Ok(repeat(value, *physical, rows.len())),
             Self::RowIndex(first) => {
                 let numbers: Vec<i64> = match rows {

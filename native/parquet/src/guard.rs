@@ -12,7 +12,7 @@ use bellows_plan::{Expr, ExprKind, PlanError};
 
 use crate::Result;
 use crate::footer::Origin;
-use crate::group::RowGroup;
+use crate::group::{RowGroup, prepare};
 use crate::page::Rows;
 use crate::pruning::page_starts;
 
@@ -50,8 +50,11 @@ impl Guard {
         let mut readers = readers.collect::<Result<Vec<_>>>()?;
         let (mut excluded, most_failing) = (Vec::new(), self.most_failing_rows(group));
         'stretches: for stretch in stretches.filter(|stretch| stretch.len() <= most_failing) {
-            for start in stretch.clone().step_by(BATCH_ROWS) {
-                let span = start..stretch.end.min(start + BATCH_ROWS);
+            let mut start = stretch.start;
+            while start < stretch.end {
+                let span =
+                    start..prepare(readers.iter_mut(), start..stretch.end.min(start + BATCH_ROWS))?;
+                start = span.end;
                 let arrays = readers.iter_mut().map(|reader| reader.read(Rows::Span(span.clone())));
                 let arrays = arrays.collect::<Result<Vec<_>>>()?;
                 if self.predicate.evaluate(&arrays, span.len()).count_set_bits() > 0 {

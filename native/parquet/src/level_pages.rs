@@ -6,15 +6,15 @@ use arrow_array::{Array, ArrayRef};
 use bellows_batch::gather;
 use bytes::Bytes;
 use parquet::column::page::{Page as RawPage, PageReader};
+use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
-use parquet::schema::types::ColumnDescriptor;
 
-use crate::Result;
 use crate::file::Region;
 use crate::hybrid::Hybrid;
 use crate::levels::{FEWER_ROWS, Levels};
 use crate::plain::Conversion;
 use crate::sections::{Sections, check_codes, values_and_codes};
+use crate::{Result, ScanError};
 
 /// Levels are unpacked this many at a time, as a few bytes can stand for billions.
 const CHUNK: usize = 2048;
@@ -64,6 +64,8 @@ pub struct LevelPages {
     conversion: Conversion,
     max_repetition: i16,
     max_definition: i16,
+    /// In the pages that have not been read.
+    entries_left: usize,
     dictionary: Option<ArrayRef>,
     page: Option<Page>,
 }
@@ -75,39 +77,57 @@ fn count_of(wanted: i16, levels: &[u32]) -> usize {
 impl LevelPages {
     pub fn new(
         source: SerializedPageReader<Region>,
-        column: &ColumnDescriptor,
+        chunk: &ColumnChunkMetaData,
         conversion: Conversion,
     ) -> Self {
+        let (column, entries_left) = (chunk.column_descr(), chunk.num_values().max(0) as usize);
         let (max_repetition, max_definition) = (column.max_rep_level(), column.max_def_level());
-        Self { source, conversion, max_repetition, max_definition, dictionary: None, page: None }
+        Self {
+            source,
+            conversion,
+            max_repetition,
+            max_definition,
+            entries_left,
+            dictionary: None,
+            page: None,
+        }
     }
 
-    pub fn read(&mut self, skipped: usize, rows: usize) -> Result<(Levels, ArrayRef)> {
+    /// Stops early, at the end of a row, once it has about `entries`. Also gives the number of rows.
+    pub fn read(
+        &mut self,
+        skipped: usize,
+        rows: usize,
+        entries: usize,
+    ) -> Result<(Levels, ArrayRef, usize)> {
         if skipped > 0 {
-            self.advance(skipped, None)?;
+            self.advance(skipped, usize::MAX, None)?;
         }
         let mut kept = (Levels::default(), Vec::new());
-        self.advance(rows, Some(&mut kept))?;
+        let rows = rows - self.advance(rows, entries, Some(&mut kept))?;
         let (levels, pieces) = kept;
         let pieces: Vec<&dyn Array> = pieces.iter().map(AsRef::as_ref).collect();
         let values = match pieces[..] {
             [] => self.conversion.decode(Bytes::new(), 0)?,
             _ => arrow_select::concat::concat(&pieces).expect("the pieces have one type"),
         };
-        Ok((levels, values))
+        Ok((levels, values, rows))
     }
 
     /// A row can go on in the next page, so it ends only where another starts, or with the chunk.
+    /// Returns how many of the rows it left out for having `most_entries`.
     fn advance(
         &mut self,
         mut rows: usize,
+        most_entries: usize,
         mut kept: Option<&mut (Levels, Vec<ArrayRef>)>,
-    ) -> Result<()> {
+    ) -> Result<usize> {
+        let (wanted, mut left_out) = (rows, 0);
         loop {
             let mut page = match self.page.take() {
                 Some(page) => page,
                 None if let Some(page) = self.next_page()? => page,
-                None => return if rows == 0 { Ok(()) } else { Err(FEWER_ROWS) },
+                None => return if rows == 0 { Ok(left_out) } else { Err(FEWER_ROWS) },
             };
             let (first_value, mut is_done) = (page.next_value, false);
             while !page.entries.is_empty() && !is_done {
@@ -129,6 +149,9 @@ impl LevelPages {
                 if let Some((levels, _)) = &mut kept {
                     levels.repetitions.extend(repetitions.iter().map(|&level| level as i16));
                     levels.definitions.extend(definitions.iter().map(|&level| level as i16));
+                    if levels.definitions.len() > most_entries && rows < wanted {
+                        left_out += std::mem::take(&mut rows);
+                    }
                 }
             }
             if let Some((_, pieces)) = kept.as_mut().filter(|_| page.next_value > first_value) {
@@ -136,12 +159,16 @@ impl LevelPages {
             }
             if is_done {
                 self.page = Some(page);
-                return Ok(());
+                return Ok(left_out);
             }
         }
     }
 
     fn next_page(&mut self) -> Result<Option<Page>> {
+        // Spark's reader also stops at the chunk's count, whatever bytes follow.
+        if self.entries_left == 0 {
+            return Ok(None);
+        }
         let raw = loop {
             match self.source.get_next_page()? {
                 Some(RawPage::DictionaryPage { buf, num_values, .. }) => {
@@ -152,6 +179,8 @@ impl LevelPages {
             }
         };
         let entries = raw.num_values() as usize;
+        let excess = ScanError::Corrupt("a column's pages have more values than its chunk");
+        self.entries_left = self.entries_left.checked_sub(entries).ok_or(excess)?;
         let sections = Sections::of(&raw, self.max_repetition > 0, self.max_definition > 0)?;
         let repetitions = PackedLevels::new(sections.repetitions, self.max_repetition, entries)?;
         let definitions = PackedLevels::new(sections.definitions, self.max_definition, entries)?;

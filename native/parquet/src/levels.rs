@@ -1,18 +1,17 @@
 //! Reads whole rows of one column chunk as levels and values. Encodings other than plain and
 //! dictionary go through the `parquet` crate's decoders.
 
-use std::sync::Arc;
-
 use arrow_array::ArrayRef;
 use bellows_batch::pack_bits;
 use parquet::basic::Encoding;
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use parquet::data_type::{AsBytes, DataType};
 use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::serialized_reader::SerializedPageReader;
 
+use crate::checked_pages::CheckedPages;
 use crate::file::Region;
 use crate::footer::has_random_access;
+use crate::leaf_window::ENTRY_BYTES;
 use crate::level_pages::LevelPages;
 use crate::plain::Conversion;
 use crate::{Result, ScanError};
@@ -23,6 +22,9 @@ pub struct Levels {
     pub definitions: Vec<i16>,
     pub repetitions: Vec<i16>,
 }
+
+/// The crate's decoders copy every value, so their size is looked at after this many rows.
+const STEP_ROWS: usize = 64;
 
 pub const FEWER_ROWS: ScanError = ScanError::Corrupt("a column has fewer rows than its row group");
 
@@ -45,29 +47,36 @@ impl LevelReader {
         rows: usize,
         conversion: Conversion,
     ) -> Result<Self> {
-        let (start, length) = chunk.byte_range();
-        let pages =
-            SerializedPageReader::new(Arc::new(file.until(start + length)), chunk, rows, None)?;
+        let pages = file.pages(chunk, rows)?;
         Ok(if has_random_access(chunk) && !has_bit_packed_levels(chunk) {
-            Self::Own(LevelPages::new(pages, chunk.column_descr(), conversion).into())
+            Self::Own(LevelPages::new(pages, chunk, conversion).into())
         } else {
-            let reader = get_column_reader(chunk.column_descr_ptr(), Box::new(pages));
+            let reader = get_column_reader(
+                chunk.column_descr_ptr(),
+                Box::new(CheckedPages::new(pages, chunk)),
+            );
             Self::Decoders(reader.into(), conversion)
         })
     }
 
-    /// Skips some rows, and gives the next ones' levels and the values that are not null.
-    pub fn read(&mut self, skipped: usize, rows: usize) -> Result<(Levels, ArrayRef)> {
+    /// Skips some rows, and gives the next ones' levels, their values that are not null, and their number.
+    /// That is less than `rows` if the first have taken about `bytes`.
+    pub fn read(
+        &mut self,
+        skipped: usize,
+        rows: usize,
+        bytes: usize,
+    ) -> Result<(Levels, ArrayRef, usize)> {
         let (reader, conversion) = match self {
-            Self::Own(pages) => return pages.read(skipped, rows),
+            Self::Own(pages) => return pages.read(skipped, rows, bytes / ENTRY_BYTES),
             Self::Decoders(reader, conversion) => (reader, conversion),
         };
         let (mut levels, mut plain) = (Levels::default(), Vec::new());
-        let mut run = Run { skipped, rows, levels: &mut levels, plain: &mut plain };
+        let mut run = Run { skipped, rows, bytes, levels: &mut levels, plain: &mut plain };
         let count = match &mut **reader {
             ColumnReader::BoolColumnReader(reader) => {
                 let count = run.read(reader, |&value, out| out.push(value.into()))?;
-                plain = pack_bits(&plain).values().into();
+                *run.plain = pack_bits(run.plain).values().into();
                 count
             }
             ColumnReader::Int32ColumnReader(reader) => run.read(reader, put)?,
@@ -81,7 +90,8 @@ impl LevelReader {
                 put(value, out);
             })?,
         };
-        Ok((levels, conversion.decode(plain.into(), count)?))
+        let rows = run.rows;
+        Ok((levels, conversion.decode(plain.into(), count)?, rows))
     }
 }
 
@@ -91,7 +101,9 @@ fn put(value: &impl AsBytes, out: &mut Vec<u8>) {
 
 struct Run<'a> {
     skipped: usize,
+    /// How many are wanted, and afterwards how many were read.
     rows: usize,
+    bytes: usize,
     levels: &'a mut Levels,
     /// The values in the plain encoding.
     plain: &'a mut Vec<u8>,
@@ -105,16 +117,26 @@ impl Run<'_> {
         put: impl Fn(&T::T, &mut Vec<u8>),
     ) -> Result<usize> {
         let (Levels { definitions, repetitions }, mut values) = (&mut *self.levels, Vec::new());
-        let skipped = reader.skip_records(self.skipped)?;
-        let (rows, _, entries) =
-            reader.read_records(self.rows, Some(definitions), Some(repetitions), &mut values)?;
-        if (skipped, rows) != (self.skipped, self.rows) {
+        if reader.skip_records(self.skipped)? != self.skipped {
             return Err(FEWER_ROWS);
+        }
+        let (mut rows, mut entries, mut count) = (0, 0, 0);
+        while rows < self.rows
+            && (rows == 0 || self.plain.len() + ENTRY_BYTES * entries <= self.bytes)
+        {
+            let step = (rows / 2).clamp(1, STEP_ROWS).min(self.rows - rows);
+            let (read, _, levels) =
+                reader.read_records(step, Some(definitions), Some(repetitions), &mut values)?;
+            if read != step {
+                return Err(FEWER_ROWS);
+            }
+            (rows, entries, count) = (rows + step, entries + levels, count + values.len());
+            values.drain(..).for_each(|value| put(&value, self.plain));
         }
         // A level that can only be zero is not stored.
         definitions.resize(entries, 0);
         repetitions.resize(entries, 0);
-        values.iter().for_each(|value| put(value, self.plain));
-        Ok(values.len())
+        self.rows = rows;
+        Ok(count)
     }
 }

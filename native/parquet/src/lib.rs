@@ -4,6 +4,7 @@
 //! access inside a page, so that filters run first and other columns cost only the rows that pass.
 
 mod assembly;
+mod checked_pages;
 mod column;
 mod file;
 mod filter;
@@ -12,8 +13,10 @@ mod group;
 mod guard;
 mod hybrid;
 mod key_set;
+mod leaf_window;
 mod level_pages;
 mod levels;
+mod limits;
 mod page;
 mod plain;
 mod pruning;

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use bellows_batch::{BATCH_BYTES, BATCH_ROWS, Batch, set_rows};
 use bellows_expr::Predicate;
 use bellows_plan::{FileSplit, Operator, ParquetScan, Physical, PlanError};
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
-use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::metadata::ParquetMetaData;
+use parquet::file::reader::Length;
 
 use crate::file::Region;
 use crate::filter::{RowFilter, Test};
 use crate::footer::{self, Origin};
-use crate::group::{Column, RowGroup};
+use crate::group::{Column, RowGroup, prepare};
 use crate::guard::Guard;
 use crate::page::Rows;
 use crate::pruning::{Condition, Demand};
@@ -22,9 +22,6 @@ use crate::{KeySet, ReadAt, Result};
 const MAX_STRIDE: usize = 8 * BATCH_ROWS;
 /// About what a column's reader holds: a dictionary and a page, of the size that writers default to.
 const COLUMN_BYTES: usize = 2 << 20;
-
-/// The footer's length and the magic number.
-const TRAILER_BYTES: u64 = 8;
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub struct ScanCounters {
@@ -41,6 +38,8 @@ pub struct Scan {
     condition: Condition,
     guards: Vec<Guard>,
     filters: Vec<RowFilter>,
+    /// For each column, whether a filter reads it.
+    is_tested: Vec<bool>,
     /// The share of rows that lately passed all filters.
     kept: f64,
     pub counters: ScanCounters,
@@ -78,7 +77,13 @@ impl Scan {
         }
         let guards = spec.guarding_filters.iter().map(|&root| Guard::new(&operator.exprs, root));
         let guards = guards.collect::<std::result::Result<Vec<_>, _>>()?;
+        let mut is_tested = vec![false; operator.output.len()];
+        filters
+            .iter()
+            .flat_map(|filter| &filter.columns)
+            .for_each(|&column| is_tested[column] = true);
         Ok(Self {
+            is_tested,
             spec: ParquetScan {
                 host_reads: spec.host_reads || guards.iter().any(Guard::needs_host),
                 ..spec.clone()
@@ -96,7 +101,7 @@ impl Scan {
     /// Reads the footer. No row has been lost if this fails.
     pub fn open(&self, file: Arc<dyn ReadAt>, split: &FileSplit) -> Result<SplitReader> {
         let file = Region::new(file, split.file_size);
-        let footer = ParquetMetaDataReader::new().parse_and_finish(&file)?;
+        let (footer, footer_bytes) = footer::read(&file)?;
         let origins = footer::origins(&footer, &self.spec, split)?;
         let groups = (0..footer.num_row_groups()).rev();
         let groups =
@@ -104,24 +109,32 @@ impl Scan {
         Ok(SplitReader {
             file,
             footer,
+            footer_bytes,
             origins,
             groups,
             candidates: Vec::new(),
             columns: Vec::new(),
+            selected: None,
             max_rows: MAX_STRIDE,
             bytes: 0,
         })
     }
 }
 
+/// The rows that have passed the filters: a span, or those listed of it.
+type Selected = (Range<usize>, Option<Vec<u32>>);
+
 pub struct SplitReader {
     file: Region,
     footer: ParquetMetaData,
+    footer_bytes: u64,
     origins: Vec<Origin>,
     /// The row groups still to read, and the current one's rows still to read, both last first.
     groups: Vec<usize>,
     candidates: Vec<Range<usize>>,
     columns: Vec<Column>,
+    /// Those that are still to be read.
+    selected: Option<Selected>,
     /// The most rows of the current row group to read at once, and about what its readers hold.
     max_rows: usize,
     bytes: usize,
@@ -134,6 +147,29 @@ impl SplitReader {
 
     /// The next batch, which has no rows if all that were looked at were skipped.
     pub fn next(&mut self, scan: &mut Scan) -> Result<Option<Batch>> {
+        let (span, listed) = match self.selected.take() {
+            Some(selected) => selected,
+            None if let Some(selected) = self.select(scan)? => selected,
+            None => return Ok(None),
+        };
+        let mut rest = listed.as_deref().map_or(Rows::Span(span.clone()), Rows::Listed);
+        let Some(first) = rest.first() else {
+            return Ok(Some(Batch { columns: Vec::new(), rows: 0 }));
+        };
+        let last = listed.as_ref().map_or(span.end - 1, |listed| listed[listed.len() - 1] as usize);
+        let end = prepare(self.columns.iter_mut(), first..last + 1)?;
+        let rows = rest.take_before(end);
+        let columns = self.columns.iter_mut().map(|column| column.read(rows.clone()));
+        let batch = Batch { columns: columns.collect::<Result<_>>()?, rows: rows.len() };
+        if end <= last {
+            self.selected =
+                Some((end..span.end, listed.map(|mut listed| listed.split_off(batch.rows))));
+        }
+        Ok(Some(batch))
+    }
+
+    /// Filters the next span of candidate rows.
+    fn select(&mut self, scan: &mut Scan) -> Result<Option<Selected>> {
         while self.candidates.is_empty() {
             let Some(group) = self.groups.pop() else { return Ok(None) };
             self.start_group(group, scan)?;
@@ -144,26 +180,25 @@ impl SplitReader {
             (0.85 * BATCH_ROWS as f64 / scan.kept) as usize
         };
         let left = self.candidates.last_mut().expect("some rows are left");
-        let span = left.start
+        let mut span = left.start
             ..left.end.min(left.start + self.max_rows.min(stride.min(MAX_STRIDE) / 64 * 64));
+        let columns = self.columns.iter_mut().enumerate();
+        let tested = columns.filter(|(index, _)| scan.is_tested[*index]).map(|(_, column)| column);
+        span.end = prepare(tested, span.clone())?;
         left.start = span.end;
         self.candidates.pop_if(|left| left.start == left.end);
 
-        let selection = self.filter(span.clone(), scan)?;
-        let rows = selection.as_deref().map_or(Rows::Span(span.clone()), Rows::Listed);
-        scan.kept = rows.len() as f64 / span.len() as f64;
-        scan.counters.rows_skipped += (span.len() - rows.len()) as u64;
-        let columns = self.columns.iter_mut().filter(|_| rows.len() > 0);
-        let columns = columns.map(|column| column.read(rows.clone())).collect::<Result<_>>()?;
-        Ok(Some(Batch { columns, rows: rows.len() }))
+        let listed = self.filter(span.clone(), scan)?;
+        let rows = listed.as_ref().map_or(span.len(), Vec::len);
+        scan.kept = rows as f64 / span.len() as f64;
+        scan.counters.rows_skipped += (span.len() - rows) as u64;
+        Ok(Some((span, listed)))
     }
 
     /// The bytes that Spark's reader may read of the split, which takes whole column chunks and knows
     /// nothing of joins' keys.
-    pub fn ranges_that_spark_reads(&self, scan: &Scan) -> Result<Vec<Range<u64>>> {
+    pub fn ranges_that_spark_reads(&self, scan: &Scan) -> Vec<Range<u64>> {
         let end = self.file.len();
-        let trailer = self.file.get_bytes(end - TRAILER_BYTES, 4)?;
-        let footer_bytes = u64::from(bytes::Buf::get_u32_le(&mut &trailer[..])) + TRAILER_BYTES;
         let mut ranges = Vec::new();
         for group in self.groups.iter().map(|&group| self.footer.row_group(group)) {
             if !scan.pushed.may_hold_in(&self.footer, group, &self.origins) {
@@ -178,8 +213,8 @@ impl SplitReader {
                 );
             }
         }
-        ranges.push(end.saturating_sub(footer_bytes)..end);
-        Ok(ranges)
+        ranges.push(end - self.footer_bytes..end);
+        ranges
     }
 
     fn start_group(&mut self, index: usize, scan: &mut Scan) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Matches a wanted column to a file's fields, through structs, lists and maps in all their layouts.
 
+use std::collections::HashMap;
+
 use bellows_plan::{DataType, ScanColumn};
 use parquet::basic::{ConvertedType, Repetition};
 use parquet::schema::types::{SchemaDescriptor, Type};
@@ -45,33 +47,66 @@ impl Shape {
 type Result<T> = std::result::Result<T, String>;
 
 pub struct Matcher<'a> {
-    pub schema: &'a SchemaDescriptor,
-    pub case_sensitive: bool,
+    schema: &'a SchemaDescriptor,
+    case_sensitive: bool,
+    root: Members<'a>,
+    /// Each leaf's number, by its field's address.
+    leaves: HashMap<*const Type, usize>,
 }
 
-impl Matcher<'_> {
+/// A group's fields by name and by id. There can be thousands.
+struct Members<'a>(HashMap<MemberKey, Vec<&'a Type>>);
+
+#[derive(PartialEq, Eq, Hash)]
+enum MemberKey {
+    Name(String),
+    Id(i32),
+}
+
+impl MemberKey {
+    fn name(name: &str, case_sensitive: bool) -> Self {
+        Self::Name(if case_sensitive { name.to_owned() } else { name.to_lowercase() })
+    }
+}
+
+impl<'a> Members<'a> {
+    fn of(group: &'a Type, case_sensitive: bool) -> Self {
+        let mut members: HashMap<_, Vec<&Type>> = HashMap::new();
+        for field in group.get_fields() {
+            let info = field.get_basic_info();
+            let id = info.has_id().then(|| MemberKey::Id(info.id()));
+            for key in id.into_iter().chain([MemberKey::name(info.name(), case_sensitive)]) {
+                members.entry(key).or_default().push(field);
+            }
+        }
+        Self(members)
+    }
+}
+
+impl<'a> Matcher<'a> {
+    pub fn new(schema: &'a SchemaDescriptor, case_sensitive: bool) -> Self {
+        let leaves = schema.columns().iter().map(|column| std::ptr::from_ref(column.self_type()));
+        let root = Members::of(schema.root_schema(), case_sensitive);
+        Self { schema, case_sensitive, root, leaves: leaves.zip(0..).collect() }
+    }
+
     /// `None` if the file lacks it.
     pub fn column(&self, wanted: &ScanColumn) -> Result<Option<Shape>> {
-        self.member(self.schema.root_schema(), wanted, Place::default(), 0)
+        self.member(&self.root, wanted, Place::default(), 0)
     }
 
     /// `level` is the definition level of `group`.
     fn member(
         &self,
-        group: &Type,
+        group: &Members,
         wanted: &ScanColumn,
         place: Place,
         level: i16,
     ) -> Result<Option<Shape>> {
-        let fold =
-            |name: &str| if self.case_sensitive { name.to_owned() } else { name.to_lowercase() };
-        let name = fold(&wanted.name);
-        let mut found = group.get_fields().iter().filter(|field| {
-            match (wanted.field_id, field.get_basic_info()) {
-                (Some(id), info) => info.has_id() && info.id() == id,
-                (None, info) => fold(info.name()) == name,
-            }
-        });
+        let key = wanted
+            .field_id
+            .map_or_else(|| MemberKey::name(&wanted.name, self.case_sensitive), MemberKey::Id);
+        let mut found = group.0.get(&key).into_iter().flatten();
         match (found.next(), found.next()) {
             (Some(field), None) => self.field(field, wanted, place, level).map(Some),
             (None, _) if wanted.field_id.is_none() => Ok(None),
@@ -99,12 +134,7 @@ impl Matcher<'_> {
         use ConvertedType::{LIST, MAP, MAP_KEY_VALUE, NONE};
         let mismatch = || format!("is not stored as {}", wanted.data_type);
         if field.is_primitive() {
-            let leaf = self
-                .schema
-                .columns()
-                .iter()
-                .position(|column| std::ptr::eq(column.self_type(), field));
-            let leaf = leaf.ok_or_else(mismatch)?;
+            let leaf = *self.leaves.get(&std::ptr::from_ref(field)).ok_or_else(mismatch)?;
             let conversion = Conversion::new(&self.schema.column(leaf), &wanted.data_type)
                 .ok_or_else(mismatch)?;
             let content = Content::Leaf(leaf, conversion);
@@ -117,11 +147,14 @@ impl Matcher<'_> {
         }
         let (inner, info) = (inside(place, level), field.get_basic_info());
         let children = match (&wanted.data_type, info.converted_type(), field.get_fields()) {
-            (DataType::Struct(_), NONE, _) if info.logical_type_ref().is_none() => wanted
-                .children
-                .iter()
-                .map(|child| self.member(field, child, place, level))
-                .collect::<Result<_>>()?,
+            (DataType::Struct(_), NONE, _) if info.logical_type_ref().is_none() => {
+                let members = Members::of(field, self.case_sensitive);
+                wanted
+                    .children
+                    .iter()
+                    .map(|child| self.member(&members, child, place, level))
+                    .collect::<Result<_>>()?
+            }
             (DataType::Array(_), LIST, [repeated])
                 if repetition(repeated) == Repetition::REPEATED =>
             {

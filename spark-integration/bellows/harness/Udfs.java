@@ -5,6 +5,7 @@ import org.apache.spark.sql.api.java.UDF0;
 import org.apache.spark.sql.api.java.UDF1;
 import org.apache.spark.sql.api.java.UDF2;
 import org.apache.spark.util.LongAccumulator;
+import org.apache.spark.util.TaskCompletionListener;
 
 /** Functions for tests and benchmarks. Spark runs a Java function just as it does a Scala one. */
 public final class Udfs {
@@ -58,6 +59,20 @@ public final class Udfs {
         if (fault.equals("halt")) Runtime.getRuntime().halt(1);
         if (fault.equals("hang")) Thread.sleep(600_000);
         throw new IllegalStateException("the fault");
+      }
+      return value;
+    }
+  }
+
+  /** Its first argument. It holds as many MiB of heap as the second says, for the rest of the task. */
+  public static final class Hungry implements UDF2<Long, Integer, Long> {
+    private byte[][] hoard;
+
+    @Override
+    public Long call(Long value, Integer mebibytes) {
+      if (hoard == null) {
+        hoard = new byte[16 * mebibytes][64 << 10];
+        TaskContext.get().addTaskCompletionListener((TaskCompletionListener) task -> hoard = null);
       }
       return value;
     }

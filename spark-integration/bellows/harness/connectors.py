@@ -15,7 +15,9 @@ _POM = Path(__file__).with_name("connectors.xml")
 _IDENTITY, _SECRET = "bellows", "not-a-secret"
 
 
-def _jars(profile: str) -> list[str]:
+def jars(profile: str) -> list[str]:
+    """The jars of one profile of `connectors.xml`, which are fetched on first use."""
+
     def fetch(into: Path) -> None:
         goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
         options = [f"-P{profile}", "-DincludeScope=runtime", f"-DoutputDirectory={into}"]
@@ -26,7 +28,7 @@ def _jars(profile: str) -> list[str]:
 
 
 def _with_jars(profile: str) -> dict[str, str]:
-    return {"spark.jars": ",".join([str(JAR), *_jars(profile)])}
+    return {"spark.jars": ",".join([str(JAR), *jars(profile)])}
 
 
 def iceberg(warehouse: Path) -> dict[str, str]:
@@ -41,7 +43,7 @@ def iceberg(warehouse: Path) -> dict[str, str]:
 
 def avro() -> dict[str, str]:
     """For Spark 4.2."""
-    return {"spark.driver.extraClassPath": ":".join(_jars("avro"))}
+    return {"spark.driver.extraClassPath": ":".join(jars("avro"))}
 
 
 def delta() -> dict[str, str]:
@@ -86,7 +88,7 @@ def s3() -> Iterator[dict[str, str]]:
             "-Xmx2g",
             "-DLOG_LEVEL=warn",
             "-cp",
-            ":".join(_jars("s3-server")),
+            ":".join(jars("s3-server")),
             "org.gaul.s3proxy.Main",
         ]
         with subprocess.Popen([*command, "--properties", file.name]) as server:

@@ -19,9 +19,24 @@ def pid(spark: SparkSession) -> int:
     return int(jvm(spark, "java.lang.management.ManagementFactory").getRuntimeMXBean().getPid())
 
 
-def resident_mib(spark: SparkSession, peak: bool = False) -> float:
-    status = Path(f"/proc/{pid(spark)}/status").read_text()
+def process_mib(process: int, peak: bool = False) -> float:
+    status = Path(f"/proc/{process}/status").read_text()
     return int(re.findall(rf"{'VmHWM' if peak else 'VmRSS'}:\s*(\d+)", status)[0]) / 1024
+
+
+def resident_mib(spark: SparkSession, peak: bool = False) -> float:
+    return process_mib(pid(spark), peak)
+
+
+def restart_peak(spark: SparkSession) -> float:
+    """Makes the peak count from now, and gives the resident MiB."""
+    Path(f"/proc/{pid(spark)}/clear_refs").write_text("5")
+    return resident_mib(spark)
+
+
+def lent_mib(spark: SparkSession) -> int:
+    """What the heap has lent to the library."""
+    return int(jvm(spark, "dev.bellows.memory.ExecutorMemory").lentBytes()) >> 20
 
 
 def open_files(process: int) -> dict[Path, str]:

@@ -102,6 +102,11 @@ class Reference:
         with configured(self.spark, Mode.SPARK.settings):
             return ordering.ties(self.plain.frame, self.expected)
 
+    def difference(self, rows: list[Row]) -> str | None:
+        """How rows differ from Spark's answer, if they do."""
+        assert self.expected
+        return difference(self.expected, rows, lambda: self._ties)
+
     def check(
         self,
         settings: Mapping[str, str],
@@ -124,7 +129,7 @@ class Reference:
         if native.condition:
             # The stages after the one that failed were never planned.
             operators = [operator for operator in operators if operator.native or operator.reason]
-        problem = difference(self.expected, native.rows, lambda: self._ties)
+        problem = self.difference(native.rows)
         if problem := problem or _placement_problem(operators, on_spark, reasons):
             raise AssertionError(f"with {settings}, {problem}\n{plans.final(native.frame)[:6000]}")
         return Checked(native.frame, operators)

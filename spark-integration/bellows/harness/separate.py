@@ -5,7 +5,7 @@ import os
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,9 @@ from bellows.harness import session
 Work = Callable[[SparkSession], Any]
 
 
-def _start(directory: Path, settings: dict[str, str]) -> None:
+def _start(directory: Path, settings: dict[str, str], environment: dict[str, str]) -> None:
     os.chdir(directory)
+    os.environ.update(environment)
     with Path("log").open("ab") as log:
         for stream in (1, 2):
             os.dup2(log.fileno(), stream)
@@ -56,9 +57,25 @@ class Application:
 
 
 @contextmanager
-def application(
-    directory: Path, settings: Mapping[str, str], jvm: str = "", is_long: bool = False
+def submitted(
+    directory: Path, settings: Mapping[str, str], environment: Mapping[str, str] | None = None
 ) -> Iterator[Application]:
+    """An application with the plugin, and with no other setting than these."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        process.submit(_start, directory, dict(settings), dict(environment or {})).result()
+        try:
+            yield Application(process, directory)
+        finally:
+            process.submit(_stop).result()
+
+
+def application(
+    directory: Path,
+    settings: Mapping[str, str],
+    jvm: str = "",
+    is_long: bool = False,
+    environment: Mapping[str, str] | None = None,
+) -> AbstractContextManager[Application]:
     """`jvm` is more options for the driver. Spark's local directory is `local` in `directory`."""
     defaults = {
         "spark.master": "local[2]",
@@ -68,9 +85,4 @@ def application(
         "spark.local.dir": str(directory / "local"),
         "spark.sql.shuffle.partitions": "4",
     }
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        process.submit(_start, directory, session.QUIET | defaults | dict(settings)).result()
-        try:
-            yield Application(process, directory)
-        finally:
-            process.submit(_stop).result()
+    return submitted(directory, session.QUIET | defaults | dict(settings), environment)

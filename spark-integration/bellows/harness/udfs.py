@@ -16,6 +16,7 @@ _FUNCTIONS = {
     "counted": ("Counted", "bigint"),
     "calls": ("Calls", "bigint"),
     "faulty": ("Faulty", "bigint"),
+    "hungry": ("Hungry", "bigint"),
     "summed": ("Summed", "bigint"),
 }
 

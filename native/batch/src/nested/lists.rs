@@ -5,10 +5,11 @@ use std::ops::Range;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBuffer;
+use bellows_memory::meter;
 use bellows_plan::{DataType, Physical, significant_bytes};
 
 use super::slots::stride;
-use super::{Part, collect_slots};
+use super::{Part, Slots, collect_slots};
 use crate::{MAX_INLINE, build, gather_nullable, match_native, values};
 
 /// A column of arrays, with all their elements end to end. A null array has none.
@@ -31,18 +32,32 @@ impl Lists {
     }
 
     fn read(source: &dyn Array, element: &DataType, array: impl Fn(Part) -> Part) -> Self {
-        let (part, mut starts) = (Part::of(source), Vec::with_capacity(source.len() + 1));
-        let mut total = 0usize;
+        let part = Part::of(source);
+        let whole = |row| {
+            part(row).map(|part| array(part).elements(element)).map(|slots| (slots, 0..slots.len))
+        };
+        Self::of_ranges(source, element, (0..source.len()).map(whole), source.nulls().cloned())
+    }
+
+    /// For each row, some consecutive elements of one of `source`'s arrays, or none.
+    pub fn of_ranges<'a>(
+        source: &'a dyn Array,
+        element: &DataType,
+        ranges: impl Iterator<Item = Option<(Slots<'a>, Range<usize>)>> + Clone,
+        nulls: Option<NullBuffer>,
+    ) -> Self {
+        let (mut starts, mut total) = (Vec::with_capacity(ranges.size_hint().0 + 1), 0usize);
         starts.push(0);
-        let arrays = (0..source.len()).filter_map(|row| {
-            let slots = part(row).map(|part| array(part).elements(element));
-            total += slots.map_or(0, |slots| slots.len);
-            starts.push(u32::try_from(total).expect("a batch has fewer than 2^32 elements"));
-            slots
-        });
-        let slots = arrays.flat_map(|slots| (0..slots.len).map(move |index| Some((slots, index))));
-        let elements = collect_slots(source, element.physical(), slots);
-        Self { starts, nulls: source.nulls().cloned(), elements }
+        for range in ranges.clone() {
+            total += range.map_or(0, |(_, range)| range.len());
+            starts.push(total as u32);
+        }
+        meter::check(total * (element.physical().width() + 1));
+        assert!(u32::try_from(total).is_ok(), "a batch has 2^32 elements or more");
+        let slots = ranges
+            .flatten()
+            .flat_map(|(slots, range)| range.map(move |index| Some((slots, index))));
+        Self { starts, nulls, elements: collect_slots(source, element.physical(), slots) }
     }
 
     /// For each row that is not null, `pick` appends indices of `elements`, or -1 for a null.
@@ -55,7 +70,11 @@ impl Lists {
         let (mut starts, mut picks) = (vec![0], Vec::with_capacity(elements.len()));
         for row in 0..rows {
             if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+                let capacity = picks.capacity();
                 pick(row, &mut picks);
+                if picks.capacity() != capacity {
+                    meter::check(0);
+                }
             }
             starts.push(picks.len() as u32);
         }

@@ -41,6 +41,11 @@ impl<'a> Part<'a> {
         bytemuck::pod_read_unaligned::<u64>(&self.bytes[..8]) as usize
     }
 
+    /// Its view, in an array with the same buffers.
+    pub fn view(self) -> u128 {
+        make_view(self.bytes, self.buffer, self.offset)
+    }
+
     /// A bitmap of nulls, and a word for each field.
     #[inline]
     pub fn fields(self, count: usize) -> Slots<'a> {
@@ -88,6 +93,11 @@ impl<'a> Slots<'a> {
     #[inline]
     pub fn is_null(&self, index: usize) -> bool {
         self.part.bytes[self.nulls + index / 8] >> (index % 8) & 1 == 1
+    }
+
+    /// Whether any slot is null. The bitmap's unused bits are zero.
+    pub fn has_null(&self) -> bool {
+        self.part.bytes[self.nulls..self.values].iter().any(|&bits| bits != 0)
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBuffer;
+use bellows_memory::meter;
 use bellows_plan::DataType;
 
 use super::{Part, collect_slots};
@@ -22,6 +23,7 @@ pub fn pack_structs(fields: &Batch, types: &[DataType], nulls: Option<NullBuffer
         let chunk = unsafe_rows(fields, &layouts, written);
         written += chunk.rows;
         chunks.push(chunk);
+        meter::check(0);
     }
     let packed =
         if chunks.len() == 1 { chunks.remove(0) } else { concat(&[DataType::Binary], chunks) };

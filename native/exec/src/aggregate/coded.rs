@@ -8,13 +8,15 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::{Array, ArrayRef};
-use bellows_batch::{Batch, primitive, values};
+use bellows_batch::{Batch, EVALUATION_BYTES, array_bytes, primitive, values};
 use bellows_expr::{Evaluator, KeyIndex, Lookup, NodeId, Program};
 use bellows_groups::{KeyLayout, KeyTable};
 use bellows_memory::Reservation;
+use bellows_memory::meter::{self, Allowance};
 use bellows_plan::{DataType, Physical, PlanError};
 
 use crate::context::Context;
+use crate::pace::Pace;
 
 /// Keys of up to this many bytes are compared as fast as they are coded.
 const NARROW_BYTES: usize = 16;
@@ -22,10 +24,12 @@ const NARROW_BYTES: usize = 16;
 const POINTLESS: (usize, f64) = (16_000, 0.98);
 
 /// An aggregate's keys, as it groups by them and as it yields them.
-#[derive(Default)]
 pub struct CodedKeys {
     /// The grouped column and the keys' places among those yielded, for each set that is coded.
     sets: Vec<(usize, Vec<usize>, Arc<Keys>)>,
+    pace: Pace,
+    /// Groups whose keys are still to be computed.
+    rest: Option<Batch>,
 }
 
 /// Some keys, over one column of a build side's row numbers.
@@ -42,6 +46,10 @@ impl Keys {
 }
 
 impl CodedKeys {
+    pub fn none(context: &Context) -> Self {
+        Self { sets: Vec::new(), pace: Pace::new(context), rest: None }
+    }
+
     /// Replaces each set of wide `keys` with one node, which comes after the others.
     pub fn new(
         context: &Context,
@@ -74,20 +82,32 @@ impl CodedKeys {
             sets.push((keys.len(), places, set));
             keys.push(program.lookup(Lookup::Probe(Arc::new(coder)), &[row], &DataType::Int)?);
         }
-        Ok(Self { sets })
+        Ok(Self { sets, ..Self::none(context) })
     }
 
-    /// Puts the keys in place of their codes.
-    pub fn decode(&self, mut batch: Batch) -> Batch {
-        let Some(&(first, ..)) = self.sets.first() else { return batch };
-        let codes = batch.columns.drain(first..first + self.sets.len());
-        let decoded = codes
-            .zip(&self.sets)
-            .flat_map(|(rows, (_, places, keys))| places.iter().copied().zip(keys.of(rows)));
-        for (place, column) in decoded.collect::<BTreeMap<_, _>>() {
-            batch.columns.insert(place, column);
-        }
-        batch
+    /// The next of the batches that `groups` gives, with the keys in place of their codes.
+    pub fn next(
+        &mut self,
+        groups: impl FnOnce() -> crate::Result<Option<Batch>>,
+    ) -> crate::Result<Option<Batch>> {
+        let batch = self.rest.take().map_or_else(groups, |rest| Ok(Some(rest)))?;
+        let (Some(batch), Some(&(first, ..))) = (&batch, self.sets.first()) else {
+            return Ok(batch);
+        };
+        let decoded = self.pace.fitting(batch.rows, |rows| {
+            let mut batch = batch.slice(0, rows);
+            let codes = batch.columns.drain(first..first + self.sets.len());
+            let decoded = codes
+                .zip(&self.sets)
+                .flat_map(|(rows, (_, places, keys))| places.iter().copied().zip(keys.of(rows)));
+            for (place, column) in decoded.collect::<BTreeMap<_, _>>() {
+                batch.columns.insert(place, column);
+            }
+            batch
+        })?;
+        self.rest =
+            Some(batch.slice(decoded.rows, batch.rows - decoded.rows)).filter(|rest| rest.rows > 0);
+        Ok(Some(decoded))
     }
 }
 
@@ -181,7 +201,13 @@ impl Coder {
         }
         if !new.is_empty() {
             *looked_at += new.len();
-            let ids = table.insert(&self.keys.of(primitive(new.clone(), None)), new.len());
+            let keys =
+                Allowance::new(EVALUATION_BYTES).run(|| self.keys.of(primitive(new.clone(), None)));
+            let fits =
+                |keys: &Vec<_>| keys.iter().map(array_bytes).sum::<usize>() <= EVALUATION_BYTES;
+            // Rows whose keys are too large to compare stay their own codes.
+            let Some(keys) = keys.ok().filter(fits) else { return };
+            let ids = table.insert(&keys, new.len());
             for (row, id) in new.into_iter().zip(ids) {
                 if id as usize == firsts.len() {
                     firsts.push(row as u32);
@@ -196,10 +222,10 @@ impl KeyIndex for Coder {
     fn find(&self, keys: &[ArrayRef], count: usize) -> ArrayRef {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let (rows, nulls) = (values::<i32>(&keys[0]), keys[0].nulls());
-        match nulls.filter(|nulls| nulls.null_count() > 0) {
+        meter::uninterrupted(|| match nulls.filter(|nulls| nulls.null_count() > 0) {
             None => self.learn(&mut state, rows.iter().copied(), count),
             Some(nulls) => self.learn(&mut state, nulls.valid_indices().map(|at| rows[at]), count),
-        }
+        });
         let code = |&row: &i32| match state.codes.get(row as usize) {
             Some(&known @ 1..) => known as i32 - 1,
             _ => row,

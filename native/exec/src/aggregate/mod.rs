@@ -23,9 +23,10 @@ use self::coded::CodedKeys;
 use self::groups::Groups;
 use crate::Result;
 use crate::context::Context;
+use crate::pace::Pace;
 use crate::passes::{Compiled, Passes, Planner, Tally};
 use crate::pipeline::Transform;
-use crate::segment::{Pace, Segment};
+use crate::segment::Segment;
 use crate::spill::Spill;
 
 /// A table with more groups is not in the cache.
@@ -36,6 +37,8 @@ const MAX_LOOP_CALLS: usize = 400;
 pub struct Aggregate {
     segment: Segment,
     pace: Pace,
+    /// A batch with postponed rows, which wait for the groups that are due.
+    unfinished: Option<Batch>,
     loops: Loops,
     groups: Groups,
     coded: CodedKeys,
@@ -65,7 +68,7 @@ impl Aggregate {
             |function: &AggregateFunction| can_be_regrouped(function, &segment.program, nodes);
         let coded = match spec.may_repeat_keys && spec.functions.iter().all(is_total) {
             true => CodedKeys::new(&context, &mut segment.program, &mut keys)?,
-            false => CodedKeys::default(),
+            false => CodedKeys::none(&context),
         };
         let layouts: Vec<Physical> =
             keys.iter().map(|&key| segment.program.data_type(key).physical()).collect();
@@ -105,8 +108,9 @@ impl Aggregate {
             |nodes: &[NodeId]| nodes.iter().map(|&node| program.data_type(node).clone()).collect();
         let types = (types(&keys), types(&totals.args()));
         Ok(Self {
-            pace: Pace::new(program),
+            pace: Pace::of(&context, program),
             segment,
+            unfinished: None,
             loops: Loops { keys, head, fused, tail, given },
             groups: Groups::new(context, table, totals, types, spec.may_repeat_keys),
             coded,
@@ -168,6 +172,9 @@ impl Loops {
         tally: &mut Tally,
     ) -> Result<()> {
         let keys = evaluator.columns(&self.keys);
+        if evaluator.rows() == 0 {
+            return Ok(());
+        }
         let ids = groups.table.insert(&keys, evaluator.rows());
         groups.taken += ids.len();
         let mut done = 0;
@@ -194,15 +201,17 @@ impl Loops {
 impl Transform for Aggregate {
     fn push(&mut self, batch: Batch) -> Result<()> {
         let (program, context) = (&self.segment.program, self.groups.context.clone());
-        let mut evaluator = Evaluator::new(program, &batch);
-        self.segment.tallied(&context, batch.rows, |tally| {
-            self.loops.add(&mut self.groups, program, &mut evaluator, tally)
+        let mut evaluator = self.pace.start(program, &batch);
+        self.segment.tallied(&context, &mut evaluator, |evaluator, tally| {
+            self.loops.add(&mut self.groups, program, evaluator, tally)
         })?;
-        self.pace.observe(&batch, &evaluator);
-        match self.segment.failure(&batch, evaluator) {
-            Some(failure) => Err(failure.into()),
-            None => self.groups.make_room(),
+        self.pace.end(evaluator, |evaluator| self.segment.failure(&batch, evaluator))?;
+        if self.pace.has_pending() {
+            self.unfinished = Some(batch);
+        } else if let Some(failure) = self.pace.take_failure() {
+            return Err(failure.into());
         }
+        self.groups.make_room()
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -210,11 +219,16 @@ impl Transform for Aggregate {
     }
 
     fn pull(&mut self) -> Result<Option<Batch>> {
-        Ok(self.groups.next()?.map(|groups| self.coded.decode(groups)))
+        if let Some(groups) = self.coded.next(|| self.groups.next())? {
+            return Ok(Some(groups));
+        }
+        let Some(batch) = self.unfinished.take() else { return Ok(None) };
+        self.push(batch)?;
+        Ok(Some(Batch { columns: Vec::new(), rows: 0 }))
     }
 
     fn wanted_rows(&self) -> usize {
-        self.pace.0
+        self.pace.rows()
     }
 
     fn loops(&self) -> Vec<String> {

@@ -102,7 +102,7 @@ impl Builder<'_> {
         chain: &mut Chain,
         index: usize,
         join: &Join,
-        side: SpilledSide,
+        side: Arc<SpilledSide>,
         input: &[DataType],
     ) -> Result<()> {
         let (operator, context) = (&self.plan.operators[index], self.context.of(index));

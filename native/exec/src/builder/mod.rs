@@ -180,7 +180,8 @@ impl Builder<'_> {
                 let nodes = program.bind(index, exprs, &(0..input.len()).collect::<Vec<_>>())?;
                 let projections =
                     projections.iter().map(|projection| pick(&nodes, projection)).collect();
-                chain.then(context, Expand::new(program, projections, *keeps_order), output);
+                let expand = Expand::new(&context, program, projections, *keeps_order);
+                chain.then(context, expand, output);
             }
             OperatorKind::Generate { column, kept, outer } => {
                 chain.then(context, Generate::new(input, *column, kept, *outer), output)

@@ -7,60 +7,70 @@ use bellows_memory::Reservation;
 use bellows_plan::DataType;
 
 use super::JoinTable;
-use super::shared::{Sought, seek};
+use super::shared::{Claim, Sought, seek};
 use super::table::{HOLDER, any_null};
 use crate::Result;
 use crate::buffered::Buffered;
 use crate::context::Context;
 use crate::pipeline::Pipeline;
-use crate::spill::{Run, Scatter};
+use crate::spill::{Scatter, StoredRun};
 
+#[derive(Clone)]
 pub enum BuildSide {
     Table(Arc<JoinTable>),
-    Spilled(SpilledSide),
+    Spilled(Arc<SpilledSide>),
 }
 
 /// It has at least one row.
 pub struct SpilledSide {
     pub types: Vec<DataType>,
-    pub parts: Vec<Run>,
+    pub parts: Vec<StoredRun>,
     pub has_null_key: bool,
 }
 
 impl BuildSide {
-    /// `start` is not called if another task has built the table of this `name`.
+    /// `start` is not called if another task has read the side of this `name`.
     pub fn read(
         context: &Context,
         name: Option<u64>,
         (types, keys): (&[DataType], &[usize]),
         start: impl FnOnce() -> Result<Pipeline>,
     ) -> Result<Self> {
-        let mut claim = match name.map(|name| seek(name, &*context.host)).transpose()? {
-            Some(Sought::Found(table)) => return Ok(Self::Table(table)),
+        let claim = match name.map(|name| seek(name, &*context.host)).transpose()? {
+            Some(Sought::Found(side)) => return Ok(side),
             Some(Sought::Missing(claim)) => claim,
             None => None,
         };
         let mut input = JoinTable::buffer(context, types, keys);
-        if claim.is_some() {
+        let mut is_shared = claim.is_some();
+        if is_shared {
             input.reservation = Reservation::new(HOLDER, context.host.shared_budget()?);
         }
         let mut pipeline = start()?;
         while let Some(batch) = pipeline.next()? {
             let mut fits = context.timed(|| input.push(batch));
-            if !fits && claim.take().is_some() {
+            if !fits && std::mem::take(&mut is_shared) {
                 input.reservation = context.reservation(HOLDER);
                 fits = input.fits();
             }
             if !fits {
-                return SpilledSide::write(context, input, keys, pipeline).map(Self::Spilled);
+                let side =
+                    Self::Spilled(Arc::new(SpilledSide::write(context, input, keys, pipeline)?));
+                return Ok(side.offered(claim));
             }
         }
         drop(pipeline);
-        let table = Arc::new(context.timed(|| JoinTable::index(context, input, keys))?);
+        // A table in the task's own memory ends with the task, so the others need not wait for it.
+        let claim = claim.filter(|_| is_shared);
+        let table = context.timed(|| JoinTable::index(context, input, keys))?;
+        Ok(Self::Table(Arc::new(table)).offered(claim))
+    }
+
+    fn offered(self, claim: Option<Claim>) -> Self {
         if let Some(claim) = claim {
-            claim.fulfil(&table);
+            claim.fulfil(&self);
         }
-        Ok(Self::Table(table))
+        self
     }
 }
 
@@ -82,6 +92,7 @@ impl SpilledSide {
         while let Some(batch) = rest.next()? {
             push(batch)?;
         }
-        Ok(Self { types, parts: scatter.finish()?, has_null_key })
+        let parts = scatter.finish()?.into_iter().map(|run| run.stored).collect();
+        Ok(Self { types, parts, has_null_key })
     }
 }

@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_buffer::{NullBuffer, bit_util};
-use bellows_batch::{BATCH_ROWS, Batch, gather, primitive, repeat, set_rows, values};
-use bellows_expr::{Evaluator, Failure, KeyIndex, NodeId, Program};
+use bellows_batch::{BATCH_ROWS, Batch, primitive, repeat, set_rows, values};
+use bellows_expr::{Failure, KeyIndex};
 use bellows_plan::{DataType, Expr, Join, JoinKind, Value};
 
-use super::fused::sides;
-use super::{JoinTable, fetch_build_columns};
+use super::JoinTable;
+use super::condition::{Condition, Tested};
+use super::first_match::{OpenBuildRows, OpenProbeRows};
 use crate::Result;
 use crate::context::Context;
 use crate::pipeline::Transform;
@@ -22,9 +23,9 @@ const NO_ROW: u32 = u32::MAX;
 
 /// Probe rows and the build rows that they go with.
 #[derive(Default)]
-struct RowPairs {
-    probe: Vec<u32>,
-    build: Vec<u32>,
+pub struct RowPairs {
+    pub probe: Vec<u32>,
+    pub build: Vec<u32>,
 }
 
 struct Probe {
@@ -36,15 +37,12 @@ struct Probe {
     /// The next of those, and how many of its matches have been tried.
     next: usize,
     tried: usize,
+    /// In place of those three, if the join only asks whether a probe row meets its condition.
+    open: Option<OpenProbeRows>,
     /// The rows before this one are done.
     row: usize,
-}
-
-/// Over the probe side's columns and a build row's number.
-struct Condition {
-    program: Program,
-    root: NodeId,
-    is_read: Vec<bool>,
+    /// The earliest row so far on which the condition has failed.
+    failure: Option<(u32, Failure)>,
 }
 
 /// What is carried over when the same probe rows meet one table after another.
@@ -79,6 +77,7 @@ pub struct Pairs {
     probe: Option<Probe>,
     /// For each build row, if the join tracks them.
     is_matched: Vec<bool>,
+    open_build_rows: OpenBuildRows,
     /// After the input's end, the next build row to consider.
     next_build_row: Option<usize>,
     failure: Option<Failure>,
@@ -96,20 +95,10 @@ impl Pairs {
         probe_types: &[DataType],
         width: usize,
     ) -> Result<Self> {
-        let probe: Vec<NodeId> = (0..probe_types.len()).collect();
-        let mut program = context.program(&[probe_types, &[DataType::Int]].concat());
-        let build = fetch_build_columns(&mut program, &table, probe.len())?;
-        let nodes = program.bind(context.operator, exprs, &sides(join, &probe[..width], &build))?;
-        let condition = join.condition.map(|condition| {
-            let read = program.reachable(&[nodes[condition]]);
-            Condition {
-                is_read: probe.iter().map(|node| read.contains(node)).collect(),
-                root: nodes[condition],
-                program,
-            }
-        });
+        let condition = Condition::bind(context, join, exprs, &table, probe_types, width)?;
         Ok(Self {
             is_matched: vec![false; if join.tracks_build_rows() { table.rows.rows } else { 0 }],
+            open_build_rows: OpenBuildRows::default(),
             rounds: None,
             join: join.clone(),
             table,
@@ -130,35 +119,35 @@ impl Pairs {
         [probe_types, &[DataType::Int, DataType::Boolean]].concat()
     }
 
-    /// Whether a pair can no longer change the result of a join that only asks for a match.
-    fn is_settled(&self, probe: &Probe, row: u32, build: u32) -> bool {
-        !self.join.yields_pairs()
-            && if self.join.build_left {
-                self.is_matched[build as usize]
-            } else {
-                probe.is_matched[row as usize]
-            }
-    }
-
     /// The next pairs with equal keys.
-    fn candidates(&self, probe: &mut Probe) -> RowPairs {
+    fn candidates(&mut self, probe: &mut Probe) -> RowPairs {
         let entries = values::<i32>(&probe.entries);
         let mut pairs = RowPairs {
             probe: Vec::with_capacity(BATCH_ROWS),
             build: Vec::with_capacity(BATCH_ROWS),
         };
         let is_newest_first = self.join.matches_newest_first();
-        let may_skip =
-            !self.join.yields_pairs() && (self.condition.is_none() || !self.join.build_left);
+        let may_skip = !self.join.yields_pairs() && self.condition.is_none();
+        let drops_settled = !self.join.yields_pairs() && self.condition.is_some();
         while probe.next < probe.found.len() && pairs.build.len() < BATCH_ROWS {
             let row = probe.found[probe.next];
             let entry = entries[row as usize] as u32;
-            let all = self.table.matches(&entry);
+            let all = match drops_settled {
+                true => {
+                    let refresh = (probe.tried == 0).then_some(&self.is_matched[..]);
+                    self.open_build_rows.of(&self.table, &entry, refresh)
+                }
+                false => self.table.matches(&entry),
+            };
             let left =
                 if is_newest_first { &all[..all.len() - probe.tried] } else { &all[probe.tried..] };
             // A key's rows are settled in order, so if the last to be tried is, they all are.
-            let last = if is_newest_first { left[0] } else { left[left.len() - 1] };
-            if !(may_skip && self.is_settled(probe, row, last)) {
+            let last = if is_newest_first { left.first() } else { left.last() };
+            let is_settled = |&build: &u32| match self.join.build_left {
+                true => self.is_matched[build as usize],
+                false => probe.is_matched[row as usize],
+            };
+            if !(may_skip && last.is_some_and(is_settled)) {
                 let taken = left.len().min(BATCH_ROWS - pairs.build.len());
                 match left {
                     &[only] => pairs.build.push(only),
@@ -177,25 +166,6 @@ impl Pairs {
         pairs
     }
 
-    /// The pairs that meet the condition, up to the first on which it fails, whose probe row it gives.
-    fn test(&self, probe: &Probe, pairs: &RowPairs) -> (RowPairs, Option<(u32, Failure)>) {
-        let Condition { program, root, is_read } =
-            self.condition.as_ref().expect("there is a condition");
-        let build = row_numbers(&pairs.build, None);
-        let read =
-            |(column, &is_read)| if is_read { gather(column, &pairs.probe) } else { build.clone() };
-        let columns = probe.batch.columns.iter().zip(is_read).map(read).chain([build.clone()]);
-        let batch = Batch { columns: columns.collect(), rows: pairs.build.len() };
-        let mut evaluator = Evaluator::new(program, &batch);
-        evaluator.filter(*root);
-        let passed = evaluator.selection();
-        let pick = |rows: &[u32]| passed.iter().map(|&pair| rows[pair as usize]).collect();
-        (
-            RowPairs { probe: pick(&pairs.probe), build: pick(&pairs.build) },
-            evaluator.failed_row().map(|pair| pairs.probe[pair]).zip(evaluator.into_failure()),
-        )
-    }
-
     fn mark(&mut self, probe: &mut Probe, pairs: &RowPairs) {
         if self.join.kind != JoinKind::Inner {
             pairs.probe.iter().for_each(|&row| probe.is_matched[row as usize] = true);
@@ -206,39 +176,59 @@ impl Pairs {
     }
 
     /// The next matching pairs, marked.
-    fn matches(&mut self, probe: &mut Probe) -> RowPairs {
+    fn matches(&mut self, probe: &mut Probe) -> Result<RowPairs> {
         let mut pairs = self.candidates(probe);
-        if self.condition.is_some() && !pairs.build.is_empty() {
-            let (passed, failure) = self.test(probe, &pairs);
-            if failure.is_some() && !self.join.yields_pairs() {
-                self.mark_one_by_one(probe, &pairs);
-                return RowPairs::default();
+        while let Some(condition) = self.condition.as_mut().filter(|_| !pairs.build.is_empty()) {
+            let Tested { passed, failure } = condition.test(&probe.batch, &pairs)?;
+            self.mark(probe, &passed);
+            match failure {
+                // Spark stops at a left row's first match, so the pairs after it must not raise.
+                Some((at, _))
+                    if !self.join.yields_pairs() && self.is_matched[pairs.build[at] as usize] =>
+                {
+                    let later = pairs.probe.iter().copied().zip(pairs.build).skip(at + 1);
+                    let (probe, build) =
+                        later.filter(|&(_, build)| !self.is_matched[build as usize]).unzip();
+                    pairs = RowPairs { probe, build };
+                }
+                failure => {
+                    probe.failure = failure.map(|(at, failure)| (pairs.probe[at], failure));
+                    self.stop_at_failure(probe);
+                    return Ok(passed);
+                }
             }
-            pairs = passed;
-            self.stop_at(probe, failure);
         }
         self.mark(probe, &pairs);
-        pairs
+        Ok(pairs)
+    }
+
+    /// Settles more of the probe rows that only look for their first match.
+    fn first_matches(&mut self, probe: &mut Probe, open: &mut OpenProbeRows) -> Result<()> {
+        let (pairs, condition) = (open.candidates(&self.table), self.condition.as_mut());
+        let Tested { passed, failure } =
+            condition.expect("there is one").test(&probe.batch, &pairs)?;
+        self.mark(probe, &passed);
+        let tested = &pairs.probe[..failure.as_ref().map_or(pairs.probe.len(), |(at, _)| at + 1)];
+        // Spark stops at a row's first match, so the pairs after it must not raise.
+        let failure = failure.map(|(at, failure)| (pairs.probe[at], failure));
+        if let Some(failure) = failure.filter(|&(row, _)| !probe.is_matched[row as usize]) {
+            probe.failure = Some(failure);
+        }
+        let end = probe.failure.as_ref().map_or(probe.batch.rows as u32, |&(row, _)| row);
+        open.record(&self.table, tested, |row| row < end && !probe.is_matched[row as usize]);
+        probe.row = open.first().unwrap_or(end) as usize;
+        if open.first().is_none() {
+            self.stop_at_failure(probe);
+        }
+        Ok(())
     }
 
     /// The rows before a failure are still yielded, as a limit above may want no more.
-    fn stop_at(&mut self, probe: &mut Probe, failure: Option<(u32, Failure)>) {
-        if let Some((row, failure)) = failure {
+    fn stop_at_failure(&mut self, probe: &mut Probe) {
+        if let Some((row, failure)) = probe.failure.take() {
             probe.row = row as usize;
             self.failed_row = Some(probe.batch.slice(probe.row, 1));
             self.failure = Some(failure);
-        }
-    }
-
-    /// Spark stops at a row's first match, so the pairs after it must not raise.
-    fn mark_one_by_one(&mut self, probe: &mut Probe, pairs: &RowPairs) {
-        for (&row, &build) in pairs.probe.iter().zip(&pairs.build) {
-            if self.failure.is_none() && !self.is_settled(probe, row, build) {
-                let (passed, failure) =
-                    self.test(probe, &RowPairs { probe: vec![row], build: vec![build] });
-                self.stop_at(probe, failure);
-                self.mark(probe, &passed);
-            }
         }
     }
 
@@ -248,9 +238,16 @@ impl Pairs {
             || is_matched == (self.join.kind == JoinKind::LeftSemi)
     }
 
-    fn next_of_probe(&mut self, probe: &mut Probe) -> Batch {
+    fn next_of_probe(&mut self, probe: &mut Probe) -> Result<Batch> {
         let first = probe.row as u32;
-        let mut pairs = self.matches(probe);
+        let mut pairs = RowPairs::default();
+        match probe.open.take() {
+            Some(mut open) => {
+                self.first_matches(probe, &mut open)?;
+                probe.open = Some(open);
+            }
+            None => pairs = self.matches(probe)?,
+        }
         let is_open = self.rounds.as_ref().is_some_and(|own| !own.is_last);
         let done = first..if is_open { first } else { probe.row as u32 };
         let is_matched = |row: &u32| probe.is_matched[*row as usize];
@@ -270,7 +267,7 @@ impl Pairs {
         let mut batch = probe.batch.gather(&pairs.probe);
         batch.columns.push(row_numbers(&pairs.build, Some(NullBuffer::new(has_row.clone()))));
         batch.columns.push(Arc::new(BooleanArray::new(has_row, None)));
-        batch
+        Ok(batch)
     }
 
     /// The build rows that are due now that every probe row has been seen.
@@ -293,7 +290,7 @@ impl Pairs {
     }
 }
 
-fn row_numbers(rows: &[u32], nulls: Option<NullBuffer>) -> ArrayRef {
+pub fn row_numbers(rows: &[u32], nulls: Option<NullBuffer>) -> ArrayRef {
     primitive(rows.iter().map(|&row| row as i32).collect::<Vec<_>>(), nulls)
 }
 
@@ -317,14 +314,34 @@ fn with_unmatched(pairs: RowPairs, unmatched: impl Iterator<Item = u32>) -> RowP
 impl Transform for Pairs {
     fn push(&mut self, batch: Batch) -> Result<()> {
         let entries = self.table.find(&batch.pick(&self.join.probe_keys), batch.rows);
-        let found = entries
+        let found: Vec<u32> = entries
             .nulls()
             .map_or_else(|| (0..batch.rows as u32).collect(), |nulls| set_rows(nulls.inner()));
         let is_matched = self
             .rounds
             .as_mut()
             .map_or_else(|| vec![false; batch.rows], |rounds| rounds.recall(batch.rows));
-        self.probe = Some(Probe { batch, entries, is_matched, found, next: 0, tried: 0, row: 0 });
+        let seeks_first_match =
+            !self.join.yields_pairs() && !self.join.build_left && self.condition.is_some();
+        let open = seeks_first_match.then(|| {
+            let rows = found.iter().filter(|&&row| !is_matched[row as usize]);
+            let entries = values::<i32>(&entries);
+            OpenProbeRows::new(
+                rows.map(|&row| (row, entries[row as usize] as u32)),
+                self.join.matches_newest_first(),
+            )
+        });
+        self.probe = Some(Probe {
+            batch,
+            entries,
+            is_matched,
+            found,
+            next: 0,
+            tried: 0,
+            open,
+            row: 0,
+            failure: None,
+        });
         Ok(())
     }
 
@@ -338,7 +355,7 @@ impl Transform for Pairs {
             return Err(failure.into());
         }
         let Some(mut probe) = self.probe.take() else { return Ok(self.next_of_build()) };
-        let batch = self.next_of_probe(&mut probe);
+        let batch = self.next_of_probe(&mut probe)?;
         if probe.row < probe.batch.rows && self.failure.is_none() {
             self.probe = Some(probe);
         } else if let Some(rounds) = &mut self.rounds {

@@ -1,10 +1,11 @@
-//! The tables of broadcast and skewed joins, which one task builds and all of the process's tasks read.
+//! The build sides of broadcast and skewed joins, which one task makes and all of the process's tasks
+//! read, from memory or from disk.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::JoinTable;
+use super::BuildSide;
 use crate::{Host, Result};
 
 /// The JVM releases a table only when its collector finds the broadcast dead, which under little
@@ -15,7 +16,7 @@ const MAX_WAIT: Duration = Duration::from_secs(20);
 const CANCELLATION_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A table is `None` while it is being built.
-type Tables = BTreeMap<u64, Option<Arc<JoinTable>>>;
+type Tables = BTreeMap<u64, Option<BuildSide>>;
 
 static TABLES: Mutex<Tables> = Mutex::new(BTreeMap::new());
 static SETTLED: Condvar = Condvar::new();
@@ -25,7 +26,7 @@ fn tables() -> MutexGuard<'static, Tables> {
 }
 
 pub enum Sought {
-    Found(Arc<JoinTable>),
+    Found(BuildSide),
     /// The caller is to build it: with a claim for all, and without for itself.
     Missing(Option<Claim>),
 }
@@ -34,7 +35,7 @@ pub enum Sought {
 pub struct Claim(u64);
 
 impl Claim {
-    pub fn fulfil(self, table: &Arc<JoinTable>) {
+    pub fn fulfil(self, table: &BuildSide) {
         tables().entry(self.0).and_modify(|entry| *entry = Some(table.clone()));
     }
 }
@@ -67,8 +68,9 @@ pub fn seek(name: u64, host: &dyn Host) -> Result<Sought> {
 
 /// Names ascend with time, so the oldest go first. A task that wants one again builds it again.
 fn evict(kept_bytes: usize) -> bool {
-    let idle_bytes = |table: &Option<Arc<JoinTable>>| {
-        table.as_ref().filter(|table| Arc::strong_count(table) == 1).map(|table| table.bytes())
+    let idle_bytes = |side: &Option<BuildSide>| match side {
+        Some(BuildSide::Table(table)) if Arc::strong_count(table) == 1 => Some(table.bytes()),
+        _ => None,
     };
     let mut tables = tables();
     let mut excess =
@@ -87,6 +89,12 @@ fn evict(kept_bytes: usize) -> bool {
 /// Frees the tables that no task is reading, and says whether there were any.
 pub fn release_idle_tables() -> bool {
     evict(0)
+}
+
+/// Deletes the spilled sides, once the tasks that are reading them have ended.
+pub fn release_spilled_tables() {
+    let is_spilled = |_: &u64, side: &mut _| matches!(side, Some(BuildSide::Spilled(_)));
+    let _closed_after_the_lock: Vec<_> = tables().extract_if(.., is_spilled).collect();
 }
 
 /// Frees a table once the tasks that are reading it have ended.

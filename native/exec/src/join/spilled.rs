@@ -38,7 +38,7 @@ pub struct SpilledJoin {
     context: Context,
     join: Join,
     exprs: Vec<Expr>,
-    build: SpilledSide,
+    build: Arc<SpilledSide>,
     /// The probe side's, and then that of the row's number if the order is kept.
     probe_types: Vec<DataType>,
     /// Which of the columns of [`Pairs`], followed by the build side's, it yields.
@@ -59,7 +59,7 @@ impl SpilledJoin {
         context: &Context,
         join: &Join,
         exprs: &[Expr],
-        build: SpilledSide,
+        build: Arc<SpilledSide>,
         input: &[DataType],
     ) -> Result<Self> {
         let number = (!join.may_reorder).then_some(input.len());
@@ -174,7 +174,7 @@ impl Transform for SpilledJoin {
 
     fn finish(&mut self) -> Result<()> {
         let probes = self.scatter.take().expect("the input ends once").finish()?;
-        let builds = std::mem::take(&mut self.build.parts);
+        let builds = self.build.parts.iter().map(|part| part.open(&self.context)).collect();
         self.enqueue(builds, probes, 0);
         Ok(())
     }

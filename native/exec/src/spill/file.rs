@@ -13,7 +13,6 @@ use crate::context::Context;
 use crate::{Cipher, Error, Result};
 
 pub struct SpillFile {
-    pub context: Context,
     directory: PathBuf,
     file: File,
     end: AtomicU64,
@@ -32,31 +31,29 @@ impl SpillFile {
     pub fn create(context: &Context) -> Result<Arc<Self>> {
         let directory = context.host.spill_directory()?;
         match tempfile::tempfile_in(&directory) {
-            Ok(file) => {
-                Ok(Arc::new(Self { context: context.clone(), directory, file, end: 0.into() }))
-            }
+            Ok(file) => Ok(Arc::new(Self { directory, file, end: 0.into() })),
             Err(cause) => Err(Error::Spill { directory, cause }),
         }
     }
 
-    pub fn write(&self, bytes: &[u8]) -> Result<Record> {
-        self.context.host.check_cancelled()?;
-        let stored = self.context.host.cipher(Cipher::Encrypt, lz4_flex::compress(bytes))?;
+    pub fn write(&self, context: &Context, bytes: &[u8]) -> Result<Record> {
+        context.host.check_cancelled()?;
+        let stored = context.host.cipher(Cipher::Encrypt, lz4_flex::compress(bytes))?;
         let offset = self.end.fetch_add(stored.len() as u64, Relaxed);
         self.file.write_all_at(&stored, offset).map_err(|cause| self.error(cause))?;
-        self.context.add(Metric::SpilledDiskBytes, stored.len());
+        context.add(Metric::SpilledDiskBytes, stored.len());
         let checksum = crc32fast::hash(&stored);
         Ok(Record { offset, stored_bytes: stored.len(), checksum, bytes: bytes.len() })
     }
 
-    pub fn read(&self, record: Record) -> Result<Vec<u8>> {
-        self.context.host.check_cancelled()?;
+    pub fn read(&self, context: &Context, record: Record) -> Result<Vec<u8>> {
+        context.host.check_cancelled()?;
         let mut stored = vec![0; record.stored_bytes];
         self.file.read_exact_at(&mut stored, record.offset).map_err(|cause| self.error(cause))?;
         if crc32fast::hash(&stored) != record.checksum {
             return Err(self.error(io::Error::other("it has changed since it was written")));
         }
-        let compressed = self.context.host.cipher(Cipher::Decrypt, stored)?;
+        let compressed = context.host.cipher(Cipher::Decrypt, stored)?;
         lz4_flex::decompress(&compressed, record.bytes)
             .map_err(|cause| self.error(io::Error::other(cause.to_string())))
     }

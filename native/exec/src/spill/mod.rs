@@ -9,5 +9,5 @@ mod scatter;
 pub use file::SpillFile;
 pub use holders::{Holders, Spill};
 pub use merge::Merge;
-pub use run::{Run, RunReader};
+pub use run::{Run, RunReader, StoredRun};
 pub use scatter::Scatter;

@@ -20,16 +20,29 @@ struct Block {
     bytes: usize,
 }
 
+/// A run as it lies on disk, which any task of the process can read.
 #[derive(Clone)]
-pub struct Run {
+pub struct StoredRun {
     file: Arc<SpillFile>,
     types: Arc<[DataType]>,
     blocks: Vec<Block>,
 }
 
+impl StoredRun {
+    pub fn open(&self, context: &Context) -> Run {
+        Run { context: context.clone(), stored: self.clone() }
+    }
+}
+
+#[derive(Clone)]
+pub struct Run {
+    context: Context,
+    pub stored: StoredRun,
+}
+
 impl Run {
-    pub fn new(file: &Arc<SpillFile>, types: &[DataType]) -> Self {
-        Self { file: file.clone(), types: types.into(), blocks: Vec::new() }
+    pub fn new(context: &Context, file: &Arc<SpillFile>, types: &[DataType]) -> Self {
+        StoredRun { file: file.clone(), types: types.into(), blocks: Vec::new() }.open(context)
     }
 
     /// All that `next` yields, in a file of its own.
@@ -38,7 +51,7 @@ impl Run {
         types: &[DataType],
         mut next: impl FnMut() -> Result<Option<Batch>>,
     ) -> Result<Self> {
-        let mut run = Self::new(&SpillFile::create(context)?, types);
+        let mut run = Self::new(context, &SpillFile::create(context)?, types);
         while let Some(batch) = next()? {
             run.push(batch)?;
         }
@@ -51,37 +64,40 @@ impl Run {
     }
 
     pub fn rows(&self) -> usize {
-        self.blocks.last().map_or(0, |block| block.rows.end)
+        self.stored.blocks.last().map_or(0, |block| block.rows.end)
     }
 
     pub fn push(&mut self, batch: Batch) -> Result<()> {
         let mut rest = Some(batch).filter(|batch| batch.rows > 0);
         while let Some(batch) = rest {
             let first;
-            (first, rest) = batch.split(BATCH_ROWS, Self::block_bytes(&self.file.context));
+            (first, rest) = batch.split(BATCH_ROWS, Self::block_bytes(&self.context));
             let (mut block, bytes) = (new_block(first.rows), first.bytes());
-            for (column, data_type) in first.columns.iter().zip(self.types.iter()) {
+            for (column, data_type) in first.columns.iter().zip(self.stored.types.iter()) {
                 encode(column, data_type.physical(), &mut block);
             }
-            let (record, rows) = (self.file.write(&block)?, self.rows()..self.rows() + first.rows);
-            self.blocks.push(Block { record, rows, bytes });
-            self.file.context.add(Metric::SpilledBytes, bytes);
+            let (record, rows) = (
+                self.stored.file.write(&self.context, &block)?,
+                self.rows()..self.rows() + first.rows,
+            );
+            self.stored.blocks.push(Block { record, rows, bytes });
+            self.context.add(Metric::SpilledBytes, bytes);
         }
         Ok(())
     }
 
     fn decode(&self, blocks: &[Block]) -> Result<Batch> {
-        let mut reader = BlockReader::new(&self.types);
+        let mut reader = BlockReader::new(&self.stored.types);
         for block in blocks {
-            reader.read(&self.file.read(block.record)?)?;
+            reader.read(&self.stored.file.read(&self.context, block.record)?)?;
         }
         Ok(reader.take())
     }
 
     /// The blocks that hold any of these rows, each with the number of its first.
     pub fn covering(&self, rows: Range<usize>) -> impl Iterator<Item = Result<(usize, Batch)>> {
-        let first = self.blocks.partition_point(|block| block.rows.end <= rows.start);
-        self.blocks[first..]
+        let first = self.stored.blocks.partition_point(|block| block.rows.end <= rows.start);
+        self.stored.blocks[first..]
             .iter()
             .take_while(move |block| block.rows.start.max(rows.start) < rows.end)
             .map(|block| Ok((block.rows.start, self.decode(std::slice::from_ref(block))?)))
@@ -100,15 +116,15 @@ pub struct RunReader {
 
 impl RunReader {
     pub fn is_at_end(&self) -> bool {
-        self.next == self.run.blocks.len()
+        self.next == self.run.stored.blocks.len()
     }
 }
 
 impl Source for RunReader {
     fn next(&mut self) -> Result<Option<Batch>> {
-        let left = &self.run.blocks[self.next..];
+        let left = &self.run.stored.blocks[self.next..];
         let Some(first) = left.first() else { return Ok(None) };
-        let (limit, mut bytes) = (Run::block_bytes(&self.run.file.context), 0);
+        let (limit, mut bytes) = (Run::block_bytes(&self.run.context), 0);
         let fitting = left.iter().take_while(|block| {
             bytes += block.bytes;
             bytes <= limit && block.rows.end - first.rows.start <= BATCH_ROWS

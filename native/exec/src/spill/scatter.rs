@@ -31,7 +31,7 @@ impl Scatter {
         depth: usize,
     ) -> Result<Self> {
         Ok(Self {
-            parts: vec![Run::new(&SpillFile::create(context)?, types); 1 << PART_BITS],
+            parts: vec![Run::new(context, &SpillFile::create(context)?, types); 1 << PART_BITS],
             types: types.into(),
             keys: keys.into(),
             depth,

@@ -29,11 +29,22 @@ pub trait Surroundings {
     /// Spark, it only moves forwards.
     fn search(&mut self, function: usize, values: &ArrayRef, is_end: bool) -> Result<Vec<usize>>;
 
+    fn rows(&self) -> &impl Rows;
+}
+
+/// The rows that frames are of.
+pub trait Rows {
     /// Consecutive batches that hold these rows, each with the number of its first.
     fn covering(&self, rows: Range<usize>) -> impl Iterator<Item = Result<(usize, Batch)>>;
 
-    /// Whether the last row's partition has more rows.
+    /// Whether the current batch's last partition has more rows.
     fn goes_on(&self) -> bool;
+}
+
+/// The least range that holds all their rows.
+pub fn spanning(ranges: impl Iterator<Item = Range<usize>>) -> Range<usize> {
+    let both = |a: Range<usize>, b: Range<usize>| a.start.min(b.start)..a.end.max(b.end);
+    ranges.filter(|range| !range.is_empty()).reduce(both).unwrap_or_default()
 }
 
 /// The first row of a frame or, if `is_end`, the one after its last.

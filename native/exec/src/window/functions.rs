@@ -1,37 +1,50 @@
 //! Computes a window's functions for a batch of its rows, wherever the rows around those are.
 
-use std::ops::Range;
-
 use arrow_array::ArrayRef;
 use bellows_batch::{Batch, concat, gather, primitive};
 use bellows_expr::{Evaluator, NodeId, Program};
-use bellows_groups::{Frame, Targets};
 use bellows_plan::{
     DataType, Expr, FrameBound, Value, Window as Spec, WindowFunction, unsupported,
 };
 
-use super::frames::{Place, Surroundings, distinct_frames, fixed_edge};
+use super::aggregate::FrameAggregate;
+use super::frames::{Place, Rows, Surroundings, fixed_edge, spanning};
 use crate::Result;
-use crate::aggregate::{Binder, Totals};
+use crate::aggregate::Binder;
 use crate::context::Context;
+use crate::pace::Pace;
 
 enum Function {
     Rank(fn(Place) -> usize),
     Share(fn(Place) -> f64),
     Tile(usize),
     Shift(i64),
-    /// With the last frame and its saved state, if its partition goes on.
-    Aggregate(Box<Totals>, Option<(Range<usize>, Vec<u8>)>),
+    Aggregate(Box<FrameAggregate>),
 }
 
 pub struct Functions {
-    operator: usize,
+    context: Context,
     program: Program,
     nodes: Vec<NodeId>,
     functions: Vec<(Function, WindowFunction)>,
+    pace: Pace,
 }
 
-fn evaluate(program: &Program, batch: &Batch, nodes: &[NodeId]) -> Result<Vec<ArrayRef>> {
+/// A batch whose aggregates are computed some rows at a time, as each row's state can be of any size.
+pub struct Started {
+    batch: Batch,
+    functions: Vec<Prepared>,
+    /// The rows before this one have been yielded.
+    done: usize,
+}
+
+enum Prepared {
+    Column(ArrayRef),
+    /// Where each row's frame starts and ends.
+    Frames(Vec<usize>, Vec<usize>),
+}
+
+pub fn evaluate(program: &Program, batch: &Batch, nodes: &[NodeId]) -> Result<Vec<ArrayRef>> {
     let mut evaluator = Evaluator::new(program, batch);
     let columns = evaluator.columns(nodes);
     evaluator.into_failure().map_or(Ok(columns), |failure| Err(failure.into()))
@@ -45,32 +58,35 @@ impl Functions {
             Ok((bind(index, each, &mut program, &nodes)?, WindowFunction::clone(each)))
         };
         let functions = spec.functions.iter().enumerate().map(bound).collect::<Result<_>>()?;
-        Ok(Self { operator: context.operator, program, nodes, functions })
+        Ok(Self { context: context.clone(), program, nodes, functions, pace: Pace::new(context) })
     }
 
-    /// The batch with each function's columns added.
-    pub fn apply(&mut self, batch: &Batch, around: &mut impl Surroundings) -> Result<Batch> {
-        let (Self { operator, program, nodes, functions }, mut columns) =
-            (self, batch.columns.clone());
-        for (index, (function, spec)) in functions.iter_mut().enumerate() {
+    /// Computes all but the aggregates, and finds the frames of those.
+    pub fn start(&self, batch: Batch, around: &mut impl Surroundings) -> Result<Started> {
+        let (Self { program, nodes, .. }, mut functions) = (self, Vec::new());
+        for (index, (function, spec)) in self.functions.iter().enumerate() {
+            self.context.host.check_cancelled()?;
             let integers = |of: &dyn Fn(Place) -> usize| {
                 primitive(around.places().map(|place| of(place) as i32).collect::<Vec<_>>(), None)
             };
-            match function {
-                Function::Rank(rank) => columns.push(integers(rank)),
-                Function::Tile(buckets) => columns.push(integers(&|place| tile(place, *buckets))),
-                Function::Share(share) => {
-                    columns.push(primitive(around.places().map(*share).collect::<Vec<_>>(), None))
+            functions.push(match function {
+                Function::Rank(rank) => Prepared::Column(integers(rank)),
+                Function::Tile(buckets) => {
+                    Prepared::Column(integers(&|place| tile(place, *buckets)))
                 }
+                Function::Share(share) => Prepared::Column(primitive(
+                    around.places().map(*share).collect::<Vec<_>>(),
+                    None,
+                )),
                 Function::Shift(offset) => {
                     let args = [0, 1].map(|arg| nodes[spec.call.args[arg]]);
-                    columns.push(shifted(program, args, *offset as isize, batch, around)?);
+                    Prepared::Column(shifted(program, args, *offset as isize, &batch, around)?)
                 }
-                Function::Aggregate(totals, carried) => {
+                Function::Aggregate(_) => {
                     let mut edges = |bound, is_end| match bound {
                         FrameBound::Value(expr) => around.search(
                             index,
-                            &evaluate(program, batch, &[nodes[expr]])?[0],
+                            &evaluate(program, &batch, &[nodes[expr]])?[0],
                             is_end,
                         ),
                         _ => Ok(around
@@ -78,52 +94,47 @@ impl Functions {
                             .map(|place| fixed_edge(place, bound, is_end))
                             .collect()),
                     };
-                    let (starts, ends) = (edges(spec.start, false)?, edges(spec.end, true)?);
-                    let (mut last, saved) = carried.take().unzip();
-                    let (frames, of_rows) = distinct_frames(&starts, &ends, &mut last);
-                    let initial = totals.initial();
-                    let (mut states, count) = (initial.repeat(frames.len()), frames.len());
-                    if let Some(saved) = saved {
-                        totals.restore(0, &mut states[..initial.len()], &saved);
-                    }
-                    let read = spanning(frames.iter().map(|frame| frame.rows.clone()));
-                    for block in around.covering(read.clone()) {
-                        let (first, block) = block?;
-                        let args = evaluate(program, &block, &totals.args())?;
-                        let is_all = first == 0 && read.end <= block.rows;
-                        let own = (!is_all).then(|| clipped(&frames, first..first + block.rows));
-                        let targets = Targets::Frames(own.as_ref().unwrap_or(&frames));
-                        totals.update(*operator, (&mut states, count), targets, &args)?;
-                    }
-                    let buffers = totals.buffers(&states, 0..count);
-                    columns.extend(buffers.iter().map(|buffer| gather(buffer, &of_rows)));
-                    *carried = last.filter(|_| around.goes_on()).map(|last| {
-                        let mut saved = Vec::new();
-                        totals.save(count - 1, &states[states.len() - initial.len()..], &mut saved);
-                        (last, saved)
-                    });
-                    totals.clear();
+                    Prepared::Frames(edges(spec.start, false)?, edges(spec.end, true)?)
                 }
-            }
+            });
         }
-        Ok(Batch { columns, rows: batch.rows })
+        Ok(Started { batch, functions, done: 0 })
     }
-}
 
-/// The least range that holds all their rows.
-fn spanning(ranges: impl Iterator<Item = Range<usize>>) -> Range<usize> {
-    let both = |a: Range<usize>, b: Range<usize>| a.start.min(b.start)..a.end.max(b.end);
-    ranges.filter(|range| !range.is_empty()).reduce(both).unwrap_or_default()
-}
-
-/// What each frame has of one block. A state is copied in the block where its own rows start.
-fn clipped(frames: &[Frame], block: Range<usize>) -> Vec<Frame> {
-    let within = |row: usize| row.clamp(block.start, block.end) - block.start;
-    let clip = |Frame { rows, continues }: &Frame| Frame {
-        rows: within(rows.start)..within(rows.end),
-        continues: *continues && block.contains(&rows.start),
-    };
-    frames.iter().map(clip).collect()
+    /// The batch's next rows, with each function's columns added.
+    pub fn next(&mut self, started: &mut Started, source: &impl Rows) -> Result<Option<Batch>> {
+        let (Self { context, program, functions, pace, .. }, first) = (self, started.done);
+        if first == started.batch.rows {
+            return Ok(None);
+        }
+        let (batch, carried) =
+            pace.fitting(started.batch.rows - first, |rows| -> Result<_> {
+                let (mut batch, mut carried) = (started.batch.slice(first, rows), Vec::new());
+                let goes_on = first + rows < started.batch.rows || source.goes_on();
+                for ((function, _), prepared) in functions.iter_mut().zip(&started.functions) {
+                    match (function, prepared) {
+                        (Function::Aggregate(aggregate), Prepared::Frames(starts, ends)) => {
+                            let edges = (&starts[first..][..rows], &ends[first..][..rows]);
+                            let (buffers, last) =
+                                aggregate.compute(context, program, edges, source, goes_on)?;
+                            batch.columns.extend(buffers);
+                            carried.push(last);
+                        }
+                        (_, Prepared::Column(column)) => {
+                            batch.columns.push(column.slice(first, rows))
+                        }
+                        (_, Prepared::Frames(..)) => unreachable!("only an aggregate has frames"),
+                    }
+                }
+                Ok((batch, carried))
+            })??;
+        let aggregates = functions.iter_mut().filter_map(|(function, _)| {
+            if let Function::Aggregate(aggregate) = function { Some(aggregate) } else { None }
+        });
+        aggregates.zip(carried).for_each(|(aggregate, last)| aggregate.last = last);
+        started.done += batch.rows;
+        Ok(Some(batch))
+    }
 }
 
 fn shifted(
@@ -140,7 +151,8 @@ fn shifted(
         Ok(Batch { columns: evaluate(program, batch, &[node])?, rows: batch.rows })
     };
     let (mut parts, mut start) = (Vec::new(), None);
-    for block in around.covering(spanning(sources.iter().flatten().map(|&row| row..row + 1))) {
+    for block in around.rows().covering(spanning(sources.iter().flatten().map(|&row| row..row + 1)))
+    {
         let (first, block) = block?;
         start.get_or_insert(first);
         parts.push(column(&block, value)?);
@@ -185,7 +197,7 @@ fn bind(
         _ => {
             let mut binder = Binder::new(program, 0);
             binder.add(index, call, nodes)?;
-            Function::Aggregate(Box::new(binder.finish()), None)
+            Function::Aggregate(Box::new(FrameAggregate::new(binder.finish())))
         }
     })
 }

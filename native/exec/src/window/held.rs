@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use arrow_array::ArrayRef;
-use bellows_batch::Batch;
+use bellows_batch::{BATCH_ROWS, Batch};
 use bellows_plan::{DataType, SortKey};
 use bellows_shuffle::{KeyColumn, changes};
 
-use super::frames::{Place, Surroundings, is_before};
+use super::frames::{Place, Rows, Surroundings, is_before};
 use crate::Result;
 use crate::sort::key_columns;
 
@@ -68,8 +68,17 @@ impl Surroundings for HeldPartitions<'_> {
         Ok(edges.collect())
     }
 
-    fn covering(&self, _: Range<usize>) -> impl Iterator<Item = Result<(usize, Batch)>> {
-        std::iter::once(Ok((0, self.batch.clone())))
+    fn rows(&self) -> &impl Rows {
+        self.batch
+    }
+}
+
+impl Rows for Batch {
+    /// Each block is a step between checks for cancellation, in which every frame may read every row.
+    fn covering(&self, rows: Range<usize>) -> impl Iterator<Item = Result<(usize, Batch)>> {
+        const BLOCK_ROWS: usize = 4 * BATCH_ROWS;
+        let firsts = rows.clone().step_by(BLOCK_ROWS);
+        firsts.map(move |first| Ok((first, self.slice(first, BLOCK_ROWS.min(rows.end - first)))))
     }
 
     fn goes_on(&self) -> bool {

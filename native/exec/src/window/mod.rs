@@ -1,5 +1,6 @@
 //! Window functions over sorted input: some whole partitions at a time, or one from disk.
 
+mod aggregate;
 mod frames;
 mod functions;
 mod held;
@@ -9,7 +10,7 @@ use bellows_batch::Batch;
 use bellows_plan::{DataType, Expr, SortKey, Window as Spec};
 use bellows_shuffle::{KeyColumn, changes};
 
-use self::functions::Functions;
+use self::functions::{Functions, Started};
 use self::held::HeldPartitions;
 use self::spilled::SpilledPartition;
 use crate::Result;
@@ -34,6 +35,8 @@ pub struct Window {
     /// What is due, in this order.
     spilled: Option<SpilledPartition>,
     ready: Option<Batch>,
+    /// The batch of either that is being yielded.
+    started: Option<Started>,
     /// The start of the next partition, which waits while those are under the reservation.
     tail: Option<Batch>,
 }
@@ -52,6 +55,7 @@ impl Window {
             overflow: None,
             spilled: None,
             ready: None,
+            started: None,
             tail: None,
         })
     }
@@ -102,16 +106,33 @@ impl Transform for Window {
     }
 
     fn pull(&mut self) -> Result<Option<Batch>> {
-        if let Some(partition) = &mut self.spilled {
-            match partition.advance()? {
-                Some(batch) => return self.functions.apply(&batch, partition).map(Some),
-                None => self.spilled = None,
+        while let Some(partition) = &mut self.spilled {
+            if let Some(started) = &mut self.started
+                && let Some(batch) = self.functions.next(started, partition)?
+            {
+                return Ok(Some(batch));
+            }
+            self.started = partition
+                .advance()?
+                .map(|batch| self.functions.start(batch, partition))
+                .transpose()?;
+            if self.started.is_none() {
+                self.spilled = None;
             }
         }
-        if let Some(batch) = self.ready.take() {
-            let keys = (&self.partition_keys[..], &self.order[..]);
-            let mut partitions = HeldPartitions::new(&batch, &self.input.types, keys);
-            return self.functions.apply(&batch, &mut partitions).map(Some);
+        if let Some(all) = &self.ready {
+            let started = match &mut self.started {
+                Some(started) => started,
+                none => {
+                    let keys = (&self.partition_keys[..], &self.order[..]);
+                    let mut partitions = HeldPartitions::new(all, &self.input.types, keys);
+                    none.insert(self.functions.start(all.clone(), &mut partitions)?)
+                }
+            };
+            if let Some(batch) = self.functions.next(started, all)? {
+                return Ok(Some(batch));
+            }
+            (self.ready, self.started) = (None, None);
         }
         match self.tail.take() {
             Some(tail) => self.extend_partition(tail)?,

@@ -8,7 +8,7 @@ use bellows_batch::Batch;
 use bellows_plan::{DataType, SortKey};
 use bellows_shuffle::KeyColumn;
 
-use super::frames::{Place, Surroundings, is_before};
+use super::frames::{Place, Rows, Surroundings, is_before};
 use crate::Result;
 use crate::pipeline::Source;
 use crate::sort::key_columns;
@@ -107,6 +107,12 @@ impl Surroundings for SpilledPartition {
         self.move_edge((Some(function), is_end), &bounds, self.places.len())
     }
 
+    fn rows(&self) -> &impl Rows {
+        self
+    }
+}
+
+impl Rows for SpilledPartition {
     fn covering(&self, rows: Range<usize>) -> impl Iterator<Item = Result<(usize, Batch)>> {
         self.run.covering(rows)
     }

@@ -2,12 +2,13 @@
 
 use arrow_array::cast::AsArray;
 use arrow_buffer::{BooleanBuffer, NullBuffer};
+use bellows_batch::{Native, floating_rank};
 use bellows_plan::{DataType, Physical, Value};
 use hashbrown::HashSet;
 
 use super::comparison::comparable;
 use super::decimal::widen;
-use crate::function::{Form, Function, Signature};
+use crate::function::{Form, Function, Reach, Signature};
 use crate::vector::{Vector, boolean};
 
 /// Up to here, one vectorised comparison an item beats a lookup a row.
@@ -23,7 +24,9 @@ pub fn bind(signature: &Signature) -> Option<Function> {
     };
     let has_null = items.iter().any(|item| item.is_null());
     Some(match physical {
-        Physical::Bool | Physical::F32 | Physical::F64 => Function::form(Form::In),
+        Physical::Bool => Function::form(Form::In),
+        Physical::F32 => floating::<f32>(&items, has_null),
+        Physical::F64 => floating::<f64>(&items, has_null),
         Physical::Bytes => {
             let bytes = items.iter().filter_map(|item| {
                 if let Value::Bytes(bytes) = item { Some(bytes.clone()) } else { None }
@@ -48,12 +51,23 @@ pub fn bind(signature: &Signature) -> Option<Function> {
     })
 }
 
+fn floating<T: Native + Into<f64>>(items: &[&Value], has_null: bool) -> Function {
+    let ranks = items.iter().filter_map(|item| {
+        if let Value::Floating(item) = item { Some(floating_rank(*item)) } else { None }
+    });
+    let set: HashSet<_> = ranks.collect();
+    lookup(has_null, move |value, rows| {
+        let values = value.values::<T>();
+        BooleanBuffer::collect_bool(rows, |row| set.contains(&floating_rank(values[row].into())))
+    })
+}
+
 /// With a null in the list, a value that matches nothing gives null.
 fn lookup(
     has_null: bool,
     find: impl Fn(&Vector, usize) -> BooleanBuffer + Send + Sync + 'static,
 ) -> Function {
-    Function::new(move |args, rows| {
+    Function::reaching(Reach::First, move |args, rows| {
         let found = find(&args[0], rows);
         let unknown = has_null.then(|| NullBuffer::new(found.clone()));
         boolean(found, NullBuffer::union(args[0].nulls(rows).as_ref(), unknown.as_ref())).into()

@@ -10,7 +10,8 @@ use bellows_plan::{DataType, Value};
 use hashbrown::HashSet;
 
 use super::Summarise;
-use super::state::collected_bytes;
+use super::packed::PackedValues;
+use super::state::{State, collected_bytes};
 
 /// The values that rows add, and each row's among them.
 fn incoming(
@@ -25,18 +26,22 @@ fn incoming(
     (values, move |row| lists.as_ref().map_or(row..row + 1, |lists| lists.range(row)))
 }
 
-fn buffers<'a>(
-    states: impl Iterator<Item = impl Iterator<Item = &'a Value>>,
-    element: &DataType,
-) -> Vec<ArrayRef> {
-    let (mut starts, mut values) = (vec![0], Vec::new());
-    for state in states {
-        values.extend(state.cloned());
-        starts.push(values.len() as u32);
-    }
-    let lists = Lists { starts, nulls: None, elements: from_values(&values, element.physical()) };
-    let arrays = Batch { columns: vec![lists.pack(element)], rows: lists.rows() };
-    vec![pack_structs(&arrays, &[DataType::Array(Arc::new(element.clone()))], None)]
+fn buffers(starts: Vec<u32>, elements: ArrayRef, element: &DataType) -> Vec<ArrayRef> {
+    let rows = starts.len() - 1;
+    let columns = vec![Lists { starts, nulls: None, elements }.pack(element)];
+    vec![pack_structs(
+        &Batch { columns, rows },
+        &[DataType::Array(Arc::new(element.clone()))],
+        None,
+    )]
+}
+
+fn starts(lengths: impl Iterator<Item = usize>) -> Vec<u32> {
+    let ends = lengths.scan(0, |end, length| {
+        *end += length;
+        Some(u32::try_from(*end).expect("a batch has fewer than 2^32 elements"))
+    });
+    [0].into_iter().chain(ends).collect()
 }
 
 pub struct CollectList {
@@ -45,7 +50,7 @@ pub struct CollectList {
 }
 
 impl Summarise for CollectList {
-    type State = Vec<Value>;
+    type State = PackedValues;
 
     fn adder<'a>(
         &'a self,
@@ -54,13 +59,15 @@ impl Summarise for CollectList {
         let ((values, of), physical) =
             (incoming(&args[0], &self.element, self.merge), self.element.physical());
         move |state, row| {
-            let add = |at| collected_bytes(state.push_mut(value_at(&values, physical, at)));
-            of(row).map(add).sum()
+            let before = state.held_bytes();
+            state.extend(&values, physical, of(row));
+            state.held_bytes() - before
         }
     }
 
     fn buffers(&self, states: &[Self::State]) -> Vec<ArrayRef> {
-        buffers(states.iter().map(|state| state.iter()), &self.element)
+        let elements = PackedValues::unpack(states, self.element.physical());
+        buffers(starts(states.iter().map(PackedValues::len)), elements, &self.element)
     }
 }
 
@@ -90,6 +97,8 @@ impl Summarise for CollectSet {
     }
 
     fn buffers(&self, states: &[Self::State]) -> Vec<ArrayRef> {
-        buffers(states.iter().map(|state| state.iter()), &self.element)
+        let values: Vec<Value> = states.iter().flatten().cloned().collect();
+        let elements = from_values(&values, self.element.physical());
+        buffers(starts(states.iter().map(HashSet::len)), elements, &self.element)
     }
 }

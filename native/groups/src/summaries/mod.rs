@@ -3,6 +3,7 @@
 mod collect;
 mod held;
 mod moments;
+mod packed;
 mod percentile;
 mod sketches;
 mod state;

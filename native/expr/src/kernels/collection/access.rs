@@ -1,11 +1,13 @@
 //! Reads a field, an element or a size.
 
 use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
 use bellows_batch::nested::{Lists, Part, collect_slots, field, pack_structs};
-use bellows_batch::{Batch, primitive};
+use bellows_batch::{Batch, Strings, primitive};
 use bellows_plan::{DataType, Value};
 
-use super::{joined, lists, matching};
+use super::find::Finder;
+use super::{joined, lists};
 use crate::function::{Function, Signature};
 use crate::kernels::Family;
 use crate::rowwise::picks;
@@ -145,19 +147,14 @@ fn item_or_default(signature: &Signature) -> Option<Function> {
 fn map_value(signature: &Signature) -> Option<Function> {
     let [DataType::Map(entry), key] = signature.args else { return None };
     (entry[0] == *key && key.is_ordered() && entry[1] == *signature.result).then_some(())?;
-    let entry = entry.clone();
+    let (entry, finder) = (entry.clone(), Finder::in_maps(key));
     Some(Function::new(move |args, rows| {
-        let maps = args[0].full(rows);
-        let (keys, part) = (Lists::of_maps(&maps, 0, &entry[0]), Part::of(&maps));
-        let matches = matching(&keys, &entry[0], &args[1]);
-        let slots = (0..rows).map(|row| {
-            let index = keys
-                .range(row)
-                .position(|at| matches.value(at))
-                .filter(|_| args[1].is_valid(row))?;
-            Some((part(row)?.keys_and_values()[1].elements(&entry[1]), index))
+        let (maps, part) = (&args[0], Part::of(&args[0].array));
+        let found = finder.first_equal(maps, &args[1], rows);
+        let slots = found.into_iter().enumerate().map(|(row, index)| {
+            Some((part(maps.index(row))?.keys_and_values()[1].elements(&entry[1]), index?))
         });
-        collect_slots(&maps, entry[1].physical(), slots).into()
+        collect_slots(&maps.array, entry[1].physical(), slots).into()
     }))
 }
 
@@ -166,12 +163,10 @@ fn map_side(signature: &Signature, side: usize) -> Option<Function> {
     (*signature.result.element()? == entry[side]).then_some(())?;
     Some(Function::new(move |args, rows| {
         let part = Part::of(&args[0].array);
-        let write = |row, out: &mut Vec<u8>| {
-            part(row)
-                .into_iter()
-                .for_each(|map| out.extend_from_slice(map.keys_and_values()[side].bytes))
-        };
-        bellows_batch::build(rows, args[0].nulls(rows), write).into()
+        let views =
+            (0..rows).map(|row| part(row).map_or(0, |map| map.keys_and_values()[side].view()));
+        let buffers = args[0].array.as_binary_view().data_buffers().clone();
+        Strings::array(views.collect(), buffers, args[0].nulls(rows)).into()
     }))
 }
 

@@ -2,16 +2,17 @@
 
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
-use arrow_buffer::NullBuffer;
-use bellows_batch::nested::Lists;
+use arrow_buffer::{BooleanBuffer, NullBuffer};
+use bellows_batch::nested::{Lists, Part};
 use bellows_plan::{DataType, Value};
 
+use super::find::Finder;
 use super::{Key, indices, is_exact, joined, lists, matching, picking, with_keys};
 use crate::function::{Function, Reach, Signature};
 use crate::kernels::Family;
 use crate::kernels::string::reader;
 use crate::rowwise::{WRITTEN, bytes, numbers, picks, truths};
-use crate::vector::any_null;
+use crate::vector::{Computed, any_null};
 
 pub const FUNCTIONS: Family = &[
     ("array_contains", contains),
@@ -38,31 +39,24 @@ fn sought(signature: &Signature, result: &DataType) -> Option<DataType> {
 /// Null if there is no match but a null element.
 fn contains(signature: &Signature) -> Option<Function> {
     let element = sought(signature, &DataType::Boolean)?;
+    let finder = Finder::in_arrays(&element);
     Some(Function::new(move |args, rows| {
-        let lists = lists(&args[0], &element, rows);
-        let (matches, nulls) = (matching(&lists, &element, &args[1]), lists.elements.nulls());
+        let found = finder.first_equal(&args[0], &args[1], rows);
+        let part = Part::of(&args[0].array);
+        let has_null = |at| part(at).is_some_and(|array| array.elements(&element).has_null());
+        let of_constant = args[0].constant.then(|| has_null(0));
         truths(rows, any_null(args, rows), |row| {
-            let is_found = lists.range(row).any(|at| matches.value(at));
-            let is_known =
-                is_found || nulls.is_none_or(|nulls| lists.range(row).all(|at| nulls.is_valid(at)));
-            Some(is_known.then_some(is_found))
+            let is_found = found[row].is_some();
+            Some((is_found || !of_constant.unwrap_or_else(|| has_null(row))).then_some(is_found))
         })
     }))
 }
 
 fn position(signature: &Signature) -> Option<Function> {
-    let element = sought(signature, &DataType::Long)?;
+    let finder = Finder::in_arrays(&sought(signature, &DataType::Long)?);
     Some(Function::new(move |args, rows| {
-        let lists = lists(&args[0], &element, rows);
-        let matches = matching(&lists, &element, &args[1]);
-        numbers(rows, any_null(args, rows), |row| {
-            Some(
-                lists
-                    .range(row)
-                    .position(|at| matches.value(at))
-                    .map_or(0, |index| index as i64 + 1),
-            )
-        })
+        let found = finder.first_equal(&args[0], &args[1], rows);
+        numbers(rows, any_null(args, rows), |row| Some(found[row].map_or(0, |at| at as i64 + 1)))
     }))
 }
 
@@ -135,18 +129,24 @@ fn reverse(signature: &Signature) -> Option<Function> {
 fn slice(signature: &Signature) -> Option<Function> {
     let element = rearranged(signature, &[DataType::Int, DataType::Int])?;
     let function = Function::new(move |args, rows| {
-        let (lists, start, count) =
-            (lists(&args[0], &element, rows), args[1].at::<i32>(), args[2].at::<i32>());
-        picking(&lists.elements, &element, (rows, any_null(args, rows)), |row, picks| {
-            let (all, count) = (indices(lists.range(row)), usize::try_from(count(row)).ok()?);
-            let skipped = match start(row) {
-                0 => return None,
-                start @ ..0 => start + all.len() as i32,
-                start => start - 1,
+        let (part, nulls) = (Part::of(&args[0].array), any_null(args, rows));
+        let (start, count) = (args[1].at::<i32>(), args[2].at::<i32>());
+        let is_valid = |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+        let fails = |row| is_valid(row) && (start(row) == 0 || count(row) < 0);
+        let ranges = (0..rows).map(|row| {
+            let all = part(args[0].index(row))
+                .filter(|_| is_valid(row) && !fails(row))?
+                .elements(&element);
+            let first = match start(row) {
+                start @ ..0 => all.len.checked_sub(start.unsigned_abs() as usize)?,
+                start => all.len.min(start as usize - 1),
             };
-            picks.extend(all.skip(usize::try_from(skipped).unwrap_or(usize::MAX)).take(count));
-            Some(())
-        })
+            Some((all, first..all.len.min(first + count(row) as usize)))
+        });
+        Computed {
+            array: Lists::of_ranges(&args[0].array, &element, ranges, nulls.clone()).pack(&element),
+            failed: Some(BooleanBuffer::collect_bool(rows, fails)),
+        }
     });
     Some(function.deferring(true))
 }

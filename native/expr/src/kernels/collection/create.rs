@@ -4,6 +4,7 @@ use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
 use bellows_batch::nested::{Lists, field, pack_maps, pack_structs};
 use bellows_batch::{Batch, match_native, primitive};
+use bellows_memory::meter;
 use bellows_plan::DataType;
 use hashbrown::HashSet;
 
@@ -24,8 +25,8 @@ pub const FUNCTIONS: Family = &[
     ("struct", structure),
 ];
 
-/// Spark holds one row's array at a time and we hold a batch's, so longer ones are left to it.
-const MAX_GENERATED: usize = 1 << 12;
+/// Longer arrays are left to Spark, which has its own errors for those that it cannot hold.
+const MAX_GENERATED: usize = 1 << 24;
 
 /// Spark's writer sets room aside for a calendar interval even when it is null.
 pub fn can_pack(fields: &[DataType]) -> bool {
@@ -96,6 +97,7 @@ fn sequence(signature: &Signature) -> Option<Function> {
                     steps < MAX_GENERATED as i128 && i64::try_from(last - first).is_ok()
                 });
                 *failed = steps.is_none();
+                meter::check(steps.map_or(0, |steps| 8 * steps as usize));
                 items.extend((0..=steps.unwrap_or(-1)).map(|index| (first + index * step) as i64));
             }
             starts.push(items.len() as u32);

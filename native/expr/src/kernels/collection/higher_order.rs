@@ -29,7 +29,12 @@ fn bind(signature: &Signature, lambda: Lambda) -> Option<Function> {
     let is_typed = match lambda {
         Lambda::Transform => *signature.result == transformed,
         Lambda::Filter => *body == DataType::Boolean && signature.result == input,
-        Lambda::Search(_) => *body == DataType::Boolean && signature.result == body,
+        Lambda::Search(_) => {
+            input.element().is_some()
+                && variables.len() == 1
+                && *body == DataType::Boolean
+                && signature.result == body
+        }
     };
     is_typed.then(|| Function::form(Form::Lambda(lambda)))
 }

@@ -3,6 +3,7 @@
 pub mod access;
 pub mod arrays;
 pub mod create;
+mod find;
 pub mod higher_order;
 pub mod sets;
 
@@ -13,6 +14,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use bellows_batch::nested::Lists;
 use bellows_batch::{floating_rank, gather, match_native, values};
+use bellows_memory::meter;
 use bellows_plan::{DataType, Physical, Value};
 
 use super::comparison::{Comparison, compare, ordered};
@@ -73,6 +75,7 @@ enum Key<'a> {
 }
 
 fn with_keys<T>(elements: &ArrayRef, element: &DataType, f: impl FnOnce(&[Key]) -> T) -> T {
+    meter::check(elements.len() * size_of::<Key>());
     let array = ordered(&Vector::column(elements.clone()), element).array;
     let number = |value| match value {
         Value::Floating(value) => Key::Number(floating_rank(value).into()),

@@ -3,6 +3,7 @@
 use arrow_array::Array as _;
 use arrow_array::cast::AsArray;
 use bellows_batch::nested::Lists;
+use bellows_memory::meter;
 use bellows_plan::DataType::{Array, Int, String};
 use memchr::memmem::Finder;
 
@@ -26,7 +27,7 @@ pub const FUNCTIONS: Family = &[
 ];
 
 /// A longer repetition is left to Spark, which knows its limits.
-const MAX_REPEATED: usize = 1 << 16;
+const MAX_REPEATED: usize = 1 << 28;
 
 pub fn separated<'a>(items: impl Iterator<Item = &'a [u8]>, separator: &[u8], out: &mut Vec<u8>) {
     items.enumerate().for_each(|(index, item)| {
@@ -131,9 +132,15 @@ fn overlay(signature: &Signature) -> Option<Function> {
 fn repeated(text: &[u8], times: i32, out: &mut Vec<u8>) -> Option<bool> {
     let length =
         Some(text.len() * times.max(0) as usize).filter(|&length| length <= MAX_REPEATED)?;
-    match text {
-        &[byte] => out.resize(out.len() + length, byte),
-        _ => (0..length / text.len().max(1)).for_each(|_| out.extend_from_slice(text)),
+    let start = out.len();
+    if length > out.capacity() - start {
+        meter::check(length);
+        out.reserve(length);
+    }
+    out.extend_from_slice(&text[..text.len().min(length)]);
+    while out.len() - start < length {
+        let done = out.len() - start;
+        out.extend_from_within(start..start + done.min(length - done));
     }
     WRITTEN
 }

@@ -13,11 +13,15 @@ import org.apache.spark.api.plugin.PluginContext;
 import org.apache.spark.api.plugin.SparkPlugin;
 import org.slf4j.LoggerFactory;
 
+import dev.bellows.memory.Shortage;
+
 /**
  * What {@code spark.plugins} names. It is Java so that it loads on any Spark and Scala, and can say
  * that it is the wrong jar.
  */
 public final class BellowsPlugin implements SparkPlugin {
+  private static final String INSTALLED = "installed";
+
   @Override
   public DriverPlugin driverPlugin() {
     return new DriverPlugin() {
@@ -32,7 +36,14 @@ public final class BellowsPlugin implements SparkPlugin {
           LoggerFactory.getLogger(BellowsPlugin.class)
               .warn("{}. This application runs on plain Spark.", refusal.getMessage());
         }
-        return Map.of();
+        return installedIn == null ? Map.of() : Map.of(INSTALLED, "true");
+      }
+
+      /** An executor says why it has no native memory. */
+      @Override
+      public Object receive(Object shortage) {
+        Shortage.record((String) shortage);
+        return null;
       }
 
       /** By now Spark has its UI. */
@@ -48,7 +59,14 @@ public final class BellowsPlugin implements SparkPlugin {
   /** An executor loads the library for its first native task. */
   @Override
   public ExecutorPlugin executorPlugin() {
-    return null;
+    return new ExecutorPlugin() {
+      @Override
+      public void init(PluginContext plugin, Map<String, String> fromDriver) {
+        if (fromDriver.containsKey(INSTALLED)) {
+          Shortage.reportThrough(plugin);
+        }
+      }
+    };
   }
 
   /** Whether this is the very release that the jar was built for. Throws if it is of another line. */

@@ -10,7 +10,7 @@ import org.apache.spark.sql.internal.StaticSQLConf.{
 import dev.bellows.boundary.NativeLibrary
 import dev.bellows.cache.CacheSerializer
 import dev.bellows.explain.Report
-import dev.bellows.memory.{Container, OffHeapShare}
+import dev.bellows.memory.{ExecutorSetup, Shortage}
 import dev.bellows.planner.BellowsExtension
 
 /** Adds the planner's rules to the user's session extensions, and the cache's serialiser. */
@@ -26,8 +26,7 @@ private[bellows] object Installation {
     val conf = QueryAccess.liveConf(context)
     Settings.check(conf.getAll.toMap)
     NativeLibrary.load()
-    OffHeapShare.applyTo(conf)
-    Container.ofExecutors(conf).flatMap(_.shortage).foreach(refuse)
+    ExecutorSetup(context).foreach(Shortage.record)
     val theirs =
       conf.get(SPARK_SESSION_EXTENSIONS.key, "").split(',').map(_.trim).filter(_.nonEmpty)
     conf.set(

@@ -7,6 +7,7 @@ import org.apache.spark.network.util.JavaUtils
 import org.apache.spark.sql.internal.SQLConf
 import org.slf4j.LoggerFactory
 
+import dev.bellows.memory.Shortage
 import dev.bellows.plan.Operators
 import dev.bellows.rules.Rewrite
 
@@ -69,17 +70,13 @@ private[bellows] object Settings {
     "The most memory that a join's table, or its keys, may take if it is broadcast to spare a much larger side its shuffle. If empty, up to 256 MiB as memory allows, and nothing if you have set one of Spark's `autoBroadcastJoinThreshold`s. Spark's own limits on a broadcast's size cap it."
   )
 
-  val OffHeapShare: Setting = Setting(
-    "spark.bellows.memory.offHeapShare",
-    "0",
-    "The share of each executor's heap to move off-heap, in a container of the same size. It is read when the application starts, and has no effect in local mode."
-  )
-
   val all: Seq[Setting] =
-    Seq(Enabled, DryRun, Jit, ExcludedOperators, ExcludedRules, MaxBroadcastSize, OffHeapShare)
+    Seq(Enabled, DryRun, Jit, ExcludedOperators, ExcludedRules, MaxBroadcastSize)
 
   /** Whether queries are changed at all. */
-  def isActive(conf: SQLConf): Boolean = Enabled.isOn(conf) && !DryRun.isOn(conf)
+  def isActive(conf: SQLConf): Boolean = isWanted(conf) && Shortage.reason.isEmpty
+
+  def isWanted(conf: SQLConf): Boolean = Enabled.isOn(conf) && !DryRun.isOn(conf)
 
   def excludedOperators(conf: SQLConf): Seq[String] =
     ExcludedOperators.names(conf, Operators.names.values.toSeq)

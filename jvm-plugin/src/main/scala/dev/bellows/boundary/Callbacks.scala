@@ -24,7 +24,7 @@ private[boundary] final class Callbacks(
     isCompleting: () => Boolean,
     spill: () => Boolean)
     extends Budget {
-  private[this] val budget = ExecutorMemory.open(context, spill)
+  private[this] val budget = ExecutorMemory.current.open(context, spill)
   private[this] val inputs = mutable.Map.empty[Int, InputFeed]
   private[this] val splits = mutable.Map.empty[(Int, Int), InputFeed]
   private[this] var thrown: Throwable = _
@@ -80,7 +80,7 @@ private[boundary] final class Callbacks(
 
   def isFileIgnored(): Boolean = thrownByFile.isInstanceOf[TaskHost.IgnoredFile]
 
-  def sharedBudget(): Budget = keeping(ExecutorMemory.pool.shared)
+  def sharedBudget(): Budget = keeping(ExecutorMemory.current.shared)
 
   def spillDirectory(): String = keeping(SpillAccess.directory())
 
@@ -89,15 +89,13 @@ private[boundary] final class Callbacks(
   def cipher(encrypts: Boolean, bytes: Array[Byte]): Array[Byte] =
     keeping(if (encrypts) SpillAccess.encrypt(bytes) else SpillAccess.decrypt(bytes))
 
-  override def acquire(bytes: Long): Boolean =
-    try budget.acquire(bytes)
-    catch {
-      case cause: Throwable =>
-        fatal = cause
-        false
-    }
+  override def acquire(bytes: Long): Boolean = refusingIfFatal(budget.acquire(bytes))
 
   override def release(bytes: Long): Unit = budget.release(bytes)
+
+  def overdraw(bytes: Long): Boolean = refusingIfFatal(budget.overdraw(bytes))
+
+  def repay(bytes: Long): Unit = budget.repay(bytes)
 
   /** Throws the exception for a serialised `Failure`. */
   def fail(serialised: Array[Byte]): Unit = {
@@ -121,7 +119,7 @@ private[boundary] final class Callbacks(
   def close(): Unit = {
     (inputs.values ++ splits.values).foreach(_.close())
     runners.values.foreach(_.close())
-    ExecutorMemory.close(budget)
+    budget.close()
   }
 
   private def pull[K](feeds: mutable.Map[K, InputFeed], key: K)(
@@ -135,6 +133,14 @@ private[boundary] final class Callbacks(
     }
     batch
   }
+
+  private def refusingIfFatal(grant: => Boolean): Boolean =
+    try grant
+    catch {
+      case cause: Throwable =>
+        fatal = cause
+        false
+    }
 
   private def reading(call: => Unit): Unit =
     try call

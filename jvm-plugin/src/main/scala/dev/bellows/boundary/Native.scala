@@ -8,8 +8,8 @@ import org.slf4j.Logger
  */
 private[boundary] sealed class Native {
 
-  /** Sends `log` records to `logger`, up to `level`: 1 is error and 5 is trace. */
-  @native def startLogging(logger: Logger, level: Int): Unit
+  /** Readies the library, and sends `log` records to `logger`, up to `level`: 1 is error and 5 is trace. */
+  @native def start(logger: Logger, level: Int): Unit
 
   /** A serialised `Verdict`. */
   @native def validate(plan: Array[Byte]): Array[Byte]
@@ -37,8 +37,14 @@ private[boundary] sealed class Native {
   /** Makes the process return freed memory the sooner, the smaller its budget is. */
   @native def configureAllocators(budget: Long): Unit
 
-  /** Frees the join tables that no task is reading, and returns all free memory to the system. */
+  /** Frees the join tables that no task is reading, in memory and on disk. */
+  @native def releaseIdleTables(): Unit
+
+  /** Returns all free memory to the system. */
   @native def trim(): Unit
+
+  /** Gives the pages of an array that nothing will write back to the system, and says how many bytes that freed. */
+  @native def releasePages(ballast: Array[Long]): Long
 
   /** The address of a new `ArrowArray` struct that holds nothing. */
   @native def newArray(): Long

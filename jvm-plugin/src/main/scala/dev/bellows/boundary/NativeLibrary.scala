@@ -20,7 +20,7 @@ object NativeLibrary {
     extractAndLoad()
     val log = LoggerFactory.getLogger("dev.bellows.native")
     val levels = Seq(log.isWarnEnabled, log.isInfoEnabled, log.isDebugEnabled, log.isTraceEnabled)
-    Native.startLogging(log, 1 + levels.count(identity))
+    Native.start(log, 1 + levels.count(identity))
   }
 
   /** Loads the library once, or throws an `UnsupportedOperationException` that says why not. */
@@ -61,9 +61,21 @@ object NativeLibrary {
     Native.configureAllocators(budget)
   }
 
+  /** Frees the join tables that no task is reading, and then returns free memory. */
   def trim(): Unit = {
     load()
+    Native.releaseIdleTables()
     Native.trim()
+  }
+
+  def returnFreeMemory(): Unit = {
+    load()
+    Native.trim()
+  }
+
+  def releasePages(ballast: Array[Long]): Long = {
+    load()
+    Native.releasePages(ballast)
   }
 
   /** How many native executions and batches are alive. None is once every task has ended. */

@@ -12,6 +12,7 @@ import org.apache.spark.sql.vectorized.ColumnarBatch
 import org.apache.spark.util.SerializableConfiguration
 
 import dev.bellows.boundary.{ProtoTypes, RowsToBatches}
+import dev.bellows.memory.HeapBuffers
 import dev.bellows.plan.LeanParquet
 import dev.bellows.proto
 
@@ -43,14 +44,14 @@ private[exec] final class Files private (
     split.build
   }
 
-  def open(file: PartitionedFile): RemoteFile = {
+  def open(file: PartitionedFile, context: TaskContext): RemoteFile = {
     val system = file.toPath.getFileSystem(hadoop.get.value.value)
     // These spare an object store a request for the length, and reading on past a range.
     val stream = system
       .openFile(file.toPath)
       .opt("fs.option.openfile.length", file.fileSize.toString)
       .opt("fs.option.openfile.read.policy", "random")
-    new RemoteFile(FutureIO.awaitFuture(stream.build), file.fileSize)
+    new RemoteFile(FutureIO.awaitFuture(stream.build), file.fileSize, HeapBuffers(context))
   }
 
   def readWithSpark(file: PartitionedFile, context: TaskContext): Iterator[ColumnarBatch] = {

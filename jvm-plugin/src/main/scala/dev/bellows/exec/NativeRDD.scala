@@ -118,7 +118,7 @@ private final class NativeTask(stage: Stage, partition: NativePartition, context
     val wanted = file(operator, split)
     if (!remote.exists(_._1 eq wanted)) {
       closeRemote()
-      remote = Some((wanted, files(operator).open(wanted)))
+      remote = Some((wanted, files(operator).open(wanted, context)))
     }
     remote.get._2
   }

@@ -13,14 +13,16 @@ import org.apache.hadoop.security.UserGroupInformation
 import org.apache.spark.TaskContext
 import org.apache.spark.sql.bellows.{QueryAccess, Shim, TaskAccess}
 
+import dev.bellows.memory.HeapBuffers
+
 /**
  * Reads a file through Hadoop in few, large requests, which run ahead of their use. It holds the wanted
- * columns of one row group on the heap, as Spark's reader does.
+ * columns of one row group on the heap, or as much of them as the task has memory for.
  *
  * All reads go through one stream, which keeps to one version of the file. A second stream could open
  * a file that has been replaced since, and so could a positioned read on Hadoop's checksummed streams.
  */
-private[exec] final class RemoteFile(stream: FSDataInputStream, size: Long) {
+private[exec] final class RemoteFile(stream: FSDataInputStream, size: Long, memory: HeapBuffers) {
   import RemoteFile._
 
   /** The footer and the page indexes, or all of a small file. */
@@ -40,7 +42,10 @@ private[exec] final class RemoteFile(stream: FSDataInputStream, size: Long) {
   /** Starts to fetch these ranges, and forgets the earlier ones. */
   def expect(ranges: Seq[(Long, Long)]): Unit = {
     forget()
-    val wanted = inPieces(ranges.map { case (start, end) => (start, end.min(tail.start)) })
+    val pieces = inPieces(ranges.map { case (start, end) => (start, end.min(tail.start)) })
+    val totals = pieces.scanLeft(0L) { case (total, (start, end)) => total + end - start }
+    val granted = memory.resize(totals.last)
+    val wanted = pieces.take(totals.count(_ <= granted) - 1)
     if (wanted.nonEmpty) {
       expected = synchronized(Shim.readVectored(stream, wanted)) match {
         case Some(futures) =>
@@ -71,6 +76,7 @@ private[exec] final class RemoteFile(stream: FSDataInputStream, size: Long) {
   private def forget(): Unit = {
     expected.foreach(_.future.cancel(false))
     expected = Nil
+    memory.resize(0): Unit
   }
 
   def close(): Unit = {

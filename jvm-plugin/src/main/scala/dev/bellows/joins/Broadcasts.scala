@@ -12,7 +12,7 @@ import org.apache.spark.sql.internal.SQLConf
 import dev.bellows.Settings
 import dev.bellows.analysis.Observed
 import dev.bellows.estimate.Measured
-import dev.bellows.memory.Container
+import dev.bellows.memory.ExecutorSize
 import dev.bellows.planner.ConvertToNative
 
 /** When a join's small side is worth broadcasting, though it is over Spark's threshold. */
@@ -36,7 +36,7 @@ private[joins] final class Broadcasts(conf: SQLConf) {
     val wanted = Settings.MaxBroadcastSize.bytes(conf).getOrElse {
       if (thresholds.exists(each => conf.contains(each.key))) 0L
       else
-        MaxBytes.min(Runtime.getRuntime.maxMemory / 16).min(Container.executorBudget(settings) / 8)
+        MaxBytes.min(Runtime.getRuntime.maxMemory / 16).min(ExecutorSize.budget(settings) / 8)
     }
     (Seq(wanted, Shim.maxBroadcastBytes(conf)) ++ results.map(_ / 4)).min.toDouble
   }

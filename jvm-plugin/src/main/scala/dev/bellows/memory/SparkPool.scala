@@ -10,10 +10,10 @@ import org.apache.spark.sql.bellows.{StorageAccess, TaskAccess}
  * Spark's off-heap pool if that is on, and otherwise the memory that Spark's own operators would
  * have used. Spark shares it among tasks.
  */
-private[memory] final class SparkPool(storage: StorageAccess) extends Pool {
+private[memory] final class SparkPool(storage: StorageAccess) {
 
   /** Tasks cannot evict this as they do cached blocks, so it must leave them their half. */
-  override val shared: Budget = new Budget {
+  val shared: Budget = new Budget {
     private[this] val used = new AtomicLong
 
     override def acquire(bytes: Long): Boolean = {
@@ -28,16 +28,16 @@ private[memory] final class SparkPool(storage: StorageAccess) extends Pool {
     }
   }
 
-  override def open(context: TaskContext, spill: () => Boolean): TaskBudget =
+  def open(context: TaskContext, spill: () => Boolean): Budget =
     new Consumer(TaskAccess.memoryManager(context), spill)
 }
 
 private final class Consumer(manager: TaskMemoryManager, spillOne: () => Boolean)
     extends MemoryConsumer(manager, manager.pageSizeBytes, manager.getTungstenMemoryMode)
-    with TaskBudget {
+    with Budget {
 
   /** What the library holds beyond what Spark counts. */
-  private[this] var lent = 0L
+  private[this] var uncounted = 0L
 
   override def acquire(bytes: Long): Boolean = {
     val offered = acquireMemory(bytes)
@@ -46,8 +46,8 @@ private final class Consumer(manager: TaskMemoryManager, spillOne: () => Boolean
   }
 
   override def release(bytes: Long): Unit = synchronized {
-    val forgiven = lent.min(bytes)
-    lent -= forgiven
+    val forgiven = uncounted.min(bytes)
+    uncounted -= forgiven
     freeMemory(bytes - forgiven)
   }
 
@@ -55,19 +55,19 @@ private final class Consumer(manager: TaskMemoryManager, spillOne: () => Boolean
   override def spill(size: Long, trigger: MemoryConsumer): Long = {
     val before = getUsed
     if (trigger ne this) while (before - getUsed < size && spillOne()) {}
-    if (getUsed == before && wouldFail(trigger)) lend(size)
+    if (getUsed == before && wouldFail(trigger)) stopCounting(size)
     (before - getUsed).max(0L)
   }
 
   /** Spark's operators fail without one page, and a join's table cannot be spilled once it is built. */
   private def wouldFail(trigger: MemoryConsumer) =
-    !trigger.isInstanceOf[Consumer] && trigger.getUsed < manager.pageSizeBytes
+    !trigger.isInstanceOf[Consumer] && !trigger
+      .isInstanceOf[HeapBuffers] && trigger.getUsed < manager.pageSizeBytes
 
-  private def lend(size: Long): Unit = synchronized {
+  private def stopCounting(size: Long): Unit = synchronized {
     val bytes = size.min(getUsed)
-    lent += bytes
+    uncounted += bytes
     freeMemory(bytes)
   }
 
-  override def close(): Unit = synchronized(freeMemory(getUsed))
 }

@@ -10,6 +10,7 @@ import dev.bellows.Settings
 import dev.bellows.exec.{BellowsExec, BellowsOperatorExec, Passage}
 import dev.bellows.explain.DryRun
 import dev.bellows.joins.Waiting
+import dev.bellows.memory.Shortage
 
 /**
  * Swaps each operator of a query stage for its native form, from the leaves up.
@@ -23,13 +24,14 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
   override def apply(plan: SparkPlan): SparkPlan = {
     Settings.warnOfUnknown(conf.getAllConfs.keys)
     val plain = Waiting.removeAll(plan)
-    if (Settings.isActive(conf)) whole(plain) else DryRun(plain)
+    if (Settings.isWanted(conf)) whole(plain) else DryRun(plain)
   }
 
   /** Whatever the settings say. */
   def whole(plan: SparkPlan): SparkPlan = {
     val refusal =
-      if (plan.collectLeaves().exists(_.logicalLink.exists(_.isStreaming)))
+      if (Shortage.reason.isDefined) Shortage.reason
+      else if (plan.collectLeaves().exists(_.logicalLink.exists(_.isStreaming)))
         Some("a stream's rows must not wait for a batch to fill")
       else if (plan.exists(_.expressions.exists(readsFileName)) && !plan
           .collectLeaves()

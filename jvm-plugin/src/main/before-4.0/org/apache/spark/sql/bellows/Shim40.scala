@@ -6,6 +6,7 @@ import java.util.concurrent.Future
 
 import com.sun.management.OperatingSystemMXBean
 import org.apache.hadoop.fs.FSDataInputStream
+import org.apache.spark.SparkConf
 import org.apache.spark.sql.errors.QueryExecutionErrors
 import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.exchange.BroadcastExchangeLike
@@ -26,6 +27,8 @@ trait Shim40 {
   def isEmptyRelation(node: SparkPlan): Boolean = false
 
   def isBinaryStable(dataType: DataType): Boolean = true
+
+  val leastOverheadMiB: SparkConf => Long = _ => 384L
 
   def mapsCaseWithIcu: Boolean = false
 

@@ -12,11 +12,19 @@ final class StorageAccess(env: SparkEnv) {
   private[this] val mode = manager.tungstenMemoryMode
   private[this] val block = TempLocalBlockId(UUID.randomUUID())
 
-  def poolBytes: Long = manager.synchronized {
-    if (mode == MemoryMode.OFF_HEAP)
-      manager.maxOffHeapStorageMemory + manager.offHeapExecutionMemoryUsed
-    else manager.maxOnHeapStorageMemory + manager.onHeapExecutionMemoryUsed
-  }
+  def isOffHeap: Boolean = mode == MemoryMode.OFF_HEAP
+
+  def poolBytes: Long =
+    if (isOffHeap)
+      manager.synchronized(manager.maxOffHeapStorageMemory + manager.offHeapExecutionMemoryUsed)
+    else heapPoolBytes
+
+  def heapPoolBytes: Long =
+    manager.synchronized(manager.maxOnHeapStorageMemory + manager.onHeapExecutionMemoryUsed)
+
+  /** The part of the on-heap pool that neither tasks nor cached blocks have. */
+  def unusedHeapBytes: Long =
+    manager.synchronized(manager.maxOnHeapStorageMemory - manager.onHeapStorageMemoryUsed)
 
   def acquire(bytes: Long): Boolean = manager.acquireStorageMemory(block, bytes, mode)
 

@@ -6,6 +6,8 @@ import java.util.concurrent.Future
 
 import com.sun.management.OperatingSystemMXBean
 import org.apache.hadoop.fs.{FileRange, FSDataInputStream, StreamCapabilities}
+import org.apache.spark.SparkConf
+import org.apache.spark.internal.config.EXECUTOR_MIN_MEMORY_OVERHEAD
 import org.apache.spark.sql.catalyst.util.UnsafeRowUtils
 import org.apache.spark.sql.errors.QueryExecutionErrors
 import org.apache.spark.sql.execution.{EmptyRelationExec, SparkPlan}
@@ -22,6 +24,8 @@ trait Shim40 {
 
   /** Whether equal values have equal bytes, which they need not under a collation. */
   def isBinaryStable(dataType: DataType): Boolean = UnsafeRowUtils.isBinaryStable(dataType)
+
+  def leastOverheadMiB(conf: SparkConf): Long = conf.get(EXECUTOR_MIN_MEMORY_OVERHEAD)
 
   def mapsCaseWithIcu: Boolean = SQLConf.get.getConf(SQLConf.ICU_CASE_MAPPINGS_ENABLED)
 

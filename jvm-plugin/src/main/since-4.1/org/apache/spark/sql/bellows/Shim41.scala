@@ -2,6 +2,7 @@ package org.apache.spark.sql.bellows
 
 import scala.reflect.ClassTag
 
+import org.apache.spark.SparkContext
 import org.apache.spark.rdd.{RDD, SQLPartitioningAwareUnionRDD}
 import org.apache.spark.sql.catalyst.expressions.{Add, EvalMode, Expression}
 import org.apache.spark.sql.catalyst.expressions.aggregate.Sum
@@ -21,6 +22,9 @@ trait Shim41 {
   def evalMode(sum: Sum): EvalMode.Value = sum.evalContext.evalMode
 
   def addAs(sum: Sum, left: Expression, right: Expression): Add = Add(left, right, sum.evalContext)
+
+  /** Spark makes the default resource profile after it has started plugins. */
+  val refreshDefaultProfile: SparkContext => Unit = _ => ()
 
   /** Partition `i` of the result is partition `i` of each RDD in turn. */
   def zipUnion[T: ClassTag](rdds: Seq[RDD[T]], partitions: Int): RDD[T] =

@@ -1,0 +1,40 @@
+package dev.bellows.memory
+
+import org.apache.spark.{SparkConf, SparkEnv}
+import org.apache.spark.api.plugin.PluginContext
+import org.apache.spark.sql.bellows.Shim
+import org.slf4j.LoggerFactory
+
+/** Why an application stays on Spark: its executors have no way to get native memory. */
+private[bellows] object Shortage {
+  @volatile private var known: Option[(SparkEnv, String)] = None
+
+  /** How this executor reaches the driver's plugin. */
+  @volatile private var driver: Option[PluginContext] = None
+
+  /** The reason, for a container whose heap cannot lend, unless it has room without a loan. */
+  def of(container: Container, conf: SparkConf): Option[String] = {
+    val needed = ExecutorSize.unreserved(conf) + ExecutorSize.slots(conf) * ExecutorSize.SlotBytes
+    Shim.when(container.offHeap == 0 && container.spareAtBest < needed) {
+      s"an executor's container has ${container.spareAtBest >> 20} of the ${needed >> 20} MiB that " +
+        "Bellows needs beside the JVM, and its heap cannot lend any. Use G1 (-XX:+UseG1GC) without " +
+        "explicit huge pages, enlarge the container, or turn on spark.memory.offHeap"
+    }
+  }
+
+  /** On the driver. */
+  def reason: Option[String] = known.collect { case (env, why) if env eq SparkEnv.get => why }
+
+  /** On the driver: leaves all later plans to Spark. */
+  def record(why: String): Unit = if (reason.isEmpty) {
+    known = Some((SparkEnv.get, why))
+    LoggerFactory
+      .getLogger("dev.bellows.memory.Shortage")
+      .warn(s"This application runs on plain Spark, as $why.")
+  }
+
+  def reportThrough(plugin: PluginContext): Unit = driver = Some(plugin)
+
+  /** On an executor, which has found what the driver could not know. */
+  def report(why: String): Unit = driver.foreach(_.send(why))
+}
