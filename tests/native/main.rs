@@ -5,6 +5,7 @@ mod bounded;
 mod c_abi;
 mod exchange;
 mod faults;
+mod fuzz;
 mod jit;
 mod joins;
 mod malformed;

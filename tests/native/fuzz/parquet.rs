@@ -1,0 +1,209 @@
+//! Parquet footers, page headers, levels and values, in each encoding.
+
+use std::sync::Arc;
+
+use bellows_exec::{Execution, Host, HostError};
+use bellows_plan::DataType::{self, Array, Boolean, Double, Int, Long, Map, Struct};
+use bellows_plan::Task;
+use bellows_plan::proto::{self, leaf_partition};
+use parquet::basic::{Compression, Encoding};
+use parquet::column::writer::ColumnWriter;
+use parquet::data_type::ByteArray;
+use parquet::file::properties::{WriterProperties, WriterVersion};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
+use prost::Message;
+
+use super::{Panics, budget, fuzz, succeeds};
+use crate::plans::*;
+use crate::run::complete;
+
+const ROWS: usize = 90;
+const SCHEMA: &str = "message file {
+    optional int64 c0; optional binary c1 (UTF8); required boolean c2; optional double c3;
+    optional group c4 (LIST) { repeated group list { optional binary element (UTF8); } }
+    optional group c5 (MAP) { repeated group key_value { required int32 key; optional int64 value; } }
+    optional group c6 { optional int32 c0; optional binary c1 (UTF8); }
+}";
+
+fn types() -> Vec<DataType> {
+    let text = DataType::String;
+    vec![
+        Long,
+        text.clone(),
+        Boolean,
+        Double,
+        Array(text.clone().into()),
+        Map([Int, Long].into()),
+        Struct([Int, text].into()),
+    ]
+}
+
+/// Two row groups of several pages.
+fn file(version: WriterVersion, has_dictionary: bool, codec: Compression) -> Vec<u8> {
+    let properties = WriterProperties::builder()
+        .set_writer_version(version)
+        .set_dictionary_enabled(has_dictionary)
+        .set_column_encoding(
+            "c3".into(),
+            if version == WriterVersion::PARQUET_2_0 {
+                Encoding::BYTE_STREAM_SPLIT
+            } else {
+                Encoding::PLAIN
+            },
+        )
+        .set_compression(codec)
+        .set_write_batch_size(16)
+        .set_data_page_row_count_limit(32);
+    let schema = Arc::new(parse_message_type(SCHEMA).unwrap());
+    let mut writer =
+        SerializedFileWriter::new(Vec::new(), schema.clone(), Arc::new(properties.build()))
+            .unwrap();
+    let leaves = parquet::schema::types::SchemaDescriptor::new(schema);
+    for group in 0..2 {
+        let mut columns = writer.next_row_group().unwrap();
+        for leaf in leaves.columns() {
+            let (top, repeats) = (leaf.max_def_level(), leaf.max_rep_level() > 0);
+            let entries = (0..ROWS).flat_map(|row| match row % 7 {
+                0 => vec![(0, 0)],
+                length => (0..if repeats { length } else { 1 })
+                    .map(|at| (top, i16::from(at > 0)))
+                    .collect(),
+            });
+            let (definitions, repetitions): (Vec<_>, Vec<_>) = entries.unzip();
+            let numbers = (0..definitions.iter().filter(|&&own| own == top).count())
+                .map(|at| group * 40 + at / 2 % 40);
+            let mut column = columns.next_column().unwrap().unwrap();
+            macro_rules! write {
+                ($writer:ident, $value:expr) => {
+                    $writer.write_batch(
+                        &numbers.map($value).collect::<Vec<_>>(),
+                        (top > 0).then_some(&definitions[..]),
+                        repeats.then_some(&repetitions[..]),
+                    )
+                };
+            }
+            match column.untyped() {
+                ColumnWriter::BoolColumnWriter(own) => write!(own, |n| n % 3 == 0),
+                ColumnWriter::Int32ColumnWriter(own) => write!(own, |n| n as i32),
+                ColumnWriter::Int64ColumnWriter(own) => write!(own, |n| n as i64),
+                ColumnWriter::DoubleColumnWriter(own) => write!(own, |n| n as f64),
+                ColumnWriter::ByteArrayColumnWriter(own) => {
+                    write!(own, |n| ByteArray::from(&*format!("{n:0width$}", width = n % 17)))
+                }
+                _ => unreachable!(),
+            }
+            .unwrap();
+            column.close().unwrap();
+        }
+        columns.close().unwrap();
+    }
+    writer.into_inner().unwrap()
+}
+
+fn files() -> Vec<Vec<u8>> {
+    let codecs = [
+        Compression::UNCOMPRESSED,
+        Compression::UNCOMPRESSED,
+        Compression::SNAPPY,
+        Compression::ZSTD(Default::default()),
+    ];
+    let kinds = [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0]
+        .into_iter()
+        .flat_map(|version| [(version, true), (version, false)]);
+    let files: Vec<_> = kinds
+        .flat_map(|(version, has_dictionary)| {
+            codecs.map(|codec| file(version, has_dictionary, codec))
+        })
+        .collect();
+    for file in &files {
+        assert_eq!(complete(scan(file.clone(), &[])).rows().len(), 2 * ROWS);
+    }
+    files
+}
+
+struct InMemory(Vec<u8>);
+
+impl Host for InMemory {
+    fn next_input(
+        &self,
+        _: usize,
+        _: &[DataType],
+    ) -> Result<Option<bellows_batch::Batch>, HostError> {
+        Ok(None)
+    }
+
+    fn read_file(&self, _: usize, _: usize, offset: u64, into: &mut [u8]) -> Result<(), HostError> {
+        into.copy_from_slice(&self.0[offset as usize..][..into.len()]);
+        Ok(())
+    }
+}
+
+fn scan(file: Vec<u8>, filters: &[Expr]) -> Execution {
+    let size = file.len() as u64;
+    let splits = vec![proto::FileSplit { length: size, file_size: size, ..Default::default() }];
+    let kind = Some(leaf_partition::Kind::Files(proto::FilePartition { splits }));
+    let task =
+        proto::Task { leaves: [(0, proto::LeafPartition { kind })].into(), ..Default::default() };
+    let plan = bellows_plan::Plan::decode(&Plan::scan(&types(), filters).bytes(false)).unwrap();
+    Execution::new(
+        plan,
+        Task::decode(&task.encode_to_vec()).unwrap(),
+        Arc::new(InMemory(file)),
+        budget(),
+    )
+}
+
+fn filters() -> Vec<Vec<Expr>> {
+    let is_small = test("less", &[column(0, &Long), long(12)]);
+    vec![
+        vec![],
+        vec![is_small.clone()],
+        vec![is_small, test("is_not_null", &[column(4, &types()[4])])],
+    ]
+}
+
+fn footer_start(file: &[u8]) -> usize {
+    file.len() - 8 - u32::from_le_bytes(file[file.len() - 8..][..4].try_into().unwrap()) as usize
+}
+
+fn with_footer(pages: &[u8], footer: &[u8]) -> Vec<u8> {
+    [pages, footer, &(footer.len() as u32).to_le_bytes(), b"PAR1"].concat()
+}
+
+#[test]
+fn footers() {
+    let (files, filters) = (files(), filters());
+    fuzz(20_000, Panics::OnlyInLibraries, move |dice| {
+        let file = dice.pick(&files);
+        let (pages, footer) = file[..file.len() - 8].split_at(footer_start(file));
+        succeeds(scan(with_footer(pages, &dice.damage(footer, &[])), &dice.pick(&filters)[..]))
+    });
+}
+
+#[test]
+fn pages_and_levels() {
+    let (files, filters) = (files(), filters());
+    fuzz(20_000, Panics::OnlyInLibraries, move |dice| {
+        let mut file = dice.pick(&files).clone();
+        let pages = 4..footer_start(&file);
+        // Damage that is close together can make a count and its data agree.
+        let start = pages.start + dice.below(pages.len());
+        let part = if dice.below(2) == 0 { pages } else { start..pages.end.min(start + 32) };
+        dice.overwrite(&mut file, part);
+        succeeds(scan(file, &dice.pick(&filters)[..]))
+    });
+}
+
+#[test]
+fn a_schema_of_a_hundred_thousand_levels_is_refused() {
+    // A version, and a list of 100,000 groups that each have a name and one child, but for the last.
+    let (start, group, leaf) = (
+        b"\x15\x02\x19\xfc\xa0\x8d\x06",
+        b"\x35\x02\x18\x01g\x15\x02\x00",
+        b"\x15\x02\x25\x02\x18\x01g\x00",
+    );
+    let footer = [&start[..], &group.repeat(99_999), leaf, b"\x00"].concat();
+    let error = complete(scan(with_footer(b"PAR1", &footer), &[])).error.unwrap().to_string();
+    assert!(error.ends_with("over 200 levels deep"), "{error}");
+}
