@@ -138,7 +138,7 @@ def beside_python_workers(spark, mib):
 
 
 @pytest.mark.parametrize(
-    ("job", "most_mib"), [(beside_a_full_cache, 550), (beside_python_workers, 650)]
+    ("job", "most_mib"), [(beside_a_full_cache, 550), (beside_python_workers, 900)]
 )
 def test_yarn_job_that_just_passes_on_spark(cluster, thorough, tmp_path, job, most_mib):
     """The user's function takes less and less, until plain Spark first keeps its executor."""
