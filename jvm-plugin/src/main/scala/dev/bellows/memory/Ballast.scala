@@ -44,7 +44,8 @@ private[memory] final class Ballast(regionBytes: Long) {
 
   /** Repays arrays for as long as `needed`, which other threads may raise, stays covered. */
   @tailrec def shrinkTo(needed: () => Long): Unit = Option(held.poll()) match {
-    // Lowering the loan before reading the need means that a task sees one or is seen by the other.
+    // A task raises the demand and then reads the loan. Here the order is the reverse, so either the
+    // task sees the smaller loan and borrows, or this sees the larger demand and keeps the array.
     case Some(last) if released.addAndGet(-last.bytes) >= needed() =>
       Option(last.get).foreach(array => repaid.add((new WeakReference(array), last.bytes)))
       last.clear()
@@ -56,10 +57,13 @@ private[memory] final class Ballast(regionBytes: Long) {
       }
   }
 
-  /** Whether it could shrink and still lend `needed`. */
+  /** Whether the loan would still cover `needed` with one array less. */
   def exceeds(needed: Long): Boolean = Option(held.peek).exists(lent - _.bytes >= needed)
 
-  /** Forgets the arrays that the JVM has taken back, and says if there were any. The rest count as in use. */
+  /**
+   * Forgets the arrays that the JVM has taken back, and says if there were any. Reading the others marks
+   * them as recently used, so that the JVM clears them only when it needs the space.
+   */
   def sweep(): Boolean = held.removeIf { own =>
     val isCleared = own.get == null
     if (isCleared) released.addAndGet(-own.bytes)

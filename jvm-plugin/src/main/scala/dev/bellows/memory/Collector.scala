@@ -36,9 +36,10 @@ private[bellows] object Collector {
     def isSet(name: String) =
       s"-XX:([+-])$name\\b".r.findAllMatchIn(options).toSeq.lastOption.map(_.group(1) == "+")
     val others = Seq("Serial", "Parallel", "Z", "Shenandoah", "Epsilon", "ConcMarkSweep")
-    others.exists(name => isSet(s"Use${name}GC").contains(true)) || isSet("UseG1GC").contains(
-      false) ||
-    isSet("UseLargePages").contains(true) && !isSet("UseTransparentHugePages").contains(true) ||
+    val namesAnotherCollector = others.exists(name => isSet(s"Use${name}GC").contains(true))
+    val hasExplicitHugePages =
+      isSet("UseLargePages").contains(true) && !isSet("UseTransparentHugePages").contains(true)
+    namesAnotherCollector || isSet("UseG1GC").contains(false) || hasExplicitHugePages ||
     options.contains("-Xcheck:jni")
   }
 }

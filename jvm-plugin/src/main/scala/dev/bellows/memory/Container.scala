@@ -30,13 +30,14 @@ private[bellows] final case class Container(
   def spare(): Long =
     if (spareAtBest == 0) 0L
     else
-      (spareAtBest - (outsideHeap() - WarmJvmBytes).max(0L) - (ofWorkers() - python).max(0L))
+      (spareAtBest - (outsideHeap() - WarmJvmBytes).max(0L) - workersInOverhead())
         .max(0L)
 
   /** What the processes could still take now, which counts heap that the JVM has yet to touch. */
   def headroom(): Long =
-    heap + offHeap + overhead - bytesOf("/proc/self/status", "VmRSS") - (ofWorkers() - python).max(
-      0L)
+    heap + offHeap + overhead - bytesOf("/proc/self/status", "VmRSS") - workersInOverhead()
+
+  private def workersInOverhead(): Long = (ofWorkers() - python).max(0L)
 }
 
 private[bellows] object Container {

@@ -28,7 +28,7 @@ private[bellows] final class ExecutorMemory private (private val env: SparkEnv) 
       Collector.lendingRegion.filter(_ => container.nonEmpty || !isLocal).map(new Ballast(_))
     val own =
       if (isStandalone && ballast.nonEmpty) container.map(_.copy(overhead = 0)) else container
-    new Backing(own, ballast, unreserved + ExecutorSize.slots(env.conf) * ExecutorSize.SlotBytes)
+    new Backing(own, ballast, ExecutorSize.leastNativeBytes(env.conf))
   }
 
   private[this] val running = new AtomicInteger

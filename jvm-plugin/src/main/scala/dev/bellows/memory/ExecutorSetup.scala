@@ -57,7 +57,8 @@ private[bellows] object ExecutorSetup {
 
   /**
    * On one core, or in under 2 GiB, the JVM picks Serial. This has it pick G1, and unlike `-XX:+UseG1GC`
-   * it yields to a collector that is named where the driver cannot see. Java 26 deprecates it.
+   * it yields to a collector that is named where the driver cannot see. The flag is not added on a
+   * Java newer than Spark supports, where an unknown option could stop the executor from starting.
    */
   private def preferG1(conf: SparkConf): Unit = if (Runtime.version.feature <= 25) {
     conf.set(

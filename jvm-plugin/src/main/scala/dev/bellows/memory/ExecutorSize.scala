@@ -42,6 +42,9 @@ private[bellows] object ExecutorSize {
   def unreserved(conf: SparkConf): Long =
     LibraryBytes + (slots(conf) * SlotBytes).min(heap(conf) / 8)
 
+  /** The least that the library can work in: what it does not reserve, and a small budget for each slot. */
+  def leastNativeBytes(conf: SparkConf): Long = unreserved(conf) + slots(conf) * SlotBytes
+
   /** About what the library can reserve on an executor. */
   def budget(conf: SparkConf): Long = if (offHeap(conf) > 0) offHeap(conf) else heap(conf) / 2
 }

@@ -14,7 +14,7 @@ private[bellows] object Shortage {
 
   /** The reason, for a container whose heap cannot lend, unless it has room without a loan. */
   def of(container: Container, conf: SparkConf): Option[String] = {
-    val needed = ExecutorSize.unreserved(conf) + ExecutorSize.slots(conf) * ExecutorSize.SlotBytes
+    val needed = ExecutorSize.leastNativeBytes(conf)
     Shim.when(container.offHeap == 0 && container.spareAtBest < needed) {
       s"an executor's container has ${container.spareAtBest >> 20} of the ${needed >> 20} MiB that " +
         "Bellows needs beside the JVM, and its heap cannot lend any. Use G1 (-XX:+UseG1GC) without " +
