@@ -112,22 +112,52 @@ def test_spark_s_operators_get_memory_from_ours(tight):
     assert "Aggregate" in tight.run(lambda spark: check(spark, beside, on_spark, [oracle.ANY]))
 
 
+def mib_returned_by_freeing_pages(spark):
+    """Allocates 256 MiB of Spark's off-heap pages, and frees every other one."""
+    spark.range(9).selectExpr("sum(id)").collect()
+    platform, size = holdings.jvm(spark, "org.apache.spark.unsafe.Platform"), 4 << 20
+    platform.freeMemory(platform.allocateMemory(2 * size))
+    pages = [platform.allocateMemory(size) for _ in range(64)]
+    for page in pages:
+        platform.copyMemory(None, pages[0], None, page, size)
+    before = holdings.resident_mib(spark)
+    for page in pages[::2]:
+        platform.freeMemory(page)
+    returned = before - holdings.resident_mib(spark)
+    for page in pages[1::2]:
+        platform.freeMemory(page)
+    return returned
+
+
 def test_spark_s_freed_pages_go_back_to_the_system(tight):
-    @tight.run
-    def _(spark):
-        holdings.library(spark).load()
-        platform, size = holdings.jvm(spark, "org.apache.spark.unsafe.Platform"), 4 << 20
-        platform.freeMemory(platform.allocateMemory(2 * size))
-        pages = [platform.allocateMemory(size) for _ in range(64)]
-        for page in pages:
-            platform.copyMemory(None, pages[0], None, page, size)
-        before = holdings.resident_mib(spark)
-        for page in pages[::2]:
-            platform.freeMemory(page)
-        returned = before - holdings.resident_mib(spark)
-        for page in pages[1::2]:
-            platform.freeMemory(page)
-        assert returned > 100
+    assert tight.run(mib_returned_by_freeing_pages) > 100
+
+
+def test_the_user_s_malloc_settings_are_kept(tmp_path):
+    keeps_pages = {"MALLOC_MMAP_THRESHOLD_": str(16 << 20)}
+    with separate.application(tmp_path, {}, environment=keeps_pages) as application:
+        assert application.run(mib_returned_by_freeing_pages) < 40
+
+
+def test_an_allocation_that_the_system_refuses_fails_only_the_task(tmp_path):
+    def work(spark):
+        parts = ", ".join(f"repeat(string(id + {n}), {{0}})" for n in range(10))
+        sql = f"SELECT crc32(concat({parts})) FROM range(0, 1, 1, 1)"
+        answer, process = spark.sql(sql.format(9)).collect(), holdings.pid(spark)
+        before = resource.prlimit(process, resource.RLIMIT_AS)
+        limit = int(holdings.status_mib(process, "VmSize") + 1024) << 20
+        resource.prlimit(process, resource.RLIMIT_AS, (limit, before[1]))
+        with pytest.raises(rows.QUERY_ERRORS) as failure:
+            spark.sql(sql.format(200_000_000)).collect()
+        resource.prlimit(process, resource.RLIMIT_AS, before)
+        assert "an allocation that the system refused" in str(failure.value)
+        assert spark.sql(sql.format(9)).collect() == answer
+        assert holdings.leftovers(spark) == {}
+
+    # The budget allows the value, so only the system can refuse it.
+    ample = {"spark.memory.offHeap.enabled": "true", "spark.memory.offHeap.size": "64g"}
+    with separate.application(tmp_path, ample) as application:
+        application.run(work)
 
 
 def test_spills_are_encrypted_and_counted(tight, tmp_path):

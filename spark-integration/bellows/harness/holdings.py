@@ -19,9 +19,14 @@ def pid(spark: SparkSession) -> int:
     return int(jvm(spark, "java.lang.management.ManagementFactory").getRuntimeMXBean().getPid())
 
 
-def process_mib(process: int, peak: bool = False) -> float:
+def status_mib(process: int, field: str) -> float:
+    """One of the sizes in `/proc/PID/status`."""
     status = Path(f"/proc/{process}/status").read_text()
-    return int(re.findall(rf"{'VmHWM' if peak else 'VmRSS'}:\s*(\d+)", status)[0]) / 1024
+    return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) / 1024
+
+
+def process_mib(process: int, peak: bool = False) -> float:
+    return status_mib(process, "VmHWM" if peak else "VmRSS")
 
 
 def resident_mib(spark: SparkSession, peak: bool = False) -> float:

@@ -14,6 +14,7 @@ from bellows.harness.compare import (
     engines,
     etl,
     etl_data,
+    limits,
     results,
     table,
     workloads,
@@ -52,6 +53,8 @@ def compare(options: Options) -> bool:
     tables, warm_up = options.tables, _WARM_UPS.get(options.suite, workloads.RANGE_WARM_UP)
     if options.suite == "etl":
         tables = etl_data.tables()
+    elif options.suite == "limits":
+        tables = limits.tables()
     elif options.suite != "sql" and any(query.reads_tables for query in options.queries):
         tables, warm_up = tpcds.tables(options.scale, options.partitioned), workloads.TABLE_WARM_UP
     launches = {

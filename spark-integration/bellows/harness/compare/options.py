@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from bellows.harness.compare import etl, families, scripts, workloads
+from bellows.harness.compare import etl, families, limits, scripts, workloads
 from bellows.harness.compare.engines import (
     BELLOWS,
     COMET,
@@ -19,6 +19,7 @@ from bellows.harness.compare.engines import (
     OFF_HEAP_MIB,
     SPARK,
     STARVED,
+    TIGHT,
     UNSPLIT,
     Resources,
 )
@@ -34,12 +35,14 @@ _QUERIES = {
     "skew": workloads.skew_queries,
     "functions": workloads.function_queries,
     "spill": workloads.spill_queries,
+    "limits": limits.queries,
     "etl": etl.queries,
 }
 _SETTINGS = {
     "skew": workloads.SKEW_SETTINGS,
     "functions": families.SETTINGS,
     "spill": workloads.SPILL_SETTINGS,
+    "limits": limits.SETTINGS,
     "etl": etl.SETTINGS,
 }
 _TABLE_LOGS = {"Delta": "_delta_log", "Iceberg": "metadata/*.metadata.json", "Hudi": ".hoodie"}
@@ -50,6 +53,7 @@ _TITLES = {
     "skew": "Joins of 12 million rows, of which 60% have one key",
     "functions": "Families of functions, on 4 million rows",
     "spill": "One task on 2 and on 20 times 64 MiB",
+    "limits": "Many rows, columns, files and shuffle partitions",
     "etl": "ETL jobs",
     "sql": "Your own SQL",
 }
@@ -233,6 +237,7 @@ def parse(arguments: list[str]) -> Options:
     )
     _add_suite(suites.add_parser("functions", help="families of functions"), None, 3, [BELLOWS])
     _add_suite(suites.add_parser("spill", help="more input than memory"), None, 3, [STARVED])
+    _add_suite(suites.add_parser("limits", help="jobs of unusual size"), None, 3, [TIGHT])
     _add_suite(
         suites.add_parser("etl", help="whole jobs, most ending in a write"), None, 3, [BELLOWS]
     )

@@ -44,14 +44,14 @@ private[exec] final class Files private (
     split.build
   }
 
-  def open(file: PartitionedFile, context: TaskContext): RemoteFile = {
+  def open(file: PartitionedFile, buffers: HeapBuffers): RemoteFile = {
     val system = file.toPath.getFileSystem(hadoop.get.value.value)
     // These spare an object store a request for the length, and reading on past a range.
     val stream = system
       .openFile(file.toPath)
       .opt("fs.option.openfile.length", file.fileSize.toString)
       .opt("fs.option.openfile.read.policy", "random")
-    new RemoteFile(FutureIO.awaitFuture(stream.build), file.fileSize, HeapBuffers(context))
+    new RemoteFile(FutureIO.awaitFuture(stream.build), file.fileSize, buffers)
   }
 
   def readWithSpark(file: PartitionedFile, context: TaskContext): Iterator[ColumnarBatch] = {

@@ -10,6 +10,7 @@ import org.apache.spark.sql.execution.datasources.PartitionedFile
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
 import dev.bellows.boundary.{NativeIterator, SparkCall, TaskHost}
+import dev.bellows.memory.HeapBuffers
 import dev.bellows.proto
 import dev.bellows.proto.Metric
 
@@ -50,6 +51,7 @@ private final class NativeTask(stage: Stage, partition: NativePartition, context
 
   /** The one remote file that is open. A task's scans read one file at a time. */
   private[this] var remote: Option[(PartitionedFile, RemoteFile)] = None
+  private[this] lazy val prefetchBuffers = HeapBuffers(context)
 
   /** Spark's reader adds its own rows to the task's input metrics. */
   private[this] var rowsCountedBySpark = 0L
@@ -118,7 +120,7 @@ private final class NativeTask(stage: Stage, partition: NativePartition, context
     val wanted = file(operator, split)
     if (!remote.exists(_._1 eq wanted)) {
       closeRemote()
-      remote = Some((wanted, files(operator).open(wanted, context)))
+      remote = Some((wanted, files(operator).open(wanted, prefetchBuffers)))
     }
     remote.get._2
   }
