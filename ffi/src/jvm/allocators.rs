@@ -29,12 +29,12 @@ fn has_user_tuned_malloc() -> bool {
     })
 }
 
-pub(super) fn configure(budget: i64) {
+pub(super) fn configure(budget: i64, keeps_freed_memory: bool) {
     let delay = (budget / BYTES_A_MILLISECOND)
         .clamp(*PURGE_MILLISECONDS.start(), *PURGE_MILLISECONDS.end());
     // SAFETY: the option is one word, which mimalloc lets be set at any time. mallopt takes malloc's lock.
     unsafe {
-        mi_option_set_default(PURGE_DELAY, delay);
+        mi_option_set_default(PURGE_DELAY, if keeps_freed_memory { delay } else { 0 });
         if budget < AMPLE_BYTES && !has_user_tuned_malloc() {
             // Left alone, glibc raises this to each size that is freed, and then keeps such blocks.
             libc::mallopt(libc::M_MMAP_THRESHOLD, MAPPED_BYTES);

@@ -154,8 +154,8 @@ entry_points! {
         Ok(bellows_exec::code_bytes() as i64)
     }
 
-    fn configureAllocators(_env, budget: i64) -> () {
-        allocators::configure(budget);
+    fn configureAllocators(_env, budget: i64, keeps_freed_memory: bool) -> () {
+        allocators::configure(budget, keeps_freed_memory);
         Ok(())
     }
 

@@ -35,7 +35,7 @@ private[boundary] sealed class Native {
   @native def codeBytes(): Long
 
   /** Makes the process return freed memory the sooner, the smaller its budget is. */
-  @native def configureAllocators(budget: Long): Unit
+  @native def configureAllocators(budget: Long, keepsFreedMemory: Boolean): Unit
 
   /** Frees the join tables that no task is reading, in memory and on disk. */
   @native def releaseIdleTables(): Unit

@@ -56,9 +56,9 @@ object NativeLibrary {
     Native.codeBytes()
   }
 
-  def configureAllocators(budget: Long): Unit = {
+  def configureAllocators(budget: Long, keepsFreedMemory: Boolean): Unit = {
     loadInTask()
-    Native.configureAllocators(budget)
+    Native.configureAllocators(budget, keepsFreedMemory)
   }
 
   /** Frees the join tables that no task is reading, and then returns free memory. */

@@ -133,7 +133,9 @@ private[bellows] object ExecutorMemory {
     val (known, env) = (latest.get, SparkEnv.get)
     if (known != null && (known.env eq env)) known
     else {
-      NativeLibrary.configureAllocators(ExecutorSize.budget(env.conf))
+      NativeLibrary.configureAllocators(
+        ExecutorSize.budget(env.conf),
+        ExecutorSize.canKeepFreedMemory(env.conf))
       latest.compareAndSet(known, new ExecutorMemory(env))
       current
     }

@@ -40,7 +40,13 @@ private[bellows] object ExecutorSize {
 
   /** What the library holds while tasks run, without reserving it. */
   def unreserved(conf: SparkConf): Long =
-    LibraryBytes + (slots(conf) * SlotBytes).min(heap(conf) / 8)
+    LibraryBytes + (slots(conf) * SlotBytes).min(maxSlotAllowance(conf))
+
+  /** Whether the slots' allowance has room for memory that the allocator keeps after it is freed. */
+  def canKeepFreedMemory(conf: SparkConf): Boolean =
+    slots(conf) * SlotBytes <= maxSlotAllowance(conf)
+
+  private def maxSlotAllowance(conf: SparkConf): Long = heap(conf) / 8
 
   /** The least that the library can work in: what it does not reserve, and a small budget for each slot. */
   def leastNativeBytes(conf: SparkConf): Long = unreserved(conf) + slots(conf) * SlotBytes

@@ -21,6 +21,13 @@ private[bellows] final class ExprWriter(
   private[this] val ordinals = columns.map(_.exprId).zipWithIndex.reverse.toMap
   private[this] val leaves = mutable.HashMap.empty[proto.Expr, Int]
 
+  /**
+   * Numeric literals, of which an `IN` list can have thousands. Hashing a protobuf message is slow. The
+   * keys are Java lists, as Java's `equals` tells `0.0` from `-0.0` and Scala's does not.
+   */
+  private[this] val numbers = mutable.HashMap.empty[java.util.List[AnyRef], Int]
+  private[this] val types = mutable.HashMap.empty[DataType, proto.DataType]
+
   /** The plan does not hold all that Spark's expression does, so equal entries can be two calls. */
   private[this] val written = mutable.HashMap.empty[proto.Expr, List[(Expression, Int)]]
 
@@ -51,7 +58,8 @@ private[bellows] final class ExprWriter(
 
   private def write(expression: Expression, scope: Scope): Int = {
     Unsupported.when(scope.depth > MaxDepth, s"an expression is nested more than $MaxDepth deep")
-    def of(dataType: DataType) = proto.Expr.newBuilder.setType(typeOf(dataType))
+    def of(dataType: DataType) =
+      proto.Expr.newBuilder.setType(types.getOrElseUpdate(dataType, typeOf(dataType)))
     def instead(other: Expression) = write(other, scope)
     expression match {
       case _ if Operands.isTransparent(expression) => instead(expression.children.head)
@@ -60,6 +68,10 @@ private[bellows] final class ExprWriter(
           ordinals.getOrElse(attribute.exprId, Unsupported(s"$attribute is not an input"))
         leaf(of(columns(ordinal).dataType).setColumn(ordinal))
       case BoundReference(ordinal, dataType, _) => leaf(of(dataType).setColumn(ordinal))
+      case Literal(number: Number, dataType) =>
+        numbers.getOrElseUpdate(
+          java.util.List.of[AnyRef](number, dataType),
+          append(of(dataType).setLiteral(ProtoTypes.value(number, dataType)).build))
       case Literal(value, dataType) =>
         leaf(of(dataType).setLiteral(ProtoTypes.value(value, dataType)))
       case variable: NamedLambdaVariable =>

@@ -80,5 +80,5 @@ private[bellows] object Functions {
     .get(key(expression))
     .filter(_ => expression.deterministic)
     .flatMap(_(expression))
-    .filter(_.args.forall(arg => ProtoTypes.of(arg.dataType).isDefined))
+    .filter(_.args.map(_.dataType).distinct.forall(ProtoTypes.of(_).isDefined))
 }
