@@ -3,11 +3,11 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use bellows_batch::{Batch, from_values};
 use bellows_exec::{Host, HostError};
 use bellows_memory::FixedBudget;
 use bellows_plan::DataType::{self, Array, Binary, Boolean, Int, Long};
 use bellows_plan::{EvalMode, JoinKind, Metric, Value};
+use bellows_vector::{Batch, from_values};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -126,7 +126,7 @@ fn halving_changes_no_row_error_or_count() {
 /// One full batch of the given `INT`s.
 struct OneBatch(std::sync::Mutex<Option<Vec<Value>>>);
 
-impl Host for OneBatch {
+impl bellows_exec::Inputs for OneBatch {
     fn next_input(&self, _: usize, _: &[DataType]) -> Result<Option<Batch>, HostError> {
         let values = self.0.lock().unwrap().take();
         Ok(values
@@ -141,7 +141,7 @@ fn total(
     value: Expr,
     budget: usize,
 ) -> (Outcome, usize) {
-    let host = Arc::new(OneBatch(Some(numbers.map(integer).collect()).into()));
+    let host = Host::standalone(Arc::new(OneBatch(Some(numbers.map(integer).collect()).into())));
     let plan = plan.aggregate(&[], &[Function::new("sum", value, &[Long])], false);
     with_peak_mib(|| complete(start(&plan.bytes(true), host, Arc::new(FixedBudget::new(budget)))))
 }

@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use bellows_batch::Batch;
-use bellows_exec::{Cipher, Holders, Host, HostError};
+use bellows_exec::{Cipher, Holders, Host, HostError, SpillStorage, TaskControl};
 use bellows_memory::{Budget, FixedBudget};
-use bellows_plan::DataType::{self, Binary, Long};
+use bellows_plan::DataType::{Binary, Long};
 use bellows_plan::{JoinKind, Metric};
 
 use crate::plans::*;
@@ -26,7 +25,6 @@ enum Fault {
 }
 
 struct Faulty {
-    inputs: Inputs,
     budget: FixedBudget,
     directory: PathBuf,
     holders: OnceLock<Arc<Holders>>,
@@ -71,9 +69,9 @@ impl Budget for Faulty {
     }
 }
 
-impl Host for Faulty {
-    fn next_input(&self, index: usize, types: &[DataType]) -> Result<Option<Batch>, HostError> {
-        self.inputs.next_input(index, types)
+impl TaskControl for Faulty {
+    fn shared_budget(&self) -> Result<Arc<dyn Budget>, HostError> {
+        unreachable!("the plan shares no table")
     }
 
     fn check_cancelled(&self) -> Result<(), HostError> {
@@ -82,8 +80,10 @@ impl Host for Faulty {
         }
         self.check(Fault::Cancellation)
     }
+}
 
-    fn spill_directory(&self) -> Result<PathBuf, HostError> {
+impl SpillStorage for Faulty {
+    fn directory(&self) -> Result<PathBuf, HostError> {
         let is_gone = self.fault == Fault::RequestAndNoDisk;
         Ok(if is_gone { self.directory.join("the fault") } else { self.directory.clone() })
     }
@@ -121,14 +121,15 @@ fn at_every_chance(fault: Fault, limit: usize) -> (usize, usize) {
     let (directory, mut spills, mut failures) = (tempfile::tempdir().unwrap(), 0, 0);
     for chance in 0.. {
         let host = Arc::new(Faulty {
-            inputs: Inputs::new(&[&left, &right]),
             budget: FixedBudget::new(limit),
             directory: directory.path().into(),
             holders: OnceLock::new(),
             fault,
             countdown: chance.into(),
         });
-        let execution = start(&plan.bytes(false), host.clone(), host.clone());
+        let inputs = Arc::new(Inputs::new(&[&left, &right]));
+        let roles = Host { task: host.clone(), spill: host.clone(), ..Host::standalone(inputs) };
+        let execution = start(&plan.bytes(false), roles, host.clone());
         host.holders.get_or_init(|| execution.holders());
         let outcome = complete(execution);
         let open = std::fs::read_dir("/proc/self/fd")

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use bellows_batch::BATCH_BYTES;
+use bellows_exec::Host;
 use bellows_memory::FixedBudget;
 use bellows_plan::DataType::{self, Int, Long};
 use bellows_plan::{EvalMode, JoinKind, Value};
+use bellows_vector::BATCH_BYTES;
 
 use crate::plans::*;
 use crate::run::*;
@@ -68,7 +69,11 @@ fn a_batch_of_large_values_has_few_rows() {
     let repeated = one.join(Plan::input(1, &[Int]), JoinKind::Inner, false, &[], None);
     for plan in [made, repeated] {
         let host = Arc::new(Inputs::new(&[&rows, &rows]));
-        let mut execution = start(&plan.bytes(true), host, Arc::new(FixedBudget::new(usize::MAX)));
+        let mut execution = start(
+            &plan.bytes(true),
+            Host::standalone(host),
+            Arc::new(FixedBudget::new(usize::MAX)),
+        );
         let mut count = 0;
         while let Some(batch) = execution.next_batch().unwrap() {
             let allocated = batch.columns[0].get_buffer_memory_size();

@@ -167,7 +167,7 @@ impl Plan {
         }
         Self::default().then(|exprs| {
             let filters = exprs.all(filters);
-            Kind::ParquetScan(proto::ParquetScan {
+            Kind::Scan(proto::Scan {
                 columns: columns(types),
                 pushed_filters: filters.clone(),
                 filters,

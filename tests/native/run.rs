@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use bellows_batch::{Batch, from_values, value_at};
-use bellows_exec::{Error, Execution, Host, HostError};
+use bellows_exec::{Error, Execution, Host, HostError, PhysicalPlan};
 use bellows_memory::{Budget, FixedBudget};
 use bellows_plan::{DataType, Metric, Physical, Task, Value};
+use bellows_vector::{Batch, from_values, value_at};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
@@ -27,7 +27,7 @@ impl Inputs {
     }
 }
 
-impl Host for Inputs {
+impl bellows_exec::Inputs for Inputs {
     fn next_input(&self, index: usize, types: &[DataType]) -> Result<Option<Batch>, HostError> {
         let rows = self.0.lock().unwrap().get_mut(index).and_then(VecDeque::pop_front);
         Ok(rows.map(|rows| {
@@ -71,13 +71,13 @@ pub fn run(plan: &Plan, jit: bool, inputs: &[&[Row]]) -> Outcome {
 }
 
 pub fn run_within(plan: &[u8], inputs: &[&[Row]], budget: Arc<dyn Budget>) -> Outcome {
-    complete(start(plan, Arc::new(Inputs::new(inputs)), budget))
+    complete(start(plan, Host::standalone(Arc::new(Inputs::new(inputs))), budget))
 }
 
-pub fn start(plan: &[u8], host: Arc<dyn Host>, budget: Arc<dyn Budget>) -> Execution {
+pub fn start(plan: &[u8], host: Host, budget: Arc<dyn Budget>) -> Execution {
     let plan = bellows_plan::Plan::decode(plan).unwrap();
     let task = Task::empty(&plan);
-    Execution::new(plan, task, host, budget)
+    Execution::new(PhysicalPlan::new(plan).unwrap(), task, host, budget)
 }
 
 pub fn complete(mut execution: Execution) -> Outcome {

@@ -6,7 +6,7 @@ use bellows_plan::{EvalMode, JoinKind, Value};
 use crate::plans::*;
 
 fn explain(plan: &Plan) -> String {
-    bellows_exec::explain(&bellows_plan::Plan::decode(&plan.bytes(true)).unwrap()).unwrap()
+    bellows_exec::explain(bellows_plan::Plan::decode(&plan.bytes(true)).unwrap()).unwrap()
 }
 
 #[test]

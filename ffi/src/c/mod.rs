@@ -8,7 +8,7 @@ use std::panic::catch_unwind;
 use std::sync::Arc;
 
 use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
-use bellows_exec::Execution;
+use bellows_exec::{Execution, Host, PhysicalPlan};
 use bellows_memory::FixedBudget;
 use bellows_plan::{Plan, Task};
 
@@ -85,9 +85,12 @@ fn start(
     let inputs =
         inputs.into_iter().map(RecordBatchStreamReader::try_new).collect::<Result<_, _>>()?;
     crate::allocator::unwind_on_failure();
-    let (host, budget) =
-        (Arc::new(streams::Inputs::new(inputs)), Arc::new(FixedBudget::new(memory_limit)));
-    let execution = Execution::new(Plan::decode(plan)?, Task::decode(task)?, host, budget);
+    let (host, budget) = (
+        Host::standalone(Arc::new(streams::Inputs::new(inputs))),
+        Arc::new(FixedBudget::new(memory_limit)),
+    );
+    let execution =
+        Execution::new(PhysicalPlan::new(Plan::decode(plan)?)?, Task::decode(task)?, host, budget);
     Ok(FFI_ArrowArrayStream::new(Box::new(streams::Output::new(execution))))
 }
 

@@ -2,8 +2,8 @@
 
 use arrow_array::{ArrayRef, make_array};
 use arrow_schema::{ArrowError, DataType as Arrow, IntervalUnit, TimeUnit};
-use bellows_batch::arrow_type;
 use bellows_plan::DataType;
+use bellows_vector::arrow_type;
 
 pub fn public_type(data_type: &DataType) -> Arrow {
     match *data_type {

@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow_array::ffi_stream::RecordBatchStreamReader;
 use arrow_array::{RecordBatch, RecordBatchOptions, RecordBatchReader};
 use arrow_schema::{ArrowError, Field, Schema, SchemaRef};
-use bellows_batch::{Batch, arrow_type};
-use bellows_exec::{Execution, Host, HostError};
+use bellows_exec::{Execution, HostError};
 use bellows_plan::DataType;
+use bellows_vector::{Batch, arrow_type};
 
 use super::schema::{public_type, retype};
 
@@ -20,7 +20,7 @@ impl Inputs {
     }
 }
 
-impl Host for Inputs {
+impl bellows_exec::Inputs for Inputs {
     fn next_input(&self, index: usize, types: &[DataType]) -> Result<Option<Batch>, HostError> {
         let failed =
             |problem: &dyn std::fmt::Display| HostError(format!("input {index}: {problem}"));

@@ -4,15 +4,15 @@ use arrow_array::ffi::{FFI_ArrowArray, from_ffi_and_data_type};
 use arrow_array::{Array, StructArray, make_array};
 use arrow_buffer::MutableBuffer;
 use arrow_schema::{ArrowError, Field, Fields};
-use bellows_batch::{Batch, arrow_type};
 use bellows_plan::{DataType, Physical};
+use bellows_vector::{Batch, arrow_type};
 
 use super::Live;
 
 /// The layouts of a batch's columns.
 pub struct Shape {
     fields: Fields,
-    /// As `dev.bellows.boundary.Layout` names them.
+    /// As `dev.bellows.vector.Layout` names them.
     pub letters: String,
 }
 

@@ -5,10 +5,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use bellows_batch::Batch;
-use bellows_exec::{Cipher, Host, HostCall, HostError};
+use bellows_exec::{
+    Cipher, Host, HostCall, HostError, HostFunctions, Inputs, RemoteFiles, ScanFallback,
+    SpillStorage, SplitId, TaskControl,
+};
 use bellows_memory::Budget;
 use bellows_plan::DataType;
+use bellows_vector::Batch;
 use jni::objects::{JByteArray, JObject, JString};
 use jni::{Env, JValue, jni_sig, jni_str};
 
@@ -18,16 +21,25 @@ use super::peer::Peer;
 /// A batch can take less time than a call into the JVM.
 const CANCELLATION_INTERVAL: Duration = Duration::from_millis(5);
 
-pub struct JvmHost {
-    pub callbacks: Arc<Peer>,
+struct JvmHost {
+    callbacks: Arc<Peer>,
     next_check: Mutex<Instant>,
 }
 
-impl JvmHost {
-    pub fn new(callbacks: Peer) -> Self {
-        Self { callbacks: Arc::new(callbacks), next_check: Mutex::new(Instant::now()) }
+/// A host in which `callbacks` plays every role.
+pub fn host(callbacks: Arc<Peer>) -> Host {
+    let jvm = Arc::new(JvmHost { callbacks, next_check: Mutex::new(Instant::now()) });
+    Host {
+        inputs: jvm.clone(),
+        task: jvm.clone(),
+        spill: jvm.clone(),
+        functions: Some(jvm.clone()),
+        files: Some(jvm.clone()),
+        scans: Some(jvm),
     }
+}
 
+impl JvmHost {
     /// Takes the contents of the `ArrowBatch` that `pull` returns.
     fn take(
         &self,
@@ -66,7 +78,7 @@ fn int(value: usize) -> JValue<'static> {
     JValue::Int(value as i32)
 }
 
-impl Host for JvmHost {
+impl TaskControl for JvmHost {
     fn check_cancelled(&self) -> Result<(), HostError> {
         let now = Instant::now();
         if let Ok(mut next_check) = self.next_check.lock() {
@@ -88,8 +100,10 @@ impl Host for JvmHost {
         });
         Ok(Arc::new(budget?))
     }
+}
 
-    fn spill_directory(&self) -> Result<PathBuf, HostError> {
+impl SpillStorage for JvmHost {
+    fn directory(&self) -> Result<PathBuf, HostError> {
         self.callbacks.call(|env, to| {
             let signature = jni_sig!("()Ljava/lang/String;");
             let path = env.call_method(to, jni_str!("spillDirectory"), signature, &[])?.l()?;
@@ -110,14 +124,18 @@ impl Host for JvmHost {
             env.convert_byte_array(&result)
         })
     }
+}
 
+impl Inputs for JvmHost {
     fn next_input(&self, index: usize, types: &[DataType]) -> Result<Option<Batch>, HostError> {
-        let signature = jni_sig!("(I)Ldev/bellows/boundary/ArrowBatch;");
+        let signature = jni_sig!("(I)Ldev/bellows/vector/ArrowBatch;");
         self.take(types, |env, to| {
             env.call_method(to, jni_str!("nextInput"), signature, &[int(index)])?.l()
         })
     }
+}
 
+impl HostFunctions for JvmHost {
     fn evaluate(&self, call: &HostCall, types: &[DataType]) -> Result<Batch, HostError> {
         let answer = self.take(types, |env, to| {
             let rows = env.byte_array_from_slice(&call.rows)?;
@@ -135,12 +153,14 @@ impl Host for JvmHost {
                 (&faulty).into(),
                 JValue::Bool(call.stops),
             ];
-            let signature = jni_sig!("(II[B[I[IZ)Ldev/bellows/boundary/ArrowBatch;");
+            let signature = jni_sig!("(II[B[I[IZ)Ldev/bellows/vector/ArrowBatch;");
             env.call_method(to, jni_str!("evaluate"), signature, &args)?.l()
         });
         answer?.ok_or_else(|| HostError("a callback gave no answer".into()))
     }
+}
 
+impl ScanFallback for JvmHost {
     fn enter_split(&self, operator: usize, split: Option<usize>) -> Result<(), HostError> {
         let args = [int(operator), split.map_or(JValue::Int(-1), int)];
         self.callbacks.call(|env, to| {
@@ -154,27 +174,23 @@ impl Host for JvmHost {
         })
     }
 
-    fn reads_splits(&self) -> bool {
-        true
-    }
-
     fn next_from_split(
         &self,
-        operator: usize,
-        split: usize,
+        SplitId { operator, split }: SplitId,
         types: &[DataType],
     ) -> Result<Option<Batch>, HostError> {
         let (signature, args) =
-            (jni_sig!("(II)Ldev/bellows/boundary/ArrowBatch;"), [int(operator), int(split)]);
+            (jni_sig!("(II)Ldev/bellows/vector/ArrowBatch;"), [int(operator), int(split)]);
         self.take(types, |env, to| {
             env.call_method(to, jni_str!("nextFromSplit"), signature, &args)?.l()
         })
     }
+}
 
-    fn expect_reads(
+impl RemoteFiles for JvmHost {
+    fn prefetch(
         &self,
-        operator: usize,
-        split: usize,
+        SplitId { operator, split }: SplitId,
         ranges: &[Range<u64>],
     ) -> Result<(), HostError> {
         let ends: Vec<i64> =
@@ -183,14 +199,13 @@ impl Host for JvmHost {
             let array = env.new_long_array(ends.len())?;
             array.set_region(env, 0, &ends)?;
             let args = [int(operator), int(split), (&array).into()];
-            env.call_method(to, jni_str!("expectReads"), jni_sig!("(II[J)V"), &args)?.v()
+            env.call_method(to, jni_str!("prefetch"), jni_sig!("(II[J)V"), &args)?.v()
         })
     }
 
-    fn read_file(
+    fn read(
         &self,
-        operator: usize,
-        split: usize,
+        SplitId { operator, split }: SplitId,
         offset: u64,
         into: &mut [u8],
     ) -> Result<(), HostError> {

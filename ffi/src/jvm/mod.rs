@@ -1,4 +1,4 @@
-//! The entry points of `dev.bellows.boundary.Native`, which documents them. A panic or a JNI error
+//! The entry points of `dev.bellows.jni.Native`, which documents them. A panic or a JNI error
 //! in one becomes a `RuntimeException`.
 
 mod allocators;
@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow_array::ffi::FFI_ArrowArray;
-use bellows_exec::{Error, Execution, Holders};
+use bellows_exec::{Error, Execution, Holders, PhysicalPlan};
 use bellows_plan::{Plan, Task, malformed};
 use jni::errors::{Result, ThrowRuntimeExAndDefault};
 use jni::objects::{JByteArray, JLongArray, JObject, JString};
@@ -21,7 +21,7 @@ use jni::{Env, EnvUnowned, jni_sig, jni_str};
 use prost::Message;
 
 use self::arrays::Shape;
-use self::host::JvmHost;
+
 use self::peer::Peer;
 
 static LIVE_OBJECTS: AtomicI64 = AtomicI64::new(0);
@@ -73,7 +73,7 @@ fn fail<T: Default>(env: &mut Env, callbacks: &JObject, error: &Error) -> Result
 
 macro_rules! entry_points {
     ($(fn $name:ident($env:ident $(, $arg:ident: $type:ty)*) -> $result:ty $body:block)*) => {$(
-        #[unsafe(export_name = concat!("Java_dev_bellows_boundary_Native_", stringify!($name)))]
+        #[unsafe(export_name = concat!("Java_dev_bellows_jni_Native_", stringify!($name)))]
         #[allow(non_snake_case)]
         extern "system" fn $name<'a>(mut env: EnvUnowned<'a>, _: JObject<'a> $(, $arg: $type)*) -> $result {
             env.with_env(|$env| -> Result<$result> { $body }).resolve::<ThrowRuntimeExAndDefault>()
@@ -94,7 +94,7 @@ entry_points! {
 
     fn explain(env, plan: JByteArray<'a>) -> JString<'a> {
         let plan = Plan::decode(&env.convert_byte_array(&plan)?).map_err(Error::from);
-        env.new_string(plan.and_then(|plan| bellows_exec::explain(&plan)).unwrap_or_else(|error| error.to_string()))
+        env.new_string(plan.and_then(|plan| bellows_exec::explain(plan)).unwrap_or_else(|error| error.to_string()))
     }
 
     fn open(env, plan: JByteArray<'a>, task: JByteArray<'a>, layouts: JString<'a>, callbacks: JObject<'a>) -> i64 {
@@ -107,9 +107,12 @@ entry_points! {
         if shape.letters != layouts {
             return fail(env, &callbacks, &malformed!("its layouts are {}, not {layouts}", shape.letters).into());
         }
-        let host = JvmHost::new(Peer::new(env, &callbacks)?);
-        let callbacks = host.callbacks.clone();
-        let execution = Execution::new(plan, task, Arc::new(host), callbacks.clone());
+        let plan = match PhysicalPlan::new(plan) {
+            Ok(plan) => plan,
+            Err(error) => return fail(env, &callbacks, &error.into()),
+        };
+        let callbacks = Arc::new(Peer::new(env, &callbacks)?);
+        let execution = Execution::new(plan, task, host::host(callbacks.clone()), callbacks.clone());
         let (holders, execution) = (execution.holders(), Mutex::new(execution));
         Ok(Box::into_raw(Box::new(Handle { execution, holders, shape, callbacks, _live: Live::new() })) as i64)
     }
@@ -159,7 +162,7 @@ entry_points! {
         Ok(())
     }
 
-    fn trim(_env) -> () {
+    fn returnFreeMemory(_env) -> () {
         allocators::trim();
         Ok(())
     }

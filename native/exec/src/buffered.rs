@@ -1,8 +1,8 @@
 //! Batches that an operator holds, under a reservation.
 
-use bellows_batch::{Batch, array_bytes, compacted, concat};
 use bellows_memory::Reservation;
 use bellows_plan::DataType;
+use bellows_vector::{Batch, array_bytes, compacted, concat};
 
 use crate::context::Context;
 

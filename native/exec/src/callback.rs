@@ -1,10 +1,10 @@
 //! Hands a call's arguments to the host as Spark's `UnsafeRow`s, a chunk at a time.
 
 use arrow_array::cast::AsArray;
-use bellows_batch::{BATCH_ROWS, Batch, concat, repeat, unsafe_rows, values};
 use bellows_expr::{Callback, Request, Response};
 use bellows_memory::meter;
 use bellows_plan::{DataType, Metric, Physical, Value};
+use bellows_vector::{BATCH_ROWS, Batch, concat, repeat, unsafe_rows, values};
 
 use crate::HostCall;
 use crate::context::Context;
@@ -12,6 +12,7 @@ use crate::context::Context;
 impl Callback for Context {
     fn evaluate(&self, request: Request) -> Option<Response> {
         let Request { site, args, types, faulty, result, is_deferred, stops } = request;
+        let functions = self.host.functions.as_ref()?;
         let metric = if is_deferred { Metric::Deferrals } else { Metric::Callbacks };
         self.of(site.operator).add(metric, args.rows);
         let layouts: Vec<_> = types.iter().map(DataType::physical).collect();
@@ -28,7 +29,7 @@ impl Callback for Context {
             }
             let own = faulty.iter().filter(|(row, _)| (done..done + chunk.rows).contains(row));
             call.faulty.extend(own.flat_map(|&(row, column)| [(row - done) as i32, column as i32]));
-            let answer = meter::uninterrupted(|| self.host.evaluate(&call, &types)).ok()?;
+            let answer = meter::uninterrupted(|| functions.evaluate(&call, &types)).ok()?;
             meter::check(0);
             done += Some(answer.rows).filter(|rows| (1..=chunk.rows).contains(rows))?;
             let has_raised = values::<i32>(&answer.columns[1])[answer.rows - 1] != 0;

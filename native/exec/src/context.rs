@@ -14,7 +14,7 @@ const METRICS: usize = Metric::RowChecksum as usize + 1;
 
 #[derive(Clone)]
 pub struct Context {
-    pub host: Arc<dyn Host>,
+    pub host: Arc<Host>,
     pub budget: Arc<dyn Budget>,
     pub holders: Arc<Holders>,
     /// The operator's index in the plan.
@@ -24,9 +24,16 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(operators: usize, host: Arc<dyn Host>, budget: Arc<dyn Budget>) -> Self {
+    pub fn new(operators: usize, host: Host, budget: Arc<dyn Budget>) -> Self {
         let counters = (0..operators * METRICS).map(|_| AtomicU64::new(0)).collect();
-        Self { host, budget, holders: Arc::default(), operator: 0, counters, counts_rows: true }
+        Self {
+            host: Arc::new(host),
+            budget,
+            holders: Arc::default(),
+            operator: 0,
+            counters,
+            counts_rows: true,
+        }
     }
 
     pub fn of(&self, operator: usize) -> Self {

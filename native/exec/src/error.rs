@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use bellows_groups::Overflow;
+use bellows_aggregate::Overflow;
 use bellows_memory::OutOfMemory;
-use bellows_parquet::ScanError;
 use bellows_plan::proto::{self, failure::Kind};
 use bellows_plan::{DataType, PlanError, Value};
+use bellows_scan::ScanError;
 use bellows_shuffle::CorruptBlock;
 
 use crate::HostError;

@@ -2,9 +2,10 @@
 
 use arrow_array::cast::AsArray;
 use arrow_buffer::Buffer;
-use bellows_batch::{BATCH_ROWS, Batch, Strings, gather, group_rows, primitive, view};
+use bellows_hash::hash_rows;
 use bellows_plan::{DataType, Metric};
-use bellows_shuffle::{BlockReader, Partitioner, encode, hash_rows, new_block, unsafe_row_bytes};
+use bellows_shuffle::{BlockReader, Partitioner, encode, new_block, unsafe_row_bytes};
+use bellows_vector::{BATCH_ROWS, Batch, Strings, gather, group_rows, primitive, view};
 
 use crate::Result;
 use crate::buffered::Buffered;

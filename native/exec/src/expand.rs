@@ -1,8 +1,8 @@
 //! Yields each row once under each of several projections.
 
 use arrow_array::{Array, ArrayRef};
-use bellows_batch::{BATCH_ROWS, Batch};
 use bellows_expr::{Evaluator, NodeId, Program};
+use bellows_vector::{BATCH_ROWS, Batch};
 
 use crate::Result;
 use crate::context::Context;

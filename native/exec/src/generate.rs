@@ -2,9 +2,9 @@
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBuffer;
-use bellows_batch::nested::Lists;
-use bellows_batch::{BATCH_ROWS, Batch, gather, gather_nullable, primitive, repeat, values};
 use bellows_plan::{DataType, Physical, Value};
+use bellows_vector::nested::Lists;
+use bellows_vector::{BATCH_ROWS, Batch, gather, gather_nullable, primitive, repeat, values};
 
 use crate::Result;
 use crate::pipeline::Transform;

@@ -1,28 +1,60 @@
-//! What a running plan needs from the program around it.
+//! What a running plan needs from the program that embeds it, which is usually the JVM.
+//!
+//! Each role is a trait. Calls come on the thread that pulls batches, or on one that asks for a spill.
+//! A batch that the host returns must have the layouts of the types that it was asked for.
 
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bellows_batch::Batch;
 use bellows_expr::Site;
 use bellows_memory::{Budget, FixedBudget};
 use bellows_plan::DataType;
+use bellows_vector::Batch;
 
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{0}")]
 pub struct HostError(pub String);
 
-/// The arguments of a call that the host evaluates.
-pub struct HostCall {
-    pub site: Site,
-    /// `UnsafeRow`s end to end, and where each ends.
-    pub rows: Vec<u8>,
-    pub ends: Vec<i32>,
-    /// Pairs of a row and a field that raises if it is read, in ascending order.
-    pub faulty: Vec<i32>,
-    /// Whether to end the answer at the first row that raises.
-    pub stops: bool,
+type Result<T> = std::result::Result<T, HostError>;
+
+pub struct Host {
+    pub inputs: Arc<dyn Inputs>,
+    pub task: Arc<dyn TaskControl>,
+    pub spill: Arc<dyn SpillStorage>,
+    /// Without these, a call that has no kernel fails.
+    pub functions: Option<Arc<dyn HostFunctions>>,
+    /// Without these, a scan reads only files that have a local path.
+    pub files: Option<Arc<dyn RemoteFiles>>,
+    /// Without this, a file that cannot be read natively fails the scan.
+    pub scans: Option<Arc<dyn ScanFallback>>,
+}
+
+impl Host {
+    /// A host that supplies input batches and nothing else. Spills go to the temporary directory.
+    pub fn standalone(inputs: Arc<dyn Inputs>) -> Self {
+        let (task, spill) = (Arc::new(Standalone), Arc::new(Standalone));
+        Self { inputs, task, spill, functions: None, files: None, scans: None }
+    }
+
+    /// A standalone host whose inputs are all empty.
+    pub fn without_inputs() -> Self {
+        Self::standalone(Arc::new(Standalone))
+    }
+}
+
+/// The batches of the plan's `Input` operators.
+pub trait Inputs: Send + Sync {
+    fn next_input(&self, index: usize, types: &[DataType]) -> Result<Option<Batch>>;
+}
+
+/// The task that runs the plan.
+pub trait TaskControl: Send + Sync {
+    /// Fails if the task has been cancelled. Called before each batch, and inside long loops.
+    fn check_cancelled(&self) -> Result<()>;
+
+    /// The budget for join tables that other tasks share, and that so outlive this one.
+    fn shared_budget(&self) -> Result<Arc<dyn Budget>>;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,87 +63,86 @@ pub enum Cipher {
     Decrypt,
 }
 
-/// Calls come on the thread that pulls, or on one that asks for a spill. Batches must have the given types' layouts.
-pub trait Host: Send + Sync {
-    /// Called before each batch is read.
-    fn check_cancelled(&self) -> Result<(), HostError> {
-        Ok(())
-    }
-
-    /// What is charged for the tables that outlive the task.
-    fn shared_budget(&self) -> Result<Arc<dyn Budget>, HostError> {
-        Ok(Arc::new(FixedBudget::new(usize::MAX)))
-    }
-
+/// Where spill files go, and how they are encrypted.
+pub trait SpillStorage: Send + Sync {
     /// Asked once for each spill file.
-    fn spill_directory(&self) -> Result<PathBuf, HostError> {
-        Ok(std::env::temp_dir())
-    }
+    fn directory(&self) -> Result<PathBuf>;
 
     /// Applied to each record of a spill file.
-    fn cipher(&self, _: Cipher, bytes: Vec<u8>) -> Result<Vec<u8>, HostError> {
-        Ok(bytes)
-    }
+    fn cipher(&self, cipher: Cipher, bytes: Vec<u8>) -> Result<Vec<u8>>;
+}
 
-    fn next_input(&self, index: usize, types: &[DataType]) -> Result<Option<Batch>, HostError>;
+/// The arguments, for several rows, of a call that the host evaluates.
+pub struct HostCall {
+    pub site: Site,
+    /// One `UnsafeRow` for each row, end to end.
+    pub rows: Vec<u8>,
+    /// The offset at which each row ends.
+    pub ends: Vec<i32>,
+    /// The arguments whose own evaluation failed, as pairs of a row and a field, in ascending order.
+    pub faulty: Vec<i32>,
+    /// Whether to stop at the first row that throws.
+    pub stops: bool,
+}
 
-    /// For the first rows, and at least one: the result, and an outcome. That is zero for a value,
-    /// -1 if the call raised, and one more than a faulty field's number if the call read it.
-    fn evaluate(&self, call: &HostCall, _: &[DataType]) -> Result<Batch, HostError> {
-        Err(HostError(format!("the host cannot evaluate {:?}", call.site)))
-    }
+/// Evaluates the calls that have no native kernel.
+pub trait HostFunctions: Send + Sync {
+    /// Evaluates the first rows, and at least one. The answer has two columns: the result, and an
+    /// outcome. That is 0 for a value, -1 if the call threw, and `n + 1` if it read the failed field `n`.
+    fn evaluate(&self, call: &HostCall, types: &[DataType]) -> Result<Batch>;
+}
 
-    /// Says which split the next rows are from, or that a scan has ended.
-    fn enter_split(&self, _operator: usize, _split: Option<usize>) -> Result<(), HostError> {
-        Ok(())
-    }
+/// A split of one scan, by the scan's index in the plan and the split's index in the task.
+#[derive(Debug, Clone, Copy)]
+pub struct SplitId {
+    pub operator: usize,
+    pub split: usize,
+}
 
-    /// Whether it can stand in for the library's reader, through [`Self::next_from_split`].
-    fn reads_splits(&self) -> bool {
-        false
-    }
+/// Reads the bytes of files that have no local path.
+pub trait RemoteFiles: Send + Sync {
+    /// Announces the ranges that are about to be read.
+    fn prefetch(&self, split: SplitId, ranges: &[Range<u64>]) -> Result<()>;
 
-    fn next_from_split(
-        &self,
-        operator: usize,
-        split: usize,
-        _: &[DataType],
-    ) -> Result<Option<Batch>, HostError> {
-        Err(HostError(format!("the host cannot read split {split} of operator {operator}")))
-    }
+    /// Fills all of `into`.
+    fn read(&self, split: SplitId, offset: u64, into: &mut [u8]) -> Result<()>;
+}
 
-    /// Says which bytes of a file that has no local path are about to be read.
-    fn expect_reads(
-        &self,
-        _operator: usize,
-        _split: usize,
-        _: &[Range<u64>],
-    ) -> Result<(), HostError> {
-        Ok(())
-    }
+/// Spark's side of a scan: it follows the scan from split to split, and reads any that the scan declines.
+pub trait ScanFallback: Send + Sync {
+    /// Says which split the scan's next rows come from. `None` means that it is between two.
+    fn enter_split(&self, operator: usize, split: Option<usize>) -> Result<()>;
+
+    fn next_from_split(&self, split: SplitId, types: &[DataType]) -> Result<Option<Batch>>;
 
     /// Whether the current split's file has gone missing, and the user has asked to ignore such files.
-    fn is_file_ignored(&self) -> Result<bool, HostError> {
-        Ok(false)
-    }
+    fn is_file_ignored(&self) -> Result<bool>;
+}
 
-    /// Fills `into` from a file that has no local path.
-    fn read_file(
-        &self,
-        operator: usize,
-        split: usize,
-        _offset: u64,
-        _into: &mut [u8],
-    ) -> Result<(), HostError> {
-        Err(HostError(format!("split {split} of operator {operator} has no local path")))
+struct Standalone;
+
+impl Inputs for Standalone {
+    fn next_input(&self, _: usize, _: &[DataType]) -> Result<Option<Batch>> {
+        Ok(None)
     }
 }
 
-/// A host whose inputs are all empty.
-pub struct NoHost;
+impl TaskControl for Standalone {
+    fn check_cancelled(&self) -> Result<()> {
+        Ok(())
+    }
 
-impl Host for NoHost {
-    fn next_input(&self, _: usize, _: &[DataType]) -> Result<Option<Batch>, HostError> {
-        Ok(None)
+    fn shared_budget(&self) -> Result<Arc<dyn Budget>> {
+        Ok(Arc::new(FixedBudget::new(usize::MAX)))
+    }
+}
+
+impl SpillStorage for Standalone {
+    fn directory(&self) -> Result<PathBuf> {
+        Ok(std::env::temp_dir())
+    }
+
+    fn cipher(&self, _: Cipher, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        Ok(bytes)
     }
 }

@@ -3,21 +3,22 @@
 
 mod aggregate;
 mod buffered;
-mod builder;
 mod callback;
-mod checksums;
-mod contenders;
 mod context;
 mod error;
 mod exchange;
 mod execution;
 mod expand;
+mod explain;
 mod generate;
 mod host;
+mod instantiate;
 mod join;
 mod limit;
 mod pace;
+mod pack_columns;
 mod passes;
+mod physical_plan;
 mod pipeline;
 mod scan;
 mod segment;
@@ -25,16 +26,21 @@ mod sort;
 mod sources;
 mod spill;
 mod store;
-mod stow;
+mod top_k_prefilter;
 mod unsafe_rows;
 mod window;
 mod write;
 
 pub use bellows_jit::cached_bytes as code_bytes;
 pub use error::{Error, panic_message};
-pub use execution::{Execution, explain, validate};
-pub use host::{Cipher, Host, HostCall, HostError, NoHost};
+pub use execution::Execution;
+pub use explain::{explain, validate};
+pub use host::{
+    Cipher, Host, HostCall, HostError, HostFunctions, Inputs, RemoteFiles, ScanFallback,
+    SpillStorage, SplitId, TaskControl,
+};
 pub use join::{release_idle_tables, release_shared_table, release_spilled_tables};
+pub use physical_plan::PhysicalPlan;
 pub use spill::Holders;
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -1,6 +1,6 @@
 //! Yields one stretch of its input, and then stops it being read.
 
-use bellows_batch::{BATCH_ROWS, Batch};
+use bellows_vector::{BATCH_ROWS, Batch};
 
 use crate::Result;
 use crate::pipeline::Transform;

@@ -2,10 +2,10 @@
 //!
 //! One row can need more than any bound. Its memory is then reserved, as an operator's state is.
 
-use bellows_batch::{BATCH_BYTES, BATCH_ROWS, Batch, EVALUATION_BYTES};
 use bellows_expr::{Evaluator, Failure, Postponed, Program, Usage};
 use bellows_memory::meter::{Allowance, Exceeded};
 use bellows_memory::{Reservation, WORKING_BYTES};
+use bellows_vector::{BATCH_BYTES, BATCH_ROWS, Batch, EVALUATION_BYTES};
 
 use crate::Result;
 use crate::context::Context;

@@ -2,7 +2,7 @@
 
 use arrow_array::ArrayRef;
 use bellows_expr::{Evaluator, Lookup, NodeId, Program};
-use bellows_groups::KeyTable;
+use bellows_hash::KeyTable;
 use bellows_jit::{Coverage, Loop, Sink};
 use bellows_plan::{Metric, Physical};
 

@@ -1,7 +1,7 @@
 //! A source whose batches pass through transforms, and the loop that drives them.
 
-use bellows_batch::{BATCH_BYTES, BATCH_ROWS, Batch};
 use bellows_plan::Metric;
+use bellows_vector::{BATCH_BYTES, BATCH_ROWS, Batch};
 
 use crate::context::Context;
 use crate::{Error, Result};
@@ -108,7 +108,7 @@ impl Step {
 
     fn produce(&mut self, before: &mut [Step]) -> Result<Option<Batch>> {
         let context = &self.context;
-        context.host.check_cancelled()?;
+        context.host.task.check_cancelled()?;
         match &mut self.role {
             _ if self.is_skipped => Ok(None),
             Role::Source(source) => context.timed(|| source.next()),

@@ -1,4 +1,5 @@
-//! Reads a task's Parquet splits in turn, and leaves to the host any that cannot be opened natively.
+//! The scan operator, for every file format. It reads a task's splits in turn, and hands to Spark's
+//! reader any split that cannot be opened natively.
 
 use std::fs::File;
 use std::io;
@@ -6,21 +7,27 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
-use bellows_batch::Batch;
 use bellows_memory::Reservation;
-use bellows_parquet::{ReadAt, Scan, ScanError, SplitReader};
-use bellows_plan::{DataType, FileSplit, Metric};
+use bellows_parquet::ParquetReader;
+use bellows_plan::{DataType, FileSplit, Metric, ScanFormat};
+use bellows_scan::{Checksums, FormatReader, ReadAt, Scan, ScanError, SplitReader};
+use bellows_vector::Batch;
 
-use crate::checksums::Checksums;
 use crate::context::Context;
 use crate::error::panic_message;
 use crate::pipeline::Source;
-use crate::{Error, Result};
+use crate::{Error, RemoteFiles, Result, ScanFallback, SplitId};
 
-/// The host has mostly fetched these bytes already, so this only spares calls into it.
+/// The host has usually prefetched these bytes, so reading ahead only saves calls into it.
 const REMOTE_READ_AHEAD: usize = 1 << 20;
 
-pub struct ParquetSource {
+fn reader_of(format: ScanFormat) -> &'static dyn FormatReader {
+    match format {
+        ScanFormat::Parquet => &ParquetReader,
+    }
+}
+
+pub struct ScanSource {
     context: Context,
     scan: Scan,
     types: Vec<DataType>,
@@ -31,39 +38,56 @@ pub struct ParquetSource {
 }
 
 enum Reader {
-    Native(Box<SplitReader>),
-    Host,
+    Native(Box<dyn SplitReader>),
+    Spark(Arc<dyn ScanFallback>),
 }
 
-impl ParquetSource {
+impl ScanSource {
     pub fn new(context: Context, scan: Scan, types: &[DataType], splits: Vec<FileSplit>) -> Self {
         let reservation = context.reservation("a scan");
         Self { context, scan, types: types.into(), splits, current: 0, reader: None, reservation }
     }
 
-    /// Spark's reader also takes missing and broken files, and raises its own errors for them.
+    fn split_id(&self) -> SplitId {
+        SplitId { operator: self.context.operator, split: self.current }
+    }
+
+    fn enter_split(&self, split: Option<usize>) -> Result<()> {
+        let scans = self.context.host.scans.as_ref();
+        Ok(scans.map_or(Ok(()), |scans| scans.enter_split(self.context.operator, split))?)
+    }
+
+    /// Missing and damaged files go to Spark's reader too, which throws its own errors for them.
     fn open(&self) -> Result<Reader> {
         let split = &self.splits[self.current];
-        self.context.host.enter_split(self.context.operator, Some(self.current))?;
-        match without_panics(|| self.open_natively(split)) {
-            Ok(reader) => Ok(Reader::Native(Box::new(reader))),
-            Err(cause) if self.context.host.reads_splits() => {
+        self.enter_split(Some(self.current))?;
+        match (without_panics(|| self.open_natively(split)), &self.context.host.scans) {
+            (Ok(reader), _) => Ok(Reader::Native(reader)),
+            (Err(cause), Some(fallback)) => {
                 log::info!("Spark reads {}: {cause}", split.uri);
                 self.context.add(Metric::FilesReadBySpark, 1);
-                Ok(Reader::Host)
+                Ok(Reader::Spark(fallback.clone()))
             }
-            Err(cause) => Err(self.error(cause)),
+            (Err(cause), None) => Err(self.error(cause)),
         }
     }
 
     /// Checksums are verified before any row is read, so that Spark's reader can decide what a mismatch
     /// means: it may skip the damaged row group, or be set not to check.
-    fn open_natively(&self, split: &FileSplit) -> std::result::Result<SplitReader, ScanError> {
-        let local = split.local_path.as_ref().map(File::open).transpose()?;
-        let file =
-            Arc::new(SplitFile { local, context: self.context.clone(), split: self.current });
-        let reader = self.scan.open(file.clone(), split)?;
-        if let Some((path, local)) = split.local_path.as_ref().zip(file.local.as_ref())
+    fn open_natively(&self, split: &FileSplit) -> bellows_scan::Result<Box<dyn SplitReader>> {
+        if self.scan.needs_spark_reader() {
+            return Err(ScanError::Unsupported(
+                "a setting or a filter changes what is read".into(),
+            ));
+        }
+        let location = match (&split.local_path, &self.context.host.files) {
+            (Some(path), _) => Location::Local(File::open(path)?),
+            (None, Some(files)) => Location::Remote(files.clone(), self.split_id()),
+            (None, None) => return Err(ScanError::Unsupported("it has no local path".into())),
+        };
+        let file = Arc::new(SplitFile { location, context: self.context.clone() });
+        let reader = reader_of(self.scan.spec.format).open(&self.scan, file.clone(), split)?;
+        if let (Some(path), Location::Local(local)) = (&split.local_path, &file.location)
             && let Some(checksums) = Checksums::beside(path.as_ref())?
         {
             checksums.verify(local, reader.ranges_that_spark_reads(&self.scan))?;
@@ -71,80 +95,94 @@ impl ParquetSource {
         Ok(reader)
     }
 
+    fn read_natively(&mut self, reader: &mut dyn SplitReader) -> Result<Option<Batch>> {
+        let batch = match (
+            without_panics(|| reader.next_batch(&mut self.scan)),
+            &self.context.host.scans,
+        ) {
+            (Err(_), Some(scans)) if scans.is_file_ignored()? => None,
+            (read, _) => read.map_err(|cause| self.error(cause))?,
+        };
+        if reader.memory_bytes() > self.reservation.size() {
+            self.context.require(&mut self.reservation, reader.memory_bytes())?;
+        }
+        let counters = std::mem::take(&mut self.scan.counters);
+        self.context.add(Metric::RowGroupsSkipped, counters.row_groups_skipped as usize);
+        self.context.add(Metric::RowsSkipped, counters.rows_skipped as usize);
+        Ok(batch)
+    }
+
     fn error(&self, cause: ScanError) -> Error {
-        let (operator, split) = (self.context.operator, self.current);
+        let SplitId { operator, split } = self.split_id();
         Error::File { operator, split, uri: self.splits[split].uri.clone(), cause: Box::new(cause) }
     }
 }
 
-/// The `parquet` crate panics on some damaged files, which must fail as any other damaged file does.
-fn without_panics<T>(
-    read: impl FnOnce() -> std::result::Result<T, ScanError>,
-) -> std::result::Result<T, ScanError> {
+/// A format's library may panic on a damaged file, which must fail as any other damaged file does.
+fn without_panics<T>(read: impl FnOnce() -> bellows_scan::Result<T>) -> bellows_scan::Result<T> {
     catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|payload| match panic_message(&*payload) {
         Some(message) => Err(io::Error::other(message).into()),
         None => resume_unwind(payload),
     })
 }
 
-impl Source for ParquetSource {
+impl Source for ScanSource {
     fn next(&mut self) -> Result<Option<Batch>> {
         while self.current < self.splits.len() {
             let mut reader = self.reader.take().map_or_else(|| self.open(), Ok)?;
-            let Context { host, operator, .. } = &self.context;
             let batch = match &mut reader {
-                Reader::Native(reader) => {
-                    let batch = match without_panics(|| reader.next(&mut self.scan)) {
-                        Err(_) if host.is_file_ignored()? => None,
-                        read => read.map_err(|cause| self.error(cause))?,
-                    };
-                    if reader.bytes() > self.reservation.size() {
-                        self.context.require(&mut self.reservation, reader.bytes())?;
-                    }
-                    batch
+                Reader::Native(reader) => self.read_natively(reader.as_mut())?,
+                Reader::Spark(fallback) => {
+                    fallback.next_from_split(self.split_id(), &self.types)?
                 }
-                Reader::Host => host.next_from_split(*operator, self.current, &self.types)?,
             };
-            let counters = std::mem::take(&mut self.scan.counters);
-            self.context.add(Metric::RowGroupsSkipped, counters.row_groups_skipped as usize);
-            self.context.add(Metric::RowsSkipped, counters.rows_skipped as usize);
             if batch.is_some() {
                 self.reader = Some(reader);
                 return Ok(batch);
             }
             self.current += 1;
-            host.enter_split(*operator, None)?;
+            self.enter_split(None)?;
         }
         self.reservation.shrink(0);
         Ok(None)
     }
 }
 
+enum Location {
+    Local(File),
+    Remote(Arc<dyn RemoteFiles>, SplitId),
+}
+
+/// A split's file, which counts the bytes that are read from it.
 struct SplitFile {
-    local: Option<File>,
+    location: Location,
     context: Context,
-    split: usize,
 }
 
 impl ReadAt for SplitFile {
     fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
-        let Context { host, operator, .. } = &self.context;
         self.context.add(Metric::BytesRead, into.len());
-        match &self.local {
-            Some(file) => file.read_at(offset, into),
-            None => host.read_file(*operator, self.split, offset, into).map_err(io::Error::other),
+        match &self.location {
+            Location::Local(file) => file.read_at(offset, into),
+            Location::Remote(files, split) => {
+                files.read(*split, offset, into).map_err(io::Error::other)
+            }
         }
     }
 
-    fn expect(&self, ranges: &[Range<u64>]) -> io::Result<()> {
-        let Context { host, operator, .. } = &self.context;
-        match self.local {
-            Some(_) => Ok(()),
-            None => host.expect_reads(*operator, self.split, ranges).map_err(io::Error::other),
+    fn prefetch(&self, ranges: &[Range<u64>]) -> io::Result<()> {
+        match &self.location {
+            Location::Local(_) => Ok(()),
+            Location::Remote(files, split) => {
+                files.prefetch(*split, ranges).map_err(io::Error::other)
+            }
         }
     }
 
     fn read_ahead(&self) -> usize {
-        self.local.as_ref().map_or(REMOTE_READ_AHEAD, ReadAt::read_ahead)
+        match &self.location {
+            Location::Local(file) => file.read_ahead(),
+            Location::Remote(..) => REMOTE_READ_AHEAD,
+        }
     }
 }

@@ -1,8 +1,8 @@
 //! A run of filters, projections and probes as one program, and the transform that yields its columns.
 
-use bellows_batch::Batch;
 use bellows_expr::{Evaluator, Failure, NodeId, Program};
 use bellows_plan::{DataType, Metric};
+use bellows_vector::Batch;
 
 use crate::Result;
 use crate::context::Context;

@@ -3,16 +3,16 @@
 
 use std::sync::Arc;
 
-use bellows_batch::{BATCH_ROWS, Batch};
 use bellows_plan::{DataType, Ranks, SortKey};
-use bellows_shuffle::{KeyColumn, sorted_rows};
+use bellows_sort::{KeyColumn, sorted_rows};
+use bellows_vector::{BATCH_ROWS, Batch};
 
 use crate::Result;
 use crate::buffered::Buffered;
-use crate::contenders::Contenders;
 use crate::context::Context;
 use crate::pipeline::{Source, Transform};
 use crate::spill::{Merge, Run, Spill, SpillFile};
+use crate::top_k_prefilter::TopKPrefilter;
 
 /// A sort entry and a row number.
 const ROW_OVERHEAD: usize = 20;
@@ -22,7 +22,7 @@ pub struct Sort {
     keys: Vec<SortKey>,
     /// How many rows are still to be yielded, at most.
     limit: usize,
-    contenders: Option<Contenders>,
+    prefilter: Option<TopKPrefilter>,
     input: Buffered,
     spilled: Option<(Arc<SpillFile>, Vec<Run>)>,
     output: Output,
@@ -69,7 +69,7 @@ impl Sort {
             context: context.clone(),
             keys: keys.into(),
             limit: limit.unwrap_or(usize::MAX),
-            contenders: None,
+            prefilter: None,
             spilled: None,
             output: Output::None,
         }
@@ -77,15 +77,17 @@ impl Sort {
 
     /// Lets it leave out the rows past these ranks.
     pub fn within(mut self, ranks: Option<Ranks>) -> Self {
-        self.contenders = ranks.map(|ranks| Contenders::new(&self.input.types, &self.keys, ranks));
+        self.prefilter =
+            ranks.map(|ranks| TopKPrefilter::new(&self.input.types, &self.keys, ranks));
         self
     }
 
     fn sort(&mut self) -> Result<Sorted> {
         let rows = self.input.take();
         let keys = key_columns(&rows, &self.input.types, &self.keys);
-        let order =
-            sorted_rows(&keys, rows.rows, self.limit, &|| self.context.host.check_cancelled())?;
+        let order = sorted_rows(&keys, rows.rows, self.limit, &|| {
+            self.context.host.task.check_cancelled()
+        })?;
         drop(keys);
         Ok(Sorted(rows, order.into_iter()))
     }
@@ -103,9 +105,9 @@ impl Sort {
 
 impl Transform for Sort {
     fn push(&mut self, mut batch: Batch) -> Result<()> {
-        self.contenders.take_if(|contenders| contenders.is_full());
-        if let Some(contenders) = &mut self.contenders {
-            batch = contenders.filter(batch);
+        self.prefilter.take_if(|prefilter| prefilter.is_full());
+        if let Some(prefilter) = &mut self.prefilter {
+            batch = prefilter.filter(batch);
         }
         if batch.rows == 0 {
             return Ok(());

@@ -1,7 +1,7 @@
 //! The leaves that read no file: the host's batches, and ranges.
 
-use bellows_batch::{BATCH_ROWS, Batch, primitive};
 use bellows_plan::DataType;
+use bellows_vector::{BATCH_ROWS, Batch, primitive};
 
 use crate::Result;
 use crate::context::Context;
@@ -15,7 +15,7 @@ pub struct Input {
 
 impl Source for Input {
     fn next(&mut self) -> Result<Option<Batch>> {
-        Ok(self.context.host.next_input(self.index, &self.types)?)
+        Ok(self.context.host.inputs.next_input(self.index, &self.types)?)
     }
 }
 

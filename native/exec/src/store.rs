@@ -2,10 +2,10 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
-use bellows_batch::{BATCH_ROWS, Batch, Extremes, build};
 use bellows_plan::proto::{StoredBatch, StoredColumn};
 use bellows_plan::{DataType, Physical, Value};
 use bellows_shuffle::encode;
+use bellows_vector::{BATCH_ROWS, Batch, Extremes, build};
 use prost::Message;
 
 use crate::Result;

@@ -1,7 +1,7 @@
 //! Yields its input as Spark's `UnsafeRow`s.
 
-use bellows_batch::{Batch, unsafe_rows};
 use bellows_plan::{DataType, Physical};
+use bellows_vector::{Batch, unsafe_rows};
 
 use crate::Result;
 use crate::pipeline::Transform;

@@ -2,12 +2,12 @@
 
 use arrow_array::cast::AsArray;
 use arrow_buffer::Buffer;
-use bellows_batch::{Batch, Strings, build, unsafe_rows, view};
-use bellows_groups::{KeyLayout, KeyTable};
+use bellows_hash::{KeyLayout, KeyTable};
 use bellows_memory::Reservation;
 use bellows_parquet::write::{Ancient, Pages, RowGroup};
 use bellows_plan::proto::{ParquetWrite, WriteStep, write_step::Kind};
 use bellows_plan::{DataType, Metric, Physical};
+use bellows_vector::{Batch, Strings, build, unsafe_rows, view};
 use prost::Message;
 
 use crate::Result;

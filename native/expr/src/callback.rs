@@ -2,8 +2,8 @@
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::BooleanBuffer;
-use bellows_batch::{Batch, from_values, gather, set_rows};
 use bellows_plan::DataType;
+use bellows_vector::{Batch, from_values, gather, set_rows};
 
 use crate::fault::{Evaluated, Fault};
 use crate::vector::Vector;

@@ -2,9 +2,9 @@
 
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
-use bellows_batch::{Batch, array_bytes, gather, set_rows, value_at};
 use bellows_memory::meter::{self, Allowance};
 use bellows_plan::{Call, EvalMode, ExprKind, Value};
+use bellows_vector::{Batch, array_bytes, gather, set_rows, value_at};
 use hashbrown::HashMap;
 
 use crate::fault::{Evaluated, Fault, nullify};

@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use arrow_array::{ArrayRef, BooleanArray};
 use arrow_buffer::BooleanBuffer;
-use bellows_batch::value_at;
 use bellows_plan::{DataType, Value};
+use bellows_vector::value_at;
 
 use crate::vector::Vector;
 use crate::{NodeId, Program, Site};

@@ -2,8 +2,8 @@
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
-use bellows_batch::{from_values, gather};
 use bellows_plan::{DataType, Value};
+use bellows_vector::{from_values, gather};
 
 use crate::fault::{Evaluated, Fault};
 use crate::function::Form;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use bellows_batch::repeat;
 use bellows_plan::{DataType, EvalMode, Options, Value};
+use bellows_vector::repeat;
 
 use crate::vector::{Computed, Vector};
 
@@ -16,9 +16,6 @@ pub struct Signature<'a> {
     pub mode: EvalMode,
     pub options: &'a Options,
 }
-
-/// Checks a signature and picks a kernel for it. `None` declines the call.
-pub type Binder = fn(&Signature) -> Option<Function>;
 
 /// Computes a result from the arguments and the number of rows.
 pub type Kernel = Arc<dyn Fn(&[Vector], usize) -> Computed + Send + Sync>;
@@ -138,6 +135,13 @@ impl Signature<'_> {
     /// Declines the call unless it has these types.
     pub fn expect(&self, args: &[DataType], result: DataType) -> Option<()> {
         self.is(args, result).then_some(())
+    }
+
+    /// Whether the second argument is a literal by which a division can neither fail nor overflow.
+    pub fn has_safe_divisor(&self) -> bool {
+        self.literals[1].is_some_and(|divisor| {
+            !matches!(divisor, Value::Integer(0 | -1) | Value::Floating(0.0))
+        })
     }
 
     pub fn is_ansi(&self) -> bool {

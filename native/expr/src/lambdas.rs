@@ -2,9 +2,9 @@
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
-use bellows_batch::nested::{Lists, Part, pack_maps};
-use bellows_batch::{BATCH_ROWS, primitive, repeat};
 use bellows_plan::{DataType, Value};
+use bellows_vector::nested::{Lists, Part, pack_maps};
+use bellows_vector::{BATCH_ROWS, primitive, repeat};
 
 use crate::fault::{Evaluated, Fault};
 use crate::function::Lambda;

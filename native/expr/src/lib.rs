@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod callback;
+mod descriptor;
 mod evaluator;
 mod fault;
 mod forms;
@@ -17,16 +18,18 @@ mod lookup;
 mod postponed;
 mod predicate;
 mod program;
+mod registry;
 mod rowwise;
 mod vector;
 
 pub use callback::{Callback, Request, Response};
+pub use descriptor::Intrinsic;
 pub use evaluator::Evaluator;
 pub use fault::Failure;
 pub use kernels::bloom::BloomShape;
 pub use kernels::decimal::{Rescale, pow10};
 pub use kernels::hash::{murmur3_column, xxhash64_column};
-pub use kernels::names as function_names;
+
 pub use kernels::ordering::SqlOrd;
 pub use lookup::{KeyIndex, Lookup};
 pub use postponed::{Postponed, Usage};

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use bellows_batch::{gather_nullable, values};
+use bellows_vector::{gather_nullable, values};
 
 use crate::function::Function;
 

@@ -113,7 +113,7 @@ impl Evaluator<'_> {
     /// Stops the step if its results, which may share one value among many rows, are too large to copy.
     pub(crate) fn check_copy_of(&mut self, arrays: &[ArrayRef]) {
         let Some(allowance) = self.allowance.filter(|_| self.rows() > 0) else { return };
-        let bytes = arrays.iter().map(bellows_batch::array_bytes).sum();
+        let bytes = arrays.iter().map(bellows_vector::array_bytes).sum();
         self.usage.peak = self.usage.peak.max(bytes);
         if bytes > allowance.limit() {
             meter::check(bytes);

@@ -2,9 +2,9 @@
 
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
-use bellows_batch::{Batch, EVALUATION_BYTES};
 use bellows_memory::meter::Allowance;
 use bellows_plan::{Expr, ExprKind, PlanError};
+use bellows_vector::{Batch, EVALUATION_BYTES};
 
 use crate::{Evaluator, NodeId, Program};
 

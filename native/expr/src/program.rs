@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use bellows_batch::from_values;
 use bellows_plan::{
     Call, DataType, Expr, ExprKind, Options, Physical, PlanError, Value, unsupported,
 };
+use bellows_vector::from_values;
 use hashbrown::HashMap;
 
 use crate::function::{Body, Form, Function, OnFailure, Signature};
-use crate::{Callback, Lookup, kernels};
+use crate::{Callback, Intrinsic, Lookup, registry};
 
 /// An index into a [`Program`]. Arguments come before their calls.
 pub type NodeId = usize;
@@ -49,6 +49,8 @@ pub struct Node {
     /// How many arguments of other nodes it is.
     pub(crate) uses: u32,
     pub lookup: Option<Lookup>,
+    /// Set only if the call has a native kernel.
+    pub intrinsic: Option<Intrinsic>,
     pub(crate) function: Option<Function>,
     /// A literal, as an array of one row.
     pub(crate) constant: Option<ArrayRef>,
@@ -121,11 +123,11 @@ impl Program {
     /// Adds a call that the plan does not hold. It is in legacy mode, as nothing could replay it.
     pub fn call(
         &mut self,
-        name: &str,
+        function: Intrinsic,
         args: &[NodeId],
         result: &DataType,
     ) -> Result<NodeId, PlanError> {
-        self.bind_call(Call::new(name, args), result, None, Vec::new())
+        self.bind_call(Call::new(function.name(), args), result, None, Vec::new())
     }
 
     pub fn data_type(&self, node: NodeId) -> &DataType {
@@ -157,6 +159,7 @@ impl Program {
                 defers: false,
                 passed: Vec::new(),
                 lookup: None,
+                intrinsic: None,
                 function: None,
                 constant,
                 site: None,
@@ -190,10 +193,10 @@ impl Program {
             mode: call.mode,
             options: &call.options,
         };
-        let (function, reason) = match kernels::bind(&call.name, &signature) {
+        let ((function, intrinsic), reason) = match registry::bind(&call.name, &signature) {
             Err(reason) if call.has_callback => {
-                let on_failure = OnFailure::Raise;
-                (Function { body: Body::Callback, on_failure }, Some(reason.to_string()))
+                let callback = Function { body: Body::Callback, on_failure: OnFailure::Raise };
+                ((callback, None), Some(reason.to_string()))
             }
             bound => (bound?, None),
         };
@@ -204,9 +207,10 @@ impl Program {
         {
             call.options.insert("site".into(), format!("{}.{}", site.operator, site.expr));
         }
-        let node = self.push_call(Expr { kind: ExprKind::Call(call), ..expr }, function, site)?;
+        let node =
+            self.push_call(Expr { kind: ExprKind::Call(call), ..expr }, function, site, None)?;
         let own = &mut self.nodes[node];
-        (own.passed, own.callback_reason) = (passed, reason);
+        (own.passed, own.callback_reason, own.intrinsic) = (passed, reason, intrinsic);
         Ok(node)
     }
 
@@ -221,9 +225,7 @@ impl Program {
         let options = Options::from([("node".into(), self.nodes.len().to_string())]);
         let call = Call { options, ..Call::new(lookup.name(), args) };
         let expr = Expr { data_type: result.clone(), kind: ExprKind::Call(call) };
-        let node = self.push_call(expr, lookup.function(), None)?;
-        self.nodes[node].lookup = Some(lookup);
-        Ok(node)
+        self.push_call(expr, lookup.function(), None, Some(lookup))
     }
 
     pub fn lookups(&self) -> impl Iterator<Item = &Lookup> {
@@ -263,12 +265,12 @@ impl Program {
     /// `value` on the rows where `condition` is true, and null on the others.
     pub fn when(&mut self, condition: NodeId, value: NodeId) -> Result<NodeId, PlanError> {
         let result = self.data_type(value).clone();
-        self.call("case_when", &[condition, value], &result)
+        self.call(Intrinsic::CaseWhen, &[condition, value], &result)
     }
 
     /// Like [`Self::call`], for a boolean result.
-    pub fn test(&mut self, name: &str, args: &[NodeId]) -> Result<NodeId, PlanError> {
-        self.call(name, args, &DataType::Boolean)
+    pub fn test(&mut self, function: Intrinsic, args: &[NodeId]) -> Result<NodeId, PlanError> {
+        self.call(function, args, &DataType::Boolean)
     }
 
     /// Whether a call neither raises nor needs the host.
@@ -315,6 +317,7 @@ impl Program {
         expr: Expr,
         function: Function,
         site: Option<Site>,
+        lookup: Option<Lookup>,
     ) -> Result<NodeId, PlanError> {
         let children = || expr.args().iter().map(|&arg| &self.nodes[arg]);
         let depth = 1 + children().map(|child| child.depth).max().unwrap_or(0);
@@ -329,7 +332,7 @@ impl Program {
         let catches = matches!(function.body, Body::Form(Form::Try));
         let can_fail = raises || (!catches && children().any(|child| child.can_fail));
         let is_sized = expr.data_type.physical() != Physical::Bytes
-            || matches!(&expr.kind, ExprKind::Call(call) if call.name == "fetch");
+            || matches!(lookup, Some(Lookup::Fetch(_)));
         let is_loop = matches!(function.body, Body::Form(Form::Lambda(_)));
         let is_light =
             is_sized && !is_loop && !calls_back && children().all(|child| child.is_light);
@@ -342,7 +345,8 @@ impl Program {
             calls_back,
             defers,
             passed: Vec::new(),
-            lookup: None,
+            lookup,
+            intrinsic: None,
             function: Some(function),
             constant: None,
             site,

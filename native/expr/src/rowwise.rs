@@ -3,7 +3,7 @@
 
 use arrow_array::ArrayRef;
 use arrow_buffer::NullBuffer;
-use bellows_batch::{Native, build, gather_nullable, pack_bits, primitive};
+use bellows_vector::{Native, build, gather_nullable, pack_bits, primitive};
 
 use crate::fault::nullify;
 use crate::vector::{Computed, boolean};

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
-use bellows_batch::{Native, from_values, gather, primitive, values};
 use bellows_plan::{DataType, Value};
+use bellows_vector::{Native, from_values, gather, primitive, values};
 
 /// A column, or one value that stands for every row.
 ///

@@ -1,10 +1,10 @@
 //! Single calls against the values that Spark 4.2 gives on Java 17.
 
-use bellows_batch::{Batch, from_values, value_at};
 use bellows_expr::{Evaluator, Program};
 use bellows_plan::DataType::{self, Binary, Boolean, Date, Double, Float, Int, Long};
 use bellows_plan::EvalMode::{self, Ansi, Legacy, Try};
 use bellows_plan::{Call, Expr, ExprKind, Value};
+use bellows_vector::{Batch, from_values, value_at};
 
 type Typed = (DataType, Value);
 

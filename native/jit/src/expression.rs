@@ -1,9 +1,9 @@
 //! Emits expressions, without branches except to stop. Ranges remove the checks that cannot fire.
 
 use arrow_array::Array;
-use bellows_batch::view;
 use bellows_expr::{Lookup, NodeId};
 use bellows_plan::{Physical, Value as Literal};
+use bellows_vector::view;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{InstBuilder, Value};

@@ -11,11 +11,13 @@ mod cache;
 mod emitter;
 mod expression;
 mod operation;
+mod row_loop;
 mod runner;
 mod sink;
 
+use bellows_aggregate::Accumulator;
 use bellows_expr::NodeId;
-use bellows_groups::{Accumulator, KeyLayout};
+use bellows_hash::KeyLayout;
 
 pub use cache::cached_bytes;
 pub use operation::{Coverage, can_pack, can_update};

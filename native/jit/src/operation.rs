@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use bellows_expr::{Lookup, NodeId, Program, pow10};
-use bellows_groups::{Accumulator, Kind};
+use bellows_aggregate::{Accumulator, Kind};
+use bellows_expr::{Intrinsic, Lookup, NodeId, Program, pow10};
 use bellows_plan::{DataType, EvalMode, Physical, Value};
 use cranelift_codegen::ir::condcodes::IntCC;
 
 /// A larger expression is the evaluator's, which skips the branches that no row takes.
 const MAX_CALLS: usize = 64;
 /// The longest string that its view holds, and so can be compared as two words.
-const MAX_INLINE: usize = bellows_batch::MAX_INLINE;
+const MAX_INLINE: usize = bellows_vector::MAX_INLINE;
 const MAX_IN_ITEMS: usize = 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,10 +79,13 @@ fn divisor(program: &Program, node: NodeId) -> Option<i64> {
 impl Operation {
     pub fn of(program: &Program, node: NodeId) -> Option<Self> {
         let (call, result) = (program.as_call(node)?, program.data_type(node));
-        let (name, args) = (call.name.as_str(), call.args.as_slice());
+        let args = call.args.as_slice();
         let first = program.data_type(*args.first()?);
         let is_flat = args.iter().all(|&arg| program.data_type(arg).is_flat());
         (is_flat && program[node].callback_reason.is_none()).then_some(())?;
+        if let Some(lookup) = &program[node].lookup {
+            return Self::of_lookup(lookup, result);
+        }
         let is_short = |&arg: &NodeId| match program.as_literal(arg) {
             Some(Value::Bytes(bytes)) => bytes.len() <= MAX_INLINE,
             _ => false,
@@ -107,55 +110,65 @@ impl Operation {
             }
         };
         let compare = |condition| is_scalar(first).then_some(Self::Compare(condition));
-        match name {
-            "add" => ring(Ring::Add),
-            "subtract" => ring(Ring::Subtract),
-            "multiply" => ring(Ring::Multiply),
-            "divide" if *result == DataType::Double => Some(Self::FloatingDivide),
-            "negate" if is_exact(result) => Some(Self::Negate),
-            "abs" if is_exact(result) => Some(Self::Abs),
-            "integral_divide" => divisor(program, args[1]).map(Self::Quotient),
-            "remainder" => divisor(program, args[1]).map(Self::Remainder),
-            "unscaled_value" | "make_decimal" => Some(Self::Rescale(0)),
-            "cast" if first.is_integral() || first.as_decimal().is_some() => match result {
-                DataType::Decimal { .. } => shift(scale(result) - scale(first)).map(Self::Rescale),
-                _ if result.is_integral() && first.is_integral() => Some(Self::Rescale(0)),
-                DataType::Double => {
-                    shift(scale(first)).map(|scale| Self::ToDouble { scale: scale as u8 })
+        match program[node].intrinsic? {
+            Intrinsic::Add => ring(Ring::Add),
+            Intrinsic::Subtract => ring(Ring::Subtract),
+            Intrinsic::Multiply => ring(Ring::Multiply),
+            Intrinsic::Divide if *result == DataType::Double => Some(Self::FloatingDivide),
+            Intrinsic::Negate if is_exact(result) => Some(Self::Negate),
+            Intrinsic::Abs if is_exact(result) => Some(Self::Abs),
+            Intrinsic::IntegralDivide => divisor(program, args[1]).map(Self::Quotient),
+            Intrinsic::Remainder => divisor(program, args[1]).map(Self::Remainder),
+            Intrinsic::UnscaledValue | Intrinsic::MakeDecimal => Some(Self::Rescale(0)),
+            Intrinsic::Cast if first.is_integral() || first.as_decimal().is_some() => {
+                match result {
+                    DataType::Decimal { .. } => {
+                        shift(scale(result) - scale(first)).map(Self::Rescale)
+                    }
+                    _ if result.is_integral() && first.is_integral() => Some(Self::Rescale(0)),
+                    DataType::Double => {
+                        shift(scale(first)).map(|scale| Self::ToDouble { scale: scale as u8 })
+                    }
+                    _ => None,
                 }
-                _ => None,
-            },
-            "equal" if args.iter().any(is_short) => Some(Self::Compare(IntCC::Equal)),
-            "equal" => Self::divisible(program, args).or(compare(IntCC::Equal)),
-            "less" => compare(IntCC::SignedLessThan),
-            "less_or_equal" => compare(IntCC::SignedLessThanOrEqual),
-            "greater" => compare(IntCC::SignedGreaterThan),
-            "greater_or_equal" => compare(IntCC::SignedGreaterThanOrEqual),
-            "in" if args.len() <= 1 + MAX_IN_ITEMS => {
+            }
+            Intrinsic::Equal if args.iter().any(is_short) => Some(Self::Compare(IntCC::Equal)),
+            Intrinsic::Equal => Self::divisible(program, args).or(compare(IntCC::Equal)),
+            Intrinsic::Less => compare(IntCC::SignedLessThan),
+            Intrinsic::LessOrEqual => compare(IntCC::SignedLessThanOrEqual),
+            Intrinsic::Greater => compare(IntCC::SignedGreaterThan),
+            Intrinsic::GreaterOrEqual => compare(IntCC::SignedGreaterThanOrEqual),
+            Intrinsic::In if args.len() <= 1 + MAX_IN_ITEMS => {
                 let is_item = |arg| {
                     is_short(arg) || matches!(program.as_literal(*arg), Some(Value::Integer(_)))
                 };
                 args[1..].iter().all(is_item).then_some(Self::In)
             }
-            "and" => Some(Self::And),
-            "or" => Some(Self::Or),
-            "not" => Some(Self::Not),
-            "is_null" => Some(Self::IsNull),
-            "is_not_null" => Some(Self::IsNotNull),
-            "case_when" if is_scalar(result) => Some(Self::CaseWhen),
-            "coalesce" if is_scalar(result) => Some(Self::Coalesce),
-            _ => match program[node].lookup.as_ref()? {
-                Lookup::Probe(index) => index.dense().map(|_| Self::Probe),
-                Lookup::Fetch(column) => {
-                    let has_loads = !matches!(result.physical(), Physical::Bool | Physical::F32);
-                    (has_loads && !column.is_empty()).then_some(Self::Fetch)
-                }
-            },
+            Intrinsic::And => Some(Self::And),
+            Intrinsic::Or => Some(Self::Or),
+            Intrinsic::Not => Some(Self::Not),
+            Intrinsic::IsNull => Some(Self::IsNull),
+            Intrinsic::IsNotNull => Some(Self::IsNotNull),
+            Intrinsic::CaseWhen if is_scalar(result) => Some(Self::CaseWhen),
+            Intrinsic::Coalesce if is_scalar(result) => Some(Self::Coalesce),
+            _ => None,
+        }
+    }
+
+    fn of_lookup(lookup: &Lookup, result: &DataType) -> Option<Self> {
+        match lookup {
+            Lookup::Probe(index) => index.dense().map(|_| Self::Probe),
+            Lookup::Fetch(column) => {
+                let has_loads = !matches!(result.physical(), Physical::Bool | Physical::F32);
+                (has_loads && !column.is_empty()).then_some(Self::Fetch)
+            }
         }
     }
 
     fn divisible(program: &Program, args: &[NodeId]) -> Option<Self> {
-        let call = program.as_call(args[0]).filter(|call| call.name == "remainder")?;
+        let call = program
+            .as_call(args[0])
+            .filter(|_| program[args[0]].intrinsic == Some(Intrinsic::Remainder))?;
         (*program.as_literal(args[1])? == Value::Integer(0)).then_some(())?;
         Some(Self::Divisible { dividend: call.args[0], divisor: divisor(program, call.args[1])? })
     }

@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_buffer::{Buffer, MutableBuffer, NullBuffer, ScalarBuffer};
-use bellows_batch::{match_native, pack_bits, primitive, unpack_bits, values};
 use bellows_expr::{Lookup, NodeId, Program};
-use bellows_groups::KeyTable;
+use bellows_hash::KeyTable;
 use bellows_plan::Physical;
+use bellows_vector::{match_native, pack_bits, primitive, unpack_bits, values};
 
 use crate::cache::{self, Code};
-use crate::emitter::{Emitted, Parameter, emit};
+use crate::emitter::Parameter;
+use crate::row_loop::{Emitted, emit};
 use crate::{Coverage, Grouping, Sink};
 
 /// An ungrouped loop of no more instructions is unrolled. Fetching them is what limits it, and

@@ -1,7 +1,8 @@
 //! Emits what becomes of a row that passed the filters: its outputs, or its group's update.
 
+use bellows_aggregate::{Accumulator, Kind};
 use bellows_expr::NodeId;
-use bellows_groups::{Accumulator, HASH_FACTOR, KeyLayout, Kind};
+use bellows_hash::{HASH_FACTOR, KeyLayout};
 use bellows_plan::Physical;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I32, I64};
@@ -128,7 +129,7 @@ impl Emitter<'_> {
             if field.physical == Physical::Bytes {
                 // The table knows a longer string by a view of its own.
                 let length = self.builder.ins().ireduce(I32, parts[0]);
-                let most = bellows_batch::MAX_INLINE as i64;
+                let most = bellows_vector::MAX_INLINE as i64;
                 let is_long =
                     self.builder.ins().icmp_imm_u(IntCC::UnsignedGreaterThan, length, most);
                 self.stop_if(is_long);

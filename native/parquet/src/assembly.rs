@@ -5,11 +5,12 @@ use std::ops::Range;
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBuffer;
-use bellows_batch::nested::{Lists, pack_maps, pack_structs};
-use bellows_batch::{Batch, gather, gather_nullable, pack_bits, repeat};
 use bellows_plan::{DataType, Value};
+use bellows_vector::nested::{Lists, pack_maps, pack_structs};
+use bellows_vector::{Batch, gather, gather_nullable, pack_bits, repeat};
 use parquet::file::metadata::RowGroupMetaData;
 
+use crate::chunk::ChunkPages;
 use crate::file::Region;
 use crate::leaf_window::LeafWindow;
 use crate::levels::{LevelReader, Levels};
@@ -29,7 +30,10 @@ impl Assembler {
         let rows = group.num_rows() as usize;
         let leaves = shape.leaves().into_iter().map(|(leaf, conversion, _)| {
             let chunk = group.column(leaf);
-            let reader = LevelReader::new(file, chunk, rows, conversion)?;
+            let reader = LevelReader::new(
+                ChunkPages::new(file, chunk, rows, conversion)?,
+                chunk.num_values().max(0) as usize,
+            );
             Ok(LeafWindow::new(reader, chunk.column_descr().max_def_level()))
         });
         Ok(Self { leaves: leaves.collect::<Result<_>>()?, shape: shape.clone(), window: None })

@@ -5,15 +5,11 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer};
-use bellows_batch::gather_nullable;
-use parquet::column::page::PageReader;
-use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::serialized_reader::SerializedPageReader;
+use bellows_vector::gather_nullable;
 
-use crate::file::Region;
+use crate::chunk::ChunkPages;
+use crate::data_page::check_codes;
 use crate::page::{Page, Rows};
-use crate::plain::Conversion;
-use crate::sections::check_codes;
 use crate::{Result, ScanError};
 
 /// Consecutive rows whose values are in one array.
@@ -35,11 +31,8 @@ impl Piece {
 }
 
 pub struct ColumnReader {
-    source: SerializedPageReader<Region>,
-    conversion: Conversion,
-    is_optional: bool,
+    source: ChunkPages,
     rows: usize,
-    dictionary: Option<ArrayRef>,
     /// The pages that the current batch has needed.
     pages: VecDeque<Page>,
     /// The first row of the next page in the file.
@@ -47,25 +40,12 @@ pub struct ColumnReader {
 }
 
 impl ColumnReader {
-    pub fn new(
-        file: &Region,
-        chunk: &ColumnChunkMetaData,
-        rows: usize,
-        conversion: Conversion,
-    ) -> Result<Self> {
-        Ok(Self {
-            source: file.pages(chunk, rows)?,
-            conversion,
-            is_optional: chunk.column_descr().max_def_level() > 0,
-            rows,
-            dictionary: None,
-            pages: VecDeque::new(),
-            next_row: 0,
-        })
+    pub fn new(source: ChunkPages, rows: usize) -> Self {
+        Self { source, rows, pages: VecDeque::new(), next_row: 0 }
     }
 
     pub fn is_dictionary(&self, values: &ArrayRef) -> bool {
-        self.dictionary.as_ref().is_some_and(|dictionary| Arc::ptr_eq(dictionary, values))
+        self.source.dictionary.as_ref().is_some_and(|dictionary| Arc::ptr_eq(dictionary, values))
     }
 
     /// Rows may be read again, or some of them, until rows past them have been.
@@ -113,27 +93,15 @@ impl ColumnReader {
         const SHORT: ScanError =
             ScanError::Corrupt("a column's pages do not add up to its row group's rows");
         while self.next_row <= row {
-            let header = self.source.peek_next_page()?.ok_or(SHORT)?;
-            let rows = header.num_levels.unwrap_or(0);
-            if rows > self.rows - self.next_row {
-                return Err(SHORT);
-            } else if header.is_dict {
-                let page = self.source.get_next_page()?.ok_or(SHORT)?;
-                self.dictionary = Some(
-                    self.conversion.decode(page.buffer().clone(), page.num_values() as usize)?,
-                );
-            } else if self.next_row + rows <= row {
-                self.source.skip_next_page()?;
+            let rows = self
+                .source
+                .peek_entries()?
+                .filter(|&rows| rows <= self.rows - self.next_row)
+                .ok_or(SHORT)?;
+            if self.next_row + rows <= row {
+                self.source.skip_page()?;
             } else {
-                let raw = self.source.get_next_page()?.ok_or(SHORT)?;
-                let dictionary = self.dictionary.as_ref();
-                self.pages.push_back(Page::new(
-                    raw,
-                    self.next_row,
-                    self.is_optional,
-                    self.conversion,
-                    dictionary,
-                )?);
+                self.pages.push_back(Page::read_next(&mut self.source, self.next_row)?);
             }
             self.next_row += rows;
         }

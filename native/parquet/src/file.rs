@@ -2,9 +2,10 @@
 
 use std::io::{self, Read};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+
 use std::sync::{Arc, Mutex};
 
+use bellows_scan::ReadAt;
 use bytes::Bytes;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -15,30 +16,6 @@ use crate::limits::{self, TRUSTED_PAGE_BYTES};
 
 /// Holds a page header's first two fields.
 const HEADER_START_BYTES: u64 = 24;
-
-pub trait ReadAt: Send + Sync {
-    /// Fills all of `into`.
-    fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()>;
-
-    /// How many bytes past those needed are worth reading with them.
-    fn read_ahead(&self) -> usize;
-
-    /// Says which bytes are about to be read, in place of any that it was told of before.
-    fn expect(&self, _ranges: &[Range<u64>]) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl ReadAt for std::fs::File {
-    fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
-        self.read_exact_at(into, offset)
-    }
-
-    /// Enough for the next page's header. A page is then decompressed while still in the cache.
-    fn read_ahead(&self) -> usize {
-        1024
-    }
-}
 
 /// A file up to `end`, with the bytes of the last read.
 #[derive(Clone)]
@@ -76,8 +53,8 @@ impl Region {
         self.file.read_ahead()
     }
 
-    pub fn expect(&self, ranges: &[Range<u64>]) -> io::Result<()> {
-        self.file.expect(ranges)
+    pub fn prefetch(&self, ranges: &[Range<u64>]) -> io::Result<()> {
+        self.file.prefetch(ranges)
     }
 
     /// At least `length` bytes from `start` on.

@@ -2,7 +2,7 @@
 //!
 //! The decision is of the whole file, so that all its splits agree on which has each row group.
 
-use bellows_plan::{DataType, FileSplit, ParquetScan, ScanColumn, Value};
+use bellows_plan::{DataType, FileSplit, Scan, ScanColumn, Value};
 use parquet::basic::{Compression, Encoding};
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{
@@ -15,7 +15,7 @@ use parquet::file::statistics::Statistics;
 use crate::file::Region;
 use crate::plain::{Conversion, Stored};
 use crate::schema::{Content, Matcher, Shape};
-use crate::{Result, ScanError, limits};
+use crate::{Result, ScanError, format_error, limits};
 
 /// Where one of a scan's output columns comes from.
 #[derive(Clone)]
@@ -44,9 +44,9 @@ pub fn read(file: &Region) -> Result<(ParquetMetaData, u64)> {
         let start = end
             .checked_sub(bytes as u64)
             .ok_or(ScanError::Corrupt("the file is shorter than its footer"))?;
-        Ok::<_, ScanError>(file.get_bytes(start, bytes)?)
+        file.get_bytes(start, bytes).map_err(format_error)
     };
-    let tail = FooterTail::try_from(&before(file.len(), FOOTER_SIZE)?[..])?;
+    let tail = FooterTail::try_from(&before(file.len(), FOOTER_SIZE)?[..]).map_err(format_error)?;
     if tail.is_encrypted_footer() {
         return Err(ScanError::Unsupported("the footer is encrypted".into()));
     }
@@ -58,20 +58,14 @@ pub fn read(file: &Region) -> Result<(ParquetMetaData, u64)> {
         )));
     }
     // Given a schema, the crate reads no other from the footer.
-    let options =
-        ParquetMetaDataOptions::new().with_schema(ParquetMetaDataReader::decode_schema(&bytes)?);
-    let footer = ParquetMetaDataReader::decode_metadata_with_options(&bytes, Some(&options))?;
+    let options = ParquetMetaDataOptions::new()
+        .with_schema(ParquetMetaDataReader::decode_schema(&bytes).map_err(format_error)?);
+    let footer = ParquetMetaDataReader::decode_metadata_with_options(&bytes, Some(&options))
+        .map_err(format_error)?;
     Ok((footer, (bytes.len() + FOOTER_SIZE) as u64))
 }
 
-pub fn origins(
-    footer: &ParquetMetaData,
-    scan: &ParquetScan,
-    split: &FileSplit,
-) -> Result<Vec<Origin>> {
-    if scan.host_reads {
-        return Err(ScanError::Unsupported("a setting changes what is read".into()));
-    }
+pub fn origins(footer: &ParquetMetaData, scan: &Scan, split: &FileSplit) -> Result<Vec<Origin>> {
     if footer.row_groups().iter().any(|group| u32::try_from(group.num_rows()).is_err()) {
         return Err(ScanError::Unsupported("a row group's number of rows is out of range".into()));
     }
@@ -86,7 +80,7 @@ pub fn origins(
 fn origin(
     footer: &ParquetMetaData,
     matcher: &Matcher,
-    scan: &ParquetScan,
+    scan: &Scan,
     wanted: &ScanColumn,
 ) -> std::result::Result<Origin, String> {
     let shape = match (matcher.column(wanted)?, wanted.is_row_index) {
@@ -122,17 +116,30 @@ fn is_modern(chunk: &ColumnChunkMetaData) -> bool {
     }
 }
 
-#[expect(deprecated, reason = "writers list BIT_PACKED for levels that take no bits")]
-pub fn has_random_access(chunk: &ColumnChunkMetaData) -> bool {
+/// Delta encodings can only be decoded in order.
+fn has_random_access(chunk: &ColumnChunkMetaData) -> bool {
     use Encoding::*;
-    chunk
-        .encodings()
-        .all(|each| matches!(each, PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY | RLE | BIT_PACKED))
+    !chunk.encodings().any(|each| {
+        matches!(each, DELTA_BINARY_PACKED | DELTA_LENGTH_BYTE_ARRAY | DELTA_BYTE_ARRAY)
+    })
+}
+
+/// Writers list `BIT_PACKED` for levels that are not stored at all. A repeated column stores both kinds,
+/// so there the entry means the long-deprecated encoding itself.
+#[expect(deprecated, reason = "writers still list BIT_PACKED")]
+fn has_known_encodings(chunk: &ColumnChunkMetaData) -> bool {
+    use Encoding::*;
+    chunk.encodings().all(|each| match each {
+        BIT_PACKED => chunk.column_descr().max_rep_level() == 0,
+        PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY | RLE | BYTE_STREAM_SPLIT => true,
+        _ => matches!(each, DELTA_BINARY_PACKED | DELTA_LENGTH_BYTE_ARRAY | DELTA_BYTE_ARRAY),
+    })
 }
 
 fn is_readable(chunk: &ColumnChunkMetaData) -> bool {
     let data = chunk.data_page_offset();
     chunk.compression() != Compression::LZO
+        && has_known_encodings(chunk)
         && chunk.file_path().is_none()
         && (data >= 0 && chunk.compressed_size() >= 0)
         && chunk.dictionary_page_offset().is_none_or(|dictionary| (1..data).contains(&dictionary))
@@ -141,7 +148,7 @@ fn is_readable(chunk: &ColumnChunkMetaData) -> bool {
 /// Spark goes by the footer's word on who wrote the file, and without that by a setting.
 fn may_need_rebasing(
     footer: &ParquetMetaData,
-    scan: &ParquetScan,
+    scan: &Scan,
     data_type: &DataType,
     stored: Stored,
 ) -> bool {

@@ -5,13 +5,10 @@
 use std::ops::Range;
 
 use arrow_array::{Array, ArrayRef};
-use bellows_batch::array_bytes;
+use bellows_vector::array_bytes;
 
 use crate::Result;
-use crate::levels::{LevelReader, Levels};
-
-/// About what an entry takes, in levels and in the slots of the values around it.
-pub const ENTRY_BYTES: usize = 16;
+use crate::levels::{ENTRY_BYTES, LevelReader, Levels};
 
 pub struct LeafWindow {
     reader: LevelReader,

@@ -1,20 +1,25 @@
-//! Reads whole rows of one column chunk as levels and values. Encodings other than plain and
-//! dictionary go through the `parquet` crate's decoders.
+//! Reads whole rows of one column chunk in order, as repetition levels, definition levels and values.
 
-use arrow_array::ArrayRef;
-use bellows_batch::pack_bits;
-use parquet::basic::Encoding;
-use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
-use parquet::data_type::{AsBytes, DataType};
-use parquet::file::metadata::ColumnChunkMetaData;
+use std::ops::Range;
 
-use crate::checked_pages::CheckedPages;
-use crate::file::Region;
-use crate::footer::has_random_access;
-use crate::leaf_window::ENTRY_BYTES;
-use crate::level_pages::LevelPages;
-use crate::plain::Conversion;
+use arrow_array::{Array, ArrayRef};
+use bellows_vector::gather;
+use bytes::Bytes;
+
+use crate::chunk::ChunkPages;
+use crate::data_page::{PageValues, check_codes};
+use crate::hybrid::Hybrid;
 use crate::{Result, ScanError};
+
+/// About the memory that one entry takes, in levels and in the offsets of the values around it.
+pub const ENTRY_BYTES: usize = 16;
+
+/// Levels are unpacked this many at a time, as a few bytes can stand for billions.
+const STEP_ENTRIES: usize = 2048;
+/// Delta-encoded values are copied, and can be of any length, so their total is checked more often.
+const SEQUENTIAL_STEP_ENTRIES: usize = 64;
+
+const TOO_FEW_ROWS: ScanError = ScanError::Corrupt("a column has fewer rows than its row group");
 
 /// One entry for each value, null and empty list.
 #[derive(Default)]
@@ -23,120 +28,174 @@ pub struct Levels {
     pub repetitions: Vec<i16>,
 }
 
-/// The crate's decoders copy every value, so their size is looked at after this many rows.
-const STEP_ROWS: usize = 64;
+/// A page's repetition or definition levels. `None` if they can only be zero.
+struct PackedLevels(Option<Hybrid>);
 
-pub const FEWER_ROWS: ScanError = ScanError::Corrupt("a column has fewer rows than its row group");
+impl PackedLevels {
+    fn new(data: Bytes, max_level: i16, count: usize) -> Result<Self> {
+        let width = (i16::BITS - max_level.leading_zeros()) as usize;
+        (max_level > 0).then(|| Hybrid::new(data, width, count)).transpose().map(Self)
+    }
 
-pub enum LevelReader {
-    Own(Box<LevelPages>),
-    Decoders(Box<ColumnReader>, Conversion),
+    fn read(&self, entries: Range<usize>) -> Vec<u32> {
+        let mut levels = vec![0; entries.len()];
+        if let Some(hybrid) = &self.0 {
+            hybrid.read(entries.start, &mut levels);
+        }
+        levels
+    }
 }
 
-/// Writers list bit packing for unused levels, but in a repeated column none is unused.
-#[expect(deprecated, reason = "writers still list BIT_PACKED")]
-fn has_bit_packed_levels(chunk: &ColumnChunkMetaData) -> bool {
-    chunk.column_descr().max_rep_level() > 0
-        && chunk.encodings().any(|each| each == Encoding::BIT_PACKED)
+struct Page {
+    repetitions: PackedLevels,
+    definitions: PackedLevels,
+    /// The entries that are still to be read.
+    entries: Range<usize>,
+    values: PageValues,
+    next_value: usize,
+}
+
+/// What has been read so far, with one array of values for each page.
+#[derive(Default)]
+struct Output {
+    levels: Levels,
+    values: Vec<ArrayRef>,
+    copied_bytes: usize,
+}
+
+pub struct LevelReader {
+    pages: ChunkPages,
+    /// The entries in the pages that have not been read.
+    entries_left: usize,
+    page: Option<Page>,
+}
+
+fn count_of(wanted: i16, levels: &[u32]) -> usize {
+    levels.iter().map(|&level| u32::from(level == wanted as u32)).sum::<u32>() as usize
 }
 
 impl LevelReader {
-    pub fn new(
-        file: &Region,
-        chunk: &ColumnChunkMetaData,
-        rows: usize,
-        conversion: Conversion,
-    ) -> Result<Self> {
-        let pages = file.pages(chunk, rows)?;
-        Ok(if has_random_access(chunk) && !has_bit_packed_levels(chunk) {
-            Self::Own(LevelPages::new(pages, chunk, conversion).into())
-        } else {
-            let reader = get_column_reader(
-                chunk.column_descr_ptr(),
-                Box::new(CheckedPages::new(pages, chunk)),
-            );
-            Self::Decoders(reader.into(), conversion)
-        })
+    /// `entries` is the chunk's number of values, as its metadata gives it.
+    pub fn new(pages: ChunkPages, entries: usize) -> Self {
+        Self { pages, entries_left: entries, page: None }
     }
 
-    /// Skips some rows, and gives the next ones' levels, their values that are not null, and their number.
-    /// That is less than `rows` if the first have taken about `bytes`.
+    /// Skips `skipped` rows, and reads the next `rows`. Returns their levels, their values that are not
+    /// null, and their number. It stops early, at the end of a row, once it holds about `max_bytes`.
     pub fn read(
         &mut self,
         skipped: usize,
         rows: usize,
-        bytes: usize,
+        max_bytes: usize,
     ) -> Result<(Levels, ArrayRef, usize)> {
-        let (reader, conversion) = match self {
-            Self::Own(pages) => return pages.read(skipped, rows, bytes / ENTRY_BYTES),
-            Self::Decoders(reader, conversion) => (reader, conversion),
+        if skipped > 0 {
+            self.advance(skipped, usize::MAX, None)?;
+        }
+        let mut output = Output::default();
+        let rows = rows - self.advance(rows, max_bytes, Some(&mut output))?;
+        let pieces: Vec<&dyn Array> = output.values.iter().map(AsRef::as_ref).collect();
+        let values = match pieces[..] {
+            [] => self.pages.conversion.decode(Bytes::new(), 0)?,
+            _ => arrow_select::concat::concat(&pieces).expect("the pieces have one type"),
         };
-        let (mut levels, mut plain) = (Levels::default(), Vec::new());
-        let mut run = Run { skipped, rows, bytes, levels: &mut levels, plain: &mut plain };
-        let count = match &mut **reader {
-            ColumnReader::BoolColumnReader(reader) => {
-                let count = run.read(reader, |&value, out| out.push(value.into()))?;
-                *run.plain = pack_bits(run.plain).values().into();
-                count
-            }
-            ColumnReader::Int32ColumnReader(reader) => run.read(reader, put)?,
-            ColumnReader::Int64ColumnReader(reader) => run.read(reader, put)?,
-            ColumnReader::Int96ColumnReader(reader) => run.read(reader, put)?,
-            ColumnReader::FloatColumnReader(reader) => run.read(reader, put)?,
-            ColumnReader::DoubleColumnReader(reader) => run.read(reader, put)?,
-            ColumnReader::FixedLenByteArrayColumnReader(reader) => run.read(reader, put)?,
-            ColumnReader::ByteArrayColumnReader(reader) => run.read(reader, |value, out| {
-                put(&(value.len() as u32), out);
-                put(value, out);
-            })?,
-        };
-        let rows = run.rows;
-        Ok((levels, conversion.decode(plain.into(), count)?, rows))
+        Ok((output.levels, values, rows))
     }
-}
 
-fn put(value: &impl AsBytes, out: &mut Vec<u8>) {
-    out.extend_from_slice(value.as_bytes());
-}
-
-struct Run<'a> {
-    skipped: usize,
-    /// How many are wanted, and afterwards how many were read.
-    rows: usize,
-    bytes: usize,
-    levels: &'a mut Levels,
-    /// The values in the plain encoding.
-    plain: &'a mut Vec<u8>,
-}
-
-impl Run<'_> {
-    /// Returns the number of values.
-    fn read<T: DataType>(
+    /// Moves past `rows` rows, and returns how many of them it left out to stay within `max_bytes`. A row
+    /// can continue in the next page, so it ends only where another starts, or where the chunk ends.
+    fn advance(
         &mut self,
-        reader: &mut ColumnReaderImpl<T>,
-        put: impl Fn(&T::T, &mut Vec<u8>),
+        mut rows: usize,
+        max_bytes: usize,
+        mut output: Option<&mut Output>,
     ) -> Result<usize> {
-        let (Levels { definitions, repetitions }, mut values) = (&mut *self.levels, Vec::new());
-        if reader.skip_records(self.skipped)? != self.skipped {
-            return Err(FEWER_ROWS);
-        }
-        let (mut rows, mut entries, mut count) = (0, 0, 0);
-        while rows < self.rows
-            && (rows == 0 || self.plain.len() + ENTRY_BYTES * entries <= self.bytes)
-        {
-            let step = (rows / 2).clamp(1, STEP_ROWS).min(self.rows - rows);
-            let (read, _, levels) =
-                reader.read_records(step, Some(definitions), Some(repetitions), &mut values)?;
-            if read != step {
-                return Err(FEWER_ROWS);
+        let (wanted, mut left_out) = (rows, 0);
+        loop {
+            let mut page = match self.page.take() {
+                Some(page) => page,
+                None if let Some(page) = self.next_page()? => page,
+                None => return if rows == 0 { Ok(left_out) } else { Err(TOO_FEW_ROWS) },
+            };
+            let (first_value, mut plain, mut is_done) = (page.next_value, Vec::new(), false);
+            while !page.entries.is_empty() && !is_done {
+                let step = match page.values {
+                    PageValues::RandomAccess(..) => STEP_ENTRIES,
+                    PageValues::Sequential(_) => {
+                        (page.next_value - first_value).clamp(1, SEQUENTIAL_STEP_ENTRIES)
+                    }
+                };
+                let start = page.entries.start;
+                let mut repetitions =
+                    page.repetitions.read(start..page.entries.end.min(start + step));
+                let rows_started = count_of(0, &repetitions);
+                is_done = rows_started > rows;
+                if is_done {
+                    let mut starts =
+                        (0..repetitions.len()).filter(|&entry| repetitions[entry] == 0);
+                    let end = starts.nth(rows).expect("they were counted");
+                    repetitions.truncate(end);
+                }
+                rows = rows.saturating_sub(rows_started);
+                page.entries.start += repetitions.len();
+                let definitions = page.definitions.read(start..page.entries.start);
+                let values = count_of(self.pages.max_definition, &definitions);
+                page.next_value += values;
+                if let PageValues::Sequential(decoder) = &mut page.values {
+                    decoder.read(values, output.is_some().then_some(&mut plain))?;
+                }
+                if let Some(Output { levels, copied_bytes, .. }) = &mut output {
+                    levels.repetitions.extend(repetitions.iter().map(|&level| level as i16));
+                    levels.definitions.extend(definitions.iter().map(|&level| level as i16));
+                    let bytes =
+                        ENTRY_BYTES * levels.definitions.len() + *copied_bytes + plain.len();
+                    if bytes > max_bytes && rows < wanted {
+                        left_out += std::mem::take(&mut rows);
+                    }
+                }
             }
-            (rows, entries, count) = (rows + step, entries + levels, count + values.len());
-            values.drain(..).for_each(|value| put(&value, self.plain));
+            if let Some(output) = output.as_mut().filter(|_| page.next_value > first_value) {
+                output.copied_bytes += plain.len();
+                output.values.push(self.values(&page, first_value, plain)?);
+            }
+            if is_done {
+                self.page = Some(page);
+                return Ok(left_out);
+            }
         }
-        // A level that can only be zero is not stored.
-        definitions.resize(entries, 0);
-        repetitions.resize(entries, 0);
-        self.rows = rows;
-        Ok(count)
+    }
+
+    /// A page's values from `first` up to its next one. A sequential page has copied them to `plain`.
+    fn values(&self, page: &Page, first: usize, plain: Vec<u8>) -> Result<ArrayRef> {
+        let count = page.next_value - first;
+        match &page.values {
+            PageValues::Sequential(_) => self.pages.conversion.decode(plain.into(), count),
+            PageValues::RandomAccess(values, None) => Ok(values.slice(first, count)),
+            PageValues::RandomAccess(values, Some(packed)) => {
+                let mut indices = vec![0; count];
+                packed.read(first, &mut indices);
+                check_codes(&indices, values)?;
+                Ok(gather(values, &indices))
+            }
+        }
+    }
+
+    fn next_page(&mut self) -> Result<Option<Page>> {
+        // Spark's reader also stops at the chunk's count, whatever bytes follow.
+        if self.entries_left == 0 || self.pages.peek_entries()?.is_none() {
+            return Ok(None);
+        }
+        let page = self.pages.read_page()?;
+        let (entries, max_definition) = (page.entries, self.pages.max_definition);
+        let excess = ScanError::Corrupt("a column's pages have more values than its chunk");
+        self.entries_left = self.entries_left.checked_sub(entries).ok_or(excess)?;
+        let repetitions =
+            PackedLevels::new(page.repetitions.clone(), self.pages.max_repetition, entries)?;
+        let definitions = PackedLevels::new(page.definitions.clone(), max_definition, entries)?;
+        let values_from = |start: usize| {
+            count_of(max_definition, &definitions.read(start..entries.min(start + STEP_ENTRIES)))
+        };
+        let values =
+            self.pages.values(&page, (0..entries).step_by(STEP_ENTRIES).map(values_from).sum())?;
+        Ok(Some(Page { repetitions, definitions, entries: 0..entries, values, next_value: 0 }))
     }
 }

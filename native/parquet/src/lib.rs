@@ -4,45 +4,31 @@
 //! access inside a page, so that filters run first and other columns cost only the rows that pass.
 
 mod assembly;
-mod checked_pages;
+mod chunk;
 mod column;
+mod data_page;
+mod delta;
 mod file;
-mod filter;
 mod footer;
-mod group;
 mod guard;
 mod hybrid;
-mod key_set;
 mod leaf_window;
-mod level_pages;
 mod levels;
 mod limits;
 mod page;
 mod plain;
 mod pruning;
-mod scan;
+mod row_group;
 mod schema;
-mod sections;
 #[cfg_attr(not(target_arch = "x86_64"), path = "scalar.rs")]
 mod simd;
+mod split;
 pub mod write;
 
-pub use file::ReadAt;
-pub use key_set::KeySet;
-pub use scan::{Scan, ScanCounters, SplitReader};
+use bellows_scan::{Result, ScanError};
+pub use split::ParquetReader;
 
-/// Why a file cannot be read.
-#[derive(Debug, thiserror::Error)]
-pub enum ScanError {
-    #[error(transparent)]
-    Parquet(#[from] parquet::errors::ParquetError),
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-    #[error("{0}")]
-    Corrupt(&'static str),
-    /// Only ever found on opening a file, so that Spark's reader can take it instead.
-    #[error("{0}")]
-    Unsupported(String),
+/// For an error of the `parquet` crate.
+fn format_error(error: parquet::errors::ParquetError) -> ScanError {
+    ScanError::Format(error.into())
 }
-
-type Result<T> = std::result::Result<T, ScanError>;

@@ -4,12 +4,11 @@ use std::ops::Range;
 
 use arrow_array::ArrayRef;
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer};
-use bellows_batch::pack_bits;
-use parquet::column::page::Page as RawPage;
+use bellows_vector::pack_bits;
 
+use crate::chunk::ChunkPages;
+use crate::data_page::{PageValues, UNLISTED_ENCODING};
 use crate::hybrid::{self, Hybrid};
-use crate::plain::Conversion;
-use crate::sections::{Sections, values_and_codes};
 use crate::{Result, simd};
 
 /// With fewer wanted rows than one in this many, finding each beats decoding them all.
@@ -89,19 +88,17 @@ pub struct Page {
 }
 
 impl Page {
-    pub fn new(
-        raw: RawPage,
-        start: usize,
-        is_optional: bool,
-        conversion: Conversion,
-        dictionary: Option<&ArrayRef>,
-    ) -> Result<Self> {
-        let (rows, encoding) = (raw.num_values() as usize, raw.encoding());
-        let Sections { definitions, data, .. } = Sections::of(&raw, false, is_optional)?;
-        let validity = is_optional.then(|| hybrid::validity(&definitions, rows)).transpose()?;
+    /// Reads the next page of a flat column, whose first row is `start`.
+    pub fn read_next(source: &mut ChunkPages, start: usize) -> Result<Self> {
+        let page = source.read_page()?;
+        let (rows, is_optional) = (page.entries, source.max_definition > 0);
+        let validity =
+            is_optional.then(|| hybrid::validity(&page.definitions, rows)).transpose()?;
         let validity = validity.map(|words| Validity::new(words, rows));
         let count = validity.as_ref().map_or(rows, |validity| validity.rank(rows));
-        let (values, codes) = values_and_codes(data, encoding, count, conversion, dictionary)?;
+        let PageValues::RandomAccess(values, codes) = source.values(&page, count)? else {
+            return Err(UNLISTED_ENCODING);
+        };
         Ok(Self {
             rows: start..start + rows,
             values,

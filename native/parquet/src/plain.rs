@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BooleanArray};
 use arrow_buffer::{BooleanBuffer, Buffer};
-use bellows_batch::{Native, Strings, primitive, view};
 use bellows_plan::{DataType, Physical, from_big_endian};
+use bellows_vector::{Native, Strings, primitive, view};
 use bytes::Bytes;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type};
 use parquet::schema::types::ColumnDescriptor;
@@ -28,6 +28,19 @@ pub enum Stored {
     Strings,
     /// Decimals in two's complement, of this many bytes.
     BigEndian(usize),
+}
+
+impl Stored {
+    /// The bytes that a plain value takes, unless values are bits or vary in length.
+    pub fn width(self) -> Option<usize> {
+        match self {
+            Self::Bits | Self::Strings => None,
+            Self::Int32 | Self::Unsigned32 | Self::Float => Some(4),
+            Self::Int64 | Self::Unsigned64 | Self::Millis | Self::Double => Some(8),
+            Self::Int96 => Some(12),
+            Self::BigEndian(width) => Some(width),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]

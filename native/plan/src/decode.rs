@@ -5,8 +5,8 @@ use prost::Message;
 use crate::proto::operator::Kind;
 use crate::{
     Aggregate, AggregateFunction, Call, DataType, EvalMode, Expr, ExprKind, Join, Operator,
-    OperatorKind, ParquetScan, Partitioning, Plan, PlanError, Ranks, ScanColumn, SortKey, Value,
-    Window, malformed, proto, unsupported,
+    OperatorKind, Partitioning, Plan, PlanError, Ranks, Scan, ScanColumn, SortKey, Value, Window,
+    malformed, proto, unsupported,
 };
 
 pub(crate) type Result<T> = std::result::Result<T, PlanError>;
@@ -32,7 +32,7 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
     let kind = message.kind.ok_or_else(|| malformed!("operator {} has no kind", earlier.len()))?;
     let children = indices(&message.children, earlier.len(), "operator")?;
     let arity = match kind {
-        Kind::Input(_) | Kind::Range(_) | Kind::ParquetScan(_) => 0,
+        Kind::Input(_) | Kind::Range(_) | Kind::Scan(_) => 0,
         Kind::Join(_) => 2,
         _ => 1,
     };
@@ -42,7 +42,7 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
     let columns = match &kind {
         Kind::Input(input) => types(&input.types)?,
         Kind::Range(_) => vec![DataType::Long],
-        Kind::ParquetScan(scan) => {
+        Kind::Scan(scan) => {
             let stored = scan.columns.iter().map(|column| column.r#type.as_ref());
             stored
                 .chain(scan.partition_types.iter().map(Some))
@@ -61,9 +61,7 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
     let (kind, output) = match kind {
         Kind::Input(input) => (OperatorKind::Input { index: input.index as usize }, columns),
         Kind::Range(range) => (OperatorKind::Range { step: range.step }, columns),
-        Kind::ParquetScan(scan) => {
-            (OperatorKind::ParquetScan(decode_scan(scan, &columns, &exprs)?), columns)
-        }
+        Kind::Scan(scan) => (OperatorKind::Scan(decode_scan(scan, &columns, &exprs)?), columns),
         Kind::Filter(filter) => {
             (OperatorKind::Filter { conjuncts: predicates(&filter.conjuncts, &exprs)? }, columns)
         }
@@ -149,31 +147,31 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
             (OperatorKind::ParquetWrite(write), vec![DataType::Binary; 2])
         }
         Kind::Store(_) => (OperatorKind::Store, vec![DataType::Binary]),
-        Kind::Stow(stow) => {
-            let count = indices(&[stow.columns], columns.len() + 1, "column")?[0];
+        Kind::PackColumns(pack) => {
+            let count = indices(&[pack.columns], columns.len() + 1, "column")?[0];
             (
-                OperatorKind::Stow { columns: count },
+                OperatorKind::PackColumns { columns: count },
                 [&[DataType::Binary], &columns[count..]].concat(),
             )
         }
-        Kind::Unstow(unstow) if columns.first() == Some(&DataType::Binary) => {
-            let output = [&types(&unstow.types)?, &columns[1..]].concat();
-            (OperatorKind::Unstow { columns: unstow.types.len() }, output)
+        Kind::UnpackColumns(unpack) if columns.first() == Some(&DataType::Binary) => {
+            let output = [&types(&unpack.types)?, &columns[1..]].concat();
+            (OperatorKind::UnpackColumns { columns: unpack.types.len() }, output)
         }
-        Kind::Unstow(_) => return Err(malformed!("Unstow's first column is not binary")),
+        Kind::UnpackColumns(_) => {
+            return Err(malformed!("UnpackColumns's first column is not binary"));
+        }
         Kind::Decode(_) => return Err(malformed!("Decode takes one binary column")),
     };
     let hoisted = indices(&message.hoisted, exprs.len(), "expression")?;
     Ok(Operator { children, exprs, kind, hoisted, output })
 }
 
-fn decode_scan(
-    scan: proto::ParquetScan,
-    output: &[DataType],
-    exprs: &[Expr],
-) -> Result<ParquetScan> {
+fn decode_scan(scan: proto::Scan, output: &[DataType], exprs: &[Expr]) -> Result<Scan> {
     let partition_types = output[scan.columns.len()..].to_vec();
-    Ok(ParquetScan {
+    let format = scan.format.try_into().map_err(|_| malformed!("a scan has an unknown format"))?;
+    Ok(Scan {
+        format,
         columns: scan_columns(scan.columns, &output[..output.len() - partition_types.len()])?,
         partition_types,
         filters: predicates(&scan.filters, exprs)?,

@@ -1,6 +1,6 @@
 //! The typed plan.
 
-use crate::{DataType, EvalMode, Expr, ExprKind, Join, Options, Value, Window, proto};
+use crate::{DataType, EvalMode, Expr, ExprKind, Join, Options, ScanFormat, Value, Window, proto};
 
 /// A tree of operators, children before parents. `proto/plan.proto` documents the fields.
 #[derive(Debug, Clone, PartialEq)]
@@ -23,7 +23,7 @@ pub struct Operator {
 pub enum OperatorKind {
     Input { index: usize },
     Range { step: i64 },
-    ParquetScan(ParquetScan),
+    Scan(Scan),
     Filter { conjuncts: Vec<usize> },
     Project { outputs: Vec<usize> },
     Aggregate(Aggregate),
@@ -38,8 +38,8 @@ pub enum OperatorKind {
     UnsafeRows,
     ParquetWrite(proto::ParquetWrite),
     Store,
-    Stow { columns: usize },
-    Unstow { columns: usize },
+    PackColumns { columns: usize },
+    UnpackColumns { columns: usize },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -68,7 +68,8 @@ pub enum Partitioning {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct ParquetScan {
+pub struct Scan {
+    pub format: ScanFormat,
     pub columns: Vec<ScanColumn>,
     pub partition_types: Vec<DataType>,
     pub filters: Vec<usize>,

@@ -10,7 +10,7 @@ impl OperatorKind {
         match self {
             Self::Input { .. } => "Input",
             Self::Range { .. } => "Range",
-            Self::ParquetScan(_) => "ParquetScan",
+            Self::Scan(_) => "Scan",
             Self::Filter { .. } => "Filter",
             Self::Project { .. } => "Project",
             Self::Aggregate(_) => "Aggregate",
@@ -25,8 +25,8 @@ impl OperatorKind {
             Self::UnsafeRows => "UnsafeRows",
             Self::ParquetWrite(_) => "ParquetWrite",
             Self::Store => "Store",
-            Self::Stow { .. } => "Stow",
-            Self::Unstow { .. } => "Unstow",
+            Self::PackColumns { .. } => "PackColumns",
+            Self::UnpackColumns { .. } => "UnpackColumns",
         }
     }
 }
@@ -51,7 +51,7 @@ impl fmt::Display for OperatorKind {
         match self {
             Self::Input { index } => write!(f, " {index}"),
             Self::Range { step } => write!(f, " step={step}"),
-            Self::ParquetScan(scan) => {
+            Self::Scan(scan) => {
                 for column in &scan.columns {
                     write!(f, " {}:{}", column.name, column.data_type)?;
                 }
@@ -102,7 +102,9 @@ impl fmt::Display for OperatorKind {
             Self::ParquetWrite(write) => {
                 write!(f, " {:?} by={:?}", write.data_columns, write.key_columns)
             }
-            Self::Stow { columns } | Self::Unstow { columns } => write!(f, " {columns}"),
+            Self::PackColumns { columns } | Self::UnpackColumns { columns } => {
+                write!(f, " {columns}")
+            }
             Self::Decode | Self::UnsafeRows | Self::Store => Ok(()),
         }
     }

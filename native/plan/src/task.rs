@@ -3,7 +3,7 @@
 use prost::Message;
 
 use crate::proto::leaf_partition::Kind;
-use crate::{OperatorKind, ParquetScan, Plan, PlanError, Value, malformed, proto};
+use crate::{OperatorKind, Plan, PlanError, Scan, Value, malformed, proto};
 
 /// What one task adds to a plan.
 #[derive(Debug, Clone, Default)]
@@ -55,7 +55,7 @@ impl Task {
     }
 
     /// The splits of `scan`, which is at index `operator`.
-    pub fn splits(&self, operator: usize, scan: &ParquetScan) -> Result<Vec<FileSplit>, PlanError> {
+    pub fn splits(&self, operator: usize, scan: &Scan) -> Result<Vec<FileSplit>, PlanError> {
         let Some(Kind::Files(files)) = self.leaf(operator) else {
             return Err(malformed!("the task has no files for operator {operator}"));
         };

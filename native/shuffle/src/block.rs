@@ -10,8 +10,8 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer, NullBufferBuilder};
-use bellows_batch::{Batch, MAX_INLINE, Native, Strings, primitive, values, view};
 use bellows_plan::{DataType, Physical};
+use bellows_vector::{Batch, MAX_INLINE, Native, Strings, primitive, values, view};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("a shuffle or broadcast block is corrupt")]

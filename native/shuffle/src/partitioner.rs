@@ -1,11 +1,11 @@
 //! Sends each row to the partition that Spark would.
 
 use arrow_array::ArrayRef;
-use bellows_batch::{Batch, from_values};
 use bellows_expr::murmur3_column;
 use bellows_plan::{DataType, Partitioning};
+use bellows_vector::{Batch, from_values};
 
-use crate::KeyColumn;
+use bellows_sort::KeyColumn;
 
 /// The seed of Spark's `HashPartitioning`.
 const SEED: i32 = 42;

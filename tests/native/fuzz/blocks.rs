@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bellows_exec::Host;
 use bellows_plan::DataType::{self, Array, Binary, Boolean, Double, Int, Long, Map, Struct};
 use bellows_plan::{EvalMode, Value};
 
@@ -16,7 +17,7 @@ fn bytes(value: &Value) -> Vec<u8> {
 
 fn accepts(plan: &[u8], input: Vec<u8>) -> bool {
     let rows = [vec![Value::Bytes(input.into())]];
-    succeeds(start(plan, Arc::new(Inputs::new(&[&rows])), budget()))
+    succeeds(start(plan, Host::standalone(Arc::new(Inputs::new(&[&rows]))), budget()))
 }
 
 fn text(number: i64) -> Value {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bellows_exec::{Execution, Host, HostError};
+use bellows_exec::{Execution, Host, HostError, PhysicalPlan, RemoteFiles, SplitId};
 use bellows_plan::DataType::{self, Array, Boolean, Double, Int, Long, Map, Struct};
 use bellows_plan::Task;
 use bellows_plan::proto::{self, leaf_partition};
@@ -116,24 +116,20 @@ fn files() -> Vec<Vec<u8>> {
             codecs.map(|codec| file(version, has_dictionary, codec))
         })
         .collect();
-    for file in &files {
-        assert_eq!(complete(scan(file.clone(), &[])).rows().len(), 2 * ROWS);
-    }
+    let rows = |file: &Vec<u8>| complete(scan(file.clone(), &[])).rows();
+    assert_eq!(rows(&files[0]).len(), 2 * ROWS);
+    assert!(files.iter().all(|file| rows(file) == rows(&files[0])));
     files
 }
 
 struct InMemory(Vec<u8>);
 
-impl Host for InMemory {
-    fn next_input(
-        &self,
-        _: usize,
-        _: &[DataType],
-    ) -> Result<Option<bellows_batch::Batch>, HostError> {
-        Ok(None)
+impl RemoteFiles for InMemory {
+    fn prefetch(&self, _: SplitId, _: &[std::ops::Range<u64>]) -> Result<(), HostError> {
+        Ok(())
     }
 
-    fn read_file(&self, _: usize, _: usize, offset: u64, into: &mut [u8]) -> Result<(), HostError> {
+    fn read(&self, _: SplitId, offset: u64, into: &mut [u8]) -> Result<(), HostError> {
         into.copy_from_slice(&self.0[offset as usize..][..into.len()]);
         Ok(())
     }
@@ -147,9 +143,9 @@ fn scan(file: Vec<u8>, filters: &[Expr]) -> Execution {
         proto::Task { leaves: [(0, proto::LeafPartition { kind })].into(), ..Default::default() };
     let plan = bellows_plan::Plan::decode(&Plan::scan(&types(), filters).bytes(false)).unwrap();
     Execution::new(
-        plan,
+        PhysicalPlan::new(plan).unwrap(),
         Task::decode(&task.encode_to_vec()).unwrap(),
-        Arc::new(InMemory(file)),
+        Host { files: Some(Arc::new(InMemory(file))), ..Host::without_inputs() },
         budget(),
     )
 }

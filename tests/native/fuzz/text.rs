@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bellows_exec::Host;
 use bellows_plan::DataType::{self, Array, Boolean, Double, Int, Map, Struct};
 use bellows_plan::proto::expr;
 use bellows_plan::{EvalMode, Value};
@@ -39,7 +40,7 @@ fn accepts(name: &'static str, result: &DataType, input: Vec<u8>, literals: &[Ex
         call.options = options.map(|(key, value)| (key.into(), value.into())).into();
     }
     let rows = [vec![Value::Bytes(input.into())]];
-    succeeds(start(&plan.bytes(false), Arc::new(Inputs::new(&[&rows])), budget()))
+    succeeds(start(&plan.bytes(false), Host::standalone(Arc::new(Inputs::new(&[&rows]))), budget()))
 }
 
 #[test]

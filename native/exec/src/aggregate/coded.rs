@@ -8,12 +8,12 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::{Array, ArrayRef};
-use bellows_batch::{Batch, EVALUATION_BYTES, array_bytes, primitive, values};
 use bellows_expr::{Evaluator, KeyIndex, Lookup, NodeId, Program};
-use bellows_groups::{KeyLayout, KeyTable};
+use bellows_hash::{KeyLayout, KeyTable};
 use bellows_memory::Reservation;
 use bellows_memory::meter::{self, Allowance};
 use bellows_plan::{DataType, Physical, PlanError};
+use bellows_vector::{Batch, EVALUATION_BYTES, array_bytes, primitive, values};
 
 use crate::context::Context;
 use crate::pace::Pace;

@@ -1,7 +1,7 @@
 //! Takes aggregate functions apart into accumulators, and puts Spark's buffers together from those.
 
-use bellows_expr::{NodeId, Program};
-use bellows_groups::{Accumulator, Excess, Kind, Merge};
+use bellows_aggregate::{Accumulator, Excess, Kind, Merge};
+use bellows_expr::{Intrinsic, NodeId, Program};
 use bellows_plan::{
     AggregateFunction, DataType, EvalMode, Physical, PlanError, Value, unsupported,
 };
@@ -106,19 +106,22 @@ impl<'a> Binder<'a> {
             }
             ("sum", [total, Boolean]) if is_exact(total) => {
                 let has_rows = match merge {
-                    true => self.input.test("not", &[args[1]]).and_then(|any| self.is_ever(any))?,
+                    true => self
+                        .input
+                        .test(Intrinsic::Not, &[args[1]])
+                        .and_then(|any| self.is_ever(any))?,
                     false => self.has_rows(arg)?,
                 };
                 vec![
                     self.wide_sum(arg, total, function)?,
-                    self.totals.output.test("not", &[has_rows])?,
+                    self.totals.output.test(Intrinsic::Not, &[has_rows])?,
                 ]
             }
             ("avg", [total, Long]) if *total == Double || (is_exact(total) && *total != Long) => {
                 let sum = match total {
                     Double if *input == Double => self.words(Kind::SumDouble, &[arg], &Double)[0],
                     Double => {
-                        let double = self.input.call("cast", &[arg], &Double)?;
+                        let double = self.input.call(Intrinsic::Cast, &[arg], &Double)?;
                         self.words(Kind::SumDouble, &[double], &Double)[0]
                     }
                     _ => self.wide_sum(arg, total, function)?,
@@ -130,9 +133,9 @@ impl<'a> Binder<'a> {
                 vec![self.unless_empty(arg, is_ever_true)?]
             }
             ("min", [Boolean]) if *input == Boolean => {
-                let is_false = self.input.test("not", &[arg])?;
+                let is_false = self.input.test(Intrinsic::Not, &[arg])?;
                 let is_ever_false = self.is_ever(is_false)?;
-                let is_always_true = self.totals.output.test("not", &[is_ever_false])?;
+                let is_always_true = self.totals.output.test(Intrinsic::Not, &[is_ever_false])?;
                 vec![self.unless_empty(arg, is_always_true)?]
             }
             (name @ ("min" | "max"), [_])
@@ -180,7 +183,7 @@ impl<'a> Binder<'a> {
 
     fn last_unless_any_is_null(&mut self, args: &[NodeId]) -> Result<NodeId> {
         args[1..].iter().try_fold(args[0], |before, &next| {
-            let is_present = self.input.test("is_not_null", &[before])?;
+            let is_present = self.input.test(Intrinsic::IsNotNull, &[before])?;
             self.input.when(is_present, next)
         })
     }
@@ -197,7 +200,7 @@ impl<'a> Binder<'a> {
     fn has_rows(&mut self, arg: NodeId) -> Result<NodeId> {
         let (count, zero) =
             (self.count(arg), self.totals.output.literal(Value::Integer(0), &DataType::Long));
-        self.totals.output.test("greater", &[count, zero])
+        self.totals.output.test(Intrinsic::Greater, &[count, zero])
     }
 
     /// Whether `test` was ever true.
@@ -235,9 +238,9 @@ impl<'a> Binder<'a> {
         if !function.merge {
             return Ok(sum);
         }
-        let is_lost = self.input.test("is_null", &[arg])?;
+        let is_lost = self.input.test(Intrinsic::IsNull, &[arg])?;
         let any_lost = self.is_ever(is_lost)?;
-        let none_lost = self.totals.output.test("not", &[any_lost])?;
+        let none_lost = self.totals.output.test(Intrinsic::Not, &[any_lost])?;
         self.totals.output.when(none_lost, sum)
     }
 

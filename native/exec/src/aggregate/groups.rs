@@ -10,10 +10,11 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_buffer::Buffer;
-use bellows_batch::{BATCH_BYTES, BATCH_ROWS, Batch, build};
-use bellows_groups::{KeyTable, Targets};
+use bellows_aggregate::Targets;
+use bellows_hash::KeyTable;
 use bellows_memory::Reservation;
 use bellows_plan::DataType;
+use bellows_vector::{BATCH_BYTES, BATCH_ROWS, Batch, build};
 
 use super::Totals;
 use crate::Result;

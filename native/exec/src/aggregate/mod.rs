@@ -10,11 +10,12 @@ mod groups;
 mod summaries;
 mod totals;
 
-use bellows_batch::Batch;
-use bellows_expr::{Evaluator, NodeId, Program};
-use bellows_groups::{KeyLayout, KeyTable, Targets};
+use bellows_aggregate::Targets;
+use bellows_expr::{Evaluator, Intrinsic, NodeId, Program};
+use bellows_hash::{KeyLayout, KeyTable};
 use bellows_jit::{Grouping, Sink};
 use bellows_plan::{Aggregate as Spec, AggregateFunction, DataType, Physical};
+use bellows_vector::Batch;
 
 pub use functions::Binder;
 pub use totals::Totals;
@@ -124,7 +125,7 @@ fn can_be_regrouped(function: &AggregateFunction, program: &Program, nodes: &[No
     let is_exact = |arg: NodeId| match program.data_type(arg) {
         _ if function.buffer_types.first() != Some(&DataType::Double) => true,
         DataType::Byte | DataType::Short | DataType::Int => true,
-        _ => program.as_call(arg).is_some_and(|call| call.name == "unscaled_value"),
+        _ => program[arg].intrinsic == Some(Intrinsic::UnscaledValue),
     };
     match function.name.as_str() {
         "count" | "max" | "min" | "moments" => true,

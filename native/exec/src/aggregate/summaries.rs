@@ -2,9 +2,9 @@
 
 use std::cmp::Ordering;
 
+use bellows_aggregate::Merge;
+use bellows_aggregate::summaries::*;
 use bellows_expr::BloomShape;
-use bellows_groups::Merge;
-use bellows_groups::summaries::*;
 use bellows_plan::DataType::{self, Binary, Boolean, Double, Long};
 use bellows_plan::{AggregateFunction, Physical, Value};
 

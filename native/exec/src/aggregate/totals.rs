@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use arrow_array::ArrayRef;
-use bellows_batch::Batch;
+use bellows_aggregate::summaries::Summaries;
+use bellows_aggregate::{Accumulator, Targets};
 use bellows_expr::{Evaluator, NodeId, Program};
-use bellows_groups::summaries::Summaries;
-use bellows_groups::{Accumulator, Targets};
 use bellows_plan::DataType;
+use bellows_vector::Batch;
 
 use crate::{Error, Result};
 

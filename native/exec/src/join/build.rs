@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use bellows_batch::Batch;
 use bellows_memory::Reservation;
 use bellows_plan::DataType;
+use bellows_vector::Batch;
 
 use super::JoinTable;
 use super::shared::{Claim, Sought, seek};
@@ -36,7 +36,7 @@ impl BuildSide {
         (types, keys): (&[DataType], &[usize]),
         start: impl FnOnce() -> Result<Pipeline>,
     ) -> Result<Self> {
-        let claim = match name.map(|name| seek(name, &*context.host)).transpose()? {
+        let claim = match name.map(|name| seek(name, &*context.host.task)).transpose()? {
             Some(Sought::Found(side)) => return Ok(side),
             Some(Sought::Missing(claim)) => claim,
             None => None,
@@ -44,7 +44,7 @@ impl BuildSide {
         let mut input = JoinTable::buffer(context, types, keys);
         let mut is_shared = claim.is_some();
         if is_shared {
-            input.reservation = Reservation::new(HOLDER, context.host.shared_budget()?);
+            input.reservation = Reservation::new(HOLDER, context.host.task.shared_budget()?);
         }
         let mut pipeline = start()?;
         while let Some(batch) = pipeline.next()? {

@@ -1,8 +1,8 @@
 //! Tests a join's condition on pairs of a probe row and a build row.
 
-use bellows_batch::{Batch, gather};
 use bellows_expr::{Failure, NodeId, Program};
 use bellows_plan::{DataType, Expr, Join};
+use bellows_vector::{Batch, gather};
 
 use super::fused::sides;
 use super::pairs::{RowPairs, row_numbers};

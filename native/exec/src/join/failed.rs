@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow_array::{Array, ArrayRef};
-use bellows_batch::{Batch, values};
+use bellows_vector::{Batch, values};
 
 use super::table::any_null;
 use crate::pipeline::Transform;

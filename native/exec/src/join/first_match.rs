@@ -2,7 +2,7 @@
 //!
 //! Spark stops at a left row's first match, so a key with thousands of rows usually costs it one test.
 
-use bellows_batch::BATCH_ROWS;
+use bellows_vector::BATCH_ROWS;
 use hashbrown::HashMap;
 
 use super::JoinTable;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bellows_expr::{Lookup, NodeId, Program};
+use bellows_expr::{Intrinsic, Lookup, NodeId, Program};
 use bellows_plan::{DataType, Expr, Join, JoinKind, PlanError, Value};
 
 use super::JoinTable;
@@ -53,15 +53,15 @@ pub fn fuse(
     let Segment { program, columns: probe, .. } = segment;
     let keys: Vec<NodeId> = join.probe_keys.iter().map(|&key| probe[key]).collect();
     let row = program.lookup(Lookup::Probe(table.clone()), &keys, &DataType::Int)?;
-    let is_found = program.test("is_not_null", &[row])?;
+    let is_found = program.test(Intrinsic::IsNotNull, &[row])?;
     let mut build = fetch_build_columns(program, table, row)?;
     let nodes = program.bind(context.operator, exprs, &sides(join, probe, &build))?;
     let condition = join.condition.map(|condition| nodes[condition]);
     let never = program.literal(Value::Boolean(false), &DataType::Boolean);
     let mut is_matched = is_found;
     if let Some(condition) = condition.filter(|_| join.keeps_unmatched_probe_rows()) {
-        let both = program.test("and", &[is_found, condition])?;
-        is_matched = program.test("coalesce", &[both, never])?;
+        let both = program.test(Intrinsic::And, &[is_found, condition])?;
+        is_matched = program.test(Intrinsic::Coalesce, &[both, never])?;
         let matched_row = program.when(is_matched, row)?;
         build = fetch_build_columns(program, table, matched_row)?;
     }
@@ -69,9 +69,12 @@ pub fn fuse(
         JoinKind::NullAwareAnti if table.rows.rows == 0 => vec![],
         JoinKind::NullAwareAnti if table.has_null_key => vec![never],
         JoinKind::NullAwareAnti => {
-            vec![program.test("is_not_null", &keys)?, program.test("not", &[is_matched])?]
+            vec![
+                program.test(Intrinsic::IsNotNull, &keys)?,
+                program.test(Intrinsic::Not, &[is_matched])?,
+            ]
         }
-        JoinKind::LeftAnti => vec![program.test("not", &[is_matched])?],
+        JoinKind::LeftAnti => vec![program.test(Intrinsic::Not, &[is_matched])?],
         _ if join.keeps_unmatched_probe_rows() => vec![],
         _ => [is_found].into_iter().chain(condition).collect(),
     };

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_buffer::{NullBuffer, bit_util};
-use bellows_batch::{BATCH_ROWS, Batch, primitive, repeat, set_rows, values};
 use bellows_expr::{Failure, KeyIndex};
 use bellows_plan::{DataType, Expr, Join, JoinKind, Value};
+use bellows_vector::{BATCH_ROWS, Batch, primitive, repeat, set_rows, values};
 
 use super::JoinTable;
 use super::condition::{Condition, Tested};

@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::BuildSide;
-use crate::{Host, Result};
+use crate::{Result, TaskControl};
 
 /// The JVM releases a table only when its collector finds the broadcast dead, which under little
 /// heap pressure can take long. Past this much, tables that no task is reading go sooner.
@@ -47,7 +47,7 @@ impl Drop for Claim {
     }
 }
 
-pub fn seek(name: u64, host: &dyn Host) -> Result<Sought> {
+pub fn seek(name: u64, task: &dyn TaskControl) -> Result<Sought> {
     let start = Instant::now();
     while start.elapsed() < MAX_WAIT {
         let mut tables = tables();
@@ -61,7 +61,7 @@ pub fn seek(name: u64, host: &dyn Host) -> Result<Sought> {
                 return Ok(Sought::Missing(Some(Claim(name))));
             }
         }
-        host.check_cancelled()?;
+        task.check_cancelled()?;
     }
     Ok(Sought::Missing(None))
 }

@@ -7,8 +7,8 @@
 use std::sync::Arc;
 
 use arrow_array::Array;
-use bellows_batch::{Batch, gather_nullable, primitive, values};
 use bellows_plan::{DataType, Expr, Join};
+use bellows_vector::{Batch, gather_nullable, primitive, values};
 
 use super::failed::FirstFailure;
 use super::pairs::Rounds;

@@ -4,14 +4,14 @@ use std::sync::{Arc, OnceLock};
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBuffer;
-use bellows_batch::{
+use bellows_expr::KeyIndex;
+use bellows_hash::{KeyLayout, KeyTable};
+use bellows_memory::Reservation;
+use bellows_plan::{DataType, Physical};
+use bellows_scan::RuntimeFilter;
+use bellows_vector::{
     BATCH_ROWS, Batch, array_bytes, gather, group_rows, pack_bits, primitive, set_rows, values,
 };
-use bellows_expr::KeyIndex;
-use bellows_groups::{KeyLayout, KeyTable};
-use bellows_memory::Reservation;
-use bellows_parquet::KeySet;
-use bellows_plan::{DataType, Physical};
 
 use crate::Result;
 use crate::buffered::Buffered;
@@ -53,7 +53,7 @@ pub struct JoinTable {
     /// Where each list starts, and the lists.
     lists: Option<(Vec<u32>, Vec<u32>)>,
     keys: Vec<(ArrayRef, Physical)>,
-    key_sets: OnceLock<Vec<Option<Arc<KeySet>>>>,
+    runtime_filters: OnceLock<Vec<Option<Arc<RuntimeFilter>>>>,
     types: Vec<DataType>,
     reservation: Reservation,
 }
@@ -73,7 +73,7 @@ impl JoinTable {
         let (layout, mut bytes) = (layout(&input.types, keys), input.bytes() + input.rows());
         let layouts: Vec<Physical> = layout.fields.iter().map(|field| field.physical).collect();
         let rows = input.take();
-        context.host.check_cancelled()?;
+        context.host.task.check_cancelled()?;
         let mut keys = rows.pick(keys);
         let present = any_null(&keys).map(|nulls| set_rows(nulls.inner()));
         if let Some(present) = &present {
@@ -86,7 +86,7 @@ impl JoinTable {
             [Physical::I64] if let Some(dense) = dense(values::<i64>(&keys[0])) => dense,
             _ => hashed(context, &keys, layout, count)?,
         };
-        context.host.check_cancelled()?;
+        context.host.task.check_cancelled()?;
         let has_null_key = present.is_some();
         let lists = (distinct < count).then(|| lists(&ids, distinct, present.as_deref()));
         match (&mut index, present.filter(|_| lists.is_none())) {
@@ -112,7 +112,7 @@ impl JoinTable {
             index,
             lists,
             keys,
-            key_sets: OnceLock::new(),
+            runtime_filters: OnceLock::new(),
             types,
             reservation,
         })
@@ -146,10 +146,11 @@ impl JoinTable {
     }
 
     /// For each key column, a set that a matching row's value is in.
-    pub fn key_sets(&self) -> &[Option<Arc<KeySet>>] {
-        let set =
-            |(key, physical): &(ArrayRef, Physical)| KeySet::new(key, *physical).map(Arc::new);
-        self.key_sets.get_or_init(|| self.keys.iter().map(set).collect())
+    pub fn runtime_filters(&self) -> &[Option<Arc<RuntimeFilter>>] {
+        let set = |(key, physical): &(ArrayRef, Physical)| {
+            RuntimeFilter::new(key, *physical).map(Arc::new)
+        };
+        self.runtime_filters.get_or_init(|| self.keys.iter().map(set).collect())
     }
 }
 
@@ -222,7 +223,7 @@ fn hashed(
 ) -> Result<Numbered> {
     let (mut table, mut ids) = (KeyTable::new(layout, Vec::new()), Vec::with_capacity(rows));
     for start in (0..rows).step_by(BATCH_ROWS) {
-        context.host.check_cancelled()?;
+        context.host.task.check_cancelled()?;
         let length = BATCH_ROWS.min(rows - start);
         ids.extend(
             table.insert(

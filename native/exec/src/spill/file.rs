@@ -29,7 +29,7 @@ pub struct Record {
 
 impl SpillFile {
     pub fn create(context: &Context) -> Result<Arc<Self>> {
-        let directory = context.host.spill_directory()?;
+        let directory = context.host.spill.directory()?;
         match tempfile::tempfile_in(&directory) {
             Ok(file) => Ok(Arc::new(Self { directory, file, end: 0.into() })),
             Err(cause) => Err(Error::Spill { directory, cause }),
@@ -37,8 +37,8 @@ impl SpillFile {
     }
 
     pub fn write(&self, context: &Context, bytes: &[u8]) -> Result<Record> {
-        context.host.check_cancelled()?;
-        let stored = context.host.cipher(Cipher::Encrypt, lz4_flex::compress(bytes))?;
+        context.host.task.check_cancelled()?;
+        let stored = context.host.spill.cipher(Cipher::Encrypt, lz4_flex::compress(bytes))?;
         let offset = self.end.fetch_add(stored.len() as u64, Relaxed);
         self.file.write_all_at(&stored, offset).map_err(|cause| self.error(cause))?;
         context.add(Metric::SpilledDiskBytes, stored.len());
@@ -47,13 +47,13 @@ impl SpillFile {
     }
 
     pub fn read(&self, context: &Context, record: Record) -> Result<Vec<u8>> {
-        context.host.check_cancelled()?;
+        context.host.task.check_cancelled()?;
         let mut stored = vec![0; record.stored_bytes];
         self.file.read_exact_at(&mut stored, record.offset).map_err(|cause| self.error(cause))?;
         if crc32fast::hash(&stored) != record.checksum {
             return Err(self.error(io::Error::other("it has changed since it was written")));
         }
-        let compressed = context.host.cipher(Cipher::Decrypt, stored)?;
+        let compressed = context.host.spill.cipher(Cipher::Decrypt, stored)?;
         lz4_flex::decompress(&compressed, record.bytes)
             .map_err(|cause| self.error(io::Error::other(cause.to_string())))
     }

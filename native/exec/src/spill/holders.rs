@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use bellows_batch::Batch;
+use bellows_vector::Batch;
 
 use crate::pipeline::Transform;
 use crate::{Error, HostError, Result};

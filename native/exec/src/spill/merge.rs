@@ -6,11 +6,11 @@
 use std::cmp::Ordering;
 
 use arrow_array::ArrayRef;
-use bellows_batch::nested::order_keys;
-use bellows_batch::{Batch, concat};
 use bellows_memory::Reservation;
 use bellows_plan::{DataType, SortKey};
-use bellows_shuffle::{KeyColumn, sorted_rows};
+use bellows_sort::{KeyColumn, sorted_rows};
+use bellows_vector::nested::order_keys;
+use bellows_vector::{Batch, concat};
 
 use super::{Run, RunReader};
 use crate::Result;
@@ -126,7 +126,7 @@ impl Source for Merge {
         let rows = concat(&self.types, parts);
         let keys = key_columns(&rows, &self.types, &self.keys);
         let order =
-            sorted_rows(&keys, rows.rows, rows.rows, &|| self.context.host.check_cancelled())?;
+            sorted_rows(&keys, rows.rows, rows.rows, &|| self.context.host.task.check_cancelled())?;
         Ok(Some(rows.gather(&order)))
     }
 }

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use bellows_batch::{BATCH_ROWS, Batch};
 use bellows_plan::{DataType, Metric};
 use bellows_shuffle::{BlockReader, encode, new_block};
+use bellows_vector::{BATCH_ROWS, Batch};
 
 use super::file::{Record, SpillFile};
 use crate::Result;

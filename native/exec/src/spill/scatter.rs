@@ -1,8 +1,8 @@
 //! Divides rows among runs by their keys. Rows with equal keys keep their order.
 
-use bellows_batch::{Batch, compacted, concat, group_rows};
+use bellows_hash::hash_rows;
 use bellows_plan::DataType;
-use bellows_shuffle::hash_rows;
+use bellows_vector::{Batch, compacted, concat, group_rows};
 
 use super::{Run, SpillFile};
 use crate::Result;

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use arrow_array::ArrayRef;
-use bellows_batch::gather;
+use bellows_aggregate::{Frame, Targets};
 use bellows_expr::Program;
-use bellows_groups::{Frame, Targets};
+use bellows_vector::gather;
 
 use super::frames::{Rows, distinct_frames, spanning};
 use super::functions::evaluate;
@@ -47,7 +47,7 @@ impl FrameAggregate {
         }
         let blocks = source.covering(spanning(frames.iter().map(|frame| frame.rows.clone())));
         for block in blocks {
-            context.host.check_cancelled()?;
+            context.host.task.check_cancelled()?;
             let (first, block) = block?;
             let args = evaluate(program, &block, &totals.0.args())?;
             let targets = Targets::Frames(&clipped(&frames, first..first + block.rows));

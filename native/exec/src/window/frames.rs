@@ -4,9 +4,9 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use arrow_array::ArrayRef;
-use bellows_batch::Batch;
-use bellows_groups::Frame;
+use bellows_aggregate::Frame;
 use bellows_plan::FrameBound;
+use bellows_vector::Batch;
 
 use crate::Result;
 

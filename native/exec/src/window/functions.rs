@@ -1,11 +1,11 @@
 //! Computes a window's functions for a batch of its rows, wherever the rows around those are.
 
 use arrow_array::ArrayRef;
-use bellows_batch::{Batch, concat, gather, primitive};
 use bellows_expr::{Evaluator, NodeId, Program};
 use bellows_plan::{
     DataType, Expr, FrameBound, Value, Window as Spec, WindowFunction, unsupported,
 };
+use bellows_vector::{Batch, concat, gather, primitive};
 
 use super::aggregate::FrameAggregate;
 use super::frames::{Place, Rows, Surroundings, fixed_edge, spanning};
@@ -65,7 +65,7 @@ impl Functions {
     pub fn start(&self, batch: Batch, around: &mut impl Surroundings) -> Result<Started> {
         let (Self { program, nodes, .. }, mut functions) = (self, Vec::new());
         for (index, (function, spec)) in self.functions.iter().enumerate() {
-            self.context.host.check_cancelled()?;
+            self.context.host.task.check_cancelled()?;
             let integers = |of: &dyn Fn(Place) -> usize| {
                 primitive(around.places().map(|place| of(place) as i32).collect::<Vec<_>>(), None)
             };

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use arrow_array::ArrayRef;
-use bellows_batch::{BATCH_ROWS, Batch};
 use bellows_plan::{DataType, SortKey};
-use bellows_shuffle::{KeyColumn, changes};
+use bellows_sort::{KeyColumn, changes};
+use bellows_vector::{BATCH_ROWS, Batch};
 
 use super::frames::{Place, Rows, Surroundings, is_before};
 use crate::Result;

@@ -6,9 +6,9 @@ mod functions;
 mod held;
 mod spilled;
 
-use bellows_batch::Batch;
 use bellows_plan::{DataType, Expr, SortKey, Window as Spec};
-use bellows_shuffle::{KeyColumn, changes};
+use bellows_sort::{KeyColumn, changes};
+use bellows_vector::Batch;
 
 use self::functions::{Functions, Started};
 use self::held::HeldPartitions;

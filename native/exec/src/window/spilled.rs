@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use arrow_array::ArrayRef;
-use bellows_batch::Batch;
 use bellows_plan::{DataType, SortKey};
-use bellows_shuffle::KeyColumn;
+use bellows_sort::KeyColumn;
+use bellows_vector::Batch;
 
 use super::frames::{Place, Rows, Surroundings, is_before};
 use crate::Result;

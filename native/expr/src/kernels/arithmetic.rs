@@ -1,10 +1,23 @@
 //! The arithmetic operators on integers and floating-point numbers. Decimals go to their own family.
 
-use bellows_plan::{DataType, EvalMode, Value};
+use bellows_plan::{DataType, EvalMode};
 
 use super::{decimal, match_floating, match_integral};
+use crate::descriptor::{Descriptor, Intrinsic, function};
 use crate::function::{Function, Reach, Signature};
 use crate::vector::{map1, map2, try_map1, try_map2};
+
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("abs", abs).intrinsic(Intrinsic::Abs),
+    function("add", add).intrinsic(Intrinsic::Add),
+    function("divide", divide).intrinsic(Intrinsic::Divide),
+    function("integral_divide", integral_divide).intrinsic(Intrinsic::IntegralDivide),
+    function("multiply", multiply).intrinsic(Intrinsic::Multiply),
+    function("negate", negate).intrinsic(Intrinsic::Negate),
+    function("pmod", pmod),
+    function("remainder", remainder).intrinsic(Intrinsic::Remainder),
+    function("subtract", subtract).intrinsic(Intrinsic::Subtract),
+];
 
 /// An operator that wraps in legacy mode and is checked in the others.
 macro_rules! ring_operator {
@@ -58,14 +71,8 @@ macro_rules! sign_operator {
 sign_operator!(negate, |a| -a, wrapping_neg, checked_neg);
 sign_operator!(abs, |a| a.abs(), wrapping_abs, checked_abs);
 
-/// Whether the divisor is a literal that no quotient can fail on.
-pub(super) fn has_safe_divisor(signature: &Signature) -> bool {
-    signature.literals[1]
-        .is_some_and(|divisor| !matches!(divisor, Value::Integer(0 | -1) | Value::Floating(0.0)))
-}
-
 /// A division of `T`s that fails where `f` does, and on a zero divisor of either sign.
-fn division<T: bellows_batch::Native>(
+fn division<T: bellows_vector::Native>(
     signature: &Signature,
     f: impl Fn(T, T) -> Option<T> + Send + Sync + 'static,
 ) -> Function {
@@ -73,7 +80,7 @@ fn division<T: bellows_batch::Native>(
         try_map2(args, rows, |a, b| if b == T::default() { None } else { f(a, b) })
     };
     Function::reaching(Reach::DivisorFirst, kernel)
-        .raising_if(signature.is_ansi() && !has_safe_divisor(signature))
+        .raising_if(signature.is_ansi() && !signature.has_safe_divisor())
 }
 
 pub fn divide(signature: &Signature) -> Option<Function> {

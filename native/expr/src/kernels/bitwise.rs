@@ -3,8 +3,19 @@
 use bellows_plan::DataType;
 
 use super::match_integral;
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
 use crate::vector::{Vector, map1, map2};
+
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("bitwise_and", and),
+    function("bitwise_not", not),
+    function("bitwise_or", or),
+    function("bitwise_xor", xor),
+    function("shift_left", shift_left),
+    function("shift_right", shift_right),
+    function("shift_right_unsigned", shift_right_unsigned),
+];
 
 macro_rules! bitwise_operator {
     ($name:ident, $operator:tt) => {

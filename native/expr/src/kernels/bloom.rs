@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use arrow_buffer::BooleanBuffer;
-use bellows_batch::pack_bits;
 use bellows_plan::{DataType, Value};
+use bellows_vector::pack_bits;
 
 use super::hash::Hash;
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
 use crate::vector::boolean;
+
+pub const FUNCTIONS: &[Descriptor] = &[function("might_contain", might_contain)];
 
 /// A serialised filter, or only its header.
 pub struct BloomShape {

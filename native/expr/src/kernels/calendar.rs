@@ -61,6 +61,28 @@ impl Civil {
     }
 }
 
+pub const DAY_NAMES: [&str; 7] =
+    ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+pub const MONTH_NAMES: [&str; 12] = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+];
+
+/// Monday is 0.
+pub fn weekday(days: i32) -> i32 {
+    (days.rem_euclid(7) + 3) % 7
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

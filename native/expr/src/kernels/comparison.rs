@@ -3,13 +3,25 @@
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, BinaryViewArray};
 use arrow_buffer::BooleanBuffer;
-use bellows_batch::nested::order_keys;
-use bellows_batch::{match_native, pack_bits};
 use bellows_plan::{DataType, Physical};
+use bellows_vector::nested::order_keys;
+use bellows_vector::{match_native, pack_bits};
 
 use super::ordering::SqlOrd;
+use crate::descriptor::{Descriptor, Intrinsic, function};
 use crate::function::{Function, Reach, Signature};
 use crate::vector::{Vector, any_null, boolean};
+
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("equal", equal).intrinsic(Intrinsic::Equal),
+    function("equal_null_safe", equal_null_safe),
+    function("greater", greater).intrinsic(Intrinsic::Greater),
+    function("greater_or_equal", greater_or_equal).intrinsic(Intrinsic::GreaterOrEqual),
+    function("greatest", greatest),
+    function("least", least),
+    function("less", less).intrinsic(Intrinsic::Less),
+    function("less_or_equal", less_or_equal).intrinsic(Intrinsic::LessOrEqual),
+];
 
 /// The order is total, so the other comparisons are these, swapped or negated.
 #[derive(Clone, Copy)]

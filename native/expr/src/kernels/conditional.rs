@@ -3,8 +3,20 @@
 use arrow_array::cast::AsArray;
 use bellows_plan::DataType;
 
+use crate::descriptor::{Descriptor, Intrinsic, function};
 use crate::function::{Form, Function, Signature};
 use crate::vector::boolean;
+
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("and", and).intrinsic(Intrinsic::And),
+    function("case_when", case_when).intrinsic(Intrinsic::CaseWhen),
+    function("coalesce", coalesce).intrinsic(Intrinsic::Coalesce),
+    function("is_not_null", is_not_null).intrinsic(Intrinsic::IsNotNull),
+    function("is_null", is_null).intrinsic(Intrinsic::IsNull),
+    function("not", not).intrinsic(Intrinsic::Not),
+    function("or", or).intrinsic(Intrinsic::Or),
+    function("try", try_eval),
+];
 
 fn is_logical(signature: &Signature, count: usize) -> bool {
     *signature.result == DataType::Boolean && signature.is_uniform(count)

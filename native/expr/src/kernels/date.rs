@@ -4,8 +4,24 @@ use bellows_plan::DataType;
 
 use super::calendar::Civil;
 use super::match_integral;
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
 use crate::vector::{Vector, map1, map2, try_map2};
+
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("add_months", add_months),
+    function("date_add", add),
+    function("date_diff", difference),
+    function("date_sub", subtract),
+    function("day_of_month", day_of_month),
+    function("day_of_week", day_of_week),
+    function("day_of_year", day_of_year),
+    function("last_day", last_day),
+    function("month", month),
+    function("quarter", quarter),
+    function("weekday", weekday),
+    function("year", year),
+];
 
 /// Spark lets a day number wrap, even in ANSI mode.
 fn shift(signature: &Signature, sign: i32) -> Option<Function> {
@@ -96,5 +112,5 @@ pub fn day_of_week(signature: &Signature) -> Option<Function> {
 
 /// Monday is 0.
 pub fn weekday(signature: &Signature) -> Option<Function> {
-    unary(signature, DataType::Int, super::time::fields::weekday)
+    unary(signature, DataType::Int, super::calendar::weekday)
 }

@@ -4,9 +4,17 @@
 use arrow_buffer::i256;
 use bellows_plan::{DataType, EvalMode, Physical};
 
-use super::arithmetic::has_safe_divisor;
+use crate::descriptor::{Descriptor, Intrinsic, function};
+
 use crate::function::{Function, Reach, Signature};
 use crate::vector::{Computed, Vector, map1, map2, try_map1, try_map2};
+
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("check_overflow_in_sum", check_overflow_in_sum),
+    function("decimal_divide_with_overflow_check", divide_with_overflow_check),
+    function("make_decimal", make_decimal).intrinsic(Intrinsic::MakeDecimal),
+    function("unscaled_value", unscaled_value).intrinsic(Intrinsic::UnscaledValue),
+];
 
 /// Ten to a power of at most 38.
 pub const fn pow10(exponent: u8) -> i128 {
@@ -242,7 +250,7 @@ fn division(
         Reach::DivisorFirst,
         in_128_bits(signature, move |args, rows| try_map2(args, rows, &row)),
     )
-    .raising_if(signature.is_ansi() && (can_overflow || !has_safe_divisor(signature)))
+    .raising_if(signature.is_ansi() && (can_overflow || !signature.has_safe_divisor()))
 }
 
 pub fn divide(signature: &Signature) -> Option<Function> {

@@ -3,17 +3,17 @@
 use bellows_plan::DataType::{Binary, Int, Long, String};
 use sha2::Digest;
 
-use super::Family;
 use super::string::encode::append_hex;
 use super::string::{build, reader};
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
 use crate::rowwise::numbers;
 
-pub const FUNCTIONS: Family = &[
-    ("crc32", crc32),
-    ("md5", |signature| signature.is(&[Binary], String).then(digest::<md5::Md5>)),
-    ("sha1", |signature| signature.is(&[Binary], String).then(digest::<sha1::Sha1>)),
-    ("sha2", sha2),
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("crc32", crc32),
+    function("md5", |signature| signature.is(&[Binary], String).then(digest::<md5::Md5>)),
+    function("sha1", |signature| signature.is(&[Binary], String).then(digest::<sha1::Sha1>)),
+    function("sha2", sha2),
 ];
 
 fn crc32(signature: &Signature) -> Option<Function> {

@@ -4,8 +4,15 @@ use arrow_buffer::BooleanBuffer;
 use bellows_plan::DataType;
 
 use super::match_floating;
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
 use crate::vector::{boolean, map1};
+
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("is_nan", is_nan),
+    function("normalize_nan_and_zero", normalize_nan_and_zero),
+    function("sqrt", sqrt),
+];
 
 pub fn sqrt(signature: &Signature) -> Option<Function> {
     let ([DataType::Double], DataType::Double) = (signature.args, signature.result) else {

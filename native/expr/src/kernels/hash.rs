@@ -2,12 +2,16 @@
 
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
-use bellows_batch::nested::{Part, Slots};
-use bellows_batch::{Native, primitive, values};
 use bellows_plan::{DataType, Physical, significant_bytes};
+use bellows_vector::nested::{Part, Slots};
+use bellows_vector::{Native, primitive, values};
 use twox_hash::XxHash64;
 
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Reach, Signature};
+
+pub const FUNCTIONS: &[Descriptor] =
+    &[function("murmur3_hash", murmur3), function("xxhash64", xxhash64)];
 
 /// A hash function, by the type of its result.
 pub trait Hash: Native {

@@ -7,31 +7,32 @@
 use bellows_plan::DataType::{self, Byte, Double, Int, Long};
 
 use super::decimal::widen;
-use super::{Family, match_floating};
+use super::match_floating;
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Reach, Signature};
 use crate::rowwise::{nullable_numbers, numbers};
 use crate::vector::{any_null, map1, try_map1, try_map2};
 
-pub const FUNCTIONS: Family = &[
-    ("acos", |signature| unary(signature, libm::acos)),
-    ("asin", |signature| unary(signature, libm::asin)),
-    ("atan", |signature| unary(signature, libm::atan)),
-    ("atan2", |signature| ordinary(signature, |y, x| libm::atan2(y + 0.0, x + 0.0))),
-    ("bitwise_count", bit_count),
-    ("bitwise_get", bit_get),
-    ("exp", |signature| unary(signature, libm::exp)),
-    ("expm1", |signature| unary(signature, libm::expm1)),
-    ("factorial", factorial),
-    ("log", |signature| of_positive(signature, log)),
-    ("log10", |signature| of_positive(signature, log10)),
-    ("log2", |signature| of_positive(signature, |x| log(x) / std::f64::consts::LN_2)),
-    ("logarithm", logarithm),
-    ("nanvl", nanvl),
-    ("pow", |signature| ordinary(signature, libm::pow)),
-    ("rint", |signature| unary(signature, f64::round_ties_even)),
-    ("signum", |signature| unary(signature, |x| if x == 0.0 { x } else { x.signum() })),
-    ("to_degrees", |signature| unary(signature, f64::to_degrees)),
-    ("to_radians", |signature| unary(signature, f64::to_radians)),
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("acos", |signature| unary(signature, libm::acos)),
+    function("asin", |signature| unary(signature, libm::asin)),
+    function("atan", |signature| unary(signature, libm::atan)),
+    function("atan2", |signature| ordinary(signature, |y, x| libm::atan2(y + 0.0, x + 0.0))),
+    function("bitwise_count", bit_count),
+    function("bitwise_get", bit_get),
+    function("exp", |signature| unary(signature, libm::exp)),
+    function("expm1", |signature| unary(signature, libm::expm1)),
+    function("factorial", factorial),
+    function("log", |signature| of_positive(signature, log)),
+    function("log10", |signature| of_positive(signature, log10)),
+    function("log2", |signature| of_positive(signature, |x| log(x) / std::f64::consts::LN_2)),
+    function("logarithm", logarithm),
+    function("nanvl", nanvl),
+    function("pow", |signature| ordinary(signature, libm::pow)),
+    function("rint", |signature| unary(signature, f64::round_ties_even)),
+    function("signum", |signature| unary(signature, |x| if x == 0.0 { x } else { x.signum() })),
+    function("to_degrees", |signature| unary(signature, f64::to_degrees)),
+    function("to_radians", |signature| unary(signature, f64::to_radians)),
 ];
 
 fn unary(

@@ -2,14 +2,17 @@
 
 use arrow_array::cast::AsArray;
 use arrow_buffer::{BooleanBuffer, NullBuffer};
-use bellows_batch::{Native, floating_rank};
 use bellows_plan::{DataType, Physical, Value};
+use bellows_vector::{Native, floating_rank};
 use hashbrown::HashSet;
 
 use super::comparison::comparable;
 use super::decimal::widen;
+use crate::descriptor::{Descriptor, Intrinsic, function};
 use crate::function::{Form, Function, Reach, Signature};
 use crate::vector::{Vector, boolean};
+
+pub const FUNCTIONS: &[Descriptor] = &[function("in", bind).intrinsic(Intrinsic::In)];
 
 /// Up to here, one vectorised comparison an item beats a lookup a row.
 const MAX_COMPARED_ITEMS: usize = 10;

@@ -6,8 +6,16 @@ use num_traits::AsPrimitive;
 use super::decimal::{narrow, pow10, widen};
 use super::digits::{Digits, Printer};
 use super::match_floating;
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
 use crate::vector::{Vector, map1, try_map1};
+
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("bround", bround),
+    function("ceil", ceil),
+    function("floor", floor),
+    function("round", round),
+];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Rounding {

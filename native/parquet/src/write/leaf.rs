@@ -1,11 +1,11 @@
 //! One leaf's unfinished page and its dictionary, which it gives up where Spark's writer would.
 
 use arrow_array::{Array, ArrayRef};
-use bellows_batch::{Extremes, from_values, gather, pack_bits};
-use bellows_groups::{KeyLayout, KeyTable};
+use bellows_hash::{KeyLayout, KeyTable};
 use bellows_plan::proto::written_leaf::Stored;
 use bellows_plan::proto::{Page, WrittenLeaf};
 use bellows_plan::{Physical, PlanError, Value, malformed};
+use bellows_vector::{Extremes, from_values, gather, pack_bits};
 
 use super::codec::Codec;
 use super::shred::{Found, Levels};

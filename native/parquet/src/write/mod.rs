@@ -7,9 +7,9 @@ mod plain;
 mod shred;
 
 use arrow_array::ArrayRef;
-use bellows_batch::array_bytes;
 use bellows_plan::proto::{Page, ParquetWrite};
 use bellows_plan::{DataType, PlanError, malformed};
+use bellows_vector::array_bytes;
 
 use self::codec::Codec;
 use self::leaf::Leaf;

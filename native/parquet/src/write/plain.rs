@@ -2,10 +2,10 @@
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
-use bellows_batch::{MAX_INLINE, values};
 use bellows_plan::Physical;
 use bellows_plan::proto::WrittenLeaf;
 use bellows_plan::proto::written_leaf::Stored;
+use bellows_vector::{MAX_INLINE, values};
 
 const MICROS_A_DAY: i64 = 86_400_000_000;
 /// The Julian day on which 1970 began.

@@ -1,9 +1,9 @@
 //! Takes nested values apart into the levels and values of Parquet's leaves.
 
 use arrow_array::{Array, ArrayRef};
-use bellows_batch::nested::{Lists, field};
-use bellows_batch::{gather, set_rows, unpack_bits};
 use bellows_plan::{DataType, Physical};
+use bellows_vector::nested::{Lists, field};
+use bellows_vector::{gather, set_rows, unpack_bits};
 
 use super::Ancient;
 

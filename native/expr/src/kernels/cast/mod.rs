@@ -9,7 +9,10 @@ mod temporal;
 use bellows_plan::DataType;
 
 use super::time::{SECOND, fields};
+use crate::descriptor::{Descriptor, Intrinsic, function};
 use crate::function::{Function, Signature};
+
+pub const FUNCTIONS: &[Descriptor] = &[function("cast", bind).intrinsic(Intrinsic::Cast)];
 
 pub fn bind(signature: &Signature) -> Option<Function> {
     let ([from], to) = (signature.args, signature.result) else { return None };

@@ -2,9 +2,9 @@
 
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
-use bellows_batch::Batch;
-use bellows_batch::nested::{Lists, field, pack_structs};
 use bellows_plan::DataType;
+use bellows_vector::Batch;
+use bellows_vector::nested::{Lists, field, pack_structs};
 
 use crate::function::{Body, Function, Kernel, OnFailure, Signature};
 use crate::kernels::collection::create::can_pack;

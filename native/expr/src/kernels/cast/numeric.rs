@@ -2,8 +2,8 @@
 
 use arrow_array::cast::AsArray;
 use arrow_buffer::BooleanBuffer;
-use bellows_batch::{match_native, primitive};
 use bellows_plan::{DataType, EvalMode, Physical};
+use bellows_vector::{match_native, primitive};
 use num_traits::AsPrimitive;
 
 use crate::fault::nullify;
@@ -46,7 +46,7 @@ pub fn bind(from: &DataType, to: &DataType, signature: &Signature) -> Option<Fun
     }
 }
 
-fn convert<A: bellows_batch::Native, R: bellows_batch::Native>(
+fn convert<A: bellows_vector::Native, R: bellows_vector::Native>(
     f: impl Fn(A) -> R + Send + Sync + 'static,
 ) -> Function {
     Function::new(move |args, _| map1(&args[0], &f))
@@ -56,7 +56,7 @@ fn from_boolean(to: &DataType) -> Option<Function> {
     match_native!(to.physical(), R => Some(Function::new(|args, _| zero_or_one::<R>(&args[0]).array.into())), _ => None)
 }
 
-fn zero_or_one<R: bellows_batch::Native + From<bool>>(arg: &Vector) -> Vector {
+fn zero_or_one<R: bellows_vector::Native + From<bool>>(arg: &Vector) -> Vector {
     let values: Vec<R> = arg.array.as_boolean().values().iter().map(R::from).collect();
     Vector::column(primitive(values, arg.array.nulls().cloned()))
 }

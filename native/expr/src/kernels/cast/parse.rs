@@ -2,8 +2,8 @@
 
 use arrow_array::cast::AsArray;
 use arrow_buffer::BooleanBuffer;
-use bellows_batch::Native;
 use bellows_plan::{DataType, EvalMode, Physical};
+use bellows_vector::Native;
 
 use crate::function::{Function, Signature};
 use crate::kernels::calendar::Civil;

@@ -3,8 +3,8 @@
 use std::fmt::LowerExp;
 
 use arrow_array::cast::AsArray;
-use bellows_batch::Native;
 use bellows_plan::{DataType, EvalMode, Physical};
+use bellows_vector::Native;
 use num_traits::Float;
 
 use crate::function::{Function, Signature};

@@ -2,31 +2,31 @@
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
-use bellows_batch::nested::{Lists, Part, collect_slots, field, pack_structs};
-use bellows_batch::{Batch, Strings, primitive};
 use bellows_plan::{DataType, Value};
+use bellows_vector::nested::{Lists, Part, collect_slots, field, pack_structs};
+use bellows_vector::{Batch, Strings, primitive};
 
 use super::find::Finder;
 use super::{joined, lists};
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
-use crate::kernels::Family;
 use crate::rowwise::picks;
 use crate::vector::{Computed, any_null};
 
-pub const FUNCTIONS: Family = &[
-    ("bytes_of", bytes_of),
-    ("element_at", |signature| item(signature, true)),
-    ("element_at", map_value),
-    ("element_at", item_or_default),
-    ("get_array_item", |signature| item(signature, false)),
-    ("get_array_struct_fields", fields),
-    ("get_map_value", map_value),
-    ("get_struct_field", struct_field),
-    ("map_entries", map_entries),
-    ("map_keys", |signature| map_side(signature, 0)),
-    ("map_values", |signature| map_side(signature, 1)),
-    ("only_field", only_field),
-    ("size", size),
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("bytes_of", bytes_of),
+    function("element_at", |signature| item(signature, true)),
+    function("element_at", map_value),
+    function("element_at", item_or_default),
+    function("get_array_item", |signature| item(signature, false)),
+    function("get_array_struct_fields", fields),
+    function("get_map_value", map_value),
+    function("get_struct_field", struct_field),
+    function("map_entries", map_entries),
+    function("map_keys", |signature| map_side(signature, 0)),
+    function("map_values", |signature| map_side(signature, 1)),
+    function("only_field", only_field),
+    function("size", size),
 ];
 
 /// For an order that only has to be the same each time.

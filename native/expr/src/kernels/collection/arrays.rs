@@ -3,30 +3,30 @@
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_buffer::{BooleanBuffer, NullBuffer};
-use bellows_batch::nested::{Lists, Part};
 use bellows_plan::{DataType, Value};
+use bellows_vector::nested::{Lists, Part};
 
 use super::find::Finder;
 use super::{Key, indices, is_exact, joined, lists, matching, picking, with_keys};
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Reach, Signature};
-use crate::kernels::Family;
 use crate::kernels::string::reader;
 use crate::rowwise::{WRITTEN, bytes, numbers, picks, truths};
 use crate::vector::{Computed, any_null};
 
-pub const FUNCTIONS: Family = &[
-    ("array_contains", contains),
-    ("array_insert", insert),
-    ("array_join", join),
-    ("array_max", |signature| extreme(signature, true)),
-    ("array_min", |signature| extreme(signature, false)),
-    ("array_position", position),
-    ("array_remove", remove),
-    ("concat", concat),
-    ("flatten", flatten),
-    ("reverse", reverse),
-    ("slice", slice),
-    ("sort_array", sort),
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("array_contains", contains),
+    function("array_insert", insert),
+    function("array_join", join),
+    function("array_max", |signature| extreme(signature, true)),
+    function("array_min", |signature| extreme(signature, false)),
+    function("array_position", position),
+    function("array_remove", remove),
+    function("concat", concat),
+    function("flatten", flatten),
+    function("reverse", reverse),
+    function("slice", slice),
+    function("sort_array", sort),
 ];
 
 /// The element's type, for a function of an array and a value to look for in it.

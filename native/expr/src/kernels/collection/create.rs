@@ -2,27 +2,27 @@
 
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
-use bellows_batch::nested::{Lists, field, pack_maps, pack_structs};
-use bellows_batch::{Batch, match_native, primitive};
 use bellows_memory::meter;
 use bellows_plan::DataType;
+use bellows_vector::nested::{Lists, field, pack_maps, pack_structs};
+use bellows_vector::{Batch, match_native, primitive};
 use hashbrown::HashSet;
 
 use super::{Key, indices, is_exact, joined, lists, picking, with_keys};
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Reach, Signature};
-use crate::kernels::Family;
 use crate::vector::{Computed, Vector, any_null};
 
-pub const FUNCTIONS: Family = &[
-    ("array", array),
-    ("array_repeat", repeat),
-    ("arrays_zip", zip),
-    ("map", map),
-    ("map_concat", map_concat),
-    ("map_from_arrays", map_from_arrays),
-    ("map_from_entries", map_from_entries),
-    ("sequence", sequence),
-    ("struct", structure),
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("array", array),
+    function("array_repeat", repeat),
+    function("arrays_zip", zip),
+    function("map", map),
+    function("map_concat", map_concat),
+    function("map_from_arrays", map_from_arrays),
+    function("map_from_entries", map_from_entries),
+    function("sequence", sequence),
+    function("struct", structure),
 ];
 
 /// Longer arrays are left to Spark, which has its own errors for those that it cannot hold.

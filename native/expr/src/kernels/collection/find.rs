@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
-use bellows_batch::match_native;
-use bellows_batch::nested::{Lists, Part, Slots};
 use bellows_memory::meter;
 use bellows_plan::{DataType, Physical};
+use bellows_vector::match_native;
+use bellows_vector::nested::{Lists, Part, Slots};
 use hashbrown::HashMap;
 
 use super::{Key, matching, with_keys};

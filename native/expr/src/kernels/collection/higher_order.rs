@@ -2,17 +2,17 @@
 
 use bellows_plan::DataType;
 
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Form, Function, Lambda, Signature};
-use crate::kernels::Family;
 
-pub const FUNCTIONS: Family = &[
-    ("exists", |signature| bind(signature, Lambda::Search(true))),
-    ("filter", |signature| bind(signature, Lambda::Filter)),
-    ("forall", |signature| bind(signature, Lambda::Search(false))),
-    ("lambda_variable", |signature| {
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("exists", |signature| bind(signature, Lambda::Search(true))),
+    function("filter", |signature| bind(signature, Lambda::Filter)),
+    function("forall", |signature| bind(signature, Lambda::Search(false))),
+    function("lambda_variable", |signature| {
         signature.args.is_empty().then(|| Function::form(Form::Variable))
     }),
-    ("transform", |signature| bind(signature, Lambda::Transform)),
+    function("transform", |signature| bind(signature, Lambda::Transform)),
 ];
 
 fn bind(signature: &Signature, lambda: Lambda) -> Option<Function> {

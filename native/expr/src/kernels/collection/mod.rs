@@ -12,10 +12,10 @@ use std::ops::Range;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
-use bellows_batch::nested::Lists;
-use bellows_batch::{floating_rank, gather, match_native, values};
 use bellows_memory::meter;
 use bellows_plan::{DataType, Physical, Value};
+use bellows_vector::nested::Lists;
+use bellows_vector::{floating_rank, gather, match_native, values};
 
 use super::comparison::{Comparison, compare, ordered};
 use crate::vector::{Computed, Vector};
@@ -83,7 +83,7 @@ fn with_keys<T>(elements: &ArrayRef, element: &DataType, f: impl FnOnce(&[Key]) 
         _ => Key::Null,
     };
     let mut keys: Vec<Key> = match_native!(element.physical(),
-        T => values::<T>(&array).iter().map(|&value| number(bellows_batch::Native::to_value(value))).collect(),
+        T => values::<T>(&array).iter().map(|&value| number(bellows_vector::Native::to_value(value))).collect(),
         Physical::Bool => array.as_boolean().values().iter().map(|bit| Key::Number(bit.into())).collect(),
         Physical::Bytes => array.as_binary_view().bytes_iter().map(Key::Bytes).collect(),
     );

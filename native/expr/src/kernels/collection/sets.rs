@@ -1,21 +1,21 @@
 //! Treats arrays as sets, in which null is one more value. Results keep first occurrences in order.
 
-use bellows_batch::nested::Lists;
 use bellows_plan::DataType;
+use bellows_vector::nested::Lists;
 use hashbrown::HashSet;
 
 use super::{Key, is_exact, joined, lists, with_keys};
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
-use crate::kernels::Family;
 use crate::rowwise::truths;
 use crate::vector::any_null;
 
-pub const FUNCTIONS: Family = &[
-    ("array_distinct", |signature| combine(signature, 1, Keep::All)),
-    ("array_except", |signature| combine(signature, 2, Keep::Absent)),
-    ("array_intersect", |signature| combine(signature, 2, Keep::Present)),
-    ("array_union", |signature| combine(signature, 2, Keep::All)),
-    ("arrays_overlap", overlap),
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("array_distinct", |signature| combine(signature, 1, Keep::All)),
+    function("array_except", |signature| combine(signature, 2, Keep::Absent)),
+    function("array_intersect", |signature| combine(signature, 2, Keep::Present)),
+    function("array_union", |signature| combine(signature, 2, Keep::All)),
+    function("arrays_overlap", overlap),
 ];
 
 #[derive(Clone, Copy, PartialEq)]

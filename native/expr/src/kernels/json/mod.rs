@@ -4,25 +4,25 @@ mod scanner;
 mod typed;
 
 use arrow_buffer::BooleanBuffer;
-use bellows_batch::Batch;
-use bellows_batch::nested::{pack_structs, write_strings};
 use bellows_plan::DataType::{Array, Int, String, Struct};
+use bellows_vector::Batch;
+use bellows_vector::nested::{pack_structs, write_strings};
 
 use self::scanner::{Json, Quoted};
-use super::Family;
 use super::cast::print::floating;
 use super::digits::Printer;
 use super::string::{reader, rewriting};
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
 use crate::rowwise::{NULL, WRITTEN, bytes, numbers};
 use crate::vector::Computed;
 
-pub const FUNCTIONS: Family = &[
-    ("from_json", typed::from_json),
-    ("get_json_object", get),
-    ("json_array_length", array_length),
-    ("json_object_keys", object_keys),
-    ("json_tuple", tuple),
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("from_json", typed::from_json),
+    function("get_json_object", get),
+    function("json_array_length", array_length),
+    function("json_object_keys", object_keys),
+    function("json_tuple", tuple),
 ];
 
 enum Step {

@@ -5,9 +5,9 @@ use std::str::FromStr;
 
 use arrow_array::ArrayRef;
 use arrow_buffer::NullBuffer;
-use bellows_batch::nested::{Lists, pack_maps, pack_structs};
-use bellows_batch::{Batch, Native};
 use bellows_plan::{DataType, Physical};
+use bellows_vector::nested::{Lists, pack_maps, pack_structs};
+use bellows_vector::{Batch, Native};
 
 use super::scanner::Json;
 use crate::function::{Function, Signature};
@@ -209,7 +209,7 @@ impl Reading<'_> {
             return lists.pack(&types[0]);
         }
         let keys =
-            bellows_batch::build(keys.len(), None, |at, out| out.extend_from_slice(&keys[at]));
+            bellows_vector::build(keys.len(), None, |at, out| out.extend_from_slice(&keys[at]));
         pack_maps(&lists.with(keys), &lists.elements, types)
     }
 }

@@ -12,18 +12,18 @@ use regex_automata::{Input, util};
 
 use self::chain::Chain;
 use self::syntax::{Translation, translate};
-use super::Family;
 use super::string::{cutting, reader, rewriting, utf8};
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
 use crate::rowwise::{WRITTEN, numbers, truths};
 
-pub const FUNCTIONS: Family = &[
-    ("regexp_extract", extract),
-    ("regexp_extract_all", extract_all),
-    ("regexp_instr", instr),
-    ("regexp_replace", replace),
-    ("rlike", rlike),
-    ("split", split),
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("regexp_extract", extract),
+    function("regexp_extract_all", extract_all),
+    function("regexp_instr", instr),
+    function("regexp_replace", replace),
+    function("rlike", rlike),
+    function("split", split),
 ];
 
 /// The groups that can be read, the whole match among them.

@@ -3,9 +3,19 @@
 use bellows_plan::{DataType, Value};
 
 use super::{build, reader, rewriting, utf8};
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
 use crate::rowwise::WRITTEN;
 use crate::vector::any_null;
+
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("concat", concat),
+    function("lower", lower),
+    function("lpad", lpad),
+    function("read_side_padding", read_side_padding),
+    function("rpad", rpad),
+    function("upper", upper),
+];
 
 /// Spark holds one padded row at a time and we hold a batch, so longer results stay on Spark.
 const MAX_PADDED_LENGTH: i128 = 4096;

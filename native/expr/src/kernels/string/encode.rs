@@ -8,24 +8,24 @@ use bellows_plan::DataType::{Binary, Boolean, Int, Long, String};
 use bellows_plan::Value;
 
 use super::{build, reader, rewriting, test};
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
-use crate::kernels::Family;
 use crate::rowwise::{WRITTEN, numbers};
 
-pub const FUNCTIONS: Family = &[
-    ("ascii", ascii),
-    ("base64", base64),
-    ("bin", |signature| of_long(signature, |value, out| write!(out, "{value:b}"))),
-    ("bit_length", bit_length),
-    ("chr", |signature| of_long(signature, chr)),
-    ("hex", |signature| of_long(signature, |value, out| write!(out, "{value:X}"))),
-    ("hex", hex),
-    ("is_valid_utf8", is_valid),
-    ("recode", recode),
-    ("un_base64", unbase64),
-    ("unhex", unhex),
-    ("url_encode", url_encode),
-    ("validated_utf8", validated),
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("ascii", ascii),
+    function("base64", base64),
+    function("bin", |signature| of_long(signature, |value, out| write!(out, "{value:b}"))),
+    function("bit_length", bit_length),
+    function("chr", |signature| of_long(signature, chr)),
+    function("hex", |signature| of_long(signature, |value, out| write!(out, "{value:X}"))),
+    function("hex", hex),
+    function("is_valid_utf8", is_valid),
+    function("recode", recode),
+    function("un_base64", unbase64),
+    function("unhex", unhex),
+    function("url_encode", url_encode),
+    function("validated_utf8", validated),
 ];
 
 /// In lower case.

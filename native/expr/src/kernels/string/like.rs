@@ -4,7 +4,10 @@ use bellows_plan::{DataType, Value};
 use memchr::memmem::Finder;
 
 use super::{test, utf8};
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
+
+pub const FUNCTIONS: &[Descriptor] = &[function("like", like)];
 
 /// What lies between two `%`s: literal bytes, and `None` for each `_`.
 #[derive(Default)]

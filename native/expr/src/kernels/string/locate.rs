@@ -4,18 +4,18 @@ use bellows_plan::DataType::{Array, Int, String};
 use memchr::memmem::{self, Finder};
 
 use super::{cutting, reader, rewriting, utf8};
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Reach, Signature};
-use crate::kernels::Family;
 use crate::rowwise::{WRITTEN, nullable_numbers, numbers};
 use crate::vector::any_null;
 
-pub const FUNCTIONS: Family = &[
-    ("find_in_set", find_in_set),
-    ("instr", instr),
-    ("levenshtein", levenshtein),
-    ("locate", locate),
-    ("split_sql", split),
-    ("substring_index", substring_index),
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("find_in_set", find_in_set),
+    function("instr", instr),
+    function("levenshtein", levenshtein),
+    function("locate", locate),
+    function("split_sql", split),
+    function("substring_index", substring_index),
 ];
 
 /// The position from one of the first occurrence after `skipped` characters, or zero.

@@ -11,8 +11,8 @@ pub mod utf8;
 
 use arrow_array::cast::AsArray;
 use arrow_buffer::BooleanBuffer;
-pub use bellows_batch::build;
-use bellows_batch::nested::write_strings;
+pub use bellows_vector::build;
+use bellows_vector::nested::write_strings;
 
 use crate::function::Function;
 use crate::rowwise;

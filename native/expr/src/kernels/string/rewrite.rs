@@ -2,28 +2,28 @@
 
 use arrow_array::Array as _;
 use arrow_array::cast::AsArray;
-use bellows_batch::nested::Lists;
 use bellows_memory::meter;
 use bellows_plan::DataType::{Array, Int, String};
+use bellows_vector::nested::Lists;
 use memchr::memmem::Finder;
 
 use super::{reader, rewriting, utf8};
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Reach, Signature};
-use crate::kernels::Family;
 use crate::rowwise::{NULL, WRITTEN, bytes};
 use crate::vector::any_null;
 
-pub const FUNCTIONS: Family = &[
-    ("concat_ws", concat_ws),
-    ("elt", elt),
-    ("empty2_null", empty_to_null),
-    ("init_cap", init_cap),
-    ("overlay", overlay),
-    ("repeat", repeat),
-    ("replace", replace),
-    ("reverse", reverse),
-    ("space", space),
-    ("translate", translate),
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("concat_ws", concat_ws),
+    function("elt", elt),
+    function("empty2_null", empty_to_null),
+    function("init_cap", init_cap),
+    function("overlay", overlay),
+    function("repeat", repeat),
+    function("replace", replace),
+    function("reverse", reverse),
+    function("space", space),
+    function("translate", translate),
 ];
 
 /// A longer repetition is left to Spark, which knows its limits.

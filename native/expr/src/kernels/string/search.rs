@@ -5,8 +5,15 @@ use bellows_plan::{DataType, Value};
 use memchr::memmem::{self, Finder};
 
 use super::{reader, test};
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
 use crate::vector::{any_null, boolean};
+
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("contains", contains),
+    function("ends_with", ends_with),
+    function("starts_with", starts_with),
+];
 
 fn bind(
     signature: &Signature,

@@ -7,12 +7,22 @@ use arrow_array::BinaryViewArray;
 use arrow_array::builder::make_view;
 use arrow_array::cast::AsArray;
 use arrow_buffer::NullBuffer;
-use bellows_batch::primitive;
 use bellows_plan::DataType;
+use bellows_vector::primitive;
 
 use super::{INLINE, reader, utf8};
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
 use crate::vector::{Computed, Vector, any_null};
+
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("length", length),
+    function("ltrim", ltrim),
+    function("octet_length", octet_length),
+    function("rtrim", rtrim),
+    function("substring", substring),
+    function("trim", trim),
+];
 
 fn measure(f: impl Fn(&[u8]) -> usize + Send + Sync + 'static) -> Function {
     Function::new(move |args, rows| {

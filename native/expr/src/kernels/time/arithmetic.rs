@@ -5,29 +5,27 @@ use bellows_plan::DataType::{
 };
 use bellows_plan::Value;
 
-use super::fields::weekday;
-use super::text::DAY_NAMES;
 use super::zone::Zone;
 use super::{DAY, HOUR, MINUTE, SECOND, days, midnight};
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
-use crate::kernels::Family;
-use crate::kernels::calendar::Civil;
+use crate::kernels::calendar::{Civil, DAY_NAMES, weekday};
 use crate::rowwise::numbers;
 use crate::vector::{any_null, try_map1, try_map2};
 
-pub const FUNCTIONS: Family = &[
-    ("convert_timezone", convert),
-    ("from_utc_timestamp", |signature| shift(signature, Zone::to_local)),
-    ("months_between", months_between),
-    ("next_day", next_day),
-    ("subtract_dates", subtract_dates),
-    ("subtract_timestamps", subtract_timestamps),
-    ("timestamp_add", add_units),
-    ("timestamp_add_interval", add_interval),
-    ("timestamp_diff", difference_in_units),
-    ("to_utc_timestamp", |signature| shift(signature, Zone::to_instant)),
-    ("trunc_date", trunc_date),
-    ("trunc_timestamp", trunc_timestamp),
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("convert_timezone", convert),
+    function("from_utc_timestamp", |signature| shift(signature, Zone::to_local)),
+    function("months_between", months_between),
+    function("next_day", next_day),
+    function("subtract_dates", subtract_dates),
+    function("subtract_timestamps", subtract_timestamps),
+    function("timestamp_add", add_units),
+    function("timestamp_add_interval", add_interval),
+    function("timestamp_diff", difference_in_units),
+    function("to_utc_timestamp", |signature| shift(signature, Zone::to_instant)),
+    function("trunc_date", trunc_date),
+    function("trunc_timestamp", trunc_timestamp),
 ];
 
 #[derive(Clone, Copy)]

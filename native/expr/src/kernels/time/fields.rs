@@ -1,51 +1,46 @@
 //! The fields of dates and timestamps, and counts of units since 1970.
 
-use bellows_batch::Native;
 use bellows_plan::DataType::{self, Date, Int, Long, String, Timestamp};
+use bellows_vector::Native;
 
-use super::text::{DAY_NAMES, MONTH_NAMES};
 use super::zone::Zone;
 use super::{DAY, HOUR, MINUTE, SECOND, checked_days};
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
-use crate::kernels::calendar::Civil;
+use crate::kernels::calendar::{Civil, DAY_NAMES, MONTH_NAMES, weekday};
+use crate::kernels::match_integral;
 use crate::kernels::string::build;
-use crate::kernels::{Family, match_integral};
 use crate::rowwise::numbers;
 use crate::vector::{any_null, map1, try_map1};
 
-pub const FUNCTIONS: Family = &[
-    ("date_from_unix_date", |signature| unchanged(signature, Int, Date)),
-    ("day_name", |signature| name(signature, |days| DAY_NAMES[weekday(days) as usize])),
-    ("hour", |signature| of_time(signature, Int, |time| (time / HOUR) as i32)),
-    ("make_date", make_date),
-    ("micros_to_timestamp", |signature| from_units(signature, 1)),
-    ("millis_to_timestamp", |signature| from_units(signature, 1000)),
-    ("minute", |signature| of_time(signature, Int, |time| (time / MINUTE % 60) as i32)),
-    ("month_name", |signature| {
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("date_from_unix_date", |signature| unchanged(signature, Int, Date)),
+    function("day_name", |signature| name(signature, |days| DAY_NAMES[weekday(days) as usize])),
+    function("hour", |signature| of_time(signature, Int, |time| (time / HOUR) as i32)),
+    function("make_date", make_date),
+    function("micros_to_timestamp", |signature| from_units(signature, 1)),
+    function("millis_to_timestamp", |signature| from_units(signature, 1000)),
+    function("minute", |signature| of_time(signature, Int, |time| (time / MINUTE % 60) as i32)),
+    function("month_name", |signature| {
         name(signature, |days| MONTH_NAMES[Civil::from_days(days).month as usize - 1])
     }),
-    ("precise_timestamp_conversion", reinterpret),
-    ("second", |signature| of_time(signature, Int, |time| (time / SECOND % 60) as i32)),
-    ("second_with_fraction", |signature| {
+    function("precise_timestamp_conversion", reinterpret),
+    function("second", |signature| of_time(signature, Int, |time| (time / SECOND % 60) as i32)),
+    function("second_with_fraction", |signature| {
         of_time(signature, DataType::Decimal { precision: 8, scale: 6 }, |time| time % MINUTE)
     }),
-    ("seconds_to_timestamp", |signature| from_units(signature, SECOND)),
-    ("unix_date", |signature| unchanged(signature, Date, Int)),
-    ("unix_micros", to_units::<1>),
-    ("unix_millis", to_units::<1000>),
-    ("unix_seconds", to_units::<SECOND>),
-    ("week_of_year", |signature| {
+    function("seconds_to_timestamp", |signature| from_units(signature, SECOND)),
+    function("unix_date", |signature| unchanged(signature, Date, Int)),
+    function("unix_micros", to_units::<1>),
+    function("unix_millis", to_units::<1000>),
+    function("unix_seconds", to_units::<SECOND>),
+    function("week_of_year", |signature| {
         of_week(signature, |thursday, year| {
             (thursday - Civil { year, month: 1, day: 1 }.to_days()) as i32 / 7 + 1
         })
     }),
-    ("year_of_week", |signature| of_week(signature, |_, year| year)),
+    function("year_of_week", |signature| of_week(signature, |_, year| year)),
 ];
-
-/// Monday is 0.
-pub fn weekday(days: i32) -> i32 {
-    (days.rem_euclid(7) + 3) % 7
-}
 
 fn unchanged(signature: &Signature, from: DataType, to: DataType) -> Option<Function> {
     signature.is(&[from], to).then(|| Function::new(|args, _| args[0].array.clone().into()))

@@ -2,45 +2,27 @@
 
 use bellows_plan::DataType::{Date, Long, String, Timestamp, TimestampNtz};
 
-use super::fields::weekday;
 use super::iso::{self, digits, put_digits};
 use super::zone::Zone;
 use super::{HOUR, MINUTE, SECOND, checked_days, days, midnight};
+use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
-use crate::kernels::Family;
-use crate::kernels::calendar::Civil;
+use crate::kernels::calendar::{Civil, DAY_NAMES, MONTH_NAMES, weekday};
 use crate::kernels::string::reader;
 use crate::rowwise::{WRITTEN, bytes, numbers};
 use crate::vector::try_map1;
 
-pub const FUNCTIONS: Family = &[
-    ("date_format", |signature| {
+pub const FUNCTIONS: &[Descriptor] = &[
+    function("date_format", |signature| {
         signature.expect(&[Timestamp, String], String).and_then(|()| formatting(signature, 1))
     }),
-    ("from_unix_time", |signature| {
+    function("from_unix_time", |signature| {
         signature.expect(&[Long, String], String).and_then(|()| formatting(signature, SECOND))
     }),
-    ("get_timestamp", |signature| {
+    function("get_timestamp", |signature| {
         parsing(signature, 1).filter(|_| matches!(signature.result, Timestamp | TimestampNtz))
     }),
-    ("unix_timestamp", unix_timestamp),
-];
-
-pub const DAY_NAMES: [&str; 7] =
-    ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
-pub const MONTH_NAMES: [&str; 12] = [
-    "January",
-    "February",
-    "March",
-    "April",
-    "May",
-    "June",
-    "July",
-    "August",
-    "September",
-    "October",
-    "November",
-    "December",
+    function("unix_timestamp", unix_timestamp),
 ];
 
 #[derive(Clone, Copy, PartialEq)]

@@ -13,7 +13,9 @@ import org.apache.spark.api.plugin.PluginContext;
 import org.apache.spark.api.plugin.SparkPlugin;
 import org.slf4j.LoggerFactory;
 
-import dev.bellows.memory.Shortage;
+import dev.bellows.conf.ApplicationFallback;
+import dev.bellows.memory.MemoryShortage;
+import dev.bellows.plugin.Installation;
 
 /**
  * What {@code spark.plugins} names. It is Java so that it loads on any Spark and Scala, and can say
@@ -42,7 +44,7 @@ public final class BellowsPlugin implements SparkPlugin {
       /** An executor says why it has no native memory. */
       @Override
       public Object receive(Object shortage) {
-        Shortage.record((String) shortage);
+        ApplicationFallback.record((String) shortage);
         return null;
       }
 
@@ -63,7 +65,7 @@ public final class BellowsPlugin implements SparkPlugin {
       @Override
       public void init(PluginContext plugin, Map<String, String> fromDriver) {
         if (fromDriver.containsKey(INSTALLED)) {
-          Shortage.reportThrough(plugin);
+          MemoryShortage.reportThrough(plugin);
         }
       }
     };

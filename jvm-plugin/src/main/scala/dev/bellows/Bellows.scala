@@ -2,7 +2,8 @@ package dev.bellows
 
 import org.apache.spark.sql.{Dataset, SparkSession}
 
-import dev.bellows.explain.{Catalogue, Preview, Recording, Report}
+import dev.bellows.explain.{Preview, Recording, Report}
+import dev.bellows.plugin.ReferenceTables
 
 /** What users call, from Scala or Java, or from Python through `spark._jvm`. */
 object Bellows {
@@ -23,5 +24,5 @@ object Bellows {
   def record(session: SparkSession): Recording = new Recording(session)
 
   /** The settings, operators and functions of this build, as Markdown. */
-  def reference(): String = Catalogue.markdown
+  def reference(): String = ReferenceTables.markdown
 }

@@ -11,7 +11,7 @@ import org.apache.spark.sql.execution.exchange.Exchange
 import org.apache.spark.sql.execution.joins.SortMergeJoinExec
 import org.apache.spark.sql.types.LongType
 
-import dev.bellows.plan.DryWriter
+import dev.bellows.serde.CanThrow
 
 /**
  * Which errors of a node Spark's plan may never meet. Spark streams rows, and its generated code
@@ -29,7 +29,7 @@ private[bellows] object ErrorVisibility extends PredicateHelper {
    */
   def mayBeHidden(input: LogicalPlan, isStreamed: LogicalPlan => Boolean): Boolean = {
     def lazilyEvaluated(plan: LogicalPlan): Seq[Expression] = plan match {
-      case _: LeafNode | _: Sort | _: Window | Shuffling() => Nil
+      case _: LeafNode | _: Sort | _: Window | ShufflingRepartition() => Nil
       case aggregate: Aggregate =>
         aggregate.aggregateExpressions.map(_.transformDown { case call: AggregateExpression =>
           call.resultAttribute
@@ -37,7 +37,7 @@ private[bellows] object ErrorVisibility extends PredicateHelper {
       case Filter(_, table: LogicalRelation) if !isStreamed(table) => Nil
       case _ => ownExpressions(plan) ++ plan.children.flatMap(lazilyEvaluated)
     }
-    DryWriter.mayRaise(lazilyEvaluated(input), input.conf)
+    CanThrow(lazilyEvaluated(input), input.conf)
   }
 
   /** A subquery runs as a plan of its own, or becomes a join. */
@@ -68,14 +68,14 @@ private[bellows] object ErrorVisibility extends PredicateHelper {
       case sorted: SortAggregateExec =>
         val functions = sorted.aggregateExpressions.map(_.aggregateFunction)
         functions.exists(own => own.isInstanceOf[Sum] && own.dataType == LongType) ||
-        DryWriter.mayRaise(functions.flatMap(_.children) ++ sorted.resultExpressions, node.conf)
+        CanThrow(functions.flatMap(_.children) ++ sorted.resultExpressions, node.conf)
       case aggregate: BaseAggregateExec =>
-        DryWriter.mayRaise(aggregate.resultExpressions, node.conf)
+        CanThrow(aggregate.resultExpressions, node.conf)
       // Its keys were computed to sort its input.
-      case join: SortMergeJoinExec => DryWriter.mayRaise(join.condition.toSeq, node.conf)
+      case join: SortMergeJoinExec => CanThrow(join.condition.toSeq, node.conf)
       case _ =>
         node.children.nonEmpty && !isBlocking(node) &&
-        DryWriter.mayRaise(node.expressions.flatMap(scalarParts), node.conf)
+        CanThrow(node.expressions.flatMap(scalarParts), node.conf)
     }
     throwsItself || !isBlocking(node) && node.children.exists(dependsOnRowsPulled)
   }

@@ -6,6 +6,7 @@ import org.apache.spark.sql.catalyst.plans.logical._
 import org.apache.spark.sql.internal.SQLConf
 
 import dev.bellows.analysis.RowPositions.{readsPositions, seesOwnLayout}
+import dev.bellows.catalyst.AggregateProperties
 
 /** How much of the order of a node's rows, or of their placement in partitions, is in the answer. */
 private[bellows] object Visibility extends Enumeration {
@@ -95,7 +96,7 @@ private[bellows] final case class Observed(
     case _: Sort => copy(order = Hidden, isUnderSort = order != Hidden)
     case byKeys: RepartitionByExpression if placement != Hidden =>
       Observed(Hidden, Hidden, repartitionKeys = byKeys.partitionExpressions)
-    case Shuffling() => Observed(Hidden, Hidden)
+    case ShufflingRepartition() => Observed(Hidden, Hidden)
     case _: Project | _: Filter | _: Join | _: Union | _: Generate | _: Expand
         if node.deterministic || node.expressions.forall(_.deterministic) =>
       this
@@ -179,7 +180,7 @@ private[bellows] object Observed {
   }
 
   private def hasObserve(plan: LogicalPlan): Boolean = plan.exists {
-    case Planned(original) => hasObserve(original)
+    case StageLogicalPlan(original) => hasObserve(original)
     case node => node.isInstanceOf[CollectMetrics]
   }
 }

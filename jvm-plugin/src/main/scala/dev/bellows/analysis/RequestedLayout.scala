@@ -14,15 +14,15 @@ import org.apache.spark.sql.execution.exchange.{ENSURE_REQUIREMENTS, ShuffleExch
 private[analysis] object RequestedLayout {
 
   def hasOrder(plan: LogicalPlan): Boolean = plan match {
-    case Planned(original) => hasOrder(original)
+    case StageLogicalPlan(original) => hasOrder(original)
     case _: Sort => true
-    case _: Aggregate | _: Range | Shuffling() => false
+    case _: Aggregate | _: Range | ShufflingRepartition() => false
     case leaf: LeafNode => leaf.outputOrdering.nonEmpty
     case _ => plan.children.exists(hasOrder)
   }
 
   def hasPlacement(plan: LogicalPlan): Boolean = plan match {
-    case Planned(original) => hasPlacement(original)
+    case StageLogicalPlan(original) => hasPlacement(original)
     case _: RepartitionOperation | _: RebalancePartitions => true
     case sort: Sort if sort.global => true
     case aggregate: Aggregate =>
@@ -38,7 +38,7 @@ private[analysis] object RequestedLayout {
 
   /** Only a repartition by keys can take the place of an aggregate's own shuffle. */
   def hasRepartitionByKeys(plan: LogicalPlan): Boolean = plan.exists {
-    case Planned(original) => hasRepartitionByKeys(original)
+    case StageLogicalPlan(original) => hasRepartitionByKeys(original)
     case node => node.isInstanceOf[RepartitionByExpression]
   }
 
@@ -50,13 +50,13 @@ private[analysis] object RequestedLayout {
 }
 
 /** Matches the plan that AQE has replaced by a query stage. */
-private[analysis] object Planned {
+private[analysis] object StageLogicalPlan {
   def unapply(plan: LogicalPlan): Option[LogicalPlan] =
     Some(plan).collect { case stage: LogicalQueryStage => stage.logicalPlan }
 }
 
 /** Matches a repartition or rebalance, but not a `coalesce`. */
-private[analysis] object Shuffling {
+private[analysis] object ShufflingRepartition {
   def unapply(plan: LogicalPlan): Boolean = plan match {
     case repartition: RepartitionOperation => repartition.shuffle
     case _ => plan.isInstanceOf[RebalancePartitions]

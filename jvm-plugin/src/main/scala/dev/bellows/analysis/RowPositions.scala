@@ -8,7 +8,7 @@ private[analysis] object RowPositions {
 
   /** Whether such values inside a node, or in its stage, depend on the layout of its own output. */
   def seesOwnLayout(node: LogicalPlan): Boolean = node match {
-    case Planned(original) => seesOwnLayout(original)
+    case StageLogicalPlan(original) => seesOwnLayout(original)
     // Spark merges a projection into the aggregate under it.
     case aggregate: Aggregate => aggregate.groupingExpressions.nonEmpty && readsPositions(node)
     // AQE coalesces all the shuffles of a stage together, by the sum of their sizes.
@@ -18,14 +18,14 @@ private[analysis] object RowPositions {
 
   /** Whether a node that may be in the plan's last stage reads positions in a shuffle's partitions. */
   private def readsShuffledPositions(plan: LogicalPlan): Boolean = plan match {
-    case Planned(original) => readsShuffledPositions(original)
-    case Shuffling() => false
+    case StageLogicalPlan(original) => readsShuffledPositions(original)
+    case ShufflingRepartition() => false
     case _ if readsPositions(plan) => plan.exists(mayShuffle)
     case _ => plan.children.exists(readsShuffledPositions)
   }
 
   private def mayShuffle(node: LogicalPlan): Boolean = node match {
-    case Planned(_) => true
+    case StageLogicalPlan(_) => true
     case _: LeafNode | _: Project | _: Filter | _: Sample | _: Generate | _: Union => false
     case _ => true
   }

@@ -16,10 +16,11 @@ import org.apache.spark.sql.types.{DataType, StructField, StructType}
 import org.apache.spark.sql.vectorized.ColumnarBatch
 import org.apache.spark.storage.StorageLevel
 
-import dev.bellows.Settings
-import dev.bellows.boundary.{ProtoTypes, RowsToBatches}
-import dev.bellows.exec.{Blocks, Conversions}
+import dev.bellows.conf.Settings
 import dev.bellows.proto
+import dev.bellows.runtime.{BatchConversions, ColumnBlocks}
+import dev.bellows.serde.ProtoTypes
+import dev.bellows.vector.RowsToBatches
 
 /**
  * Caches batches as the library's columns. Spark has one serialiser for the life of the JVM, so this
@@ -43,7 +44,8 @@ class CacheSerializer extends DefaultCachedBatchSerializer {
       level: StorageLevel,
       conf: SQLConf): RDD[CachedBatch] = {
     val (types, compresses) = (schema.map(_.dataType).toList, conf.useCompression)
-    val messages = Conversions.toBytes(schema, conf)(_.setStore(proto.Store.getDefaultInstance))
+    val messages =
+      BatchConversions.toBytes(schema, conf)(_.setStore(proto.Store.getDefaultInstance))
     val stored = ShuffleAccess.map(input) { batches =>
       for (batch <- messages(batches); row <- Iterator.range(0, batch.numRows))
         yield StoredBatch.of(batch.column(0).getBinary(row), types, compresses)
@@ -70,9 +72,9 @@ class CacheSerializer extends DefaultCachedBatchSerializer {
       conf: SQLConf): RDD[ColumnarBatch] =
     if (isOurs(input)) {
       val ordinals = wanted.map(column => all.indexWhere(_.exprId == column.exprId)).toArray
-      val decoder = Blocks.decoder(wanted, conf)
+      val decoder = ColumnBlocks.decoder(wanted, conf)
       ShuffleAccess.map(input)(batches =>
-        decoder(batches.map(batch => Blocks.record(StoredBatch.block(batch, ordinals)))))
+        decoder(batches.map(batch => ColumnBlocks.record(StoredBatch.block(batch, ordinals)))))
     } else if (super.supportsColumnarOutput(
         StructType(all.map(own => StructField(own.name, own.dataType))))) {
       super.convertCachedBatchToColumnarBatch(input, all, wanted, conf)
@@ -85,9 +87,9 @@ class CacheSerializer extends DefaultCachedBatchSerializer {
       conf: SQLConf): RDD[InternalRow] =
     if (isOurs(input)) {
       val (rows, fields) =
-        (Conversions.toBytes(wanted, conf)(Conversions.unsafeRows), wanted.length)
+        (BatchConversions.toBytes(wanted, conf)(BatchConversions.unsafeRows), wanted.length)
       ShuffleAccess.map(convertCachedBatchToColumnarBatch(input, all, wanted, conf))(batches =>
-        Conversions.pointAt(rows(batches), fields))
+        BatchConversions.pointAt(rows(batches), fields))
     } else super.convertCachedBatchToInternalRow(input, all, wanted, conf)
 }
 

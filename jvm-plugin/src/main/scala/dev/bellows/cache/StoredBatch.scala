@@ -8,8 +8,8 @@ import org.apache.spark.sql.columnar.CachedBatch
 import org.apache.spark.sql.execution.columnar.DefaultCachedBatch
 import org.apache.spark.sql.types.DataType
 
-import dev.bellows.boundary.ProtoTypes
 import dev.bellows.proto
+import dev.bellows.serde.ProtoTypes
 
 /**
  * Cached rows, as columns in the encoding of a block. They are held in Spark's own class, which an

@@ -7,8 +7,8 @@ import org.apache.spark.sql.execution.{DataSourceScanExec, SparkPlan}
 import org.apache.spark.sql.execution.adaptive.QueryStageExec
 import org.slf4j.LoggerFactory
 
-import dev.bellows.Settings
-import dev.bellows.planner.ConvertToNative
+import dev.bellows.conf.Settings
+import dev.bellows.convert.ConvertToNative
 
 /** Logs what of each query would run natively, and changes nothing. AQE shows it a query many times. */
 private[bellows] object DryRun extends Rule[SparkPlan] {

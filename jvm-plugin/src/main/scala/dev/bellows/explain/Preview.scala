@@ -7,10 +7,10 @@ import org.apache.spark.sql.execution.{QueryExecution, SparkPlan}
 import org.apache.spark.sql.execution.adaptive.AdaptiveSparkPlanExec
 import org.apache.spark.sql.internal.SQLConf
 
-import dev.bellows.boundary.NativeLibrary
-import dev.bellows.exec.BellowsOperatorExec
-import dev.bellows.plan.{DryWriter, Operators, Written}
-import dev.bellows.planner.ConvertToNative
+import dev.bellows.convert.ConvertToNative
+import dev.bellows.execution.BellowsOperatorExec
+import dev.bellows.jni.NativeLibrary
+import dev.bellows.serde.{OperatorRef, StandaloneWriter}
 
 /** Shows what would run natively, which under AQE Spark's own explain does only afterwards. */
 private[bellows] object Preview {
@@ -23,12 +23,12 @@ private[bellows] object Preview {
     val runs = nodes.collect {
       case root: BellowsOperatorExec if root.isFusible && !fused.contains(root) =>
         val names = mutable.Buffer.empty[String]
-        val writer = new DryWriter(conf) {
-          override def child(node: SparkPlan): Written = node match {
+        val writer = new StandaloneWriter(conf) {
+          override def child(node: SparkPlan): OperatorRef = node match {
             case native: BellowsOperatorExec if native.isFusible =>
               fused.add(native)
               names += native.nodeName.trim
-              Operators.write(native.original, native.buildLeft, this)
+              native.write(this)
             case _ => super.child(node)
           }
         }

@@ -13,19 +13,26 @@ import org.apache.spark.sql.execution.datasources.v2.LeafV2CommandExec
 import org.apache.spark.sql.execution.exchange.ReusedExchangeExec
 
 import dev.bellows.cache.CacheSerializer
-import dev.bellows.exec.{BellowsExec, BellowsWriteFilesExec, Passage}
-import dev.bellows.planner.Conversion
-import dev.bellows.skew.Reread
+import dev.bellows.convert.FallbackReason
+import dev.bellows.execution.{
+  BellowsExec,
+  BellowsWriteFilesExec,
+  PartitionMappingExec,
+  PythonTransition
+}
 
 /** Lists the operators of an executed plan. */
 private[bellows] object Report {
 
   /** Whether a node does no work of its own on rows, and so is neither native nor a fallback. */
   def isNeutral(node: SparkPlan): Boolean = node match {
-    case _: AdaptiveSparkPlanExec | _: QueryStageExec | _: AQEShuffleReadExec | _: Reread => true
+    case _: AdaptiveSparkPlanExec | _: QueryStageExec | _: AQEShuffleReadExec |
+        _: PartitionMappingExec =>
+      true
     case _: WholeStageCodegenExec | _: InputAdapter => true
     case _: ColumnarToRowTransition | _: RowToColumnarTransition => true
-    case _: ReusedExchangeExec | _: BaseSubqueryExec | _: CommandResultExec | _: Passage => true
+    case _: ReusedExchangeExec | _: BaseSubqueryExec | _: CommandResultExec | _: PythonTransition =>
+      true
     case _: DataWritingCommandExec | _: ExecutedCommandExec | _: LeafV2CommandExec => true
     case _ => Shim.isEmptyRelation(node)
   }
@@ -46,7 +53,7 @@ private[bellows] object Report {
 
   def fallbacks(nodes: Seq[SparkPlan]): Seq[String] =
     for (node <- nodes if !isNative(node) && !isNeutral(node))
-      yield s"${node.nodeName.trim}: ${Conversion.reason(node).getOrElse("Bellows is off")}"
+      yield s"${node.nodeName.trim}: ${FallbackReason.of(node).getOrElse("Bellows is off")}"
 
   def summary(plan: SparkPlan): FallbackTab.Summary = {
     val all = nodes(plan).filterNot(isNeutral)
@@ -65,7 +72,7 @@ private[bellows] object Report {
         .put("native", native)
         .put("neutral", neutral)
       val metrics = entry
-        .put("reason", Conversion.reason(node).filterNot(_ => native || neutral).orNull)
+        .put("reason", FallbackReason.of(node).filterNot(_ => native || neutral).orNull)
         .putObject("metrics")
       node.metrics.foreach { case (key, metric) => metrics.put(key, metric.value) }
     }

@@ -7,7 +7,7 @@ import java.util.concurrent.atomic.AtomicLong
 
 import scala.annotation.tailrec
 
-import dev.bellows.boundary.NativeLibrary
+import dev.bellows.jni.NativeLibrary
 
 /**
  * Arrays that fill a part of the heap and whose pages have been given back to the system. The library
@@ -20,7 +20,7 @@ private[memory] final class Ballast(regionBytes: Long) {
   import Ballast._
 
   private[this] val arrayBytes = {
-    val wanted = (Collector.maxHeap / 64).max(LeastArrayBytes).min(MostArrayBytes)
+    val wanted = (GarbageCollector.maxHeap / 64).max(LeastArrayBytes).min(MostArrayBytes)
     (wanted + regionBytes - 1) / regionBytes * regionBytes
   }
   private[this] val held = new ConcurrentLinkedDeque[Held]
@@ -79,7 +79,7 @@ private[memory] final class Ballast(regionBytes: Long) {
 
   /** Spark's executors kill themselves on any `OutOfMemoryError`, so none may be risked. */
   private def allocated(): Option[(Array[Long], Long)] =
-    if (isFutile || OldGeneration.getUsage.getUsed + arrayBytes > Collector.maxHeap * MostOldShare)
+    if (isFutile || OldGeneration.getUsage.getUsed + arrayBytes > GarbageCollector.maxHeap * MostOldShare)
       None
     else {
       val array = new Array[Long](((arrayBytes - HeaderBytes) / 8).toInt)

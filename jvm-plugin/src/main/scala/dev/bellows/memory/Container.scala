@@ -71,7 +71,7 @@ private[bellows] object Container {
 
   /** This process's container, if it is known to have one. */
   def ofThisProcess(conf: SparkConf): Option[Container] = {
-    val heap = Collector.maxHeap
+    val heap = GarbageCollector.maxHeap
     // A stage's own resource profile can give an executor other sizes than the settings say.
     val asked = requested(conf).map(own =>
       if ((own.heap - heap).abs < heap / 32) own

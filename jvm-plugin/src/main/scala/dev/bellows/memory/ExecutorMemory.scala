@@ -6,10 +6,10 @@ import java.util.concurrent.atomic.{AtomicBoolean, AtomicInteger, AtomicLong, At
 import org.apache.spark.{SparkEnv, TaskContext}
 import org.apache.spark.sql.bellows.StorageAccess
 
-import dev.bellows.boundary.NativeLibrary
+import dev.bellows.jni.NativeLibrary
 
 /**
- * An executor's native memory. Spark's pool says who may have how much, and [[Backing]] finds room for
+ * An executor's native memory. Spark's pool says who may have how much, and [[ContainerAccount]] finds room for
  * it in the container. While native tasks run, a thread fits the loan to their demand.
  */
 private[bellows] final class ExecutorMemory private (private val env: SparkEnv) {
@@ -25,10 +25,10 @@ private[bellows] final class ExecutorMemory private (private val env: SparkEnv) 
     // A standalone worker shares its memory, and any limit, among executors by the size of their heaps.
     val isStandalone = !isLocal && Container.requested(env.conf).isEmpty
     val ballast =
-      Collector.lendingRegion.filter(_ => container.nonEmpty || !isLocal).map(new Ballast(_))
+      GarbageCollector.lendingRegion.filter(_ => container.nonEmpty || !isLocal).map(new Ballast(_))
     val own =
       if (isStandalone && ballast.nonEmpty) container.map(_.copy(overhead = 0)) else container
-    new Backing(own, ballast, ExecutorSize.leastNativeBytes(env.conf))
+    new ContainerAccount(own, ballast, ExecutorSize.leastNativeBytes(env.conf))
   }
 
   private[this] val running = new AtomicInteger
@@ -99,7 +99,7 @@ private[bellows] final class ExecutorMemory private (private val env: SparkEnv) 
   private def watch(): Unit = if (isWatched.compareAndSet(false, true)) {
     backing.force(unreserved)
     if (isChecked.compareAndSet(false, true) && !backing.canBorrow) {
-      container.flatMap(Shortage.of(_, env.conf)).foreach(Shortage.report)
+      container.flatMap(MemoryShortage.of(_, env.conf)).foreach(MemoryShortage.report)
     }
     val watcher = new Thread(null, () => watchUntilIdle(), "bellows-memory", 0, false)
     watcher.setDaemon(true)

@@ -35,11 +35,11 @@ private[bellows] object ExecutorSetup {
     if (ExecutorSize.isLocal(conf)) {
       Container
         .ofThisProcess(conf)
-        .filter(_ => Collector.lendingRegion.isEmpty)
-        .flatMap(Shortage.of(_, conf))
+        .filter(_ => GarbageCollector.lendingRegion.isEmpty)
+        .flatMap(MemoryShortage.of(_, conf))
     } else if (ExecutorSize.offHeap(conf) > 0) None
-    else if (Collector.rulesOutLending(s"$inheritedOptions ${javaOptions(conf)}")) {
-      Container.requested(conf).filterNot(moveOffHeap(_, conf)).flatMap(Shortage.of(_, conf))
+    else if (GarbageCollector.rulesOutLending(s"$inheritedOptions ${javaOptions(conf)}")) {
+      Container.requested(conf).filterNot(moveOffHeap(_, conf)).flatMap(MemoryShortage.of(_, conf))
     } else {
       preferG1(conf)
       None

@@ -19,7 +19,7 @@ private[bellows] object ExecutorSize {
     conf.getOption(key).fold(default)(JavaUtils.byteStringAs(_, ByteUnit.MiB)) << 20
 
   def heap(conf: SparkConf): Long =
-    if (isLocal(conf)) Collector.maxHeap else mebibytes(conf, "spark.executor.memory", 1024)
+    if (isLocal(conf)) GarbageCollector.maxHeap else mebibytes(conf, "spark.executor.memory", 1024)
 
   def offHeap(conf: SparkConf): Long =
     if (conf.getBoolean("spark.memory.offHeap.enabled", false))

@@ -1,0 +1,13 @@
+package dev.bellows.catalyst
+
+import org.apache.spark.sql.catalyst.expressions._
+import org.apache.spark.sql.catalyst.plans.QueryPlan
+
+/** Finds `input_file_name()` and its relatives, whose value depends on the file being read. */
+private[bellows] object InputFileExpressions {
+  def areUsedIn[Plan <: QueryPlan[Plan]](plan: Plan): Boolean =
+    plan.exists(_.expressions.exists(_.exists {
+      case _: InputFileName | _: InputFileBlockStart | _: InputFileBlockLength => true
+      case _ => false
+    }))
+}

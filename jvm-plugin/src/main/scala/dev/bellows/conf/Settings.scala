@@ -1,0 +1,85 @@
+package dev.bellows.conf
+
+import java.util.concurrent.ConcurrentHashMap
+
+import org.apache.commons.text.similarity.LevenshteinDistance
+import org.apache.spark.network.util.JavaUtils
+import org.apache.spark.sql.internal.SQLConf
+import org.slf4j.LoggerFactory
+
+/** The `spark.bellows.*` settings. Most are read when a query is planned or starts to run. */
+private[bellows] object Settings {
+  final case class Setting(key: String, default: String, meaning: String) {
+    def text(conf: SQLConf): String = conf.getConfString(key, default).trim
+
+    def isOn(conf: SQLConf): Boolean = text(conf) match {
+      case value if value.equalsIgnoreCase("true") => true
+      case value if value.equalsIgnoreCase("false") => false
+      case value => throw new IllegalArgumentException(s"$key must be true or false, not '$value'")
+    }
+
+    /** A size in Spark's notation, unless the setting is empty. */
+    def bytes(conf: SQLConf): Option[Long] = Some(text(conf)).filter(_.nonEmpty).map { value =>
+      try JavaUtils.byteStringAsBytes(value)
+      catch {
+        case _: IllegalArgumentException =>
+          throw new IllegalArgumentException(s"$key must be a size such as 64m, not '$value'")
+      }
+    }
+
+    /** The items of a comma-separated list. */
+    def names(conf: SQLConf): Seq[String] =
+      text(conf).split(',').map(_.trim).filter(_.nonEmpty).toSeq
+  }
+
+  val Enabled: Setting = Setting("spark.bellows.enabled", "true", "Whether anything runs natively.")
+
+  val DryRun: Setting = Setting(
+    "spark.bellows.dryRun",
+    "false",
+    "Whether to run on plain Spark, and only log what of each query would be native, and why not.")
+
+  val Jit: Setting = Setting(
+    "spark.bellows.jit.enabled",
+    "true",
+    "Whether fused segments are compiled. If not, the vectorised evaluator runs them.")
+
+  val ExcludedOperators: Setting = Setting(
+    "spark.bellows.excludedOperators",
+    "",
+    "Operators to leave on Spark, by the names in the table of operators, with commas between.")
+
+  val ExcludedRules: Setting = Setting(
+    "spark.bellows.excludedRules",
+    "",
+    "Rules to switch off, by the names in the table of rules, with commas between.")
+
+  val MaxBroadcastSize: Setting = Setting(
+    "spark.bellows.maxBroadcastSize",
+    "",
+    "The most memory that a join's table, or its keys, may take if it is broadcast to spare a much larger side its shuffle. If empty, up to 256 MiB as memory allows, and nothing if you have set one of Spark's `autoBroadcastJoinThreshold`s. Spark's own limits on a broadcast's size cap it."
+  )
+
+  val all: Seq[Setting] =
+    Seq(Enabled, DryRun, Jit, ExcludedOperators, ExcludedRules, MaxBroadcastSize)
+
+  /** Whether Bellows changes this session's query plans at all. */
+  def isActive(conf: SQLConf): Boolean = isRequested(conf) && ApplicationFallback.reason.isEmpty
+
+  /** Whether the user asks for native execution. The application may still be unable to give it. */
+  def isRequested(conf: SQLConf): Boolean = Enabled.isOn(conf) && !DryRun.isOn(conf)
+
+  private val Prefix = "spark.bellows."
+  private val warned = ConcurrentHashMap.newKeySet[String]
+
+  /** Once for each key. */
+  def warnOfUnknown(keys: Iterable[String]): Unit =
+    for (key <- keys if key.regionMatches(true, 0, Prefix, 0, Prefix.length)) {
+      if (!all.exists(_.key == key) && warned.add(key)) {
+        val nearest = all.minBy(own => LevenshteinDistance.getDefaultInstance.apply(own.key, key))
+        LoggerFactory
+          .getLogger("dev.bellows.Settings")
+          .warn(s"$key is not a setting, and is ignored. The nearest is ${nearest.key}.")
+      }
+    }
+}

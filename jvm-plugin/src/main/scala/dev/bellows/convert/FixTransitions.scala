@@ -1,0 +1,83 @@
+package dev.bellows.convert
+
+import org.apache.spark.sql.bellows.Shim
+import org.apache.spark.sql.catalyst.rules.Rule
+import org.apache.spark.sql.execution.{
+  ApplyColumnarRulesAndInsertTransitions,
+  ColumnarToRowExec,
+  ColumnarToRowTransition,
+  RowToColumnarExec,
+  SparkPlan,
+  WholeStageCodegenExec
+}
+
+import dev.bellows.cache.CacheSerializer
+import dev.bellows.execution.{
+  BellowsBroadcastExchangeExec,
+  BellowsColumnarToRowExec,
+  BellowsExec,
+  BellowsOperatorExec,
+  BellowsRowToColumnarExec,
+  BellowsShuffleExchangeExec,
+  BellowsWriteFilesExec
+}
+import dev.bellows.vector.UnsafeEncoding
+
+/**
+ * Corrects the transitions that Spark puts around native nodes.
+ * {{{
+ *   ColumnarToRow <- BellowsExchange, at the root     =>  BellowsExchange
+ *   ColumnarToRow <- a native operator, at the root   =>  BellowsColumnarToRow <- that operator
+ *   ColumnarToRow <- BellowsBroadcastExchange         =>  BellowsBroadcastExchange
+ *   ColumnarToRow <- a wide or nested native node     =>  BellowsColumnarToRow <- that node
+ *   ColumnarToRow <- BellowsExchange, before 4.1      =>  BellowsColumnarToRow <- BellowsExchange
+ *   a native node <- RowToColumnar                    =>  a native node <- BellowsRowToColumnar
+ *   BellowsWriteFiles <- ColumnarToRow <- batches     =>  BellowsWriteFiles <- batches
+ * }}}
+ * AQE rejects a stage whose root is not its exchange, and `ColumnarToRow` cannot broadcast.
+ */
+private[bellows] object FixTransitions extends Rule[SparkPlan] {
+
+  /** For a node of Spark's that must not be given batches. Spark adds no transition under another. */
+  def asRows(batches: SparkPlan): SparkPlan =
+    ColumnarToRowExec(ApplyColumnarRulesAndInsertTransitions(Nil, outputsColumnar = true)(batches))
+
+  private def isSlowToCopy(batches: SparkPlan) =
+    WholeStageCodegenExec.isTooManyFields(conf, batches.schema) || batches.output.exists(column =>
+      UnsafeEncoding.appliesTo(column.dataType))
+
+  private def isShuffle(batches: SparkPlan) =
+    BellowsExec.unwrap(batches).exists(_.isInstanceOf[BellowsShuffleExchangeExec])
+
+  override def apply(plan: SparkPlan): SparkPlan = {
+    val root = plan match {
+      case ColumnarToRowExec(exchange: BellowsShuffleExchangeExec) => exchange
+      // No generated code would read these rows, and so none need be compiled.
+      case ColumnarToRowExec(child: BellowsOperatorExec) => BellowsColumnarToRowExec(child)
+      // A cache asks for batches.
+      case RowToColumnarExec(rows) if CacheSerializer.takes(rows.output, conf) =>
+        BellowsRowToColumnarExec(rows)
+      case _ => plan
+    }
+    root.transformUp {
+      case ColumnarToRowExec(child)
+          if BellowsExec.unwrap(child).exists(_.isInstanceOf[BellowsBroadcastExchangeExec]) =>
+        child
+      case ColumnarToRowExec(child) if ConversionCost.isNative(child) && isSlowToCopy(child) =>
+        BellowsColumnarToRowExec(child)
+      case ColumnarToRowExec(child) if !Shim.convertsShuffleStages && isShuffle(child) =>
+        BellowsColumnarToRowExec(child)
+      case write: BellowsWriteFilesExec =>
+        write.mapChildren {
+          case transition: ColumnarToRowTransition => transition.child
+          case batches if batches.supportsColumnar => batches
+          case rows => BellowsRowToColumnarExec(rows)
+        }
+      case native: BellowsExec =>
+        native.mapChildren {
+          case RowToColumnarExec(rows) => BellowsRowToColumnarExec(rows)
+          case batches => batches
+        }
+    }
+  }
+}

@@ -1,0 +1,107 @@
+package dev.bellows.execution
+
+import org.apache.spark.rdd.RDD
+import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSet, Expression, SortOrder}
+import org.apache.spark.sql.catalyst.plans.physical.{Distribution, Partitioning}
+import org.apache.spark.sql.execution._
+import org.apache.spark.sql.execution.aggregate.SortAggregateExec
+import org.apache.spark.sql.execution.joins.SortMergeJoinExec
+import org.apache.spark.sql.execution.metric.SQLMetric
+import org.apache.spark.sql.vectorized.ColumnarBatch
+
+import dev.bellows.runtime.{NativeMetrics, PartitionRDDs}
+import dev.bellows.scan.{NativeScan, ScanWriter}
+import dev.bellows.serde.{OperatorNames, OperatorOptions, OperatorRef, OperatorWriter, PlanWriter}
+
+/**
+ * Runs natively what `original` describes. That node is never executed. It holds this one's
+ * children, and gives it Spark's own attributes, partitioning, canonical form and text.
+ *
+ * @param fields
+ *   the expressions of `original`, where Spark looks for subqueries to run and reuse
+ */
+case class BellowsOperatorExec(
+    original: SparkPlan,
+    fields: Seq[Expression],
+    options: OperatorOptions)
+    extends BellowsExec {
+  private def kind = OperatorNames.byClass(original.getClass)
+
+  /** Whether a hash table takes the place of Spark's sorted input, and so of its sorted output. */
+  def dropsOrder: Boolean =
+    original.isInstanceOf[SortMergeJoinExec] || original.isInstanceOf[SortAggregateExec]
+
+  /** The others only rearrange partitions. */
+  private[bellows] def isFusible: Boolean =
+    !original.isInstanceOf[UnionExec] && !original.isInstanceOf[CoalesceExec]
+
+  override def children: Seq[SparkPlan] = original.children
+  override def output: Seq[Attribute] = original.output
+  override def producedAttributes: AttributeSet = original.producedAttributes
+  override def outputPartitioning: Partitioning = original.outputPartitioning
+  override def outputOrdering: Seq[SortOrder] = if (dropsOrder) Nil else original.outputOrdering
+  override def requiredChildDistribution: Seq[Distribution] = original.requiredChildDistribution
+
+  override def requiredChildOrdering: Seq[Seq[SortOrder]] =
+    if (dropsOrder) children.map(_ => Nil) else original.requiredChildOrdering
+
+  override lazy val metrics: Map[String, SQLMetric] = original match {
+    case _ if !isFusible => Map.empty
+    case NativeScan(scan) => NativeMetrics.ofScan(sparkContext) ++ scan.driverMetrics
+    case _ => NativeMetrics.ofOperator(sparkContext)
+  }
+
+  /** Adds this operator to a native plan. */
+  private[bellows] def write(writer: PlanWriter): OperatorRef = original match {
+    case NativeScan(scan) => ScanWriter.write(scan, writer)
+    case _ => OperatorWriter.write(original, options, writer)
+  }
+
+  /** The same for a plan that will run, which has to wait for the values of its subqueries. */
+  private[execution] def writeForExecution(writer: PlanWriter): OperatorRef = executeQuery(
+    write(writer))
+
+  override protected def doExecuteColumnar(): RDD[ColumnarBatch] = original match {
+    case union: UnionExec => PartitionRDDs.union(union)
+    case coalesce: CoalesceExec => PartitionRDDs.coalesce(coalesce)
+    case _ => StageWriter.run(this)(_.child(this))
+  }
+
+  override protected def withNewChildrenInternal(newChildren: IndexedSeq[SparkPlan]): SparkPlan =
+    BellowsOperatorExec(original.withNewChildren(newChildren), options)
+
+  override def mapExpressions(f: Expression => Expression): this.type = {
+    val mapped = original.mapExpressions(f)
+    if (mapped eq original) this
+    else {
+      val node = BellowsOperatorExec(mapped, options)
+      node.copyTagsFrom(this)
+      node.asInstanceOf[this.type]
+    }
+  }
+
+  override protected def doCanonicalize(): SparkPlan =
+    BellowsOperatorExec(original.canonicalized, Nil, OperatorOptions())
+
+  private def renamed(text: String) = s"Bellows$kind${text.dropWhile(_.isLetter)}"
+
+  private def buildSide = original match {
+    case _: SortMergeJoinExec => if (options.buildLeft) ", BuildLeft" else ", BuildRight"
+    case _ => ""
+  }
+
+  override def nodeName: String = renamed(original.nodeName)
+
+  override def simpleString(maxFields: Int): String =
+    renamed(original.simpleString(maxFields)) + buildSide
+
+  override def verboseStringWithOperatorId(): String = {
+    val details = original.verboseStringWithOperatorId().dropWhile(_ == '\n').dropWhile(_ != '\n')
+    s"\n$formattedNodeName$buildSide$details"
+  }
+}
+
+object BellowsOperatorExec {
+  def apply(original: SparkPlan, options: OperatorOptions): BellowsOperatorExec =
+    BellowsOperatorExec(original, original.expressions, options)
+}

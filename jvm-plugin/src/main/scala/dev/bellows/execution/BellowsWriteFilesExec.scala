@@ -1,0 +1,60 @@
+package dev.bellows.execution
+
+import org.apache.spark.sql.bellows.ShuffleAccess
+import org.apache.spark.sql.catalyst.catalog.BucketSpec
+import org.apache.spark.sql.catalyst.expressions.Attribute
+import org.apache.spark.sql.connector.write.WriterCommitMessage
+import org.apache.spark.rdd.RDD
+import org.apache.spark.sql.execution.{ColumnarToRowExec, RDDScanExec, SparkPlan}
+import org.apache.spark.sql.execution.datasources._
+import org.apache.spark.sql.execution.metric.SQLMetric
+
+import dev.bellows.runtime.NativeMetrics
+import dev.bellows.write.{NativeParquetWrite, WriteTaskAdapter}
+
+/**
+ * Has the library encode Parquet pages, inside Spark's own write task, which names, counts and
+ * commits the files. It extends Spark's node because Spark 3.5 looks for that very class.
+ */
+class BellowsWriteFilesExec(
+    batches: SparkPlan,
+    format: FileFormat,
+    partitionedBy: Seq[Attribute],
+    buckets: Option[BucketSpec],
+    writeOptions: Map[String, String],
+    fixedPartitions: Map[String, String])
+    extends WriteFilesExec(batches, format, partitionedBy, buckets, writeOptions, fixedPartitions) {
+  override def nodeName: String = "BellowsWriteFiles"
+  override lazy val metrics: Map[String, SQLMetric] = NativeMetrics.ofWrite(sparkContext)
+
+  override def canEqual(other: Any): Boolean = other.isInstanceOf[BellowsWriteFilesExec]
+  override def equals(other: Any): Boolean = canEqual(other) && super.equals(other)
+  override def hashCode: Int = super.hashCode
+
+  override protected def doExecuteWrite(spec: WriteFilesSpec): RDD[WriterCommitMessage] = {
+    val job = spec.description
+    // Another tracker may look at each row.
+    if (job.statsTrackers.exists(_.getClass != classOf[BasicWriteJobStatsTracker])) {
+      copy(child = ColumnarToRowExec(child)).executeWrite(spec)
+    } else {
+      val steps = StageWriter.run(this)(writer =>
+        writer.measured(metrics)(NativeParquetWrite.write(writer.child(child), job, writer)))
+      val feed = new WriteTaskAdapter(job.allColumns.length)
+      val rows = RDDScanExec(child.output, ShuffleAccess.map(steps)(feed.firstRows), nodeName)
+      copy(child = rows).executeWrite(WriteFilesSpec(feed.describe(job), spec.committer, _ => None))
+    }
+  }
+
+  override protected def withNewChildInternal(newChild: SparkPlan): WriteFilesExec =
+    BellowsWriteFilesExec(copy(child = newChild))
+}
+
+object BellowsWriteFilesExec {
+  def apply(write: WriteFilesExec): BellowsWriteFilesExec = new BellowsWriteFilesExec(
+    write.child,
+    write.fileFormat,
+    write.partitionColumns,
+    write.bucketSpec,
+    write.options,
+    write.staticPartitions)
+}

@@ -1,0 +1,40 @@
+package dev.bellows.plugin
+
+import org.apache.spark.sql.SparkSessionExtensions
+import org.apache.spark.sql.catalyst.rules.Rule
+import org.apache.spark.sql.execution.{ColumnarRule, SparkPlan}
+
+import dev.bellows.analysis.MarkObserved
+import dev.bellows.convert.{ConvertToNative, FixTransitions}
+import dev.bellows.explain.DryRun
+
+/** Adds the planner's rules to a session. */
+class BellowsExtension extends (SparkSessionExtensions => Unit) {
+  override def apply(extensions: SparkSessionExtensions): Unit = {
+    extensions.injectPlannerStrategy(_ => MarkObserved)
+    OptimizerRules.operatorOptimization.foreach(rule => extensions.injectOptimizerRule(_ => rule))
+    OptimizerRules.beforeCostBasedOptimization.foreach(rule =>
+      extensions.injectPreCBORule(_ => rule))
+    OptimizerRules.adaptiveReplanning.foreach(rule =>
+      extensions.injectRuntimeOptimizerRule(_ => rule))
+    OptimizerRules.stagePreparation.foreach(rule => extensions.injectQueryStagePrepRule(_ => rule))
+    extensions.injectQueryStagePrepRule(_ => DryRun)
+    OptimizerRules.stageOptimization.foreach(rule =>
+      extensions.injectQueryStageOptimizerRule(_ => rule))
+    extensions.injectColumnar(_ => BellowsColumnarRule)
+  }
+}
+
+/** Converts operators before Spark inserts its row and batch transitions, and corrects those after. */
+private object BellowsColumnarRule extends ColumnarRule {
+  override val preColumnarTransitions: Rule[SparkPlan] = new Rule[SparkPlan] {
+    override val ruleName: String = ConvertToNative.ruleName
+
+    override def apply(plan: SparkPlan): SparkPlan = {
+      SettingsCheck.ofQuery(conf)
+      DryRun(ConvertToNative(plan))
+    }
+  }
+
+  override def postColumnarTransitions: Rule[SparkPlan] = FixTransitions
+}

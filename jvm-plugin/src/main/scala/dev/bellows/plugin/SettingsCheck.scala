@@ -1,0 +1,37 @@
+package dev.bellows.plugin
+
+import org.apache.spark.sql.internal.SQLConf
+
+import dev.bellows.conf.Settings
+import dev.bellows.serde.OperatorNames
+
+/** Rejects bad values of `spark.bellows.*` settings, and warns of keys that are not settings. */
+private[plugin] object SettingsCheck {
+
+  /** Checks every setting when the application starts. */
+  def ofApplication(settings: Map[String, String]): Unit = {
+    Settings.warnOfUnknown(settings.keys)
+    val conf = new SQLConf
+    for (setting <- Settings.all; value <- settings.get(setting.key))
+      conf.setConfString(setting.key, value)
+    Seq(Settings.Enabled, Settings.DryRun, Settings.Jit).foreach(_.isOn(conf))
+    Settings.MaxBroadcastSize.bytes(conf)
+    checkNames(conf)
+  }
+
+  /** Checks what a session may have changed since. The other values are checked as they are read. */
+  def ofQuery(conf: SQLConf): Unit = {
+    Settings.warnOfUnknown(conf.getAllConfs.keys)
+    if (Settings.isRequested(conf) || Settings.DryRun.isOn(conf)) checkNames(conf)
+  }
+
+  private def checkNames(conf: SQLConf): Unit = {
+    def check(setting: Settings.Setting, known: => Seq[String]): Unit =
+      for (name <- setting.names(conf) if !known.contains(name)) {
+        throw new IllegalArgumentException(
+          s"${setting.key} names '$name', which is not one of ${known.distinct.sorted.mkString(", ")}")
+      }
+    check(Settings.ExcludedOperators, OperatorNames.byClass.values.toSeq)
+    check(Settings.ExcludedRules, OptimizerRules.all.map(_.name))
+  }
+}

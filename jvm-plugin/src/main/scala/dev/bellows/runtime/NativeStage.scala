@@ -1,0 +1,58 @@
+package dev.bellows.runtime
+
+import org.apache.spark.{Dependency, OneToOneDependency}
+import org.apache.spark.broadcast.Broadcast
+import org.apache.spark.rdd.RDD
+import org.apache.spark.sql.bellows.{ByteArrays, TaskChecksum}
+import org.apache.spark.sql.execution.RangeExec
+import org.apache.spark.sql.execution.datasources.FilePartition
+import org.apache.spark.sql.execution.metric.SQLMetric
+import org.apache.spark.sql.types.DataType
+import org.apache.spark.sql.vectorized.ColumnarBatch
+
+/**
+ * What all tasks of one native plan have in common. The maps are keyed by operator index.
+ *
+ * @param roundRobin
+ *   the number of partitions, if the plan ends in round-robin partitioning
+ * @param metrics
+ *   each SQL metric, with the positions of the native counters that add up to it
+ */
+private[bellows] final case class NativeStage(
+    plan: Array[Byte],
+    output: Seq[DataType],
+    inputs: Seq[NativeStage.Input],
+    scans: Map[Int, SplitSource],
+    sharedTables: Map[Int, SharedHashTable],
+    roundRobin: Option[Int],
+    checksum: Option[TaskChecksum],
+    replay: LazilyDeserialized[ErrorReplay],
+    metrics: Seq[(SQLMetric, Seq[Int])]) {
+  def dependencies: Seq[Dependency[_]] = inputs.collect { case NativeStage.RddInput(rdd) =>
+    new OneToOneDependency(rdd)
+  }
+}
+
+private[bellows] object NativeStage {
+  sealed trait Input extends Serializable
+  final case class RddInput(rdd: RDD[ColumnarBatch]) extends Input
+  final case class BroadcastInput(blocks: Broadcast[ByteArrays.Packed]) extends Input
+}
+
+/** One task's part of a range or a scan. */
+private[bellows] sealed trait LeafPartition extends Serializable
+
+private[bellows] object LeafPartition {
+  final case class RangeSlice(start: Long, count: Long) extends LeafPartition
+  final case class FileSplits(partition: FilePartition) extends LeafPartition
+
+  /** Divides a range at the same rows as Spark's `RangeExec` does. */
+  def of(range: RangeExec): Seq[LeafPartition] = {
+    def rowsBefore(slice: Int) = range.numElements * slice / range.numSlices
+    (0 until (if (range.isEmptyRange) 0 else range.numSlices)).map { slice =>
+      RangeSlice(
+        (rowsBefore(slice) * range.step + range.start).toLong,
+        (rowsBefore(slice + 1) - rowsBefore(slice)).toLong)
+    }
+  }
+}

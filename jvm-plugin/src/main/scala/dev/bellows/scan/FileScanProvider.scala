@@ -1,0 +1,98 @@
+package dev.bellows.scan
+
+import org.apache.spark.sql.catalyst.FileSourceOptions
+import org.apache.spark.sql.catalyst.expressions.Expression
+import org.apache.spark.sql.catalyst.plans.physical.SinglePartition
+import org.apache.spark.sql.catalyst.util.{CaseInsensitiveMap, ResolveDefaultColumns}
+import org.apache.spark.sql.execution.{FileSourceScanExec, SparkPlan}
+import org.apache.spark.sql.execution.datasources.{FileFormat, FilePartition, HadoopFsRelation}
+import org.apache.spark.sql.execution.metric.SQLMetric
+import org.apache.spark.sql.internal.SQLConf
+import org.apache.spark.sql.types.{ArrayType, MapType, StructField, StructType}
+
+import dev.bellows.proto
+import dev.bellows.runtime.SplitSource
+import dev.bellows.serde.{ExpressionWriter, ProtoTypes, Unsupported}
+import dev.bellows.vector.UnsafeEncoding
+
+/**
+ * The part of a [[ScanProvider]] that all of Spark's file formats share: listing and splitting files,
+ * partition and metadata columns, column defaults, and falling back to Spark's reader for a file.
+ */
+private[bellows] abstract class FileScanProvider extends ScanProvider {
+
+  /** Whether this is exactly the provider's format. A subclass, such as Delta's, may read other rows. */
+  protected def reads(format: FileFormat): Boolean
+
+  /** Sets the format, and the options that change what it reads. */
+  protected def configure(spec: proto.Scan.Builder, relation: HadoopFsRelation, conf: SQLConf): Unit
+
+  /** Adds whatever identifies a column in this format besides its name. */
+  protected def identify(column: proto.ScanColumn.Builder, field: StructField, conf: SQLConf): Unit
+
+  protected def pushesDownFilters(conf: SQLConf): Boolean
+
+  /** The format that reads the files that the native reader declines. */
+  protected def fallbackFormat: FileFormat
+
+  final override def nativeScan(node: SparkPlan): Option[NativeScan] = node match {
+    case scan: FileSourceScanExec if reads(scan.relation.fileFormat) => Some(new FileScan(scan))
+    case _ => None
+  }
+
+  private final class FileScan(override val node: FileSourceScanExec) extends NativeScan {
+    private def relation = node.relation
+
+    override def filters: Seq[Expression] = node.dataFilters
+    override def pushesDownFilters: Boolean = FileScanProvider.this.pushesDownFilters(node.conf)
+    override def driverMetrics: Map[String, SQLMetric] = node.driverMetrics
+    override def splits(): (SplitSource, Seq[FilePartition]) = FileSplitSource.of(node)
+
+    override def prepared: SparkPlan = {
+      val copy =
+        node.copy(relation = relation.copy(fileFormat = fallbackFormat)(relation.sparkSession))
+      copy.copyTagsFrom(node)
+      copy
+    }
+
+    override def describe: proto.Scan.Builder = {
+      // Spark then merges the files' partitions into one while it runs the scan.
+      Unsupported.when(node.outputPartitioning == SinglePartition, "it must run as a single task")
+      val spec = proto.Scan.newBuilder.setCaseSensitive(node.conf.caseSensitiveAnalysis)
+      configure(spec, relation, node.conf)
+      // Which rows of a corrupt file are returned is up to the reader.
+      if (FileScanProvider.options(relation).ignoreCorruptFiles) spec.setHostReads(true)
+      val defaults = ResolveDefaultColumns.getExistenceDefaultValues(node.requiredSchema)
+      for ((field, default) <- node.requiredSchema.zip(defaults)) {
+        spec.addColumns(
+          column(field)
+            .setType(ExpressionWriter.typeOf(field.dataType))
+            .setDefault(ProtoTypes.value(default, field.dataType)))
+      }
+      // Partition columns come next, and then `_metadata` fields. Both are constant within a file.
+      for (constant <- node.output.drop(node.requiredSchema.length))
+        spec.addPartitionTypes(ExpressionWriter.typeOf(constant.dataType))
+      spec
+    }
+
+    private def column(field: StructField): proto.ScanColumn.Builder = {
+      val column = proto.ScanColumn.newBuilder.setName(field.name)
+      identify(column, field, node.conf)
+      val children = UnsafeEncoding.sqlType(field.dataType) match {
+        case struct: StructType => struct
+        case ArrayType(element, _) => Seq(StructField("", element))
+        case MapType(key, value, _) => Seq(StructField("", key), StructField("", value))
+        case _ => Nil
+      }
+      children.foreach(child => column.addChildren(this.column(child)))
+      column
+    }
+  }
+}
+
+private[bellows] object FileScanProvider {
+
+  /** `ignoreCorruptFiles` and `ignoreMissingFiles`, from the read's options or else the session. */
+  def options(relation: HadoopFsRelation): FileSourceOptions =
+    new FileSourceOptions(CaseInsensitiveMap(relation.options))
+}

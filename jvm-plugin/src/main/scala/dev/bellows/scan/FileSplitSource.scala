@@ -1,0 +1,157 @@
+package dev.bellows.scan
+
+import java.io.{FileNotFoundException, IOException}
+import java.nio.ByteBuffer
+
+import org.apache.hadoop.util.functional.FutureIO
+import org.apache.spark.TaskContext
+import org.apache.spark.broadcast.Broadcast
+import org.apache.spark.sql.bellows.{QueryAccess, Shim}
+import org.apache.spark.sql.catalyst.CatalystTypeConverters
+import org.apache.spark.sql.execution.FileSourceScanExec
+import org.apache.spark.sql.execution.datasources.{FilePartition, FileScanRDD, PartitionedFile}
+import org.apache.spark.sql.types.DataType
+import org.apache.spark.sql.vectorized.ColumnarBatch
+import org.apache.spark.util.SerializableConfiguration
+
+import dev.bellows.memory.HeapBuffers
+import dev.bellows.proto
+import dev.bellows.runtime.{IgnoredMissingFile, LazilyDeserialized, SplitSource, TaskScan}
+import dev.bellows.serde.ProtoTypes
+import dev.bellows.vector.RowsToBatches
+
+/**
+ * Gives tasks the files of a `FileSourceScanExec`. The native library opens a local file itself, and
+ * reads any other through Hadoop. Spark's reader takes the files that the library declines.
+ *
+ * @param metadataColumns
+ *   how to compute each `_metadata` field that the scan returns
+ * @param hadoopConf
+ *   `None` if all files are local
+ */
+private[scan] final class FileSplitSource private (
+    sparkReader: LazilyDeserialized[FileScanRDD],
+    sparkReaderIsColumnar: Boolean,
+    outputTypes: Seq[DataType],
+    partitionTypes: Seq[DataType],
+    metadataColumns: Seq[(PartitionedFile => Any, DataType)],
+    hadoopConf: Option[Broadcast[SerializableConfiguration]],
+    ignoresMissingFiles: Boolean)
+    extends SplitSource {
+
+  override def open(partition: FilePartition, context: TaskContext): TaskScan =
+    new FileTaskScan(partition.files, context)
+
+  private def describe(file: PartitionedFile): proto.FileSplit = {
+    val split = proto.FileSplit.newBuilder.setUri(file.urlEncodedPath)
+    split.setStart(file.start).setLength(file.length).setFileSize(file.fileSize)
+    if (FileSplitSource.isLocal(file)) split.setLocalPath(file.pathUri.getPath)
+    for ((dataType, index) <- partitionTypes.zipWithIndex) {
+      val value =
+        if (file.partitionValues.isNullAt(index)) null
+        else file.partitionValues.get(index, dataType)
+      split.addPartitionValues(ProtoTypes.value(value, dataType))
+    }
+    for ((extract, dataType) <- metadataColumns) {
+      val value = CatalystTypeConverters.convertToCatalyst(extract(file))
+      split.addPartitionValues(ProtoTypes.value(value, dataType))
+    }
+    split.build
+  }
+
+  private final class FileTaskScan(files: Array[PartitionedFile], context: TaskContext)
+      extends TaskScan {
+
+    /** The current split's file, once it has been read through Hadoop. */
+    private[this] var remote: Option[RemoteFile] = None
+    private[this] lazy val prefetchBuffers = HeapBuffers(context)
+    var rowsReadBySpark = 0L
+
+    override def splits: proto.FilePartition =
+      files
+        .foldLeft(proto.FilePartition.newBuilder)((all, file) => all.addSplits(describe(file)))
+        .build
+
+    override def enterSplit(split: Option[Int]): Unit = {
+      close()
+      QueryAccess.setInputFile(split.map(files(_)))
+    }
+
+    override def prefetch(split: Int, ranges: Seq[(Long, Long)]): Unit =
+      withRemoteFile(split)(_.prefetch(ranges))
+
+    override def read(split: Int, offset: Long, into: ByteBuffer): Unit =
+      withRemoteFile(split)(_.read(offset, into))
+
+    override def readWithSpark(split: Int): Iterator[ColumnarBatch] = {
+      val read = sparkReader.value.compute(FilePartition(0, Array(files(split))), context)
+      val batches =
+        if (sparkReaderIsColumnar) read.asInstanceOf[Iterator[ColumnarBatch]]
+        else RowsToBatches(read, outputTypes, context)
+      batches.map { batch =>
+        rowsReadBySpark += batch.numRows
+        batch
+      }
+    }
+
+    override def cannotRead(split: Int, message: String): Throwable =
+      QueryAccess.cannotReadFile(new IOException(message), files(split).urlEncodedPath)
+
+    override def close(): Unit = {
+      val closing = remote
+      remote = None
+      closing.foreach(_.close())
+    }
+
+    /** Turns I/O errors into the exceptions that Spark's reader throws. */
+    private def withRemoteFile(split: Int)(use: RemoteFile => Unit): Unit = {
+      def path = files(split).urlEncodedPath
+      try {
+        if (remote.isEmpty) remote = Some(openRemote(files(split)))
+        remote.foreach(use)
+      } catch {
+        case cause: FileNotFoundException if ignoresMissingFiles =>
+          throw new IgnoredMissingFile(cause)
+        case cause: FileNotFoundException => throw Shim.fileNotFound(cause, path)
+        case cause: IOException => throw QueryAccess.cannotReadFile(cause, path)
+      }
+    }
+
+    private def openRemote(file: PartitionedFile): RemoteFile = {
+      val fileSystem = file.toPath.getFileSystem(hadoopConf.get.value.value)
+      // With these options an object store need not ask for the length, or read on past a range.
+      val stream = fileSystem
+        .openFile(file.toPath)
+        .opt("fs.option.openfile.length", file.fileSize.toString)
+        .opt("fs.option.openfile.read.policy", "random")
+      new RemoteFile(FutureIO.awaitFuture(stream.build), file.fileSize, prefetchBuffers.resize)
+    }
+  }
+}
+
+private[scan] object FileSplitSource {
+  private def isLocal(file: PartitionedFile) = file.pathUri.getScheme == "file"
+
+  /** Spark's own scan lists, prunes, splits and buckets the files. */
+  def of(scan: FileSourceScanExec): (SplitSource, Seq[FilePartition]) = {
+    val (sparkReader, relation) = (scan.inputRDD.asInstanceOf[FileScanRDD], scan.relation)
+    val hasRemoteFiles = sparkReader.filePartitions.exists(!_.files.forall(isLocal))
+    val hadoopConf = Shim.when(hasRemoteFiles) {
+      val conf = relation.sparkSession.sessionState.newHadoopConfWithOptions(relation.options)
+      relation.sparkSession.sparkContext.broadcast(
+        new SerializableConfiguration(new CompactConfiguration(conf)))
+    }
+    val extractors = relation.fileFormat.fileConstantMetadataExtractors
+    val source = new FileSplitSource(
+      new LazilyDeserialized(sparkReader),
+      scan.supportsColumnar,
+      scan.output.map(_.dataType).toList,
+      relation.partitionSchema.map(_.dataType).toList,
+      scan.fileConstantMetadataColumns.toList.map(column =>
+        (extractors(column.name), column.dataType)),
+      hadoopConf,
+      FileScanProvider.options(relation).ignoreMissingFiles
+    )
+    (source, sparkReader.filePartitions)
+  }
+}

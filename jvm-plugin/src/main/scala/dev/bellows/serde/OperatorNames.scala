@@ -1,0 +1,46 @@
+package dev.bellows.serde
+
+import org.apache.spark.sql.execution._
+import org.apache.spark.sql.execution.aggregate.{
+  HashAggregateExec,
+  ObjectHashAggregateExec,
+  SortAggregateExec
+}
+import org.apache.spark.sql.execution.datasources.WriteFilesExec
+import org.apache.spark.sql.execution.exchange.{BroadcastExchangeExec, ShuffleExchangeExec}
+import org.apache.spark.sql.execution.joins._
+import org.apache.spark.sql.execution.window.{WindowExec, WindowGroupLimitExec}
+
+/** The Spark operators that have a native form. */
+private[bellows] object OperatorNames {
+
+  /** The name that follows `Bellows` in a plan, and that `spark.bellows.excludedOperators` takes. */
+  val byClass: Map[Class[_], String] = Map(
+    classOf[BroadcastExchangeExec] -> "BroadcastExchange",
+    classOf[BroadcastHashJoinExec] -> "BroadcastHashJoin",
+    classOf[BroadcastNestedLoopJoinExec] -> "BroadcastNestedLoopJoin",
+    classOf[CartesianProductExec] -> "CartesianProduct",
+    classOf[CoalesceExec] -> "Coalesce",
+    classOf[ExpandExec] -> "Expand",
+    classOf[FileSourceScanExec] -> "Scan",
+    classOf[FilterExec] -> "Filter",
+    classOf[GenerateExec] -> "Generate",
+    classOf[GlobalLimitExec] -> "GlobalLimit",
+    classOf[HashAggregateExec] -> "HashAggregate",
+    classOf[LocalLimitExec] -> "LocalLimit",
+    classOf[ObjectHashAggregateExec] -> "HashAggregate",
+    classOf[ProjectExec] -> "Project",
+    classOf[RangeExec] -> "Range",
+    classOf[ShuffledHashJoinExec] -> "ShuffledHashJoin",
+    classOf[ShuffleExchangeExec] -> "Exchange",
+    classOf[SortAggregateExec] -> "HashAggregate",
+    classOf[SortExec] -> "Sort",
+    classOf[SortMergeJoinExec] -> "ShuffledHashJoin",
+    classOf[TakeOrderedAndProjectExec] -> "TakeOrderedAndProject",
+    classOf[UnionExec] -> "Union",
+    classOf[WindowExec] -> "Window",
+    classOf[WindowGroupLimitExec] -> "WindowGroupLimit",
+    classOf[WriteFilesExec] -> "WriteFiles"
+  )
+
+}

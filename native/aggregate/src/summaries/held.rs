@@ -1,0 +1,127 @@
+//! Functions that keep one value.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, BooleanArray};
+use bellows_plan::{DataType, Physical, Value};
+use bellows_vector::nested::order_keys;
+use bellows_vector::{floating_rank, from_values, value_at};
+
+use super::Summarise;
+use super::state::{State, heap_bytes};
+
+fn column<'a>(values: impl Iterator<Item = Option<&'a Value>>, physical: Physical) -> ArrayRef {
+    from_values(
+        &values.map(|value| value.cloned().unwrap_or(Value::Null)).collect::<Vec<_>>(),
+        physical,
+    )
+}
+
+/// `first` or `last`. Yields the value, and whether there is one.
+pub struct Edge {
+    pub is_last: bool,
+    pub physical: Physical,
+}
+
+impl Summarise for Edge {
+    type State = Option<Value>;
+
+    fn adder<'a>(
+        &'a self,
+        args: &'a [ArrayRef],
+    ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
+        move |state, row| {
+            if state.is_some() && !self.is_last {
+                return 0;
+            }
+            let before = state.held_bytes();
+            heap_bytes(state.insert(value_at(&args[0], self.physical, row))).saturating_sub(before)
+        }
+    }
+
+    fn buffers(&self, states: &[Self::State]) -> Vec<ArrayRef> {
+        let is_set = BooleanArray::new(states.iter().map(Option::is_some).collect(), None);
+        vec![column(states.iter().map(Option::as_ref), self.physical), Arc::new(is_set)]
+    }
+}
+
+/// Yields the arguments of the row whose last is least or greatest. With one argument it is `min` or
+/// `max`. With two it is `min_by` or `max_by`, in which a later row wins a tie.
+pub struct Best {
+    pub wanted: Ordering,
+    pub types: Vec<DataType>,
+}
+
+impl Summarise for Best {
+    /// What is compared, and then the arguments.
+    type State = Vec<Value>;
+
+    fn adder<'a>(
+        &'a self,
+        args: &'a [ArrayRef],
+    ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
+        let (last, data_type) = (&args[args.len() - 1], &self.types[args.len() - 1]);
+        let keys = if data_type.is_nested() { order_keys(last, data_type) } else { last.clone() };
+        let rank = |value: &Value| match *value {
+            Value::Integer(value) => value,
+            Value::Floating(value) => floating_rank(value).into(),
+            _ => (*value == Value::Boolean(true)).into(),
+        };
+        move |state, row| {
+            let order = match state.first() {
+                None => self.wanted,
+                Some(Value::Bytes(held)) => keys.as_binary_view().value(row).cmp(held),
+                Some(held) => rank(&value_at(&keys, data_type.physical(), row)).cmp(&rank(held)),
+            };
+            if order != self.wanted && (order.is_ne() || args.len() == 1) {
+                return 0;
+            }
+            let before = state.held_bytes();
+            state.clear();
+            state.push(value_at(&keys, data_type.physical(), row));
+            state.extend(
+                args.iter().zip(&self.types).map(|(arg, own)| value_at(arg, own.physical(), row)),
+            );
+            state.held_bytes().saturating_sub(before)
+        }
+    }
+
+    fn buffers(&self, states: &[Self::State]) -> Vec<ArrayRef> {
+        let of = |(index, own): (usize, &DataType)| {
+            column(states.iter().map(|state| state.get(index + 1)), own.physical())
+        };
+        self.types.iter().enumerate().map(of).collect()
+    }
+}
+
+/// `bit_and`, `bit_or` or `bit_xor`.
+pub struct Bits {
+    pub combine: fn(i64, i64) -> i64,
+    pub physical: Physical,
+}
+
+impl Summarise for Bits {
+    type State = Option<i64>;
+
+    fn adder<'a>(
+        &'a self,
+        args: &'a [ArrayRef],
+    ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
+        let words = super::percentile::words(&args[0], self.physical);
+        move |state, row| {
+            *state = Some(
+                state.map_or(words[row] as i64, |held| (self.combine)(held, words[row] as i64)),
+            );
+            0
+        }
+    }
+
+    fn buffers(&self, states: &[Self::State]) -> Vec<ArrayRef> {
+        let values = states
+            .iter()
+            .map(|state| state.map_or(Value::Null, |bits| Value::Integer(bits.into())));
+        vec![from_values(&values.collect::<Vec<_>>(), self.physical)]
+    }
+}

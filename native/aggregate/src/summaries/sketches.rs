@@ -1,0 +1,109 @@
+//! `approx_count_distinct`, and the Bloom filters that Spark builds to filter a join's other side.
+
+use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use bellows_expr::{BloomShape, xxhash64_column};
+use bellows_plan::DataType;
+use bellows_vector::{build, primitive, values};
+
+use super::Summarise;
+
+/// Spark's buffer is words of ten registers, of six bits each.
+const REGISTERS_PER_WORD: usize = 10;
+
+pub struct HyperLogLog {
+    /// The bits of a hash that pick a register.
+    precision: u32,
+    /// `None` when merging.
+    input: Option<DataType>,
+}
+
+impl HyperLogLog {
+    pub fn new(words: usize, input: Option<DataType>) -> Option<Self> {
+        let precision =
+            (4..=16).find(|precision| (1 << precision) / REGISTERS_PER_WORD + 1 == words)?;
+        Some(Self { precision, input })
+    }
+
+    fn words(&self) -> usize {
+        (1 << self.precision) / REGISTERS_PER_WORD + 1
+    }
+}
+
+impl Summarise for HyperLogLog {
+    /// Empty until there is a row.
+    type State = Vec<u8>;
+
+    fn adder<'a>(
+        &'a self,
+        args: &'a [ArrayRef],
+    ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
+        let mut hashes = vec![42; args[0].len()];
+        self.input.iter().for_each(|input| xxhash64_column(&args[0], input, &mut hashes));
+        let words: Vec<&[i64]> =
+            args.iter().filter(|_| self.input.is_none()).map(|arg| values(arg)).collect();
+        move |state, row| {
+            let before = state.len();
+            state.resize(self.words() * REGISTERS_PER_WORD, 0);
+            if self.input.is_some() {
+                let hash = hashes[row] as u64;
+                let register = &mut state[(hash >> (64 - self.precision)) as usize];
+                *register = (*register).max(
+                    (hash << self.precision | 1 << (self.precision - 1)).leading_zeros() as u8 + 1,
+                );
+            }
+            for (registers, word) in state.chunks_mut(REGISTERS_PER_WORD).zip(&words) {
+                (0..).zip(registers).for_each(|(index, own)| {
+                    *own = (*own).max((word[row] >> (6 * index)) as u8 & 63)
+                });
+            }
+            state.len() - before
+        }
+    }
+
+    fn buffers(&self, states: &[Self::State]) -> Vec<ArrayRef> {
+        let word = |state: &Self::State, index| {
+            let registers = state.chunks(REGISTERS_PER_WORD).nth(index).unwrap_or_default();
+            registers.iter().rev().fold(0, |word, &register| word << 6 | i64::from(register))
+        };
+        let column = |index| {
+            primitive(states.iter().map(|state| word(state, index)).collect::<Vec<_>>(), None)
+        };
+        (0..self.words()).map(column).collect()
+    }
+}
+
+pub struct Bloom {
+    pub shape: BloomShape,
+    pub merge: bool,
+}
+
+impl Summarise for Bloom {
+    /// The bits as they are serialised. Empty until there is a row.
+    type State = Vec<u8>;
+
+    fn adder<'a>(
+        &'a self,
+        args: &'a [ArrayRef],
+    ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
+        move |state, row| {
+            let before = state.len();
+            state.resize(self.shape.bytes(), 0);
+            if self.merge {
+                let theirs = &args[0].as_binary_view().value(row)[self.shape.header().len()..];
+                state.iter_mut().zip(theirs).for_each(|(own, theirs)| *own |= theirs);
+            } else {
+                self.shape.put(values(&args[0])[row], state);
+            }
+            state.len() - before
+        }
+    }
+
+    fn buffers(&self, states: &[Self::State]) -> Vec<ArrayRef> {
+        vec![build(states.len(), None, |row, out| {
+            out.extend_from_slice(self.shape.header());
+            out.extend_from_slice(&states[row]);
+            out.resize(out.len() + self.shape.bytes() - states[row].len(), 0);
+        })]
+    }
+}

@@ -1,0 +1,92 @@
+//! Validates and describes a plan without running it.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use bellows_expr::Program;
+use bellows_memory::FixedBudget;
+use bellows_plan::{Plan, Task, proto};
+
+use crate::context::Context;
+use crate::instantiate::{Instantiator, PipelineBuilder};
+use crate::physical_plan::PipelinePlan;
+use crate::{Host, PhysicalPlan, Result};
+
+/// Every pipeline, instantiated for a task that has no input.
+fn instantiate_all(physical: &PhysicalPlan) -> Result<Vec<PipelineBuilder>> {
+    let budget = Arc::new(FixedBudget::new(usize::MAX));
+    let context = Context::new(physical.plan.operators.len(), Host::without_inputs(), budget);
+    let instantiator =
+        Instantiator { physical, task: &Task::empty(&physical.plan), context: &context };
+    (0..physical.pipelines.len())
+        .map(|pipeline| instantiator.with_empty_build_sides(pipeline))
+        .collect()
+}
+
+/// Whether a serialised plan can run, and if so which of its output columns can throw.
+pub fn validate(plan: &[u8]) -> proto::Verdict {
+    let can_fail = || -> Result<Vec<bool>> {
+        let physical = PhysicalPlan::new(Plan::decode(plan)?)?;
+        let segment = &instantiate_all(&physical)?[physical.root()].segment;
+        Ok(segment.columns.iter().map(|&node| segment.program[node].can_fail).collect())
+    };
+    match can_fail() {
+        Ok(can_fail) => proto::Verdict { refusal: None, can_fail },
+        Err(error) => proto::Verdict { refusal: Some(error.to_string()), can_fail: Vec::new() },
+    }
+}
+
+/// The operators, their pipelines, the segments of each with their Cranelift IR, and the calls that Spark
+/// evaluates. Joins are shown as they run if their build side has unique keys.
+pub fn explain(plan: Plan) -> Result<String> {
+    let physical = PhysicalPlan::new(plan)?;
+    let mut text = format!("{}{physical}", physical.plan);
+    for (index, builder) in instantiate_all(&physical)?.into_iter().enumerate() {
+        let _ = writeln!(text, "Steps of pipeline {index}");
+        describe_steps(&physical.plan, &physical.pipelines[index], builder, &mut text);
+    }
+    describe_callbacks(&physical.plan, &mut text)?;
+    Ok(text)
+}
+
+/// Writes a line for each step, naming the operators that it fuses, followed by the IR of its loops.
+fn describe_steps(
+    plan: &Plan,
+    pipeline: &PipelinePlan,
+    builder: PipelineBuilder,
+    text: &mut String,
+) {
+    let steps = pipeline.steps.iter().map(|step| step.operator);
+    let operators: Vec<usize> = [pipeline.source].into_iter().chain(steps).collect();
+    let mut described = None;
+    for (last, loops) in builder.finish().loops() {
+        // Operators are numbered from the leaves up. One can take several steps, and is named in each.
+        let fused = operators
+            .iter()
+            .filter(|&&index| index == last || (Some(index) > described && index < last));
+        let names: Vec<String> =
+            fused.map(|&index| format!("{index}: {}", plan.operators[index].kind.name())).collect();
+        let _ = writeln!(text, "  {}", names.join(" + "));
+        for line in loops.iter().flat_map(|ir| ir.lines()) {
+            let _ = writeln!(text, "{}", format!("    {line}").trim_end());
+        }
+        described = Some(last);
+    }
+}
+
+fn describe_callbacks(plan: &Plan, text: &mut String) -> Result<()> {
+    for (index, operator) in plan.operators.iter().enumerate() {
+        let children = operator.children.iter().map(|&child| &plan.operators[child].output);
+        let columns: Vec<_> = children.flatten().cloned().collect();
+        let columns = if operator.children.is_empty() { &operator.output } else { &columns };
+        let mut program = Program::new(columns);
+        let nodes =
+            program.bind(index, &operator.exprs, &(0..columns.len()).collect::<Vec<_>>())?;
+        for (expr, node) in nodes.into_iter().enumerate() {
+            if let Some(reason) = &program[node].callback_reason {
+                let _ = writeln!(text, "Spark evaluates e{expr} of operator {index}: {reason}");
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,174 @@
+//! Cuts a tree of operators into pipelines, and routes joins' runtime filters to the scans below them.
+//!
+//! This depends on the plan alone. It reads no data and needs no task.
+
+use std::fmt;
+
+use bellows_plan::{ExprKind, Join, Operator, OperatorKind, Plan, PlanError, unsupported};
+
+/// Pulling a batch recurses through the operators, on a JVM thread whose stack may be only 1 MiB.
+const MAX_DEPTH: usize = 100;
+
+pub struct PhysicalPlan {
+    pub plan: Plan,
+    /// A join's build side comes before the pipeline that probes it. The last one yields the result.
+    pub pipelines: Vec<PipelinePlan>,
+}
+
+/// A leaf operator, and the operators that its rows stream through.
+pub struct PipelinePlan {
+    pub source: usize,
+    /// Empty unless the source is a scan.
+    pub runtime_filters: Vec<RuntimeFilterRoute>,
+    pub steps: Vec<PlanStep>,
+}
+
+#[derive(Clone, Copy)]
+pub struct PlanStep {
+    pub operator: usize,
+    /// For a join, the pipeline that yields its build side.
+    pub build: Option<usize>,
+}
+
+/// Says that a row reaches the result only if its `column` matches one key of a join's build side.
+#[derive(Clone, Copy)]
+pub struct RuntimeFilterRoute {
+    pub join: usize,
+    /// The key's position among the join's keys.
+    pub key: usize,
+    pub column: usize,
+}
+
+type Routes = Vec<RuntimeFilterRoute>;
+
+impl PhysicalPlan {
+    pub fn new(plan: Plan) -> Result<Self, PlanError> {
+        let mut depths: Vec<usize> = Vec::new();
+        for operator in &plan.operators {
+            depths
+                .push(1 + operator.children.iter().map(|&child| depths[child]).max().unwrap_or(0));
+        }
+        if depths.last().is_some_and(|&depth| depth > MAX_DEPTH) {
+            return Err(unsupported!("a plan is nested more than {MAX_DEPTH} deep"));
+        }
+        let mut pipelines = Vec::new();
+        add_pipeline(&plan, plan.operators.len() - 1, Vec::new(), &mut pipelines);
+        Ok(Self { plan, pipelines })
+    }
+
+    pub fn root(&self) -> usize {
+        self.pipelines.len() - 1
+    }
+
+    /// Whether any scan can use the keys of this join.
+    pub fn has_runtime_filter(&self, join: usize) -> bool {
+        let mut routes = self.pipelines.iter().flat_map(|pipeline| &pipeline.runtime_filters);
+        routes.any(|route| route.join == join)
+    }
+}
+
+impl PipelinePlan {
+    /// The operator whose rows the pipeline yields.
+    pub fn last_operator(&self) -> usize {
+        self.steps.last().map_or(self.source, |step| step.operator)
+    }
+}
+
+/// Adds the pipeline that ends in the operator `last`, after the build sides that it needs, and returns
+/// its index. `routes` are on the columns of `last`.
+fn add_pipeline(
+    plan: &Plan,
+    last: usize,
+    mut routes: Routes,
+    pipelines: &mut Vec<PipelinePlan>,
+) -> usize {
+    let (mut index, mut steps) = (last, Vec::new());
+    loop {
+        let operator = &plan.operators[index];
+        let (input, build) = match (&operator.kind, &operator.children[..]) {
+            (OperatorKind::Join(join), &[left, right]) => {
+                let (build, probe) = if join.build_left { (left, right) } else { (right, left) };
+                let of_build;
+                (of_build, routes) =
+                    through_join(index, join, plan.operators[left].output.len(), routes);
+                (probe, Some(add_pipeline(plan, build, of_build, pipelines)))
+            }
+            (_, &[child]) => {
+                routes = through(operator, routes);
+                (child, None)
+            }
+            _ => break,
+        };
+        steps.push(PlanStep { operator: index, build });
+        index = input;
+    }
+    steps.reverse();
+    routes.retain(|_| matches!(plan.operators[index].kind, OperatorKind::Scan(_)));
+    pipelines.push(PipelinePlan { source: index, runtime_filters: routes, steps });
+    pipelines.len() - 1
+}
+
+/// Divides the routes on a join's output between its build side and its probe side, in that order, and
+/// adds the join's own.
+fn through_join(
+    index: usize,
+    join: &Join,
+    left_columns: usize,
+    routes: Routes,
+) -> (Routes, Routes) {
+    let (left, mut right): (Routes, Routes) =
+        routes.into_iter().partition(|route| route.column < left_columns);
+    right.iter_mut().for_each(|route| route.column -= left_columns);
+    right.retain(|_| join.yields_pairs());
+    let (mut of_build, mut of_probe) = if join.build_left { (left, right) } else { (right, left) };
+    // Dropping a row of one side must not turn a row of the other into an unmatched row of the output.
+    of_build.retain(|_| !join.keeps_unmatched_probe_rows());
+    of_probe.retain(|_| !join.tracks_build_rows());
+    if !join.keeps_unmatched_probe_rows() {
+        let keys = join.probe_keys.iter().enumerate();
+        of_probe.extend(keys.map(|(key, &column)| RuntimeFilterRoute { join: index, key, column }));
+    }
+    (of_build, of_probe)
+}
+
+/// The routes on an operator's output that apply to its input too.
+fn through(operator: &Operator, routes: Routes) -> Routes {
+    let outputs = match &operator.kind {
+        _ if operator.is_nondeterministic() => return Vec::new(),
+        OperatorKind::Filter { .. } | OperatorKind::Sort { limit: None, ranks: None, .. } => {
+            return routes;
+        }
+        OperatorKind::Project { outputs } => outputs,
+        OperatorKind::Aggregate(aggregate) => &aggregate.keys,
+        _ => return Vec::new(),
+    };
+    let of_input =
+        |route: RuntimeFilterRoute| match operator.exprs[*outputs.get(route.column)?].kind {
+            ExprKind::Column(column) => Some(RuntimeFilterRoute { column, ..route }),
+            _ => None,
+        };
+    routes.into_iter().filter_map(of_input).collect()
+}
+
+impl fmt::Display for PhysicalPlan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = |operator: usize| self.plan.operators[operator].kind.name();
+        for (index, pipeline) in self.pipelines.iter().enumerate() {
+            write!(f, "Pipeline {index} = {}: {}", pipeline.source, name(pipeline.source))?;
+            for step in &pipeline.steps {
+                write!(f, " -> {}: {}", step.operator, name(step.operator))?;
+                if let Some(build) = step.build {
+                    write!(f, " (builds on pipeline {build})")?;
+                }
+            }
+            writeln!(f)?;
+            for RuntimeFilterRoute { join, key, column } in &pipeline.runtime_filters {
+                writeln!(
+                    f,
+                    "    runtime filter on column {column}, from key {key} of join {join}"
+                )?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,158 @@
+//! Packs a key's columns into as few words as hold them. A null is zero, with its null bit set.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BinaryViewArray, BooleanArray};
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
+use bellows_plan::Physical;
+use bellows_vector::{Native, Strings, collect_array, values};
+
+/// Where one column lies, in bits from the start of the key. Only a 128-bit value spans words.
+#[derive(Debug, Clone, Copy)]
+pub struct KeyField {
+    pub physical: Physical,
+    pub bit: usize,
+    pub null_bit: Option<usize>,
+}
+
+#[derive(Debug, Clone)]
+pub struct KeyLayout {
+    pub fields: Vec<KeyField>,
+    pub words: usize,
+}
+
+impl KeyLayout {
+    /// Without `nullable`, a null packs as a zero does.
+    pub fn new(columns: &[Physical], nullable: bool) -> Self {
+        let field = |&physical| KeyField { physical, bit: 0, null_bit: None };
+        let mut fields: Vec<KeyField> = columns.iter().map(field).collect();
+        // Widths are powers of two, so going from the widest keeps each inside a word.
+        let mut widest_first: Vec<&mut KeyField> = fields.iter_mut().collect();
+        widest_first.sort_by_key(|field| std::cmp::Reverse(field.physical.width()));
+        let mut bits = 0;
+        for field in widest_first {
+            field.bit = bits;
+            bits += 8 * field.physical.width();
+        }
+        for field in fields.iter_mut().filter(|_| nullable) {
+            field.null_bit = Some(bits);
+            bits += 1;
+        }
+        Self { fields, words: bits.div_ceil(64) }
+    }
+
+    /// The keys, one after another. `views` gives equal strings equal views.
+    pub(crate) fn pack(
+        &self,
+        columns: &[ArrayRef],
+        rows: usize,
+        mut views: impl FnMut(usize, &BinaryViewArray) -> ScalarBuffer<u128>,
+    ) -> Vec<u64> {
+        let mut packed = vec![0; rows * self.words];
+        for (column, (field, array)) in self.fields.iter().zip(columns).enumerate() {
+            if let Some(bit) = field.null_bit.filter(|_| array.null_count() == rows) {
+                FieldWriter { packed: &mut packed, words: self.words, bit }
+                    .put(std::iter::repeat(1));
+                continue;
+            }
+            let mut writer = FieldWriter { packed: &mut packed, words: self.words, bit: field.bit };
+            match field.physical {
+                Physical::Bool => writer.put(array.as_boolean().values().iter().map(u64::from)),
+                Physical::I8 => writer.each(array, |value: i8| (value as u8).into()),
+                Physical::I16 => writer.each(array, |value: i16| (value as u16).into()),
+                Physical::I32 => writer.each(array, |value: i32| (value as u32).into()),
+                Physical::I64 => writer.each(array, |value: i64| value as u64),
+                Physical::F32 => writer.each(array, |value: f32| value.to_bits().into()),
+                Physical::F64 => writer.each(array, f64::to_bits),
+                Physical::I128 => writer.wide(values::<i128>(array).iter().map(|&v| v as u128)),
+                Physical::Bytes => {
+                    writer.wide(views(column, array.as_binary_view()).iter().copied())
+                }
+            }
+            if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
+                for row in (!nulls.inner()).set_indices() {
+                    field.set_null(&mut packed[row * self.words..]);
+                }
+            }
+        }
+        packed
+    }
+
+    /// The columns of the keys at the start of each row of `stride` words.
+    pub(crate) fn unpack(
+        &self,
+        rows: &[u64],
+        stride: usize,
+        strings: &Arc<[Buffer]>,
+    ) -> Vec<ArrayRef> {
+        let count = rows.len() / stride;
+        let unpack = |field: &KeyField| -> ArrayRef {
+            let bits = |row: usize, bit: usize| rows[row * stride + bit / 64] >> (bit % 64);
+            let nulls = field.null_bit.map(|bit| {
+                NullBuffer::new(BooleanBuffer::collect_bool(count, |row| bits(row, bit) & 1 == 0))
+            });
+            let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
+            let words = (0..count).map(|row| bits(row, field.bit));
+            let wide = (0..count).map(|row| {
+                u128::from(bits(row, field.bit)) | u128::from(bits(row, field.bit + 64)) << 64
+            });
+            match field.physical {
+                Physical::Bool => {
+                    Arc::new(BooleanArray::new(words.map(|word| word & 1 == 1).collect(), nulls))
+                }
+                Physical::I8 => collect_array(words.map(|word| word as i8), nulls),
+                Physical::I16 => collect_array(words.map(|word| word as i16), nulls),
+                Physical::I32 => collect_array(words.map(|word| word as i32), nulls),
+                Physical::I64 => collect_array(words.map(|word| word as i64), nulls),
+                Physical::F32 => {
+                    collect_array(words.map(|word| f32::from_bits(word as u32)), nulls)
+                }
+                Physical::F64 => collect_array(words.map(f64::from_bits), nulls),
+                Physical::I128 => collect_array(wide.map(|value| value as i128), nulls),
+                Physical::Bytes => Strings::array(wide.collect(), strings.clone(), nulls),
+            }
+        };
+        self.fields.iter().map(unpack).collect()
+    }
+}
+
+impl KeyField {
+    fn set_null(&self, key: &mut [u64]) {
+        match self.physical.width() {
+            16 => key[self.bit / 64..][..2].fill(0),
+            width => key[self.bit / 64] &= !(u64::MAX >> (64 - 8 * width) << (self.bit % 64)),
+        }
+        if let Some(bit) = self.null_bit {
+            key[bit / 64] |= 1 << (bit % 64);
+        }
+    }
+}
+
+struct FieldWriter<'a> {
+    packed: &'a mut [u64],
+    words: usize,
+    bit: usize,
+}
+
+impl FieldWriter<'_> {
+    fn put(&mut self, values: impl Iterator<Item = u64>) {
+        let (word, shift) = (self.bit / 64, self.bit % 64);
+        if self.words == 1 {
+            self.packed.iter_mut().zip(values).for_each(|(key, value)| *key |= value << shift);
+        } else {
+            let keys = self.packed.chunks_exact_mut(self.words);
+            keys.zip(values).for_each(|(key, value)| key[word] |= value << shift);
+        }
+    }
+
+    fn each<T: Native>(&mut self, array: &ArrayRef, bits: impl Fn(T) -> u64) {
+        self.put(values::<T>(array).iter().map(|&value| bits(value)));
+    }
+
+    fn wide(&mut self, values: impl Iterator<Item = u128>) {
+        for (key, value) in self.packed.chunks_exact_mut(self.words).zip(values) {
+            key[self.bit / 64..][..2].copy_from_slice(&[value as u64, (value >> 64) as u64]);
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! What the scans of all file formats share: filters, statistics, and access to a file's bytes.
+//!
+//! A format implements [`FormatReader`]. The scan operator in `bellows_exec` opens each split with it,
+//! accounts for its memory, and hands to Spark's reader any split that it declines.
+#![forbid(unsafe_code)]
+
+mod checksums;
+mod file;
+mod format;
+mod row_filter;
+mod runtime_filter;
+mod scan;
+mod statistics;
+
+pub use checksums::Checksums;
+pub use file::ReadAt;
+pub use format::{FormatReader, SplitReader};
+pub use row_filter::RowFilter;
+pub use runtime_filter::RuntimeFilter;
+pub use scan::{GuardingFilter, Scan, ScanCounters};
+pub use statistics::{ColumnSummary, StatisticsFilter};
+
+/// Why a file cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum ScanError {
+    /// An error from the library that parses the format.
+    #[error(transparent)]
+    Format(Box<dyn std::error::Error + Send + Sync>),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("{0}")]
+    Corrupt(&'static str),
+    /// The file is sound, but only Spark's reader can read it. This must be found on opening the file.
+    #[error("{0}")]
+    Unsupported(String),
+}
+
+pub type Result<T> = std::result::Result<T, ScanError>;

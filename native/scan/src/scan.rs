@@ -1,0 +1,103 @@
+//! A scan's columns and filters, bound once for all the splits that a task reads.
+
+use std::sync::Arc;
+
+use bellows_expr::{Intrinsic, Predicate};
+use bellows_plan::{Operator, Physical, PlanError};
+
+use crate::{RowFilter, RuntimeFilter, StatisticsFilter};
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub struct ScanCounters {
+    pub row_groups_skipped: u64,
+    pub rows_skipped: u64,
+}
+
+/// A filter by which Spark's reader may skip data, and that comes after a filter that can throw.
+///
+/// In `int(s) > 0 AND d > 9`, Spark may rule out a row group or a page by `d`, and so never cast the
+/// strings in it. A native reader must skip at least those rows, or the query could throw where Spark's
+/// does not.
+pub struct GuardingFilter {
+    pub predicate: Predicate,
+    /// Whether it is `IS NOT NULL`, which Spark infers for every join key and filtered column.
+    pub is_not_null: bool,
+}
+
+pub struct Scan {
+    pub spec: bellows_plan::Scan,
+    /// The layout of each output column.
+    pub layouts: Vec<Physical>,
+    /// The filters that Spark pushes down to its own reader.
+    pub pushed_filter: StatisticsFilter,
+    /// The same, and the runtime filters.
+    pub statistics_filter: StatisticsFilter,
+    pub guarding_filters: Vec<GuardingFilter>,
+    /// The filters to apply to decoded values, before the other columns are decoded.
+    pub row_filters: Vec<RowFilter>,
+    /// For each column, whether a row filter reads it.
+    pub is_filtered: Vec<bool>,
+    /// The share of the last rows read that passed all row filters.
+    pub selectivity: f64,
+    pub counters: ScanCounters,
+}
+
+impl Scan {
+    /// `runtime_filters` come from joins above the scan, each with the column that it applies to.
+    pub fn new(
+        operator: &Operator,
+        spec: bellows_plan::Scan,
+        runtime_filters: &[(usize, Arc<RuntimeFilter>)],
+    ) -> Result<Self, PlanError> {
+        let exprs = &operator.exprs;
+        let mut row_filters = Vec::new();
+        for &root in &spec.filters {
+            let predicate = Predicate::new(exprs, root)?;
+            // Spark throws even on rows that a later filter would drop, so no later one may run first.
+            if predicate.can_fail() {
+                break;
+            } else if !predicate.needs_callback() {
+                row_filters.push(RowFilter::of_predicate(predicate));
+            }
+        }
+        let pushed = || {
+            let roots = spec.pushed_filters.iter().filter(|_| !spec.ignores_statistics);
+            roots.map(|&root| StatisticsFilter::new(exprs, root)).collect::<Vec<_>>()
+        };
+        let (pushed_filter, mut statistics_filters) = (StatisticsFilter::All(pushed()), pushed());
+        for (column, filter) in runtime_filters {
+            row_filters.push(RowFilter::of_runtime_filter(*column, filter.clone()));
+            if !spec.ignores_statistics {
+                statistics_filters
+                    .push(StatisticsFilter::of_runtime_filter(*column, filter.clone()));
+            }
+        }
+        let guarding_filters = spec.guarding_filters.iter().map(|&root| {
+            let is_not_null = Intrinsic::called_by(&exprs[root]) == Some(Intrinsic::IsNotNull);
+            Ok(GuardingFilter { predicate: Predicate::new(exprs, root)?, is_not_null })
+        });
+        let guarding_filters = guarding_filters.collect::<Result<_, PlanError>>()?;
+        let mut is_filtered = vec![false; operator.output.len()];
+        for &column in row_filters.iter().flat_map(|filter| &filter.columns) {
+            is_filtered[column] = true;
+        }
+        Ok(Self {
+            spec,
+            layouts: operator.output.iter().map(|data_type| data_type.physical()).collect(),
+            pushed_filter,
+            statistics_filter: StatisticsFilter::All(statistics_filters),
+            guarding_filters,
+            row_filters,
+            is_filtered,
+            selectivity: 1.0,
+            counters: ScanCounters::default(),
+        })
+    }
+
+    /// Whether Spark's reader must read every file. A scan cannot call back into the JVM, so it cannot
+    /// honour a guarding filter that has no kernel.
+    pub fn needs_spark_reader(&self) -> bool {
+        self.spec.host_reads
+            || self.guarding_filters.iter().any(|filter| filter.predicate.needs_callback())
+    }
+}
