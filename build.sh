@@ -12,6 +12,7 @@ usage: ./build.sh [--spark X.Y] [COMMAND]
   demo                run a few TPC-DS queries with the plugin off and on
   test                run every linter and test, and the smoke tests on the other Spark lines
   test NAME [OPTION]  run the Spark tests and SQL cases whose names contain NAME, with pytest's options
+  unit [NAME]         run the Scala unit tests, or the suites whose names contain NAME
   compare ...         time and check Bellows against Spark; see `./build.sh compare --help`
 
   --spark X.Y         the Spark line to build for and run on: 3.5, 4.0, 4.1, 4.2 (default) or 4.3
@@ -66,6 +67,7 @@ locate() {
   [[ $line != 3.5 ]] || scala=2.12
   jar=$root/dist/bellows-spark${line}_$scala.jar
   maven_dir=$build_dir/maven/$line
+  stage=$maven_dir/resources
   venv=$cache/venv-spark$line
 }
 
@@ -103,12 +105,12 @@ build_library() {
 
 build_classes() {
   local sources
-  sources=$(in_root find jvm-plugin/pom.xml jvm-plugin/src native/plan/proto -type f -print0 |
+  sources=$(in_root find jvm-plugin/pom.xml jvm-plugin/src/main native/plan/proto -type f -print0 |
     sort -z | in_root xargs -0 sha256sum | sha256sum)
   holds "$maven_dir/sources.sha256" "$sources" && [[ -f $classes ]] && return
   step "Compiling the plugin for Spark $spark_version"
   rm -f "$maven_dir/sources.sha256"
-  maven package
+  maven package -Dmaven.test.skip=true -DskipTests
   echo "$sources" >"$maven_dir/sources.sha256"
 }
 
@@ -127,24 +129,40 @@ build_portable_libraries() {
   done
 }
 
-build() {
+# Builds the library, and lays out in $stage what the jar holds besides classes.
+stage_resources() {
   local -A libraries=([x86_64]=$CARGO_TARGET_DIR/release/libbellows.so)
-  local classes=$maven_dir/${jar##*/} stage=$maven_dir/native processor
+  local parts processor
   if [[ -n ${BELLOWS_PORTABLE:-} ]]; then build_portable_libraries; else build_library; fi
-  build_classes
-  local parts
-  parts=$(stat --format '%n %y' "$classes" "${libraries[@]}")
-  [[ -f $jar ]] && holds "$stage.parts" "$parts $(stat --format %y "$jar")" && return
+  parts=$(stat --format '%n %y' "${libraries[@]}" "$root"/{LICENSE,NOTICE,Cargo.lock})
+  holds "$stage.parts" "$parts" && return
   rm -rf "$stage"
   for processor in "${!libraries[@]}"; do
     install -D "${libraries[$processor]}" "$stage/dev/bellows/native/linux-$processor/libbellows.so"
   done
+  install -D -m 644 -t "$stage/META-INF" "$root"/{LICENSE,NOTICE}
+  python3 "$root/spark-integration/licenses/third_party.py" >"$stage/META-INF/THIRD-PARTY-LICENSES"
+  echo "$parts" >"$stage.parts"
+}
+
+build() {
+  local classes=$maven_dir/${jar##*/} parts
+  stage_resources
+  build_classes
+  parts=$(stat --format '%n %y' "$classes" "$stage.parts")
+  [[ -f $jar ]] && holds "$maven_dir/jar.parts" "$parts $(stat --format %y "$jar")" && return
   install -D -m 644 "$classes" "$jar.partial"
-  jar --update --file "$jar.partial" -C "$stage" dev/bellows/native
+  jar --update --file "$jar.partial" -C "$stage" dev/bellows/native -C "$stage" META-INF
   # Renamed into place, so that a running Spark keeps the jar that it opened.
   mv "$jar.partial" "$jar"
-  echo "$parts $(stat --format %y "$jar")" >"$stage.parts"
+  echo "$parts $(stat --format %y "$jar")" >"$maven_dir/jar.parts"
   step "Wrote ${jar#"$root/"}"
+}
+
+# Runs the Scala suites whose names contain $1. They load the library from $stage, and need no jar.
+unit_tests() {
+  stage_resources
+  SPARK_LOCAL_IP=127.0.0.1 maven test "-Dsuffixes=.*${1:-}.*(?<=Suite)"
 }
 
 install_python_packages() {
@@ -188,6 +206,8 @@ test_everything() {
   in_root cargo clippy --locked --release --workspace --all-targets -- -D warnings
   step "Running the native tests"
   in_root cargo test --locked --release --workspace
+  step "Running the Scala unit tests"
+  unit_tests
   step "Running the Spark tests"
   spark_tests
   # Two at a time, as fetching and compiling keep only one core busy.
@@ -203,15 +223,17 @@ case $command in
     exit
     ;;
   build | demo | release) ((${#arguments[@]} == 0)) || fail "$command takes no arguments, but got '${arguments[*]}'" ;;
+  unit) ((${#arguments[@]} < 2)) || fail "unit takes at most one name" ;;
   test | compare) ;;
   *) fail "no command '$command'"$'\n'"$(usage)" ;;
 esac
 check_tools
 locate
-[[ $command == build ]] || enter_python
+[[ $command == build || $command == unit ]] || enter_python
 
 case $command in
   build) build ;;
+  unit) unit_tests "${arguments[@]}" ;;
   release) BELLOWS_PORTABLE=1 pip wheel --no-deps --wheel-dir "$root/dist" "$root" ;;
   test)
     if ((${#arguments[@]} == 0)); then
@@ -223,6 +245,6 @@ case $command in
     fi
     ;;
   # These call back for the jar, so that bad arguments and --help do not wait for a build.
-  demo) exec python -m bellows.harness.compare tpcds --scale 1 --memory 4g --no-reuse --queries q3 q9 q28 q43 q88 ;;
-  compare) exec python -m bellows.harness.compare "${arguments[@]}" ;;
+  demo) exec python -m benchmarks tpcds --scale 1 --memory 4g --no-reuse --queries q3 q9 q28 q43 q88 ;;
+  compare) exec python -m benchmarks "${arguments[@]}" ;;
 esac

@@ -97,6 +97,12 @@
       <version>${spark.version}</version>
       <scope>provided</scope>
     </dependency>
+    <dependency>
+      <groupId>org.scalatest</groupId>
+      <artifactId>scalatest-funsuite_${scala.binary.version}</artifactId>
+      <version>3.2.19</version>
+      <scope>test</scope>
+    </dependency>
   </dependencies>
 
   <build>
@@ -109,6 +115,16 @@
         <filtering>true</filtering>
       </resource>
     </resources>
+    <testSourceDirectory>src/test/scala</testSourceDirectory>
+    <testResources>
+      <testResource>
+        <directory>src/test/resources</directory>
+      </testResource>
+      <!-- The native library, where build.sh puts it. -->
+      <testResource>
+        <directory>${bellows.build.dir}/resources</directory>
+      </testResource>
+    </testResources>
 
     <plugins>
       <plugin>
@@ -178,6 +194,7 @@
           <execution>
             <goals>
               <goal>compile</goal>
+              <goal>testCompile</goal>
             </goals>
           </execution>
         </executions>
@@ -201,6 +218,40 @@
           <execution>
             <id>default-compile</id>
             <phase>process-classes</phase>
+          </execution>
+        </executions>
+      </plugin>
+
+      <!-- ScalaTest runs the tests in place of Surefire. -->
+      <plugin>
+        <artifactId>maven-surefire-plugin</artifactId>
+        <version>3.5.3</version>
+        <executions>
+          <execution>
+            <id>default-test</id>
+            <phase>none</phase>
+          </execution>
+        </executions>
+      </plugin>
+
+      <plugin>
+        <groupId>org.scalatest</groupId>
+        <artifactId>scalatest-maven-plugin</artifactId>
+        <version>2.2.0</version>
+        <configuration>
+          <stdout>WS</stdout>
+          <workingDirectory>${bellows.build.dir}</workingDirectory>
+          <systemProperties>
+            <bellows.sources>${project.basedir}/src/main</bellows.sources>
+          </systemProperties>
+          <!-- spark-submit opens these packages to Spark. -->
+          <argLine>-Xmx1g -XX:TieredStopAtLevel=1 -XX:+UseSerialGC --add-opens=java.base/java.nio=ALL-UNNAMED --add-opens=java.base/sun.nio.ch=ALL-UNNAMED --add-opens=java.base/sun.util.calendar=ALL-UNNAMED</argLine>
+        </configuration>
+        <executions>
+          <execution>
+            <goals>
+              <goal>test</goal>
+            </goals>
           </execution>
         </executions>
       </plugin>

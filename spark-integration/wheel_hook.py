@@ -3,6 +3,8 @@
 import os
 import re
 import subprocess
+import tempfile
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,11 @@ class Jars(BuildHookInterface):  # type: ignore[type-arg]
             subprocess.run([root / "build.sh", "--spark", line], check=True)
             (jar,) = root.glob(f"dist/bellows-spark{line}_*.jar")
             build_data["force_include"][str(jar)] = f"bellows/jars/{jar.name}"
+        # Every jar has the same list.
+        self.scratch = tempfile.TemporaryDirectory()
+        with zipfile.ZipFile(jar) as archive:
+            licences = archive.extract("META-INF/THIRD-PARTY-LICENSES", self.scratch.name)
+        build_data["force_include"][licences] = "bellows/THIRD-PARTY-LICENSES"
         platforms = "manylinux2014_x86_64.manylinux2014_aarch64"
         is_portable = os.environ.get("BELLOWS_PORTABLE")
         build_data["tag"] = f"py3-none-{platforms if is_portable else 'linux_x86_64'}"

@@ -3,7 +3,9 @@
 from pathlib import Path
 
 import pyspark
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
+
+from bellows import report
 
 PLUGIN = "dev.bellows.BellowsPlugin"
 
@@ -31,3 +33,11 @@ def builder(jars: str = "", plugins: str = "") -> SparkSession.Builder:
     return SparkSession.builder.config(
         map={key: ",".join(filter(None, items)) for key, items in lists.items()}
     )
+
+
+def explain(frame: DataFrame) -> None:
+    """Prints which operators of a query would run natively, and why the others would not.
+
+    The query is not run. For one that has run, see `bellows.report.operators`.
+    """
+    print(report.jvm_api(frame).explainString(frame._jdf))

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from bellows.harness import session
-from bellows.harness.locations import JAR
+from bellows.compare import session
+from bellows.compare.locations import JAR
 
 _databases = itertools.count()
 

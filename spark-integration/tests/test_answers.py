@@ -5,10 +5,10 @@ from math import inf, nan
 
 import pytest
 
-from bellows.harness import ordering
-from bellows.harness.answers import Answer, difference
-from bellows.harness.rows import QUERY_ERRORS, collect, condition
-from bellows.harness.session import Mode
+from bellows.compare import ordering
+from bellows.compare.answers import Answer, difference
+from bellows.compare.rows import QUERY_ERRORS, collect, condition
+from bellows.compare.session import Mode
 
 
 def agrees(expected, rows, **freedom):

@@ -4,10 +4,12 @@ import pytest
 from pyspark import StorageLevel
 from test_writes import FLAT, NESTED, rows
 
-from bellows.harness import oracle, plans, report
-from bellows.harness.answers import Answer, difference
-from bellows.harness.rows import collect
-from bellows.harness.session import Mode, configured
+from bellows import report
+from bellows.compare import plans
+from bellows.compare.answers import Answer, difference
+from bellows.compare.rows import collect
+from bellows.compare.session import Mode, configured
+from harness import oracle
 
 MODES = [Mode.SPARK, Mode.JIT]
 QUERIES = [

@@ -2,8 +2,9 @@
 
 import pytest
 
-from bellows.harness import oracle, rows, udfs
-from bellows.harness.session import Mode, configured
+from bellows.compare import rows
+from bellows.compare.session import Mode, configured
+from harness import oracle, udfs
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@
 
 import pytest
 
-from bellows.harness import cases
-from bellows.harness.locations import SPARK_LINE
+from bellows.compare.locations import SPARK_LINE
+from harness import cases
 
 
 def parse(tmp_path, text):

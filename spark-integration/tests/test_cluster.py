@@ -11,8 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from bellows.harness import holdings, oracle, plans, report, rows, separate, session, udfs
-from bellows.harness.session import Mode, configured
+from bellows import report
+from bellows.compare import plans, rows, session
+from bellows.compare.session import Mode, configured
+from harness import applications, oracle, resources, udfs
 
 COUNT = 200_000
 NO_AQE = {"spark.sql.adaptive.enabled": "false"}
@@ -70,7 +72,7 @@ def cluster(tmp_path_factory):
         # No codec will notice damage for us.
         "spark.shuffle.compress": "false",
     }
-    with separate.application(tmp_path_factory.mktemp("cluster"), settings) as cluster:
+    with applications.local(tmp_path_factory.mktemp("cluster"), settings) as cluster:
         yield cluster
 
 
@@ -182,7 +184,7 @@ def test_another_shuffle_manager_encryption_and_speculation(tmp_path):
         "spark.speculation.quantile": "0.5",
         "spark.speculation.efficiency.enabled": "false",
     }
-    with separate.application(tmp_path, settings) as application:
+    with applications.local(tmp_path, settings) as application:
 
         @application.run
         def _(spark):
@@ -199,7 +201,7 @@ def test_an_executor_that_cannot_load_the_library(tmp_path):
         "spark.master": "local-cluster[1,1,1024]",
         "spark.executor.extraClassPath": str(tmp_path),
     }
-    with separate.application(tmp_path, settings) as application:
+    with applications.local(tmp_path, settings) as application:
 
         @application.run
         def _(spark):
@@ -236,7 +238,7 @@ def standalone(tmp_path):
                 daemon = subprocess.Popen(command, env=environment, stdout=out, stderr=out)
             daemons.callback(daemon.wait)
             daemons.callback(daemon.terminate)
-            holdings.wait_until(lambda: "spark://127" in log.read_text())
+            resources.wait_until(lambda: "spark://127" in log.read_text())
             return re.search(r"spark://[\d.]+:\d+", log.read_text())[0]
 
         master = start("master.Master")
@@ -259,13 +261,13 @@ def test_the_shuffle_service_outlives_executors(standalone, tmp_path):
         "spark.dynamicAllocation.shuffleTracking.enabled": "false",
         "spark.dynamicAllocation.executorIdleTimeout": "2s",
     }
-    with separate.application(tmp_path, NO_AQE | standalone | dynamic) as application:
+    with applications.local(tmp_path, NO_AQE | standalone | dynamic) as application:
 
         @application.run
         def _(spark):
             check_ids(frame := every_id_once(spark, "hash"))
             context = spark.sparkContext._jsc.sc()
-            holdings.wait_until(lambda: context.getExecutorIds().isEmpty())
+            resources.wait_until(lambda: context.getExecutorIds().isEmpty())
             check_ids(frame)
             assert failed_tasks(spark) == ""
             assert context.statusStore().jobsList(None).head().numCompletedTasks() == 3

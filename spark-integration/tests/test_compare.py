@@ -8,15 +8,15 @@ from decimal import Decimal
 
 import pytest
 
-from bellows.harness import balance, session
-from bellows.harness.answers import Answer
-from bellows.harness.compare import chart, options, results, table
-from bellows.harness.compare.duckdb_engine import as_spark_rows
-from bellows.harness.compare.engines import ENGINES, Resources
-from bellows.harness.compare.measurement import Measurement
-from bellows.harness.compare.write_guard import RefusedError, WriteGuard
-from bellows.harness.locations import SPARK_LINE
-from bellows.harness.report import Operator
+from bellows.compare import balance, chart, options, results, session, table
+from bellows.compare.answers import Answer
+from bellows.compare.duckdb_engine import as_spark_rows
+from bellows.compare.engines import ENGINES, Resources
+from bellows.compare.locations import SPARK_LINE
+from bellows.compare.measurement import Measurement
+from bellows.compare.write_guard import RefusedError, WriteGuard
+from bellows.report import Operator
+from benchmarks.__main__ import SUITES
 
 UNTIMED = os.environ | {"JAVA_TOOL_OPTIONS": session.SHORT_RUNS}
 
@@ -42,7 +42,7 @@ UNTIMED = os.environ | {"JAVA_TOOL_OPTIONS": session.SHORT_RUNS}
 )
 def test_bad_arguments(arguments, message, capsys):
     with pytest.raises(SystemExit, match="2"):
-        options.parse(arguments.split())
+        options.parse(arguments.split(), SUITES)
     assert message in capsys.readouterr().err
 
 
@@ -153,7 +153,7 @@ def test_a_user_s_sql_runs_on_their_tables_and_cannot_write_to_them(tmp_path):
         b"SELECT count(*) FROM csv.`data/a.csv`;\r\nINSERT INTO sales VALUES ('c', 4);\r\n"
         b"SELECT 1; INSERT OVERWRITE DIRECTORY 'data' USING csv SELECT 1"
     )
-    command = [sys.executable, "-m", "bellows.harness.compare", "sql", "job.sql", "--memory", "2g"]
+    command = [sys.executable, "-m", "bellows.compare", "sql", "job.sql", "--memory", "2g"]
     command += ["--table", "sales=data", "--output", "out"]
     done = subprocess.run(command, cwd=tmp_path, env=UNTIMED, capture_output=True, text=True)
     assert "2 of 4 answers are Spark's" in done.stdout, done.stdout + done.stderr
@@ -218,7 +218,7 @@ def test_a_user_s_statements_write_only_to_scratch(spark, tmp_path):
 
 def test_a_run_writes_its_results_and_the_next_reuses_sparks(tmp_path):
     def run(*arguments):
-        tool = [sys.executable, "-m", "bellows.harness.compare", "tpcds", "--scale", "0.1"]
+        tool = [sys.executable, "-m", "bellows.compare", "tpcds", "--scale", "0.1"]
         options = ["--memory", "2g", "--queries", "q3", "q96", "--output", tmp_path]
         command = [*tool, *options, *arguments]
         done = subprocess.run(command, env=UNTIMED, capture_output=True, text=True)

@@ -6,8 +6,8 @@ from py4j.protocol import Py4JJavaError
 from pyspark.ml.functions import array_to_vector
 from pyspark.sql import functions
 
-from bellows.harness import connectors, oracle, separate
-from bellows.harness.session import Mode
+from bellows.compare.session import Mode
+from harness import applications, connectors, oracle
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_a_callback_s_operands_keep_their_nullability(tmp_path):
         )
         oracle.check(spark, sql, on_spark=[oracle.CALLBACK])
 
-    with separate.application(tmp_path, connectors.avro()) as application:
+    with applications.local(tmp_path, connectors.avro()) as application:
         application.run(work)
 
 
@@ -71,7 +71,7 @@ def test_kryo_with_registration_required(tmp_path):
         "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
         "spark.kryo.registrationRequired": "true",
     }
-    with separate.application(tmp_path, settings) as application:
+    with applications.local(tmp_path, settings) as application:
         application.run(work)
 
 

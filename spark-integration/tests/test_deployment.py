@@ -10,8 +10,9 @@ import zipfile
 import pytest
 from test_submit import run_application
 
-from bellows.harness import oracle, plans, separate, session, udfs
-from bellows.harness.locations import JAR, ROOT, SPARK_LINE, SPARK_VERSION
+from bellows.compare import plans, session
+from bellows.compare.locations import JAR, ROOT, SPARK_LINE, SPARK_VERSION
+from harness import applications, oracle, udfs
 
 SQL = "SELECT id % 7, count(*), mode(id * 0) FROM range(999) WHERE id > 5 GROUP BY 1"
 
@@ -76,7 +77,7 @@ def test_a_dry_run_with_misspelt_keys(tmp_path):
             assert "Bellows" not in plans.final(frame)
 
     settings = {"spark.bellows.dryRun": "true", "spark.bellows.enabeld": "false"}
-    with separate.application(tmp_path, settings) as application:
+    with applications.local(tmp_path, settings) as application:
         application.run(work)
     for text, times in {
         "Dry run: 4 of 6 operators would be native": 2,
@@ -103,7 +104,7 @@ def test_other_plugins_extensions_and_cache_serialisers_stay(tmp_path):
         "spark.sql.extensions": "OtherPlugin",
         "spark.sql.cache.serializer": own,
     }
-    with separate.application(tmp_path, settings) as application:
+    with applications.local(tmp_path, settings) as application:
         assert application.run(work) == own
 
 
@@ -117,7 +118,7 @@ def test_the_ui_gives_the_reasons_as_text(tmp_path):
             return page.read().decode()
 
     settings = {"spark.ui.enabled": "true", "spark.ui.port": "0", "spark.driver.host": "127.0.0.1"}
-    with separate.application(tmp_path, settings) as application:
+    with applications.local(tmp_path, settings) as application:
         page = application.run(work)
     assert "WriteFiles: only Spark's writer honours parquet.&lt;b&gt;" in page
     assert "1 of 2" in page
@@ -139,7 +140,7 @@ def test_spark_connect(tmp_path):
         "spark.connect.grpc.binding.address": "127.0.0.1",
         "spark.connect.grpc.binding.port": str(port),
     }
-    with separate.application(tmp_path, settings):
+    with applications.local(tmp_path, settings):
         done = subprocess.run([sys.executable, "-c", client], capture_output=True, text=True)
     assert "BellowsFilter" in done.stdout, done.stdout + done.stderr
     assert "[250, 250]" in done.stdout
@@ -155,7 +156,7 @@ def test_the_wheel_runs_a_query_natively_outside_the_checkout(tmp_path):
     program = """if True:
         import bellows
         frame = bellows.builder().getOrCreate().range(9).where("id > 6")
-        frame.explain()
+        bellows.explain(frame)
         print(frame.collect(), bellows.jar())"""
     outside = {"env": os.environ | {"PYTHONPATH": str(target)}, "cwd": tmp_path, "text": True}
     printed = subprocess.check_output([sys.executable, "-c", program], **outside)
@@ -163,3 +164,19 @@ def test_the_wheel_runs_a_query_natively_outside_the_checkout(tmp_path):
     assert f"[Row(id=7), Row(id=8)] {target}" in printed
     usage = subprocess.check_output([target / "bin" / "bellows-compare", "sql", "-h"], **outside)
     assert usage.startswith("usage: bellows-compare sql")
+
+    assert {path.name for path in target.iterdir()} == {"bellows", "bin", "bellows-0.1.0.dist-info"}
+    assert {path.name for path in target.glob("*/licenses/*")} == {"LICENSE", "NOTICE"}
+    licences = (target / "bellows" / "THIRD-PARTY-LICENSES").read_text()
+    for expected in ("cranelift-codegen 0.", "Google Inc.", "Microsoft Corporation"):
+        assert expected in licences
+    with zipfile.ZipFile(JAR) as jar:
+        assert jar.read("META-INF/THIRD-PARTY-LICENSES").decode() == licences
+        assert jar.read("META-INF/NOTICE") == (ROOT / "NOTICE").read_bytes()
+        assert jar.read("META-INF/LICENSE") == (ROOT / "LICENSE").read_bytes()
+
+    without_extras = """if True:
+        import sys
+        sys.modules |= {"duckdb": None, "matplotlib": None}
+        import bellows.compare.cli"""
+    subprocess.run([sys.executable, "-c", without_extras], check=True, **outside)

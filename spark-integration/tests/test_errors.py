@@ -5,9 +5,10 @@ from threading import Timer
 
 import pytest
 
-from bellows.harness import oracle, rows, udfs
-from bellows.harness.locations import SPARK_LINE
-from bellows.harness.session import Mode, configured
+from bellows.compare import rows
+from bellows.compare.locations import SPARK_LINE
+from bellows.compare.session import Mode, configured
+from harness import oracle, udfs
 
 
 def raised(spark, sql, mode):
@@ -17,7 +18,7 @@ def raised(spark, sql, mode):
 
 
 def assert_nothing_is_left(spark):
-    library = getattr(spark._jvm, "dev.bellows.boundary.NativeLibrary")
+    library = getattr(spark._jvm, "dev.bellows.jni.NativeLibrary")
     # A failed job returns while its other tasks are still being killed.
     deadline = time.monotonic() + 30
     while library.liveObjects() and time.monotonic() < deadline:

@@ -2,8 +2,8 @@
 
 import os
 
-from bellows.harness import report
-from bellows.harness.locations import ROOT
+from bellows import report
+from bellows.compare.locations import ROOT
 
 
 def spark_s_explain(frame, mode):
@@ -28,7 +28,7 @@ def test_the_preview_runs_nothing_and_shows_fusion_ir_and_reasons(spark):
              FROM range(100) WHERE id % 3 = 0)"""
     )
     spark.sparkContext.setJobGroup("preview", "")
-    text = report.bellows(frame).explainString(frame._jdf)
+    text = report.jvm_api(frame).explainString(frame._jdf)
     assert spark.sparkContext.statusTracker().getJobIdsForGroup("preview") == []
     for part in (
         "== Native run: BellowsHashAggregate <- BellowsFilter <- BellowsRange ==",
@@ -57,7 +57,7 @@ def test_the_reference_is_current(spark):
     """`INSTA_UPDATE=always` rewrites it, as it does the native snapshots."""
     path = ROOT / "docs" / "reference.md"
     written = path.read_text()
-    current = written[: written.index("## Settings")] + report.bellows(spark.range(1)).reference()
+    current = written[: written.index("## Settings")] + report.jvm_api(spark.range(1)).reference()
     if os.environ.get("INSTA_UPDATE") == "always":
         path.write_text(current)
     assert path.read_text() == current

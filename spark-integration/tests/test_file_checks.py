@@ -6,8 +6,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from bellows.harness import balance, oracle, report, rows, udfs
-from bellows.harness.session import configured
+from bellows import report
+from bellows.compare import balance, rows
+from bellows.compare.session import configured
+from harness import oracle, udfs
 
 RAW = {"compression": "none", "use_dictionary": False}
 CANNOT_READ = "FAILED_READ_FILE.NO_HINT"

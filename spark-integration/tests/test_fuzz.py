@@ -1,6 +1,6 @@
 """Random queries give Spark's answers. `--seeds FIRST:END` runs others, of 50 queries each."""
 
-from bellows.harness.fuzz.run import Fuzzer
+from harness.fuzz.run import Fuzzer
 
 
 def test_fuzz(spark, seed):

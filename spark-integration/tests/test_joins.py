@@ -4,8 +4,9 @@ import random
 
 import pytest
 
-from bellows.harness import change_log, oracle, plans, session
-from bellows.harness.session import Mode, configured
+from bellows.compare import plans, session
+from bellows.compare.session import Mode, configured
+from harness import change_log, oracle
 
 TABLES = {
     "sales": (

@@ -2,8 +2,8 @@
 
 import pytest
 
-from bellows.harness import holdings, oracle, separate, udfs
-from bellows.harness.session import Mode
+from bellows.compare.session import Mode
+from harness import applications, oracle, resources, udfs
 
 GROWING = "repeat('abcdefghij', IF(id < 4200, 1, 25000))"
 RANGE = "range(0, 8192, 1, 1)"
@@ -33,7 +33,7 @@ QUERIES = {
 @pytest.fixture(scope="module")
 def bounded(tmp_path_factory):
     settings = {"spark.sql.parquet.enableNestedColumnVectorizedReader": "false"}
-    with separate.application(
+    with applications.local(
         tmp_path_factory.mktemp("bounded"), settings, "-Xms1g -XX:+AlwaysPreTouch"
     ) as own:
         wide = "array_repeat(repeat(string(id % 3), 4000), IF(id < 900, 2, 40)) AS a"
@@ -50,10 +50,10 @@ def test_large_values(bounded, name):
     @bounded.run
     def _(spark):
         reference = oracle.Reference(spark, QUERIES[name])
-        holdings.library(spark).trim()
-        before = holdings.restart_peak(spark)
+        resources.library(spark).trim()
+        before = resources.restart_peak(spark)
         reference.check(Mode.JIT.settings, [oracle.CALLBACK])
-        assert holdings.resident_mib(spark, peak=True) - before < 200
+        assert resources.resident_mib(spark, peak=True) - before < 200
 
 
 def test_the_first_row_s_error_comes_first(bounded):

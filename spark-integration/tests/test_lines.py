@@ -2,9 +2,9 @@
 
 import pytest
 
-from bellows.harness import oracle, separate, udfs
-from bellows.harness.locations import SPARK_LINE
-from bellows.harness.session import Mode
+from bellows.compare.locations import SPARK_LINE
+from bellows.compare.session import Mode
+from harness import applications, oracle, udfs
 
 pytestmark = pytest.mark.smoke
 IS_SINCE_4_3 = SPARK_LINE >= "4.3"
@@ -60,5 +60,5 @@ def test_a_union_of_keyed_partitions(spark):
 
 @pytest.mark.skipif(not IS_SINCE_4_3, reason="a task has whole cores before Spark 4.3")
 def test_tasks_with_half_a_core(tmp_path):
-    with separate.application(tmp_path, {"spark.task.cpus": "0.5"}) as application:
+    with applications.local(tmp_path, {"spark.task.cpus": "0.5"}) as application:
         assert application.run(lambda spark: oracle.check(spark, "SELECT sum(id) FROM range(99)"))

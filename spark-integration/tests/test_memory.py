@@ -6,8 +6,9 @@ from contextlib import suppress
 
 import pytest
 
-from bellows.harness import holdings, oracle, rows, separate
-from bellows.harness.session import Mode, configured
+from bellows.compare import rows
+from bellows.compare.session import Mode, configured
+from harness import applications, oracle, resources
 
 MARK = "a text to look for"
 # About 70 MB in one task.
@@ -63,20 +64,20 @@ def check(spark, sql, settings=None, on_spark=(oracle.CALLBACK,)):
     with configured(spark, ONE_TASK | (settings or {})):
         operators = oracle.check(spark, sql, modes=[Mode.JIT], on_spark=on_spark)
     # A spilled broadcast's files last until the executor idles.
-    assert holdings.leftovers(spark).keys() <= {"spill files"}
-    holdings.library(spark).trim()
-    assert holdings.leftovers(spark) == {}
+    assert resources.leftovers(spark).keys() <= {"spill files"}
+    resources.library(spark).trim()
+    assert resources.leftovers(spark) == {}
     return spilling(operators)
 
 
 def is_spilled_in_the_clear(spark):
-    process, seen = holdings.pid(spark), []
+    process, seen = resources.driver_pid(spark), []
     with configured(spark, ONE_TASK), ThreadPoolExecutor() as threads:
         running = threads.submit(spark.sql(SORT).collect)
         while not running.done():
             with suppress(OSError):
                 seen += filter(
-                    None, (f.open("rb").read(1 << 16) for f in holdings.spill_files(process))
+                    None, (f.open("rb").read(1 << 16) for f in resources.spill_files(process))
                 )
         running.result()
     assert seen
@@ -90,11 +91,11 @@ def tight(tmp_path_factory):
         "spark.memory.offHeap.size": "32m",
         "spark.io.encryption.enabled": "true",
     }
-    with separate.application(tmp_path_factory.mktemp("tight"), settings, "-Xcheck:jni") as tight:
+    with applications.local(tmp_path_factory.mktemp("tight"), settings, "-Xcheck:jni") as tight:
         yield tight
     # Other libraries' calls are reported too.
     warnings = tight.log.split("WARNING")[1:]
-    assert not [text for text in warnings if "dev.bellows.boundary.Native" in text.split("\n")[1]]
+    assert not [text for text in warnings if "dev.bellows.jni.Native" in text.split("\n")[1]]
 
 
 @pytest.mark.parametrize("name", QUERIES)
@@ -115,15 +116,15 @@ def test_spark_s_operators_get_memory_from_ours(tight):
 def mib_returned_by_freeing_pages(spark):
     """Allocates 256 MiB of Spark's off-heap pages, and frees every other one."""
     spark.range(9).selectExpr("sum(id)").collect()
-    platform, size = holdings.jvm(spark, "org.apache.spark.unsafe.Platform"), 4 << 20
+    platform, size = resources.jvm(spark, "org.apache.spark.unsafe.Platform"), 4 << 20
     platform.freeMemory(platform.allocateMemory(2 * size))
     pages = [platform.allocateMemory(size) for _ in range(64)]
     for page in pages:
         platform.copyMemory(None, pages[0], None, page, size)
-    before = holdings.resident_mib(spark)
+    before = resources.resident_mib(spark)
     for page in pages[::2]:
         platform.freeMemory(page)
-    returned = before - holdings.resident_mib(spark)
+    returned = before - resources.resident_mib(spark)
     for page in pages[1::2]:
         platform.freeMemory(page)
     return returned
@@ -135,7 +136,7 @@ def test_spark_s_freed_pages_go_back_to_the_system(tight):
 
 def test_the_user_s_malloc_settings_are_kept(tmp_path):
     keeps_pages = {"MALLOC_MMAP_THRESHOLD_": str(16 << 20)}
-    with separate.application(tmp_path, {}, environment=keeps_pages) as application:
+    with applications.local(tmp_path, {}, environment=keeps_pages) as application:
         assert application.run(mib_returned_by_freeing_pages) < 40
 
 
@@ -143,26 +144,26 @@ def test_an_allocation_that_the_system_refuses_fails_only_the_task(tmp_path):
     def work(spark):
         parts = ", ".join(f"repeat(string(id + {n}), {{0}})" for n in range(10))
         sql = f"SELECT crc32(concat({parts})) FROM range(0, 1, 1, 1)"
-        answer, process = spark.sql(sql.format(9)).collect(), holdings.pid(spark)
+        answer, process = spark.sql(sql.format(9)).collect(), resources.driver_pid(spark)
         before = resource.prlimit(process, resource.RLIMIT_AS)
-        limit = int(holdings.status_mib(process, "VmSize") + 1024) << 20
+        limit = int(resources.status_mib(process, "VmSize") + 1024) << 20
         resource.prlimit(process, resource.RLIMIT_AS, (limit, before[1]))
         with pytest.raises(rows.QUERY_ERRORS) as failure:
             spark.sql(sql.format(200_000_000)).collect()
         resource.prlimit(process, resource.RLIMIT_AS, before)
         assert "an allocation that the system refused" in str(failure.value)
         assert spark.sql(sql.format(9)).collect() == answer
-        assert holdings.leftovers(spark) == {}
+        assert resources.leftovers(spark) == {}
 
     # The budget allows the value, so only the system can refuse it.
     ample = {"spark.memory.offHeap.enabled": "true", "spark.memory.offHeap.size": "64g"}
-    with separate.application(tmp_path, ample) as application:
+    with applications.local(tmp_path, ample) as application:
         application.run(work)
 
 
 def test_spills_are_encrypted_and_counted(tight, tmp_path):
     tiny = {"spark.memory.offHeap.enabled": "true", "spark.memory.offHeap.size": "32m"}
-    with separate.application(tmp_path, tiny) as unencrypted:
+    with applications.local(tmp_path, tiny) as unencrypted:
         assert unencrypted.run(is_spilled_in_the_clear)
 
     @tight.run
@@ -183,18 +184,18 @@ def test_megabyte_strings(tight, thorough, tmp_path):
     def _(spark):
         wide = f"SELECT id, repeat(md5(string(id)), 32768) AS s FROM range(0, {count}, 1, 1)"
         spark.sql(wide).write.parquet(path := str(tmp_path / "wide"))
-        before = holdings.resident_mib(spark, peak=True)
+        before = resources.resident_mib(spark, peak=True)
         sql = f"""SELECT a.id, crc32(b.s), row_number() OVER (ORDER BY a.s)
                   FROM parquet.`{path}` a JOIN ({wide}) b ON a.s = b.s"""
         small = {"spark.sql.parquet.columnarReaderBatchSize": "8"}
         assert "Join" in check(spark, digest(sql), small)
-        assert holdings.resident_mib(spark, peak=True) - before < 1024
+        assert resources.resident_mib(spark, peak=True) - before < 1024
 
 
 def test_a_full_disk_fails_the_task(tight):
     @tight.run
     def _(spark):
-        process = holdings.pid(spark)
+        process = resources.driver_pid(spark)
         before = resource.prlimit(process, resource.RLIMIT_FSIZE)
         resource.prlimit(process, resource.RLIMIT_FSIZE, (8 << 20, before[1]))
         try:
@@ -204,7 +205,7 @@ def test_a_full_disk_fails_the_task(tight):
             resource.prlimit(process, resource.RLIMIT_FSIZE, before)
         assert "IOException: cannot use a spill file in /" in rows.describe(failure.value)
         assert "File too large" in rows.describe(failure.value)
-        holdings.wait_until(lambda: not holdings.leftovers(spark))
+        resources.wait_until(lambda: not resources.leftovers(spark))
 
 
 @pytest.mark.parametrize(
@@ -222,12 +223,12 @@ def test_cancellation(tight, endless):
     def _(spark):
         with ThreadPoolExecutor() as threads:
             running = threads.submit(spark.sql(endless).collect)
-            holdings.wait_until(
-                lambda: running.done() or "spill files" in holdings.leftovers(spark)
+            resources.wait_until(
+                lambda: running.done() or "spill files" in resources.leftovers(spark)
             )
             spark.sparkContext.cancelAllJobs()
             assert rows.condition(running.exception()) == "SPARK_JOB_CANCELLED"
-        holdings.wait_until(lambda: not holdings.leftovers(spark))
+        resources.wait_until(lambda: not resources.leftovers(spark))
 
 
 def test_a_spilled_broadcast_is_written_once(tight):

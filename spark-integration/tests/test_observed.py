@@ -3,9 +3,11 @@
 import pytest
 from pyspark.sql import functions
 
-from bellows.harness import change_log, oracle, report, rows
-from bellows.harness.programs import tables as fuzzed
-from bellows.harness.session import Mode, configured
+from bellows import report
+from bellows.compare import rows
+from bellows.compare.session import Mode, configured
+from harness import change_log, oracle
+from harness.programs import tables as fuzzed
 
 
 @pytest.fixture(scope="module")

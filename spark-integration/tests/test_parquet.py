@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 from pyspark.sql.types import LongType, StructField, StructType
 
-from bellows.harness import oracle, rows
-from bellows.harness.session import Mode, configured
+from bellows.compare import rows
+from bellows.compare.session import Mode, configured
+from harness import oracle
 
 ROWS = 30_000
 
@@ -71,6 +72,16 @@ LAYOUTS = {
             "many": "DELTA_BINARY_PACKED",
             "few": "DELTA_BINARY_PACKED",
             "text": "DELTA_BYTE_ARRAY",
+        },
+    },
+    "other_encodings": {
+        "use_dictionary": False,
+        "column_encoding": {
+            "id": "DELTA_BINARY_PACKED",
+            "day": "DELTA_BINARY_PACKED",
+            "at": "DELTA_BINARY_PACKED",
+            "wide": "DELTA_BYTE_ARRAY",
+            "text": "DELTA_LENGTH_BYTE_ARRAY",
         },
     },
     "int96": {"use_deprecated_int96_timestamps": True},

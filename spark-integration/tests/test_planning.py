@@ -4,8 +4,10 @@ from itertools import pairwise
 
 import pytest
 
-from bellows.harness import oracle, plans, report
-from bellows.harness.session import Mode, configured
+from bellows import report
+from bellows.compare import plans
+from bellows.compare.session import Mode, configured
+from harness import oracle
 
 QUERY = """
     WITH sales AS (SELECT * FROM facts UNION ALL SELECT * FROM facts WHERE id < 50)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bellows.harness.programs.run import Fuzzer
+from harness.programs.run import Fuzzer
 
 SEEDS_PER_TEST = 20
 

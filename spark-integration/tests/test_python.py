@@ -7,9 +7,10 @@ import pyarrow as pa
 import pytest
 from pyspark.sql import functions
 
-from bellows.harness import oracle, plans
-from bellows.harness.locations import SPARK_LINE
-from bellows.harness.session import Mode, configured
+from bellows.compare import plans
+from bellows.compare.locations import SPARK_LINE
+from bellows.compare.session import Mode, configured
+from harness import oracle
 
 PYTHON = ["BatchEvalPython", "ArrowEvalPython"]
 ROWS = """SELECT id, nullif(id % 7, 3) AS n, repeat('é', int(id % 20)) AS s, array(id, NULL) AS a,
@@ -60,7 +61,7 @@ def functions_of(spark):
 def test_the_rest_stays_native(functions_of, call, is_columnar):
     reference = oracle.Reference(functions_of, f"SELECT *, {call} FROM t WHERE id % 11 > 0")
     plan = plans.final(reference.check(Mode.JIT.settings, PYTHON).frame)
-    assert "BellowsUnstow" in plan
+    assert "BellowsUnpackColumns" in plan
     assert ("RowToColumnar" not in plan) == (is_columnar and SPARK_LINE >= "4.2")
 
 

@@ -2,8 +2,10 @@
 
 import pytest
 
-from bellows.harness import change_log, oracle, plans, report, session, tpcds
-from bellows.harness.session import Mode, configured
+from bellows import report
+from bellows.compare import plans, session, tpcds
+from bellows.compare.session import Mode, configured
+from harness import change_log, oracle
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +43,7 @@ def test_a_rule_is_logged_and_can_be_switched_off(tables, rule, sql):
     assert rules(tables, sql) == {rule}
     for settings in (
         {"spark.bellows.excludedRules": rule},
-        {"spark.sql.optimizer.excludedRules": f"dev.bellows.rules.{rule}"},
+        {"spark.sql.optimizer.excludedRules": f"dev.bellows.optimizer.aggregates.{rule}"},
         Mode.SPARK.settings,
     ):
         with configured(tables, settings):
@@ -91,7 +93,7 @@ def test_every_spelling_is_one_loop_that_tests_each_predicate_once(tables):
         """SELECT sum(id) FILTER (WHERE x > 3), avg(CASE WHEN x > 3 THEN k END),
                   sum(IF(x > 3, day, NULL)), count_if(x > 3) FROM t"""
     )
-    partial = report.bellows(frame).explainString(frame._jdf).split("== Native run: ")[-1]
+    partial = report.jvm_api(frame).explainString(frame._jdf).split("== Native run: ")[-1]
     assert (partial.count("function u0"), partial.count(" sgt ")) == (1, 1), partial
     frame.collect()
     assert 300 in [each.metrics.get("compiledRows") for each in report.operators(frame)]

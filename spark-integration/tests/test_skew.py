@@ -5,8 +5,10 @@ import re
 
 import pytest
 
-from bellows.harness import balance, change_log, oracle, plans, report, skew
-from bellows.harness.session import Mode, configured
+from bellows import report
+from bellows.compare import balance, plans
+from bellows.compare.session import Mode, configured
+from harness import change_log, oracle, skew
 
 RULE_OFF = {"spark.bellows.excludedRules": "SplitSkewedJoins"}
 SPLIT = "(skew=true)"

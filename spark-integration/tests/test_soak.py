@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from bellows.harness import holdings, rows, separate
+from bellows.compare import rows
+from harness import applications, resources
 
 ROUNDS = 10
 
@@ -20,7 +21,7 @@ def one_query(spark, number):
             with ThreadPoolExecutor() as threads:
                 endless = "SELECT rank() OVER (ORDER BY -id) n FROM range(0, 1e15::long, 1, 1)"
                 running = threads.submit(spark.sql(f"SELECT max(n) FROM ({endless})").collect)
-                holdings.wait_until(lambda: "spill files" in holdings.leftovers(spark))
+                resources.wait_until(lambda: "spill files" in resources.leftovers(spark))
                 spark.sparkContext.cancelAllJobs()
                 assert running.exception()
         case kind:
@@ -31,26 +32,26 @@ def one_query(spark, number):
                 f"SELECT lag(s) OVER (PARTITION BY k ORDER BY s), soundex(s) FROM {t}",
             ][kind % 4]
             assert spark.sql(f"SELECT count(*), max(hash(*)) FROM ({sql})").collect()[0][0] == 20000
-    holdings.wait_until(lambda: not holdings.leftovers(spark))
+    resources.wait_until(lambda: not resources.leftovers(spark))
 
 
 def test_soak(tmp_path, thorough):
     """`--thorough` runs 5,000 queries. Fewer end while the JVM itself is still growing."""
     queries = 500 if thorough else 5
     settings = {"spark.memory.offHeap.enabled": "true", "spark.memory.offHeap.size": "16m"}
-    with separate.application(tmp_path, settings, "-Xms1g -XX:+AlwaysPreTouch") as application:
+    with applications.local(tmp_path, settings, "-Xms1g -XX:+AlwaysPreTouch") as application:
 
         @application.run
         def levels(spark):
             spark.range(0, 20000, 1, 2).write.parquet("t")
             spark.read.parquet("t").createOrReplaceTempView("t")
-            levels, library = [], holdings.library(spark)
+            levels, library = [], resources.library(spark)
             for start in range(0, ROUNDS * queries, queries):
                 for number in range(start, start + queries):
                     one_query(spark, number)
                 library.trim()
-                files = len(holdings.open_files(holdings.pid(spark)))
-                levels.append((holdings.resident_mib(spark), files, library.codeBytes()))
+                files = len(resources.open_files(resources.driver_pid(spark)))
+                levels.append((resources.resident_mib(spark), files, library.codeBytes()))
             return levels
 
     print(levels)

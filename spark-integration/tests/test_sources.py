@@ -3,8 +3,9 @@
 import pytest
 from test_writes import FLAT, NESTED, rows
 
-from bellows.harness import oracle, plans
-from bellows.harness.session import Mode, configured
+from bellows.compare import plans
+from bellows.compare.session import Mode, configured
+from harness import oracle
 
 SCANS = ["Scan", "BatchScan"]
 GROUPED = "SELECT few, count(word_), sum(id), max(at) FROM t GROUP BY few"

@@ -2,9 +2,9 @@
 
 import pytest
 
-from bellows.harness import cases, oracle
-from bellows.harness.locations import ROOT
-from bellows.harness.session import Mode, configured
+from bellows.compare.locations import ROOT
+from bellows.compare.session import Mode, configured
+from harness import cases, oracle
 
 CASES = [case for path in sorted(ROOT.glob("tests/sql/*.sql")) for case in cases.parse(path)]
 

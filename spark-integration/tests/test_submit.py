@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from bellows.harness import session
-from bellows.harness.locations import JAR
+from bellows.compare import session
+from bellows.compare.locations import JAR
 
 
 def run_application(master, arguments, tmp_path):

@@ -2,10 +2,12 @@
 
 import pytest
 
-from bellows.harness import connectors, oracle, report, separate, tpcds
-from bellows.harness.locations import SPARK_LINE
-from bellows.harness.rows import collect
-from bellows.harness.session import Mode, configured
+from bellows import report
+from bellows.compare import tpcds
+from bellows.compare.locations import SPARK_LINE
+from bellows.compare.rows import collect
+from bellows.compare.session import Mode, configured
+from harness import applications, connectors, oracle
 
 ROWS = """SELECT id, int(id % 5) AS k, string(id % 999) AS s, array(id, 1) AS a,
                  CAST(id / 4 AS DECIMAL(9, 2)) AS d FROM range(0, 20000, 1, 2)"""
@@ -61,7 +63,7 @@ def test_iceberg(tmp_path, thorough):
             run_tpcds(spark)
 
     settings = connectors.iceberg(tmp_path / "warehouse") | {"spark.driver.memory": "6g"}
-    with separate.application(tmp_path, settings, is_long=thorough) as application:
+    with applications.local(tmp_path, settings, is_long=thorough) as application:
         application.run(work)
 
 
@@ -74,7 +76,7 @@ def test_delta(tmp_path):
         changes += [f"ALTER TABLE {{}} RENAME COLUMN {a} TO {b}" for a, b in ("sx", "xs")]
         changes_alike(spark, "t", f"USING delta TBLPROPERTIES ({properties})", changes)
 
-    with separate.application(tmp_path, connectors.delta()) as application:
+    with applications.local(tmp_path, connectors.delta()) as application:
         application.run(work)
     assert list(tmp_path.rglob("deletion_vector_*"))
 
@@ -95,7 +97,7 @@ def test_hive(tmp_path):
         spark.conf.set("spark.sql.hive.convertMetastoreParquet", "false")
         changes_alike(spark, "serde", "STORED AS parquet", [insert])
 
-    with separate.application(tmp_path, {"spark.sql.catalogImplementation": "hive"}) as application:
+    with applications.local(tmp_path, {"spark.sql.catalogImplementation": "hive"}) as application:
         application.run(work)
 
 
@@ -141,7 +143,7 @@ def test_s3a(tmp_path, thorough):
 
     with (
         connectors.s3() as settings,
-        separate.application(
+        applications.local(
             tmp_path, settings | {"spark.driver.memory": "6g"}, is_long=thorough
         ) as application,
     ):

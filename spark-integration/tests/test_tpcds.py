@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from bellows.harness import oracle, plans, session, tpcds
-from bellows.harness.session import Mode, configured
+from bellows.compare import plans, session, tpcds
+from bellows.compare.session import Mode, configured
+from harness import oracle
 
 SCALE = 0.1
 PLANS = Path(__file__).with_name("plans")

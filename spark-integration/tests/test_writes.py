@@ -7,9 +7,11 @@ import duckdb
 import pyarrow.parquet as pq
 import pytest
 
-from bellows.harness import oracle, plans, report
-from bellows.harness.rows import QUERY_ERRORS, collect, condition
-from bellows.harness.session import Mode, configured, data_files
+from bellows import report
+from bellows.compare import plans
+from bellows.compare.rows import QUERY_ERRORS, collect, condition
+from bellows.compare.session import Mode, configured, data_files
+from harness import oracle
 
 FLAT = {
     "flag": "id % 3 = 0",

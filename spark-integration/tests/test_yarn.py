@@ -10,19 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from bellows.harness import (
-    holdings,
-    oracle,
-    plans,
-    report,
-    rows,
-    separate,
-    session,
-    tpcds,
-    udfs,
-    yarn,
-)
-from bellows.harness.locations import SPARK_LINE
+from bellows import report
+from bellows.compare import plans, rows, session, tpcds
+from bellows.compare.locations import SPARK_LINE
+from harness import applications, oracle, resources, udfs, yarn
 
 pytestmark = pytest.mark.skipif(SPARK_LINE != "4.2", reason="the cluster has Spark 4.2's Hadoop")
 
@@ -62,7 +53,7 @@ def reference(application, tables):
 
 def submitted(cluster, directory, cores, memory, settings=None):
     own = session.QUIET | cluster.settings(cores, memory) | (settings or {})
-    return separate.submitted(directory, own, cluster.environment)
+    return applications.submitted(directory, own, cluster.environment)
 
 
 def executors(spark):
@@ -75,7 +66,7 @@ def executors(spark):
 
 
 def peak_mib(spark):
-    return holdings.process_mib(yarn.executor_pid(spark.sparkContext.applicationId), peak=True)
+    return resources.process_mib(yarn.executor_pid(spark.sparkContext.applicationId), peak=True)
 
 
 def run_natively(spark, sql):
@@ -117,7 +108,7 @@ def test_yarn_kills_a_container_that_is_too_large(cluster, tmp_path):
         "spark.scheduler.maxRegisteredResourcesWaitingTime": "1s",
     }
     with submitted(cluster, tmp_path, 1, "1g", settings):
-        holdings.wait_until(lambda: "beyond the 'PHYSICAL' memory limit" in cluster.log)
+        resources.wait_until(lambda: "beyond the 'PHYSICAL' memory limit" in cluster.log)
 
 
 def beside_a_full_cache(spark, mib):

@@ -1,0 +1,7 @@
+"""`python -m bellows.compare`."""
+
+import sys
+
+from bellows.compare.cli import main
+
+sys.exit(main())

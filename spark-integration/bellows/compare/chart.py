@@ -1,0 +1,59 @@
+"""Draws each query's speed-up over Spark, and under it the share of native operators."""
+
+from itertools import cycle
+from math import nan
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from bellows.compare.engines import BELLOWS, COMET, DUCKDB, EVALUATOR, OURS, SPARK, UNSPLIT
+from bellows.compare.results import Document
+
+_COLOURS = {
+    BELLOWS: "#d55e00",
+    EVALUATOR: "#e69f00",
+    UNSPLIT: "#cc79a7",
+    COMET: "#0072b2",
+    DUCKDB: "#999999",
+}
+_SPARE_COLOURS = ["#009e73", "#56b4e9", "#000000"]
+
+
+def draw(results: Document, path: Path) -> None:
+    engines = {name: result for name, result in results["engines"].items() if name != SPARK}
+    spare = cycle(_SPARE_COLOURS)
+    colours = {engine: _COLOURS.get(engine) or next(spare) for engine in engines}
+    ours = next((engine for engine in OURS if engine in engines), None)
+    lead = engines[ours or next(iter(engines))]["queries"]
+    names = sorted(lead, key=lambda name: -lead[name].get("speed_up", 0))
+    places = range(len(names))
+
+    figure = Figure(figsize=(max(8, 0.17 * len(names)), 6), layout="constrained")
+    heights = [4, 1] if ours else [1]
+    axes = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
+    width = 0.8 / len(engines)
+    for index, (engine, result) in enumerate(engines.items()):
+        entries = [result["queries"][name] for name in names]
+        # A wrong answer has no speed.
+        gains = [e.get("speed_up", nan) if e["status"] != "different" else nan for e in entries]
+        shifted = [place - 0.4 + (index + 0.5) * width for place in places]
+        total = result["summary"].get("speed_up")
+        label = result["title"] + (f": {total:.2f}x in total" if total else "")
+        rises = [gain - 1 for gain in gains]
+        axes[0].bar(shifted, rises, width, bottom=1, label=label, color=colours[engine])
+    axes[0].set_yscale("log", base=2)
+    axes[0].axhline(1, color="black", linewidth=0.8)
+    axes[0].set_ylabel(f"Speed-up over {results['engines'][SPARK]['title']}")
+    axes[0].yaxis.set_major_formatter("{x:g}x")
+    axes[0].set_title(results["conditions"], fontsize="small")
+    axes[0].legend(frameon=False, ncols=min(len(engines), 3))
+    if ours:
+        shares = [100 * (lead[name].get("native_share") or 0) for name in names]
+        axes[1].bar(places, shares, 0.8, color=colours[ours])
+        axes[1].set(ylim=(0, 100), ylabel="Native\noperators (%)")
+    axes[-1].set_xticks(places, names, rotation=90 if len(names) > 8 else 0, fontsize="small")
+    axes[-1].set_xlim(-0.7, len(names) - 0.3)
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
+    figure.suptitle(results["title"])
+    figure.savefig(path, dpi=110)

@@ -1,0 +1,89 @@
+"""`bellows-compare`: prepares the data and the engines, runs them, and writes the results."""
+
+import json
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+
+from bellows.compare import baselines, engines, results, table, tpcds
+from bellows.compare.comparison import Comparison
+from bellows.compare.options import USERS_SQL, Options, parse
+from bellows.compare.suite import RANGE_WARM_UP, Suite
+from bellows.compare.worker import WorkerError
+
+
+def _tables_and_warm_up(options: Options) -> tuple[dict[str, Path], list[str]]:
+    suite = options.suite
+    if suite.tpcds_scale is None:
+        return suite.tables() | options.tables, list(suite.warm_up)
+    # Generating TPC-DS takes minutes, and the chosen queries may not need it.
+    if not any(query.reads_tables for query in options.queries):
+        return {}, list(RANGE_WARM_UP)
+    return tpcds.tables(options.scale, options.partitioned), list(suite.warm_up)
+
+
+def _draw_chart(document: results.Document, path: Path) -> None:
+    if find_spec("matplotlib"):
+        from bellows.compare import chart
+
+        chart.draw(document, path)
+    else:
+        print("For a chart too: pip install 'bellows[chart]'", file=sys.stderr)
+
+
+def _setup(options: Options, launches: dict[str, engines.Launch]) -> results.Document:
+    machine, resources = baselines.machine(), options.resources
+    conditions = [
+        resources.master,
+        f"{resources.memory_mib / 1024:g} GiB in all",
+        str(machine["cpu"]),
+        *(f"{key}={value}" for key, value in options.settings.items()),
+    ]
+    return {
+        "title": options.title,
+        "conditions": ", ".join(conditions),
+        "machine": machine,
+        "submit_arguments": {name: launch.submit_arguments for name, launch in launches.items()},
+    }
+
+
+def compare(options: Options) -> bool:
+    """Whether every query ran and gave Spark's answer."""
+    output = options.output
+    output.mkdir(parents=True, exist_ok=True)
+    tables, warm_up = _tables_and_warm_up(options)
+    launches = {
+        engine: replace(
+            engines.prepare(engine, options.resources, tables, warm_up, options.settings),
+            measures_balance=options.suite.measures_balance,
+            udfs=options.suite.udfs,
+            directory=Path.cwd() if options.suite is USERS_SQL else None,
+        )
+        for engine in options.engines
+    }
+    measured = Comparison(options.queries, launches, output, options.timeout, options.reuse).run()
+
+    names = [query.name for query in options.queries]
+    document = results.document(_setup(options, launches), names, measured)
+    (output / "results.json").write_text(json.dumps(document, indent=1) + "\n")
+    (output / "results.md").write_text(text := table.render(document))
+    if len(launches) > 1:
+        _draw_chart(document, output / "chart.png")
+    print(f"\n{text}\nThe results and the engines' logs are in {output}")
+    return results.passed(document)
+
+
+def main(more_suites: Sequence[Suite] = ()) -> int:
+    # Engines run in sessions of their own, and are stopped only if this process unwinds.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return 0 if compare(parse(sys.argv[1:], more_suites)) else 1
+    except (WorkerError, subprocess.CalledProcessError, OSError) as error:
+        print(f"compare: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,172 @@
+"""How each engine is launched, so that all get the same cores and the same total memory."""
+
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+
+from pyspark.sql import SparkSession
+
+from bellows.compare import session
+from bellows.compare.locations import CACHE, IS_CHECKOUT, ROOT, SPARK_LINE, SPARK_VERSION
+
+SPARK, BELLOWS, EVALUATOR, COMET, DUCKDB = "spark", "bellows", "evaluator", "comet", "duckdb"
+UNSPLIT, TIGHT, STARVED, SPARK_TIGHT = "unsplit", "tight", "starved", "spark-tight"
+ENGINES = [SPARK, BELLOWS, EVALUATOR, UNSPLIT, TIGHT, STARVED, SPARK_TIGHT, COMET, DUCKDB]
+OURS = (BELLOWS, EVALUATOR, UNSPLIT, TIGHT, STARVED)
+
+# These engines have a small heap whatever the others have, and this many MiB off it.
+SMALL_HEAP_MIB = 2048
+OFF_HEAP_MIB = {TIGHT: 256, STARVED: 64, SPARK_TIGHT: 0}
+
+COMET_LINE, COMET_VERSION = "4.1", "1.2.0"
+_COMET_ARTIFACT = f"comet-spark-spark{COMET_LINE}_2.13"
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What every engine gets. There are no executors of their own in local mode."""
+
+    cores: int
+    memory_mib: int
+    executors: int = 0
+    executor_mib: int = 0
+
+    @property
+    def master(self) -> str:
+        if self.executors == 0:
+            return f"local[{self.cores}]"
+        return f"local-cluster[{self.executors},{self.cores // self.executors},{self.executor_mib}]"
+
+    @property
+    def driver_mib(self) -> int:
+        return self.memory_mib - self.executors * self.executor_mib
+
+    def settings(self, off_heap: bool) -> dict[str, str]:
+        """A native engine has half of each executor's memory off the heap."""
+        share = self.executor_mib or self.memory_mib
+        native = share // 2 if off_heap else 0
+        settings = {"spark.master": self.master, "spark.driver.memory": f"{self.driver_mib}m"}
+        settings[f"spark.{'executor' if self.executors else 'driver'}.memory"] = (
+            f"{share - native}m"
+        )
+        if off_heap:
+            settings["spark.memory.offHeap.enabled"] = "true"
+            settings["spark.memory.offHeap.size"] = f"{native}m"
+        return settings
+
+
+@dataclass(frozen=True)
+class Launch:
+    """All that a worker process needs to be one engine."""
+
+    engine: str
+    resources: Resources
+    tables: dict[str, Path]
+    warm_up: list[str]
+    submit_arguments: list[str] = field(default_factory=list)
+    python: str = sys.executable
+    measures_balance: bool = False
+    # What registers the queries' functions with a session.
+    udfs: Callable[[SparkSession], None] | None = None
+    # Where relative paths start, if the queries have any.
+    directory: Path | None = None
+
+    @property
+    def version(self) -> str:
+        if self.engine == DUCKDB:
+            return version("duckdb")
+        return COMET_VERSION if self.engine == COMET else SPARK_VERSION
+
+
+def title(engine: str) -> str:
+    if engine == DUCKDB:
+        return f"DuckDB {version('duckdb')}"
+    return {
+        SPARK: f"Spark {SPARK_VERSION}",
+        BELLOWS: "Bellows",
+        EVALUATOR: "Bellows, no JIT",
+        UNSPLIT: "Bellows, no skew rule",
+        TIGHT: f"Bellows, {OFF_HEAP_MIB[TIGHT]} MiB off-heap",
+        STARVED: f"Bellows, {OFF_HEAP_MIB[STARVED]} MiB off-heap",
+        SPARK_TIGHT: f"Spark, {SMALL_HEAP_MIB} MiB heap",
+        COMET: f"Comet {COMET_VERSION}",
+    }[engine]
+
+
+def _build_script(line: str, *arguments: str) -> None:
+    command = [str(ROOT / "build.sh"), "--spark", line, *arguments]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+
+def _comet_jar() -> str:
+    jar = CACHE / "comet" / f"{_COMET_ARTIFACT}-{COMET_VERSION}.jar"
+    if not jar.exists():
+        print(f"Fetching {jar.name}", file=sys.stderr)
+        jar.parent.mkdir(parents=True, exist_ok=True)
+        goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy"
+        artifact = f"-Dartifact=org.apache.datafusion:{_COMET_ARTIFACT}:{COMET_VERSION}"
+        command = ["mvn", "--batch-mode", "--quiet", goal, artifact, "-DoutputDirectory=."]
+        subprocess.run(command, check=True, cwd=jar.parent)
+    return str(jar)
+
+
+def _comet_settings() -> dict[str, str]:
+    """What Comet's installation and tuning guides ask for, and none of its experiments."""
+    jar = _comet_jar()
+    return {
+        "spark.jars": jar,
+        "spark.driver.extraClassPath": jar,
+        "spark.executor.extraClassPath": jar,
+        "spark.plugins": "org.apache.spark.CometPlugin",
+        "spark.shuffle.manager": "org.apache.spark.sql.comet.execution.shuffle.CometShuffleManager",
+        "spark.comet.exec.forceShuffledHashJoin": "true",
+    }
+
+
+def _small_settings(off_heap_mib: int) -> dict[str, str]:
+    """The whole heap is resident from the start, so that the rest can be measured."""
+    return {
+        "spark.driver.memory": f"{SMALL_HEAP_MIB}m",
+        "spark.driver.extraJavaOptions": f"-Xms{SMALL_HEAP_MIB}m -XX:+AlwaysPreTouch",
+        "spark.memory.offHeap.enabled": str(off_heap_mib > 0).lower(),
+        "spark.memory.offHeap.size": f"{off_heap_mib}m",
+    }
+
+
+def prepare(
+    engine: str,
+    resources: Resources,
+    tables: dict[str, Path],
+    warm_up: list[str],
+    overrides: dict[str, str],
+) -> Launch:
+    """Builds or fetches what the engine needs."""
+    if engine == DUCKDB:
+        return Launch(engine, resources, tables, warm_up)
+    settings = resources.settings(off_heap=engine != SPARK)
+    if engine in OFF_HEAP_MIB:
+        settings |= _small_settings(OFF_HEAP_MIB[engine])
+    settings |= session.QUIET
+    arguments, python = [], sys.executable
+    if engine in OURS:
+        if IS_CHECKOUT:
+            _build_script(SPARK_LINE)
+        arguments = session.WITH_BELLOWS
+    if engine == EVALUATOR:
+        settings |= session.Mode.EVALUATOR.settings
+    if engine == UNSPLIT:
+        settings["spark.bellows.excludedRules"] = "SplitSkewedJoins"
+    if engine == COMET:
+        # Any command but a plain build fetches that line's Spark.
+        _build_script(COMET_LINE, "compare", "--help")
+        python = str(CACHE / f"venv-spark{COMET_LINE}" / "bin" / "python")
+        settings |= _comet_settings()
+    # A plugin's settings mean nothing to another engine, whose run can so be reused.
+    own = BELLOWS if engine in OURS else engine
+    others = tuple(f"spark.{plugin}." for plugin in (BELLOWS, COMET) if plugin != own)
+    overrides = {key: value for key, value in overrides.items() if not key.startswith(others)}
+    arguments = [*arguments, *session.conf_arguments(settings | overrides)]
+    return Launch(engine, resources, tables, warm_up, arguments, python)

@@ -1,0 +1,105 @@
+"""Turns measurements into the document that is saved as JSON, and drawn as a table and a chart."""
+
+import statistics
+from collections import defaultdict
+from typing import Any
+
+from bellows.compare.engines import DUCKDB, OURS, SPARK, title
+from bellows.compare.measurement import Measurement
+
+Document = dict[str, Any]
+
+
+def _native_figures(result: Measurement) -> Document:
+    compilations = result.total("compilations", run=0)
+    return {
+        "native_share": result.native_share,
+        "scans_native": not any(operator.is_table_scan for operator in result.on_jvm),
+        "jvm_operators": [{"name": op.kind, "reason": op.reason} for op in result.on_jvm],
+        "seconds_outside_scans": result.seconds_outside_scans,
+        "spilled_mib": result.total("spillSize", run=-1) / 2**20,
+        "compilations": compilations,
+        "compile_ms": result.total("compileNanos", run=0) / 1e6,
+        "compilations_on_reruns": (
+            sum(result.total("compilations", run) for run in range(1, len(result.runs)))
+            if len(result.runs) > 1
+            else None
+        ),
+        "operators": [vars(operator) for operator in result.operators],
+    }
+
+
+def _query(engine: str, result: Measurement, spark: Measurement) -> Document:
+    if result.median is None:
+        return {"status": "failed", "problem": result.error}
+    entry: Document = {
+        "status": "different" if result.difference else "ok",
+        "problem": result.difference,
+        "seconds": result.median,
+        "runs": result.seconds,
+        "rows": len(result.answer.rows),
+        "files_read": result.files_read,
+        "mib_outside_heap": result.mib_outside_heap,
+        "reused": result.reused,
+    }
+    if result.balance:
+        entry |= vars(result.balance)
+    if engine == SPARK:
+        return entry
+    if spark.median is not None:
+        entry["speed_up"] = spark.median / result.median
+    if engine in OURS:
+        entry |= _native_figures(result)
+        if entry["status"] == "ok" and (result.files_read or 0) > (spark.files_read or 0):
+            entry["status"] = "more files"
+            entry["problem"] = f"read {result.files_read} files, and Spark {spark.files_read}"
+    return entry
+
+
+def _summary(queries: Document, spark: Document) -> Document:
+    """Totals cover the queries that both this engine and Spark finished."""
+    timed = {name: entry for name, entry in queries.items() if "speed_up" in entry}
+    if not timed:
+        return {}
+    seconds = sum(entry["seconds"] for entry in timed.values())
+    spark_seconds = sum(spark[name]["seconds"] for name in timed)
+    worst = min(timed, key=lambda name: timed[name]["speed_up"])
+    return {
+        "queries": len(timed),
+        "seconds": seconds,
+        "spark_seconds": spark_seconds,
+        "speed_up": spark_seconds / seconds,
+        "geometric_mean": statistics.geometric_mean(entry["speed_up"] for entry in timed.values()),
+        "worst": {"query": worst, "speed_up": timed[worst]["speed_up"]},
+    }
+
+
+def document(
+    setup: Document, names: list[str], results: dict[str, dict[str, Measurement]]
+) -> Document:
+    engines: Document = {}
+    for engine, measured in results.items():
+        queries = {name: _query(engine, measured[name], results[SPARK][name]) for name in names}
+        engines[engine] = {"title": title(engine), "queries": queries}
+        if engine != SPARK:
+            engines[engine]["summary"] = _summary(queries, engines[SPARK]["queries"])
+    return setup | {"engines": engines}
+
+
+def jvm_operators(queries: Document) -> dict[str, list[str]]:
+    """For each kind of operator that stayed on the JVM, the queries in which it did."""
+    found = defaultdict(list)
+    for name, entry in queries.items():
+        for kind in {operator["name"] for operator in entry.get("jvm_operators", [])}:
+            found[kind].append(name)
+    return dict(sorted(found.items()))
+
+
+def passed(results: Document) -> bool:
+    """DuckDB has arithmetic of its own, so its differences are reported but fail nothing."""
+    return all(
+        entry["status"] == "ok"
+        for engine, result in results["engines"].items()
+        if engine != DUCKDB
+        for entry in result["queries"].values()
+    )

@@ -1,0 +1,97 @@
+"""One engine in a process of its own, and the tool's handle on that process."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from bellows.compare.duckdb_engine import DuckDbEngine
+from bellows.compare.engines import DUCKDB, Launch
+from bellows.compare.spark_engine import SparkEngine
+from bellows.compare.suite import Query
+
+
+class WorkerError(Exception):
+    """The engine's process died, hung or failed outside a query."""
+
+
+class Worker:
+    """Starts the engine on the first call, and again after a crash or a timeout."""
+
+    def __init__(self, launch: Launch, log: Path, timeout: float) -> None:
+        self.launch = launch
+        self.log = log
+        self.timeout = timeout
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> None:
+        """Launches and warms up the engine, unless it is running."""
+        if self.process is not None:
+            return
+        self.connection, theirs = Pipe()
+        # Shuffle files and spills go here, so that they go away even if the engine is killed.
+        self.scratch = tempfile.TemporaryDirectory(prefix="bellows-", ignore_cleanup_errors=True)
+        with self.log.open("ab") as log, theirs:
+            self.process = subprocess.Popen(
+                [self.launch.python, "-m", __name__, str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self.launch.directory or self.scratch.name,
+                env={**os.environ, "SPARK_LOCAL_DIRS": self.scratch.name},
+                start_new_session=True,
+            )
+        self._exchange(self.launch, timeout=max(self.timeout, 600))
+
+    def call(self, method: str, *arguments: object) -> Any:
+        self.start()
+        return self._exchange((method, arguments), self.timeout)
+
+    def _exchange(self, request: object, timeout: float) -> Any:
+        try:
+            self.connection.send(request)
+            if self.connection.poll(timeout):
+                return self.connection.recv()
+            problem = f"no answer in {timeout:g} s"
+        except (EOFError, ConnectionError):
+            problem = "the engine's process died"
+        self.kill()
+        raise WorkerError(f"{problem}; see {self.log}")
+
+    def stop(self) -> None:
+        if self.process is not None:
+            with suppress(WorkerError):
+                self.call("close")
+        self.kill()
+
+    def kill(self) -> None:
+        if self.process is not None:
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+            self.process = None
+            self.connection.close()
+            self.scratch.cleanup()
+
+
+def _serve(connection: Connection) -> None:
+    launch = connection.recv()
+    engine = DuckDbEngine(launch) if launch.engine == DUCKDB else SparkEngine(launch)
+    for sql in launch.warm_up:
+        if error := engine.measure(Query("warm-up", sql, repeats=2)).error:
+            print(f"A warm-up query failed: {error}", flush=True)
+    connection.send(None)
+    while True:
+        method, arguments = connection.recv()
+        connection.send(getattr(engine, method)(*arguments))
+
+
+if __name__ == "__main__":
+    _serve(Connection(int(sys.argv[1])))

@@ -1,1 +1,0 @@
-"""Runs stock Spark with and without Bellows, and checks one against the other."""

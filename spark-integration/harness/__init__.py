@@ -1,0 +1,1 @@
+"""What the tests share: the oracle, fuzzers, Spark applications and test clusters."""

@@ -1,0 +1,107 @@
+"""Table formats and an S3 server on loopback, from Maven, and Spark's settings for each."""
+
+import hashlib
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bellows.compare.locations import CACHE, JAR, made
+
+_POM = Path(__file__).with_name("connectors.xml")
+_IDENTITY, _SECRET = "bellows", "not-a-secret"
+
+
+def jars(profile: str) -> list[str]:
+    """The jars of one profile of `connectors.xml`, which are fetched on first use."""
+
+    def fetch(into: Path) -> None:
+        goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+        options = [f"-P{profile}", "-DincludeScope=runtime", f"-DoutputDirectory={into}"]
+        subprocess.run(["mvn", "--batch-mode", "--quiet", "-f", _POM, goal, *options], check=True)
+
+    digest = hashlib.sha256(_POM.read_bytes()).hexdigest()[:12]
+    return sorted(map(str, made(CACHE / "connectors" / f"{profile}-{digest}", fetch).iterdir()))
+
+
+def _with_jars(profile: str) -> dict[str, str]:
+    return {"spark.jars": ",".join([str(JAR), *jars(profile)])}
+
+
+def iceberg(warehouse: Path) -> dict[str, str]:
+    """For Spark 4.1. Its catalogue is `iceberg`."""
+    return _with_jars("iceberg") | {
+        "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+        "spark.sql.catalog.iceberg": "org.apache.iceberg.spark.SparkCatalog",
+        "spark.sql.catalog.iceberg.type": "hadoop",
+        "spark.sql.catalog.iceberg.warehouse": str(warehouse),
+    }
+
+
+def avro() -> dict[str, str]:
+    """For Spark 4.2."""
+    return {"spark.driver.extraClassPath": ":".join(jars("avro"))}
+
+
+def delta() -> dict[str, str]:
+    """For Spark 4.2."""
+    return _with_jars("delta") | {
+        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+    }
+
+
+@contextmanager
+def s3() -> Iterator[dict[str, str]]:
+    """Serves a store in memory, with no buckets yet, and gives the settings that reach it."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        host, port = probe.getsockname()
+    endpoint = f"http://{host}:{port}"
+    properties = {
+        "s3proxy.endpoint": endpoint,
+        "s3proxy.authorization": "aws-v2-or-v4",
+        "s3proxy.identity": _IDENTITY,
+        "s3proxy.credential": _SECRET,
+        "s3proxy.ignore-unknown-headers": "true",
+        "jclouds.provider": "transient",
+        "jclouds.identity": _IDENTITY,
+        "jclouds.credential": _SECRET,
+    }
+    client = {
+        "endpoint": endpoint,
+        "endpoint.region": "us-east-1",
+        "path.style.access": "true",
+        "aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
+        "access.key": _IDENTITY,
+        "secret.key": _SECRET,
+        "retry.limit": "1",
+    }
+    settings = _with_jars("s3a") | {f"spark.hadoop.fs.s3a.{k}": v for k, v in client.items()}
+    with tempfile.NamedTemporaryFile("w") as file:
+        print(*(f"{key}={value}" for key, value in properties.items()), sep="\n", file=file)
+        file.flush()
+        command = [
+            "java",
+            "-Xmx2g",
+            "-DLOG_LEVEL=warn",
+            "-cp",
+            ":".join(jars("s3-server")),
+            "org.gaul.s3proxy.Main",
+        ]
+        with subprocess.Popen([*command, "--properties", file.name]) as server:
+            try:
+                while not _is_listening(host, port):
+                    if server.poll() is not None:
+                        raise OSError(f"the S3 server ended with status {server.returncode}")
+                    time.sleep(0.1)
+                yield settings
+            finally:
+                server.kill()
+
+
+def _is_listening(host: str, port: int) -> bool:
+    with socket.socket() as attempt:
+        return attempt.connect_ex((host, port)) == 0

@@ -1,0 +1,97 @@
+"""Runs random cases against plain Spark, and shrinks one that differs to a SQL case."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from random import Random
+
+from pyspark.sql import SparkSession
+
+from bellows.compare import plans
+from bellows.compare.rows import QUERY_ERRORS, collect, condition
+from bellows.compare.session import Mode, configured
+from harness import oracle
+from harness.fuzz import cases
+from harness.fuzz.cases import Node, Table
+
+QUERIES_PER_SEED = 50
+
+
+@dataclass
+class Fuzzer:
+    spark: SparkSession
+    # How many queries gave rows on Spark, raised, and were refused by it.
+    answered: int = 0
+    raised: int = 0
+    refused: int = 0
+
+    def _load(self, table: Table, query: Node | None = None) -> None:
+        with configured(self.spark, Mode.SPARK.settings):
+            for statement in table.statements(str(query) if query else None):
+                self.spark.sql(statement)
+
+    def _difference(self, query: Node) -> str | None:
+        reference = oracle.Reference(self.spark, str(query), oracle.WHATEVER)
+        self.refused += reference.expected is None
+        self.raised += bool(reference.expected and reference.plain.condition)
+        self.answered += not reference.plain.condition
+        try:
+            for mode in (Mode.EVALUATOR, Mode.JIT):
+                reference.check(mode.settings, [oracle.ANY])
+        except AssertionError as failure:
+            return str(failure)
+        return None
+
+    def _condition(self, query: Node, mode: Mode) -> str | None:
+        try:
+            with configured(self.spark, mode.settings):
+                collect(self.spark.sql(str(query)))
+        except QUERY_ERRORS as error:
+            return condition(error)
+        return None
+
+    def _raises_for_another_row(self, table: Table, query: Node) -> bool:
+        """Whether Spark sorts the rows and raises, and raises our error if given just one row."""
+        plain = oracle.Reference(self.spark, str(query), oracle.WHATEVER).plain
+        if not (plain.frame and plain.condition):
+            return False
+        if not re.search("SortAggregate|SortMergeJoin", plans.final(plain.frame)):
+            return False
+        ours = {self._condition(query, mode) for mode in (Mode.EVALUATOR, Mode.JIT)}
+        for row in table.rows:
+            self._load(replace(table, rows=[row]), query)
+            if (alone := self._condition(query, Mode.SPARK)) is not None:
+                ours.discard(alone)
+        self._load(table)
+        return not ours
+
+    def _shrunk(self, table: Table, query: Node) -> str:
+        scratch = Fuzzer(self.spark)
+        while smaller := next(filter(scratch._difference, query.smaller()), None):
+            query = smaller
+        while len(rows := table.rows) > 1:
+            halves = [replace(table, rows=half) for half in (rows[::2], rows[1::2])]
+            failing = next((half for half in halves if scratch._differs_on(half, query)), None)
+            if failing is None:
+                break
+            table = failing
+        problem = (
+            scratch._differs_on(table, query) or "it differs only on all the columns"
+        ).splitlines()[:4]
+        lines = [f"-- {line[:400]}" for line in problem]
+        return "\n".join([*lines, *(f"{sql};" for sql in [*table.statements(str(query)), query])])
+
+    def _differs_on(self, table: Table, query: Node) -> str | None:
+        self._load(table, query)
+        return self._difference(query)
+
+    def failures(self, seed: int) -> Iterator[str]:
+        """One table's queries that differ, each as a case for tests/sql."""
+        dice = Random(seed)
+        table = cases.table(dice)
+        self._load(table)
+        for number in range(QUERIES_PER_SEED):
+            query = cases.query(table, dice)
+            if self._difference(query) and not self._raises_for_another_row(table, query):
+                yield f"-- case: fuzzed_{seed}_{number}\n{self._shrunk(table, query)}"
+                self._load(table)

@@ -1,0 +1,78 @@
+"""Turns the examples in Spark's function documentation into queries on varying input."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame, SparkSession
+
+# Spark would otherwise fold each branch of the IF that hides a constant.
+_FOLDING = "org.apache.spark.sql.catalyst.optimizer.PushFoldableIntoBranches"
+SETTINGS = {"spark.sql.optimizer.excludedRules": _FOLDING}
+
+_TOKEN = re.compile(r"""r?'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\w.]+|\S""", re.DOTALL)
+_VALUES = re.compile(r"FROM VALUES (.*?)\s+(?:AS )?(\w+ ?\([\w, ]+\))( GROUP BY \w+)?$", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    # Each is what follows SELECT.
+    examples: list[str]
+    is_scalar: bool
+
+
+def functions(spark: SparkSession) -> Iterator[Function]:
+    state = spark._jsparkSession.sessionState()
+    names = state.functionRegistry().listFunction()
+    for index in range(names.size()):
+        info = state.functionRegistry().lookupFunction(names.apply(index)).get()
+        examples = re.findall(r"> SELECT (.*?);\s*\n", info.getExamples() + "\n", re.DOTALL)
+        groups = ("agg_funcs", "window_funcs", "generator_funcs", "table_funcs")
+        is_scalar = info.getGroup() not in groups and "_agg" not in info.getName()
+        yield Function(info.getName(), examples, is_scalar)
+
+
+def _arguments(example: str, name: str) -> list[tuple[int, int]]:
+    """Where each argument of the first call of `name` is, or else the first literal."""
+    tokens = list(_TOKEN.finditer(example))
+    texts = [token[0].lower() for token in tokens]
+    call = next((n for n in range(len(texts)) if texts[n : n + 2] == [name, "("]), None)
+    if call is None:
+        literals = (t for t in tokens if re.match(r"[\d'\"]|(?i:true|false)$", t[0]))
+        return [token.span() for token in literals][:1]
+    spans, depth, start = [], 0, tokens[call + 1].end()
+    for token, text in zip(tokens[call + 2 :], texts[call + 2 :], strict=True):
+        if depth == 0 and text in (",", ")", "as"):
+            spans.append((start, token.start()))
+            start = token.end()
+            if text != ",":
+                break
+        depth += (text == "(") - (text == ")")
+    return [span for span in spans if span[0] < span[1]]
+
+
+def varied(example: str, name: str, which: slice) -> str | None:
+    """The example with some arguments that are null on a second row, if it has any."""
+    if table := _VALUES.search(example):
+        rows = f"(SELECT /*+ REPARTITION(1) */ * FROM VALUES {table[1]} AS {table[2]})"
+        return f"SELECT {example[: table.start()]} FROM {rows}{table[3] or ''}"
+    spans = _arguments(example, name)[which]
+    for start, end in reversed(spans):
+        example = f"{example[:start]} IF(id = 0, {example[start:end]}, NULL) {example[end:]}"
+    return f"SELECT {example} FROM range(0, 2, 1, 1)" if spans else None
+
+
+def is_optimised_away(frame: DataFrame) -> bool:
+    """Whether Spark has reduced the call in a `varied` query to a constant or to its own argument.
+
+    Nothing then runs for the function, so the query says nothing of whether it has a kernel.
+    """
+    plan = frame._jdf.queryExecution().optimizedPlan()
+    if plan.nodeName() != "Project" or plan.child().nodeName() != "Range":
+        return False
+    value = plan.projectList().head()
+    if value.nodeName() == "Alias":
+        value = value.child()
+    is_argument = value.nodeName() == "If" and value.falseValue().toString() == "null"
+    return bool(value.references().isEmpty() or is_argument)

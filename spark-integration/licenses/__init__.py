@@ -1,0 +1,1 @@
+"""Generates the list of third-party licences."""
