@@ -1,4 +1,4 @@
-//! Has Spark's own code evaluate a call that has no kernel, or the rows that a kernel leaves to it.
+//! Callbacks: asks Spark to evaluate a call that has no kernel, or the rows that a kernel defers.
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::BooleanBuffer;
@@ -9,59 +9,69 @@ use crate::fault::{Evaluated, Fault};
 use crate::vector::Vector;
 use crate::{Evaluator, NodeId, Site};
 
+/// One call for Spark to evaluate on some rows.
 pub struct Request<'a> {
     pub site: Site,
-    /// Those that are not literals in the plan. There is at least one row.
+    /// The call's arguments, without those that are literals in the plan. Has at least one row.
     pub args: Batch,
+    /// The type of each column of `args`.
     pub types: Vec<DataType>,
-    /// The row and column of each argument that raises if it is read, in ascending order.
+    /// The `(row, column)` of each value in `args` that has a fault, in ascending order. Such a
+    /// value throws only if Spark's code reads it.
     pub faulty: Vec<(usize, usize)>,
     pub result: &'a DataType,
-    /// Whether a kernel has dealt with the call's other rows.
+    /// True if these are a kernel's deferred rows, and false if the call has no kernel.
     pub is_deferred: bool,
-    /// Whether no row after one that raises matters, so that they may be reported to raise too.
+    /// True if Spark may stop at the first row that throws. The later rows no longer matter, and
+    /// may be reported as having thrown too.
     pub stops: bool,
 }
 
+/// Spark's results for a [`Request`].
 pub struct Response {
     pub values: ArrayRef,
-    /// The rows that raised, each with the faulty argument that it read, if that is why.
+    /// The rows that threw. If a row threw because Spark read an argument with a fault, it comes
+    /// with that argument's column.
     pub raised: Vec<(usize, Option<usize>)>,
 }
 
+/// Evaluates calls with Spark's own code.
 pub trait Callback: Send + Sync {
-    /// `None` if the host has failed, and will raise its own error in place of any other.
+    /// Returns `None` if the callback itself failed. The JVM then throws its own exception in place
+    /// of any error from the native library.
     fn evaluate(&self, request: Request) -> Option<Response>;
 }
 
 impl Evaluator<'_> {
-    /// Spark's code decides which arguments it reads, and so whose faults count.
+    /// Has Spark evaluate `node` on every row. Spark's code decides which arguments it reads, so an
+    /// argument's fault is kept only if Spark read that argument.
     #[inline(never)]
     pub(crate) fn call_back(&self, node: NodeId, args: Vec<Evaluated>) -> Evaluated {
-        let (rows, passed) = (self.rows(), &self.program[node].passed);
-        let faults_of = |(column, &arg): (usize, &usize)| {
+        let (rows, sent_args) = (self.rows(), &self.program[node].callback_args);
+        let fault_positions = |(column, &arg): (usize, &usize)| {
             args[arg].faults.iter().map(move |fault| (fault.row, column))
         };
-        let mut faulty: Vec<_> = passed.iter().enumerate().flat_map(faults_of).collect();
+        let mut faulty: Vec<_> = sent_args.iter().enumerate().flat_map(fault_positions).collect();
         faulty.sort_unstable();
         let vectors: Vec<Vector> = args.iter().map(|arg| arg.vector.clone()).collect();
-        let columns = passed.iter().map(|&arg| vectors[arg].full(rows)).collect();
-        let Response { values, raised } = self.ask(node, Batch { columns, rows }, faulty);
+        let columns = sent_args.iter().map(|&arg| vectors[arg].to_array(rows)).collect();
+        let Response { values, raised } = self.send_request(node, Batch { columns, rows }, faulty);
 
-        let (mut faults, mut own) = (Vec::new(), vec![false; rows]);
+        let (mut faults, mut call_threw) = (Vec::new(), vec![false; rows]);
         for (row, column) in raised {
-            let of_arg = column.and_then(|column| passed.get(column)).and_then(|&arg| {
+            let argument_fault = column.and_then(|column| sent_args.get(column)).and_then(|&arg| {
                 let faults = &args[arg].faults;
                 faults.get(faults.partition_point(|fault| fault.row < row))
             });
-            own[row] = of_arg.is_none();
-            faults.extend(of_arg.cloned());
+            call_threw[row] = argument_fault.is_none();
+            faults.extend(argument_fault.cloned());
         }
-        faults.extend(Fault::of_call(node, vectors, &own.into()));
+        faults.extend(Fault::for_failed_rows(node, vectors, &call_threw.into()));
         Evaluated::new(Vector::column(values), faults, rows)
     }
 
-    /// A kernel's result with Spark's values on the `deferred` rows, and those on which it raised.
+    /// Has Spark evaluate the `deferred` rows, and merges its values into the kernel's `computed`
+    /// array. Returns the merged array and the rows on which Spark threw.
     #[inline(never)]
     pub(crate) fn defer(
         &self,
@@ -72,11 +82,11 @@ impl Evaluator<'_> {
     ) -> (ArrayRef, BooleanBuffer) {
         let rows = set_rows(deferred);
         let column = |&arg: &usize| match &args[arg] {
-            arg if arg.constant => arg.full(rows.len()),
+            arg if arg.constant => arg.to_array(rows.len()),
             arg => gather(&arg.array, &rows),
         };
-        let columns = self.program[node].passed.iter().map(column).collect();
-        let response = self.ask(node, Batch { columns, rows: rows.len() }, Vec::new());
+        let columns = self.program[node].callback_args.iter().map(column).collect();
+        let response = self.send_request(node, Batch { columns, rows: rows.len() }, Vec::new());
         let mut picks: Vec<_> = (0..deferred.len()).map(|row| (0, row)).collect();
         rows.iter().enumerate().for_each(|(index, &row)| picks[row as usize] = (1, index));
         let arrays: [&dyn Array; 2] = [computed, &response.values];
@@ -86,12 +96,17 @@ impl Evaluator<'_> {
         (merged.expect("the types are equal"), raised.into())
     }
 
-    fn ask(&self, node: NodeId, args: Batch, faulty: Vec<(usize, usize)>) -> Response {
+    /// Sends one request. If there is no callback, or it fails, every row is reported as having
+    /// thrown.
+    fn send_request(&self, node: NodeId, args: Batch, faulty: Vec<(usize, usize)>) -> Response {
         let (program, rows) = (self.program, args.rows);
-        let (own, result) = (&program[node], program.data_type(node));
-        let types = own.passed.iter().map(|&arg| program.data_type(own.expr.args()[arg]).clone());
-        let stops = !self.is_tolerant && own.callback_reason.is_some();
-        let callback = program.callback.as_ref().zip(own.site).filter(|_| rows > 0);
+        let (call_node, result) = (&program[node], program.data_type(node));
+        let types = call_node
+            .callback_args
+            .iter()
+            .map(|&arg| program.data_type(call_node.expr.args()[arg]).clone());
+        let stops = !self.may_discard_faults && call_node.callback_reason.is_some();
+        let callback = program.callback.as_ref().zip(call_node.site).filter(|_| rows > 0);
         let response = callback.and_then(|(callback, site)| {
             callback.evaluate(Request {
                 site,
@@ -99,7 +114,7 @@ impl Evaluator<'_> {
                 types: types.collect(),
                 faulty,
                 result,
-                is_deferred: own.defers,
+                is_deferred: call_node.defers,
                 stops,
             })
         });

@@ -1,19 +1,21 @@
-//! The one entry by which the engine knows a scalar function.
+//! Descriptors: each registers a scalar function's name, its binder and whether it is an intrinsic.
 
 use crate::function::{Function, Signature};
 
-/// Checks a call's argument types and options, and picks a kernel. `None` declines the call. The
-/// [`Function`] that it returns also says whether the call can throw, which depends on those types.
+/// Checks a call's argument types and options, and picks a kernel. Returning `None` declines the
+/// call. The returned [`Function`] also says whether the call can throw, because that depends on
+/// the types.
 pub type Binder = fn(&Signature) -> Option<Function>;
 
 pub struct Descriptor {
-    /// The name in the plan, which `FunctionTable.scala` gives to a Catalyst expression.
+    /// The function's name in the plan. `FunctionTable.scala` maps Catalyst expressions to these
+    /// names.
     pub name: &'static str,
     pub bind: Binder,
     pub intrinsic: Option<Intrinsic>,
 }
 
-/// Describes a function that only needs its kernel, as most do.
+/// Describes a function that is not an intrinsic, which is the usual case.
 pub const fn function(name: &'static str, bind: Binder) -> Descriptor {
     Descriptor { name, bind, intrinsic: None }
 }
@@ -24,8 +26,9 @@ impl Descriptor {
     }
 }
 
-/// A function whose meaning other parts of the engine understand. The JIT compiles these to machine
-/// code, scans test them against statistics, and operators build conditions of their own from them.
+/// A function whose meaning other parts of the engine understand. The JIT compiles intrinsics to
+/// machine code, scans test them against statistics, and operators use them to build expressions
+/// that are not in the plan.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Intrinsic {
     Abs,

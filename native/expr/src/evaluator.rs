@@ -8,41 +8,48 @@ use bellows_vector::{Batch, array_bytes, gather, set_rows, value_at};
 use hashbrown::HashMap;
 
 use crate::fault::{Evaluated, Fault, nullify};
-use crate::function::{Body, Kernel, Reach};
+use crate::function::{ArgEvaluation, Body, Kernel};
 use crate::liveness::Liveness;
 use crate::vector::Vector;
 use crate::{Failure, Node, NodeId, Postponed, Program, Usage};
 
-/// The state of one batch's way through a program: which rows are left, and what is known of them.
+/// Evaluates a program over one batch. Tracks which rows are still selected, and caches the values
+/// computed for them.
 ///
-/// When a row fails, it and all later rows are dropped and the failure is kept. A later failure is
-/// thus on an earlier row, and what remains are the rows that Spark would have yielded first.
+/// When a row fails, the evaluator drops that row and all later ones, and records the failure. Any
+/// later failure is therefore on an earlier row, and replaces the recorded one. The rows that
+/// remain are those that Spark would have output before it threw.
 pub struct Evaluator<'a> {
     pub(crate) program: &'a Program,
     batch: &'a Batch,
-    /// Each a subset of the one before. The last is the current one.
+    /// A stack of selections, each taken from the rows of the one before. The first is the whole
+    /// batch, and the last is the current scope.
     pub(crate) scopes: Vec<Scope>,
-    /// How many of the last scopes are those of a branch or a lambda.
+    /// How many scopes at the top of the stack belong to a conditional branch or a lambda. These
+    /// are popped when it ends, whereas the scopes of filters stay.
     pub(crate) nested_scopes: usize,
     /// The node that the caller has asked for.
     root: NodeId,
-    /// With its row in the batch.
+    /// The earliest failure so far, with the index of its row in the batch.
     failure: Option<(usize, Failure)>,
-    /// Whether what is being evaluated may have its faults dropped by a call above it.
-    pub(crate) is_tolerant: bool,
+    /// True while an enclosing call, such as `try`, may discard the faults of the current node.
+    pub(crate) may_discard_faults: bool,
+    /// The memory that the evaluation may hold, or `None` for no limit.
     pub(crate) allowance: Option<Allowance>,
     pub(crate) usage: Usage,
     pub(crate) postponed: Vec<Postponed>,
     pub(crate) liveness: Liveness,
 }
 
-/// A set of rows. Vectors are dense: they hold just the rows of their scope.
+/// A selection of rows, and the values computed for them. Vectors are dense: they hold only the
+/// rows of their scope.
 #[derive(Default)]
 pub(crate) struct Scope {
-    /// The rows' indices in the enclosing scope and in the batch. Empty for the whole batch.
-    in_parent: Vec<u32>,
-    pub in_batch: Vec<u32>,
-    pub known: HashMap<NodeId, Evaluated>,
+    /// The rows' indices in the enclosing scope. Empty in the scope of the whole batch.
+    rows_in_parent: Vec<u32>,
+    /// The rows' indices in the batch. Empty in the scope of the whole batch.
+    pub rows_in_batch: Vec<u32>,
+    pub cache: HashMap<NodeId, Evaluated>,
 }
 
 impl<'a> Evaluator<'a> {
@@ -52,7 +59,7 @@ impl<'a> Evaluator<'a> {
             batch,
             scopes: vec![Scope::default()],
             failure: None,
-            is_tolerant: false,
+            may_discard_faults: false,
             nested_scopes: 0,
             root: 0,
             allowance: None,
@@ -62,75 +69,78 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// How many rows are left.
+    /// The number of selected rows.
     pub fn rows(&self) -> usize {
-        if self.scopes.len() == 1 { self.batch.rows } else { self.scope().in_batch.len() }
+        if self.scopes.len() == 1 { self.batch.rows } else { self.scope().rows_in_batch.len() }
     }
 
-    /// The indices in the batch of the rows that are left.
+    /// The selection vector: the indices in the batch of the selected rows.
     pub fn selection(&self) -> Vec<u32> {
         match self.scopes.len() {
             1 => (0..self.batch.rows as u32).collect(),
-            _ => self.scope().in_batch.clone(),
+            _ => self.scope().rows_in_batch.clone(),
         }
     }
 
     /// Keeps the rows on which `predicate` is true.
     pub fn filter(&mut self, predicate: NodeId) {
-        let kept = self.fitting(|own| own.true_rows(predicate));
-        if kept.count_set_bits() < kept.len() {
-            self.keep(set_rows(&kept));
+        let passing = self.run_within_allowance(|this| this.true_rows(predicate));
+        if passing.count_set_bits() < passing.len() {
+            self.keep(set_rows(&passing));
         }
     }
 
-    /// Keeps the given rows of those left. They must ascend.
+    /// Narrows the selection to `rows`, which are ascending indices into the current selection.
     pub fn keep(&mut self, rows: Vec<u32>) {
-        let in_batch = match self.scopes.len() {
+        let rows_in_batch = match self.scopes.len() {
             1 => rows.clone(),
-            _ => rows.iter().map(|&row| self.scope().in_batch[row as usize]).collect(),
+            _ => rows.iter().map(|&row| self.scope().rows_in_batch[row as usize]).collect(),
         };
-        self.scopes.push(Scope { in_parent: rows, in_batch, known: HashMap::new() });
+        self.scopes.push(Scope { rows_in_parent: rows, rows_in_batch, cache: HashMap::new() });
     }
 
-    /// The values of `nodes` on the rows that are left once any that fail or do not fit have been dropped.
+    /// Evaluates `nodes` on the selected rows. The selection shrinks if a row fails, or if rows are
+    /// postponed to stay within the allowance. The arrays hold only the rows that remain.
     pub fn columns(&mut self, nodes: &[NodeId]) -> Vec<ArrayRef> {
-        self.fitting(|own| {
-            let vectors: Vec<Vector> = nodes.iter().map(|&node| own.raise(node)).collect();
-            let rows = own.rows();
+        self.run_within_allowance(|this| {
+            let vectors: Vec<Vector> = nodes.iter().map(|&node| this.evaluate_root(node)).collect();
+            let rows = this.rows();
             let trim =
                 |array: ArrayRef| if array.len() > rows { array.slice(0, rows) } else { array };
             let arrays: Vec<_> =
                 vectors.into_iter().map(|vector| trim(vector.into_array(rows))).collect();
-            own.check_copy_of(&arrays);
+            this.check_copy_size(&arrays);
             arrays
         })
     }
 
-    /// Records a value of `node` on the rows left, which was computed elsewhere.
+    /// Caches values of `node` for the selected rows that were computed elsewhere, such as by a
+    /// compiled loop.
     pub fn provide(&mut self, node: NodeId, array: ArrayRef) {
         if let Some(allowance) = &mut self.allowance {
             allowance.charge(array_bytes(&array));
         }
-        self.remember(node, Vector::column(array).into());
+        self.cache_value(node, Vector::column(array).into());
     }
 
-    /// The error to raise after the rows that were left have been consumed.
+    /// The error that the caller must throw after it has consumed the selected rows.
     pub fn into_failure(self) -> Option<Failure> {
         self.failure.map(|(_, failure)| failure)
     }
 
-    /// The index in the batch of the row that has that error.
+    /// The index in the batch of the row that [`Self::into_failure`] reports.
     pub fn failed_row(&self) -> Option<usize> {
         self.failure.as_ref().map(|(row, _)| *row)
     }
 
     pub(crate) fn true_rows(&mut self, predicate: NodeId) -> BooleanBuffer {
         let rows = self.rows();
-        self.raise(predicate).rows_that_are(true, rows).slice(0, self.rows())
+        self.evaluate_root(predicate).rows_that_are(true, rows).slice(0, self.rows())
     }
 
-    /// Evaluates `node`, and drops the rows from its first failure on. The vector still holds them.
-    fn raise(&mut self, node: NodeId) -> Vector {
+    /// Evaluates a node that the caller asked for. Its first fault becomes the failure, and the
+    /// rows from there on leave the selection. The returned vector still holds those rows.
+    fn evaluate_root(&mut self, node: NodeId) -> Vector {
         self.root = node;
         let Evaluated { vector, faults } = self.evaluate(node);
         if let Some(fault) = faults.first() {
@@ -142,7 +152,7 @@ impl<'a> Evaluator<'a> {
         vector
     }
 
-    /// Evaluates `node` on some of the rows. The result holds only those, but faults keep the
+    /// Evaluates `node` on `rows` only. The vector holds just those rows, but the faults use the
     /// row numbers of the current scope.
     pub(crate) fn evaluate_on(&mut self, node: NodeId, rows: &[u32]) -> Evaluated {
         let mut evaluated = self.evaluate_with(node, rows, std::iter::empty());
@@ -150,7 +160,8 @@ impl<'a> Evaluator<'a> {
         evaluated
     }
 
-    /// Evaluates `node` in a scope of the given rows, which may repeat, and values of variables.
+    /// Evaluates `node` in a new scope of `rows`, which may repeat. `variables` gives the values of
+    /// a lambda's variables in that scope.
     pub(crate) fn evaluate_with(
         &mut self,
         node: NodeId,
@@ -159,56 +170,69 @@ impl<'a> Evaluator<'a> {
     ) -> Evaluated {
         self.keep(rows.to_vec());
         self.nested_scopes += 1;
-        variables
-            .for_each(|(variable, values)| self.remember(variable, Vector::column(values).into()));
+        variables.for_each(|(variable, values)| {
+            self.cache_value(variable, Vector::column(values).into())
+        });
         let evaluated = self.evaluate(node);
         self.nested_scopes -= 1;
         self.scopes.pop();
         evaluated
     }
 
+    /// Evaluates `node` on the rows of the current scope, or returns its cached value.
     pub(crate) fn evaluate(&mut self, node: NodeId) -> Evaluated {
-        // A failure can leave no rows, and a kernel may count on having one.
+        // A failure can leave no rows, and kernels may assume that there is at least one.
         if self.rows() == 0 {
             return Vector::null(self.program.data_type(node)).into();
         }
         if let Some(array) = &self.program[node].constant {
             return Vector { array: array.clone(), constant: true }.into();
         }
-        if let Some(known) = self.scope().known.get(&node) {
-            return known.clone();
+        if let Some(cached) = self.scope().cache.get(&node) {
+            return cached.clone();
         }
         let program = self.program;
-        let evaluated = match (self.recall(node), program.as_call(node), &program[node].function) {
-            (Some(vector), ..) => vector.into(),
-            (None, Some(call), Some(function)) => match &function.body {
-                Body::Form(form) => self.evaluate_form(*form, &call.args, program.data_type(node)),
-                Body::Kernel(kernel, reach) => {
-                    let args =
-                        self.tolerating(program[node].defers, |own| own.arguments(call, *reach));
-                    // A kernel that can defer need not know when Spark reads each argument.
-                    match program[node].defers && args.iter().any(|arg| !arg.faults.is_empty()) {
-                        true => self.call_back(node, args),
-                        false => self.apply(node, call, kernel, *reach, args),
+        let evaluated =
+            match (self.column_or_cached(node), program.as_call(node), &program[node].function) {
+                (Some(vector), ..) => vector.into(),
+                (None, Some(call), Some(function)) => match &function.body {
+                    Body::SpecialForm(form) => {
+                        self.evaluate_special_form(*form, &call.args, program.data_type(node))
                     }
-                }
-                Body::Callback => {
-                    let args = self.tolerating(true, |own| own.arguments(call, Reach::All));
-                    match call.nondeterministic {
-                        true => self.call_back_once(node, args),
-                        false => self.call_back(node, args),
+                    Body::Kernel(kernel, evaluation) => {
+                        let args = self.discarding_faults_if(program[node].defers, |this| {
+                            this.evaluate_arguments(call, *evaluation)
+                        });
+                        // If an argument has a fault, Spark evaluates the whole call. So a kernel
+                        // that can defer need not model when Spark evaluates each argument.
+                        match program[node].defers && args.iter().any(|arg| !arg.faults.is_empty())
+                        {
+                            true => self.call_back(node, args),
+                            false => self.apply_kernel(node, call, kernel, *evaluation, args),
+                        }
                     }
-                }
-            },
-            _ => unreachable!("a column is always recalled"),
-        };
-        self.remember(node, evaluated.clone());
+                    Body::Callback => {
+                        let args = self.discarding_faults_if(true, |this| {
+                            this.evaluate_arguments(call, ArgEvaluation::All)
+                        });
+                        match call.nondeterministic {
+                            true => self.call_back_once(node, args),
+                            false => self.call_back(node, args),
+                        }
+                    }
+                },
+                _ => unreachable!("a column is always recalled"),
+            };
+        self.cache_value(node, evaluated.clone());
         self.free_arguments(node);
         evaluated
     }
 
-    /// A non-deterministic call cannot be made again. Its values go with any rows that are postponed,
-    /// which takes all of them to be there, so under another call it ends the postponing.
+    /// Has Spark evaluate a non-deterministic call, which must not be interrupted or repeated.
+    ///
+    /// Rows that are postponed afterwards take the call's values with them, so the call needs a
+    /// value for every row. That is certain only if the call is the root. Under another call, the
+    /// memory limit is lifted instead, so that no more rows are postponed.
     #[inline(never)]
     fn call_back_once(&mut self, node: NodeId, args: Vec<Evaluated>) -> Evaluated {
         if node != self.root {
@@ -217,58 +241,68 @@ impl<'a> Evaluator<'a> {
         meter::uninterrupted(|| self.call_back(node, args))
     }
 
+    /// Records that `node` is evaluated. If memory is tight, evicts the cached values that no other
+    /// call needs.
     #[inline(never)]
     fn free_arguments(&mut self, node: NodeId) {
-        let earlier = self.liveness.dead.len();
+        let already_dead = self.liveness.dead.len();
         self.liveness.finish(self.program, node);
-        // With room to spare they are kept, as the caller may yet ask for any node.
+        // While memory is plentiful, dead values stay cached, because the caller may still ask for
+        // any node.
         if !meter::is_tight() {
             return;
         }
-        let forget = |scope: &mut Scope, dead: &[NodeId]| {
-            dead.iter().for_each(|dead| drop(scope.known.remove(dead)))
+        let evict = |scope: &mut Scope, dead: &[NodeId]| {
+            dead.iter().for_each(|dead| drop(scope.cache.remove(dead)))
         };
         if self.nested_scopes == 0 {
             let dead = std::mem::take(&mut self.liveness.dead);
-            self.scopes.iter_mut().for_each(|scope| forget(scope, &dead));
+            self.scopes.iter_mut().for_each(|scope| evict(scope, &dead));
         } else {
-            // A branch or a lambda's body can run again, and then needs the enclosing scopes' values.
-            forget(self.scopes.last_mut().expect("it is nested"), &self.liveness.dead[earlier..]);
+            // Evict from the innermost scope only. A branch or a lambda's body can run again, and
+            // then needs the values of the enclosing scopes.
+            evict(
+                self.scopes.last_mut().expect("it is nested"),
+                &self.liveness.dead[already_dead..],
+            );
         }
         if !self.program.is_nondeterministic(node) {
             meter::check(0);
         }
     }
 
-    pub(crate) fn tolerating<T>(
+    /// Runs `work` with `may_discard_faults` set if `discards` is true or it was already set.
+    pub(crate) fn discarding_faults_if<T>(
         &mut self,
-        tolerates: bool,
+        discards: bool,
         work: impl FnOnce(&mut Self) -> T,
     ) -> T {
-        let before = self.is_tolerant;
-        self.is_tolerant |= tolerates;
+        let before = self.may_discard_faults;
+        self.may_discard_faults |= discards;
         let result = work(self);
-        self.is_tolerant = before;
+        self.may_discard_faults = before;
         result
     }
 
-    /// One that calls back is evaluated on just the rows that reach it.
-    fn arguments(&mut self, call: &Call, reach: Reach) -> Vec<Evaluated> {
-        if matches!(reach, Reach::First) {
+    /// Evaluates a call's arguments. An argument that contains a callback is evaluated only on the
+    /// rows where Spark would evaluate it, because a user's function can observe its calls.
+    fn evaluate_arguments(&mut self, call: &Call, evaluation: ArgEvaluation) -> Vec<Evaluated> {
+        if matches!(evaluation, ArgEvaluation::FirstOnly) {
             return vec![self.evaluate(call.args[0])];
         }
         let mut args = Vec::with_capacity(call.args.len());
-        let is_swapped =
-            matches!(reach, Reach::DivisorFirst) && self.program[call.args[0]].calls_back;
-        if is_swapped {
+        let divisor_goes_first = matches!(evaluation, ArgEvaluation::DivisorFirst)
+            && self.program[call.args[0]].calls_back;
+        if divisor_goes_first {
             let divisor = self.evaluate(call.args[1]);
+            // The first entry only holds the dividend's place.
             args = vec![divisor.clone(), divisor];
-            args[0] = self.where_reached(call, reach, 0, &args);
+            args[0] = self.evaluate_where_reached(call, evaluation, 0, &args);
         }
         for (index, &arg) in call.args.iter().enumerate().skip(args.len()) {
-            args.push(match reach {
-                Reach::UntilNull if self.program[arg].calls_back => {
-                    self.where_reached(call, reach, index, &args)
+            args.push(match evaluation {
+                ArgEvaluation::UntilNull if self.program[arg].calls_back => {
+                    self.evaluate_where_reached(call, evaluation, index, &args)
                 }
                 _ => self.evaluate(arg),
             });
@@ -276,61 +310,67 @@ impl<'a> Evaluator<'a> {
         args
     }
 
+    /// Evaluates argument `arg` only on the rows where Spark would, given the values in `args`.
     #[inline(never)]
-    fn where_reached(
+    fn evaluate_where_reached(
         &mut self,
         call: &Call,
-        reach: Reach,
+        evaluation: ArgEvaluation,
         arg: usize,
         args: &[Evaluated],
     ) -> Evaluated {
         let (rows, mut faults) = (self.rows(), Vec::new());
-        let guard =
-            BooleanBuffer::collect_bool(rows, |row| self.is_reached(call, reach, args, arg, row));
+        let guard = BooleanBuffer::collect_bool(rows, |row| {
+            self.is_reached(call, evaluation, args, arg, row)
+        });
         let vector = self.evaluate_where(call.args[arg], &guard, &mut faults);
         Evaluated::new(vector, faults, rows)
     }
 
-    /// The value of a column, or of a call that an enclosing scope has evaluated.
+    /// Returns the current rows of an input column, or of a call that an enclosing scope has
+    /// cached. Returns `None` if the node has to be evaluated.
     #[inline(never)]
-    pub(crate) fn recall(&self, node: NodeId) -> Option<Vector> {
+    pub(crate) fn column_or_cached(&self, node: NodeId) -> Option<Vector> {
         match (&self.program[node].expr.kind, self.scopes.as_slice()) {
             (ExprKind::Column(column), [_]) => {
                 Some(Vector::column(self.batch.columns[*column].clone()))
             }
             (ExprKind::Column(column), [.., scope]) => {
-                Some(Vector::column(gather(&self.batch.columns[*column], &scope.in_batch)))
+                Some(Vector::column(gather(&self.batch.columns[*column], &scope.rows_in_batch)))
             }
             (ExprKind::Call(_), [outer @ .., scope]) => {
-                let depth = outer.iter().rposition(|outer| outer.known.contains_key(&node))?;
-                let Evaluated { vector, faults } = &outer[depth].known[&node];
+                let depth = outer.iter().rposition(|outer| outer.cache.contains_key(&node))?;
+                let Evaluated { vector, faults } = &outer[depth].cache[&node];
                 if vector.constant {
                     return Some(vector.clone());
                 }
-                let mut rows = scope.in_parent.clone();
-                for between in outer[depth + 1..].iter().rev() {
-                    rows.iter_mut().for_each(|row| *row = between.in_parent[*row as usize]);
+                let mut rows = scope.rows_in_parent.clone();
+                for intermediate in outer[depth + 1..].iter().rev() {
+                    rows.iter_mut()
+                        .for_each(|row| *row = intermediate.rows_in_parent[*row as usize]);
                 }
-                let is_sound = faults
+                // Faults are not gathered, so every row must come before the first fault.
+                let is_fault_free = faults
                     .first()
                     .is_none_or(|fault| rows.iter().all(|&row| (row as usize) < fault.row));
-                is_sound.then(|| Vector::column(gather(&vector.array, &rows)))
+                is_fault_free.then(|| Vector::column(gather(&vector.array, &rows)))
             }
             _ => None,
         }
     }
 
+    /// Runs a kernel, and turns the rows that it fails on into nulls, faults or deferred rows.
     #[inline(never)]
-    fn apply(
+    fn apply_kernel(
         &self,
         node: NodeId,
         call: &Call,
         kernel: &Kernel,
-        reach: Reach,
+        evaluation: ArgEvaluation,
         args: Vec<Evaluated>,
     ) -> Evaluated {
         let rows = self.rows();
-        let mut faults = self.reached_faults(call, reach, &args);
+        let mut faults = self.reached_faults(call, evaluation, &args);
         let args: Vec<Vector> = args.into_iter().map(|arg| arg.vector).collect();
         let constant = args.iter().all(|arg| arg.constant);
         let computed = kernel(&args, if constant { 1 } else { rows });
@@ -344,26 +384,29 @@ impl<'a> Evaluator<'a> {
                 array = nullify(&array, failed);
             } else if failed.count_set_bits() > 0 {
                 let failed = if constant { BooleanBuffer::new_set(rows) } else { failed };
-                faults.extend(Fault::of_call(node, args, &failed));
+                faults.extend(Fault::for_failed_rows(node, args, &failed));
             }
         }
         Evaluated::new(Vector { array, constant }, faults, rows)
     }
 
-    /// Whether Spark evaluates an argument on a row, given those that it evaluates before.
+    /// Whether Spark evaluates argument `arg` on `row`, given the arguments that it evaluates
+    /// first.
     fn is_reached(
         &self,
         call: &Call,
-        reach: Reach,
+        evaluation: ArgEvaluation,
         args: &[Evaluated],
         arg: usize,
         row: usize,
     ) -> bool {
-        match reach {
-            Reach::All | Reach::First => true,
-            Reach::UntilNull => args[..arg].iter().all(|earlier| earlier.vector.is_valid(row)),
-            Reach::DivisorFirst if arg == 1 => true,
-            Reach::DivisorFirst => {
+        match evaluation {
+            ArgEvaluation::All | ArgEvaluation::FirstOnly => true,
+            ArgEvaluation::UntilNull => {
+                args[..arg].iter().all(|earlier| earlier.vector.is_valid(row))
+            }
+            ArgEvaluation::DivisorFirst if arg == 1 => true,
+            ArgEvaluation::DivisorFirst => {
                 let (divisor, physical) =
                     (&args[1].vector, self.program.data_type(call.args[1]).physical());
                 match value_at(&divisor.array, physical, divisor.index(row)) {
@@ -375,20 +418,26 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// The arguments' faults on the rows where Spark evaluates them, in its order of evaluation.
-    fn reached_faults(&self, call: &Call, reach: Reach, args: &[Evaluated]) -> Vec<Fault> {
+    /// The arguments' faults on the rows where Spark evaluates those arguments, in Spark's order of
+    /// evaluation.
+    fn reached_faults(
+        &self,
+        call: &Call,
+        evaluation: ArgEvaluation,
+        args: &[Evaluated],
+    ) -> Vec<Fault> {
         let faults = args
             .iter()
             .enumerate()
             .flat_map(|(index, arg)| arg.faults.iter().map(move |fault| (index, fault)));
         faults
-            .filter(|(index, fault)| self.is_reached(call, reach, args, *index, fault.row))
+            .filter(|(index, fault)| self.is_reached(call, evaluation, args, *index, fault.row))
             .map(|(_, fault)| fault.clone())
             .collect()
     }
 
-    pub(crate) fn remember(&mut self, node: NodeId, evaluated: Evaluated) {
-        self.scopes.last_mut().expect("the batch's scope stays").known.insert(node, evaluated);
+    pub(crate) fn cache_value(&mut self, node: NodeId, evaluated: Evaluated) {
+        self.scopes.last_mut().expect("the batch's scope stays").cache.insert(node, evaluated);
     }
 
     fn scope(&self) -> &Scope {

@@ -1,4 +1,5 @@
-//! Errors as values: which rows of a vector failed, and in which call.
+//! Faults: errors as values. A fault records that a row failed, and in which call, without
+//! throwing.
 
 use std::rc::Rc;
 
@@ -10,7 +11,8 @@ use bellows_vector::value_at;
 use crate::vector::Vector;
 use crate::{NodeId, Program, Site};
 
-/// A call that raises on the given arguments.
+/// An error that the query must throw: a call, and the argument values that it failed on. The JVM
+/// evaluates Spark's expression on those values to get Spark's own exception.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Failure {
     pub site: Site,
@@ -28,18 +30,20 @@ impl std::fmt::Display for Failure {
 
 impl std::error::Error for Failure {}
 
-/// A row that raises if its value is used.
+/// A row's pending error. It is thrown only if Spark would have evaluated the call on that row.
 #[derive(Clone)]
 pub struct Fault {
+    /// The row's number in the current scope.
     pub row: usize,
     /// The failed call and its arguments.
     origin: Rc<(NodeId, Vec<Vector>)>,
+    /// The row's number in the argument vectors of `origin`.
     origin_row: usize,
 }
 
 impl Fault {
     /// One fault for each row on which `node` failed.
-    pub fn of_call(
+    pub fn for_failed_rows(
         node: NodeId,
         args: Vec<Vector>,
         failed: &BooleanBuffer,
@@ -48,8 +52,8 @@ impl Fault {
         failed.set_indices().map(move |row| Self { row, origin: origin.clone(), origin_row: row })
     }
 
-    /// The same fault, in a scope that numbers its rows otherwise.
-    pub fn moved(self, to: impl FnOnce(usize) -> usize) -> Self {
+    /// The same fault, with its row number translated to another scope.
+    pub fn renumbered(self, to: impl FnOnce(usize) -> usize) -> Self {
         Self { row: to(self.row), ..self }
     }
 
@@ -68,16 +72,18 @@ impl Fault {
     }
 }
 
-/// A node's value. Faulty rows are null, so a call that stops at a null also stops at an error.
+/// A node's values and faults. A row with a fault is null, so a call that short-circuits on a null
+/// also short-circuits on an error.
 #[derive(Clone)]
 pub struct Evaluated {
     pub vector: Vector,
-    /// At most one a row, in the order of rows.
+    /// Sorted by row, with at most one fault for each row.
     pub faults: Vec<Fault>,
 }
 
 impl Evaluated {
-    /// Of several faults on a row, the one listed first is the one that Spark would have met.
+    /// If a row has several faults, keeps the one listed first. Callers list faults in Spark's
+    /// order of evaluation.
     pub fn new(vector: Vector, mut faults: Vec<Fault>, rows: usize) -> Self {
         if faults.is_empty() {
             return vector.into();

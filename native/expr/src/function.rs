@@ -1,25 +1,28 @@
-//! What a call is bound to: a kernel, and the facts that decide which rows may raise.
+//! What a binder receives and returns: a call's [`Signature`], and the [`Function`] that implements
+//! it.
 
 use std::sync::Arc;
 
 use bellows_plan::{DataType, EvalMode, Options, Value};
 use bellows_vector::repeat;
 
-use crate::vector::{Computed, Vector};
+use crate::vector::{KernelOutput, Vector};
 
-/// A call as its binder sees it.
+/// The types, literals and options of a call, from which a binder picks a kernel.
 pub struct Signature<'a> {
     pub args: &'a [DataType],
     /// For each argument, its value if it is a literal.
     pub literals: &'a [Option<&'a Value>],
     pub result: &'a DataType,
     pub mode: EvalMode,
+    /// Anything else that the result depends on, such as Spark settings and the time zone.
     pub options: &'a Options,
 }
 
 /// Computes a result from the arguments and the number of rows.
-pub type Kernel = Arc<dyn Fn(&[Vector], usize) -> Computed + Send + Sync>;
+pub type Kernel = Arc<dyn Fn(&[Vector], usize) -> KernelOutput + Send + Sync>;
 
+/// The implementation that a call is bound to, and what happens to the rows that it fails on.
 #[derive(Clone)]
 pub struct Function {
     pub body: Body,
@@ -28,95 +31,109 @@ pub struct Function {
 
 #[derive(Clone)]
 pub enum Body {
-    Kernel(Kernel, Reach),
-    Form(Form),
+    Kernel(Kernel, ArgEvaluation),
+    SpecialForm(SpecialForm),
     /// Spark's own code evaluates every row.
     Callback,
 }
 
-/// A function that the evaluator runs itself, because values decide which arguments are evaluated.
+/// A function that the evaluator implements itself, because the function controls the rows on which
+/// its arguments are evaluated, or what happens to their faults.
 #[derive(Clone, Copy)]
-pub enum Form {
+pub enum SpecialForm {
     And,
     Or,
     CaseWhen,
     Coalesce,
     In,
+    /// Spark's `TryEval`, which turns its argument's faults into nulls.
     Try,
-    /// Takes an array or a map, a lambda's body, and its variables.
+    /// A higher-order function. Its arguments are an array or a map, the lambda's body, and the
+    /// lambda's variables.
     Lambda(Lambda),
-    Variable,
+    LambdaVariable,
 }
 
+/// The kinds of higher-order function.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lambda {
     Transform,
     Filter,
-    /// `exists`, which `true` decides, or `forall`, which `false` does.
+    /// `exists` or `forall`. Holds the value that ends the search: true for `exists`, and false for
+    /// `forall`.
     Search(bool),
 }
 
-/// Which of a kernel's arguments Spark evaluates on a row. Errors in the others are dropped.
+/// Which of a kernel's arguments Spark evaluates on a row. Faults in the other arguments are
+/// dropped.
 #[derive(Clone, Copy)]
-pub enum Reach {
-    /// From the left, until one is null.
+pub enum ArgEvaluation {
+    /// From left to right, stopping after the first null.
     UntilNull,
     All,
-    /// The second, then the first unless the second is null or, outside ANSI mode, zero.
+    /// The divisor first. The dividend is skipped if the divisor is null or, outside ANSI mode,
+    /// zero.
     DivisorFirst,
-    /// The kernel is given only the first. The rest are literals, which its binder has read.
-    First,
+    /// Only the first argument, which is all that the kernel receives. The rest are literals that
+    /// the binder has already read.
+    FirstOnly,
 }
 
-/// What becomes of the rows that a kernel fails on.
+/// What happens to the rows that a kernel fails on.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum OnFailure {
+    /// The row's result is null.
     Null,
-    /// The JVM replays Spark's expression on the row's arguments, so Spark must raise on them.
-    Raise,
-    /// They are outside what the kernel is exact for, so Spark's own code evaluates them.
+    /// The row gets a fault. To throw it, the JVM replays Spark's expression on the row's
+    /// arguments, so Spark must throw on those arguments too.
+    Throw,
+    /// The kernel cannot match Spark on this row, so Spark's own code evaluates it.
     Defer {
-        may_raise: bool,
+        /// Whether Spark can throw on a deferred row.
+        may_throw: bool,
     },
 }
 
 impl Function {
-    /// A kernel that never raises, and whose arguments are reached [`Reach::UntilNull`].
-    pub fn new(kernel: impl Fn(&[Vector], usize) -> Computed + Send + Sync + 'static) -> Self {
-        Self::reaching(Reach::UntilNull, kernel)
+    /// A kernel whose failed rows are null, and whose arguments follow
+    /// [`ArgEvaluation::UntilNull`].
+    pub fn new(kernel: impl Fn(&[Vector], usize) -> KernelOutput + Send + Sync + 'static) -> Self {
+        Self::evaluating(ArgEvaluation::UntilNull, kernel)
     }
 
-    pub fn reaching(
-        reach: Reach,
-        kernel: impl Fn(&[Vector], usize) -> Computed + Send + Sync + 'static,
+    /// Like [`Self::new`], for a function whose arguments Spark evaluates by another rule.
+    pub fn evaluating(
+        evaluation: ArgEvaluation,
+        kernel: impl Fn(&[Vector], usize) -> KernelOutput + Send + Sync + 'static,
     ) -> Self {
-        Self { body: Body::Kernel(Arc::new(kernel), reach), on_failure: OnFailure::Null }
+        Self { body: Body::Kernel(Arc::new(kernel), evaluation), on_failure: OnFailure::Null }
     }
 
-    /// Null on every row.
+    /// A function that returns null on every row.
     pub fn null(result: &DataType) -> Self {
         let physical = result.physical();
         Self::new(move |_, rows| repeat(&Value::Null, physical, rows).into())
     }
 
-    pub fn form(form: Form) -> Self {
-        Self { body: Body::Form(form), on_failure: OnFailure::Null }
+    pub fn special_form(form: SpecialForm) -> Self {
+        Self { body: Body::SpecialForm(form), on_failure: OnFailure::Null }
     }
 
-    /// Makes failures errors if `raises`. A call that can raise is harder to move, so say when it cannot.
-    pub fn raising_if(self, raises: bool) -> Self {
-        Self { on_failure: if raises { OnFailure::Raise } else { OnFailure::Null }, ..self }
+    /// Makes failed rows throw if `throws`, and null otherwise. Pass false wherever the call cannot
+    /// throw, because a call that can throw is harder to reorder.
+    pub fn throwing_if(self, throws: bool) -> Self {
+        Self { on_failure: if throws { OnFailure::Throw } else { OnFailure::Null }, ..self }
     }
 
-    /// Leaves failures to Spark, which gives them a value or, if `may_raise`, perhaps an error.
-    pub fn deferring(self, may_raise: bool) -> Self {
-        Self { on_failure: OnFailure::Defer { may_raise }, ..self }
+    /// Defers failed rows to Spark. `may_throw` says whether Spark can throw on them.
+    pub fn deferring(self, may_throw: bool) -> Self {
+        Self { on_failure: OnFailure::Defer { may_throw }, ..self }
     }
 }
 
 impl Signature<'_> {
-    /// A literal argument's text, if it is valid UTF-8.
-    pub fn text(&self, arg: usize) -> Option<&str> {
+    /// The text of argument `arg`, if it is a literal and valid UTF-8.
+    pub fn literal_text(&self, arg: usize) -> Option<&str> {
         if let Value::Bytes(bytes) = (*self.literals.get(arg)?)? {
             str::from_utf8(bytes).ok()
         } else {
@@ -124,7 +141,8 @@ impl Signature<'_> {
         }
     }
 
-    pub fn integer(&self, arg: usize) -> Option<i64> {
+    /// The value of argument `arg`, if it is an integer literal that fits 64 bits.
+    pub fn literal_integer(&self, arg: usize) -> Option<i64> {
         if let Value::Integer(value) = (*self.literals.get(arg)?)? {
             (*value).try_into().ok()
         } else {
@@ -132,12 +150,13 @@ impl Signature<'_> {
         }
     }
 
-    /// Declines the call unless it has these types.
-    pub fn expect(&self, args: &[DataType], result: DataType) -> Option<()> {
-        self.is(args, result).then_some(())
+    /// Returns `None` unless the call has exactly these types, so that `?` declines the call.
+    pub fn require_types(&self, args: &[DataType], result: DataType) -> Option<()> {
+        self.has_types(args, result).then_some(())
     }
 
-    /// Whether the second argument is a literal by which a division can neither fail nor overflow.
+    /// Whether the divisor is a literal other than 0 and -1, so that the division can neither fail
+    /// nor overflow.
     pub fn has_safe_divisor(&self) -> bool {
         self.literals[1].is_some_and(|divisor| {
             !matches!(divisor, Value::Integer(0 | -1) | Value::Floating(0.0))
@@ -148,7 +167,7 @@ impl Signature<'_> {
         self.mode == EvalMode::Ansi
     }
 
-    pub fn is(&self, args: &[DataType], result: DataType) -> bool {
+    pub fn has_types(&self, args: &[DataType], result: DataType) -> bool {
         self.args == args && *self.result == result
     }
 

@@ -1,4 +1,5 @@
-//! Evaluates the higher-order functions. A lambda's body runs in a scope with a row for each element.
+//! Evaluates the higher-order functions. A lambda's body runs in a scope that has one row for each
+//! element of the input collections.
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
@@ -11,10 +12,12 @@ use crate::function::Lambda;
 use crate::vector::{Vector, boolean};
 use crate::{Evaluator, NodeId};
 
-/// The most elements that a body runs on at once.
+/// The most elements that a lambda's body is evaluated on at once.
 const MAX_ELEMENTS: usize = 4 * BATCH_ROWS;
 
 impl Evaluator<'_> {
+    /// Evaluates a higher-order function. `args` holds the collection, the lambda's body, and then
+    /// the lambda's variables.
     #[inline(never)]
     pub(crate) fn lambda(
         &mut self,
@@ -23,125 +26,152 @@ impl Evaluator<'_> {
         result: &DataType,
     ) -> Evaluated {
         if let Lambda::Search(deciding) = lambda {
-            return self.search(args, deciding);
+            return self.exists_or_forall(args, deciding);
         }
         let (rows, input) = (self.rows(), self.program.data_type(args[0]));
         let Evaluated { vector, mut faults } = self.evaluate(args[0]);
-        let (lists, second) = variables(&vector.into_array(rows), input, args.len() > 3);
+        let (lists, second_variable) =
+            variable_values(&vector.into_array(rows), input, args.len() > 3);
         let parents = lists.parents();
         let values: Vec<_> =
-            [Some(lists.elements.clone()), second.clone()].into_iter().flatten().collect();
-        let body = self.body(args, &parents, &values);
-        let array = match (lambda, second.filter(|_| matches!(input, DataType::Map(_)))) {
+            [Some(lists.elements.clone()), second_variable.clone()].into_iter().flatten().collect();
+        let body = self.evaluate_body(args, &parents, &values);
+        let array = match (lambda, second_variable.filter(|_| matches!(input, DataType::Map(_)))) {
             (Lambda::Transform, None) => lists.with(body.vector.array).pack(&result.children()[0]),
             (Lambda::Transform, Some(_)) => {
                 pack_maps(&lists, &body.vector.array, result.children())
             }
             (_, values) => {
                 let passes = body.vector.rows_that_are(true, parents.len());
-                let kept = |elements: &ArrayRef| {
+                let filtered = |elements: &ArrayRef| {
                     Lists::picked(elements, rows, lists.nulls.clone(), |row, picks| {
                         picks.extend(
-                            lists.range(row).filter(|&at| passes.value(at)).map(|at| at as i32),
+                            lists
+                                .range(row)
+                                .filter(|&index| passes.value(index))
+                                .map(|index| index as i32),
                         )
                     })
                 };
                 match values {
-                    None => kept(&lists.elements).pack(&result.children()[0]),
+                    None => filtered(&lists.elements).pack(&result.children()[0]),
                     Some(values) => pack_maps(
-                        &kept(&lists.elements),
-                        &kept(&values).elements,
+                        &filtered(&lists.elements),
+                        &filtered(&values).elements,
                         result.children(),
                     ),
                 }
             }
         };
-        faults.extend(body.faults.into_iter().map(|fault| fault.moved(|at| parents[at] as usize)));
+        faults.extend(
+            body.faults.into_iter().map(|fault| fault.renumbered(|index| parents[index] as usize)),
+        );
         Evaluated::new(Vector::column(array), faults, rows)
     }
 
-    /// `exists` or `forall`. Spark stops at the element that decides, so each round takes as many
-    /// elements of an undecided row as all the rounds before it.
+    /// Evaluates `exists` or `forall`. Spark stops at the first element for which the lambda
+    /// returns `deciding`. To do little work past that element, this runs in rounds, and each round
+    /// doubles the number of elements tried for the rows that are still undecided.
     #[inline(never)]
-    fn search(&mut self, args: &[NodeId], deciding: bool) -> Evaluated {
+    fn exists_or_forall(&mut self, args: &[NodeId], deciding: bool) -> Evaluated {
         let (rows, element) = (self.rows(), &self.program.data_type(args[0]).children()[0]);
         let Evaluated { vector, mut faults } = self.evaluate(args[0]);
         let part = Part::of(&vector.array);
         let array = |row: u32| part(vector.index(row as usize)).map(|part| part.elements(element));
         let (mut is_decided, mut saw_null) = (vec![false; rows], vec![false; rows]);
-        let (mut open, mut tried): (Vec<u32>, _) = ((0..rows as u32).collect(), 0);
+        let (mut undecided, mut tried): (Vec<u32>, _) = ((0..rows as u32).collect(), 0);
         loop {
-            open.retain(|&row| {
-                !is_decided[row as usize] && array(row).is_some_and(|own| own.len > tried)
+            undecided.retain(|&row| {
+                !is_decided[row as usize] && array(row).is_some_and(|slots| slots.len > tried)
             });
-            if open.is_empty() {
+            if undecided.is_empty() {
                 break;
             }
-            let end = tried + tried.min(MAX_ELEMENTS / open.len()).max(1);
-            let ranges =
-                open.iter().map(|&row| array(row).map(|own| (own, tried..end.min(own.len))));
+            let end = tried + tried.min(MAX_ELEMENTS / undecided.len()).max(1);
+            let ranges = undecided
+                .iter()
+                .map(|&row| array(row).map(|slots| (slots, tried..end.min(slots.len))));
             let lists = Lists::of_ranges(&vector.array, element, ranges, None);
             let parents: Vec<u32> =
-                lists.parents().into_iter().map(|at| open[at as usize]).collect();
-            let body = self.tolerating(true, |own| own.body(args, &parents, &[lists.elements]));
+                lists.parents().into_iter().map(|index| undecided[index as usize]).collect();
+            let body = self.discarding_faults_if(true, |this| {
+                this.evaluate_body(args, &parents, &[lists.elements])
+            });
             let decides = body.vector.rows_that_are(deciding, parents.len());
-            let stops = &decides | &!&body.vector.valid(parents.len());
-            let mut inner = body.faults.into_iter().peekable();
-            for at in stops.set_indices() {
-                let (row, fault) = (parents[at] as usize, inner.next_if(|fault| fault.row == at));
+            // A null element result may be a fault, which also ends its row's search.
+            let decides_or_null = &decides | &!&body.vector.valid_rows(parents.len());
+            let mut body_faults = body.faults.into_iter().peekable();
+            for index in decides_or_null.set_indices() {
+                let (row, fault) =
+                    (parents[index] as usize, body_faults.next_if(|fault| fault.row == index));
                 if !is_decided[row] {
-                    is_decided[row] = decides.value(at) || fault.is_some();
+                    is_decided[row] = decides.value(index) || fault.is_some();
                     saw_null[row] = true;
-                    faults.extend(fault.map(|fault| fault.moved(|_| row)));
+                    faults.extend(fault.map(|fault| fault.renumbered(|_| row)));
                 }
             }
             tried = end;
         }
-        let known = BooleanBuffer::collect_bool(rows, |row| is_decided[row] || !saw_null[row]);
-        let nulls = NullBuffer::union(vector.nulls(rows).as_ref(), Some(&NullBuffer::new(known)));
+        let is_not_null =
+            BooleanBuffer::collect_bool(rows, |row| is_decided[row] || !saw_null[row]);
+        let nulls =
+            NullBuffer::union(vector.nulls(rows).as_ref(), Some(&NullBuffer::new(is_not_null)));
         let bits = BooleanBuffer::collect_bool(rows, |row| is_decided[row] == deciding);
         Evaluated::new(Vector::column(boolean(bits, nulls)), faults, rows)
     }
 
-    /// The body's value for each element, given its row and the values of the variables. Each element
-    /// can make a value of any size, so they are taken in pieces that fit the allowance.
-    fn body(&mut self, args: &[NodeId], parents: &[u32], values: &[ArrayRef]) -> Evaluated {
+    /// Evaluates the lambda's body for each element. `parents` gives each element's row, and
+    /// `values` has one array for each variable. An element's result can be of any size, so the
+    /// elements are evaluated in chunks that are halved until they fit the allowance.
+    fn evaluate_body(
+        &mut self,
+        args: &[NodeId],
+        parents: &[u32],
+        values: &[ArrayRef],
+    ) -> Evaluated {
         let (body, count) = (args[1], parents.len());
-        let (mut pieces, mut faults) = (Vec::new(), Vec::<Fault>::new());
-        // The JVM keeps only the last exception that a callback threw.
-        let stops_at_fault = self.program[body].calls_back && !self.is_tolerant;
-        let (mut done, mut most) = (0, MAX_ELEMENTS);
+        let (mut chunks, mut faults) = (Vec::new(), Vec::<Fault>::new());
+        // The JVM keeps only the last exception that a callback threw, so a later chunk must not
+        // replace the exception of the first fault.
+        let stops_at_fault = self.program[body].calls_back && !self.may_discard_faults;
+        let (mut done, mut chunk_size) = (0, MAX_ELEMENTS);
         while done < count && (faults.is_empty() || !stops_at_fault) {
-            let length = most.min(count - done);
+            let length = chunk_size.min(count - done);
             let variables =
-                args[2..].iter().copied().zip(values.iter().map(|all| all.slice(done, length)));
-            match self.attempt(|own| own.evaluate_with(body, &parents[done..][..length], variables))
+                args[2..].iter().copied().zip(values.iter().map(|array| array.slice(done, length)));
+            match self
+                .attempt(|this| this.evaluate_with(body, &parents[done..][..length], variables))
             {
-                Ok(piece) => {
-                    faults
-                        .extend(piece.faults.into_iter().map(|fault| fault.moved(|at| done + at)));
-                    pieces.push(piece.vector.into_array(length));
+                Ok(chunk) => {
+                    faults.extend(
+                        chunk
+                            .faults
+                            .into_iter()
+                            .map(|fault| fault.renumbered(|index| done + index)),
+                    );
+                    chunks.push(chunk.vector.into_array(length));
                     done += length;
                 }
                 Err(exceeded) if length == 1 => exceeded.propagate(),
-                Err(_) => most = length / 2,
+                Err(_) => chunk_size = length / 2,
             }
         }
         if done < count || count == 0 {
-            pieces.push(repeat(
+            chunks.push(repeat(
                 &Value::Null,
                 self.program.data_type(body).physical(),
                 count - done,
             ));
         }
-        let pieces: Vec<&dyn Array> = pieces.iter().map(AsRef::as_ref).collect();
-        let array = arrow_select::concat::concat(&pieces).expect("the types are equal");
+        let chunks: Vec<&dyn Array> = chunks.iter().map(AsRef::as_ref).collect();
+        let array = arrow_select::concat::concat(&chunks).expect("the types are equal");
         Evaluated { vector: Vector::column(array), faults }
     }
 }
 
-/// An array's elements and, if wanted, their positions. Or a map's keys and values.
-fn variables(
+/// The values of a lambda's first and second variables. For arrays these are the elements and, if
+/// `has_second`, their indices. For maps they are the keys and the values.
+fn variable_values(
     collections: &ArrayRef,
     input: &DataType,
     has_second: bool,

@@ -1,15 +1,19 @@
-//! Spark's scalar semantics: kernels by family, and the vectorised evaluator that runs them.
+//! Spark's scalar functions: the kernels, and the vectorised evaluator that runs them.
 //!
-//! Only rows that Spark would evaluate may raise, so an error is a value here. A kernel marks the
-//! rows that it fails on, the [`Evaluator`] carries those marks up through exactly the calls that
-//! would have evaluated the row, and whoever consumes the result raises at the first that is left.
+//! A [`Program`] is a graph of expressions in which each call is bound to a kernel. An
+//! [`Evaluator`] runs a program over one batch, a column at a time. A call that has no kernel goes
+//! to Spark through a [`Callback`].
+//!
+//! The evaluator may compute an expression on rows where Spark would skip it, and those rows must
+//! not throw. So an error is a value here, called a fault. A kernel marks the rows that it fails
+//! on, and a fault passes up only through the calls that Spark would have evaluated on that row.
+//! The consumer of the result throws for the first row that still has a fault.
 #![forbid(unsafe_code)]
 
 mod callback;
 mod descriptor;
 mod evaluator;
 mod fault;
-mod forms;
 mod function;
 mod kernels;
 mod lambdas;
@@ -20,6 +24,7 @@ mod predicate;
 mod program;
 mod registry;
 mod rowwise;
+mod special_forms;
 mod vector;
 
 pub use callback::{Callback, Request, Response};

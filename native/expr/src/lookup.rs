@@ -1,5 +1,5 @@
-//! A join's table as two expressions, so that a probe is one more step of a fused segment and a
-//! build column is read only for the rows that come to need it.
+//! Reads of a join's hash table, as expressions. This makes a probe one more step of a fused
+//! segment, and lets a build-side column be read only for the rows that need it.
 
 use std::sync::Arc;
 
@@ -8,21 +8,23 @@ use bellows_vector::{gather_nullable, values};
 
 use crate::function::Function;
 
-/// Finds keys in a join's table.
+/// Finds keys in a join's hash table.
 pub trait KeyIndex: Send + Sync {
-    /// For each row, its key's entry as an `INT`, or null.
+    /// For each row, returns the table entry of its key as an `INT`, or null if the key is absent.
     fn find(&self, keys: &[ArrayRef], rows: usize) -> ArrayRef;
 
-    /// If the key is one integer and the index an array: the least key, and the entries from that
-    /// key on. An absent key's entry is negative, as is one more at the end.
+    /// If the key is a single integer and the table is an array indexed by it, returns the smallest
+    /// key and the entries for consecutive keys from there. An absent key's entry is negative, and
+    /// the slice ends with one extra negative entry.
     fn dense(&self) -> Option<(i64, &[i32])>;
 }
 
+/// A read of a join's build side.
 #[derive(Clone)]
 pub enum Lookup {
-    /// From keys to an entry.
+    /// Maps join keys to their entry in the hash table.
     Probe(Arc<dyn KeyIndex>),
-    /// From a row number to that row of a column.
+    /// Maps a build-side row number to that row's value in this column.
     Fetch(ArrayRef),
 }
 

@@ -1,7 +1,8 @@
-//! Keeps an evaluation within its allowance of memory.
+//! Keeps an evaluation within its memory allowance.
 //!
-//! A step that takes too much is stopped, and tried again on the first half of the rows. The other
-//! half is postponed: the caller resumes it in another evaluator, once it has consumed the first.
+//! A step that allocates too much is interrupted, and retried on the first half of the rows. The
+//! other half is postponed: the caller consumes the first half, and then resumes the rest in a new
+//! evaluator.
 
 use arrow_array::ArrayRef;
 use bellows_memory::meter::{self, Allowance, Exceeded};
@@ -10,81 +11,84 @@ use crate::liveness::Liveness;
 use crate::vector::Vector;
 use crate::{Evaluator, NodeId};
 
-/// Rows of a batch that have passed the filters so far.
+/// Rows that have passed the filters so far, and are set aside for a later evaluator.
 pub struct Postponed {
+    /// The rows' indices in the batch.
     rows: Vec<u32>,
-    /// Their values of callbacks. A user's function can tell if it is called again, and a
-    /// non-deterministic call would give another value.
+    /// The results of callbacks for these rows. They must not be recomputed: a user's function can
+    /// observe a second call, and a non-deterministic call would return another value.
     values: Vec<(NodeId, ArrayRef)>,
 }
 
-/// What an evaluation took.
+/// The memory that an evaluation used.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Usage {
-    /// The most bytes that it held, or was stopped for needing.
+    /// The most bytes that the evaluation held, or needed when it was interrupted.
     pub peak: usize,
-    /// How many times its rows were halved.
+    /// How many times the rows were halved.
     pub halvings: u32,
 }
 
 impl Evaluator<'_> {
-    /// Makes it postpone rows rather than hold more than `bytes`.
+    /// Sets the allowance: the evaluator postpones rows rather than hold more than `bytes`.
     pub fn within(mut self, bytes: usize) -> Self {
         self.allowance = Some(Allowance::new(bytes));
         self
     }
 
-    /// Starts on rows that another evaluator of the same program and batch has postponed.
+    /// Selects the rows that another evaluator of the same program and batch postponed.
     pub fn resume(&mut self, Postponed { rows, values }: Postponed) {
         self.keep(rows);
         values
             .into_iter()
-            .for_each(|(node, array)| self.remember(node, Vector::column(array).into()));
+            .for_each(|(node, array)| self.cache_value(node, Vector::column(array).into()));
     }
 
-    /// Postpones all but the first `kept` of the rows that are left.
-    pub fn postpone_after(&mut self, kept: usize) {
-        if kept >= self.rows() {
+    /// Keeps the first `count` selected rows, and postpones the rest.
+    pub fn postpone_after(&mut self, count: usize) {
+        if count >= self.rows() {
             return;
         }
-        let known = self.scopes.iter().flat_map(|scope| scope.known.keys().copied());
-        let nodes: Vec<_> =
-            known.filter(|&node| self.program[node].callback_reason.is_some()).collect();
-        self.keep((kept as u32..self.rows() as u32).collect());
-        let values = nodes
+        let cached = self.scopes.iter().flat_map(|scope| scope.cache.keys().copied());
+        let callbacks: Vec<_> =
+            cached.filter(|&node| self.program[node].callback_reason.is_some()).collect();
+        self.keep((count as u32..self.rows() as u32).collect());
+        let values = callbacks
             .into_iter()
-            .filter_map(|node| Some((node, self.recall(node)?.into_array(self.rows()))));
+            .filter_map(|node| Some((node, self.column_or_cached(node)?.into_array(self.rows()))));
         let values = values.collect();
-        let rows = self.scopes.pop().expect("it was just added").in_batch;
+        let rows = self.scopes.pop().expect("it was just added").rows_in_batch;
         self.postponed.push(Postponed { rows, values });
-        self.keep((0..kept as u32).collect());
+        self.keep((0..count as u32).collect());
     }
 
     pub fn postponed_rows(&self) -> usize {
         self.postponed.iter().map(|postponed| postponed.rows.len()).sum()
     }
 
-    /// The rows that are left and those that are postponed.
+    /// The number of rows that are selected or postponed.
     pub fn unfinished_rows(&self) -> usize {
         self.rows() + self.postponed_rows()
     }
 
-    /// The last of them is due first. All come before any row that has failed.
+    /// Returns the postponed rows as a stack: the last entry must be resumed first. All of them
+    /// come before any row that has failed.
     pub fn take_postponed(&mut self) -> Vec<Postponed> {
         std::mem::take(&mut self.postponed)
     }
 
     pub fn usage(&self) -> Usage {
-        let held = self.allowance.map_or(0, |allowance| allowance.peak());
-        Usage { peak: self.usage.peak.max(held), ..self.usage }
+        let allowance_peak = self.allowance.map_or(0, |allowance| allowance.peak());
+        Usage { peak: self.usage.peak.max(allowance_peak), ..self.usage }
     }
 
-    /// Runs `step` on as many of the rows as it fits for, which may be none.
-    pub(crate) fn fitting<T>(&mut self, step: impl Fn(&mut Self) -> T) -> T {
+    /// Runs `step`, and halves the selection until the step fits the allowance. This can postpone
+    /// every row.
+    pub(crate) fn run_within_allowance<T>(&mut self, step: impl Fn(&mut Self) -> T) -> T {
         while let Some(mut allowance) = self.allowance.filter(|_| self.rows() > 0) {
             let outcome = allowance.run(|| self.attempt(&step)).flatten();
             if outcome.is_err() {
-                let _ = allowance.run(|| self.forget_large_values());
+                let _ = allowance.run(|| self.evict_large_values());
             }
             self.allowance = Some(allowance);
             match outcome {
@@ -101,17 +105,18 @@ impl Evaluator<'_> {
         step(self)
     }
 
-    /// Runs `work`, and leaves the scopes that it was in if it is stopped.
+    /// Runs `work`. If it exceeds the allowance, pops the nested scopes that it left open.
     pub(crate) fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Result<T, Exceeded> {
-        let (nested, is_tolerant) = (self.nested_scopes, self.is_tolerant);
+        let (nested, may_discard_faults) = (self.nested_scopes, self.may_discard_faults);
         let outcome = meter::attempt(|| work(self));
         self.scopes.truncate(self.scopes.len() - (self.nested_scopes - nested));
-        (self.nested_scopes, self.is_tolerant) = (nested, is_tolerant);
+        (self.nested_scopes, self.may_discard_faults) = (nested, may_discard_faults);
         outcome
     }
 
-    /// Stops the step if its results, which may share one value among many rows, are too large to copy.
-    pub(crate) fn check_copy_of(&mut self, arrays: &[ArrayRef]) {
+    /// Interrupts the step if a copy of its results would exceed the allowance. Many rows can share
+    /// one value, so a copy can be far larger than what the step allocated.
+    pub(crate) fn check_copy_size(&mut self, arrays: &[ArrayRef]) {
         let Some(allowance) = self.allowance.filter(|_| self.rows() > 0) else { return };
         let bytes = arrays.iter().map(bellows_vector::array_bytes).sum();
         self.usage.peak = self.usage.peak.max(bytes);
@@ -120,11 +125,12 @@ impl Evaluator<'_> {
         }
     }
 
-    fn forget_large_values(&mut self) {
+    /// Evicts every evictable value before a retry, except the results of callbacks.
+    fn evict_large_values(&mut self) {
         let program = self.program;
         for scope in &mut self.scopes {
-            scope.known.retain(|&node, _| {
-                !program.is_worth_forgetting(node) || program[node].callback_reason.is_some()
+            scope.cache.retain(|&node, _| {
+                !program.is_evictable(node) || program[node].callback_reason.is_some()
             });
         }
         self.liveness = Liveness::default();

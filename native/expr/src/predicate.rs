@@ -1,4 +1,5 @@
-//! One conjunct of a filter, bound by itself so that a scan can apply it to the columns that it needs.
+//! One conjunct of a filter, bound on its own so that a scan can evaluate it on just the columns
+//! that it reads.
 
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
@@ -24,7 +25,8 @@ impl Predicate {
                 exprs[index].args().iter().for_each(|&arg| is_used[arg] = true);
             }
         }
-        let (mut columns, mut types, mut own) = (Vec::new(), Vec::new(), Vec::new());
+        // Copy the expressions under the root, and renumber them and their columns from zero.
+        let (mut columns, mut types, mut used_exprs) = (Vec::new(), Vec::new(), Vec::new());
         let mut renumbered = vec![0; root + 1];
         for index in (0..=root).filter(|&index| is_used[index]) {
             let mut expr = exprs[index].clone();
@@ -34,22 +36,22 @@ impl Predicate {
                         columns.push(*column);
                         types.push(expr.data_type.clone());
                     }
-                    *column = columns.iter().position(|known| known == column).expect("just added");
+                    *column = columns.iter().position(|seen| seen == column).expect("just added");
                 }
                 ExprKind::Call(call) => {
                     call.args.iter_mut().for_each(|arg| *arg = renumbered[*arg])
                 }
                 ExprKind::Literal(_) => {}
             }
-            renumbered[index] = own.len();
-            own.push(expr);
+            renumbered[index] = used_exprs.len();
+            used_exprs.push(expr);
         }
         let mut program = Program::new(&types);
-        let nodes = program.bind(0, &own, &(0..types.len()).collect::<Vec<_>>())?;
-        Ok(Self { program, root: nodes[own.len() - 1], columns })
+        let nodes = program.bind(0, &used_exprs, &(0..types.len()).collect::<Vec<_>>())?;
+        Ok(Self { program, root: nodes[used_exprs.len() - 1], columns })
     }
 
-    /// The columns that it reads.
+    /// The input columns that the predicate reads.
     pub fn columns(&self) -> &[usize] {
         &self.columns
     }
@@ -62,8 +64,9 @@ impl Predicate {
         self.program.needs_callback()
     }
 
-    /// The rows on which it is true, given the arrays of [`Self::columns`]. A row that fails is not.
-    /// If finding out takes too much memory it gives all rows, and leaves the test to the filter above.
+    /// Returns the rows on which the predicate is true, given an array for each of
+    /// [`Self::columns`]. A row with a fault does not pass. If the evaluation needs too much
+    /// memory, every row passes, and the filter above the scan does the test instead.
     pub fn evaluate(&self, columns: &[ArrayRef], rows: usize) -> BooleanBuffer {
         let batch = Batch { columns: columns.to_vec(), rows };
         let evaluate = || Evaluator::new(&self.program, &batch).evaluate(self.root).vector;

@@ -1,4 +1,4 @@
-//! A graph of bound expressions over the columns of a batch.
+//! Programs: graphs of expressions over the columns of a batch, with each call bound to a function.
 
 use std::sync::Arc;
 
@@ -9,57 +9,64 @@ use bellows_plan::{
 use bellows_vector::from_values;
 use hashbrown::HashMap;
 
-use crate::function::{Body, Form, Function, OnFailure, Signature};
+use crate::function::{Body, Function, OnFailure, Signature, SpecialForm};
 use crate::{Callback, Intrinsic, Lookup, registry};
 
-/// An index into a [`Program`]. Arguments come before their calls.
+/// The index of a node in a [`Program`]. A call's arguments have lower indices than the call.
 pub type NodeId = usize;
 
-/// The evaluator recurses, on a JVM thread whose stack may be only 1 MiB.
+/// The deepest nesting allowed. The evaluator recurses, on a JVM thread whose stack may be only 1
+/// MiB.
 const MAX_DEPTH: usize = 400;
 
-/// Where in the plan an expression came from.
+/// An expression's position in the plan: its operator, and its index among that operator's
+/// expressions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Site {
     pub operator: usize,
     pub expr: usize,
 }
 
+/// A column, a literal or a bound call.
 #[derive(Clone)]
 pub struct Node {
-    /// Its arguments are [`NodeId`]s.
+    /// The expression, with [`NodeId`]s as its arguments.
     pub expr: Expr,
-    /// Whether this call itself can raise.
+    /// Whether this call itself can throw.
     pub raises: bool,
-    /// Whether this call or anything under it can raise.
+    /// Whether this call or anything under it can throw.
     pub can_fail: bool,
-    /// Why Spark's own code evaluates this call, if it does.
+    /// Why this call has no kernel, if it is a callback.
     pub callback_reason: Option<String>,
-    /// Whether Spark's own code evaluates this call or anything under it.
+    /// Whether this call or anything under it is a callback.
     pub calls_back: bool,
-    /// Whether its kernel leaves some rows to Spark.
+    /// Whether this call's kernel can defer rows to Spark.
     pub(crate) defers: bool,
-    /// Which of its arguments a callback is given.
-    pub(crate) passed: Vec<usize>,
-    /// The number of calls in its tree, saturating.
+    /// The positions of the arguments that are sent to Spark in a callback: those that are not
+    /// literals in the plan.
+    pub(crate) callback_args: Vec<usize>,
+    /// The number of calls in this node's expression tree. The count saturates.
     pub calls: usize,
-    /// Whether every call in its tree has a kernel whose result is of a fixed size, so that
-    /// evaluating it on rows that do not need it costs little.
-    pub(crate) is_light: bool,
-    /// How many arguments of other nodes it is.
+    /// Whether evaluating this node on rows that do not need it costs little. True if its tree has
+    /// no callback, no lambda, and no call that builds variable-length values.
+    pub(crate) is_cheap: bool,
+    /// How many times other nodes take this node as an argument.
     pub(crate) uses: u32,
     pub lookup: Option<Lookup>,
     /// Set only if the call has a native kernel.
     pub intrinsic: Option<Intrinsic>,
     pub(crate) function: Option<Function>,
-    /// A literal, as an array of one row.
+    /// A literal's value, as an array of one row.
     pub(crate) constant: Option<ArrayRef>,
+    /// `None` for a leaf, and for a call that is not in the plan.
     pub(crate) site: Option<Site>,
     depth: usize,
 }
 
-/// Equal expressions are one node. Binding a projection's consumer to the projection's nodes
-/// inlines it, so that it is evaluated where it is first used, as in Spark's generated code.
+/// A graph of expressions in which equal expressions share one node.
+///
+/// Binding a projection's consumer to the projection's nodes inlines the projection. Each of its
+/// columns is then evaluated where it is first used, as in Spark's generated code.
 pub struct Program {
     nodes: Vec<Node>,
     ids: HashMap<Expr, NodeId>,
@@ -84,7 +91,8 @@ impl Program {
         self.leaf(Expr { data_type: data_type.clone(), kind: ExprKind::Column(index) })
     }
 
-    /// Adds an operator's expressions, whose column `i` is node `columns[i]`, and gives their nodes.
+    /// Adds an operator's expressions, and returns the node of each. Input column `i` of the
+    /// operator is the node `columns[i]`.
     pub fn bind(
         &mut self,
         operator: usize,
@@ -97,9 +105,9 @@ impl Program {
                 ExprKind::Column(column) => columns[*column],
                 ExprKind::Literal(_) => self.leaf(expr.clone()),
                 ExprKind::Call(call) => {
-                    let is_passed =
+                    let is_not_literal =
                         |&arg: &usize| !matches!(exprs[call.args[arg]].kind, ExprKind::Literal(_));
-                    let passed = (0..call.args.len()).filter(is_passed).collect();
+                    let callback_args = (0..call.args.len()).filter(is_not_literal).collect();
                     let call = Call {
                         args: call.args.iter().map(|&arg| nodes[arg]).collect(),
                         ..call.clone()
@@ -108,7 +116,7 @@ impl Program {
                         call,
                         &expr.data_type,
                         Some(Site { operator, expr: index }),
-                        passed,
+                        callback_args,
                     )?
                 }
             });
@@ -120,7 +128,8 @@ impl Program {
         self.leaf(Expr { data_type: data_type.clone(), kind: ExprKind::Literal(value) })
     }
 
-    /// Adds a call that the plan does not hold. It is in legacy mode, as nothing could replay it.
+    /// Adds a call that is not in the plan. The call is in legacy (non-ANSI) mode, because the JVM
+    /// has no expression to replay if it throws.
     pub fn call(
         &mut self,
         function: Intrinsic,
@@ -157,13 +166,13 @@ impl Program {
                 callback_reason: None,
                 calls_back: false,
                 defers: false,
-                passed: Vec::new(),
+                callback_args: Vec::new(),
                 lookup: None,
                 intrinsic: None,
                 function: None,
                 constant,
                 site: None,
-                is_light: true,
+                is_cheap: true,
                 uses: 0,
                 calls: 0,
                 depth: 0,
@@ -176,7 +185,7 @@ impl Program {
         mut call: Call,
         result: &DataType,
         site: Option<Site>,
-        passed: Vec<usize>,
+        callback_args: Vec<usize>,
     ) -> Result<NodeId, PlanError> {
         let expr = Expr { data_type: result.clone(), kind: ExprKind::Call(call.clone()) };
         if let Some(&node) = self.ids.get(&expr) {
@@ -195,33 +204,40 @@ impl Program {
         };
         let ((function, intrinsic), reason) = match registry::bind(&call.name, &signature) {
             Err(reason) if call.has_callback => {
-                let callback = Function { body: Body::Callback, on_failure: OnFailure::Raise };
+                let callback = Function { body: Body::Callback, on_failure: OnFailure::Throw };
                 ((callback, None), Some(reason.to_string()))
             }
             bound => (bound?, None),
         };
-        // Only the plan's own entry says which expression of Spark's, or which variable, this is.
+        // Name and arguments do not identify a lambda variable, or the expression that Spark
+        // evaluates in a callback. The site does, so it is added to keep such calls from sharing a
+        // node.
         if let Some(site) = site
-            && (matches!(function.body, Body::Callback | Body::Form(Form::Variable))
-                || matches!(function.on_failure, OnFailure::Defer { .. }))
+            && (matches!(
+                function.body,
+                Body::Callback | Body::SpecialForm(SpecialForm::LambdaVariable)
+            ) || matches!(function.on_failure, OnFailure::Defer { .. }))
         {
             call.options.insert("site".into(), format!("{}.{}", site.operator, site.expr));
         }
         let node =
             self.push_call(Expr { kind: ExprKind::Call(call), ..expr }, function, site, None)?;
-        let own = &mut self.nodes[node];
-        (own.passed, own.callback_reason, own.intrinsic) = (passed, reason, intrinsic);
+        let added = &mut self.nodes[node];
+        added.callback_args = callback_args;
+        added.callback_reason = reason;
+        added.intrinsic = intrinsic;
         Ok(node)
     }
 
-    /// Adds a read of a join's table.
+    /// Adds a read of a join's hash table.
     pub fn lookup(
         &mut self,
         lookup: Lookup,
         args: &[NodeId],
         result: &DataType,
     ) -> Result<NodeId, PlanError> {
-        // Each reads a table of its own, so no two are equal.
+        // Lookups with equal arguments can read different tables, so a unique option keeps them
+        // from sharing a node.
         let options = Options::from([("node".into(), self.nodes.len().to_string())]);
         let call = Call { options, ..Call::new(lookup.name(), args) };
         let expr = Expr { data_type: result.clone(), kind: ExprKind::Call(call) };
@@ -236,33 +252,33 @@ impl Program {
         self.nodes.len()
     }
 
-    /// Whether a node must be evaluated once for each row, in order.
+    /// Whether a node must be evaluated exactly once for each row, in row order.
     pub(crate) fn is_nondeterministic(&self, node: NodeId) -> bool {
         self.as_call(node).is_some_and(|call| call.nondeterministic)
     }
 
-    /// Whether a node's values can be large, and can be computed again if they are dropped.
-    pub(crate) fn is_worth_forgetting(&self, node: NodeId) -> bool {
+    /// Whether a node's cached values are worth evicting: they can be large, and can be recomputed.
+    pub(crate) fn is_evictable(&self, node: NodeId) -> bool {
         let is_variable = matches!(
             self.nodes[node].function,
-            Some(Function { body: Body::Form(Form::Variable), .. })
+            Some(Function { body: Body::SpecialForm(SpecialForm::LambdaVariable), .. })
         );
         self.data_type(node).physical() == Physical::Bytes
             && !is_variable
             && !self.is_nondeterministic(node)
     }
 
-    /// Whether Spark's own code evaluates every row of some call.
+    /// Whether any call is a callback, which Spark evaluates on every row.
     pub fn calls_back(&self) -> bool {
         self.nodes.iter().any(|node| node.calls_back)
     }
 
-    /// Whether evaluating it may need the host.
+    /// Whether evaluation may need Spark, for a callback or for deferred rows.
     pub fn needs_callback(&self) -> bool {
         self.nodes.iter().any(|node| node.calls_back || node.defers)
     }
 
-    /// `value` on the rows where `condition` is true, and null on the others.
+    /// Adds `CASE WHEN condition THEN value END`.
     pub fn when(&mut self, condition: NodeId, value: NodeId) -> Result<NodeId, PlanError> {
         let result = self.data_type(value).clone();
         self.call(Intrinsic::CaseWhen, &[condition, value], &result)
@@ -273,34 +289,42 @@ impl Program {
         self.call(function, args, &DataType::Boolean)
     }
 
-    /// Whether a call neither raises nor needs the host.
+    /// Whether a call can neither throw nor need Spark.
     pub fn is_plain_call(&self, node: NodeId) -> bool {
-        let own = &self.nodes[node];
-        !own.raises && !own.defers && own.callback_reason.is_none()
+        let call = &self.nodes[node];
+        !call.raises && !call.defers && call.callback_reason.is_none()
     }
 
-    /// A program that computes `roots` from `input` as its only column, and their nodes there.
-    /// They must read no other column.
+    /// Copies `roots` into a new program whose only column stands for the node `input`. Returns
+    /// that program and the roots' nodes in it. The roots must depend on no column except through
+    /// `input`.
     pub fn over(&self, input: NodeId, roots: &[NodeId]) -> (Self, Vec<NodeId>) {
         let mut program = Self::new(std::slice::from_ref(self.data_type(input)));
         program.callback = self.callback.clone();
-        let mut moved = HashMap::from([(input, 0)]);
-        let roots = roots.iter().map(|&root| program.copy(self, root, &mut moved)).collect();
+        let mut copied = HashMap::from([(input, 0)]);
+        let roots = roots.iter().map(|&root| program.copy_node(self, root, &mut copied)).collect();
         (program, roots)
     }
 
-    fn copy(&mut self, from: &Self, node: NodeId, moved: &mut HashMap<NodeId, NodeId>) -> NodeId {
-        if let Some(&known) = moved.get(&node) {
-            return known;
+    /// Copies `node` and its arguments from another program. `copied` maps the ids there to the ids
+    /// here.
+    fn copy_node(
+        &mut self,
+        from: &Self,
+        node: NodeId,
+        copied: &mut HashMap<NodeId, NodeId>,
+    ) -> NodeId {
+        if let Some(&id) = copied.get(&node) {
+            return id;
         }
-        let mut own = from.nodes[node].clone();
-        if let ExprKind::Call(call) = &mut own.expr.kind {
-            call.args.iter_mut().for_each(|arg| *arg = self.copy(from, *arg, moved));
+        let mut duplicate = from.nodes[node].clone();
+        if let ExprKind::Call(call) = &mut duplicate.expr.kind {
+            call.args.iter_mut().for_each(|arg| *arg = self.copy_node(from, *arg, copied));
         }
-        *moved.entry(node).insert(self.push(own)).get()
+        *copied.entry(node).insert(self.push(duplicate)).get()
     }
 
-    /// The nodes that `roots` are computed from, themselves included, in ascending order.
+    /// Returns `roots` and every node that they depend on, in ascending order.
     pub fn reachable(&self, roots: &[NodeId]) -> Vec<NodeId> {
         let mut is_used = vec![false; self.nodes.len()];
         roots.iter().for_each(|&root| is_used[root] = true);
@@ -325,17 +349,17 @@ impl Program {
             return Err(unsupported!("an expression is nested more than {MAX_DEPTH} deep"));
         }
         let raises =
-            matches!(function.on_failure, OnFailure::Raise | OnFailure::Defer { may_raise: true });
+            matches!(function.on_failure, OnFailure::Throw | OnFailure::Defer { may_throw: true });
         let defers = matches!(function.on_failure, OnFailure::Defer { .. });
         let calls_back =
             matches!(function.body, Body::Callback) || children().any(|child| child.calls_back);
-        let catches = matches!(function.body, Body::Form(Form::Try));
-        let can_fail = raises || (!catches && children().any(|child| child.can_fail));
-        let is_sized = expr.data_type.physical() != Physical::Bytes
+        let is_try = matches!(function.body, Body::SpecialForm(SpecialForm::Try));
+        let can_fail = raises || (!is_try && children().any(|child| child.can_fail));
+        let is_fixed_size = expr.data_type.physical() != Physical::Bytes
             || matches!(lookup, Some(Lookup::Fetch(_)));
-        let is_loop = matches!(function.body, Body::Form(Form::Lambda(_)));
-        let is_light =
-            is_sized && !is_loop && !calls_back && children().all(|child| child.is_light);
+        let is_lambda = matches!(function.body, Body::SpecialForm(SpecialForm::Lambda(_)));
+        let is_cheap =
+            is_fixed_size && !is_lambda && !calls_back && children().all(|child| child.is_cheap);
         let calls = children().fold(1usize, |calls, child| calls.saturating_add(child.calls));
         Ok(self.push(Node {
             expr,
@@ -344,13 +368,13 @@ impl Program {
             callback_reason: None,
             calls_back,
             defers,
-            passed: Vec::new(),
+            callback_args: Vec::new(),
             lookup,
             intrinsic: None,
             function: Some(function),
             constant: None,
             site,
-            is_light,
+            is_cheap,
             uses: 0,
             calls,
             depth,

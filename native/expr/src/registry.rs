@@ -1,4 +1,4 @@
-//! Finds functions' descriptors.
+//! The function registry: finds descriptors by name or by intrinsic.
 
 use bellows_plan::{Expr, ExprKind, PlanError, unsupported};
 
@@ -10,7 +10,8 @@ fn descriptors() -> impl Iterator<Item = &'static Descriptor> {
     FAMILIES.iter().copied().flatten()
 }
 
-/// A name can have several descriptors. The first whose binder accepts the signature is used.
+/// Binds a call. A name can have several descriptors, and the first whose binder accepts the
+/// signature is used.
 pub fn bind(name: &str, signature: &Signature) -> Result<(Function, Option<Intrinsic>), PlanError> {
     let mut named = descriptors().filter(|descriptor| descriptor.name == name).peekable();
     if named.peek().is_none() {

@@ -1,24 +1,29 @@
-//! Turns a function of a row's number into a kernel. It is not called on null rows, and `None` from
-//! it is a failure.
+//! Loops that build a kernel's output by calling a closure with each row's number.
+//!
+//! The closure is not called on null rows. It returns `None` if the row fails. Where its type is
+//! `Option<Option<T>>`, `Some(None)` makes the row null.
 
 use arrow_array::ArrayRef;
 use arrow_buffer::NullBuffer;
 use bellows_vector::{Native, build, gather_nullable, pack_bits, primitive};
 
 use crate::fault::nullify;
-use crate::vector::{Computed, boolean};
+use crate::vector::{KernelOutput, boolean};
 
-/// What a function that writes bytes returns.
+/// Returned by the closure of [`bytes`] when it has written the row's value.
 pub const WRITTEN: Option<bool> = Some(true);
+/// Returned by the closure of [`bytes`] to make the row null.
 pub const NULL: Option<bool> = Some(false);
 
-/// Rows that turned out null, and rows that failed.
+/// One byte for each row, marking the rows that came out null (index 0) and the rows that failed
+/// (index 1). Each vector stays empty until it has a mark.
 #[derive(Default)]
-struct Exceptions([Vec<u8>; 2]);
+struct RowMarks([Vec<u8>; 2]);
 
-impl Exceptions {
+impl RowMarks {
+    /// Marks `row` if `result` is a null or a failure, and returns the value if there is one.
     #[inline]
-    fn take<T>(&mut self, row: usize, rows: usize, result: Option<Option<T>>) -> Option<T> {
+    fn record<T>(&mut self, row: usize, rows: usize, result: Option<Option<T>>) -> Option<T> {
         if let None | Some(None) = result {
             let marks = &mut self.0[usize::from(result.is_none())];
             marks.resize(rows, 0);
@@ -27,9 +32,9 @@ impl Exceptions {
         result.flatten()
     }
 
-    fn apply(self, array: ArrayRef) -> Computed {
+    fn apply(self, array: ArrayRef) -> KernelOutput {
         let [nulls, failed] = self.0.map(|marks| (!marks.is_empty()).then(|| pack_bits(&marks)));
-        Computed { array: nulls.map_or(array.clone(), |nulls| nullify(&array, nulls)), failed }
+        KernelOutput { array: nulls.map_or(array.clone(), |nulls| nullify(&array, nulls)), failed }
     }
 }
 
@@ -37,20 +42,21 @@ fn collect<T: Default>(
     rows: usize,
     nulls: Option<&NullBuffer>,
     mut f: impl FnMut(usize) -> Option<Option<T>>,
-) -> (Vec<T>, Exceptions) {
-    let mut exceptions = Exceptions::default();
+) -> (Vec<T>, RowMarks) {
+    let mut row_marks = RowMarks::default();
     let values = (0..rows).map(|row| match nulls {
         Some(nulls) if nulls.is_null(row) => T::default(),
-        _ => exceptions.take(row, rows, f(row)).unwrap_or_default(),
+        _ => row_marks.record(row, rows, f(row)).unwrap_or_default(),
     });
-    (values.collect(), exceptions)
+    (values.collect(), row_marks)
 }
 
+/// Builds a numeric column, for a function that returns null only for null input.
 pub fn numbers<T: Native>(
     rows: usize,
     nulls: Option<NullBuffer>,
     mut f: impl FnMut(usize) -> Option<T>,
-) -> Computed {
+) -> KernelOutput {
     nullable_numbers(rows, nulls, |row| f(row).map(Some))
 }
 
@@ -58,43 +64,44 @@ pub fn nullable_numbers<T: Native>(
     rows: usize,
     nulls: Option<NullBuffer>,
     f: impl FnMut(usize) -> Option<Option<T>>,
-) -> Computed {
-    let (values, exceptions) = collect(rows, nulls.as_ref(), f);
-    exceptions.apply(primitive(values, nulls))
+) -> KernelOutput {
+    let (values, row_marks) = collect(rows, nulls.as_ref(), f);
+    row_marks.apply(primitive(values, nulls))
 }
 
-pub fn truths(
+pub fn booleans(
     rows: usize,
     nulls: Option<NullBuffer>,
     mut f: impl FnMut(usize) -> Option<Option<bool>>,
-) -> Computed {
-    let (values, exceptions) = collect(rows, nulls.as_ref(), |row| Some(f(row)?.map(u8::from)));
-    exceptions.apply(boolean(pack_bits(&values), nulls))
+) -> KernelOutput {
+    let (values, row_marks) = collect(rows, nulls.as_ref(), |row| Some(f(row)?.map(u8::from)));
+    row_marks.apply(boolean(pack_bits(&values), nulls))
 }
 
-/// `f` appends the row's value, and returns [`WRITTEN`] or [`NULL`].
+/// Builds a variable-length column. `f` appends the row's value, and returns [`WRITTEN`], [`NULL`],
+/// or `None` to fail.
 pub fn bytes(
     rows: usize,
     nulls: Option<NullBuffer>,
     mut f: impl FnMut(usize, &mut Vec<u8>) -> Option<bool>,
-) -> Computed {
-    let mut exceptions = Exceptions::default();
+) -> KernelOutput {
+    let mut row_marks = RowMarks::default();
     let array = build(rows, nulls, |row, out| {
-        exceptions.take(row, rows, f(row, out).map(|is_written| is_written.then_some(())));
+        row_marks.record(row, rows, f(row, out).map(|is_written| is_written.then_some(())));
     });
-    exceptions.apply(array)
+    row_marks.apply(array)
 }
 
-/// `f` gives an index into `source`.
-pub fn picks(
+/// Builds a column of values from `source`. `f` returns each row's index into `source`.
+pub fn gathered(
     source: &ArrayRef,
     rows: usize,
     nulls: Option<NullBuffer>,
     mut f: impl FnMut(usize) -> Option<Option<usize>>,
-) -> Computed {
-    let (indices, exceptions) =
-        collect(rows, nulls.as_ref(), |row| Some(f(row)?.map(|at| at as i32)));
-    // An empty source has no row for a failed one to pick.
+) -> KernelOutput {
+    let (indices, row_marks) =
+        collect(rows, nulls.as_ref(), |row| Some(f(row)?.map(|index| index as i32)));
+    // A failed row gathers index 0, which an empty source does not have.
     let nulls = if source.is_empty() { Some(NullBuffer::new_null(rows)) } else { nulls };
-    exceptions.apply(gather_nullable(source, &indices, nulls.as_ref()))
+    row_marks.apply(gather_nullable(source, &indices, nulls.as_ref()))
 }

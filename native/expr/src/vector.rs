@@ -1,4 +1,4 @@
-//! What kernels take and return, and the loops that turn a row function into a kernel.
+//! The input and output types of kernels, and loops that apply a function to fixed-width values.
 
 use std::sync::Arc;
 
@@ -8,10 +8,10 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 use bellows_plan::{DataType, Value};
 use bellows_vector::{Native, from_values, gather, primitive, values};
 
-/// A column, or one value that stands for every row.
+/// A flat column, or a constant: one value that stands for every row.
 ///
-/// A kernel whose arguments are all constant is called with one row, so the only argument of a
-/// unary kernel is as long as its result.
+/// A kernel whose arguments are all constant is called with one row. So a unary kernel can ignore
+/// constants: its argument's array is always as long as its result.
 #[derive(Debug, Clone)]
 pub struct Vector {
     /// One row long if `constant`.
@@ -28,8 +28,8 @@ impl Vector {
         Self { array: from_values(&[Value::Null], data_type.physical()), constant: true }
     }
 
-    /// The array with a value for each of the rows.
-    pub fn full(&self, rows: usize) -> ArrayRef {
+    /// Returns an array with a value for every row, repeating a constant.
+    pub fn to_array(&self, rows: usize) -> ArrayRef {
         self.clone().into_array(rows)
     }
 
@@ -46,8 +46,8 @@ impl Vector {
         values(&self.array)
     }
 
-    /// Each row's value. That of a null row is arbitrary.
-    pub fn at<T: Native>(&self) -> impl Fn(usize) -> T + Copy {
+    /// Returns a function from a row's number to its value. A null row's value is arbitrary.
+    pub fn reader<T: Native>(&self) -> impl Fn(usize) -> T + Copy {
         let values = self.values::<T>();
         move |row| values[self.index(row)]
     }
@@ -61,7 +61,7 @@ impl Vector {
     }
 
     /// The rows that are not null.
-    pub fn valid(&self, rows: usize) -> BooleanBuffer {
+    pub fn valid_rows(&self, rows: usize) -> BooleanBuffer {
         self.nulls(rows).map_or_else(|| BooleanBuffer::new_set(rows), NullBuffer::into_inner)
     }
 
@@ -87,32 +87,38 @@ pub fn boolean(bits: BooleanBuffer, nulls: Option<NullBuffer>) -> ArrayRef {
     Arc::new(BooleanArray::new(bits, nulls))
 }
 
-/// A kernel's result.
-pub struct Computed {
+/// A kernel's values, and the rows that it failed on.
+pub struct KernelOutput {
     pub array: ArrayRef,
-    /// Rows with no result. They become null or an error, as the function's `OnFailure` says.
+    /// The rows with no result. The function's `OnFailure` says whether they become null, throw or
+    /// are deferred.
     pub failed: Option<BooleanBuffer>,
 }
 
-impl From<ArrayRef> for Computed {
+impl From<ArrayRef> for KernelOutput {
     fn from(array: ArrayRef) -> Self {
         Self { array, failed: None }
     }
 }
 
-/// Applies `f` to every row. It also sees the arbitrary values of null rows, and must not panic.
-pub fn map1<A: Native, R: Native>(arg: &Vector, f: impl Fn(A) -> R) -> Computed {
+/// Applies `f` to every row. `f` also receives the arbitrary values of null rows, and must not
+/// panic on them.
+pub fn map1<A: Native, R: Native>(arg: &Vector, f: impl Fn(A) -> R) -> KernelOutput {
     primitive(arg.values().iter().map(|&a| f(a)).collect::<Vec<_>>(), arg.array.nulls().cloned())
         .into()
 }
 
-/// Like [`map1`], failing on the rows where `f` gives `None`.
-pub fn try_map1<A: Native, R: Native>(arg: &Vector, f: impl Fn(A) -> Option<R>) -> Computed {
+/// Like [`map1`], but fails on the rows where `f` returns `None`.
+pub fn try_map1<A: Native, R: Native>(arg: &Vector, f: impl Fn(A) -> Option<R>) -> KernelOutput {
     collect_fallible(arg.values().iter().map(|&a| f(a)), arg.array.nulls().cloned())
 }
 
 /// Like [`map1`], for two arguments.
-pub fn map2<T: Native, R: Native>(args: &[Vector], rows: usize, f: impl Fn(T, T) -> R) -> Computed {
+pub fn map2<T: Native, R: Native>(
+    args: &[Vector],
+    rows: usize,
+    f: impl Fn(T, T) -> R,
+) -> KernelOutput {
     let results: Vec<R> = match (args[0].values::<T>(), args[1].values::<T>()) {
         (left, &[right]) => left.iter().map(|&left| f(left, right)).collect(),
         (&[left], right) => right.iter().map(|&right| f(left, right)).collect(),
@@ -126,7 +132,7 @@ pub fn try_map2<T: Native, R: Native>(
     args: &[Vector],
     rows: usize,
     f: impl Fn(T, T) -> Option<R>,
-) -> Computed {
+) -> KernelOutput {
     let nulls = any_null(args, rows);
     match (args[0].values::<T>(), args[1].values::<T>()) {
         (left, &[right]) => collect_fallible(left.iter().map(|&left| f(left, right)), nulls),
@@ -141,7 +147,7 @@ pub fn try_map2<T: Native, R: Native>(
 pub fn collect_fallible<R: Native>(
     results: impl ExactSizeIterator<Item = Option<R>>,
     nulls: Option<NullBuffer>,
-) -> Computed {
+) -> KernelOutput {
     let mut failed = vec![false; results.len()];
     let results = results.zip(&mut failed).map(|(result, failed)| {
         *failed = result.is_none();
@@ -152,5 +158,5 @@ pub fn collect_fallible<R: Native>(
         let failed = BooleanBuffer::collect_bool(failed.len(), |row| failed[row]);
         nulls.as_ref().map_or_else(|| failed.clone(), |nulls| &failed & nulls.inner())
     });
-    Computed { array: primitive(results, nulls), failed }
+    KernelOutput { array: primitive(results, nulls), failed }
 }

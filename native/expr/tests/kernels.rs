@@ -1,4 +1,4 @@
-//! Single calls against the values that Spark 4.2 gives on Java 17.
+//! Checks single function calls against the values that Spark 4.2 returns on Java 17.
 
 use bellows_expr::{Evaluator, Program};
 use bellows_plan::DataType::{self, Binary, Boolean, Date, Double, Float, Int, Long};
@@ -6,19 +6,20 @@ use bellows_plan::EvalMode::{self, Ansi, Legacy, Try};
 use bellows_plan::{Call, Expr, ExprKind, Value};
 use bellows_vector::{Batch, from_values, value_at};
 
-type Typed = (DataType, Value);
+type TypedValue = (DataType, Value);
 
 #[derive(Debug, PartialEq)]
 enum Outcome {
     Declined,
-    Raises,
-    Gives(Value),
+    Throws,
+    Returns(Value),
 }
 
-const NULL: Outcome = Outcome::Gives(Value::Null);
+const NULL: Outcome = Outcome::Returns(Value::Null);
 
-/// Calls a function on a column that holds the first argument. The others are literals.
-fn call(name: &str, args: &[Typed], result: &DataType, mode: EvalMode) -> Outcome {
+/// Calls a function with one argument as a column and the others as literals. The column is the
+/// first argument, or the second where the first is a seed or a Bloom filter.
+fn call(name: &str, args: &[TypedValue], result: &DataType, mode: EvalMode) -> Outcome {
     let column = usize::from(name.contains("hash") || name == "might_contain");
     let options = [
         ("escape", "\\"),
@@ -44,41 +45,41 @@ fn call(name: &str, args: &[Typed], result: &DataType, mode: EvalMode) -> Outcom
     let mut evaluator = Evaluator::new(&program, &batch);
     let array = evaluator.columns(&nodes[args.len()..]).remove(0);
     match evaluator.into_failure() {
-        Some(_) => Outcome::Raises,
-        None => Outcome::Gives(value_at(&array, result.physical(), 0)),
+        Some(_) => Outcome::Throws,
+        None => Outcome::Returns(value_at(&array, result.physical(), 0)),
     }
 }
 
 #[track_caller]
-fn check(name: &str, args: &[Typed], (result, expected): Typed) {
-    assert_eq!(call(name, args, &result, Legacy), Outcome::Gives(expected), "{name}{args:?}");
+fn check(name: &str, args: &[TypedValue], (result, expected): TypedValue) {
+    assert_eq!(call(name, args, &result, Legacy), Outcome::Returns(expected), "{name}{args:?}");
 }
 
-fn int(value: i32) -> Typed {
+fn int(value: i32) -> TypedValue {
     (Int, Value::Integer(value.into()))
 }
 
-fn long(value: i64) -> Typed {
+fn long(value: i64) -> TypedValue {
     (Long, Value::Integer(value.into()))
 }
 
-fn date(days: i32) -> Typed {
+fn date(days: i32) -> TypedValue {
     (Date, int(days).1)
 }
 
-fn double(value: f64) -> Typed {
+fn double(value: f64) -> TypedValue {
     (Double, Value::Floating(value))
 }
 
-fn decimal(unscaled: i128, precision: u8, scale: u8) -> Typed {
+fn decimal(unscaled: i128, precision: u8, scale: u8) -> TypedValue {
     (DataType::Decimal { precision, scale }, Value::Integer(unscaled))
 }
 
-fn text(bytes: impl AsRef<[u8]>) -> Typed {
+fn text(bytes: impl AsRef<[u8]>) -> TypedValue {
     (DataType::String, Value::Bytes(bytes.as_ref().into()))
 }
 
-fn truth(value: bool) -> Typed {
+fn boolean(value: bool) -> TypedValue {
     (Boolean, Value::Boolean(value))
 }
 
@@ -102,8 +103,8 @@ fn a_damaged_bloom_filter_is_declined() {
     let filter = |fields: &[i32]| {
         (Binary, Value::Bytes(fields.iter().flat_map(|field| field.to_be_bytes()).collect()))
     };
-    check("might_contain", &[filter(&[1, 3, 1, -1, -1]), long(7)], truth(true));
-    check("might_contain", &[filter(&[2, 3, 0, 1, 0, 0]), long(7)], truth(false));
+    check("might_contain", &[filter(&[1, 3, 1, -1, -1]), long(7)], boolean(true));
+    check("might_contain", &[filter(&[2, 3, 0, 1, 0, 0]), long(7)], boolean(false));
     for fields in [&[][..], &[3, 3, 1, 0, 0], &[1, 3, 0], &[1, 3, -1], &[2, 3, 0, 2, 0, 0]] {
         assert_eq!(
             call("might_contain", &[filter(fields), long(7)], &Boolean, Legacy),
@@ -123,9 +124,10 @@ fn doubles_print_as_on_java_17() {
     ] {
         check("cast", &[double(value)], text(printed));
     }
-    // The row fails, and Spark's own expression gives its digits. `floats.sql` compares those.
+    // These rows are deferred, and with no callback a deferred row throws. `floats.sql` compares
+    // the digits that Spark gives them.
     for value in [2e23, 1e23, 2.82879384806159e17, 5e-324, f64::MAX] {
-        assert_eq!(call("cast", &[double(value)], &DataType::String, Ansi), Outcome::Raises);
+        assert_eq!(call("cast", &[double(value)], &DataType::String, Ansi), Outcome::Throws);
     }
     check("cast", &[(Float, Value::Floating(0.1f32.into()))], text("0.1"));
 }
@@ -138,7 +140,7 @@ fn doubles_round_by_their_digits() {
     check("round", &[double(1250.0), int(-2)], double(1300.0));
     check("cast", &[double(-1.005)], decimal(-101, 5, 2));
     let small = decimal(0, 3, 2).0;
-    assert_eq!(call("cast", &[double(9.995)], &small, Ansi), Outcome::Raises);
+    assert_eq!(call("cast", &[double(9.995)], &small, Ansi), Outcome::Throws);
     assert_eq!(call("cast", &[double(f64::NAN)], &small, Ansi), NULL);
 }
 
@@ -149,7 +151,7 @@ fn exact_numbers_round() {
     check("floor", &[decimal(-101, 3, 2)], decimal(-2, 2, 0));
     check("ceil", &[decimal(101, 3, 2), int(-2)], decimal(100, 3, 0));
     check("round", &[int(i32::MAX), int(-1)], int(-2_147_483_646));
-    assert_eq!(call("round", &[int(i32::MAX), int(-1)], &Int, Ansi), Outcome::Raises);
+    assert_eq!(call("round", &[int(i32::MAX), int(-1)], &Int, Ansi), Outcome::Throws);
 }
 
 #[test]
@@ -178,7 +180,7 @@ fn like() {
         (b"a%", "a\\%", true),
         (b"\xed\xa0\x80", "_", true),
     ] {
-        check("like", &[text(value), text(pattern)], truth(matches));
+        check("like", &[text(value), text(pattern)], boolean(matches));
     }
     assert_eq!(call("like", &[text("a"), text("\\a")], &Boolean, Ansi), Outcome::Declined);
 }
@@ -186,7 +188,7 @@ fn like() {
 #[test]
 fn casts_from_strings_depend_on_the_mode() {
     check("cast", &[text(" -1.9\t")], int(-1));
-    assert_eq!(call("cast", &[text("1.9")], &Int, Ansi), Outcome::Raises);
+    assert_eq!(call("cast", &[text("1.9")], &Int, Ansi), Outcome::Throws);
     assert_eq!(call("cast", &[text("1.9")], &Int, Try), NULL);
     check("cast", &[text("١.٥e-2")], decimal(2, 4, 2));
     check("cast", &[text("1970-1-2T nonsense")], date(1));

@@ -1,10 +1,11 @@
-//! The arithmetic operators on integers and floating-point numbers. Decimals go to their own family.
+//! Arithmetic operators on integers and floating-point numbers. The binders pass decimals on to
+//! `decimal.rs`.
 
 use bellows_plan::{DataType, EvalMode};
 
 use super::{decimal, match_floating, match_integral};
 use crate::descriptor::{Descriptor, Intrinsic, function};
-use crate::function::{Function, Reach, Signature};
+use crate::function::{ArgEvaluation, Function, Signature};
 use crate::vector::{map1, map2, try_map1, try_map2};
 
 pub const FUNCTIONS: &[Descriptor] = &[
@@ -19,8 +20,9 @@ pub const FUNCTIONS: &[Descriptor] = &[
     function("subtract", subtract).intrinsic(Intrinsic::Subtract),
 ];
 
-/// An operator that wraps in legacy mode and is checked in the others.
-macro_rules! ring_operator {
+/// Defines the binder of `+`, `-` or `*`. Integer overflow wraps in legacy mode, throws in ANSI
+/// mode, and returns null in try mode.
+macro_rules! binary_operator {
     ($name:ident, $operator:tt, $wrapping:ident, $checked:ident) => {
         pub fn $name(signature: &Signature) -> Option<Function> {
             let result = signature.result;
@@ -34,17 +36,17 @@ macro_rules! ring_operator {
                 match_integral!(result, T => Function::new(|args, rows| map2(args, rows, T::$wrapping)))
             } else {
                 match_integral!(result, T => Function::new(|args, rows| try_map2(args, rows, T::$checked)))
-                    .raising_if(signature.is_ansi())
+                    .throwing_if(signature.is_ansi())
             })
         }
     };
 }
 
-ring_operator!(add, +, wrapping_add, checked_add);
-ring_operator!(subtract, -, wrapping_sub, checked_sub);
-ring_operator!(multiply, *, wrapping_mul, checked_mul);
+binary_operator!(add, +, wrapping_add, checked_add);
+binary_operator!(subtract, -, wrapping_sub, checked_sub);
+binary_operator!(multiply, *, wrapping_mul, checked_mul);
 
-/// An operator on the sign, which overflows only on the least integer of a type.
+/// Defines the binder of `negate` or `abs`. These overflow only on an integer type's minimum value.
 macro_rules! sign_operator {
     ($name:ident, $floating:expr, $wrapping:ident, $checked:ident) => {
         pub fn $name(signature: &Signature) -> Option<Function> {
@@ -62,7 +64,7 @@ macro_rules! sign_operator {
                     match_integral!(result, T => Function::new(|args, _| map1(&args[0], T::$wrapping)))
                 }
                 _ => match_integral!(result, T => Function::new(|args, _| try_map1(&args[0], T::$checked)))
-                    .raising_if(signature.is_ansi()),
+                    .throwing_if(signature.is_ansi()),
             })
         }
     };
@@ -71,7 +73,8 @@ macro_rules! sign_operator {
 sign_operator!(negate, |a| -a, wrapping_neg, checked_neg);
 sign_operator!(abs, |a| a.abs(), wrapping_abs, checked_abs);
 
-/// A division of `T`s that fails where `f` does, and on a zero divisor of either sign.
+/// Builds a division or remainder kernel. A row fails if its divisor is zero (or -0.0), or if `f`
+/// returns `None`.
 fn division<T: bellows_vector::Native>(
     signature: &Signature,
     f: impl Fn(T, T) -> Option<T> + Send + Sync + 'static,
@@ -79,8 +82,8 @@ fn division<T: bellows_vector::Native>(
     let kernel = move |args: &[_], rows| {
         try_map2(args, rows, |a, b| if b == T::default() { None } else { f(a, b) })
     };
-    Function::reaching(Reach::DivisorFirst, kernel)
-        .raising_if(signature.is_ansi() && !signature.has_safe_divisor())
+    Function::evaluating(ArgEvaluation::DivisorFirst, kernel)
+        .throwing_if(signature.is_ansi() && !signature.has_safe_divisor())
 }
 
 pub fn divide(signature: &Signature) -> Option<Function> {
@@ -115,8 +118,8 @@ pub fn remainder(signature: &Signature) -> Option<Function> {
     })
 }
 
-/// Spark adds the divisor to a negative remainder and takes the remainder again. It does so in
-/// Java's arithmetic, where the narrow types widen to `int` and the wider ones wrap.
+/// Spark adds the divisor to a negative remainder, and takes the remainder again. It uses Java's
+/// arithmetic, in which `byte` and `short` widen to `int`, and `int` and `long` wrap.
 pub fn pmod(signature: &Signature) -> Option<Function> {
     if signature.result.as_decimal().is_some() {
         return decimal::remainder(signature, true);

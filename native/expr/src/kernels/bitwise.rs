@@ -37,7 +37,8 @@ pub fn not(signature: &Signature) -> Option<Function> {
     Some(match_integral!(signature.result, T => Function::new(|args, _| map1(&args[0], |a: T| !a))))
 }
 
-/// As in Java, the distance is taken modulo the width.
+/// Defines the binder of a shift. As in Java, the distance is taken modulo the type's width in
+/// bits.
 macro_rules! shift {
     ($name:ident, $int:expr, $long:expr) => {
         pub fn $name(signature: &Signature) -> Option<Function> {

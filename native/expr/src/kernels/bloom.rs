@@ -1,4 +1,4 @@
-//! Bloom filters as Spark serialises them, and `might_contain`.
+//! Bloom filters in Spark's serialised format, and `might_contain`.
 
 use std::sync::Arc;
 
@@ -6,21 +6,22 @@ use arrow_buffer::BooleanBuffer;
 use bellows_plan::{DataType, Value};
 use bellows_vector::pack_bits;
 
-use super::hash::Hash;
+use super::hash::SparkHash;
 use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
 use crate::vector::boolean;
 
 pub const FUNCTIONS: &[Descriptor] = &[function("might_contain", might_contain)];
 
-/// A serialised filter, or only its header.
+/// The parameters of a Bloom filter, parsed from a whole serialised filter or from just its header.
 pub struct BloomShape {
     version: i32,
+    /// The number of hash functions, which is how many bits each item sets.
     probes: i32,
     seed: i32,
     serialised: Arc<[u8]>,
-    /// Where the big-endian words start.
-    start: usize,
+    /// The length of the header. The bit array follows it, as big-endian 64-bit words.
+    header_len: usize,
     bits: u64,
 }
 
@@ -29,7 +30,7 @@ impl BloomShape {
         let field =
             |index: usize| serialised.as_chunks().0.get(index).copied().map(i32::from_be_bytes);
         let (version, probes) = (field(0)?, field(1)?);
-        let (seed, words, start) = match version {
+        let (seed, words, header_len) = match version {
             1 => (0, field(2)?, 12),
             2 => (field(2)?, field(3)?, 16),
             _ => return None,
@@ -40,21 +41,22 @@ impl BloomShape {
             probes,
             seed,
             serialised: serialised.clone(),
-            start,
+            header_len,
             bits: words as u64 * 64,
         })
     }
 
     pub fn header(&self) -> &[u8] {
-        &self.serialised[..self.start]
+        &self.serialised[..self.header_len]
     }
 
-    /// The size of what follows the header.
+    /// The size of the bit array in bytes.
     pub fn bytes(&self) -> usize {
         self.bits as usize / 8
     }
 
-    /// A bit's number, before it is reduced to the filter's size.
+    /// Combines an item's two hashes into the bit index for one probe. The caller reduces the index
+    /// modulo the filter's size.
     #[inline]
     fn combine(&self, first: i32, second: i32, probe: i32) -> u64 {
         let combined = if self.version == 1 {
@@ -65,37 +67,39 @@ impl BloomShape {
         (combined ^ (combined >> 63)) as u64
     }
 
-    /// Adds an item to what follows the header.
+    /// Sets an item's bits in `words`, the filter's bit array.
     pub fn put(&self, item: i64, words: &mut [u8]) {
         let first = self.seed.long(item);
         let second = first.long(item);
         for bit in (1..=self.probes).map(|probe| self.combine(first, second, probe) % self.bits) {
+            // `^ 7` reverses the byte order within a word, because the words are big-endian.
             words[(bit >> 3) as usize ^ 7] |= 1 << (bit & 7);
         }
     }
 
-    /// Probes in rounds over the rows still in question, so that cache misses overlap and no
-    /// branch depends on the data.
+    /// Runs one probe at a time over all the rows that may still match, so that cache misses
+    /// overlap and no branch depends on the data.
     fn might_contain(&self, items: &[i64]) -> BooleanBuffer {
         let first: Vec<i32> = items.iter().map(|&item| self.seed.long(item)).collect();
         let second: Vec<i32> =
             items.iter().zip(&first).map(|(&item, seed)| seed.long(item)).collect();
-        let (words, reciprocal) = (&self.serialised[self.start..], u64::MAX / self.bits);
+        let (words, reciprocal) = (&self.serialised[self.header_len..], u64::MAX / self.bits);
         let mut candidates: Vec<u32> = (0..items.len() as u32).collect();
         for probe in 1..=self.probes {
-            let mut kept = 0;
+            let mut remaining = 0;
             for index in 0..candidates.len() {
                 let row = candidates[index];
                 let combined = self.combine(first[row as usize], second[row as usize], probe);
-                // Barrett's reduction: the quotient is at most one too small.
+                // Barrett reduction computes `combined % bits` without a division. The quotient is
+                // at most one too small, which the `min` corrects.
                 let quotient = ((u128::from(combined) * u128::from(reciprocal)) >> 64) as u64;
                 let bit = combined - quotient * self.bits;
                 let bit = bit.min(bit.wrapping_sub(self.bits));
-                candidates[kept] = row;
-                kept += usize::from(words[(bit >> 3) as usize ^ 7] >> (bit & 7) & 1);
+                candidates[remaining] = row;
+                remaining += usize::from(words[(bit >> 3) as usize ^ 7] >> (bit & 7) & 1);
             }
-            candidates.truncate(kept);
-            if kept == 0 {
+            candidates.truncate(remaining);
+            if remaining == 0 {
                 break;
             }
         }
@@ -115,7 +119,7 @@ pub fn might_contain(signature: &Signature) -> Option<Function> {
         return Some(Function::null(signature.result));
     };
     let filter = BloomShape::parse(serialised)
-        .filter(|filter| filter.start + filter.bytes() <= serialised.len())?;
+        .filter(|filter| filter.header_len + filter.bytes() <= serialised.len())?;
     Some(Function::new(move |args, rows| {
         boolean(filter.might_contain(args[1].values()), args[1].nulls(rows)).into()
     }))

@@ -1,25 +1,30 @@
-//! The proleptic Gregorian calendar, over the whole range of a 32-bit day number.
+//! The proleptic Gregorian calendar, over the whole range of Spark's dates: 32-bit counts of days
+//! since 1970-01-01.
 
 /// Days in 400 years, after which the calendar repeats.
 const ERA: i64 = 146_097;
-/// Days from 0000-03-01 to 1970-01-01. Years that start in March end with the leap day.
+/// Days from 0000-03-01 to 1970-01-01. The conversions start each year in March, so that a leap day
+/// is the last day of its year.
 const EPOCH: i64 = 719_468;
 
+/// A date as its year, month and day. The month and the day count from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Civil {
+pub struct CivilDate {
     pub year: i32,
     pub month: i32,
     pub day: i32,
 }
 
-impl Civil {
+impl CivilDate {
     #[inline]
     pub fn from_days(days: i32) -> Self {
-        // Enough eras to make every day number positive, since unsigned division is cheaper.
+        // Adding this many eras makes every day number positive, and unsigned division is cheaper
+        // than signed.
         const ERAS: i64 = 14_700;
         let quarter_days = 4 * (i64::from(days) + EPOCH + ERAS * ERA) as u64 + 3;
         let century = (quarter_days / ERA as u64) as i32;
         let in_century = (quarter_days % ERA as u64) as u32 | 3;
+        // Four years have 1461 days, and each five months from March have 153.
         let day_of_year = in_century % 1461 / 4;
         let from_march = (5 * day_of_year + 2) / 153;
         let is_next_year = from_march >= 10;
@@ -31,7 +36,7 @@ impl Civil {
         }
     }
 
-    /// The day number, which may be out of a date's range.
+    /// Days since 1970-01-01. The result may be outside the 32-bit range of a date.
     pub fn to_days(self) -> i64 {
         let year = i64::from(self.year) - i64::from(self.month <= 2);
         let day_of_year = (153 * ((self.month + 9) % 12) + 2) / 5 + self.day - 1;
@@ -39,7 +44,7 @@ impl Civil {
         year * 365 + leap_days + i64::from(day_of_year) - EPOCH
     }
 
-    /// A day that the new month lacks becomes its last.
+    /// If the new month is too short for the day, the result is that month's last day.
     pub fn plus_months(self, months: i32) -> Self {
         let months = i64::from(self.year) * 12 + i64::from(self.month - 1) + i64::from(months);
         let date = Self {
@@ -78,7 +83,7 @@ pub const MONTH_NAMES: [&str; 12] = [
     "December",
 ];
 
-/// Monday is 0.
+/// The day of the week, with Monday as 0.
 pub fn weekday(days: i32) -> i32 {
     (days.rem_euclid(7) + 3) % 7
 }
@@ -89,19 +94,25 @@ mod tests {
 
     #[test]
     fn the_ends_of_the_range_are_javas() {
-        assert_eq!(Civil::from_days(i32::MIN), Civil { year: -5_877_641, month: 6, day: 23 });
-        assert_eq!(Civil::from_days(i32::MAX), Civil { year: 5_881_580, month: 7, day: 11 });
+        assert_eq!(
+            CivilDate::from_days(i32::MIN),
+            CivilDate { year: -5_877_641, month: 6, day: 23 }
+        );
+        assert_eq!(
+            CivilDate::from_days(i32::MAX),
+            CivilDate { year: 5_881_580, month: 7, day: 11 }
+        );
     }
 
     #[test]
     fn each_day_follows_the_last() {
-        let mut date = Civil { year: -1, month: 1, day: 1 };
+        let mut date = CivilDate { year: -1, month: 1, day: 1 };
         for days in -719_893..200_000 {
-            assert_eq!((Civil::from_days(days), date.to_days()), (date, days.into()));
+            assert_eq!((CivilDate::from_days(days), date.to_days()), (date, days.into()));
             date = match date {
-                _ if date.day < date.month_length() => Civil { day: date.day + 1, ..date },
-                Civil { month: 12, year, .. } => Civil { year: year + 1, month: 1, day: 1 },
-                _ => Civil { month: date.month + 1, day: 1, ..date },
+                _ if date.day < date.month_length() => CivilDate { day: date.day + 1, ..date },
+                CivilDate { month: 12, year, .. } => CivilDate { year: year + 1, month: 1, day: 1 },
+                _ => CivilDate { month: date.month + 1, day: 1, ..date },
             };
         }
     }

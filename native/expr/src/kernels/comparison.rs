@@ -9,7 +9,7 @@ use bellows_vector::{match_native, pack_bits};
 
 use super::ordering::SqlOrd;
 use crate::descriptor::{Descriptor, Intrinsic, function};
-use crate::function::{Function, Reach, Signature};
+use crate::function::{ArgEvaluation, Function, Signature};
 use crate::vector::{Vector, any_null, boolean};
 
 pub const FUNCTIONS: &[Descriptor] = &[
@@ -23,14 +23,16 @@ pub const FUNCTIONS: &[Descriptor] = &[
     function("less_or_equal", less_or_equal).intrinsic(Intrinsic::LessOrEqual),
 ];
 
-/// The order is total, so the other comparisons are these, swapped or negated.
+/// The two primitive comparisons. The order is total, so the others come from swapping the operands
+/// or negating the result.
 #[derive(Clone, Copy)]
 pub enum Comparison {
     Equal,
     Less,
 }
 
-/// Compares every row, null or not. At most one side is constant, unless there is one row.
+/// Compares every row, including null rows. At most one side may be constant, unless there is only
+/// one row.
 pub fn compare(
     comparison: Comparison,
     physical: Physical,
@@ -59,7 +61,8 @@ pub fn compare(
     )
 }
 
-/// One byte a row and then packing lets the compiler vectorise the comparison.
+/// Writes a byte for each row and packs the bits afterwards, so that the compiler can vectorise the
+/// comparison.
 fn compare_values<T: Copy>(left: &[T], right: &[T], f: impl Fn(T, T) -> bool) -> BooleanBuffer {
     let results: Vec<u8> = match (left, right) {
         (left, &[right]) => left.iter().map(|&left| f(left, right).into()).collect(),
@@ -71,27 +74,29 @@ fn compare_values<T: Copy>(left: &[T], right: &[T], f: impl Fn(T, T) -> bool) ->
     pack_bits(&results)
 }
 
-/// A view starts with the length and four bytes, and holds the whole of a string of up to twelve.
+/// Compares the Arrow views first. A view starts with the length and a four-byte prefix, and holds
+/// the whole string if that has at most twelve bytes.
 fn bytes_equal(left: &BinaryViewArray, i: usize, right: &BinaryViewArray, j: usize) -> bool {
     let (a, b) = (left.views()[i], right.views()[j]);
     if a as u32 <= 12 { a == b } else { a as u64 == b as u64 && left.value(i) == right.value(j) }
 }
 
-/// The layout in which values of these types can be compared, if they can.
-pub(super) fn comparable(types: &[DataType]) -> Option<Physical> {
+/// The physical type to compare in, if all of `types` are the same flat type.
+pub(super) fn common_flat_type(types: &[DataType]) -> Option<Physical> {
     let first = types.first().filter(|first| first.is_flat())?;
     types.iter().all(|other| other == first).then(|| first.physical())
 }
 
-fn operands(signature: &Signature) -> Option<Physical> {
+fn operand_type(signature: &Signature) -> Option<Physical> {
     let ([left, right], DataType::Boolean) = (signature.args, signature.result) else {
         return None;
     };
     (left == right && left.is_ordered()).then(|| left.physical())
 }
 
-/// Values of an ordered type, in a form whose layout says how they compare.
-pub fn ordered(values: &Vector, data_type: &DataType) -> Vector {
+/// Returns values that [`compare`] puts in Spark's order. Nested values are encoded as sort keys,
+/// and flat values are unchanged.
+pub fn to_comparable(values: &Vector, data_type: &DataType) -> Vector {
     let array = if data_type.is_nested() {
         order_keys(&values.array, data_type)
     } else {
@@ -100,15 +105,16 @@ pub fn ordered(values: &Vector, data_type: &DataType) -> Vector {
     Vector { array, ..*values }
 }
 
+/// Binds `comparison`, with its operands swapped if `swap`, and its result negated if `negate`.
 fn bind(
     signature: &Signature,
     comparison: Comparison,
     swap: bool,
     negate: bool,
 ) -> Option<Function> {
-    let (physical, operand) = (operands(signature)?, signature.args[0].clone());
+    let (physical, operand) = (operand_type(signature)?, signature.args[0].clone());
     Some(Function::new(move |args, rows| {
-        let args = &[ordered(&args[0], &operand), ordered(&args[1], &operand)];
+        let args = &[to_comparable(&args[0], &operand), to_comparable(&args[1], &operand)];
         let bits = compare(
             comparison,
             physical,
@@ -141,10 +147,10 @@ pub fn greater_or_equal(signature: &Signature) -> Option<Function> {
 }
 
 pub fn equal_null_safe(signature: &Signature) -> Option<Function> {
-    let (physical, operand) = (operands(signature)?, signature.args[0].clone());
-    Some(Function::reaching(Reach::All, move |args, rows| {
-        let args = [ordered(&args[0], &operand), ordered(&args[1], &operand)];
-        let (left, right) = (args[0].valid(rows), args[1].valid(rows));
+    let (physical, operand) = (operand_type(signature)?, signature.args[0].clone());
+    Some(Function::evaluating(ArgEvaluation::All, move |args, rows| {
+        let args = [to_comparable(&args[0], &operand), to_comparable(&args[1], &operand)];
+        let (left, right) = (args[0].valid_rows(rows), args[1].valid_rows(rows));
         let equal =
             &compare(Comparison::Equal, physical, &args[0], &args[1], rows) & &(&left & &right);
         boolean(&equal | &!&(&left | &right), None).into()
@@ -152,24 +158,25 @@ pub fn equal_null_safe(signature: &Signature) -> Option<Function> {
 }
 
 pub fn greatest(signature: &Signature) -> Option<Function> {
-    extreme(signature, true)
+    greatest_or_least(signature, true)
 }
 
 pub fn least(signature: &Signature) -> Option<Function> {
-    extreme(signature, false)
+    greatest_or_least(signature, false)
 }
 
-/// Skips nulls, and keeps the first of equal values, which tells the two zeros apart.
-fn extreme(signature: &Signature, greatest: bool) -> Option<Function> {
+/// Binds `greatest` or `least`. Skips nulls, and keeps the first of equal values, which matters for
+/// 0.0 and -0.0.
+fn greatest_or_least(signature: &Signature, greatest: bool) -> Option<Function> {
     signature.is_uniform(signature.args.len().max(1)).then_some(())?;
-    let physical = comparable(signature.args)?;
-    Some(Function::reaching(Reach::All, move |args, rows| {
+    let physical = common_flat_type(signature.args)?;
+    Some(Function::evaluating(ArgEvaluation::All, move |args, rows| {
         let first = Vector::column(args[0].clone().into_array(rows));
         let best = args[1..].iter().fold(first, |best, next| {
             let (low, high) = if greatest { (&best, next) } else { (next, &best) };
             let better = &(&compare(Comparison::Less, physical, low, high, rows)
-                | &!&best.valid(rows))
-                & &next.valid(rows);
+                | &!&best.valid_rows(rows))
+                & &next.valid_rows(rows);
             let picks = (0..rows)
                 .map(|row| if better.value(row) { (1, next.index(row)) } else { (0, row) });
             let arrays: [&dyn Array; 2] = [&best.array, &next.array];

@@ -1,10 +1,11 @@
-//! Logic and null tests, and the signatures of the forms that the evaluator runs itself.
+//! Boolean logic, null tests and conditionals. Most are special forms, so their binders only check
+//! types.
 
 use arrow_array::cast::AsArray;
 use bellows_plan::DataType;
 
 use crate::descriptor::{Descriptor, Intrinsic, function};
-use crate::function::{Form, Function, Signature};
+use crate::function::{Function, Signature, SpecialForm};
 use crate::vector::boolean;
 
 pub const FUNCTIONS: &[Descriptor] = &[
@@ -23,11 +24,11 @@ fn is_logical(signature: &Signature, count: usize) -> bool {
 }
 
 pub fn and(signature: &Signature) -> Option<Function> {
-    is_logical(signature, 2).then(|| Function::form(Form::And))
+    is_logical(signature, 2).then(|| Function::special_form(SpecialForm::And))
 }
 
 pub fn or(signature: &Signature) -> Option<Function> {
-    is_logical(signature, 2).then(|| Function::form(Form::Or))
+    is_logical(signature, 2).then(|| Function::special_form(SpecialForm::Or))
 }
 
 pub fn not(signature: &Signature) -> Option<Function> {
@@ -40,28 +41,31 @@ pub fn not(signature: &Signature) -> Option<Function> {
 
 pub fn is_null(signature: &Signature) -> Option<Function> {
     let ([_], DataType::Boolean) = (signature.args, signature.result) else { return None };
-    Some(Function::new(|args, rows| boolean(!&args[0].valid(rows), None).into()))
+    Some(Function::new(|args, rows| boolean(!&args[0].valid_rows(rows), None).into()))
 }
 
 pub fn is_not_null(signature: &Signature) -> Option<Function> {
     let ([_], DataType::Boolean) = (signature.args, signature.result) else { return None };
-    Some(Function::new(|args, rows| boolean(args[0].valid(rows), None).into()))
+    Some(Function::new(|args, rows| boolean(args[0].valid_rows(rows), None).into()))
 }
 
-/// Conditions alternate with values, and an odd last argument is the `ELSE`.
+/// The arguments alternate between conditions and values. An unpaired last argument is the `ELSE`
+/// value.
 pub fn case_when(signature: &Signature) -> Option<Function> {
     let is_branch = |branch: &[DataType]| match branch {
         [DataType::Boolean, value] | [value] => value == signature.result,
         _ => false,
     };
     (signature.args.len() >= 2 && signature.args.chunks(2).all(is_branch))
-        .then(|| Function::form(Form::CaseWhen))
+        .then(|| Function::special_form(SpecialForm::CaseWhen))
 }
 
 pub fn coalesce(signature: &Signature) -> Option<Function> {
-    signature.is_uniform(signature.args.len().max(1)).then(|| Function::form(Form::Coalesce))
+    signature
+        .is_uniform(signature.args.len().max(1))
+        .then(|| Function::special_form(SpecialForm::Coalesce))
 }
 
 pub fn try_eval(signature: &Signature) -> Option<Function> {
-    signature.is_uniform(1).then(|| Function::form(Form::Try))
+    signature.is_uniform(1).then(|| Function::special_form(SpecialForm::Try))
 }

@@ -1,8 +1,8 @@
-//! Arithmetic on dates, and their fields.
+//! Date arithmetic, and the extraction of fields from dates.
 
 use bellows_plan::DataType;
 
-use super::calendar::Civil;
+use super::calendar::CivilDate;
 use super::match_integral;
 use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
@@ -23,8 +23,9 @@ pub const FUNCTIONS: &[Descriptor] = &[
     function("year", year),
 ];
 
-/// Spark lets a day number wrap, even in ANSI mode.
-fn shift(signature: &Signature, sign: i32) -> Option<Function> {
+/// Binds `date_add` (`sign` is 1) or `date_sub` (-1). Spark lets the day number wrap, even in ANSI
+/// mode.
+fn add_days(signature: &Signature, sign: i32) -> Option<Function> {
     let (
         [DataType::Date, days @ (DataType::Byte | DataType::Short | DataType::Int)],
         DataType::Date,
@@ -40,20 +41,20 @@ fn shift(signature: &Signature, sign: i32) -> Option<Function> {
 }
 
 pub fn add(signature: &Signature) -> Option<Function> {
-    shift(signature, 1)
+    add_days(signature, 1)
 }
 
 pub fn subtract(signature: &Signature) -> Option<Function> {
-    shift(signature, -1)
+    add_days(signature, -1)
 }
 
 pub fn difference(signature: &Signature) -> Option<Function> {
     signature
-        .is(&[DataType::Date, DataType::Date], DataType::Int)
+        .has_types(&[DataType::Date, DataType::Date], DataType::Int)
         .then(|| Function::new(|args, rows| map2(args, rows, i32::wrapping_sub)))
 }
 
-/// A result out of range raises in every mode.
+/// Spark throws in every mode if the result is out of range.
 pub fn add_months(signature: &Signature) -> Option<Function> {
     let ([DataType::Date, DataType::Int | DataType::YearMonthInterval], DataType::Date) =
         (signature.args, signature.result)
@@ -61,9 +62,9 @@ pub fn add_months(signature: &Signature) -> Option<Function> {
         return None;
     };
     let add = |days: i32, months: i32| {
-        i32::try_from(Civil::from_days(days).plus_months(months).to_days()).ok()
+        i32::try_from(CivilDate::from_days(days).plus_months(months).to_days()).ok()
     };
-    Some(Function::new(move |args, rows| try_map2(args, rows, add)).raising_if(true))
+    Some(Function::new(move |args, rows| try_map2(args, rows, add)).throwing_if(true))
 }
 
 fn unary(
@@ -72,45 +73,46 @@ fn unary(
     f: impl Fn(i32) -> i32 + Send + Sync + 'static,
 ) -> Option<Function> {
     signature
-        .is(&[DataType::Date], result)
+        .has_types(&[DataType::Date], result)
         .then(|| Function::new(move |args, _| map1(&args[0], &f)))
 }
 
 pub fn last_day(signature: &Signature) -> Option<Function> {
     unary(signature, DataType::Date, |days| {
-        let date = Civil::from_days(days);
+        let date = CivilDate::from_days(days);
         days.wrapping_add(date.month_length() - date.day)
     })
 }
 
 pub fn year(signature: &Signature) -> Option<Function> {
-    unary(signature, DataType::Int, |days| Civil::from_days(days).year)
+    unary(signature, DataType::Int, |days| CivilDate::from_days(days).year)
 }
 
 pub fn quarter(signature: &Signature) -> Option<Function> {
-    unary(signature, DataType::Int, |days| (Civil::from_days(days).month + 2) / 3)
+    unary(signature, DataType::Int, |days| (CivilDate::from_days(days).month + 2) / 3)
 }
 
 pub fn month(signature: &Signature) -> Option<Function> {
-    unary(signature, DataType::Int, |days| Civil::from_days(days).month)
+    unary(signature, DataType::Int, |days| CivilDate::from_days(days).month)
 }
 
 pub fn day_of_month(signature: &Signature) -> Option<Function> {
-    unary(signature, DataType::Int, |days| Civil::from_days(days).day)
+    unary(signature, DataType::Int, |days| CivilDate::from_days(days).day)
 }
 
 pub fn day_of_year(signature: &Signature) -> Option<Function> {
     unary(signature, DataType::Int, |days| {
-        (i64::from(days) - Civil { month: 1, day: 0, ..Civil::from_days(days) }.to_days()) as i32
+        (i64::from(days) - CivilDate { month: 1, day: 0, ..CivilDate::from_days(days) }.to_days())
+            as i32
     })
 }
 
-/// Sunday is 1. Day zero was a Thursday.
+/// Returns 1 for Sunday. Day 0, 1970-01-01, was a Thursday.
 pub fn day_of_week(signature: &Signature) -> Option<Function> {
     unary(signature, DataType::Int, |days| (days.rem_euclid(7) + 4) % 7 + 1)
 }
 
-/// Monday is 0.
+/// Returns 0 for Monday.
 pub fn weekday(signature: &Signature) -> Option<Function> {
     unary(signature, DataType::Int, super::calendar::weekday)
 }

@@ -1,13 +1,16 @@
-//! Decimal arithmetic: the exact result, rounded half up to the result's scale and checked against
-//! its precision. The plan's result type already reflects Spark's precision-loss setting.
+//! Decimal arithmetic. Each kernel computes the exact result, rounds it half up to the result's
+//! scale, and checks it against the result's precision. The result type in the plan already
+//! reflects `spark.sql.decimalOperations.allowPrecisionLoss`.
+//!
+//! `p1`, `s1`, `p2` and `s2` are the precisions and scales of the left and right operands.
 
 use arrow_buffer::i256;
 use bellows_plan::{DataType, EvalMode, Physical};
 
 use crate::descriptor::{Descriptor, Intrinsic, function};
 
-use crate::function::{Function, Reach, Signature};
-use crate::vector::{Computed, Vector, map1, map2, try_map1, try_map2};
+use crate::function::{ArgEvaluation, Function, Signature};
+use crate::vector::{KernelOutput, Vector, map1, map2, try_map1, try_map2};
 
 pub const FUNCTIONS: &[Descriptor] = &[
     function("check_overflow_in_sum", check_overflow_in_sum),
@@ -26,16 +29,18 @@ fn wide_pow10(exponent: u8) -> i256 {
     i256::from_i128(10).wrapping_pow(exponent.into())
 }
 
-/// The change from an unscaled value with a given number of digits and scale to a decimal type.
+/// How to convert an unscaled value to a decimal type: a change of scale, and then a check for
+/// overflow.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Rescale {
-    /// Digits to append or, if negative, to round away.
+    /// The number of zeros to append or, if negative, the number of digits to round away.
     pub shift: i16,
-    /// The target's precision, or `None` if every value fits.
+    /// The precision to check the result against, or `None` if every value fits.
     pub check: Option<u8>,
 }
 
 impl Rescale {
+    /// Converts from values that have at most `digits` digits, `scale` of them after the point.
     pub fn new(digits: u8, scale: u8, (precision, new_scale): (u8, u8)) -> Self {
         let shift = i16::from(new_scale) - i16::from(scale);
         // Rounding can carry into one more digit.
@@ -43,8 +48,9 @@ impl Rescale {
         Self { shift, check: (new_digits > precision.into()).then_some(precision) }
     }
 
-    /// The change as a function, for a shift of at most 38 digits.
-    pub fn narrow(self) -> impl Fn(i128) -> Option<i128> + Copy {
+    /// The conversion as a function that returns `None` on overflow. The shift must be at most 38
+    /// digits.
+    pub fn for_i128(self) -> impl Fn(i128) -> Option<i128> + Copy {
         let factor = pow10(self.shift.unsigned_abs() as u8);
         let limit = pow10(self.check.unwrap_or(DataType::MAX_PRECISION));
         let limit =
@@ -57,30 +63,33 @@ impl Rescale {
         }
     }
 
-    fn wide(self) -> impl Fn(i256) -> Option<i128> + Copy {
+    /// Like [`Self::for_i128`], for 256-bit values and larger shifts.
+    fn for_i256(self) -> impl Fn(i256) -> Option<i128> + Copy {
         let factor = wide_pow10(self.shift.unsigned_abs() as u8);
-        let fit = fit(self.check.unwrap_or(DataType::MAX_PRECISION));
+        let check_precision = precision_checker(self.check.unwrap_or(DataType::MAX_PRECISION));
         move |value| {
-            fit(if self.shift >= 0 {
-                value.checked_mul(factor)?
-            } else {
-                wide_divide_half_up(value, factor)
-            }
-            .to_i128()?)
+            check_precision(
+                if self.shift >= 0 {
+                    value.checked_mul(factor)?
+                } else {
+                    wide_divide_half_up(value, factor)
+                }
+                .to_i128()?,
+            )
         }
     }
 }
 
-/// Passes values of at most `precision` digits.
-fn fit(precision: u8) -> impl Fn(i128) -> Option<i128> + Copy {
+/// Returns a function that rejects values of more than `precision` digits.
+fn precision_checker(precision: u8) -> impl Fn(i128) -> Option<i128> + Copy {
     let limit = pow10(precision).unsigned_abs();
     move |value| (value.unsigned_abs() < limit).then_some(value)
 }
 
-/// `divisor` is not zero.
+/// Divides, and rounds ties away from zero. `divisor` must not be zero.
 pub fn divide_half_up(dividend: i128, divisor: i128) -> i128 {
     let (a, b) = (dividend.unsigned_abs(), divisor.unsigned_abs());
-    // A 128-bit division is a library call, and most values are small.
+    // A 128-bit division is a slow library call, and most values fit 64 bits.
     let quotient = match (u64::try_from(a), u64::try_from(b)) {
         (Ok(a), Ok(b)) => (a / b).into(),
         _ => a / b,
@@ -102,7 +111,7 @@ fn wide_divide_half_up(dividend: i256, divisor: i256) -> i256 {
     if dividend.is_negative() == divisor.is_negative() { rounded } else { rounded.wrapping_neg() }
 }
 
-/// An integer or decimal vector in the 128-bit layout.
+/// Converts a vector of integers or decimals to 128-bit values.
 pub fn widen(vector: &Vector, physical: Physical) -> Vector {
     let array = match physical {
         Physical::I8 => map1::<i8, _>(vector, i128::from).array,
@@ -114,8 +123,8 @@ pub fn widen(vector: &Vector, physical: Physical) -> Vector {
     Vector { array, constant: vector.constant }
 }
 
-/// A 128-bit result in the layout of its type, wrapping if it does not fit.
-pub fn narrow(computed: Computed, physical: Physical) -> Computed {
+/// Converts a 128-bit result to `physical`. A value that does not fit wraps.
+pub fn narrow(computed: KernelOutput, physical: Physical) -> KernelOutput {
     let vector = Vector::column(computed.array);
     let array = match physical {
         Physical::I8 => map1(&vector, |value: i128| value as i8).array,
@@ -124,19 +133,21 @@ pub fn narrow(computed: Computed, physical: Physical) -> Computed {
         Physical::I64 => map1(&vector, |value: i128| value as i64).array,
         _ => vector.array,
     };
-    Computed { array, failed: computed.failed }
+    KernelOutput { array, failed: computed.failed }
 }
 
-/// Adapts a kernel on 128-bit values to the signature's layouts.
-fn in_128_bits<K: Fn(&[Vector], usize) -> Computed>(
+/// Wraps a binary kernel on 128-bit values, so that it takes and returns the signature's physical
+/// types.
+fn in_128_bits<K: Fn(&[Vector], usize) -> KernelOutput>(
     signature: &Signature,
     kernel: K,
-) -> impl Fn(&[Vector], usize) -> Computed + use<K> {
+) -> impl Fn(&[Vector], usize) -> KernelOutput + use<K> {
     let (left, right, result) =
         (signature.args[0].physical(), signature.args[1].physical(), signature.result.physical());
     move |args, rows| narrow(kernel(&[widen(&args[0], left), widen(&args[1], right)], rows), result)
 }
 
+/// The `(precision, scale)` of both arguments, if they are decimals.
 fn operands(signature: &Signature) -> Option<((u8, u8), (u8, u8))> {
     let [left, right] = signature.args else { return None };
     Some((left.as_decimal()?, right.as_decimal()?))
@@ -151,14 +162,15 @@ fn is_all_64_bit(signature: &Signature) -> bool {
 }
 
 pub fn add(signature: &Signature) -> Option<Function> {
-    sum(signature, 1)
+    add_or_subtract(signature, 1)
 }
 
 pub fn subtract(signature: &Signature) -> Option<Function> {
-    sum(signature, -1)
+    add_or_subtract(signature, -1)
 }
 
-fn sum(signature: &Signature, sign: i128) -> Option<Function> {
+/// Binds addition (`sign` is 1) or subtraction (-1).
+fn add_or_subtract(signature: &Signature, sign: i128) -> Option<Function> {
     let ((p1, s1), (p2, s2)) = operands(signature)?;
     let scale = s1.max(s2);
     let rescale =
@@ -178,9 +190,10 @@ fn sum(signature: &Signature, sign: i128) -> Option<Function> {
             }))
         }
         _ => {
-            let narrow = move |a: i128, b: i128| a.checked_mul(f1)?.checked_add(b.checked_mul(f2)?);
-            let wide = move |a, b| wide_product(a, f1).wrapping_add(wide_product(b, f2));
-            rounded(signature, rescale, narrow, wide)
+            let exact_i128 =
+                move |a: i128, b: i128| a.checked_mul(f1)?.checked_add(b.checked_mul(f2)?);
+            let exact_i256 = move |a, b| wide_product(a, f1).wrapping_add(wide_product(b, f2));
+            rescaling_kernel(signature, rescale, exact_i128, exact_i256)
         }
     })
 }
@@ -194,7 +207,7 @@ pub fn multiply(signature: &Signature) -> Option<Function> {
         Rescale { shift: 0, check: None } => {
             Function::new(in_128_bits(signature, |args, rows| map2(args, rows, i128::wrapping_mul)))
         }
-        rescale => rounded(signature, rescale, i128::checked_mul, wide_product),
+        rescale => rescaling_kernel(signature, rescale, i128::checked_mul, wide_product),
     })
 }
 
@@ -202,76 +215,87 @@ fn wide_product(a: i128, b: i128) -> i256 {
     i256::from_i128(a).wrapping_mul(i256::from_i128(b))
 }
 
-/// Rescales an exact result, which `narrow` gives if it fits 128 bits and `wide` otherwise.
-fn rounded(
+/// Builds a kernel that computes an exact result and rescales it. `exact_i128` is tried first, and
+/// `exact_i256` is used if that overflows.
+fn rescaling_kernel(
     signature: &Signature,
     rescale: Rescale,
-    narrow: impl Fn(i128, i128) -> Option<i128> + Send + Sync + 'static,
-    wide: impl Fn(i128, i128) -> i256 + Send + Sync + 'static,
+    exact_i128: impl Fn(i128, i128) -> Option<i128> + Send + Sync + 'static,
+    exact_i256: impl Fn(i128, i128) -> i256 + Send + Sync + 'static,
 ) -> Function {
-    let rescale_narrow =
-        (rescale.shift.abs() <= DataType::MAX_PRECISION.into()).then(|| rescale.narrow());
-    let rescale_wide = rescale.wide();
-    let row = move |a, b| match (narrow(a, b), rescale_narrow) {
+    let rescale_i128 =
+        (rescale.shift.abs() <= DataType::MAX_PRECISION.into()).then(|| rescale.for_i128());
+    let rescale_i256 = rescale.for_i256();
+    let compute_row = move |a, b| match (exact_i128(a, b), rescale_i128) {
         (Some(exact), Some(rescale)) => rescale(exact),
-        _ => rescale_wide(wide(a, b)),
+        _ => rescale_i256(exact_i256(a, b)),
     };
-    Function::new(in_128_bits(signature, move |args, rows| try_map2(args, rows, &row)))
-        .raising_if(signature.is_ansi() && rescale.check.is_some())
+    Function::new(in_128_bits(signature, move |args, rows| try_map2(args, rows, &compute_row)))
+        .throwing_if(signature.is_ansi() && rescale.check.is_some())
 }
 
-/// The quotient of two rows' values, and whether it can be too large for the result's type.
+/// Returns a function that divides one row's values, and whether the quotient can overflow the
+/// result's type.
 fn quotient(signature: &Signature) -> Option<(impl Fn(i128, i128) -> Option<i128> + use<>, bool)> {
     let ((p1, s1), (_, s2)) = operands(signature)?;
     let (precision, scale) = signature.result.as_decimal()?;
-    // A result with less scale than the dividend scales the divisor up instead.
-    let (up, down) = ((scale + s2).saturating_sub(s1), s1.saturating_sub(scale + s2));
-    let narrow_factor = (up <= DataType::MAX_PRECISION && down == 0).then(|| pow10(up));
-    let (up_factor, down_factor, fit) = (wide_pow10(up), pow10(down), fit(precision));
-    let row = move |a: i128, b: i128| match narrow_factor.and_then(|factor| a.checked_mul(factor)) {
-        _ if b == 0 => None,
-        Some(a) => fit(divide_half_up(a, b)),
-        // A dividend past 256 bits has a quotient past 38 digits.
-        None => fit(wide_divide_half_up(
-            i256::from_i128(a).checked_mul(up_factor)?,
-            wide_product(b, down_factor),
-        )
-        .to_i128()?),
-    };
-    Some((row, p1 + up > precision))
+    // The dividend is normally scaled up before the division. If the result's scale is too small
+    // for that, the divisor is scaled up instead.
+    let (dividend_shift, divisor_shift) =
+        ((scale + s2).saturating_sub(s1), s1.saturating_sub(scale + s2));
+    let narrow_factor = (dividend_shift <= DataType::MAX_PRECISION && divisor_shift == 0)
+        .then(|| pow10(dividend_shift));
+    let (dividend_factor, divisor_factor, check_precision) =
+        (wide_pow10(dividend_shift), pow10(divisor_shift), precision_checker(precision));
+    let compute_row =
+        move |a: i128, b: i128| match narrow_factor.and_then(|factor| a.checked_mul(factor)) {
+            _ if b == 0 => None,
+            Some(a) => check_precision(divide_half_up(a, b)),
+            // If the scaled dividend overflows 256 bits, the quotient has over 38 digits.
+            None => check_precision(
+                wide_divide_half_up(
+                    i256::from_i128(a).checked_mul(dividend_factor)?,
+                    wide_product(b, divisor_factor),
+                )
+                .to_i128()?,
+            ),
+        };
+    Some((compute_row, p1 + dividend_shift > precision))
 }
 
 fn division(
     signature: &Signature,
     can_overflow: bool,
-    row: impl Fn(i128, i128) -> Option<i128> + Send + Sync + 'static,
+    compute_row: impl Fn(i128, i128) -> Option<i128> + Send + Sync + 'static,
 ) -> Function {
-    Function::reaching(
-        Reach::DivisorFirst,
-        in_128_bits(signature, move |args, rows| try_map2(args, rows, &row)),
+    Function::evaluating(
+        ArgEvaluation::DivisorFirst,
+        in_128_bits(signature, move |args, rows| try_map2(args, rows, &compute_row)),
     )
-    .raising_if(signature.is_ansi() && (can_overflow || !signature.has_safe_divisor()))
+    .throwing_if(signature.is_ansi() && (can_overflow || !signature.has_safe_divisor()))
 }
 
 pub fn divide(signature: &Signature) -> Option<Function> {
-    let (row, can_overflow) = quotient(signature)?;
-    Some(division(signature, can_overflow, row))
+    let (compute_row, can_overflow) = quotient(signature)?;
+    Some(division(signature, can_overflow, compute_row))
 }
 
-/// Both values at the larger of their scales.
-fn aligned(s1: u8, s2: u8) -> impl Fn(i128, i128) -> (i256, i256) {
+/// Returns a function that brings both operands to the larger of their scales.
+fn scale_aligner(s1: u8, s2: u8) -> impl Fn(i128, i128) -> (i256, i256) {
     let (f1, f2) = (pow10(s2.saturating_sub(s1)), pow10(s1.saturating_sub(s2)));
     move |a, b| (wide_product(a, f1), wide_product(b, f2))
 }
 
-/// The whole part of the quotient must fit 38 digits, and then wraps to a `BIGINT` in every mode.
+/// Binds `div`. The integer part of the quotient must fit 38 digits, and then wraps to a `BIGINT`
+/// in every mode.
 pub fn integral_divide(signature: &Signature) -> Option<Function> {
     let ((p1, s1), (_, s2)) = operands(signature)?;
     (*signature.result == DataType::Long).then_some(())?;
-    let (align, fit) = (aligned(s1, s2), fit(DataType::MAX_PRECISION));
+    let (align, check_precision) =
+        (scale_aligner(s1, s2), precision_checker(DataType::MAX_PRECISION));
     Some(division(signature, p1 - s1 + s2 > DataType::MAX_PRECISION, move |a, b| {
         let (a, b) = align(a, b);
-        fit(a.checked_div(b)?.to_i128()?)
+        check_precision(a.checked_div(b)?.to_i128()?)
     }))
 }
 
@@ -280,45 +304,54 @@ pub fn remainder(signature: &Signature, positive: bool) -> Option<Function> {
     let ((_, s1), (_, s2)) = operands(signature)?;
     let (precision, scale) = signature.result.as_decimal()?;
     (scale == s1.max(s2)).then_some(())?;
-    let (align, fit) = (aligned(s1, s2), fit(precision));
-    // The result's type is no wider than the dividend's, which a negative dividend's `pmod` can exceed.
+    let (align, check_precision) = (scale_aligner(s1, s2), precision_checker(precision));
+    // Only `pmod` can overflow: the result's type is no wider than the dividend's, and adding the
+    // divisor to a negative remainder can exceed that.
     Some(division(signature, positive, move |a, b| {
         let (a, b) = align(a, b);
         let remainder = a.checked_rem(b)?;
-        fit(if positive && remainder.is_negative() {
-            remainder.wrapping_add(b).wrapping_rem(b)
-        } else {
-            remainder
-        }
-        .to_i128()?)
+        check_precision(
+            if positive && remainder.is_negative() {
+                remainder.wrapping_add(b).wrapping_rem(b)
+            } else {
+                remainder
+            }
+            .to_i128()?,
+        )
     }))
 }
 
-/// A null total means that a sum overflowed.
-fn failing_on_null(total: &Vector, rows: usize, computed: Computed) -> Computed {
-    let overflowed = !&total.valid(rows);
+/// Also fails the rows where `total` is null, because a null total means that the sum overflowed.
+fn failing_on_null(total: &Vector, rows: usize, computed: KernelOutput) -> KernelOutput {
+    let overflowed = !&total.valid_rows(rows);
     let failed = computed.failed.map_or_else(|| overflowed.clone(), |failed| &failed | &overflowed);
-    Computed { array: computed.array, failed: Some(failed) }
+    KernelOutput { array: computed.array, failed: Some(failed) }
 }
 
-/// The last step of `avg`.
+/// Spark's `DecimalDivideWithOverflowCheck`, the last step of a decimal `avg`.
 pub fn divide_with_overflow_check(signature: &Signature) -> Option<Function> {
-    let (row, _) = quotient(signature)?;
+    let (compute_row, _) = quotient(signature)?;
     let kernel = in_128_bits(signature, move |args, rows| {
-        failing_on_null(&args[0], rows, try_map2(args, rows, &row))
+        failing_on_null(&args[0], rows, try_map2(args, rows, &compute_row))
     });
-    Some(Function::reaching(Reach::All, kernel).raising_if(signature.is_ansi()))
+    Some(Function::evaluating(ArgEvaluation::All, kernel).throwing_if(signature.is_ansi()))
 }
 
-/// The last step of `sum`. Only a total of 128 bits can be too large without being null.
+/// Spark's `CheckOverflowInSum`, the last step of a decimal `sum`. Only a 128-bit total can exceed
+/// its precision without already being null.
 pub fn check_overflow_in_sum(signature: &Signature) -> Option<Function> {
     let (precision, _) = signature.result.as_decimal().filter(|_| signature.is_uniform(1))?;
-    let (is_wide, fit) = (signature.result.physical() == Physical::I128, fit(precision));
+    let (is_wide, check_precision) =
+        (signature.result.physical() == Physical::I128, precision_checker(precision));
     let kernel = move |args: &[Vector], rows| {
-        let checked = if is_wide { try_map1(&args[0], fit) } else { args[0].array.clone().into() };
+        let checked = if is_wide {
+            try_map1(&args[0], check_precision)
+        } else {
+            args[0].array.clone().into()
+        };
         failing_on_null(&args[0], rows, checked)
     };
-    Some(Function::new(kernel).raising_if(signature.is_ansi()))
+    Some(Function::new(kernel).throwing_if(signature.is_ansi()))
 }
 
 pub fn unscaled_value(signature: &Signature) -> Option<Function> {
@@ -334,9 +367,10 @@ pub fn make_decimal(signature: &Signature) -> Option<Function> {
     else {
         return None;
     };
-    let fit = fit(*precision);
-    let kernel =
-        move |args: &[Vector], _| try_map1(&args[0], |value: i64| fit(value.into()).map(|_| value));
+    let check_precision = precision_checker(*precision);
+    let kernel = move |args: &[Vector], _| {
+        try_map1(&args[0], |value: i64| check_precision(value.into()).map(|_| value))
+    };
     is_all_64_bit(signature)
-        .then(|| Function::new(kernel).raising_if(signature.mode == EvalMode::Ansi))
+        .then(|| Function::new(kernel).throwing_if(signature.mode == EvalMode::Ansi))
 }

@@ -1,4 +1,4 @@
-//! Functions of floating-point numbers.
+//! `isnan`, `sqrt`, and the normalisation of floating-point keys.
 
 use arrow_buffer::BooleanBuffer;
 use bellows_plan::DataType;
@@ -21,16 +21,16 @@ pub fn sqrt(signature: &Signature) -> Option<Function> {
     Some(Function::new(|args, _| map1(&args[0], f64::sqrt)))
 }
 
-/// False for null.
+/// Returns false for null, as Spark does.
 pub fn is_nan(signature: &Signature) -> Option<Function> {
     let ([arg], DataType::Boolean) = (signature.args, signature.result) else { return None };
     Some(match_floating!(arg, T => Function::new(|args, rows| {
         let values = args[0].values::<T>();
-        boolean(&BooleanBuffer::collect_bool(rows, |row| values[row].is_nan()) & &args[0].valid(rows), None).into()
+        boolean(&BooleanBuffer::collect_bool(rows, |row| values[row].is_nan()) & &args[0].valid_rows(rows), None).into()
     })))
 }
 
-/// Gives equal values equal bits, for use as keys.
+/// Maps every NaN to one NaN, and -0.0 to 0.0, so that equal keys have equal bits.
 pub fn normalize_nan_and_zero(signature: &Signature) -> Option<Function> {
     signature.is_uniform(1).then_some(())?;
     Some(match_floating!(signature.result, T => {

@@ -1,4 +1,5 @@
-//! Spark's `hash` and `xxhash64`. Each column's hash seeds the next, and a null leaves it as it is.
+//! Spark's `hash` (Murmur3) and `xxhash64`. Each column's hash is the seed for the next column, and
+//! a null leaves the hash unchanged.
 
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
@@ -8,22 +9,24 @@ use bellows_vector::{Native, primitive, values};
 use twox_hash::XxHash64;
 
 use crate::descriptor::{Descriptor, function};
-use crate::function::{Function, Reach, Signature};
+use crate::function::{ArgEvaluation, Function, Signature};
 
 pub const FUNCTIONS: &[Descriptor] =
     &[function("murmur3_hash", murmur3), function("xxhash64", xxhash64)];
 
-/// A hash function, by the type of its result.
-pub trait Hash: Native {
+/// One of Spark's hash functions, selected by its result type: `i32` is Murmur3, and `i64` is
+/// XXH64. Each method hashes `value` with `self` as the seed.
+pub trait SparkHash: Native {
     fn int(self, value: i32) -> Self;
     fn long(self, value: i64) -> Self;
     fn bytes(self, value: &[u8]) -> Self;
 
-    fn wide(self, value: i128) -> Self {
+    /// Spark hashes a decimal of more than 18 digits as the bytes of its unscaled `BigInteger`.
+    fn wide_decimal(self, value: i128) -> Self {
         self.bytes(significant_bytes(&value.to_be_bytes()))
     }
 
-    /// Java gives every NaN the same bits, and Spark hashes both zeros alike.
+    /// Java gives every NaN the same bits, and Spark hashes -0.0 as 0.0.
     fn float(self, value: f32) -> Self {
         self.int(if value.is_nan() { 0x7fc0_0000 } else { (value + 0.0).to_bits() as i32 })
     }
@@ -47,7 +50,7 @@ fn murmur3_finish(state: u32, length: usize) -> i32 {
     (state ^ (state >> 16)) as i32
 }
 
-impl Hash for i32 {
+impl SparkHash for i32 {
     #[inline]
     fn int(self, value: i32) -> Self {
         murmur3_finish(murmur3_mix(self as u32, value as u32), 4)
@@ -69,7 +72,7 @@ impl Hash for i32 {
     }
 }
 
-/// The constants of XXH64, for inputs of one word, which need no loop.
+/// The primes of XXH64. An input of one word needs no loop, so it is hashed inline with these.
 const PRIMES: [u64; 5] = [
     0x9e37_79b1_85eb_ca87,
     0xc2b2_ae3d_27d4_eb4f,
@@ -85,7 +88,7 @@ fn xxhash_finish(state: u64) -> i64 {
     (state ^ (state >> 32)) as i64
 }
 
-impl Hash for i64 {
+impl SparkHash for i64 {
     #[inline]
     fn int(self, value: i32) -> Self {
         let word = u64::from(value as u32).wrapping_mul(PRIMES[0]);
@@ -105,96 +108,106 @@ impl Hash for i64 {
     }
 }
 
-/// Folds one column into each row's Murmur3 hash. Hash partitioning starts them all at 42.
+/// Folds one column into each row's Murmur3 hash. For hash partitioning, every hash starts at 42.
 pub fn murmur3_column(array: &dyn Array, data_type: &DataType, hashes: &mut [i32]) {
-    update(array, data_type, hashes);
+    hash_column(array, data_type, hashes);
 }
 
 /// As [`murmur3_column`], for XXH64.
 pub fn xxhash64_column(array: &dyn Array, data_type: &DataType, hashes: &mut [i64]) {
-    update(array, data_type, hashes);
+    hash_column(array, data_type, hashes);
 }
 
-fn update<H: Hash>(array: &dyn Array, data_type: &DataType, hashes: &mut [H]) {
-    // Hashing null rows too and then undoing it keeps the loops free of branches.
-    let skipped: Vec<(usize, H)> = match array.nulls().filter(|nulls| nulls.null_count() > 0) {
-        Some(nulls) => (!nulls.inner()).set_indices().map(|row| (row, hashes[row])).collect(),
-        None => Vec::new(),
-    };
+fn hash_column<H: SparkHash>(array: &dyn Array, data_type: &DataType, hashes: &mut [H]) {
+    // Null rows are hashed too, and their hashes are restored afterwards. That keeps the loops free
+    // of branches.
+    let null_row_hashes: Vec<(usize, H)> =
+        match array.nulls().filter(|nulls| nulls.null_count() > 0) {
+            Some(nulls) => (!nulls.inner()).set_indices().map(|row| (row, hashes[row])).collect(),
+            None => Vec::new(),
+        };
     match data_type.physical() {
         _ if data_type.is_nested() => {
             let part = Part::of(array);
             for (row, hash) in hashes.iter_mut().enumerate() {
-                *hash = part(row).map_or(*hash, |part| variable(*hash, part, data_type));
+                *hash =
+                    part(row).map_or(*hash, |part| hash_variable_length(*hash, part, data_type));
             }
         }
         Physical::Bool => {
             let bits = array.as_boolean().values();
             hashes.iter_mut().zip(bits).for_each(|(hash, bit)| *hash = hash.int(bit.into()));
         }
-        Physical::I8 => each(array, hashes, |hash, value: i8| hash.int(value.into())),
-        Physical::I16 => each(array, hashes, |hash, value: i16| hash.int(value.into())),
-        Physical::I32 => each(array, hashes, H::int),
-        Physical::I64 => each(array, hashes, H::long),
-        Physical::I128 => each(array, hashes, H::wide),
-        Physical::F32 => each(array, hashes, H::float),
-        Physical::F64 => each(array, hashes, H::double),
+        Physical::I8 => hash_primitives(array, hashes, |hash, value: i8| hash.int(value.into())),
+        Physical::I16 => hash_primitives(array, hashes, |hash, value: i16| hash.int(value.into())),
+        Physical::I32 => hash_primitives(array, hashes, H::int),
+        Physical::I64 => hash_primitives(array, hashes, H::long),
+        Physical::I128 => hash_primitives(array, hashes, H::wide_decimal),
+        Physical::F32 => hash_primitives(array, hashes, H::float),
+        Physical::F64 => hash_primitives(array, hashes, H::double),
         Physical::Bytes => {
             let strings = array.as_binary_view().bytes_iter();
             hashes.iter_mut().zip(strings).for_each(|(hash, bytes)| *hash = hash.bytes(bytes));
         }
     }
-    skipped.into_iter().for_each(|(row, hash)| hashes[row] = hash);
+    null_row_hashes.into_iter().for_each(|(row, hash)| hashes[row] = hash);
 }
 
-fn variable<H: Hash>(hash: H, part: Part, data_type: &DataType) -> H {
+/// Hashes a variable-length value in Spark's unsafe format: a struct, array, map or string.
+fn hash_variable_length<H: SparkHash>(hash: H, part: Part, data_type: &DataType) -> H {
     match data_type {
         DataType::Struct(fields) => {
             let slots = part.fields(fields.len());
-            (0..slots.len).fold(hash, |hash, index| slot(hash, &slots, index, &fields[index]))
+            (0..slots.len).fold(hash, |hash, index| hash_slot(hash, &slots, index, &fields[index]))
         }
         DataType::Array(element) => {
             let slots = part.elements(element);
-            (0..slots.len).fold(hash, |hash, index| slot(hash, &slots, index, element))
+            (0..slots.len).fold(hash, |hash, index| hash_slot(hash, &slots, index, element))
         }
         DataType::Map(entry) => {
             let [keys, values] =
                 [0, 1].map(|side| part.keys_and_values()[side].elements(&entry[side]));
             (0..keys.len).fold(hash, |hash, index| {
-                slot(slot(hash, &keys, index, &entry[0]), &values, index, &entry[1])
+                hash_slot(hash_slot(hash, &keys, index, &entry[0]), &values, index, &entry[1])
             })
         }
         _ => hash.bytes(part.bytes),
     }
 }
 
-fn slot<H: Hash>(hash: H, slots: &Slots, index: usize, data_type: &DataType) -> H {
+/// Hashes one field of a struct, or one element of an array.
+fn hash_slot<H: SparkHash>(hash: H, slots: &Slots, index: usize, data_type: &DataType) -> H {
     match data_type.physical() {
         _ if slots.is_null(index) => hash,
         Physical::Bool | Physical::I8 => hash.int(slots.get::<i8>(index).into()),
         Physical::I16 => hash.int(slots.get::<i16>(index).into()),
         Physical::I32 => hash.int(slots.get(index)),
         Physical::I64 => hash.long(slots.get(index)),
-        Physical::I128 => hash.wide(slots.get(index)),
+        Physical::I128 => hash.wide_decimal(slots.get(index)),
         Physical::F32 => hash.float(slots.get(index)),
         Physical::F64 => hash.double(slots.get(index)),
-        Physical::Bytes => variable(hash, slots.part(index), data_type),
+        Physical::Bytes => hash_variable_length(hash, slots.part(index), data_type),
     }
 }
 
-fn each<T: Native, H: Hash>(array: &dyn Array, hashes: &mut [H], f: impl Fn(H, T) -> H) {
+fn hash_primitives<T: Native, H: SparkHash>(
+    array: &dyn Array,
+    hashes: &mut [H],
+    f: impl Fn(H, T) -> H,
+) {
     hashes.iter_mut().zip(values(array)).for_each(|(hash, &value)| *hash = f(*hash, value));
 }
 
-fn bind<H: Hash>(signature: &Signature, result: &DataType) -> Option<Function> {
+/// The first argument is the seed, as a literal.
+fn bind<H: SparkHash>(signature: &Signature, result: &DataType) -> Option<Function> {
     let (seed_type, types) = signature.args.split_first()?;
     (seed_type == result && signature.result == result).then_some(())?;
     let seed = H::from_value(signature.literals[0]?);
     let types = types.iter().all(DataType::is_transparent).then(|| types.to_vec())?;
-    Some(Function::reaching(Reach::All, move |args, rows| {
+    Some(Function::evaluating(ArgEvaluation::All, move |args, rows| {
         let mut hashes = vec![seed; rows];
         for (arg, data_type) in args[1..].iter().zip(&types) {
-            update(&arg.clone().into_array(rows), data_type, &mut hashes);
+            hash_column(&arg.clone().into_array(rows), data_type, &mut hashes);
         }
         primitive(hashes, None).into()
     }))

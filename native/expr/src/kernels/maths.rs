@@ -1,15 +1,15 @@
-//! Mathematical functions, to the last bit.
+//! Mathematical functions whose results match Spark's bit for bit.
 //!
-//! Java defines most of them as the results of fdlibm, from which the `libm` crate descends. Its
-//! logarithms round differently, so those are here. Sines and their kin are left to Spark, as the
-//! JVM's depend on the processor.
+//! Java defines most of them by the results of fdlibm, from which the `libm` crate descends. The
+//! crate's logarithms round differently from fdlibm's, so they are implemented here. `sin` and
+//! related functions have no kernel, because the JVM's results depend on the processor.
 
 use bellows_plan::DataType::{self, Byte, Double, Int, Long};
 
 use super::decimal::widen;
 use super::match_floating;
 use crate::descriptor::{Descriptor, function};
-use crate::function::{Function, Reach, Signature};
+use crate::function::{ArgEvaluation, Function, Signature};
 use crate::rowwise::{nullable_numbers, numbers};
 use crate::vector::{any_null, map1, try_map1, try_map2};
 
@@ -17,18 +17,20 @@ pub const FUNCTIONS: &[Descriptor] = &[
     function("acos", |signature| unary(signature, libm::acos)),
     function("asin", |signature| unary(signature, libm::asin)),
     function("atan", |signature| unary(signature, libm::atan)),
-    function("atan2", |signature| ordinary(signature, |y, x| libm::atan2(y + 0.0, x + 0.0))),
+    function("atan2", |signature| {
+        binary_deferring_extremes(signature, |y, x| libm::atan2(y + 0.0, x + 0.0))
+    }),
     function("bitwise_count", bit_count),
     function("bitwise_get", bit_get),
     function("exp", |signature| unary(signature, libm::exp)),
     function("expm1", |signature| unary(signature, libm::expm1)),
     function("factorial", factorial),
-    function("log", |signature| of_positive(signature, log)),
-    function("log10", |signature| of_positive(signature, log10)),
-    function("log2", |signature| of_positive(signature, |x| log(x) / std::f64::consts::LN_2)),
+    function("log", |signature| unary_logarithm(signature, log)),
+    function("log10", |signature| unary_logarithm(signature, log10)),
+    function("log2", |signature| unary_logarithm(signature, |x| log(x) / std::f64::consts::LN_2)),
     function("logarithm", logarithm),
     function("nanvl", nanvl),
-    function("pow", |signature| ordinary(signature, libm::pow)),
+    function("pow", |signature| binary_deferring_extremes(signature, libm::pow)),
     function("rint", |signature| unary(signature, f64::round_ties_even)),
     function("signum", |signature| unary(signature, |x| if x == 0.0 { x } else { x.signum() })),
     function("to_degrees", |signature| unary(signature, f64::to_degrees)),
@@ -39,50 +41,54 @@ fn unary(
     signature: &Signature,
     f: impl Fn(f64) -> f64 + Send + Sync + 'static,
 ) -> Option<Function> {
-    signature.is(&[Double], Double).then(|| Function::new(move |args, _| map1(&args[0], &f)))
+    signature.has_types(&[Double], Double).then(|| Function::new(move |args, _| map1(&args[0], &f)))
 }
 
-/// Java and C disagree on some extreme arguments.
-fn ordinary(
+/// Binds a function of two doubles. Java and C disagree on some extreme arguments, so a row is
+/// deferred if an argument is very large, very small or not finite, or if the result is subnormal.
+fn binary_deferring_extremes(
     signature: &Signature,
     f: impl Fn(f64, f64) -> f64 + Send + Sync + 'static,
 ) -> Option<Function> {
-    signature.expect(&[Double, Double], Double)?;
-    let is_ordinary = |x: f64| x == 0.0 || (1e-9..1e9).contains(&x.abs());
+    signature.require_types(&[Double, Double], Double)?;
+    let is_moderate = |x: f64| x == 0.0 || (1e-9..1e9).contains(&x.abs());
     let f = move |a, b| {
-        (is_ordinary(a) && is_ordinary(b)).then(|| f(a, b)).filter(|result| !result.is_subnormal())
+        (is_moderate(a) && is_moderate(b)).then(|| f(a, b)).filter(|result| !result.is_subnormal())
     };
     Some(Function::new(move |args, rows| try_map2(args, rows, &f)).deferring(false))
 }
 
-/// Null at zero and below.
-fn of_positive(
+/// Binds a logarithm of one argument. Spark returns null for zero and negative numbers.
+fn unary_logarithm(
     signature: &Signature,
     f: impl Fn(f64) -> f64 + Send + Sync + 'static,
 ) -> Option<Function> {
-    signature.expect(&[Double], Double)?;
+    signature.require_types(&[Double], Double)?;
     Some(Function::new(move |args, _| {
         try_map1(&args[0], |x: f64| if x <= 0.0 { None } else { Some(f(x)) })
     }))
 }
 
 fn logarithm(signature: &Signature) -> Option<Function> {
-    signature.expect(&[Double, Double], Double)?;
+    signature.require_types(&[Double, Double], Double)?;
     let f =
         |base: f64, x: f64| if base <= 0.0 || x <= 0.0 { None } else { Some(log(x) / log(base)) };
     Some(Function::new(move |args, rows| try_map2(args, rows, f)))
 }
 
-const FRACTION: u64 = (1 << 52) - 1;
+/// The fraction bits of a double.
+const FRACTION_MASK: u64 = (1 << 52) - 1;
 
 /// The exponent and the fraction's bits of a positive, finite number.
 fn unpack(x: f64) -> (i64, u64) {
     let (x, shift) = if x.is_subnormal() { (x * (1u64 << 54) as f64, 54) } else { (x, 0) };
-    ((x.to_bits() >> 52) as i64 - 1023 - shift, x.to_bits() & FRACTION)
+    ((x.to_bits() >> 52) as i64 - 1023 - shift, x.to_bits() & FRACTION_MASK)
 }
 
-/// With x = 2^k (1 + f) and s = f / (2 + f), the logarithm of 1 + f is an odd series in s.
+/// fdlibm's natural logarithm. With x = 2^k (1 + f) and s = f / (2 + f), the logarithm of 1 + f is
+/// an odd power series in s.
 fn log(x: f64) -> f64 {
+    // The bits of ln 2, split into a high and a low part, and of the series' coefficients.
     const LN2: [u64; 2] = [0x3fe6_2e42_fee0_0000, 0x3dea_39ef_3579_3c76];
     const SERIES: [u64; 7] = [
         0x3fe5_5555_5555_5593,
@@ -98,6 +104,7 @@ fn log(x: f64) -> f64 {
     }
     let (exponent, fraction) = unpack(x);
     let top = fraction >> 32;
+    // 0x6a09c starts the fraction of the square root of 2. Halving from there up keeps f small.
     let is_halved = top >= 0x6_a09c;
     let f = f64::from_bits(fraction | (1023 - u64::from(is_halved)) << 52) - 1.0;
     let [high, low] =
@@ -116,6 +123,7 @@ fn log(x: f64) -> f64 {
     }
 }
 
+/// fdlibm's base-10 logarithm.
 fn log10(x: f64) -> f64 {
     const LOG10_2: [u64; 2] = [0x3fd3_4413_509f_6000, 0x3d59_fef3_11f1_2b36];
     if !x.is_finite() {
@@ -128,10 +136,12 @@ fn log10(x: f64) -> f64 {
     low + std::f64::consts::LOG10_E * log(reduced) + high
 }
 
+/// The kernel never fails. It is marked as deferring so that Spark evaluates the call when an
+/// argument has a fault, and decides whether that argument is read.
 fn nanvl(signature: &Signature) -> Option<Function> {
     signature.is_uniform(2).then_some(())?;
-    let function = match_floating!(signature.result, T => Function::reaching(Reach::All, |args, rows| {
-        let (first, second) = (args[0].at::<T>(), args[1].at::<T>());
+    let function = match_floating!(signature.result, T => Function::evaluating(ArgEvaluation::All, |args, rows| {
+        let (first, second) = (args[0].reader::<T>(), args[1].reader::<T>());
         nullable_numbers(rows, args[0].nulls(rows), |row| {
             Some(if first(row).is_nan() { args[1].is_valid(row).then(|| second(row)) } else { Some(first(row)) })
         })
@@ -140,12 +150,12 @@ fn nanvl(signature: &Signature) -> Option<Function> {
 }
 
 fn factorial(signature: &Signature) -> Option<Function> {
-    signature.expect(&[Int], Long)?;
+    signature.require_types(&[Int], Long)?;
     let table: Vec<i64> = (0..=20).map(|n| (1..=n).product()).collect();
     Some(Function::new(move |args, _| try_map1(&args[0], |n: i32| table.get(n as usize).copied())))
 }
 
-/// Spark counts the bits of the value as a `BIGINT`.
+/// Spark widens the value to a `BIGINT` before it counts the bits.
 fn bit_count(signature: &Signature) -> Option<Function> {
     let ([input], Int) = (signature.args, signature.result) else { return None };
     let physical = Some(input).filter(|input| input.is_integral())?.physical();
@@ -158,10 +168,10 @@ fn bit_get(signature: &Signature) -> Option<Function> {
     let ([input, Int], Byte) = (signature.args, signature.result) else { return None };
     let physical = Some(input).filter(|input| DataType::is_integral(input))?.physical();
     let function = Function::new(move |args, rows| {
-        let (values, position) = (widen(&args[0], physical), args[1].at::<i32>());
+        let (values, position) = (widen(&args[0], physical), args[1].reader::<i32>());
         numbers(rows, any_null(args, rows), |row| {
             ((position(row) as usize) < 8 * physical.width())
-                .then(|| (values.at::<i128>()(row) >> position(row)) as i8 & 1)
+                .then(|| (values.reader::<i128>()(row) >> position(row)) as i8 & 1)
         })
     });
     Some(function.deferring(true))

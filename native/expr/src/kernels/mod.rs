@@ -1,5 +1,5 @@
-//! Scalar functions, by family. Each file lists its functions' descriptors in `FUNCTIONS`, followed by
-//! their binders and kernels.
+//! Scalar functions, by family. Each file lists its functions' descriptors in `FUNCTIONS`, followed
+//! by their binders and kernels.
 
 mod arithmetic;
 mod bitwise;
@@ -12,12 +12,12 @@ mod conditional;
 mod date;
 pub mod decimal;
 mod digest;
-mod digits;
+mod float_digits;
 mod floating;
 pub mod hash;
+mod in_list;
 mod json;
 mod maths;
-mod membership;
 pub mod ordering;
 mod regex;
 mod rounding;
@@ -46,7 +46,7 @@ pub const FAMILIES: &[&[Descriptor]] = &[
     hash::FUNCTIONS,
     json::FUNCTIONS,
     maths::FUNCTIONS,
-    membership::FUNCTIONS,
+    in_list::FUNCTIONS,
     regex::FUNCTIONS,
     rounding::FUNCTIONS,
     string::compose::FUNCTIONS,
@@ -61,7 +61,8 @@ pub const FAMILIES: &[&[Descriptor]] = &[
     time::text::FUNCTIONS,
 ];
 
-/// Matches on an integral type's layout, with `$T` naming its Rust type. Other layouts decline the call.
+/// Evaluates `$body` with `$T` as the Rust type of an integral SQL type. For any other type it
+/// returns `None` from the enclosing binder, which declines the call.
 macro_rules! match_integral {
     ($data_type:expr, $T:ident => $body:expr) => {
         match $data_type {

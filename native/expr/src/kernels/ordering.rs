@@ -1,6 +1,7 @@
-//! Spark's order of values.
+//! Spark's equality and ordering of primitive values.
 
-/// SQL's equality and order: NaN equals itself and exceeds every number, and the two zeros are equal.
+/// Spark SQL's equality and order: NaN equals itself and is greater than every number, and -0.0
+/// equals 0.0.
 pub trait SqlOrd: Copy {
     fn sql_eq(self, other: Self) -> bool;
     fn sql_lt(self, other: Self) -> bool;

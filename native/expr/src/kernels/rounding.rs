@@ -4,7 +4,7 @@ use bellows_plan::{DataType, Physical, Value};
 use num_traits::AsPrimitive;
 
 use super::decimal::{narrow, pow10, widen};
-use super::digits::{Digits, Printer};
+use super::float_digits::{Digits, FloatPrinter};
 use super::match_floating;
 use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
@@ -17,6 +17,7 @@ pub const FUNCTIONS: &[Descriptor] = &[
     function("round", round),
 ];
 
+/// The modes of Java's `RoundingMode` that Spark's functions use.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Rounding {
     HalfUp,
@@ -26,7 +27,7 @@ pub enum Rounding {
 }
 
 impl Rounding {
-    /// `divisor` is positive.
+    /// Divides, and rounds the quotient in this mode. `divisor` must be positive.
     #[inline]
     fn divide(self, dividend: i128, divisor: i128) -> i128 {
         let quotient = match (i64::try_from(dividend), i64::try_from(divisor)) {
@@ -34,18 +35,21 @@ impl Rounding {
             _ => dividend / divisor,
         };
         let remainder = dividend - quotient * divisor;
-        let to_half = remainder.abs().cmp(&(divisor - remainder.abs()));
-        let is_away = match self {
-            Self::HalfUp => to_half.is_ge(),
-            Self::HalfEven => to_half.is_gt() || (to_half.is_eq() && quotient & 1 == 1),
+        let compared_to_half = remainder.abs().cmp(&(divisor - remainder.abs()));
+        let rounds_away_from_zero = match self {
+            Self::HalfUp => compared_to_half.is_ge(),
+            Self::HalfEven => {
+                compared_to_half.is_gt() || (compared_to_half.is_eq() && quotient & 1 == 1)
+            }
             Self::Ceiling => remainder > 0,
             Self::Floor => remainder < 0,
         };
-        quotient + if is_away { remainder.signum() } else { 0 }
+        quotient + if rounds_away_from_zero { remainder.signum() } else { 0 }
     }
 
-    /// Rounds a magnitude to `scale` places, unless it has no more than that.
-    fn shorten(self, digits: Digits, scale: i32) -> Digits {
+    /// Rounds `digits` to `scale` decimal places. A number with no more places than that is
+    /// unchanged.
+    fn round_digits(self, digits: Digits, scale: i32) -> Digits {
         match -scale - digits.exponent {
             ..=0 => digits,
             dropped => Digits {
@@ -60,22 +64,25 @@ impl Rounding {
 /// Rounds the magnitudes of doubles as `BigDecimal.valueOf(value).setScale(scale, rounding)` does.
 #[derive(Clone, Copy)]
 pub struct DoubleRounder {
-    pub printer: Printer,
+    pub printer: FloatPrinter,
     rounding: Rounding,
     scale: i32,
-    /// Ten to the scale, or NaN if a double cannot hold that.
+    /// `10^scale`, or NaN if a double cannot hold that exactly. NaN disables the fast path.
     factor: f64,
 }
 
 impl DoubleRounder {
-    /// For the roundings to nearest.
+    /// `rounding` must be `HalfUp` or `HalfEven`.
     pub fn new(signature: &Signature, rounding: Rounding, scale: i32) -> Option<Self> {
         let factor = if (0..=22).contains(&scale) { pow10(scale as u8) as f64 } else { f64::NAN };
-        Some(Self { printer: Printer::of(signature)?, rounding, scale, factor })
+        Some(Self { printer: FloatPrinter::for_jvm(signature)?, rounding, scale, factor })
     }
 
-    /// `value` is finite. Its digits are within an ulp of it, so they matter only near a tie.
-    /// `None` if they do, and only the JVM knows them.
+    /// Rounds the magnitude of `value`, which must be finite.
+    ///
+    /// The digits that Java prints are within one ulp of the value, so they affect the result only
+    /// near a tie. Elsewhere a multiplication is enough. Returns `None` if the digits are needed
+    /// and [`FloatPrinter::digits`] cannot give them.
     #[inline]
     pub fn round(self, value: f64) -> Option<Digits> {
         let scaled = value.abs() * self.factor;
@@ -83,7 +90,7 @@ impl DoubleRounder {
         if scaled < 1e14 && 0.5 - (scaled - nearest).abs() > scaled * 1e-15 {
             return Some(Digits { significand: nearest as u64, exponent: -self.scale });
         }
-        Some(self.rounding.shorten(self.printer.digits(value)?, self.scale))
+        Some(self.rounding.round_digits(self.printer.digits(value)?, self.scale))
     }
 }
 
@@ -121,24 +128,24 @@ fn round_exact(signature: &Signature, rounding: Rounding, scale: i32) -> Option<
     let factor = pow10((-scale).max(0) as u8);
     let round = move |value: i128| rounding.divide(value, divisor).wrapping_mul(factor);
 
-    // An integer wraps outside ANSI mode. A decimal raises in every mode.
+    // On overflow, an integer wraps outside ANSI mode, but a decimal throws in every mode.
     let ((least, greatest), (min, max)) = (from.integer_range()?, to.integer_range()?);
-    let raises =
+    let throws =
         (round(least) < min || round(greatest) > max) && (signature.is_ansi() || !to.is_integral());
     let (source, target) = (from.physical(), to.physical());
-    if (source, target, raises) == (Physical::I64, Physical::I64, false) {
+    if (source, target, throws) == (Physical::I64, Physical::I64, false) {
         return Some(Function::new(move |args, _| {
             map1(&args[0], |value: i64| round(value.into()) as i64)
         }));
     }
     let checked =
-        move |value| Some(round(value)).filter(|value| !raises || (min..=max).contains(value));
+        move |value| Some(round(value)).filter(|value| !throws || (min..=max).contains(value));
     let kernel =
         move |args: &[Vector], _| narrow(try_map1(&widen(&args[0], source), checked), target);
-    Some(Function::new(kernel).raising_if(raises))
+    Some(Function::new(kernel).throwing_if(throws))
 }
 
-/// NaN gives zero in every mode.
+/// Builds `ceil` or `floor` from a double to a `BIGINT`. NaN returns zero in every mode.
 fn to_long(signature: &Signature, round: impl Fn(f64) -> f64 + Send + Sync + 'static) -> Function {
     if !signature.is_ansi() {
         return Function::new(move |args, _| map1(&args[0], |value: f64| round(value) as i64));
@@ -148,7 +155,7 @@ fn to_long(signature: &Signature, round: impl Fn(f64) -> f64 + Send + Sync + 'st
     Function::new(move |args, _| {
         try_map1(&args[0], |value: f64| fits(value).then(|| round(value) as i64))
     })
-    .raising_if(true)
+    .throwing_if(true)
 }
 
 fn bind(signature: &Signature, rounding: Rounding) -> Option<Function> {
@@ -161,7 +168,7 @@ fn bind(signature: &Signature, rounding: Rounding) -> Option<Function> {
             })
         }
         ([_], _) => round_exact(signature, rounding, 0),
-        // Far greater scales overflow inside `BigDecimal`.
+        // Much larger scales overflow inside `BigDecimal`, so they are left to Spark.
         ([value, DataType::Int], [_, Some(Value::Integer(scale @ -1000..=1000))]) => {
             if value.is_floating() && is_to_nearest && value == signature.result {
                 round_floating(signature, rounding, *scale as i32)

@@ -1,4 +1,4 @@
-//! `CAST`, by the kinds of type that it goes between.
+//! `CAST`. This file picks the submodule that handles a pair of source and target types.
 
 mod nested;
 mod numeric;

@@ -1,4 +1,5 @@
-//! Casts arrays and structs by casting what they hold. A row with a value that fails is left to Spark.
+//! Casts arrays and structs by casting their elements or fields. If any of those fails, the whole
+//! row is deferred to Spark.
 
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
@@ -8,10 +9,10 @@ use bellows_vector::nested::{Lists, field, pack_structs};
 
 use crate::function::{Body, Function, Kernel, OnFailure, Signature};
 use crate::kernels::collection::create::can_pack;
-use crate::vector::{Computed, Vector};
+use crate::vector::{KernelOutput, Vector};
 
 pub fn bind(from: &DataType, to: &DataType, signature: &Signature) -> Option<Function> {
-    let (mut kernels, mut may_raise) = (Vec::new(), false);
+    let (mut kernels, mut may_throw) = (Vec::new(), false);
     for (from, to) in from.children().iter().zip(to.children()) {
         let inner = Signature {
             args: std::slice::from_ref(from),
@@ -22,17 +23,19 @@ pub fn bind(from: &DataType, to: &DataType, signature: &Signature) -> Option<Fun
         let Function { body: Body::Kernel(kernel, _), on_failure } = super::bind(&inner)? else {
             return None;
         };
-        may_raise |= !matches!(on_failure, OnFailure::Null | OnFailure::Defer { may_raise: false });
+        may_throw |= !matches!(on_failure, OnFailure::Null | OnFailure::Defer { may_throw: false });
         kernels.push(kernel);
     }
     let function = match (from.clone(), to.clone()) {
         (DataType::Array(from), DataType::Array(to)) => Function::new(move |args, rows| {
             let lists = Lists::of_arrays(&args[0].array, &from);
-            let Computed { array, failed } = apply(&kernels[0], lists.elements.clone());
+            let KernelOutput { array, failed } = apply(&kernels[0], lists.elements.clone());
             let failed = failed.map(|failed| {
-                BooleanBuffer::collect_bool(rows, |row| lists.range(row).any(|at| failed.value(at)))
+                BooleanBuffer::collect_bool(rows, |row| {
+                    lists.range(row).any(|index| failed.value(index))
+                })
             });
-            Computed { array: lists.with(array).pack(&to), failed }
+            KernelOutput { array: lists.with(array).pack(&to), failed }
         }),
         (DataType::Struct(from), DataType::Struct(to))
             if from.len() == to.len() && can_pack(&to) =>
@@ -45,7 +48,7 @@ pub fn bind(from: &DataType, to: &DataType, signature: &Signature) -> Option<Fun
                 let (columns, failed): (_, Vec<_>) =
                     fields.map(|field| (field.array, field.failed)).unzip();
                 let failed = failed.into_iter().flatten().reduce(|a, b| &a | &b);
-                Computed {
+                KernelOutput {
                     array: pack_structs(&Batch { columns, rows }, &to, args[0].nulls(rows)),
                     failed,
                 }
@@ -53,10 +56,10 @@ pub fn bind(from: &DataType, to: &DataType, signature: &Signature) -> Option<Fun
         }
         _ => return None,
     };
-    Some(function.deferring(may_raise))
+    Some(function.deferring(may_throw))
 }
 
-fn apply(kernel: &Kernel, values: ArrayRef) -> Computed {
+fn apply(kernel: &Kernel, values: ArrayRef) -> KernelOutput {
     let rows = values.len();
     kernel(&[Vector::column(values)], rows)
 }

@@ -10,10 +10,10 @@ use crate::fault::nullify;
 
 use crate::function::{Function, Signature};
 use crate::kernels::decimal::{Rescale, narrow, pow10, widen};
-use crate::kernels::digits::Digits;
+use crate::kernels::float_digits::Digits;
 use crate::kernels::rounding::{DoubleRounder, Rounding};
 use crate::kernels::{match_floating, match_integral};
-use crate::vector::{Computed, Vector, boolean, map1, try_map1};
+use crate::vector::{KernelOutput, Vector, boolean, map1, try_map1};
 
 pub fn bind(from: &DataType, to: &DataType, signature: &Signature) -> Option<Function> {
     let mode = signature.mode;
@@ -63,13 +63,14 @@ fn zero_or_one<R: bellows_vector::Native + From<bool>>(arg: &Vector) -> Vector {
 
 fn boolean_to_decimal(to: &DataType, mode: EvalMode) -> Option<Function> {
     let (rescale, target) = (Rescale::new(1, 0, to.as_decimal()?), to.physical());
-    let change = rescale.narrow();
-    let kernel =
-        move |args: &[Vector], _| narrow(try_map1(&zero_or_one::<i128>(&args[0]), change), target);
-    Some(Function::new(kernel).raising_if(mode == EvalMode::Ansi && rescale.check.is_some()))
+    let convert_value = rescale.for_i128();
+    let kernel = move |args: &[Vector], _| {
+        narrow(try_map1(&zero_or_one::<i128>(&args[0]), convert_value), target)
+    };
+    Some(Function::new(kernel).throwing_if(mode == EvalMode::Ansi && rescale.check.is_some()))
 }
 
-/// A float is widened first. NaN and the infinities give null even in ANSI mode.
+/// A float is widened to a double first. NaN and the infinities return null, even in ANSI mode.
 fn floating_to_decimal(from: &DataType, signature: &Signature) -> Option<Function> {
     let ((precision, scale), target) =
         (signature.result.as_decimal()?, signature.result.physical());
@@ -84,11 +85,11 @@ fn floating_to_decimal(from: &DataType, signature: &Signature) -> Option<Functio
         (magnitude < limit).then_some(if value < 0.0 { -magnitude } else { magnitude })
     };
     let function = match_floating!(from, A => Function::new(move |args, rows| {
-        let Computed { array, failed } = narrow(try_map1(&args[0], |value: A| convert(value.as_())), target);
+        let KernelOutput { array, failed } = narrow(try_map1(&args[0], |value: A| convert(value.as_())), target);
         let Some(failed) = failed else { return array.into() };
         let values = args[0].values::<A>();
         let finite = BooleanBuffer::collect_bool(rows, |row| values[row].is_finite());
-        Computed { array: nullify(&array, !&finite), failed: Some(&failed & &finite) }
+        KernelOutput { array: nullify(&array, !&finite), failed: Some(&failed & &finite) }
     }));
     Some(rounder.printer.deferring(function, signature.is_ansi()))
 }
@@ -107,11 +108,12 @@ fn between_integrals(from: &DataType, to: &DataType, mode: EvalMode) -> Option<F
     let function = match_integral!(from, A => match_integral!(to, R => {
         Function::new(|args, _| try_map1(&args[0], |a: A| num_traits::cast::<A, R>(a)))
     }));
-    Some(function.raising_if(mode == EvalMode::Ansi))
+    Some(function.throwing_if(mode == EvalMode::Ansi))
 }
 
-/// Java saturates at the range of `int` or `long`, and wraps from there to a narrower type. The
-/// checked cast compares as doubles, so two to the 63rd passes for the greatest `BIGINT`.
+/// In legacy mode, Java saturates to the range of `int` or `long`, and then wraps to any narrower
+/// type. In the other modes, Spark checks the range with doubles, so 2^63 passes the check and
+/// becomes the largest `BIGINT`.
 fn floating_to_integral(from: &DataType, to: &DataType, mode: EvalMode) -> Option<Function> {
     Some(match_floating!(from, A => match_integral!(to, R => match mode {
         EvalMode::Legacy if *to == DataType::Long => convert(|a: A| a as R),
@@ -119,12 +121,12 @@ fn floating_to_integral(from: &DataType, to: &DataType, mode: EvalMode) -> Optio
         _ => {
             let fits = |a: f64| a.floor() <= R::MAX as f64 && a.ceil() >= R::MIN as f64;
             Function::new(move |args, _| try_map1(&args[0], |a: A| fits(a.as_()).then_some(a as R)))
-                .raising_if(mode == EvalMode::Ansi)
+                .throwing_if(mode == EvalMode::Ansi)
         }
     })))
 }
 
-/// From an integer or a decimal with the given number of digits and scale.
+/// Casts an integer or a decimal, whose type has the given `digits` and `scale`, to a decimal.
 fn to_decimal(
     from: &DataType,
     digits: u8,
@@ -147,14 +149,16 @@ fn to_decimal(
             convert(move |a: i64| a.wrapping_mul(factor))
         }
         _ => {
-            let change = rescale.narrow();
-            Function::new(move |args, _| narrow(try_map1(&widen(&args[0], source), change), target))
-                .raising_if(mode == EvalMode::Ansi && rescale.check.is_some())
+            let convert_value = rescale.for_i128();
+            Function::new(move |args, _| {
+                narrow(try_map1(&widen(&args[0], source), convert_value), target)
+            })
+            .throwing_if(mode == EvalMode::Ansi && rescale.check.is_some())
         }
     })
 }
 
-/// Drops the fraction. Legacy mode wraps.
+/// Truncates the fraction. In legacy mode, a value that is out of range wraps.
 fn decimal_to_integral(
     from: &DataType,
     scale: u8,
@@ -165,13 +169,14 @@ fn decimal_to_integral(
     let (min, max) =
         if mode == EvalMode::Legacy { (i128::MIN, i128::MAX) } else { to.integer_range()? };
     let can_overflow = from.integer_range()?.1 / factor > max;
-    let whole = move |a: i128| Some(a / factor).filter(|whole| (min..=max).contains(whole));
+    let truncate = move |a: i128| Some(a / factor).filter(|integer| (min..=max).contains(integer));
     let kernel =
-        move |args: &[Vector], _| narrow(try_map1(&widen(&args[0], source), whole), target);
-    Some(Function::new(kernel).raising_if(mode == EvalMode::Ansi && can_overflow))
+        move |args: &[Vector], _| narrow(try_map1(&widen(&args[0], source), truncate), target);
+    Some(Function::new(kernel).throwing_if(mode == EvalMode::Ansi && can_overflow))
 }
 
-/// The nearest value, as `BigDecimal` gives. One division is exact only while both operands are.
+/// Returns the nearest floating-point value, as `BigDecimal` does. A single division gives that
+/// only if both operands convert exactly, so other values are printed and parsed.
 fn decimal_to_floating(from: &DataType, scale: u8, to: &DataType) -> Option<Function> {
     let source = from.physical();
     Some(match_floating!(to, R => {

@@ -14,9 +14,12 @@ pub fn bind(from: &DataType, to: &DataType, signature: &Signature) -> Option<Fun
         }));
     }
     let (source, target) = (Zone::for_type(signature, from)?, Zone::for_type(signature, to)?);
-    // An overflow raises in legacy mode too.
-    let raises = signature.mode != EvalMode::Try;
-    let Some(shift) = source.fixed().zip(target.fixed()).map(|(source, target)| source - target)
+    // An overflow throws in legacy mode too.
+    let throws = signature.mode != EvalMode::Try;
+    // If both zones have a fixed offset, the cast only adds `shift`. Otherwise it looks up each
+    // row's offset.
+    let Some(shift) =
+        source.fixed_offset().zip(target.fixed_offset()).map(|(source, target)| source - target)
     else {
         return Some(match (from, to) {
             (_, DataType::Date) => Function::new(move |args, _| {
@@ -26,16 +29,16 @@ pub fn bind(from: &DataType, to: &DataType, signature: &Signature) -> Option<Fun
             (DataType::Date, _) => Function::new(move |args, _| {
                 try_map1(&args[0], |date: i32| target.to_instant(midnight(date)?))
             })
-            .deferring(raises),
+            .deferring(throws),
             _ => Function::new(move |args, _| {
                 try_map1(&args[0], |micros| target.to_instant(source.to_local(micros)?))
             })
-            .deferring(raises),
+            .deferring(throws),
         });
     };
     match (from, to) {
         (_, DataType::Date) => Some(Function::new(move |args, _| {
-            // Whole days come off first, so that the shift cannot overflow.
+            // Whole days are split off first, so that adding the shift cannot overflow.
             map1(&args[0], |micros: i64| {
                 (micros / DAY + (micros % DAY + shift).div_euclid(DAY)) as i32
             })
@@ -47,14 +50,14 @@ pub fn bind(from: &DataType, to: &DataType, signature: &Signature) -> Option<Fun
             };
             Some(
                 Function::new(move |args: &[Vector], _| try_map1(&args[0], convert))
-                    .raising_if(raises),
+                    .throwing_if(throws),
             )
         }
         _ => {
             let convert = move |micros: i64| micros.checked_add(shift);
             Some(
                 Function::new(move |args: &[Vector], _| try_map1(&args[0], convert))
-                    .raising_if(raises && shift != 0),
+                    .throwing_if(throws && shift != 0),
             )
         }
     }

@@ -1,4 +1,5 @@
-//! Reads a field, an element or a size.
+//! Functions that read part of a struct, array or map: a field, an element, the keys or values, or
+//! the size.
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
@@ -7,68 +8,72 @@ use bellows_vector::nested::{Lists, Part, collect_slots, field, pack_structs};
 use bellows_vector::{Batch, Strings, primitive};
 
 use super::find::Finder;
-use super::{joined, lists};
+use super::{concat_columns, unpack_arrays};
 use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
-use crate::rowwise::picks;
-use crate::vector::{Computed, any_null};
+use crate::rowwise::gathered;
+use crate::vector::{KernelOutput, any_null};
 
 pub const FUNCTIONS: &[Descriptor] = &[
     function("bytes_of", bytes_of),
-    function("element_at", |signature| item(signature, true)),
+    function("element_at", |signature| array_item(signature, true)),
     function("element_at", map_value),
-    function("element_at", item_or_default),
-    function("get_array_item", |signature| item(signature, false)),
-    function("get_array_struct_fields", fields),
+    function("element_at", array_item_or_default),
+    function("get_array_item", |signature| array_item(signature, false)),
+    function("get_array_struct_fields", array_struct_fields),
     function("get_map_value", map_value),
     function("get_struct_field", struct_field),
     function("map_entries", map_entries),
-    function("map_keys", |signature| map_side(signature, 0)),
-    function("map_values", |signature| map_side(signature, 1)),
+    function("map_keys", |signature| map_keys_or_values(signature, 0)),
+    function("map_values", |signature| map_keys_or_values(signature, 1)),
     function("only_field", only_field),
     function("size", size),
 ];
 
-/// For an order that only has to be the same each time.
+/// Returns the bytes that store a nested or opaque value. They serve as a sort key where the order
+/// only has to be deterministic.
 fn bytes_of(signature: &Signature) -> Option<Function> {
     let ([from], DataType::Binary) = (signature.args, signature.result) else { return None };
     (!from.is_flat()).then(|| Function::new(|args, _| args[0].array.clone().into()))
 }
 
-/// The fields of `structure`, and the one that the second argument picks, if it is of type `result`.
-fn picked_field(
+/// Returns the field types of `structure` and the ordinal in the call's second argument, if that
+/// field has the type `result`.
+fn resolve_field(
     signature: &Signature,
     structure: &DataType,
     result: &DataType,
 ) -> Option<(Vec<DataType>, usize)> {
-    let (DataType::Struct(fields), index) = (structure, signature.integer(1)? as usize) else {
+    let (DataType::Struct(fields), index) = (structure, signature.literal_integer(1)? as usize)
+    else {
         return None;
     };
     (fields.get(index)? == result).then(|| (fields.to_vec(), index))
 }
 
 fn struct_field(signature: &Signature) -> Option<Function> {
-    let (fields, index) = picked_field(signature, signature.args.first()?, signature.result)?;
+    let (fields, index) = resolve_field(signature, signature.args.first()?, signature.result)?;
     Some(Function::new(move |args, _| field(&args[0].array, &fields, index).into()))
 }
 
-/// The array in the buffer of `collect_list`.
+/// Reads the array out of the aggregation buffer of `collect_list`, which is a row with one field.
 fn only_field(signature: &Signature) -> Option<Function> {
     let fields = [signature.result.clone()];
     (*signature.args == [DataType::Binary])
         .then(|| Function::new(move |args, _| field(&args[0].array, &fields, 0).into()))
 }
 
-fn fields(signature: &Signature) -> Option<Function> {
+fn array_struct_fields(signature: &Signature) -> Option<Function> {
     let element = signature.args.first()?.element()?.clone();
-    let (fields, index) = picked_field(signature, &element, signature.result.element()?)?;
+    let (fields, index) = resolve_field(signature, &element, signature.result.element()?)?;
     Some(Function::new(move |args, rows| {
-        let lists = lists(&args[0], &element, rows);
+        let lists = unpack_arrays(&args[0], &element, rows);
         lists.with(field(&lists.elements, &fields, index)).pack(&fields[index]).into()
     }))
 }
 
-/// In legacy mode a null's size is -1.
+/// The size of null is -1 under Spark's `legacySizeOfNull`. The plugin sends ANSI mode when the
+/// size should be null instead.
 fn size(signature: &Signature) -> Option<Function> {
     let ([input @ (DataType::Array(_) | DataType::Map(_))], DataType::Int) =
         (signature.args, signature.result)
@@ -76,19 +81,22 @@ fn size(signature: &Signature) -> Option<Function> {
         return None;
     };
     let (is_map, keeps_null) = (input.element().is_none(), signature.is_ansi());
-    let first = input.children()[0].clone();
+    let element_type = input.children()[0].clone();
     Some(Function::new(move |args, rows| {
         let part = Part::of(&args[0].array);
         let array =
             |row| part(row).map(|part| if is_map { part.keys_and_values()[0] } else { part });
-        let sizes =
-            (0..rows).map(|row| array(row).map_or(-1, |array| array.elements(&first).len as i32));
+        let sizes = (0..rows)
+            .map(|row| array(row).map_or(-1, |array| array.elements(&element_type).len as i32));
         primitive(sizes.collect::<Vec<_>>(), args[0].nulls(rows).filter(|_| keeps_null)).into()
     }))
 }
 
-/// `element_at` counts from one or, if negative, from the end. `None` for zero, which always raises.
-fn position(index: i32, length: usize, is_one_based: bool) -> Option<Option<usize>> {
+/// Converts an index to an offset in an array, or to `Some(None)` if it is out of range.
+///
+/// `element_at` is one-based, and counts from the end if the index is negative. For its indices 0
+/// and `i32::MIN`, on which Spark always throws, this returns `None`.
+fn resolve_index(index: i32, length: usize, is_one_based: bool) -> Option<Option<usize>> {
     let index = match (is_one_based, i64::from(index)) {
         (false, index) => index,
         (true, 0 | -0x8000_0000) => return None,
@@ -98,50 +106,56 @@ fn position(index: i32, length: usize, is_one_based: bool) -> Option<Option<usiz
     Some(usize::try_from(index).ok().filter(|&index| index < length))
 }
 
-fn may_be_zero(signature: &Signature) -> bool {
-    signature.integer(1).is_none_or(|index| position(index as i32, 0, true).is_none())
+/// Whether the index of `element_at` can be one on which Spark always throws.
+fn index_may_be_invalid(signature: &Signature) -> bool {
+    signature.literal_integer(1).is_none_or(|index| resolve_index(index as i32, 0, true).is_none())
 }
 
-fn item(signature: &Signature, is_one_based: bool) -> Option<Function> {
+/// Binds `element_at` on an array if `is_one_based`, and `array[index]` otherwise.
+fn array_item(signature: &Signature, is_one_based: bool) -> Option<Function> {
     let element = signature.result.clone();
-    signature.expect(&[DataType::Array(element.clone().into()), DataType::Int], element.clone())?;
+    signature.require_types(
+        &[DataType::Array(element.clone().into()), DataType::Int],
+        element.clone(),
+    )?;
     let is_ansi = signature.is_ansi();
     let function = Function::new(move |args, rows| {
         let (part, index, mut failed) =
-            (Part::of(&args[0].array), args[1].at::<i32>(), vec![false; rows]);
+            (Part::of(&args[0].array), args[1].reader::<i32>(), vec![false; rows]);
         let slots = (0..rows).map(|row| {
             let slots =
                 part(args[0].index(row)).filter(|_| args[1].is_valid(row))?.elements(&element);
-            let position = position(index(row), slots.len, is_one_based);
+            let position = resolve_index(index(row), slots.len, is_one_based);
             failed[row] = position.is_none_or(|position| is_ansi && position.is_none());
             Some((slots, position??))
         });
         let array = collect_slots(&args[0].array, element.physical(), slots);
-        Computed { array, failed: failed.contains(&true).then(|| failed.into()) }
+        KernelOutput { array, failed: failed.contains(&true).then(|| failed.into()) }
     });
-    Some(function.deferring(is_ansi || (is_one_based && may_be_zero(signature))))
+    Some(function.deferring(is_ansi || (is_one_based && index_may_be_invalid(signature))))
 }
 
-/// `split_part` gives a third argument for an index out of range.
-fn item_or_default(signature: &Signature) -> Option<Function> {
+/// Binds `element_at` with a third argument, the result for an index that is out of range. Spark
+/// rewrites `split_part` to this.
+fn array_item_or_default(signature: &Signature) -> Option<Function> {
     let element = signature.result.clone();
-    signature.expect(
+    signature.require_types(
         &[DataType::Array(element.clone().into()), DataType::Int, element.clone()],
         element.clone(),
     )?;
     signature.literals[2].filter(|default| **default != Value::Null && !signature.is_ansi())?;
     let function = Function::new(move |args, rows| {
-        let (lists, index) = (lists(&args[0], &element, rows), args[1].at::<i32>());
-        let (source, _) = joined([&lists.elements, &args[2].array].into_iter());
-        picks(&source, rows, any_null(args, rows), |row| {
+        let (lists, index) = (unpack_arrays(&args[0], &element, rows), args[1].reader::<i32>());
+        let (source, _) = concat_columns([&lists.elements, &args[2].array].into_iter());
+        gathered(&source, rows, any_null(args, rows), |row| {
             let range = lists.range(row);
             Some(Some(
-                position(index(row), range.len(), true)?
-                    .map_or(source.len() - 1, |at| range.start + at),
+                resolve_index(index(row), range.len(), true)?
+                    .map_or(source.len() - 1, |offset| range.start + offset),
             ))
         })
     });
-    Some(function.deferring(may_be_zero(signature)))
+    Some(function.deferring(index_may_be_invalid(signature)))
 }
 
 fn map_value(signature: &Signature) -> Option<Function> {
@@ -158,7 +172,9 @@ fn map_value(signature: &Signature) -> Option<Function> {
     }))
 }
 
-fn map_side(signature: &Signature, side: usize) -> Option<Function> {
+/// Binds `map_keys` (`side` is 0) or `map_values` (1). A map stores both as arrays, so the result
+/// points into the map's bytes.
+fn map_keys_or_values(signature: &Signature, side: usize) -> Option<Function> {
     let [DataType::Map(entry)] = signature.args else { return None };
     (*signature.result.element()? == entry[side]).then_some(())?;
     Some(Function::new(move |args, rows| {

@@ -1,4 +1,4 @@
-//! Searches and rearranges arrays.
+//! Functions that search and rearrange arrays.
 
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
@@ -7,19 +7,22 @@ use bellows_plan::{DataType, Value};
 use bellows_vector::nested::{Lists, Part};
 
 use super::find::Finder;
-use super::{Key, indices, is_exact, joined, lists, matching, picking, with_keys};
+use super::{
+    Key, as_indices, concat_columns, equal_elements, equality_is_identity, pick_arrays,
+    unpack_arrays, with_keys,
+};
 use crate::descriptor::{Descriptor, function};
-use crate::function::{Function, Reach, Signature};
-use crate::kernels::string::reader;
-use crate::rowwise::{WRITTEN, bytes, numbers, picks, truths};
-use crate::vector::{Computed, any_null};
+use crate::function::{ArgEvaluation, Function, Signature};
+use crate::kernels::string::bytes_reader;
+use crate::rowwise::{WRITTEN, booleans, bytes, gathered, numbers};
+use crate::vector::{KernelOutput, any_null};
 
 pub const FUNCTIONS: &[Descriptor] = &[
     function("array_contains", contains),
     function("array_insert", insert),
     function("array_join", join),
-    function("array_max", |signature| extreme(signature, true)),
-    function("array_min", |signature| extreme(signature, false)),
+    function("array_max", |signature| max_or_min(signature, true)),
+    function("array_min", |signature| max_or_min(signature, false)),
     function("array_position", position),
     function("array_remove", remove),
     function("concat", concat),
@@ -29,85 +32,94 @@ pub const FUNCTIONS: &[Descriptor] = &[
     function("sort_array", sort),
 ];
 
-/// The element's type, for a function of an array and a value to look for in it.
-fn sought(signature: &Signature, result: &DataType) -> Option<DataType> {
+/// Checks the types of a function that looks for a value in an array, and returns the element type.
+fn searched_element_type(signature: &Signature, result: &DataType) -> Option<DataType> {
     let [array, value] = signature.args else { return None };
     (array.element()? == value && value.is_ordered() && signature.result == result)
         .then(|| value.clone())
 }
 
-/// Null if there is no match but a null element.
+/// Returns null if no element matches and the array has a null element.
 fn contains(signature: &Signature) -> Option<Function> {
-    let element = sought(signature, &DataType::Boolean)?;
+    let element = searched_element_type(signature, &DataType::Boolean)?;
     let finder = Finder::in_arrays(&element);
     Some(Function::new(move |args, rows| {
         let found = finder.first_equal(&args[0], &args[1], rows);
         let part = Part::of(&args[0].array);
-        let has_null = |at| part(at).is_some_and(|array| array.elements(&element).has_null());
-        let of_constant = args[0].constant.then(|| has_null(0));
-        truths(rows, any_null(args, rows), |row| {
+        let has_null = |index| part(index).is_some_and(|array| array.elements(&element).has_null());
+        let constant_has_null = args[0].constant.then(|| has_null(0));
+        booleans(rows, any_null(args, rows), |row| {
             let is_found = found[row].is_some();
-            Some((is_found || !of_constant.unwrap_or_else(|| has_null(row))).then_some(is_found))
+            Some(
+                (is_found || !constant_has_null.unwrap_or_else(|| has_null(row)))
+                    .then_some(is_found),
+            )
         })
     }))
 }
 
 fn position(signature: &Signature) -> Option<Function> {
-    let finder = Finder::in_arrays(&sought(signature, &DataType::Long)?);
+    let finder = Finder::in_arrays(&searched_element_type(signature, &DataType::Long)?);
     Some(Function::new(move |args, rows| {
         let found = finder.first_equal(&args[0], &args[1], rows);
-        numbers(rows, any_null(args, rows), |row| Some(found[row].map_or(0, |at| at as i64 + 1)))
+        numbers(rows, any_null(args, rows), |row| {
+            Some(found[row].map_or(0, |index| index as i64 + 1))
+        })
     }))
 }
 
 fn remove(signature: &Signature) -> Option<Function> {
-    let element = sought(signature, signature.args.first()?)?;
+    let element = searched_element_type(signature, signature.args.first()?)?;
     Some(Function::new(move |args, rows| {
-        let lists = lists(&args[0], &element, rows);
-        let matches = matching(&lists, &element, &args[1]);
-        picking(&lists.elements, &element, (rows, any_null(args, rows)), |row, picks| {
-            picks.extend(indices(lists.range(row)).filter(|&at| !matches.value(at as usize)));
+        let lists = unpack_arrays(&args[0], &element, rows);
+        let matches = equal_elements(&lists, &element, &args[1]);
+        pick_arrays(&lists.elements, &element, (rows, any_null(args, rows)), |row, picks| {
+            picks.extend(
+                as_indices(lists.range(row)).filter(|&index| !matches.value(index as usize)),
+            );
             Some(())
         })
     }))
 }
 
-/// Skips nulls, and keeps the first of equal values.
-fn extreme(signature: &Signature, greatest: bool) -> Option<Function> {
+/// Binds `array_max` or `array_min`. Skips nulls, and keeps the first of equal values.
+fn max_or_min(signature: &Signature, greatest: bool) -> Option<Function> {
     let element = signature.result.clone();
     (*signature.args == [DataType::Array(element.clone().into())] && element.is_ordered())
         .then_some(())?;
     Some(Function::new(move |args, rows| {
-        let lists = lists(&args[0], &element, rows);
+        let lists = unpack_arrays(&args[0], &element, rows);
         with_keys(&lists.elements, &element, |keys| {
-            picks(&lists.elements, rows, lists.nulls.clone(), |row| {
-                let present = lists.range(row).filter(|&at| keys[at] != Key::Null);
+            gathered(&lists.elements, rows, lists.nulls.clone(), |row| {
+                let present = lists.range(row).filter(|&index| keys[index] != Key::Null);
                 Some(if greatest {
-                    present.rev().max_by_key(|&at| keys[at])
+                    present.rev().max_by_key(|&index| keys[index])
                 } else {
-                    present.min_by_key(|&at| keys[at])
+                    present.min_by_key(|&index| keys[index])
                 })
             })
         })
     }))
 }
 
-/// The element's type, for a function from an array and some more arguments to an array like it.
-fn rearranged(signature: &Signature, more: &[DataType]) -> Option<DataType> {
+/// Checks that a function takes an array followed by arguments of the types `more`, and returns the
+/// same array type. Returns the element type.
+fn rearranged_element_type(signature: &Signature, more: &[DataType]) -> Option<DataType> {
     (signature.args.split_first()? == (signature.result, more))
         .then_some(signature.result.element()?.clone())
 }
 
 fn sort(signature: &Signature) -> Option<Function> {
-    let element = rearranged(signature, &[DataType::Boolean]).filter(is_exact)?;
+    let element =
+        rearranged_element_type(signature, &[DataType::Boolean]).filter(equality_is_identity)?;
     let &Value::Boolean(ascending) = signature.literals[1]? else { return None };
     Some(Function::new(move |args, rows| {
-        let lists = lists(&args[0], &element, rows);
+        let lists = unpack_arrays(&args[0], &element, rows);
         with_keys(&lists.elements, &element, |keys| {
-            picking(&lists.elements, &element, (rows, lists.nulls.clone()), |row, picks| {
+            pick_arrays(&lists.elements, &element, (rows, lists.nulls.clone()), |row, picks| {
                 let start = picks.len();
-                picks.extend(indices(lists.range(row)));
-                picks[start..].sort_unstable_by_key(|&at| &keys[at as usize]);
+                picks.extend(as_indices(lists.range(row)));
+                picks[start..].sort_unstable_by_key(|&index| &keys[index as usize]);
                 if !ascending {
                     picks[start..].reverse();
                 }
@@ -118,32 +130,32 @@ fn sort(signature: &Signature) -> Option<Function> {
 }
 
 fn reverse(signature: &Signature) -> Option<Function> {
-    let element = rearranged(signature, &[])?;
+    let element = rearranged_element_type(signature, &[])?;
     Some(Function::new(move |args, rows| {
-        let lists = lists(&args[0], &element, rows);
-        let reversed = |row, picks: &mut Vec<i32>| picks.extend(indices(lists.range(row)).rev());
+        let lists = unpack_arrays(&args[0], &element, rows);
+        let reversed = |row, picks: &mut Vec<i32>| picks.extend(as_indices(lists.range(row)).rev());
         Lists::picked(&lists.elements, rows, lists.nulls.clone(), reversed).pack(&element).into()
     }))
 }
 
 fn slice(signature: &Signature) -> Option<Function> {
-    let element = rearranged(signature, &[DataType::Int, DataType::Int])?;
+    let element = rearranged_element_type(signature, &[DataType::Int, DataType::Int])?;
     let function = Function::new(move |args, rows| {
         let (part, nulls) = (Part::of(&args[0].array), any_null(args, rows));
-        let (start, count) = (args[1].at::<i32>(), args[2].at::<i32>());
+        let (start, count) = (args[1].reader::<i32>(), args[2].reader::<i32>());
         let is_valid = |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
         let fails = |row| is_valid(row) && (start(row) == 0 || count(row) < 0);
         let ranges = (0..rows).map(|row| {
-            let all = part(args[0].index(row))
+            let slots = part(args[0].index(row))
                 .filter(|_| is_valid(row) && !fails(row))?
                 .elements(&element);
             let first = match start(row) {
-                start @ ..0 => all.len.checked_sub(start.unsigned_abs() as usize)?,
-                start => all.len.min(start as usize - 1),
+                start @ ..0 => slots.len.checked_sub(start.unsigned_abs() as usize)?,
+                start => slots.len.min(start as usize - 1),
             };
-            Some((all, first..all.len.min(first + count(row) as usize)))
+            Some((slots, first..slots.len.min(first + count(row) as usize)))
         });
-        Computed {
+        KernelOutput {
             array: Lists::of_ranges(&args[0].array, &element, ranges, nulls.clone()).pack(&element),
             failed: Some(BooleanBuffer::collect_bool(rows, fails)),
         }
@@ -151,35 +163,39 @@ fn slice(signature: &Signature) -> Option<Function> {
     Some(function.deferring(true))
 }
 
-/// A position outside the array, which pads it with nulls, is left to Spark.
+/// A position outside the array, for which Spark pads it with nulls, is deferred.
 fn insert(signature: &Signature) -> Option<Function> {
-    let element = rearranged(signature, &[DataType::Int, signature.result.element()?.clone()])?;
-    let function = Function::reaching(Reach::All, move |args, rows| {
-        let (lists, position) = (lists(&args[0], &element, rows), args[1].at::<i32>());
-        let (source, starts) = joined([&lists.elements, &args[2].array].into_iter());
-        picking(&source, &element, (rows, any_null(&args[..2], rows)), |row, picks| {
-            let all = indices(lists.range(row));
-            let before = if position(row) < 0 {
-                all.len() as i32 + 1 + position(row)
+    let element =
+        rearranged_element_type(signature, &[DataType::Int, signature.result.element()?.clone()])?;
+    let function = Function::evaluating(ArgEvaluation::All, move |args, rows| {
+        let (lists, position) = (unpack_arrays(&args[0], &element, rows), args[1].reader::<i32>());
+        let (source, starts) = concat_columns([&lists.elements, &args[2].array].into_iter());
+        pick_arrays(&source, &element, (rows, any_null(&args[..2], rows)), |row, picks| {
+            let existing = as_indices(lists.range(row));
+            let offset = if position(row) < 0 {
+                existing.len() as i32 + 1 + position(row)
             } else {
                 position(row) - 1
             };
-            let cut = (0..=all.len() as i32).contains(&before).then(|| all.start + before)?;
+            let split =
+                (0..=existing.len() as i32).contains(&offset).then(|| existing.start + offset)?;
             picks.extend(
-                (all.start..cut).chain([starts[1] + args[2].index(row) as i32]).chain(cut..all.end),
+                (existing.start..split)
+                    .chain([starts[1] + args[2].index(row) as i32])
+                    .chain(split..existing.end),
             );
             Some(())
         })
     });
-    Some(function.deferring(!matches!(signature.integer(1), Some(1 | -1))))
+    Some(function.deferring(!matches!(signature.literal_integer(1), Some(1 | -1))))
 }
 
-/// Each row's elements from all the inputs.
-pub fn appended(inputs: &[Lists], nulls: Option<NullBuffer>) -> Lists {
-    let (source, starts) = joined(inputs.iter().map(|input| &input.elements));
+/// Concatenates the inputs' arrays row by row.
+pub fn concat_lists(inputs: &[Lists], nulls: Option<NullBuffer>) -> Lists {
+    let (source, starts) = concat_columns(inputs.iter().map(|input| &input.elements));
     Lists::picked(&source, inputs[0].rows(), nulls, |row, picks| {
         for (input, start) in inputs.iter().zip(&starts) {
-            picks.extend(indices(input.range(row)).map(|at| start + at));
+            picks.extend(as_indices(input.range(row)).map(|index| start + index));
         }
     })
 }
@@ -191,43 +207,48 @@ fn concat(signature: &Signature) -> Option<Function> {
         .filter(|_| signature.is_uniform(signature.args.len().max(1)))?
         .clone();
     Some(Function::new(move |args, rows| {
-        let inputs: Vec<Lists> = args.iter().map(|arg| lists(arg, &element, rows)).collect();
-        appended(&inputs, any_null(args, rows)).pack(&element).into()
+        let inputs: Vec<Lists> =
+            args.iter().map(|arg| unpack_arrays(arg, &element, rows)).collect();
+        concat_lists(&inputs, any_null(args, rows)).pack(&element).into()
     }))
 }
 
-/// Null if an inner array is.
+/// Returns null if any inner array is null.
 fn flatten(signature: &Signature) -> Option<Function> {
     let (array, element) = (signature.result.clone(), signature.result.element()?.clone());
     (*signature.args == [DataType::Array(array.clone().into())]).then_some(())?;
     Some(Function::new(move |args, rows| {
-        let outer = lists(&args[0], &array, rows);
+        let outer = unpack_arrays(&args[0], &array, rows);
         let inner = Lists::of_arrays(&outer.elements, &element);
-        let is_whole =
-            |row| args[0].is_valid(row) && outer.range(row).all(|at| outer.elements.is_valid(at));
+        let has_no_null = |row| {
+            args[0].is_valid(row) && outer.range(row).all(|index| outer.elements.is_valid(index))
+        };
         let starts = outer.starts.iter().map(|&start| inner.starts[start as usize]).collect();
-        Lists { starts, nulls: Some((0..rows).map(is_whole).collect()), ..inner }
+        Lists { starts, nulls: Some((0..rows).map(has_no_null).collect()), ..inner }
             .pack(&element)
             .into()
     }))
 }
 
-/// A null element is skipped, unless a third argument stands in for it.
+/// Skips null elements, unless a third argument gives a replacement for them.
 fn join(signature: &Signature) -> Option<Function> {
     let types = [DataType::Array(DataType::String.into()), DataType::String, DataType::String];
-    (signature.is(&types, DataType::String) || signature.is(&types[..2], DataType::String))
-        .then_some(())?;
+    (signature.has_types(&types, DataType::String)
+        || signature.has_types(&types[..2], DataType::String))
+    .then_some(())?;
     let function = Function::new(|args, rows| {
-        let (lists, separator) = (lists(&args[0], &DataType::String, rows), reader(&args[1]));
-        let (items, stand_in) = (lists.elements.as_binary_view(), args.get(2).map(reader));
+        let (lists, separator) =
+            (unpack_arrays(&args[0], &DataType::String, rows), bytes_reader(&args[1]));
+        let (items, null_replacement) =
+            (lists.elements.as_binary_view(), args.get(2).map(bytes_reader));
         bytes(rows, any_null(args, rows), |row, out| {
-            let item = |at| {
+            let item = |index| {
                 items
-                    .is_valid(at)
-                    .then(|| items.value(at))
-                    .or(stand_in.as_ref().map(|read| read(row)))
+                    .is_valid(index)
+                    .then(|| items.value(index))
+                    .or(null_replacement.as_ref().map(|read| read(row)))
             };
-            crate::kernels::string::rewrite::separated(
+            crate::kernels::string::rewrite::append_joined(
                 lists.range(row).filter_map(item),
                 separator(row),
                 out,

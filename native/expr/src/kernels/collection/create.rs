@@ -1,4 +1,4 @@
-//! Makes structs, arrays and maps.
+//! Functions that create structs, arrays and maps.
 
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
@@ -8,10 +8,12 @@ use bellows_vector::nested::{Lists, field, pack_maps, pack_structs};
 use bellows_vector::{Batch, match_native, primitive};
 use hashbrown::HashSet;
 
-use super::{Key, indices, is_exact, joined, lists, picking, with_keys};
+use super::{
+    Key, as_indices, concat_columns, equality_is_identity, pick_arrays, unpack_arrays, with_keys,
+};
 use crate::descriptor::{Descriptor, function};
-use crate::function::{Function, Reach, Signature};
-use crate::vector::{Computed, Vector, any_null};
+use crate::function::{ArgEvaluation, Function, Signature};
+use crate::vector::{KernelOutput, Vector, any_null};
 
 pub const FUNCTIONS: &[Descriptor] = &[
     function("array", array),
@@ -22,30 +24,32 @@ pub const FUNCTIONS: &[Descriptor] = &[
     function("map_from_arrays", map_from_arrays),
     function("map_from_entries", map_from_entries),
     function("sequence", sequence),
-    function("struct", structure),
+    function("struct", create_struct),
 ];
 
-/// Longer arrays are left to Spark, which has its own errors for those that it cannot hold.
+/// The longest array that `array_repeat` and `sequence` build. Longer ones are deferred, because
+/// Spark has its own errors for arrays that it cannot hold.
 const MAX_GENERATED: usize = 1 << 24;
 
-/// Spark's writer sets room aside for a calendar interval even when it is null.
+/// Whether the native library can write a struct of these fields as Spark does. It cannot for a
+/// calendar interval, for which Spark's writer reserves space even when the value is null.
 pub fn can_pack(fields: &[DataType]) -> bool {
     !fields.contains(&DataType::Opaque("interval".into()))
 }
 
-fn structure(signature: &Signature) -> Option<Function> {
+fn create_struct(signature: &Signature) -> Option<Function> {
     let DataType::Struct(fields) = signature.result.clone() else { return None };
     (*fields == *signature.args && can_pack(&fields)).then(|| {
-        Function::reaching(Reach::All, move |args, rows| {
-            let columns = args.iter().map(|arg| arg.full(rows)).collect();
+        Function::evaluating(ArgEvaluation::All, move |args, rows| {
+            let columns = args.iter().map(|arg| arg.to_array(rows)).collect();
             pack_structs(&Batch { columns, rows }, &fields, None).into()
         })
     })
 }
 
-/// Each row's values of `args` as its elements.
-fn across<'a>(args: impl Iterator<Item = &'a Vector> + Clone, rows: usize) -> Lists {
-    let (source, starts) = joined(args.clone().map(|arg| &arg.array));
+/// Builds one list for each row, whose elements are that row's values of `args`.
+fn lists_of_arguments<'a>(args: impl Iterator<Item = &'a Vector> + Clone, rows: usize) -> Lists {
+    let (source, starts) = concat_columns(args.clone().map(|arg| &arg.array));
     Lists::picked(&source, rows, None, |row, picks| {
         picks.extend(args.clone().zip(&starts).map(|(arg, start)| start + arg.index(row) as i32))
     })
@@ -54,8 +58,8 @@ fn across<'a>(args: impl Iterator<Item = &'a Vector> + Clone, rows: usize) -> Li
 fn array(signature: &Signature) -> Option<Function> {
     let element = signature.result.element()?.clone();
     (!signature.args.is_empty() && signature.args.iter().all(|arg| *arg == element)).then(|| {
-        Function::reaching(Reach::All, move |args, rows| {
-            across(args.iter(), rows).pack(&element).into()
+        Function::evaluating(ArgEvaluation::All, move |args, rows| {
+            lists_of_arguments(args.iter(), rows).pack(&element).into()
         })
     })
 }
@@ -63,9 +67,9 @@ fn array(signature: &Signature) -> Option<Function> {
 fn repeat(signature: &Signature) -> Option<Function> {
     let element = signature.result.element()?.clone();
     (*signature.args == [element.clone(), DataType::Int]).then_some(())?;
-    let function = Function::reaching(Reach::All, move |args, rows| {
-        let count = args[1].at::<i32>();
-        picking(&args[0].array, &element, (rows, args[1].nulls(rows)), |row, picks| {
+    let function = Function::evaluating(ArgEvaluation::All, move |args, rows| {
+        let count = args[1].reader::<i32>();
+        pick_arrays(&args[0].array, &element, (rows, args[1].nulls(rows)), |row, picks| {
             let count = Some(count(row).max(0) as usize).filter(|&count| count <= MAX_GENERATED)?;
             picks.resize(picks.len() + count, args[0].index(row) as i32);
             Some(())
@@ -86,9 +90,9 @@ fn sequence(signature: &Signature) -> Option<Function> {
         let (nulls, mut failed) = (any_null(args, rows), vec![false; rows]);
         let (mut starts, mut items) = (vec![0], Vec::new());
         for (row, failed) in failed.iter_mut().enumerate() {
-            let [first, last] = [0, 1].map(|arg| wide[arg].at::<i128>()(row));
+            let [first, last] = [0, 1].map(|arg| wide[arg].reader::<i128>()(row));
             let step =
-                wide.get(2).map_or(if first <= last { 1 } else { -1 }, |step| step.at()(row));
+                wide.get(2).map_or(if first <= last { 1 } else { -1 }, |step| step.reader()(row));
             if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
                 let steps = (last - first)
                     .checked_div(step)
@@ -105,7 +109,7 @@ fn sequence(signature: &Signature) -> Option<Function> {
         let elements = match_native!(element.physical(),
             T => primitive(items.iter().map(|&item| num_traits::AsPrimitive::<T>::as_(item)).collect::<Vec<_>>(), None),
             _ => unreachable!("the elements are integers"));
-        Computed {
+        KernelOutput {
             array: Lists { starts, nulls, elements }.pack(&element),
             failed: Some(failed.into()),
         }
@@ -113,28 +117,32 @@ fn sequence(signature: &Signature) -> Option<Function> {
     Some(function.deferring(true))
 }
 
-/// Shorter arrays are padded with nulls.
+/// Binds `arrays_zip`, which pads the shorter arrays with nulls.
 fn zip(signature: &Signature) -> Option<Function> {
     let element @ DataType::Struct(fields) = signature.result.element()? else { return None };
-    let is_typed = signature.args.iter().map(DataType::element).eq(fields.iter().map(Some));
-    (is_typed && !fields.is_empty() && can_pack(fields)).then_some(())?;
+    let types_match = signature.args.iter().map(DataType::element).eq(fields.iter().map(Some));
+    (types_match && !fields.is_empty() && can_pack(fields)).then_some(())?;
     let element = element.clone();
-    // Spark's generated code stops at a null array, and its interpreter does not.
+    // Spark's generated code evaluates no argument after a null array, but its interpreter
+    // evaluates them all.
     let is_interpreted = signature.options.contains_key("interpreted");
-    let reach = if is_interpreted { Reach::All } else { Reach::UntilNull };
-    Some(Function::reaching(reach, move |args, rows| {
-        let inputs: Vec<Lists> =
-            args.iter().zip(element.children()).map(|(arg, own)| lists(arg, own, rows)).collect();
+    let evaluation = if is_interpreted { ArgEvaluation::All } else { ArgEvaluation::UntilNull };
+    Some(Function::evaluating(evaluation, move |args, rows| {
+        let inputs: Vec<Lists> = args
+            .iter()
+            .zip(element.children())
+            .map(|(arg, element_type)| unpack_arrays(arg, element_type, rows))
+            .collect();
         let longest = |row| inputs.iter().map(|input| input.range(row).len()).max().unwrap_or(0);
         let padded = inputs.iter().map(|input| {
             Lists::picked(&input.elements, rows, any_null(args, rows), |row, picks| {
                 picks.extend(
-                    indices(input.range(row)).chain(std::iter::repeat(-1)).take(longest(row)),
+                    as_indices(input.range(row)).chain(std::iter::repeat(-1)).take(longest(row)),
                 )
             })
         });
         let padded: Vec<Lists> = padded.collect();
-        let columns = padded.iter().map(|each| each.elements.clone()).collect();
+        let columns = padded.iter().map(|input| input.elements.clone()).collect();
         let structs = pack_structs(
             &Batch { columns, rows: padded[0].elements.len() },
             element.children(),
@@ -144,29 +152,29 @@ fn zip(signature: &Signature) -> Option<Function> {
     }))
 }
 
-/// Binds a function that gives keys, their values, and the rows that it fails on. What becomes of a
-/// null or a repeated key is for Spark to say.
-fn making_maps(
+/// Binds a function that builds maps. `entries` returns the keys, their values, and any rows that
+/// it fails on. A row with a null or duplicate key is deferred, so that Spark decides its result.
+fn map_builder(
     signature: &Signature,
-    reach: Reach,
+    evaluation: ArgEvaluation,
     entries: impl Fn(&[Vector], usize, &[DataType]) -> (Lists, ArrayRef, Option<BooleanBuffer>)
     + Send
     + Sync
     + 'static,
 ) -> Option<Function> {
     let DataType::Map(entry) = signature.result.clone() else { return None };
-    is_exact(&entry[0]).then_some(())?;
-    let function = Function::reaching(reach, move |args, rows| {
+    equality_is_identity(&entry[0]).then_some(())?;
+    let function = Function::evaluating(evaluation, move |args, rows| {
         let (keys, values, failed) = entries(args, rows, &entry[..]);
-        let invalid = with_keys(&keys.elements, &entry[0], |all| {
+        let invalid = with_keys(&keys.elements, &entry[0], |all_keys| {
             let mut seen = HashSet::new();
             BooleanBuffer::collect_bool(rows, |row| {
                 seen.clear();
-                !all[keys.range(row)].iter().all(|key| *key != Key::Null && seen.insert(key))
+                !all_keys[keys.range(row)].iter().all(|key| *key != Key::Null && seen.insert(key))
             })
         });
         let failed = failed.map_or(invalid.clone(), |failed| &failed | &invalid);
-        Computed { array: pack_maps(&keys, &values, &entry[..]), failed: Some(failed) }
+        KernelOutput { array: pack_maps(&keys, &values, &entry[..]), failed: Some(failed) }
     });
     Some(function.deferring(true))
 }
@@ -174,8 +182,9 @@ fn making_maps(
 fn map(signature: &Signature) -> Option<Function> {
     let is_entry = |pair| pair == signature.result.children();
     (!signature.args.is_empty() && signature.args.chunks(2).all(is_entry)).then_some(())?;
-    making_maps(signature, Reach::All, |args, rows, _| {
-        let [keys, values] = [0, 1].map(|side| across(args[side..].iter().step_by(2), rows));
+    map_builder(signature, ArgEvaluation::All, |args, rows, _| {
+        let [keys, values] =
+            [0, 1].map(|side| lists_of_arguments(args[side..].iter().step_by(2), rows));
         (keys, values.elements, None)
     })
 }
@@ -187,40 +196,42 @@ fn map_from_arrays(signature: &Signature) -> Option<Function> {
         .map(DataType::element)
         .eq(signature.result.children().iter().map(Some))
         .then_some(())?;
-    making_maps(signature, Reach::UntilNull, |args, rows, entry| {
-        let (inputs, nulls) =
-            ([0, 1].map(|side| lists(&args[side], &entry[side], rows)), any_null(args, rows));
-        let differ = BooleanBuffer::collect_bool(rows, |row| {
+    map_builder(signature, ArgEvaluation::UntilNull, |args, rows, entry| {
+        let (inputs, nulls) = (
+            [0, 1].map(|side| unpack_arrays(&args[side], &entry[side], rows)),
+            any_null(args, rows),
+        );
+        let lengths_differ = BooleanBuffer::collect_bool(rows, |row| {
             inputs[0].range(row).len() != inputs[1].range(row).len()
         });
         let [keys, values] = inputs.map(|input| {
             Lists::picked(&input.elements, rows, nulls.clone(), |row, picks| {
-                picks.extend(indices(input.range(row)).filter(|_| !differ.value(row)))
+                picks.extend(as_indices(input.range(row)).filter(|_| !lengths_differ.value(row)))
             })
         });
-        (keys, values.elements, Some(differ))
+        (keys, values.elements, Some(lengths_differ))
     })
 }
 
-/// A null entry has a null key, and so is left to Spark.
+/// A null entry unpacks to a null key, so its row is deferred.
 fn map_from_entries(signature: &Signature) -> Option<Function> {
     let element = DataType::Struct(signature.result.children().into());
     (*signature.args == [DataType::Array(element.clone().into())]).then_some(())?;
-    making_maps(signature, Reach::UntilNull, move |args, rows, entry| {
-        let entries = lists(&args[0], &element, rows);
+    map_builder(signature, ArgEvaluation::UntilNull, move |args, rows, entry| {
+        let entries = unpack_arrays(&args[0], &element, rows);
         (entries.with(field(&entries.elements, entry, 0)), field(&entries.elements, entry, 1), None)
     })
 }
 
 fn map_concat(signature: &Signature) -> Option<Function> {
     signature.is_uniform(signature.args.len().max(1)).then_some(())?;
-    making_maps(signature, Reach::All, |args, rows, entry| {
+    map_builder(signature, ArgEvaluation::All, |args, rows, entry| {
         let [keys, values] = [0, 1].map(|side| {
             let inputs: Vec<Lists> = args
                 .iter()
-                .map(|arg| Lists::of_maps(&arg.full(rows), side, &entry[side]))
+                .map(|arg| Lists::of_maps(&arg.to_array(rows), side, &entry[side]))
                 .collect();
-            super::arrays::appended(&inputs, any_null(args, rows))
+            super::arrays::concat_lists(&inputs, any_null(args, rows))
         });
         (keys, values.elements, None)
     })

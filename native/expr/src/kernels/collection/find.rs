@@ -1,4 +1,5 @@
-//! Finds a value in an array, or a key in a map, without unpacking what comes after it.
+//! Finds a value in an array or a key in a map. Flat elements are compared in place, so the search
+//! stops at the first match without unpacking the rest.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -10,42 +11,45 @@ use bellows_vector::match_native;
 use bellows_vector::nested::{Lists, Part, Slots};
 use hashbrown::HashMap;
 
-use super::{Key, matching, with_keys};
+use super::{Key, equal_elements, with_keys};
 use crate::kernels::ordering::SqlOrd;
 use crate::vector::Vector;
 
-/// A constant collection is hashed if it has more elements than this, and more rows search it.
+/// A constant collection gets a hash index if it has more elements than this, and more rows than
+/// this search it.
 const MAX_SCANNED: usize = 16;
 
+/// Searches the arrays or maps of one call.
 pub struct Finder {
-    /// Gives a collection's elements, which for a map are its keys.
+    /// Returns the array to search in a collection: the array itself, or a map's keys.
     array: fn(Part) -> Part,
     element: DataType,
-    /// The last constant collection that was hashed. A literal is the same array in every batch.
-    hashed: Mutex<Option<(ArrayRef, Places)>>,
+    /// The last constant collection that was indexed, and its index. A literal is the same
+    /// `ArrayRef` in every batch, so its index is built once.
+    cached_index: Mutex<Option<(ArrayRef, HashIndex)>>,
 }
 
-/// The place of the first element with each value.
+/// A hash index from each value in a collection to the position of its first occurrence.
 #[derive(Default)]
-struct Places {
+struct HashIndex {
     numbers: HashMap<i128, usize>,
     strings: HashMap<Box<[u8]>, usize>,
 }
 
-impl Places {
-    fn of(elements: &ArrayRef, element: &DataType) -> Self {
-        let mut places = Self::default();
+impl HashIndex {
+    fn new(elements: &ArrayRef, element: &DataType) -> Self {
+        let mut index = Self::default();
         with_keys(elements, element, |keys| {
-            // Of equal elements the first is inserted last, and stays.
-            for (at, key) in keys.iter().enumerate().rev() {
+            // Inserting in reverse lets the first of equal elements overwrite the others.
+            for (position, key) in keys.iter().enumerate().rev() {
                 match *key {
                     Key::Null => None,
-                    Key::Number(number) => places.numbers.insert(number, at),
-                    Key::Bytes(bytes) => places.strings.insert(bytes.into(), at),
+                    Key::Number(number) => index.numbers.insert(number, position),
+                    Key::Bytes(bytes) => index.strings.insert(bytes.into(), position),
                 };
             }
         });
-        places
+        index
     }
 
     fn get(&self, key: &Key) -> Option<usize> {
@@ -59,14 +63,15 @@ impl Places {
 
 impl Finder {
     pub fn in_arrays(element: &DataType) -> Self {
-        Self { array: |array| array, element: element.clone(), hashed: Mutex::default() }
+        Self { array: |array| array, element: element.clone(), cached_index: Mutex::default() }
     }
 
     pub fn in_maps(key: &DataType) -> Self {
         Self { array: |map| map.keys_and_values()[0], ..Self::in_arrays(key) }
     }
 
-    /// For each row, the index of the first element that equals its value of `sought`, unless either is null.
+    /// For each row, returns the index of the first element that equals the row's value of
+    /// `sought`. A null equals nothing.
     pub fn first_equal(
         &self,
         collections: &Vector,
@@ -78,57 +83,60 @@ impl Finder {
             |row| part(collections.index(row)).map(|part| (self.array)(part).elements(element));
         let searched = |row| elements(row).filter(|_| sought.is_valid(row));
         let unpacked = |rows: usize| {
-            let whole = (0..rows).map(|row| elements(row).map(|own| (own, 0..own.len)));
-            Lists::of_ranges(&collections.array, element, whole, None)
+            let ranges = (0..rows).map(|row| elements(row).map(|slots| (slots, 0..slots.len)));
+            Lists::of_ranges(&collections.array, element, ranges, None)
         };
-        if collections.constant && elements(0).is_some_and(|own| own.len > MAX_SCANNED) {
-            let mut hashed = self.hashed.lock().unwrap_or_else(PoisonError::into_inner);
-            hashed.take_if(|(known, _)| !Arc::ptr_eq(known, &collections.array));
-            if hashed.is_none() && rows > MAX_SCANNED {
-                // Fewer rows would not make it any smaller.
-                let places = meter::uninterrupted(|| Places::of(&unpacked(1).elements, element));
-                *hashed = Some((collections.array.clone(), places));
+        if collections.constant && elements(0).is_some_and(|slots| slots.len > MAX_SCANNED) {
+            let mut cached_index = self.cached_index.lock().unwrap_or_else(PoisonError::into_inner);
+            cached_index.take_if(|(indexed, _)| !Arc::ptr_eq(indexed, &collections.array));
+            if cached_index.is_none() && rows > MAX_SCANNED {
+                // The index's size does not depend on the number of rows, so interrupting this to
+                // retry with fewer would not help.
+                let index = meter::uninterrupted(|| HashIndex::new(&unpacked(1).elements, element));
+                *cached_index = Some((collections.array.clone(), index));
             }
-            if let Some((_, places)) = &*hashed {
+            if let Some((_, index)) = &*cached_index {
                 return with_keys(&sought.array, element, |keys| {
-                    keys.iter().map(|key| places.get(key)).collect()
+                    keys.iter().map(|key| index.get(key)).collect()
                 });
             }
         }
         if element.is_nested() {
             let lists = unpacked(rows);
-            let matches = matching(&lists, element, sought);
-            let first =
-                |row| searched(row).and_then(|_| lists.range(row).position(|at| matches.value(at)));
+            let matches = equal_elements(&lists, element, sought);
+            let first = |row| {
+                searched(row).and_then(|_| lists.range(row).position(|index| matches.value(index)))
+            };
             return (0..rows).map(first).collect();
         }
         match_native!(element.physical(), T => {
-                let value = sought.at::<T>();
-                scanned(rows, searched, value, |own, at, value| own.get::<T>(at).sql_eq(value))
+                let value = sought.reader::<T>();
+                linear_search(rows, searched, value, |slots, index, value| slots.get::<T>(index).sql_eq(value))
             },
             Physical::Bool => {
                 let values = sought.array.as_boolean();
                 let value = |row| values.value(sought.index(row));
-                scanned(rows, searched, value, |own, at, value| (own.get::<i8>(at) != 0) == value)
+                linear_search(rows, searched, value, |slots, index, value| (slots.get::<i8>(index) != 0) == value)
             }
             Physical::Bytes => {
                 let values = sought.array.as_binary_view();
                 let value = |row| values.value(sought.index(row));
-                scanned(rows, searched, value, |own, at, value| own.part(at).bytes == value)
+                linear_search(rows, searched, value, |slots, index, value| slots.part(index).bytes == value)
             }
         )
     }
 }
 
-fn scanned<'a, T: Copy>(
+/// Searches each row's elements linearly.
+fn linear_search<'a, T: Copy>(
     rows: usize,
     searched: impl Fn(usize) -> Option<Slots<'a>>,
     sought: impl Fn(usize) -> T,
     is_equal: impl Fn(&Slots<'a>, usize, T) -> bool,
 ) -> Vec<Option<usize>> {
     let first = |row| {
-        let (own, value) = (searched(row)?, sought(row));
-        (0..own.len).find(|&at| !own.is_null(at) && is_equal(&own, at, value))
+        let (slots, value) = (searched(row)?, sought(row));
+        (0..slots.len).find(|&index| !slots.is_null(index) && is_equal(&slots, index, value))
     };
     (0..rows).map(first).collect()
 }

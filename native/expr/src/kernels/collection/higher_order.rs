@@ -1,16 +1,17 @@
-//! The signatures of the higher-order functions, which the evaluator runs itself.
+//! Binders of the higher-order functions. They only check types, and `lambdas.rs` evaluates the
+//! calls.
 
 use bellows_plan::DataType;
 
 use crate::descriptor::{Descriptor, function};
-use crate::function::{Form, Function, Lambda, Signature};
+use crate::function::{Function, Lambda, Signature, SpecialForm};
 
 pub const FUNCTIONS: &[Descriptor] = &[
     function("exists", |signature| bind(signature, Lambda::Search(true))),
     function("filter", |signature| bind(signature, Lambda::Filter)),
     function("forall", |signature| bind(signature, Lambda::Search(false))),
     function("lambda_variable", |signature| {
-        signature.args.is_empty().then(|| Function::form(Form::Variable))
+        signature.args.is_empty().then(|| Function::special_form(SpecialForm::LambdaVariable))
     }),
     function("transform", |signature| bind(signature, Lambda::Transform)),
 ];
@@ -18,7 +19,9 @@ pub const FUNCTIONS: &[Descriptor] = &[
 fn bind(signature: &Signature, lambda: Lambda) -> Option<Function> {
     let [input, body, variables @ ..] = signature.args else { return None };
     let transformed = match (input, variables) {
-        (DataType::Array(element), [own] | [own, DataType::Int]) if **element == *own => {
+        (DataType::Array(element), [variable] | [variable, DataType::Int])
+            if **element == *variable =>
+        {
             DataType::Array(body.clone().into())
         }
         (DataType::Map(entry), _) if entry[..] == *variables => {
@@ -26,7 +29,7 @@ fn bind(signature: &Signature, lambda: Lambda) -> Option<Function> {
         }
         _ => return None,
     };
-    let is_typed = match lambda {
+    let types_match = match lambda {
         Lambda::Transform => *signature.result == transformed,
         Lambda::Filter => *body == DataType::Boolean && signature.result == input,
         Lambda::Search(_) => {
@@ -36,5 +39,5 @@ fn bind(signature: &Signature, lambda: Lambda) -> Option<Function> {
                 && signature.result == body
         }
     };
-    is_typed.then(|| Function::form(Form::Lambda(lambda)))
+    types_match.then(|| Function::special_form(SpecialForm::Lambda(lambda)))
 }

@@ -1,4 +1,5 @@
-//! Functions of structs, arrays and maps. Most take a column apart and only pick among its elements.
+//! Functions of structs, arrays and maps. Most kernels unpack a column into its elements, choose
+//! indices of those elements for each row, and pack the result.
 
 pub mod access;
 pub mod arrays;
@@ -17,15 +18,16 @@ use bellows_plan::{DataType, Physical, Value};
 use bellows_vector::nested::Lists;
 use bellows_vector::{floating_rank, gather, match_native, values};
 
-use super::comparison::{Comparison, compare, ordered};
-use crate::vector::{Computed, Vector};
+use super::comparison::{Comparison, compare, to_comparable};
+use crate::vector::{KernelOutput, Vector};
 
-fn lists(arrays: &Vector, element: &DataType, rows: usize) -> Lists {
-    Lists::of_arrays(&arrays.full(rows), element)
+/// Unpacks a vector of arrays into one column of elements, with each row's range in it.
+fn unpack_arrays(arrays: &Vector, element: &DataType, rows: usize) -> Lists {
+    Lists::of_arrays(&arrays.to_array(rows), element)
 }
 
-/// Several columns end to end, and where each starts.
-fn joined<'a>(columns: impl Iterator<Item = &'a ArrayRef>) -> (ArrayRef, Vec<i32>) {
+/// Concatenates columns. Also returns the offset of each column in the result.
+fn concat_columns<'a>(columns: impl Iterator<Item = &'a ArrayRef>) -> (ArrayRef, Vec<i32>) {
     let columns: Vec<&dyn Array> = columns.map(AsRef::as_ref).collect();
     let starts = columns
         .iter()
@@ -33,26 +35,31 @@ fn joined<'a>(columns: impl Iterator<Item = &'a ArrayRef>) -> (ArrayRef, Vec<i32
     (arrow_select::concat::concat(&columns).expect("the types are equal"), starts.collect())
 }
 
-fn indices(range: Range<usize>) -> Range<i32> {
+fn as_indices(range: Range<usize>) -> Range<i32> {
     range.start as i32..range.end as i32
 }
 
-/// Arrays of the elements that `pick` appends for each row, unless it fails.
-fn picking(
+/// Builds one array for each row. `pick` appends the row's indices into `elements`, or returns
+/// `None` to fail the row.
+fn pick_arrays(
     elements: &ArrayRef,
     element: &DataType,
     (rows, nulls): (usize, Option<NullBuffer>),
     mut pick: impl FnMut(usize, &mut Vec<i32>) -> Option<()>,
-) -> Computed {
+) -> KernelOutput {
     let mut failed = vec![false; rows];
     let lists =
         Lists::picked(elements, rows, nulls, |row, picks| failed[row] = pick(row, picks).is_none());
-    Computed { array: lists.pack(element), failed: failed.contains(&true).then(|| failed.into()) }
+    KernelOutput {
+        array: lists.pack(element),
+        failed: failed.contains(&true).then(|| failed.into()),
+    }
 }
 
-/// The elements that equal their row's value of `sought`, which may be null.
-fn matching(lists: &Lists, element: &DataType, sought: &Vector) -> BooleanBuffer {
-    let (count, sought) = (lists.elements.len(), ordered(sought, element));
+/// Marks the elements that equal their row's value of `sought`. The marks are arbitrary in a row
+/// where `sought` is null.
+fn equal_elements(lists: &Lists, element: &DataType, sought: &Vector) -> BooleanBuffer {
+    let (count, sought) = (lists.elements.len(), to_comparable(sought, element));
     if count == 0 {
         return BooleanBuffer::new_unset(0);
     }
@@ -61,12 +68,12 @@ fn matching(lists: &Lists, element: &DataType, sought: &Vector) -> BooleanBuffer
     } else {
         Vector::column(gather(&sought.array, &lists.parents()))
     };
-    let elements = ordered(&Vector::column(lists.elements.clone()), element);
+    let elements = to_comparable(&Vector::column(lists.elements.clone()), element);
     &compare(Comparison::Equal, element.physical(), &elements, &sought, count)
-        & &elements.valid(count)
+        & &elements.valid_rows(count)
 }
 
-/// A value that compares as Spark's does.
+/// An element in a form whose derived equality, order and hash follow Spark's comparison.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Key<'a> {
     Null,
@@ -74,9 +81,10 @@ enum Key<'a> {
     Bytes(&'a [u8]),
 }
 
+/// Calls `f` with the [`Key`] of each element.
 fn with_keys<T>(elements: &ArrayRef, element: &DataType, f: impl FnOnce(&[Key]) -> T) -> T {
     meter::check(elements.len() * size_of::<Key>());
-    let array = ordered(&Vector::column(elements.clone()), element).array;
+    let array = to_comparable(&Vector::column(elements.clone()), element).array;
     let number = |value| match value {
         Value::Floating(value) => Key::Number(floating_rank(value).into()),
         Value::Integer(value) => Key::Number(value),
@@ -93,7 +101,8 @@ fn with_keys<T>(elements: &ArrayRef, element: &DataType, f: impl FnOnce(&[Key]) 
     f(&keys)
 }
 
-/// Whether equal values are the same value. Which zero or NaN Spark keeps differs by function.
-fn is_exact(element: &DataType) -> bool {
+/// Whether the type is orderable and its equal values are identical. Floating-point values are not:
+/// Spark's functions differ in which zero or NaN they keep.
+fn equality_is_identity(element: &DataType) -> bool {
     element.is_ordered() && !element.contains(DataType::is_floating)
 }

@@ -1,75 +1,84 @@
-//! Treats arrays as sets, in which null is one more value. Results keep first occurrences in order.
+//! Set operations on arrays. Null counts as an ordinary value, and a result keeps the first
+//! occurrence of each value, in order.
 
 use bellows_plan::DataType;
 use bellows_vector::nested::Lists;
 use hashbrown::HashSet;
 
-use super::{Key, is_exact, joined, lists, with_keys};
+use super::{Key, concat_columns, equality_is_identity, unpack_arrays, with_keys};
 use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
-use crate::rowwise::truths;
+use crate::rowwise::booleans;
 use crate::vector::any_null;
 
 pub const FUNCTIONS: &[Descriptor] = &[
-    function("array_distinct", |signature| combine(signature, 1, Keep::All)),
-    function("array_except", |signature| combine(signature, 2, Keep::Absent)),
-    function("array_intersect", |signature| combine(signature, 2, Keep::Present)),
-    function("array_union", |signature| combine(signature, 2, Keep::All)),
+    function("array_distinct", |signature| set_operation(signature, 1, Keep::All)),
+    function("array_except", |signature| set_operation(signature, 2, Keep::NotInSecond)),
+    function("array_intersect", |signature| set_operation(signature, 2, Keep::InSecond)),
+    function("array_union", |signature| set_operation(signature, 2, Keep::All)),
     function("arrays_overlap", overlap),
 ];
 
+/// Which distinct elements a set operation returns.
 #[derive(Clone, Copy, PartialEq)]
 enum Keep {
+    /// The elements of all the arrays.
     All,
-    /// The first array's elements that are in the second, or are not.
-    Present,
-    Absent,
+    /// The first array's elements that are in the second.
+    InSecond,
+    /// The first array's elements that are not in the second.
+    NotInSecond,
 }
 
-fn combine(signature: &Signature, count: usize, keep: Keep) -> Option<Function> {
-    let element = signature.result.element().filter(|element| is_exact(element))?.clone();
+/// Binds a set operation on `count` arrays.
+fn set_operation(signature: &Signature, count: usize, keep: Keep) -> Option<Function> {
+    let element =
+        signature.result.element().filter(|element| equality_is_identity(element))?.clone();
     signature.is_uniform(count).then_some(())?;
     Some(Function::new(move |args, rows| {
-        let inputs: Vec<Lists> = args.iter().map(|arg| lists(arg, &element, rows)).collect();
-        let (source, starts) = joined(inputs.iter().map(|input| &input.elements));
+        let inputs: Vec<Lists> =
+            args.iter().map(|arg| unpack_arrays(arg, &element, rows)).collect();
+        let (source, starts) = concat_columns(inputs.iter().map(|input| &input.elements));
         let (starts, inputs) = (&starts, &inputs);
-        let of =
-            |input: usize, row| inputs[input].range(row).map(move |at| starts[input] as usize + at);
+        let element_indices = |input: usize, row| {
+            inputs[input].range(row).map(move |index| starts[input] as usize + index)
+        };
         let picked = with_keys(&source, &element, |keys| {
             let mut seen = HashSet::new();
             Lists::picked(&source, rows, any_null(args, rows), |row, picks| {
                 seen.clear();
                 if keep != Keep::All {
-                    seen.extend(of(1, row).map(|at| &keys[at]));
+                    seen.extend(element_indices(1, row).map(|index| &keys[index]));
                 }
-                let candidates =
-                    (0..if keep == Keep::All { count } else { 1 }).flat_map(|input| of(input, row));
-                let kept = candidates.filter(|&at| {
-                    if keep == Keep::Present {
-                        seen.remove(&keys[at])
+                let candidates = (0..if keep == Keep::All { count } else { 1 })
+                    .flat_map(|input| element_indices(input, row));
+                let selected = candidates.filter(|&index| {
+                    if keep == Keep::InSecond {
+                        seen.remove(&keys[index])
                     } else {
-                        seen.insert(&keys[at])
+                        seen.insert(&keys[index])
                     }
                 });
-                picks.extend(kept.map(|at| at as i32));
+                picks.extend(selected.map(|index| index as i32));
             })
         });
         picked.pack(&element).into()
     }))
 }
 
-/// Null if neither is empty and only a null could be common to them.
+/// Returns null if the arrays share no non-null element, neither is empty, and either has a null.
 fn overlap(signature: &Signature) -> Option<Function> {
     let ([left, right], DataType::Boolean) = (signature.args, signature.result) else {
         return None;
     };
-    let element = left.element().filter(|element| left == right && is_exact(element))?.clone();
+    let element =
+        left.element().filter(|element| left == right && equality_is_identity(element))?.clone();
     Some(Function::new(move |args, rows| {
-        let [left, right] = [0, 1].map(|arg| lists(&args[arg], &element, rows));
-        let (source, _) = joined([&left.elements, &right.elements].into_iter());
+        let [left, right] = [0, 1].map(|arg| unpack_arrays(&args[arg], &element, rows));
+        let (source, _) = concat_columns([&left.elements, &right.elements].into_iter());
         with_keys(&source, &element, |keys| {
             let mut seen: HashSet<&Key> = HashSet::new();
-            truths(rows, any_null(args, rows), |row| {
+            booleans(rows, any_null(args, rows), |row| {
                 let (left, right) =
                     (&keys[left.range(row)], &keys[left.elements.len()..][right.range(row)]);
                 seen.clear();

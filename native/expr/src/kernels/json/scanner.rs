@@ -1,57 +1,66 @@
-//! Finds the parts of standard JSON, and checks them on the way. Spark's parser accepts more, and
-//! has its own rules for the rest, so `None` here means that Spark must decide.
+//! Splits standard JSON into its values, and validates them on the way.
+//!
+//! Spark's parser accepts more than the standard, and has its own rules for invalid input. So
+//! `None` here never means a null result: it means that the row must be deferred.
+//!
+//! Each `skip_` function takes the offset where something starts, and returns the offset just after
+//! it.
 
 use std::borrow::Cow;
 
-/// Well inside the limits of Spark's parser.
+// Input beyond these limits is deferred. They are well inside the limits of Spark's parser.
 const MAX_DEPTH: usize = 64;
-const MAX_NUMBER: usize = 100;
-const MAX_KEY: usize = 10_000;
-const MAX_TEXT: usize = 10 << 20;
+const MAX_NUMBER_BYTES: usize = 100;
+const MAX_KEY_BYTES: usize = 10_000;
+const MAX_DOCUMENT_BYTES: usize = 10 << 20;
 
-/// One value's text, with no space around it. What is inside it has not always been checked.
+/// The text of one JSON value, with no white space around it. Its contents may not have been
+/// validated yet.
 #[derive(Clone, Copy)]
 pub struct Json<'a>(pub &'a [u8]);
 
-/// The text between a string's quotes, and whether it has an escape.
+/// The text between a string's quotes, and whether that text contains an escape.
 #[derive(Clone, Copy)]
 pub struct Quoted<'a>(pub &'a [u8], pub bool);
 
 impl<'a> Json<'a> {
-    /// An object or an array, which is checked when it is gone through.
+    /// Accepts a document that starts as an object or an array. [`Self::for_each_child`] validates
+    /// the rest.
     pub fn document(text: &'a [u8]) -> Option<Self> {
-        let text =
-            crate::kernels::string::utf8::valid(text).filter(|text| text.len() <= MAX_TEXT)?;
+        let text = crate::kernels::string::utf8::valid(text)
+            .filter(|text| text.len() <= MAX_DOCUMENT_BYTES)?;
         let text = &text[skip_space(text, 0)..];
         let text = &text[..text.iter().rposition(|&byte| !is_space(byte))? + 1];
         matches!(text[0], b'{' | b'[').then_some(Self(text))
     }
 
-    pub fn first(self) -> u8 {
+    pub fn first_byte(self) -> u8 {
         self.0[0]
     }
 
     pub fn is_null(self) -> bool {
-        self.first() == b'n'
+        self.first_byte() == b'n'
     }
 
     pub fn is_integer(self) -> bool {
         self.0.iter().all(|byte| matches!(byte, b'-' | b'0'..=b'9'))
     }
 
-    pub fn string(self) -> Option<Quoted<'a>> {
+    pub fn as_string(self) -> Option<Quoted<'a>> {
         let inside = self.0.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
         Some(Quoted(inside, inside.contains(&b'\\')))
     }
 
-    /// Goes through an object's members or an array's elements, whose keys are empty.
+    /// Calls `visit` with the key and value of each member of an object, or with an empty key and
+    /// each element of an array. Returns `None` if the text is invalid, or if `visit` does.
     #[inline]
-    pub fn each(self, visit: impl FnMut(Quoted<'a>, Self) -> Option<()>) -> Option<()> {
-        (container(self.0, 0, 0, visit)? == self.0.len()).then_some(())
+    pub fn for_each_child(self, visit: impl FnMut(Quoted<'a>, Self) -> Option<()>) -> Option<()> {
+        (skip_container(self.0, 0, 0, visit)? == self.0.len()).then_some(())
     }
 }
 
 impl<'a> Quoted<'a> {
+    /// The string's bytes, with escapes decoded.
     #[inline]
     pub fn text(self) -> Option<Cow<'a, [u8]>> {
         if self.1 { unescape(self.0).map(Cow::Owned) } else { Some(Cow::Borrowed(self.0)) }
@@ -60,9 +69,9 @@ impl<'a> Quoted<'a> {
 
 fn unescape(mut rest: &[u8]) -> Option<Vec<u8>> {
     let mut text = Vec::with_capacity(rest.len());
-    while let Some(at) = memchr::memchr(b'\\', rest) {
-        text.extend_from_slice(&rest[..at]);
-        rest = &rest[at..];
+    while let Some(offset) = memchr::memchr(b'\\', rest) {
+        text.extend_from_slice(&rest[..offset]);
+        rest = &rest[offset..];
         let mut units = Vec::new();
         while let Some(digits) = rest.strip_prefix(b"\\u") {
             units.push(u16::from_str_radix(str::from_utf8(&digits[..4]).ok()?, 16).ok()?);
@@ -72,8 +81,8 @@ fn unescape(mut rest: &[u8]) -> Option<Vec<u8>> {
             text.push(
                 b"bfnrt"
                     .iter()
-                    .position(|&known| known == rest[1])
-                    .map_or(rest[1], |at| b"\x08\x0c\n\r\t"[at]),
+                    .position(|&letter| letter == rest[1])
+                    .map_or(rest[1], |offset| b"\x08\x0c\n\r\t"[offset]),
             );
             rest = &rest[2..];
         }
@@ -89,82 +98,84 @@ fn is_space(byte: u8) -> bool {
 }
 
 #[inline]
-fn skip_space(text: &[u8], mut at: usize) -> usize {
-    while text.get(at).is_some_and(|&byte| is_space(byte)) {
-        at += 1;
+fn skip_space(text: &[u8], mut offset: usize) -> usize {
+    while text.get(offset).is_some_and(|&byte| is_space(byte)) {
+        offset += 1;
     }
-    at
+    offset
 }
 
-/// This and the rest take where something starts, and return where it ends.
+/// Skips an object or an array, and calls `visit` on each of its children.
 #[inline]
-fn container<'a>(
+fn skip_container<'a>(
     text: &'a [u8],
     start: usize,
     depth: usize,
     mut visit: impl FnMut(Quoted<'a>, Json<'a>) -> Option<()>,
 ) -> Option<usize> {
     let (has_keys, closing) = (text[start] == b'{', if text[start] == b'{' { b'}' } else { b']' });
-    let mut at = skip_space(text, start + 1);
-    if *text.get(at)? == closing {
-        return Some(at + 1);
+    let mut offset = skip_space(text, start + 1);
+    if *text.get(offset)? == closing {
+        return Some(offset + 1);
     }
     loop {
         let mut key = Quoted(&[], false);
         if has_keys {
-            let (end, has_escape) = (*text.get(at)? == b'"').then(|| string(text, at))??;
+            let (end, has_escape) =
+                (*text.get(offset)? == b'"').then(|| skip_string(text, offset))??;
             key = Quoted(
-                Some(&text[at + 1..end - 1]).filter(|key| key.len() <= MAX_KEY)?,
+                Some(&text[offset + 1..end - 1]).filter(|key| key.len() <= MAX_KEY_BYTES)?,
                 has_escape,
             );
-            at = skip_space(text, end);
-            at = (*text.get(at)? == b':').then(|| skip_space(text, at + 1))?;
+            offset = skip_space(text, end);
+            offset = (*text.get(offset)? == b':').then(|| skip_space(text, offset + 1))?;
         }
-        let end = value(text, at, depth)?;
-        visit(key, Json(&text[at..end]))?;
-        at = skip_space(text, end);
-        match *text.get(at)? {
-            b',' => at = skip_space(text, at + 1),
-            byte => return (byte == closing).then_some(at + 1),
+        let end = skip_value(text, offset, depth)?;
+        visit(key, Json(&text[offset..end]))?;
+        offset = skip_space(text, end);
+        match *text.get(offset)? {
+            b',' => offset = skip_space(text, offset + 1),
+            byte => return (byte == closing).then_some(offset + 1),
         }
     }
 }
 
 #[inline]
-fn value(text: &[u8], at: usize, depth: usize) -> Option<usize> {
-    let word = |word: &[u8]| text[at..].starts_with(word).then_some(at + word.len());
-    match *text.get(at)? {
-        b'"' => Some(string(text, at)?.0),
-        b'{' | b'[' => nested(text, at, depth + 1),
+fn skip_value(text: &[u8], offset: usize, depth: usize) -> Option<usize> {
+    let word = |word: &[u8]| text[offset..].starts_with(word).then_some(offset + word.len());
+    match *text.get(offset)? {
+        b'"' => Some(skip_string(text, offset)?.0),
+        b'{' | b'[' => skip_nested(text, offset, depth + 1),
         b't' => word(b"true"),
         b'f' => word(b"false"),
         b'n' => word(b"null"),
-        _ => number(text, at).filter(|end| end - at <= MAX_NUMBER),
+        _ => skip_number(text, offset).filter(|end| end - offset <= MAX_NUMBER_BYTES),
     }
 }
 
-fn nested(text: &[u8], at: usize, depth: usize) -> Option<usize> {
-    (depth <= MAX_DEPTH).then(|| container(text, at, depth, |_, _| Some(())))?
+fn skip_nested(text: &[u8], offset: usize, depth: usize) -> Option<usize> {
+    (depth <= MAX_DEPTH).then(|| skip_container(text, offset, depth, |_, _| Some(())))?
 }
 
-/// Also whether it has an escape.
+/// Also returns whether the string contains an escape.
 #[inline]
-fn string(text: &[u8], start: usize) -> Option<(usize, bool)> {
+fn skip_string(text: &[u8], start: usize) -> Option<(usize, bool)> {
     const ONES: u64 = u64::MAX / 255;
-    let (mut at, mut has_escape) = (start + 1, false);
+    let (mut offset, mut has_escape) = (start + 1, false);
     loop {
-        // Eight bytes at a step, to the first quote, backslash or control character.
-        while let Some(word) = text.get(at..)?.first_chunk().copied().map(u64::from_le_bytes) {
+        // Skip eight bytes at a time, up to the first quote (0x22), backslash (0x5c) or control
+        // character. `below` sets the high bit of the first byte that is less than `limit`.
+        while let Some(word) = text.get(offset..)?.first_chunk().copied().map(u64::from_le_bytes) {
             let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & ONES << 7;
             let special =
                 below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5c), 1) | below(word, 0x20);
-            at += special.trailing_zeros() as usize / 8;
+            offset += special.trailing_zeros() as usize / 8;
             if special != 0 {
                 break;
             }
         }
-        at += match text[at..] {
-            [b'"', ..] => return Some((at + 1, has_escape)),
+        offset += match text[offset..] {
+            [b'"', ..] => return Some((offset + 1, has_escape)),
             [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => {
                 has_escape = true;
                 2
@@ -180,18 +191,20 @@ fn string(text: &[u8], start: usize) -> Option<(usize, bool)> {
 }
 
 #[inline]
-fn number(text: &[u8], start: usize) -> Option<usize> {
-    let digits = |at: usize| {
-        Some(at + text[at..].iter().take_while(|byte| byte.is_ascii_digit()).count())
-            .filter(|&end| end > at)
+fn skip_number(text: &[u8], start: usize) -> Option<usize> {
+    let digits = |offset: usize| {
+        Some(offset + text[offset..].iter().take_while(|byte| byte.is_ascii_digit()).count())
+            .filter(|&end| end > offset)
     };
-    let whole = start + usize::from(text[start] == b'-');
-    let mut at = digits(whole).filter(|&end| text[whole] != b'0' || end == whole + 1)?;
-    if text.get(at) == Some(&b'.') {
-        at = digits(at + 1)?;
+    let integer_start = start + usize::from(text[start] == b'-');
+    let mut offset = digits(integer_start)
+        .filter(|&end| text[integer_start] != b'0' || end == integer_start + 1)?;
+    if text.get(offset) == Some(&b'.') {
+        offset = digits(offset + 1)?;
     }
-    if let Some(b'e' | b'E') = text.get(at) {
-        at = digits(at + 1 + usize::from(matches!(text.get(at + 1), Some(b'+' | b'-'))))?;
+    if let Some(b'e' | b'E') = text.get(offset) {
+        offset =
+            digits(offset + 1 + usize::from(matches!(text.get(offset + 1), Some(b'+' | b'-'))))?;
     }
-    Some(at)
+    Some(offset)
 }

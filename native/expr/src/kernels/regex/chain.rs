@@ -9,28 +9,33 @@ use memchr::memmem::Finder;
 use regex_automata::util::primitives::NonMaxUsize;
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
 
-/// Each start is tried in turn, which is quadratic at worst.
+/// The longest text to search. Each start position is tried in turn, which is quadratic at worst.
 const MAX_TEXT: usize = 256;
 
-type Members = [bool; 256];
+/// A character class, as a table indexed by byte. Only ASCII bytes are ever members.
+type ByteClass = [bool; 256];
 
 enum Step {
     Literal(Box<Finder<'static>>),
-    /// As many members as there are, within bounds.
-    Run(Box<Members>, RangeInclusive<usize>),
-    /// A group's start or end.
-    Mark(usize),
+    /// A greedy repetition of a class, with its minimum and maximum count.
+    Repeat(Box<ByteClass>, RangeInclusive<usize>),
+    /// The start or end of a capture group. Records the current position in this slot.
+    Capture(usize),
+    /// The anchor at the start of the text.
     Start,
+    /// The anchor at the end of the text.
     End,
 }
 
+/// A pattern as a sequence of steps that match from left to right, with no backtracking.
 pub struct Chain {
     steps: Vec<Step>,
-    /// The first step that is not a mark.
-    lead: usize,
+    /// The index of the first step that is not a capture. The search uses this step to skip ahead.
+    first_step: usize,
 }
 
-fn members(hir: &Hir) -> Option<Box<Members>> {
+/// The table for a class or a one-byte literal, or `None` for any other expression.
+fn byte_class(hir: &Hir) -> Option<Box<ByteClass>> {
     let ranges: Vec<RangeInclusive<u32>> = match hir.kind() {
         HirKind::Class(Class::Unicode(class)) => {
             class.iter().map(|range| range.start().into()..=range.end().into()).collect()
@@ -47,22 +52,24 @@ fn members(hir: &Hir) -> Option<Box<Members>> {
     Some(Box::new(std::array::from_fn(is_member)))
 }
 
+/// Appends the steps of `hir`. Returns `None` for anything that steps cannot express, such as an
+/// alternation.
 fn flatten(hir: &Hir, steps: &mut Vec<Step>) -> Option<()> {
     match hir.kind() {
         HirKind::Literal(literal) => {
             steps.push(Step::Literal(Finder::new(&literal.0).into_owned().into()))
         }
-        HirKind::Class(_) => steps.push(Step::Run(members(hir)?, 1..=1)),
+        HirKind::Class(_) => steps.push(Step::Repeat(byte_class(hir)?, 1..=1)),
         HirKind::Look(Look::Start) => steps.push(Step::Start),
         HirKind::Look(Look::End) => steps.push(Step::End),
         HirKind::Repetition(repeat) if repeat.greedy => {
-            let most = repeat.max.map_or(usize::MAX, |most| most as usize);
-            steps.push(Step::Run(members(&repeat.sub)?, repeat.min as usize..=most));
+            let max = repeat.max.map_or(usize::MAX, |max| max as usize);
+            steps.push(Step::Repeat(byte_class(&repeat.sub)?, repeat.min as usize..=max));
         }
         HirKind::Capture(group) => {
-            steps.push(Step::Mark(2 * group.index as usize));
+            steps.push(Step::Capture(2 * group.index as usize));
             flatten(&group.sub, steps)?;
-            steps.push(Step::Mark(2 * group.index as usize + 1));
+            steps.push(Step::Capture(2 * group.index as usize + 1));
         }
         HirKind::Concat(parts) => parts.iter().try_for_each(|part| flatten(part, steps))?,
         _ => return None,
@@ -70,38 +77,41 @@ fn flatten(hir: &Hir, steps: &mut Vec<Step>) -> Option<()> {
     Some(())
 }
 
-/// Whether `rest` could match only once a run of `members` before it had given some back.
-fn could_use(members: &Members, rest: &[Step]) -> bool {
+/// Whether a greedy repetition of `class` might have to give bytes back for the steps in `rest` to
+/// match.
+fn may_need_backtracking(class: &ByteClass, rest: &[Step]) -> bool {
     for step in rest {
         match step {
-            Step::Literal(literal) => return members[usize::from(literal.needle()[0])],
-            Step::Run(next, _) if members.iter().zip(**next).any(|(&a, b)| a && b) => return true,
-            Step::Run(_, count) if *count.start() > 0 => return false,
+            Step::Literal(literal) => return class[usize::from(literal.needle()[0])],
+            Step::Repeat(next, _) if class.iter().zip(**next).any(|(&a, b)| a && b) => return true,
+            Step::Repeat(_, count) if *count.start() > 0 => return false,
             Step::Start => return true,
-            Step::Run(..) | Step::Mark(_) | Step::End => {}
+            Step::Repeat(..) | Step::Capture(_) | Step::End => {}
         }
     }
     false
 }
 
 impl Chain {
+    /// Returns `None` if the pattern is not a simple sequence, or might need backtracking.
     pub fn new(pattern: &Hir) -> Option<Self> {
         let mut steps = Vec::new();
         flatten(pattern, &mut steps)?;
-        let backs_up = steps.iter().enumerate().any(|(index, step)| {
-            matches!(step, Step::Run(members, count)
-                if count.start() < count.end() && could_use(members, &steps[index + 1..]))
+        let needs_backtracking = steps.iter().enumerate().any(|(index, step)| {
+            matches!(step, Step::Repeat(class, count)
+                if count.start() < count.end() && may_need_backtracking(class, &steps[index + 1..]))
         });
-        let lead = steps.iter().position(|step| !matches!(step, Step::Mark(_)))?;
-        (!backs_up).then_some(Self { steps, lead })
+        let first_step = steps.iter().position(|step| !matches!(step, Step::Capture(_)))?;
+        (!needs_backtracking).then_some(Self { steps, first_step })
     }
 
-    /// Whether [`Self::search`] may be given this text.
-    pub fn suits(text: &[u8]) -> bool {
+    /// Whether `text` is short and ASCII, as [`Self::search`] requires.
+    pub fn can_search(text: &[u8]) -> bool {
         text.len() <= MAX_TEXT && text.is_ascii()
     }
 
-    /// Puts in `slots` the bounds of the first match at or after `from`, and those of its groups.
+    /// Finds the first match at or after `from`, and writes its bounds and those of its groups to
+    /// `slots`.
     #[inline]
     pub fn search(
         &self,
@@ -111,10 +121,10 @@ impl Chain {
     ) -> Option<()> {
         loop {
             let rest = text.get(from..)?;
-            from += match &self.steps[self.lead] {
+            from += match &self.steps[self.first_step] {
                 Step::Literal(literal) => literal.find(rest)?,
-                Step::Run(members, count) if *count.start() > 0 => {
-                    rest.iter().position(|&byte| members[usize::from(byte)])?
+                Step::Repeat(class, count) if *count.start() > 0 => {
+                    rest.iter().position(|&byte| class[usize::from(byte)])?
                 }
                 Step::Start if from > 0 => return None,
                 _ => 0,
@@ -123,49 +133,55 @@ impl Chain {
                 (slots[0], slots[1]) = (NonMaxUsize::new(from), NonMaxUsize::new(end));
                 return Some(());
             }
-            from += match &self.steps[self.lead] {
-                // A later start in this run would end it in the same place.
-                Step::Run(members, count) if *count.end() == usize::MAX => {
-                    run(members, &text[from..]).max(1)
+            from += match &self.steps[self.first_step] {
+                // Starting later within this repetition would end it at the same position, and so
+                // fail in the same way.
+                Step::Repeat(class, count) if *count.end() == usize::MAX => {
+                    count_matching(class, &text[from..]).max(1)
                 }
                 _ => 1,
             };
         }
     }
 
+    /// Matches the steps from `position`, and returns the end of the match.
     #[inline]
     fn match_at(
         &self,
         text: &[u8],
-        mut at: usize,
+        mut position: usize,
         slots: &mut [Option<NonMaxUsize>],
     ) -> Option<usize> {
         for step in &self.steps {
-            let rest = &text[at..];
-            at += match step {
+            let rest = &text[position..];
+            position += match step {
                 Step::Literal(literal) => {
                     let needle = literal.needle();
                     rest.get(..needle.len())?.iter().eq(needle).then_some(needle.len())?
                 }
-                Step::Run(members, count) => {
-                    let length = run(members, &rest[..rest.len().min(*count.end())]);
+                Step::Repeat(class, count) => {
+                    let length = count_matching(class, &rest[..rest.len().min(*count.end())]);
                     (length >= *count.start()).then_some(length)?
                 }
-                Step::Mark(slot) => {
-                    slots.get_mut(*slot).into_iter().for_each(|slot| *slot = NonMaxUsize::new(at));
+                Step::Capture(slot) => {
+                    slots
+                        .get_mut(*slot)
+                        .into_iter()
+                        .for_each(|slot| *slot = NonMaxUsize::new(position));
                     0
                 }
-                Step::Start => (at == 0).then_some(0)?,
+                Step::Start => (position == 0).then_some(0)?,
                 Step::End => rest.is_empty().then_some(0)?,
             };
         }
-        Some(at)
+        Some(position)
     }
 }
 
+/// The number of bytes at the start of `text` that are in `class`.
 #[inline]
-fn run(members: &Members, text: &[u8]) -> usize {
-    text.iter().take_while(|&&byte| members[usize::from(byte)]).count()
+fn count_matching(class: &ByteClass, text: &[u8]) -> usize {
+    text.iter().take_while(|&&byte| class[usize::from(byte)]).count()
 }
 
 #[cfg(test)]

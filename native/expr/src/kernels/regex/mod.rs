@@ -1,4 +1,5 @@
-//! Regular expressions with a literal pattern. Text on which Java might match otherwise is deferred.
+//! Regular expression functions whose pattern is a literal. A row is deferred if Java's engine
+//! might match it differently.
 
 mod chain;
 mod syntax;
@@ -12,10 +13,10 @@ use regex_automata::{Input, util};
 
 use self::chain::Chain;
 use self::syntax::{Translation, translate};
-use super::string::{cutting, reader, rewriting, utf8};
+use super::string::{bytes_reader, map_bytes, split_bytes, utf8};
 use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
-use crate::rowwise::{WRITTEN, numbers, truths};
+use crate::rowwise::{WRITTEN, booleans, numbers};
 
 pub const FUNCTIONS: &[Descriptor] = &[
     function("regexp_extract", extract),
@@ -26,20 +27,21 @@ pub const FUNCTIONS: &[Descriptor] = &[
     function("split", split),
 ];
 
-/// The groups that can be read, the whole match among them.
+/// How many capture groups can be read, counting the whole match as group 0.
 const MAX_GROUPS: usize = 10;
 
 struct Pattern {
     regex: Regex,
+    /// A faster matcher for short ASCII text, if the pattern is simple enough.
     chain: Option<Chain>,
-    source: Translation,
+    translation: Translation,
 }
 
-/// The start and end of each group.
-struct Found([Option<NonMaxUsize>; 2 * MAX_GROUPS]);
+/// One match: the start and end offsets of each capture group.
+struct Captures([Option<NonMaxUsize>; 2 * MAX_GROUPS]);
 
-impl Found {
-    /// Empty for a group that took no part.
+impl Captures {
+    /// The range of a group, which is empty if the group did not take part in the match.
     fn group(&self, group: usize) -> Range<usize> {
         self.0[2 * group]
             .zip(self.0[2 * group + 1])
@@ -48,40 +50,46 @@ impl Found {
 }
 
 impl Pattern {
-    /// From the second argument.
+    /// Compiles the pattern in the call's second argument.
     fn new(signature: &Signature) -> Option<Self> {
-        let source = translate(signature.text(1)?)?;
-        let syntax =
-            util::syntax::Config::new().unicode(!source.needs_ascii).utf8(!source.needs_ascii);
-        let tree = util::syntax::parse_with(&source.for_text(source.needs_ascii), &syntax).ok()?;
+        let translation = translate(signature.literal_text(1)?)?;
+        let syntax = util::syntax::Config::new()
+            .unicode(!translation.needs_ascii)
+            .utf8(!translation.needs_ascii);
+        let tree =
+            util::syntax::parse_with(&translation.for_text(translation.needs_ascii), &syntax)
+                .ok()?;
         let regex = Regex::builder().build_from_hir(&tree).ok()?;
-        Some(Self { regex, chain: Chain::new(&tree), source })
+        Some(Self { regex, chain: Chain::new(&tree), translation })
     }
 
+    /// Returns `number` if the pattern has such a group and it can be read.
     fn group(&self, number: i64) -> Option<usize> {
         usize::try_from(number)
             .ok()
-            .filter(|&group| group <= self.source.groups && group < MAX_GROUPS)
+            .filter(|&group| group <= self.translation.groups && group < MAX_GROUPS)
     }
 
-    /// `text`, if the pattern means the same on it as in Java, where an empty match can part the
-    /// halves of a surrogate pair.
-    fn accept<'a>(&self, text: &'a [u8]) -> Option<&'a [u8]> {
-        let Translation { needs_ascii, has_dollar, can_be_empty, .. } = self.source;
-        let is_plain = text.is_ascii()
+    /// Returns `text` if the pattern matches it exactly as in Java, and `None` to defer the row.
+    ///
+    /// Java matches UTF-16, so an empty match can fall between the halves of a surrogate pair.
+    /// Java's `$` also matches before a final line terminator.
+    fn if_same_as_java<'a>(&self, text: &'a [u8]) -> Option<&'a [u8]> {
+        let Translation { needs_ascii, has_dollar, can_be_empty, .. } = self.translation;
+        let is_safe_encoding = text.is_ascii()
             || (!needs_ascii
                 && utf8::valid(text).is_some()
                 && !(can_be_empty && text.iter().any(|&byte| byte >= 0xf0)));
-        let ends_line = || {
+        let ends_with_line_terminator = || {
             ["\n", "\r", "\u{85}", "\u{2028}", "\u{2029}"]
                 .iter()
                 .any(|end| text.ends_with(end.as_bytes()))
         };
-        (is_plain && !(has_dollar && ends_line())).then_some(text)
+        (is_safe_encoding && !(has_dollar && ends_with_line_terminator())).then_some(text)
     }
 
     fn chain_for(&self, text: &[u8]) -> Option<&Chain> {
-        self.chain.as_ref().filter(|_| Chain::suits(text))
+        self.chain.as_ref().filter(|_| Chain::can_search(text))
     }
 
     fn is_match(&self, text: &[u8]) -> bool {
@@ -91,15 +99,16 @@ impl Pattern {
         }
     }
 
-    /// The matches, with their groups up to `last_group`. An empty one may touch the one before.
+    /// Iterates over the matches, with their groups up to `last_group`. As in Java, an empty match
+    /// may directly follow the previous match.
     fn matches<'a>(
         &'a self,
         text: &'a [u8],
         last_group: usize,
-    ) -> impl Iterator<Item = Found> + 'a {
+    ) -> impl Iterator<Item = Captures> + 'a {
         let (chain, mut from) = (self.chain_for(text), 0);
         std::iter::from_fn(move || {
-            let mut found = Found([None; 2 * MAX_GROUPS]);
+            let mut found = Captures([None; 2 * MAX_GROUPS]);
             let slots = &mut found.0[..2 * last_group + 2];
             match chain {
                 _ if from > text.len() => return None,
@@ -108,36 +117,36 @@ impl Pattern {
                     self.regex.search_slots(&Input::new(text).range(from..), slots).map(drop)?
                 }
             }
-            let whole = found.group(0);
-            let step = if whole.is_empty() {
-                text.get(whole.end).map_or(1, |&first| utf8::width(first))
+            let matched = found.group(0);
+            let step = if matched.is_empty() {
+                text.get(matched.end).map_or(1, |&first| utf8::width(first))
             } else {
                 0
             };
-            from = whole.end + step;
+            from = matched.end + step;
             Some(found)
         })
     }
 }
 
 fn rlike(signature: &Signature) -> Option<Function> {
-    signature.expect(&[String, String], Boolean)?;
+    signature.require_types(&[String, String], Boolean)?;
     let pattern = Pattern::new(signature)?;
     let function = Function::new(move |args, rows| {
-        let text = reader(&args[0]);
-        truths(rows, args[0].nulls(rows), |row| {
-            Some(Some(pattern.is_match(pattern.accept(text(row))?)))
+        let text = bytes_reader(&args[0]);
+        booleans(rows, args[0].nulls(rows), |row| {
+            Some(Some(pattern.is_match(pattern.if_same_as_java(text(row))?)))
         })
     });
     Some(function.deferring(false))
 }
 
 fn extract(signature: &Signature) -> Option<Function> {
-    signature.expect(&[String, String, Int], String)?;
+    signature.require_types(&[String, String, Int], String)?;
     let pattern = Pattern::new(signature)?;
-    let group = pattern.group(signature.integer(2)?)?;
-    let function = rewriting(move |text, out| {
-        let found = pattern.matches(pattern.accept(text)?, group).next();
+    let group = pattern.group(signature.literal_integer(2)?)?;
+    let function = map_bytes(move |text, out| {
+        let found = pattern.matches(pattern.if_same_as_java(text)?, group).next();
         out.extend_from_slice(&text[found.map_or(0..0, |found| found.group(group))]);
         WRITTEN
     });
@@ -145,40 +154,48 @@ fn extract(signature: &Signature) -> Option<Function> {
 }
 
 fn extract_all(signature: &Signature) -> Option<Function> {
-    signature.expect(&[String, String, Int], Array(String.into()))?;
+    signature.require_types(&[String, String, Int], Array(String.into()))?;
     let pattern = Pattern::new(signature)?;
-    let group = pattern.group(signature.integer(2)?)?;
-    let function = cutting(move |text, pieces| {
+    let group = pattern.group(signature.literal_integer(2)?)?;
+    let function = split_bytes(move |text, pieces| {
         pieces.extend(
-            pattern.matches(pattern.accept(text)?, group).map(|found| &text[found.group(group)]),
+            pattern
+                .matches(pattern.if_same_as_java(text)?, group)
+                .map(|found| &text[found.group(group)]),
         );
         Some(())
     });
     Some(function.deferring(false))
 }
 
-/// Spark ignores the group's number, and counts UTF-16 units.
+/// Spark ignores the group number. It counts the position in UTF-16 code units, so non-ASCII text
+/// is deferred.
 fn instr(signature: &Signature) -> Option<Function> {
-    signature.expect(&[String, String, Int], Int)?;
-    let pattern = signature.integer(2).and_then(|_| Pattern::new(signature))?;
+    signature.require_types(&[String, String, Int], Int)?;
+    let pattern = signature.literal_integer(2).and_then(|_| Pattern::new(signature))?;
     let function = Function::new(move |args, rows| {
-        let text = reader(&args[0]);
+        let text = bytes_reader(&args[0]);
         numbers(rows, args[0].nulls(rows), |row| {
-            let text = pattern.accept(text(row)).filter(|text| text.is_ascii())?;
+            let text = pattern.if_same_as_java(text(row)).filter(|text| text.is_ascii())?;
             Some(pattern.matches(text, 0).next().map_or(0, |found| found.group(0).start as i32 + 1))
         })
     });
     Some(function.deferring(false))
 }
 
-/// A replacement as pieces of text, each perhaps followed by a group.
-fn template(replacement: &str, pattern: &Pattern) -> Option<Vec<(Vec<u8>, Option<usize>)>> {
+/// Parses a replacement string into pieces of literal text, each with the group reference that
+/// follows it, if any.
+fn parse_replacement(
+    replacement: &str,
+    pattern: &Pattern,
+) -> Option<Vec<(Vec<u8>, Option<usize>)>> {
     let (mut pieces, mut text, mut rest) = (Vec::new(), Vec::new(), replacement.bytes());
     while let Some(byte) = rest.next() {
         match byte {
             b'\\' => text.push(rest.next()?),
-            // With fewer than ten groups, only a zero is followed by more of the number.
-            b'$' if pattern.source.groups < MAX_GROUPS => {
+            // Java reads more digits while they form a valid group number. With fewer than ten
+            // groups that happens only after a 0, as in `$01`, which is declined.
+            b'$' if pattern.translation.groups < MAX_GROUPS => {
                 let number = char::from(rest.next()?).to_digit(10)?;
                 (number > 0 || rest.clone().next().is_none_or(|next| !next.is_ascii_digit()))
                     .then_some(())?;
@@ -193,14 +210,16 @@ fn template(replacement: &str, pattern: &Pattern) -> Option<Vec<(Vec<u8>, Option
 }
 
 fn replace(signature: &Signature) -> Option<Function> {
-    signature.expect(&[String, String, String, Int], String)?;
-    let pattern =
-        signature.integer(3).filter(|&start| start == 1).and_then(|_| Pattern::new(signature))?;
-    let template = template(signature.text(2)?, &pattern)?;
+    signature.require_types(&[String, String, String, Int], String)?;
+    let pattern = signature
+        .literal_integer(3)
+        .filter(|&start| start == 1)
+        .and_then(|_| Pattern::new(signature))?;
+    let template = parse_replacement(signature.literal_text(2)?, &pattern)?;
     let last_group = template.iter().filter_map(|(_, group)| *group).max().unwrap_or(0);
-    let function = rewriting(move |text, out| {
+    let function = map_bytes(move |text, out| {
         let mut copied = 0;
-        for found in pattern.matches(pattern.accept(text)?, last_group) {
+        for found in pattern.matches(pattern.if_same_as_java(text)?, last_group) {
             out.extend_from_slice(&text[copied..found.group(0).start]);
             for (piece, group) in &template {
                 out.extend_from_slice(piece);
@@ -216,15 +235,18 @@ fn replace(signature: &Signature) -> Option<Function> {
 
 /// A positive third argument limits the number of pieces.
 fn split(signature: &Signature) -> Option<Function> {
-    signature.expect(&[String, String, Int], Array(String.into()))?;
-    let pattern = Pattern::new(signature).filter(|pattern| !pattern.source.can_be_empty)?;
-    let cuts = usize::try_from(signature.integer(2)? - 1).unwrap_or(usize::MAX);
-    let function = cutting(move |text, pieces| {
+    signature.require_types(&[String, String, Int], Array(String.into()))?;
+    let pattern = Pattern::new(signature).filter(|pattern| !pattern.translation.can_be_empty)?;
+    let max_splits = usize::try_from(signature.literal_integer(2)? - 1).unwrap_or(usize::MAX);
+    let function = split_bytes(move |text, pieces| {
         let mut start = 0;
-        for cut in pattern.matches(pattern.accept(text)?, 0).take(cuts).map(|found| found.group(0))
+        for delimiter in pattern
+            .matches(pattern.if_same_as_java(text)?, 0)
+            .take(max_splits)
+            .map(|found| found.group(0))
         {
-            pieces.push(&text[start..cut.start]);
-            start = cut.end;
+            pieces.push(&text[start..delimiter.start]);
+            start = delimiter.end;
         }
         pieces.push(&text[start..]);
         Some(())

@@ -1,33 +1,44 @@
-//! Rewrites a Java pattern for the `regex-automata` crate, if it is in the part of the language that
-//! means the same to both.
+//! Translates a Java pattern to the syntax of the `regex-automata` crate, if the pattern means the
+//! same in both engines.
 //!
-//! Both prefer the leftmost match and then earlier alternatives. They part on loops whose body can
-//! match nothing, and on what a group inside a loop holds, so those are declined. So are look-around,
-//! back references, possessive repeats, nested classes, Unicode properties and most flags.
+//! Both engines prefer the leftmost match, and then earlier alternatives. They differ on
+//! repetitions whose body can match the empty string, and on what a group inside a repetition
+//! captures, so those patterns are declined. So are look-around, back references, possessive
+//! quantifiers, nested classes, Unicode properties and most flags.
 
 use std::fmt::Write;
 use std::iter::Peekable;
 use std::str::Chars;
 
+/// The deepest nesting of groups that is translated.
 const MAX_NESTING: usize = 30;
 
+/// A translated pattern, and the facts that decide which rows must be deferred.
 #[derive(Default)]
 pub struct Translation {
+    /// The pattern, with a NUL in place of each `.`. [`Self::for_text`] completes it.
     pub pattern: String,
+    /// The number of capture groups.
     pub groups: usize,
+    /// Whether the pattern can match the empty string.
     pub can_be_empty: bool,
-    /// Whether it is right only for ASCII text, as it ignores case or looks for word boundaries.
+    /// Whether the translation is correct only for ASCII text, because the pattern ignores case or
+    /// has a word boundary.
     pub needs_ascii: bool,
-    /// Whether it has a `$`, which in Java also matches before a line end that ends the text.
+    /// Whether the pattern has a `$`. In Java that also matches before a line terminator at the end
+    /// of the text.
     pub has_dollar: bool,
 }
 
+/// A recursive-descent parser that writes the translation as it reads. Its methods return `None` to
+/// decline the pattern.
 struct Translator<'a> {
     input: Peekable<Chars<'a>>,
     output: Translation,
     dot_matches_all: bool,
 }
 
+/// One character, or a predefined class such as `\d` in its translated form.
 enum Item {
     Char(char),
     Class(&'static str),
@@ -48,92 +59,99 @@ pub fn translate(pattern: &str) -> Option<Translation> {
 }
 
 impl Translator<'_> {
-    fn put(&mut self, text: &str) {
+    fn emit(&mut self, text: &str) {
         self.output.pattern.push_str(text);
     }
 
-    fn put_item(&mut self, item: Item) {
+    fn emit_item(&mut self, item: Item) {
         match item {
             Item::Char(char) => write!(self.output.pattern, "\\x{{{:x}}}", u32::from(char))
                 .expect("a string takes all"),
-            Item::Class(class) => self.put(class),
+            Item::Class(class) => self.emit(class),
         }
     }
 
-    fn skip(&mut self, wanted: char) -> bool {
+    /// Consumes the next character if it is `wanted`.
+    fn consume(&mut self, wanted: char) -> bool {
         self.input.next_if_eq(&wanted).is_some()
     }
 
-    /// This and the next two return whether what they read can match the empty string.
+    /// Translates alternatives separated by `|`. Returns whether they can match the empty string.
     fn alternatives(&mut self, depth: usize) -> Option<bool> {
         let mut can_be_empty = false;
         loop {
             let mut is_all_optional = true;
             while self.input.peek().is_some_and(|next| !matches!(next, '|' | ')')) {
-                is_all_optional &= self.repeated(depth)?;
+                is_all_optional &= self.quantified_atom(depth)?;
             }
             can_be_empty |= is_all_optional;
-            if !self.skip('|') {
+            if !self.consume('|') {
                 return Some(can_be_empty);
             }
-            self.put("|");
+            self.emit("|");
         }
     }
 
-    fn repeated(&mut self, depth: usize) -> Option<bool> {
+    /// Translates an atom and its quantifier, if any. Returns whether they can match the empty
+    /// string.
+    fn quantified_atom(&mut self, depth: usize) -> Option<bool> {
         let groups = self.output.groups;
         let (can_be_empty, is_group) = self.atom(depth)?;
-        let (least, most) = match self.input.next_if(|next| matches!(next, '*' | '+' | '?' | '{')) {
+        let (min, max) = match self.input.next_if(|next| matches!(next, '*' | '+' | '?' | '{')) {
             None => return Some(can_be_empty),
             Some('*') => (0, None),
             Some('+') => (1, None),
             Some('?') => (0, Some(1)),
             Some(_) => {
-                let least = self.number()?;
-                let most = if self.skip(',') { self.number() } else { Some(least) };
-                (self.skip('}') && most.is_none_or(|most| most >= least.max(1)))
-                    .then_some((least, most))?
+                let min = self.number()?;
+                let max = if self.consume(',') { self.number() } else { Some(min) };
+                (self.consume('}') && max.is_none_or(|max| max >= min.max(1)))
+                    .then_some((min, max))?
             }
         };
         let has_inner_group = self.output.groups > groups + usize::from(is_group);
-        if can_be_empty || (has_inner_group && most != Some(1)) {
+        if can_be_empty || (has_inner_group && max != Some(1)) {
             return None;
         }
-        let laziness = if self.skip('?') { "?" } else { "" };
-        self.put(&format!(
-            "{{{least},{}}}{laziness}",
-            most.map_or(String::new(), |most| most.to_string())
+        let laziness = if self.consume('?') { "?" } else { "" };
+        self.emit(&format!(
+            "{{{min},{}}}{laziness}",
+            max.map_or(String::new(), |max| max.to_string())
         ));
-        Some(least == 0)
+        Some(min == 0)
     }
 
-    /// Also whether it is a capturing group.
+    /// Translates one atom. Returns whether it can match the empty string, and whether it is a
+    /// capture group.
     fn atom(&mut self, depth: usize) -> Option<(bool, bool)> {
         let mut anchor = None;
         match self.input.next()? {
             '(' if depth < MAX_NESTING => {
-                let captures = !self.skip('?');
-                (captures || self.skip(':')).then_some(())?;
+                let captures = !self.consume('?');
+                (captures || self.consume(':')).then_some(())?;
                 self.output.groups += usize::from(captures);
-                self.put(if captures { "(" } else { "(?:" });
+                self.emit(if captures { "(" } else { "(?:" });
                 let can_be_empty = self.alternatives(depth + 1)?;
-                self.put(")");
-                return self.skip(')').then_some((can_be_empty, captures));
+                self.emit(")");
+                return self.consume(')').then_some((can_be_empty, captures));
             }
             '(' | '*' | '+' | '?' | '{' => return None,
             '[' => self.class()?,
-            '.' if self.dot_matches_all => self.put("(?s:.)"),
-            // What stands for the other line ends is decided once it is known whether text is ASCII.
-            '.' => self.put("\0"),
+            '.' if self.dot_matches_all => self.emit("(?s:.)"),
+            // A placeholder. The line terminators that `.` excludes depend on whether the whole
+            // pattern needs ASCII text, which is not known yet.
+            '.' => self.emit("\0"),
             '^' => anchor = Some("\\A"),
             '$' => (anchor, self.output.has_dollar) = (Some("\\z"), true),
-            '\\' if self.skip('A') => anchor = Some("\\A"),
-            '\\' if self.skip('z') => anchor = Some("\\z"),
-            '\\' if self.skip('b') => (anchor, self.output.needs_ascii) = (Some("(?:\\b)"), true),
-            '\\' => self.escape().map(|item| self.put_item(item))?,
-            char => self.put_item(Item::Char(char)),
+            '\\' if self.consume('A') => anchor = Some("\\A"),
+            '\\' if self.consume('z') => anchor = Some("\\z"),
+            '\\' if self.consume('b') => {
+                (anchor, self.output.needs_ascii) = (Some("(?:\\b)"), true)
+            }
+            '\\' => self.escape().map(|item| self.emit_item(item))?,
+            char => self.emit_item(Item::Char(char)),
         }
-        self.put(anchor.unwrap_or_default());
+        self.emit(anchor.unwrap_or_default());
         Some((anchor.is_some(), false))
     }
 
@@ -142,7 +160,8 @@ impl Translator<'_> {
         digits.reduce(|value, digit| value.saturating_mul(10).saturating_add(digit))
     }
 
-    fn code(&mut self, digits: usize) -> Option<Item> {
+    /// Reads a code point written as `digits` hexadecimal digits.
+    fn hex_code_point(&mut self, digits: usize) -> Option<Item> {
         let code =
             (0..digits).try_fold(0, |code, _| Some(code * 16 + self.input.next()?.to_digit(16)?));
         char::from_u32(code?).map(Item::Char)
@@ -160,14 +179,15 @@ impl Translator<'_> {
             'n' => Item::Char('\n'),
             'r' => Item::Char('\r'),
             'f' => Item::Char('\x0c'),
-            'x' => self.code(2)?,
-            'u' => self.code(4)?,
+            'x' => self.hex_code_point(2)?,
+            'u' => self.hex_code_point(4)?,
             char if char.is_ascii_punctuation() || char == ' ' => Item::Char(char),
             _ => return None,
         })
     }
 
-    fn member(&mut self) -> Option<Item> {
+    /// Reads one member of a character class.
+    fn class_member(&mut self) -> Option<Item> {
         match self.input.next()? {
             '\\' => self.escape(),
             '[' | ']' => None,
@@ -177,24 +197,25 @@ impl Translator<'_> {
     }
 
     fn class(&mut self) -> Option<()> {
-        let opening = if self.skip('^') { "[^" } else { "[" };
-        self.put(opening);
+        let opening = if self.consume('^') { "[^" } else { "[" };
+        self.emit(opening);
         loop {
-            let first = self.member()?;
+            let first = self.class_member()?;
             let is_char = matches!(first, Item::Char(_));
-            self.put_item(first);
-            if self.skip('-') {
+            self.emit_item(first);
+            if self.consume('-') {
                 if self.input.peek() == Some(&']') {
-                    self.put_item(Item::Char('-'));
+                    self.emit_item(Item::Char('-'));
                 } else {
-                    let last =
-                        self.member().filter(|last| is_char && matches!(last, Item::Char(_)))?;
-                    self.put("-");
-                    self.put_item(last);
+                    let last = self
+                        .class_member()
+                        .filter(|last| is_char && matches!(last, Item::Char(_)))?;
+                    self.emit("-");
+                    self.emit_item(last);
                 }
             }
-            if self.skip(']') {
-                self.put("]");
+            if self.consume(']') {
+                self.emit("]");
                 return Some(());
             }
         }
@@ -202,7 +223,7 @@ impl Translator<'_> {
 }
 
 impl Translation {
-    /// The pattern for text that is all ASCII, or for any.
+    /// The finished pattern, for ASCII text if `is_ascii` and for any text otherwise.
     pub fn for_text(&self, is_ascii: bool) -> String {
         self.pattern.replace(
             '\0',

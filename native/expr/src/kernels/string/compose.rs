@@ -1,8 +1,8 @@
-//! Functions that write new strings: concatenation, padding and changes of case.
+//! Functions that build new strings: concatenation, padding and case conversion.
 
 use bellows_plan::{DataType, Value};
 
-use super::{build, reader, rewriting, utf8};
+use super::{build, bytes_reader, map_bytes, utf8};
 use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
 use crate::rowwise::WRITTEN;
@@ -17,14 +17,15 @@ pub const FUNCTIONS: &[Descriptor] = &[
     function("upper", upper),
 ];
 
-/// Spark holds one padded row at a time and we hold a batch, so longer results stay on Spark.
+/// Longer padding is left to Spark, which holds one padded row at a time where a kernel holds a
+/// whole batch.
 const MAX_PADDED_LENGTH: i128 = 4096;
 
 pub fn concat(signature: &Signature) -> Option<Function> {
     let is_bytes = matches!(signature.result, DataType::String | DataType::Binary);
     (is_bytes && signature.is_uniform(signature.args.len())).then_some(())?;
     Some(Function::new(|args, rows| {
-        let pieces: Vec<_> = args.iter().map(reader).collect();
+        let pieces: Vec<_> = args.iter().map(bytes_reader).collect();
         build(rows, any_null(args, rows), |row, out| {
             pieces.iter().for_each(|piece| out.extend_from_slice(piece(row)))
         })
@@ -39,27 +40,29 @@ fn padded_length(signature: &Signature) -> Option<usize> {
     }
 }
 
-/// A string that is too long is cut to length.
+/// Binds `lpad` if `left`, and `rpad` otherwise. A string that is too long is truncated.
 fn pad(signature: &Signature, left: bool) -> Option<Function> {
     signature
-        .is(&[DataType::String, DataType::Int, DataType::String], DataType::String)
+        .has_types(&[DataType::String, DataType::Int, DataType::String], DataType::String)
         .then_some(())?;
     let length = padded_length(signature)?;
     Some(Function::new(move |args, rows| {
-        let (text, filler) = (reader(&args[0]), reader(&args[2]));
+        let (text, padding) = (bytes_reader(&args[0]), bytes_reader(&args[2]));
         build(rows, any_null(args, rows), |row, out| {
             let text = &text(row)[..utf8::offset(text(row), length)];
             let missing = length - utf8::length(text);
             if !left {
                 out.extend_from_slice(text);
             }
-            match filler(row) {
+            match padding(row) {
                 [] => {}
                 &[byte] => out.resize(out.len() + missing, byte),
-                filler => {
-                    let step = utf8::length(filler);
-                    (0..missing / step).for_each(|_| out.extend_from_slice(filler));
-                    out.extend_from_slice(&filler[..utf8::offset(filler, missing % step)]);
+                padding => {
+                    let padding_length = utf8::length(padding);
+                    (0..missing / padding_length).for_each(|_| out.extend_from_slice(padding));
+                    out.extend_from_slice(
+                        &padding[..utf8::offset(padding, missing % padding_length)],
+                    );
                 }
             }
             if left {
@@ -78,12 +81,13 @@ pub fn rpad(signature: &Signature) -> Option<Function> {
     pad(signature, false)
 }
 
-/// Pads a `CHAR(n)` column as it is read, and leaves a longer value whole.
+/// Pads a `CHAR(n)` column with spaces as it is read. Unlike `rpad`, this does not truncate a
+/// longer value.
 pub fn read_side_padding(signature: &Signature) -> Option<Function> {
-    signature.is(&[DataType::String, DataType::Int], DataType::String).then_some(())?;
+    signature.has_types(&[DataType::String, DataType::Int], DataType::String).then_some(())?;
     let length = padded_length(signature)?;
     Some(Function::new(move |args, rows| {
-        let text = reader(&args[0]);
+        let text = bytes_reader(&args[0]);
         build(rows, args[0].nulls(rows), |row, out| {
             out.extend_from_slice(text(row));
             out.resize(out.len() + length.saturating_sub(utf8::length(text(row))), b' ');
@@ -92,26 +96,29 @@ pub fn read_side_padding(signature: &Signature) -> Option<Function> {
     }))
 }
 
-/// ICU maps case by the JVM's default locale, which a few languages tailor. Without ICU the JVM's
-/// own tables apply, and they are of another Unicode version, so only ASCII is mapped here.
+/// Binds `upper` or `lower`.
+///
+/// With ICU, Spark maps case in the JVM's default locale, so the few languages with special rules
+/// are declined. Without ICU, Spark uses the JVM's tables, which are for a different Unicode
+/// version than Rust's, so non-ASCII rows are deferred.
 fn change_case(
     signature: &Signature,
     ascii: impl Fn(&u8) -> u8 + Send + Sync + 'static,
     unicode: fn(&str) -> String,
 ) -> Option<Function> {
-    signature.is(&[DataType::String], DataType::String).then_some(())?;
+    signature.has_types(&[DataType::String], DataType::String).then_some(())?;
     signature
         .option("user.language")
         .filter(|language| !["az", "el", "hy", "lt", "tr"].contains(language))?;
     if signature.option("icu")? != "true" {
-        let function = rewriting(move |text, out| {
+        let function = map_bytes(move |text, out| {
             out.extend(text.iter().map(&ascii));
             WRITTEN.filter(|_| text.is_ascii())
         });
         return Some(function.deferring(false));
     }
     Some(Function::new(move |args, rows| {
-        let text = reader(&args[0]);
+        let text = bytes_reader(&args[0]);
         build(rows, args[0].nulls(rows), |row, out| match text(row) {
             text if text.is_ascii() => out.extend(text.iter().map(&ascii)),
             text => out.extend_from_slice(unicode(&String::from_utf8_lossy(text)).as_bytes()),

@@ -1,4 +1,4 @@
-//! Encodes bytes and numbers as text, and back.
+//! Functions that encode bytes and numbers as text, or decode them.
 
 use std::io::Write;
 
@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use bellows_plan::DataType::{Binary, Boolean, Int, Long, String};
 use bellows_plan::Value;
 
-use super::{build, reader, rewriting, test};
+use super::{build, bytes_reader, map_bytes, test_bytes};
 use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
 use crate::rowwise::{WRITTEN, numbers};
@@ -15,10 +15,10 @@ use crate::rowwise::{WRITTEN, numbers};
 pub const FUNCTIONS: &[Descriptor] = &[
     function("ascii", ascii),
     function("base64", base64),
-    function("bin", |signature| of_long(signature, |value, out| write!(out, "{value:b}"))),
+    function("bin", |signature| long_to_string(signature, |value, out| write!(out, "{value:b}"))),
     function("bit_length", bit_length),
-    function("chr", |signature| of_long(signature, chr)),
-    function("hex", |signature| of_long(signature, |value, out| write!(out, "{value:X}"))),
+    function("chr", |signature| long_to_string(signature, chr)),
+    function("hex", |signature| long_to_string(signature, |value, out| write!(out, "{value:X}"))),
     function("hex", hex),
     function("is_valid_utf8", is_valid),
     function("recode", recode),
@@ -28,20 +28,21 @@ pub const FUNCTIONS: &[Descriptor] = &[
     function("validated_utf8", validated),
 ];
 
-/// In lower case.
+/// Appends `data` as lower-case hexadecimal.
 pub fn append_hex(data: &[u8], out: &mut Vec<u8>) {
     let start = out.len();
     out.resize(start + 2 * data.len(), 0);
     hex::encode_to_slice(data, &mut out[start..]).expect("the length is twice the data's");
 }
 
-fn of_long(
+/// Binds a function from a `BIGINT` to a string.
+fn long_to_string(
     signature: &Signature,
     write: fn(i64, &mut Vec<u8>) -> std::io::Result<()>,
 ) -> Option<Function> {
-    signature.expect(&[Long], String)?;
+    signature.require_types(&[Long], String)?;
     Some(Function::new(move |args, rows| {
-        let value = args[0].at::<i64>();
+        let value = args[0].reader::<i64>();
         build(rows, args[0].nulls(rows), |row, out| {
             write(value(row), out).expect("a vector takes all")
         })
@@ -58,9 +59,9 @@ fn chr(code: i64, out: &mut Vec<u8>) -> std::io::Result<()> {
 }
 
 fn ascii(signature: &Signature) -> Option<Function> {
-    signature.expect(&[String], Int)?;
+    signature.require_types(&[String], Int)?;
     let function = Function::new(|args, rows| {
-        let text = reader(&args[0]);
+        let text = bytes_reader(&args[0]);
         numbers(rows, args[0].nulls(rows), |row| {
             let first = super::utf8::chars(text(row)).next().unwrap_or(&[0]);
             Some(str::from_utf8(first).ok()?.chars().next()? as i32)
@@ -72,14 +73,14 @@ fn ascii(signature: &Signature) -> Option<Function> {
 fn bit_length(signature: &Signature) -> Option<Function> {
     let ([String | Binary], Int) = (signature.args, signature.result) else { return None };
     Some(Function::new(|args, rows| {
-        let text = reader(&args[0]);
+        let text = bytes_reader(&args[0]);
         numbers(rows, args[0].nulls(rows), |row| Some((text(row).len() as i32).wrapping_mul(8)))
     }))
 }
 
 fn hex(signature: &Signature) -> Option<Function> {
     let ([String | Binary], String) = (signature.args, signature.result) else { return None };
-    Some(rewriting(|data, out| {
+    Some(map_bytes(|data, out| {
         let start = out.len();
         append_hex(data, out);
         out[start..].make_ascii_uppercase();
@@ -88,8 +89,8 @@ fn hex(signature: &Signature) -> Option<Function> {
 }
 
 fn unhex(signature: &Signature) -> Option<Function> {
-    signature.expect(&[String], Binary)?;
-    let function = rewriting(|text, out| {
+    signature.require_types(&[String], Binary)?;
+    let function = map_bytes(|text, out| {
         let start = out.len();
         out.resize(start + text.len() / 2, 0);
         hex::decode_to_slice(text, &mut out[start..]).ok().and(WRITTEN)
@@ -97,12 +98,14 @@ fn unhex(signature: &Signature) -> Option<Function> {
     Some(function.deferring(signature.is_ansi()))
 }
 
-/// The second argument asks for lines of 76 characters.
+/// If the second argument is true, the output is split into lines of 76 characters, which encode 57
+/// bytes each.
 fn base64(signature: &Signature) -> Option<Function> {
-    signature.expect(&[Binary, Boolean], String)?;
-    let line = if *signature.literals[1]? == Value::Boolean(true) { 57 } else { usize::MAX };
-    Some(rewriting(move |data, out| {
-        for (index, chunk) in data.chunks(line).enumerate() {
+    signature.require_types(&[Binary, Boolean], String)?;
+    let bytes_per_line =
+        if *signature.literals[1]? == Value::Boolean(true) { 57 } else { usize::MAX };
+    Some(map_bytes(move |data, out| {
+        for (index, chunk) in data.chunks(bytes_per_line).enumerate() {
             out.extend_from_slice(if index == 0 { b"" } else { b"\r\n" });
             let start = out.len();
             out.resize(start + chunk.len().div_ceil(3) * 4, 0);
@@ -113,13 +116,13 @@ fn base64(signature: &Signature) -> Option<Function> {
 }
 
 fn unbase64(signature: &Signature) -> Option<Function> {
-    signature.expect(&[String], Binary)?;
-    Some(rewriting(|text, out| STANDARD.decode_vec(text, out).ok().and(WRITTEN)).deferring(true))
+    signature.require_types(&[String], Binary)?;
+    Some(map_bytes(|text, out| STANDARD.decode_vec(text, out).ok().and(WRITTEN)).deferring(true))
 }
 
 fn url_encode(signature: &Signature) -> Option<Function> {
-    signature.expect(&[String], String)?;
-    let function = rewriting(|text, out| {
+    signature.require_types(&[String], String)?;
+    let function = map_bytes(|text, out| {
         form_urlencoded::byte_serialize(text)
             .for_each(|piece| out.extend_from_slice(piece.as_bytes()));
         str::from_utf8(text).ok().and(WRITTEN)
@@ -128,13 +131,15 @@ fn url_encode(signature: &Signature) -> Option<Function> {
 }
 
 fn is_valid(signature: &Signature) -> Option<Function> {
-    signature.expect(&[String], Boolean)?;
-    Some(Function::new(|args, rows| test(&args[0], rows, |text| str::from_utf8(text).is_ok())))
+    signature.require_types(&[String], Boolean)?;
+    Some(Function::new(|args, rows| {
+        test_bytes(&args[0], rows, |text| str::from_utf8(text).is_ok())
+    }))
 }
 
-/// Valid text is unchanged, and the rest is for Spark to mend or to refuse.
+/// Returns valid UTF-8 unchanged. Other rows are deferred, for Spark to repair or reject.
 fn unchanged_if_valid() -> Function {
-    let function = rewriting(|text, out| {
+    let function = map_bytes(|text, out| {
         out.extend_from_slice(text);
         str::from_utf8(text).ok().and(WRITTEN)
     });
@@ -142,15 +147,15 @@ fn unchanged_if_valid() -> Function {
 }
 
 fn validated(signature: &Signature) -> Option<Function> {
-    signature.is(&[String], String).then(unchanged_if_valid)
+    signature.has_types(&[String], String).then(unchanged_if_valid)
 }
 
-/// `encode` and `decode`, for UTF-8.
+/// Binds `encode` and `decode`, for the UTF-8 charset only.
 fn recode(signature: &Signature) -> Option<Function> {
     let ([String | Binary, String, Boolean, Boolean], String | Binary) =
         (signature.args, signature.result)
     else {
         return None;
     };
-    signature.text(1)?.eq_ignore_ascii_case("utf-8").then(unchanged_if_valid)
+    signature.literal_text(1)?.eq_ignore_ascii_case("utf-8").then(unchanged_if_valid)
 }

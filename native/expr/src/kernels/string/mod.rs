@@ -1,4 +1,4 @@
-//! Functions of strings, and the loops that turn a row function on bytes into a kernel.
+//! String functions, and helpers that build a kernel from a function of one row's bytes.
 
 pub mod compose;
 pub mod encode;
@@ -16,39 +16,41 @@ use bellows_vector::nested::write_strings;
 
 use crate::function::Function;
 use crate::rowwise;
-use crate::vector::{Computed, Vector, any_null, boolean};
+use crate::vector::{KernelOutput, Vector, any_null, boolean};
 
-/// The longest string that a view holds in itself.
-pub const INLINE: usize = 12;
+/// The longest string that an Arrow view stores inline.
+pub const MAX_INLINE_BYTES: usize = 12;
 
-/// Each row's bytes. Those of a null row are arbitrary.
-pub fn reader<'a>(vector: &'a Vector) -> impl Fn(usize) -> &'a [u8] {
+/// Returns a function from a row's number to its bytes. A null row's bytes are arbitrary.
+pub fn bytes_reader<'a>(vector: &'a Vector) -> impl Fn(usize) -> &'a [u8] {
     let array = vector.array.as_binary_view();
     move |row| array.value(vector.index(row))
 }
 
-/// Applies a predicate to every row.
-fn test(arg: &Vector, rows: usize, f: impl Fn(&[u8]) -> bool) -> Computed {
-    let text = reader(arg);
+/// Applies a predicate to every row's bytes.
+fn test_bytes(arg: &Vector, rows: usize, f: impl Fn(&[u8]) -> bool) -> KernelOutput {
+    let text = bytes_reader(arg);
     boolean(BooleanBuffer::collect_bool(rows, |row| f(text(row))), arg.nulls(rows)).into()
 }
 
-/// A function of the first argument's bytes, whose other arguments are literals and not null.
-pub fn rewriting(
+/// Builds a kernel that maps the first argument's bytes to new bytes. Any other arguments must be
+/// non-null literals that the binder has read. `f` returns the same values as in
+/// [`rowwise::bytes`].
+pub fn map_bytes(
     f: impl Fn(&[u8], &mut Vec<u8>) -> Option<bool> + Send + Sync + 'static,
 ) -> Function {
     Function::new(move |args, rows| {
-        let text = reader(&args[0]);
+        let text = bytes_reader(&args[0]);
         rowwise::bytes(rows, any_null(args, rows), |row, out| f(text(row), out))
     })
 }
 
-/// Like [`rewriting`], for one that cuts the bytes into an array of pieces.
-pub fn cutting(
+/// Like [`map_bytes`], for a function that splits the bytes into an array of strings.
+pub fn split_bytes(
     f: impl for<'a> Fn(&'a [u8], &mut Vec<&'a [u8]>) -> Option<()> + Send + Sync + 'static,
 ) -> Function {
     Function::new(move |args, rows| {
-        let (text, mut pieces) = (reader(&args[0]), Vec::new());
+        let (text, mut pieces) = (bytes_reader(&args[0]), Vec::new());
         rowwise::bytes(rows, any_null(args, rows), |row, out| {
             pieces.clear();
             f(text(row), &mut pieces)?;

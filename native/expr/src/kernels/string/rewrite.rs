@@ -1,4 +1,4 @@
-//! Cleans, joins and repeats strings.
+//! Functions that join, repeat, reverse and replace parts of strings.
 
 use arrow_array::Array as _;
 use arrow_array::cast::AsArray;
@@ -7,9 +7,9 @@ use bellows_plan::DataType::{Array, Int, String};
 use bellows_vector::nested::Lists;
 use memchr::memmem::Finder;
 
-use super::{reader, rewriting, utf8};
+use super::{bytes_reader, map_bytes, utf8};
 use crate::descriptor::{Descriptor, function};
-use crate::function::{Function, Reach, Signature};
+use crate::function::{ArgEvaluation, Function, Signature};
 use crate::rowwise::{NULL, WRITTEN, bytes};
 use crate::vector::any_null;
 
@@ -26,27 +26,33 @@ pub const FUNCTIONS: &[Descriptor] = &[
     function("translate", translate),
 ];
 
-/// A longer repetition is left to Spark, which knows its limits.
+/// The most bytes that `repeat` and `space` build for a row. Longer results are deferred, so that
+/// Spark applies its own limits.
 const MAX_REPEATED: usize = 1 << 28;
 
-pub fn separated<'a>(items: impl Iterator<Item = &'a [u8]>, separator: &[u8], out: &mut Vec<u8>) {
+/// Appends `items` with `separator` between them.
+pub fn append_joined<'a>(
+    items: impl Iterator<Item = &'a [u8]>,
+    separator: &[u8],
+    out: &mut Vec<u8>,
+) {
     items.enumerate().for_each(|(index, item)| {
         out.extend_from_slice(if index == 0 { &[] } else { separator });
         out.extend_from_slice(item);
     });
 }
 
-/// Takes strings and arrays of them, and skips nulls.
+/// Joins strings and arrays of strings, and skips nulls.
 fn concat_ws(signature: &Signature) -> Option<Function> {
     let ([String, items @ ..], String) = (signature.args, signature.result) else { return None };
     items.iter().all(|item| *item == String || *item == Array(String.into())).then_some(())?;
     let is_array: Vec<bool> = items.iter().map(|item| *item != String).collect();
-    let function = Function::reaching(Reach::All, move |args, rows| {
+    let function = Function::evaluating(ArgEvaluation::All, move |args, rows| {
         let lists = args[1..]
             .iter()
             .zip(&is_array)
             .map(|(arg, is_array)| is_array.then(|| Lists::of_arrays(&arg.array, &String)));
-        let (lists, separator): (Vec<_>, _) = (lists.collect(), reader(&args[0]));
+        let (lists, separator): (Vec<_>, _) = (lists.collect(), bytes_reader(&args[0]));
         let sources = args[1..].iter().zip(&lists).map(|(arg, lists)| {
             (
                 arg,
@@ -57,12 +63,12 @@ fn concat_ws(signature: &Signature) -> Option<Function> {
         let sources: Vec<_> = sources.collect();
         bytes(rows, args[0].nulls(rows), |row, out| {
             let items = sources.iter().flat_map(|&(arg, lists, strings)| {
-                let own = lists.as_ref().map_or(arg.index(row)..arg.index(row) + 1, |lists| {
+                let indices = lists.as_ref().map_or(arg.index(row)..arg.index(row) + 1, |lists| {
                     lists.range(arg.index(row))
                 });
-                own.filter(|&at| strings.is_valid(at)).map(|at| strings.value(at))
+                indices.filter(|&index| strings.is_valid(index)).map(|index| strings.value(index))
             });
-            separated(items, separator(row), out);
+            append_joined(items, separator(row), out);
             WRITTEN
         })
     });
@@ -73,13 +79,13 @@ fn elt(signature: &Signature) -> Option<Function> {
     let ([Int, items @ ..], String) = (signature.args, signature.result) else { return None };
     items.iter().all(|item| *item == String).then_some(())?;
     let out_of_range = NULL.filter(|_| !signature.is_ansi());
-    let function = Function::reaching(Reach::All, move |args, rows| {
-        let index = args[0].at::<i32>();
+    let function = Function::evaluating(ArgEvaluation::All, move |args, rows| {
+        let index = args[0].reader::<i32>();
         bytes(rows, args[0].nulls(rows), |row, out| {
             let Some(item) = args.get(index(row) as usize).filter(|_| index(row) > 0) else {
                 return out_of_range;
             };
-            out.extend_from_slice(reader(item)(row));
+            out.extend_from_slice(bytes_reader(item)(row));
             Some(item.is_valid(row))
         })
     });
@@ -87,20 +93,20 @@ fn elt(signature: &Signature) -> Option<Function> {
 }
 
 fn empty_to_null(signature: &Signature) -> Option<Function> {
-    signature.expect(&[String], String)?;
-    Some(rewriting(|text, out| {
+    signature.require_types(&[String], String)?;
+    Some(map_bytes(|text, out| {
         out.extend_from_slice(text);
         Some(!text.is_empty())
     }))
 }
 
-/// Only a space starts a word.
+/// Only a space separates words. Non-ASCII rows are deferred.
 fn init_cap(signature: &Signature) -> Option<Function> {
-    signature.expect(&[String], String)?;
+    signature.require_types(&[String], String)?;
     signature.option("user.language").filter(|language| !["az", "lt", "tr"].contains(language))?;
-    let function = rewriting(|text, out| {
-        let before = [b' '].iter().chain(text);
-        out.extend(text.iter().zip(before).map(|(byte, before)| match before {
+    let function = map_bytes(|text, out| {
+        let previous = [b' '].iter().chain(text);
+        out.extend(text.iter().zip(previous).map(|(byte, previous)| match previous {
             b' ' => byte.to_ascii_uppercase(),
             _ => byte.to_ascii_lowercase(),
         }));
@@ -109,12 +115,12 @@ fn init_cap(signature: &Signature) -> Option<Function> {
     Some(function.deferring(false))
 }
 
-/// A negative length stands for the replacement's.
+/// A negative length means the length of the replacement.
 fn overlay(signature: &Signature) -> Option<Function> {
-    signature.expect(&[String, String, Int, Int], String)?;
+    signature.require_types(&[String, String, Int, Int], String)?;
     let function = Function::new(|args, rows| {
-        let (text, replacement) = (reader(&args[0]), reader(&args[1]));
-        let (position, length) = (args[2].at::<i32>(), args[3].at::<i32>());
+        let (text, replacement) = (bytes_reader(&args[0]), bytes_reader(&args[1]));
+        let (position, length) = (args[2].reader::<i32>(), args[3].reader::<i32>());
         bytes(rows, any_null(args, rows), |row, out| {
             let (text, replacement) = (utf8::valid(text(row))?, replacement(row));
             let length =
@@ -129,7 +135,7 @@ fn overlay(signature: &Signature) -> Option<Function> {
     Some(function.deferring(false))
 }
 
-fn repeated(text: &[u8], times: i32, out: &mut Vec<u8>) -> Option<bool> {
+fn append_repeated(text: &[u8], times: i32, out: &mut Vec<u8>) -> Option<bool> {
     let length =
         Some(text.len() * times.max(0) as usize).filter(|&length| length <= MAX_REPEATED)?;
     let start = out.len();
@@ -146,37 +152,38 @@ fn repeated(text: &[u8], times: i32, out: &mut Vec<u8>) -> Option<bool> {
 }
 
 fn repeat(signature: &Signature) -> Option<Function> {
-    signature.expect(&[String, Int], String)?;
+    signature.require_types(&[String, Int], String)?;
     let function = Function::new(|args, rows| {
-        let (text, times) = (reader(&args[0]), args[1].at::<i32>());
-        bytes(rows, any_null(args, rows), |row, out| repeated(text(row), times(row), out))
+        let (text, times) = (bytes_reader(&args[0]), args[1].reader::<i32>());
+        bytes(rows, any_null(args, rows), |row, out| append_repeated(text(row), times(row), out))
     });
     Some(function.deferring(true))
 }
 
 fn space(signature: &Signature) -> Option<Function> {
-    signature.expect(&[Int], String)?;
+    signature.require_types(&[Int], String)?;
     let function = Function::new(|args, rows| {
-        let times = args[0].at::<i32>();
-        bytes(rows, args[0].nulls(rows), |row, out| repeated(b" ", times(row), out))
+        let times = args[0].reader::<i32>();
+        bytes(rows, args[0].nulls(rows), |row, out| append_repeated(b" ", times(row), out))
     });
     Some(function.deferring(false))
 }
 
 fn replace(signature: &Signature) -> Option<Function> {
-    signature.expect(&[String, String, String], String)?;
+    signature.require_types(&[String, String, String], String)?;
     Some(Function::new(|args, rows| {
-        let (text, sought, replacement) = (reader(&args[0]), reader(&args[1]), reader(&args[2]));
+        let (text, sought, replacement) =
+            (bytes_reader(&args[0]), bytes_reader(&args[1]), bytes_reader(&args[2]));
         let mut finder = Finder::new(sought(0));
         bytes(rows, any_null(args, rows), |row, out| {
             if !args[1].constant {
                 finder = Finder::new(sought(row));
             }
             let (mut rest, length) = (text(row), finder.needle().len());
-            while let Some(at) = finder.find(rest).filter(|_| length > 0) {
-                out.extend_from_slice(&rest[..at]);
+            while let Some(offset) = finder.find(rest).filter(|_| length > 0) {
+                out.extend_from_slice(&rest[..offset]);
                 out.extend_from_slice(replacement(row));
-                rest = &rest[at + length..];
+                rest = &rest[offset + length..];
             }
             out.extend_from_slice(rest);
             WRITTEN
@@ -185,8 +192,8 @@ fn replace(signature: &Signature) -> Option<Function> {
 }
 
 fn reverse(signature: &Signature) -> Option<Function> {
-    signature.expect(&[String], String)?;
-    let function = rewriting(|text, out| {
+    signature.require_types(&[String], String)?;
+    let function = map_bytes(|text, out| {
         match text.is_ascii() {
             true => out.extend(text.iter().rev()),
             false => out.extend(
@@ -198,18 +205,20 @@ fn reverse(signature: &Signature) -> Option<Function> {
     Some(function.deferring(false))
 }
 
-/// For ASCII characters. One with no counterpart, or with a zero for it, is dropped.
+/// Handles only ASCII in `from` and `to`. A character of `from` with no counterpart in `to` is
+/// deleted.
 fn translate(signature: &Signature) -> Option<Function> {
     const DROPPED: u16 = 256;
-    signature.expect(&[String, String, String], String)?;
-    // A NUL in `to` deletes its character before Spark 4.3, and is written from then on.
-    let (from, to) = Some((signature.text(1)?, signature.text(2)?))
+    signature.require_types(&[String, String, String], String)?;
+    // A NUL in `to` is declined: it deletes the character before Spark 4.3, and is written out from
+    // 4.3 on.
+    let (from, to) = Some((signature.literal_text(1)?, signature.literal_text(2)?))
         .filter(|(from, to)| from.is_ascii() && to.is_ascii() && !to.contains('\0'))?;
     let mut table: [u16; 256] = std::array::from_fn(|byte| byte as u16);
     for (index, byte) in from.bytes().enumerate().rev() {
         table[usize::from(byte)] = to.as_bytes().get(index).map_or(DROPPED, |&byte| byte.into());
     }
-    let function = rewriting(move |text, out| {
+    let function = map_bytes(move |text, out| {
         let mut end = out.len();
         out.resize(end + text.len(), 0);
         for &byte in utf8::valid(text)? {

@@ -1,10 +1,10 @@
-//! Looks for one string in another, byte for byte.
+//! `contains`, `startswith` and `endswith`, which compare bytes.
 
 use arrow_buffer::BooleanBuffer;
 use bellows_plan::{DataType, Value};
 use memchr::memmem::{self, Finder};
 
-use super::{reader, test};
+use super::{bytes_reader, test_bytes};
 use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
 use crate::vector::{any_null, boolean};
@@ -19,9 +19,9 @@ fn bind(
     signature: &Signature,
     f: impl Fn(&[u8], &[u8]) -> bool + Send + Sync + 'static,
 ) -> Option<Function> {
-    signature.is(&[DataType::String, DataType::String], DataType::Boolean).then_some(())?;
+    signature.has_types(&[DataType::String, DataType::String], DataType::Boolean).then_some(())?;
     Some(Function::new(move |args, rows| {
-        let (text, sought) = (reader(&args[0]), reader(&args[1]));
+        let (text, sought) = (bytes_reader(&args[0]), bytes_reader(&args[1]));
         boolean(
             BooleanBuffer::collect_bool(rows, |row| f(text(row), sought(row))),
             any_null(args, rows),
@@ -30,7 +30,8 @@ fn bind(
     }))
 }
 
-/// Most rows differ in the first byte, which is cheaper to test than to call `memcmp`.
+/// Tests the first byte before it calls `memcmp`, because that is cheaper and most rows differ
+/// there.
 pub fn starts_with(signature: &Signature) -> Option<Function> {
     bind(signature, |text, prefix| {
         prefix.is_empty() || (text.first() == prefix.first() && text.starts_with(prefix))
@@ -47,5 +48,7 @@ pub fn contains(signature: &Signature) -> Option<Function> {
     let general = bind(signature, |text, sought| memmem::find(text, sought).is_some())?;
     let Some(Value::Bytes(sought)) = signature.literals[1] else { return Some(general) };
     let finder = Finder::new(&**sought).into_owned();
-    Some(Function::new(move |args, rows| test(&args[0], rows, |text| finder.find(text).is_some())))
+    Some(Function::new(move |args, rows| {
+        test_bytes(&args[0], rows, |text| finder.find(text).is_some())
+    }))
 }

@@ -1,8 +1,9 @@
-//! Characters in strings that need not be valid UTF-8.
+//! Character handling for Spark's strings, which need not be valid UTF-8.
 
 use std::borrow::Cow;
 
-/// Spark steps through a string by each character's first byte, and does not check the others.
+/// The length in bytes of the character that starts with `first`. Spark steps through a string by
+/// first bytes alone, and does not check the continuation bytes.
 #[inline]
 pub fn width(first: u8) -> usize {
     match first {
@@ -13,25 +14,26 @@ pub fn width(first: u8) -> usize {
     }
 }
 
-/// The characters of `text`. The last may be cut short.
+/// Iterates over the bytes of each character. The last character may be truncated.
 pub fn chars(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || text.split_off(..width(*text.first()?).min(text.len())))
 }
 
+/// The number of characters in `text`.
 #[inline]
 pub fn length(text: &[u8]) -> usize {
     if text.is_ascii() { text.len() } else { chars(text).count() }
 }
 
-/// The number of bytes in the first `count` characters, or in all if there are fewer.
+/// The number of bytes in the first `count` characters, or the length of `text` if it has fewer.
 #[inline]
 pub fn offset(text: &[u8], count: usize) -> usize {
     let count = count.min(text.len());
     if text[..count].is_ascii() { count } else { chars(text).take(count).map(<[u8]>::len).sum() }
 }
 
-/// Decodes as `java.lang.String` does. Where Rust replaces each byte of an encoded surrogate,
-/// Java replaces the whole.
+/// Decodes as `java.lang.String` does. For an encoded surrogate, Rust writes one replacement
+/// character for each byte, but Java writes one for the whole sequence.
 pub fn decode_as_java(mut text: &[u8]) -> Cow<'_, str> {
     if !text.contains(&0xed) {
         return String::from_utf8_lossy(text);
@@ -52,7 +54,7 @@ pub fn decode_as_java(mut text: &[u8]) -> Cow<'_, str> {
     decoded.into()
 }
 
-/// `text`, if it is valid UTF-8.
+/// Returns `text` if it is valid UTF-8.
 #[inline]
 pub fn valid(text: &[u8]) -> Option<&[u8]> {
     (text.is_ascii() || str::from_utf8(text).is_ok()).then_some(text)

@@ -9,13 +9,13 @@ use super::zone::Zone;
 use super::{DAY, HOUR, MINUTE, SECOND, days, midnight};
 use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
-use crate::kernels::calendar::{Civil, DAY_NAMES, weekday};
+use crate::kernels::calendar::{CivilDate, DAY_NAMES, weekday};
 use crate::rowwise::numbers;
 use crate::vector::{any_null, try_map1, try_map2};
 
 pub const FUNCTIONS: &[Descriptor] = &[
     function("convert_timezone", convert),
-    function("from_utc_timestamp", |signature| shift(signature, Zone::to_local)),
+    function("from_utc_timestamp", |signature| shift_zone(signature, Zone::to_local)),
     function("months_between", months_between),
     function("next_day", next_day),
     function("subtract_dates", subtract_dates),
@@ -23,21 +23,23 @@ pub const FUNCTIONS: &[Descriptor] = &[
     function("timestamp_add", add_units),
     function("timestamp_add_interval", add_interval),
     function("timestamp_diff", difference_in_units),
-    function("to_utc_timestamp", |signature| shift(signature, Zone::to_instant)),
+    function("to_utc_timestamp", |signature| shift_zone(signature, Zone::to_instant)),
     function("trunc_date", trunc_date),
     function("trunc_timestamp", trunc_timestamp),
 ];
 
+/// A unit to truncate to, add or count in.
 #[derive(Clone, Copy)]
-enum Level {
-    /// This many microseconds.
+enum TimeUnit {
+    /// A unit of this many microseconds.
     Fixed(i64),
     Week,
+    /// A unit of this many months.
     Months(i32),
 }
 
-impl Level {
-    fn of(unit: &str) -> Option<Self> {
+impl TimeUnit {
+    fn parse(unit: &str) -> Option<Self> {
         Some(match unit.to_ascii_uppercase().as_str() {
             "MICROSECOND" => Self::Fixed(1),
             "MILLISECOND" => Self::Fixed(1000),
@@ -56,16 +58,17 @@ impl Level {
     #[inline]
     fn truncate(self, local: i64) -> Option<i64> {
         match self {
-            // A constant divisor needs no division.
+            // The common units have their own arms, so that the compiler can replace the division
+            // by a constant.
             Self::Fixed(DAY) => local.checked_sub(local.rem_euclid(DAY)),
             Self::Fixed(HOUR) => local.checked_sub(local.rem_euclid(HOUR)),
             Self::Fixed(MINUTE) => local.checked_sub(local.rem_euclid(MINUTE)),
             Self::Fixed(unit) => local.checked_sub(local.rem_euclid(unit)),
             Self::Week => midnight(days(local) - weekday(days(local))),
             Self::Months(months) => {
-                let date = Civil::from_days(days(local));
+                let date = CivilDate::from_days(days(local));
                 midnight(
-                    Civil { month: date.month - (date.month - 1) % months, day: 1, ..date }
+                    CivilDate { month: date.month - (date.month - 1) % months, day: 1, ..date }
                         .to_days(),
                 )
             }
@@ -74,33 +77,36 @@ impl Level {
 }
 
 fn trunc_date(signature: &Signature) -> Option<Function> {
-    signature.expect(&[Date, String], Date)?;
-    let level = Level::of(signature.text(1)?).filter(|level| !matches!(level, Level::Fixed(_)))?;
-    let truncate = move |date: i32| Some(days(level.truncate(midnight(date)?)?));
+    signature.require_types(&[Date, String], Date)?;
+    let time_unit = TimeUnit::parse(signature.literal_text(1)?)
+        .filter(|time_unit| !matches!(time_unit, TimeUnit::Fixed(_)))?;
+    let truncate = move |date: i32| Some(days(time_unit.truncate(midnight(date)?)?));
     Some(Function::new(move |args, _| try_map1(&args[0], truncate)).deferring(true))
 }
 
 fn trunc_timestamp(signature: &Signature) -> Option<Function> {
-    signature.expect(&[String, Timestamp], Timestamp)?;
-    let (level, zone) = (Level::of(signature.text(0)?)?, Zone::of(signature, "zone")?);
-    let truncate = move |instant| zone.to_instant(level.truncate(zone.to_local(instant)?)?);
+    signature.require_types(&[String, Timestamp], Timestamp)?;
+    let (time_unit, zone) =
+        (TimeUnit::parse(signature.literal_text(0)?)?, Zone::from_option(signature, "zone")?);
+    let truncate = move |instant| zone.to_instant(time_unit.truncate(zone.to_local(instant)?)?);
     Some(Function::new(move |args, _| try_map1(&args[1], &truncate)).deferring(true))
 }
 
-fn shift(
+/// Binds `from_utc_timestamp` or `to_utc_timestamp`.
+fn shift_zone(
     signature: &Signature,
     f: impl Fn(&Zone, i64) -> Option<i64> + Send + Sync + 'static,
 ) -> Option<Function> {
-    signature.expect(&[Timestamp, String], Timestamp)?;
-    let zone = Zone::of(signature, "zone")?;
+    signature.require_types(&[Timestamp, String], Timestamp)?;
+    let zone = Zone::from_option(signature, "zone")?;
     Some(
         Function::new(move |args, _| try_map1(&args[0], |micros| f(&zone, micros))).deferring(true),
     )
 }
 
 fn convert(signature: &Signature) -> Option<Function> {
-    signature.expect(&[String, String, TimestampNtz], TimestampNtz)?;
-    let (from, to) = (Zone::of(signature, "from")?, Zone::of(signature, "to")?);
+    signature.require_types(&[String, String, TimestampNtz], TimestampNtz)?;
+    let (from, to) = (Zone::from_option(signature, "from")?, Zone::from_option(signature, "to")?);
     Some(
         Function::new(move |args, _| {
             try_map1(&args[2], |local| to.to_local(from.to_instant(local)?))
@@ -110,8 +116,8 @@ fn convert(signature: &Signature) -> Option<Function> {
 }
 
 fn next_day(signature: &Signature) -> Option<Function> {
-    signature.expect(&[Date, String], Date)?;
-    let name = signature.text(1)?;
+    signature.require_types(&[Date, String], Date)?;
+    let name = signature.literal_text(1)?;
     let is_named = |day: &&str| {
         [2, 3, day.len()].iter().any(|&length| day[..length].eq_ignore_ascii_case(name))
     };
@@ -120,15 +126,15 @@ fn next_day(signature: &Signature) -> Option<Function> {
     Some(Function::new(move |args, _| try_map1(&args[0], next)).deferring(false))
 }
 
-/// The zone of an argument that is a timestamp of either kind.
-fn zone_of(signature: &Signature, arg: usize) -> Option<Zone> {
+/// The zone for argument `arg`, if that is a `TIMESTAMP` or a `TIMESTAMP_NTZ`.
+fn argument_zone(signature: &Signature, arg: usize) -> Option<Zone> {
     Zone::for_type(
         signature,
         signature.args.get(arg).filter(|arg| matches!(arg, Timestamp | TimestampNtz))?,
     )
 }
 
-/// Whole days move the local time, and the rest the instant.
+/// Adds whole days to the local time, and the rest of `micros` to the instant, as Spark does.
 fn plus_micros(zone: &Zone, instant: i64, micros: i64) -> Option<i64> {
     let moved = match micros / DAY {
         0 => instant,
@@ -139,18 +145,18 @@ fn plus_micros(zone: &Zone, instant: i64, micros: i64) -> Option<i64> {
 
 fn plus_months(zone: &Zone, instant: i64, months: i64) -> Option<i64> {
     let local = zone.to_local(instant)?;
-    let date = Civil::from_days(days(local)).plus_months(months.try_into().ok()?);
+    let date = CivilDate::from_days(days(local)).plus_months(months.try_into().ok()?);
     zone.to_instant(midnight(date.to_days())?.checked_add(local.rem_euclid(DAY))?)
 }
 
 fn add_interval(signature: &Signature) -> Option<Function> {
-    let zone = zone_of(signature, 0).filter(|_| signature.args[0] == *signature.result)?;
+    let zone = argument_zone(signature, 0).filter(|_| signature.args[0] == *signature.result)?;
     let function = match signature.args[1..] {
         [DayTimeInterval] => Function::new(move |args, rows| {
             try_map2(args, rows, |instant, micros| plus_micros(&zone, instant, micros))
         }),
         [DataType::YearMonthInterval] => Function::new(move |args, rows| {
-            let (instant, months) = (args[0].at::<i64>(), args[1].at::<i32>());
+            let (instant, months) = (args[0].reader::<i64>(), args[1].reader::<i32>());
             numbers(rows, any_null(args, rows), |row| {
                 plus_months(&zone, instant(row), months(row).into())
             })
@@ -161,50 +167,52 @@ fn add_interval(signature: &Signature) -> Option<Function> {
 }
 
 fn add_units(signature: &Signature) -> Option<Function> {
-    let zone = zone_of(signature, 1)
-        .filter(|_| signature.is(&[Long, signature.result.clone()], signature.args[1].clone()))?;
-    let level = signature.option("unit").filter(|unit| unit.len() > 2).and_then(Level::of)?;
+    let zone = argument_zone(signature, 1).filter(|_| {
+        signature.has_types(&[Long, signature.result.clone()], signature.args[1].clone())
+    })?;
+    let time_unit =
+        signature.option("unit").filter(|unit| unit.len() > 2).and_then(TimeUnit::parse)?;
     let add = move |count: i64, instant: i64| {
         let count = i64::from(i32::try_from(count).ok()?);
-        match level {
-            Level::Fixed(DAY) => plus_micros(&zone, instant, count.checked_mul(DAY)?),
-            Level::Fixed(unit) => instant.checked_add(count.checked_mul(unit)?),
-            Level::Week => plus_micros(&zone, instant, count.checked_mul(7 * DAY)?),
-            Level::Months(months) => plus_months(&zone, instant, count * i64::from(months)),
+        match time_unit {
+            TimeUnit::Fixed(DAY) => plus_micros(&zone, instant, count.checked_mul(DAY)?),
+            TimeUnit::Fixed(unit) => instant.checked_add(count.checked_mul(unit)?),
+            TimeUnit::Week => plus_micros(&zone, instant, count.checked_mul(7 * DAY)?),
+            TimeUnit::Months(months) => plus_months(&zone, instant, count * i64::from(months)),
         }
     };
     Some(Function::new(move |args, rows| try_map2(args, rows, &add)).deferring(true))
 }
 
-/// `f` takes the second local time less the first.
-fn between(
+/// Binds a function of two timestamps. `f` receives the second's local time minus the first's.
+fn local_difference(
     signature: &Signature,
     result: DataType,
     f: impl Fn(i64) -> Option<i64> + Send + Sync + 'static,
 ) -> Option<Function> {
-    let zone = zone_of(signature, 0)?;
-    signature.expect(&[signature.args[0].clone(), signature.args[0].clone()], result)?;
+    let zone = argument_zone(signature, 0)?;
+    signature.require_types(&[signature.args[0].clone(), signature.args[0].clone()], result)?;
     let difference =
         move |first, second| f(zone.to_local(second)?.checked_sub(zone.to_local(first)?)?);
     Some(Function::new(move |args, rows| try_map2(args, rows, &difference)).deferring(true))
 }
 
 fn subtract_timestamps(signature: &Signature) -> Option<Function> {
-    between(signature, DayTimeInterval, i64::checked_neg)
+    local_difference(signature, DayTimeInterval, i64::checked_neg)
 }
 
-/// For units of a fixed length, in local time.
+/// Binds `timestampdiff`, which counts in local time. Units of months are declined.
 fn difference_in_units(signature: &Signature) -> Option<Function> {
-    let unit = match Level::of(signature.option("unit").filter(|unit| unit.len() > 2)?)? {
-        Level::Fixed(unit) => unit,
-        Level::Week => 7 * DAY,
-        Level::Months(_) => return None,
+    let unit = match TimeUnit::parse(signature.option("unit").filter(|unit| unit.len() > 2)?)? {
+        TimeUnit::Fixed(unit) => unit,
+        TimeUnit::Week => 7 * DAY,
+        TimeUnit::Months(_) => return None,
     };
-    between(signature, Long, move |micros| Some(micros / unit))
+    local_difference(signature, Long, move |micros| Some(micros / unit))
 }
 
 fn subtract_dates(signature: &Signature) -> Option<Function> {
-    signature.expect(&[Date, Date], DayTimeInterval)?;
+    signature.require_types(&[Date, Date], DayTimeInterval)?;
     Some(
         Function::new(|args, rows| {
             try_map2(args, rows, |end: i32, start| midnight(end.checked_sub(start)?))
@@ -213,27 +221,30 @@ fn subtract_dates(signature: &Signature) -> Option<Function> {
     )
 }
 
-/// Whole months between the same or the last days of months, and otherwise months of 31 days.
+/// The result is a whole number if both dates are the same day of the month, or both are the last
+/// day. Otherwise the fraction assumes a month of 31 days.
 fn months_between(signature: &Signature) -> Option<Function> {
-    signature.expect(&[Timestamp, Timestamp, Boolean], Double)?;
-    let (&Value::Boolean(rounds), zone) = (signature.literals[2]?, Zone::of(signature, "zone")?)
+    signature.require_types(&[Timestamp, Timestamp, Boolean], Double)?;
+    let (&Value::Boolean(rounds), zone) =
+        (signature.literals[2]?, Zone::from_option(signature, "zone")?)
     else {
         return None;
     };
-    let split = move |instant: i64| {
+    let date_and_seconds = move |instant: i64| {
         let day = days(zone.to_local(instant)?);
-        Some((Civil::from_days(day), (instant - zone.to_instant(midnight(day)?)?) / SECOND))
+        Some((CivilDate::from_days(day), (instant - zone.to_instant(midnight(day)?)?) / SECOND))
     };
     let months = move |end: i64, start: i64| {
-        let ((end, end_seconds), (start, start_seconds)) = (split(end)?, split(start)?);
-        let whole = f64::from((end.year - start.year) * 12 + end.month - start.month);
+        let ((end, end_seconds), (start, start_seconds)) =
+            (date_and_seconds(end)?, date_and_seconds(start)?);
+        let whole_months = f64::from((end.year - start.year) * 12 + end.month - start.month);
         if end.day == start.day
             || (end.day == end.month_length() && start.day == start.month_length())
         {
-            return Some(whole);
+            return Some(whole_months);
         }
         let seconds = i64::from(end.day - start.day) * 86_400 + end_seconds - start_seconds;
-        let months = whole + seconds as f64 / (31.0 * 86_400.0);
+        let months = whole_months + seconds as f64 / (31.0 * 86_400.0);
         Some(if rounds { ((months * 1e8 + 0.5).floor() + 0.0) / 1e8 } else { months })
     };
     Some(Function::new(move |args, rows| try_map2(&args[..2], rows, &months)).deferring(true))

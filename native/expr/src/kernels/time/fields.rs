@@ -1,4 +1,5 @@
-//! The fields of dates and timestamps, and counts of units since 1970.
+//! Extracts fields from dates and timestamps, and converts them to and from counts of units since
+//! 1970.
 
 use bellows_plan::DataType::{self, Date, Int, Long, String, Timestamp};
 use bellows_vector::Native;
@@ -7,7 +8,7 @@ use super::zone::Zone;
 use super::{DAY, HOUR, MINUTE, SECOND, checked_days};
 use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
-use crate::kernels::calendar::{Civil, DAY_NAMES, MONTH_NAMES, weekday};
+use crate::kernels::calendar::{CivilDate, DAY_NAMES, MONTH_NAMES, weekday};
 use crate::kernels::match_integral;
 use crate::kernels::string::build;
 use crate::rowwise::numbers;
@@ -15,19 +16,21 @@ use crate::vector::{any_null, map1, try_map1};
 
 pub const FUNCTIONS: &[Descriptor] = &[
     function("date_from_unix_date", |signature| unchanged(signature, Int, Date)),
-    function("day_name", |signature| name(signature, |days| DAY_NAMES[weekday(days) as usize])),
-    function("hour", |signature| of_time(signature, Int, |time| (time / HOUR) as i32)),
+    function("day_name", |signature| {
+        short_name(signature, |days| DAY_NAMES[weekday(days) as usize])
+    }),
+    function("hour", |signature| time_field(signature, Int, |time| (time / HOUR) as i32)),
     function("make_date", make_date),
     function("micros_to_timestamp", |signature| from_units(signature, 1)),
     function("millis_to_timestamp", |signature| from_units(signature, 1000)),
-    function("minute", |signature| of_time(signature, Int, |time| (time / MINUTE % 60) as i32)),
+    function("minute", |signature| time_field(signature, Int, |time| (time / MINUTE % 60) as i32)),
     function("month_name", |signature| {
-        name(signature, |days| MONTH_NAMES[Civil::from_days(days).month as usize - 1])
+        short_name(signature, |days| MONTH_NAMES[CivilDate::from_days(days).month as usize - 1])
     }),
     function("precise_timestamp_conversion", reinterpret),
-    function("second", |signature| of_time(signature, Int, |time| (time / SECOND % 60) as i32)),
+    function("second", |signature| time_field(signature, Int, |time| (time / SECOND % 60) as i32)),
     function("second_with_fraction", |signature| {
-        of_time(signature, DataType::Decimal { precision: 8, scale: 6 }, |time| time % MINUTE)
+        time_field(signature, DataType::Decimal { precision: 8, scale: 6 }, |time| time % MINUTE)
     }),
     function("seconds_to_timestamp", |signature| from_units(signature, SECOND)),
     function("unix_date", |signature| unchanged(signature, Date, Int)),
@@ -35,18 +38,19 @@ pub const FUNCTIONS: &[Descriptor] = &[
     function("unix_millis", to_units::<1000>),
     function("unix_seconds", to_units::<SECOND>),
     function("week_of_year", |signature| {
-        of_week(signature, |thursday, year| {
-            (thursday - Civil { year, month: 1, day: 1 }.to_days()) as i32 / 7 + 1
+        week_field(signature, |thursday, year| {
+            (thursday - CivilDate { year, month: 1, day: 1 }.to_days()) as i32 / 7 + 1
         })
     }),
-    function("year_of_week", |signature| of_week(signature, |_, year| year)),
+    function("year_of_week", |signature| week_field(signature, |_, year| year)),
 ];
 
 fn unchanged(signature: &Signature, from: DataType, to: DataType) -> Option<Function> {
-    signature.is(&[from], to).then(|| Function::new(|args, _| args[0].array.clone().into()))
+    signature.has_types(&[from], to).then(|| Function::new(|args, _| args[0].array.clone().into()))
 }
 
-/// Time windows are computed on the microseconds.
+/// Spark's `PreciseTimestampConversion`, which time windows use to compute on a timestamp's
+/// microseconds. The values are unchanged.
 fn reinterpret(signature: &Signature) -> Option<Function> {
     let is_micros =
         |data_type: &DataType| matches!(data_type, Long | Timestamp | DataType::TimestampNtz);
@@ -55,7 +59,8 @@ fn reinterpret(signature: &Signature) -> Option<Function> {
     unchanged(signature, from.clone(), signature.result.clone())
 }
 
-fn of_time<R: Native>(
+/// Binds a field of the time of day. `f` receives the microseconds since local midnight.
+fn time_field<R: Native>(
     signature: &Signature,
     result: DataType,
     f: impl Fn(i64) -> R + Send + Sync + 'static,
@@ -66,20 +71,22 @@ fn of_time<R: Native>(
     Some(Function::new(move |args, _| try_map1(&args[0], &field)).deferring(false))
 }
 
-/// A week is of the year that its Thursday is in. `f` takes that day and that year.
-fn of_week(signature: &Signature, f: fn(i64, i32) -> i32) -> Option<Function> {
-    signature.expect(&[Date], Int)?;
+/// Binds a field of the ISO week, which belongs to the year of its Thursday. `f` receives that
+/// Thursday's day number and year.
+fn week_field(signature: &Signature, f: fn(i64, i32) -> i32) -> Option<Function> {
+    signature.require_types(&[Date], Int)?;
     let field = move |days: i32| {
         let thursday = days.checked_add(3 - weekday(days))?;
-        Some(f(thursday.into(), Civil::from_days(thursday).year))
+        Some(f(thursday.into(), CivilDate::from_days(thursday).year))
     };
     Some(Function::new(move |args, _| try_map1(&args[0], field)).deferring(false))
 }
 
-fn name(signature: &Signature, f: fn(i32) -> &'static str) -> Option<Function> {
-    signature.expect(&[Date], String)?;
+/// Binds a function that returns the first three letters of a day's or a month's name.
+fn short_name(signature: &Signature, f: fn(i32) -> &'static str) -> Option<Function> {
+    signature.require_types(&[Date], String)?;
     Some(Function::new(move |args, rows| {
-        let days = args[0].at::<i32>();
+        let days = args[0].reader::<i32>();
         build(rows, args[0].nulls(rows), |row, out| {
             out.extend_from_slice(&f(days(row)).as_bytes()[..3])
         })
@@ -88,16 +95,17 @@ fn name(signature: &Signature, f: fn(i32) -> &'static str) -> Option<Function> {
 }
 
 fn make_date(signature: &Signature) -> Option<Function> {
-    signature.expect(&[Int, Int, Int], Date)?;
+    signature.require_types(&[Int, Int, Int], Date)?;
     let function = Function::new(|args, rows| {
-        let [year, month, day] = [0, 1, 2].map(|arg| args[arg].at::<i32>());
+        let [year, month, day] = [0, 1, 2].map(|arg| args[arg].reader::<i32>());
         numbers(rows, any_null(args, rows), |row| {
-            checked_days(Civil { year: year(row), month: month(row), day: day(row) })
+            checked_days(CivilDate { year: year(row), month: month(row), day: day(row) })
         })
     });
     Some(function.deferring(true))
 }
 
+/// Converts an integer count since 1970 to a timestamp. `unit` is in microseconds.
 pub fn from_units(signature: &Signature, unit: i64) -> Option<Function> {
     let ([input], Timestamp) = (signature.args, signature.result) else { return None };
     let function = match_integral!(input, T => Function::new(move |args, _| {
@@ -108,6 +116,6 @@ pub fn from_units(signature: &Signature, unit: i64) -> Option<Function> {
 
 fn to_units<const UNIT: i64>(signature: &Signature) -> Option<Function> {
     signature
-        .is(&[Timestamp], Long)
+        .has_types(&[Timestamp], Long)
         .then(|| Function::new(|args, _| map1(&args[0], |micros: i64| micros.div_euclid(UNIT))))
 }

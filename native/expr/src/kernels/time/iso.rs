@@ -1,26 +1,28 @@
-//! Reads and writes the usual form of a date or a timestamp. Spark's other forms are left to it.
+//! Parses and prints dates and timestamps in the usual ISO 8601 form. The other forms that Spark
+//! accepts return `None`, and are deferred.
 
 use super::zone::Zone;
 use super::{DAY, HOUR, MINUTE, SECOND, checked_days, days, midnight};
 use crate::function::Signature;
-use crate::kernels::calendar::Civil;
+use crate::kernels::calendar::CivilDate;
 
-/// Declines a call under the policy that parses and prints in the hybrid Julian calendar.
-pub fn is_current_policy(signature: &Signature) -> Option<()> {
+/// Declines the call if `timeParserPolicy` is `LEGACY`, under which Spark parses and prints in the
+/// hybrid Julian and Gregorian calendar.
+pub fn require_non_legacy_policy(signature: &Signature) -> Option<()> {
     (!signature.option("spark.sql.legacy.timeParserPolicy")?.eq_ignore_ascii_case("LEGACY"))
         .then_some(())
 }
 
 #[inline]
-pub fn digits(text: &[u8]) -> Option<i64> {
+pub fn parse_digits(text: &[u8]) -> Option<i64> {
     text.iter().try_fold(0, |value, byte| {
         byte.is_ascii_digit().then(|| value * 10 + i64::from(byte - b'0'))
     })
 }
 
-/// Appends at least `width` digits of a number that is not negative.
+/// Appends a non-negative number, padded with zeros to at least `width` digits.
 #[inline]
-pub fn put_digits(mut value: i64, width: usize, out: &mut Vec<u8>) {
+pub fn print_digits(mut value: i64, width: usize, out: &mut Vec<u8>) {
     let start = out.len();
     out.resize(start + width.max(value.max(1).ilog10() as usize + 1), b'0');
     for digit in out[start..].iter_mut().rev() {
@@ -28,44 +30,51 @@ pub fn put_digits(mut value: i64, width: usize, out: &mut Vec<u8>) {
     }
 }
 
+/// Microseconds since midnight, or `None` if a field is too large.
 pub fn time_of_day(hour: i64, minute: i64, second: i64) -> Option<i64> {
     (hour < 24 && minute < 60 && second < 60)
         .then_some(hour * HOUR + minute * MINUTE + second * SECOND)
 }
 
-/// `2024-02-29`.
+/// Parses a date such as `2024-02-29`.
 pub fn parse_date(text: &[u8]) -> Option<i32> {
     let &[_, _, _, _, b'-', _, _, b'-', _, _] = text else { return None };
     let [year, month, day] =
-        [0..4, 5..7, 8..10].map(|field| digits(&text[field]).map(|value| value as i32));
-    checked_days(Civil { year: year?, month: month?, day: day? })
+        [0..4, 5..7, 8..10].map(|field| parse_digits(&text[field]).map(|value| value as i32));
+    checked_days(CivilDate { year: year?, month: month?, day: day? })
 }
 
-/// A date, perhaps with ` 12:30:45.678` after it. Also what follows a time.
+/// Parses a date with an optional time, such as `2024-02-29 12:30:45.678`. Returns the local time
+/// and the text after it.
 pub fn parse_local(text: &[u8]) -> Option<(i64, &[u8])> {
     let (date, time) = text.split_at_checked(10)?;
     let date = midnight(parse_date(date)?)?;
     let [b' ' | b'T', _, _, b':', _, _, b':', _, _, rest @ ..] = time else {
         return time.is_empty().then_some((date, time));
     };
-    let local =
-        date + time_of_day(digits(&time[1..3])?, digits(&time[4..6])?, digits(&time[7..9])?)?;
+    let local = date
+        + time_of_day(
+            parse_digits(&time[1..3])?,
+            parse_digits(&time[4..6])?,
+            parse_digits(&time[7..9])?,
+        )?;
     let [b'.', fraction @ ..] = rest else { return Some((local, rest)) };
     let length = Some(fraction.iter().take_while(|byte| byte.is_ascii_digit()).count())
         .filter(|length| (1..=9).contains(length))?;
     Some((
-        local + digits(&fraction[..length])? * 10i64.pow(9 - length as u32) / 1000,
+        local + parse_digits(&fraction[..length])? * 10i64.pow(9 - length as u32) / 1000,
         &fraction[length..],
     ))
 }
 
-/// A local time in `zone`, unless `Z` or `+05:30` follows it.
+/// Parses a timestamp. It is a local time in `zone`, unless it ends in `Z` or an offset such as
+/// `+05:30`.
 pub fn parse_instant(text: &[u8], zone: &Zone) -> Option<i64> {
     match parse_local(text)? {
         (local, []) => zone.to_instant(local),
         (local, b"Z") => Some(local),
         (local, offset @ [sign @ (b'+' | b'-'), _, _, b':', _, _]) => {
-            let offset = time_of_day(digits(&offset[1..3])?, digits(&offset[4..])?, 0)
+            let offset = time_of_day(parse_digits(&offset[1..3])?, parse_digits(&offset[4..])?, 0)
                 .filter(|&offset| offset <= 18 * HOUR)?;
             Some(if *sign == b'+' { local - offset } else { local + offset })
         }
@@ -73,24 +82,24 @@ pub fn parse_instant(text: &[u8], zone: &Zone) -> Option<i64> {
     }
 }
 
-/// The date and the time of day, for a year of four digits.
+/// Splits a local time into its date and time of day. Returns `None` outside the years 1 to 9999.
 #[inline]
-pub fn split(local: i64) -> Option<(Civil, i64)> {
-    let date = Civil::from_days(days(local));
+pub fn date_and_time(local: i64) -> Option<(CivilDate, i64)> {
+    let date = CivilDate::from_days(days(local));
     (1..=9999).contains(&date.year).then(|| (date, local.rem_euclid(DAY)))
 }
 
-/// With no more of the fraction than is needed.
+/// Prints a local time as `yyyy-MM-dd HH:mm:ss`, followed by any fraction without trailing zeros.
 pub fn print(local: i64, out: &mut Vec<u8>) -> Option<()> {
-    let (Civil { year, month, day }, time) = split(local)?;
-    put_digits(year.into(), 4, out);
+    let (CivilDate { year, month, day }, time) = date_and_time(local)?;
+    print_digits(year.into(), 4, out);
     let fields = [month.into(), day.into(), time / HOUR, time / MINUTE % 60, time / SECOND % 60];
     for (separator, field) in b"-- ::".iter().zip(fields) {
         out.extend_from_slice(&[*separator, b'0' + field as u8 / 10, b'0' + field as u8 % 10]);
     }
     if time % SECOND != 0 {
         out.push(b'.');
-        put_digits(time % SECOND, 6, out);
+        print_digits(time % SECOND, 6, out);
         while out.pop_if(|digit| *digit == b'0').is_some() {}
     }
     Some(())

@@ -1,5 +1,5 @@
-//! `from_json` with no options, a column at a time. A document that does not fit the schema is left
-//! to Spark, which has rules for what it keeps of one.
+//! `from_json` with no options, parsed a column at a time. A document that does not match the
+//! schema is deferred, because Spark has its own rules for partial results.
 
 use std::str::FromStr;
 
@@ -12,20 +12,22 @@ use bellows_vector::{Batch, Native};
 use super::scanner::Json;
 use crate::function::{Function, Signature};
 use crate::kernels::cast::parse;
-use crate::kernels::string::reader;
+use crate::kernels::string::bytes_reader;
 use crate::kernels::time::{iso, zone::Zone};
-use crate::rowwise::{WRITTEN, bytes, numbers, truths};
-use crate::vector::Computed;
+use crate::rowwise::{WRITTEN, booleans, bytes, numbers};
+use crate::vector::KernelOutput;
 
+/// A data type together with its field names, which `DataType` does not hold.
 struct Schema {
     data_type: DataType,
-    /// A struct's.
+    /// The field names if this is a struct, and otherwise empty.
     names: Vec<Vec<u8>>,
     children: Vec<Schema>,
 }
 
 impl Schema {
-    /// `names` are those of the fields, each before the ones inside it.
+    /// `names` returns the names of all struct fields in pre-order: each field before the fields
+    /// nested in it. Returns `None` for a duplicate name or an unsupported type.
     fn new<'a>(
         data_type: &DataType,
         names: &mut impl Iterator<Item = Option<&'a str>>,
@@ -40,7 +42,7 @@ impl Schema {
             }
             schema.children.push(Self::new(child, names)?);
         }
-        let is_known = match data_type {
+        let is_supported = match data_type {
             Map(entry) => entry[0] == String,
             Boolean
             | Double
@@ -52,43 +54,45 @@ impl Schema {
             | Array(_) => true,
             other => other.is_integral(),
         };
-        is_known.then_some(schema)
+        is_supported.then_some(schema)
     }
 }
 
-/// Takes the text, and then the fields' names.
+/// The arguments are the JSON text, and then the schema's field names as literals.
 pub fn from_json(signature: &Signature) -> Option<Function> {
     (signature.args.first() == Some(&DataType::String) && signature.result.is_nested())
         .then_some(())?;
-    iso::is_current_policy(signature)?;
+    iso::require_non_legacy_policy(signature)?;
     let schema = Schema::new(
         signature.result,
-        &mut (1..signature.args.len()).map(|arg| signature.text(arg)),
+        &mut (1..signature.args.len()).map(|arg| signature.literal_text(arg)),
     )?;
-    let zone = Zone::of(signature, "zone")?;
+    let zone = Zone::from_option(signature, "zone")?;
     let function = Function::new(move |args, rows| {
-        let (text, mut failed) = (reader(&args[0]), vec![false; rows]);
+        let (text, mut failed) = (bytes_reader(&args[0]), vec![false; rows]);
         let documents = (0..rows).map(|row| {
             let document = args[0].is_valid(row).then(|| Json::document(text(row)))?;
             failed[row] = document.is_none();
             document
         });
         let values: Vec<_> = documents.collect();
-        let mut reading = Reading { zone: &zone, failed };
-        let array = reading.column(&schema, &values, &(0..rows as u32).collect::<Vec<_>>());
-        Computed { array, failed: Some(reading.failed.into()) }
+        let mut column_reader = ColumnReader { zone: &zone, failed };
+        let array = column_reader.column(&schema, &values, &(0..rows as u32).collect::<Vec<_>>());
+        KernelOutput { array, failed: Some(column_reader.failed.into()) }
     });
     Some(function.deferring(false))
 }
 
-struct Reading<'a> {
+/// Converts the JSON values of one batch to columns.
+struct ColumnReader<'a> {
     zone: &'a Zone,
-    /// For each document.
+    /// For each document, whether it must be deferred.
     failed: Vec<bool>,
 }
 
-impl Reading<'_> {
-    /// `documents` says which document each value is in.
+impl ColumnReader<'_> {
+    /// Converts `values` to a column. `documents` gives the index of the document that each value
+    /// came from.
     fn column(&mut self, schema: &Schema, values: &[Option<Json>], documents: &[u32]) -> ArrayRef {
         let nulls: NullBuffer =
             values.iter().map(|value| value.is_some_and(|value| !value.is_null())).collect();
@@ -109,18 +113,18 @@ impl Reading<'_> {
         data_type: &DataType,
         values: &[Option<Json>],
         nulls: Option<NullBuffer>,
-    ) -> Computed {
-        fn parsed<T: Native + FromStr>(
+    ) -> KernelOutput {
+        fn parse_numbers<T: Native + FromStr>(
             values: &[Option<Json>],
             nulls: Option<NullBuffer>,
-        ) -> Computed {
+        ) -> KernelOutput {
             let text =
                 |row: usize| str::from_utf8(values[row].filter(|value| value.0 != b"-0")?.0).ok();
             numbers(values.len(), nulls, |row| text(row)?.parse::<T>().ok())
         }
-        let (rows, text) = (values.len(), |row: usize| values[row]?.string()?.text());
+        let (rows, text) = (values.len(), |row: usize| values[row]?.as_string()?.text());
         match (data_type, data_type.physical()) {
-            (DataType::Boolean, _) => truths(rows, nulls, |row| {
+            (DataType::Boolean, _) => booleans(rows, nulls, |row| {
                 Some(Some(str::from_utf8(values[row]?.0).ok()?.parse().ok()?))
             }),
             (DataType::String, _) => bytes(rows, nulls, |row, out| {
@@ -132,17 +136,18 @@ impl Reading<'_> {
                 numbers(rows, nulls, |row| iso::parse_instant(&text(row)?, self.zone))
             }
             (&DataType::Decimal { precision, scale }, physical) => {
-                let decimal = |row: usize| parse::decimal(values[row]?.0, precision, scale, false);
+                let decimal =
+                    |row: usize| parse::parse_decimal(values[row]?.0, precision, scale, false);
                 match physical {
                     Physical::I64 => numbers(rows, nulls, |row| Some(decimal(row)? as i64)),
                     _ => numbers(rows, nulls, decimal),
                 }
             }
-            (_, Physical::I8) => parsed::<i8>(values, nulls),
-            (_, Physical::I16) => parsed::<i16>(values, nulls),
-            (_, Physical::I32) => parsed::<i32>(values, nulls),
-            (_, Physical::I64) => parsed::<i64>(values, nulls),
-            _ => parsed::<f64>(values, nulls),
+            (_, Physical::I8) => parse_numbers::<i8>(values, nulls),
+            (_, Physical::I16) => parse_numbers::<i16>(values, nulls),
+            (_, Physical::I32) => parse_numbers::<i32>(values, nulls),
+            (_, Physical::I64) => parse_numbers::<i64>(values, nulls),
+            _ => parse_numbers::<f64>(values, nulls),
         }
     }
 
@@ -156,8 +161,8 @@ impl Reading<'_> {
         let rows = values.len();
         let mut fields = vec![vec![None; rows]; schema.names.len()];
         for row in nulls.valid_indices() {
-            let read = values[row].filter(|value| value.first() == b'{').and_then(|object| {
-                object.each(|key, value| {
+            let read = values[row].filter(|value| value.first_byte() == b'{').and_then(|object| {
+                object.for_each_child(|key, value| {
                     let key = key.text()?;
                     let field = schema.names.iter().position(|name| **name == *key);
                     field
@@ -187,29 +192,30 @@ impl Reading<'_> {
         nulls: NullBuffer,
     ) -> ArrayRef {
         let (types, is_map) = (schema.data_type.children(), schema.children.len() == 2);
-        let (mut starts, mut keys, mut items, mut owners) =
+        let (mut starts, mut keys, mut items, mut item_documents) =
             (vec![0], Vec::new(), Vec::new(), Vec::new());
         for (row, value) in values.iter().enumerate() {
             let read = value
-                .filter(|value| value.first() == if is_map { b'{' } else { b'[' })
+                .filter(|value| value.first_byte() == if is_map { b'{' } else { b'[' })
                 .and_then(|value| {
-                    value.each(|key, item| {
+                    value.for_each_child(|key, item| {
                         keys.push(key.text()?);
                         items.push(Some(item));
                         Some(())
                     })
                 });
             self.failed[documents[row] as usize] |= nulls.is_valid(row) && read.is_none();
-            owners.resize(items.len(), documents[row]);
+            item_documents.resize(items.len(), documents[row]);
             starts.push(items.len() as u32);
         }
-        let elements = self.column(&schema.children[types.len() - 1], &items, &owners);
+        let elements = self.column(&schema.children[types.len() - 1], &items, &item_documents);
         let lists = Lists { starts, nulls: Some(nulls), elements };
         if !is_map {
             return lists.pack(&types[0]);
         }
-        let keys =
-            bellows_vector::build(keys.len(), None, |at, out| out.extend_from_slice(&keys[at]));
+        let keys = bellows_vector::build(keys.len(), None, |index, out| {
+            out.extend_from_slice(&keys[index])
+        });
         pack_maps(&lists.with(keys), &lists.elements, types)
     }
 }

@@ -1,4 +1,5 @@
-//! Evaluates the functions whose arguments guard one another: `AND`, `OR`, `CASE`, `COALESCE`, `IN`.
+//! Evaluates special forms: `AND`, `OR`, `CASE`, `COALESCE`, `IN` and `try`. Most of them
+//! short-circuit, so one argument's value decides on which rows the next is evaluated.
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
@@ -6,27 +7,27 @@ use bellows_plan::{DataType, Value};
 use bellows_vector::{from_values, gather};
 
 use crate::fault::{Evaluated, Fault};
-use crate::function::Form;
+use crate::function::SpecialForm;
 use crate::kernels::comparison::{Comparison, compare};
 use crate::vector::{Vector, boolean};
 use crate::{Evaluator, NodeId};
 
-/// A result put together from the values that different rows chose.
-struct Choices {
-    /// The first is the null of the rows that chose nothing.
+/// Builds the result of `CASE` or `COALESCE`, in which each row takes its value from one branch.
+struct BranchMerger {
+    /// The branches' values. The first array is a single null, for the rows that take no branch.
     arrays: Vec<ArrayRef>,
-    /// For each row, an array and an index into it.
+    /// For each row, the index of an array in `arrays` and an index into that array.
     picks: Vec<(usize, usize)>,
     faults: Vec<Fault>,
 }
 
-impl Choices {
+impl BranchMerger {
     fn new(data_type: &DataType, rows: usize) -> Self {
         let null = from_values(&[Value::Null], data_type.physical());
         Self { arrays: vec![null], picks: vec![(0, 0); rows], faults: Vec::new() }
     }
 
-    /// Gives each of `rows` the value of `vector` at the index paired with it.
+    /// Adds a branch. Each `(index, row)` pair gives `row` the value of `vector` at `index`.
     fn add(&mut self, vector: Vector, rows: impl Iterator<Item = (usize, usize)>) {
         for (index, row) in rows {
             self.picks[row] = (self.arrays.len(), vector.index(index));
@@ -43,42 +44,46 @@ impl Choices {
 }
 
 impl Evaluator<'_> {
-    pub(crate) fn evaluate_form(
+    pub(crate) fn evaluate_special_form(
         &mut self,
-        form: Form,
+        form: SpecialForm,
         args: &[NodeId],
         result: &DataType,
     ) -> Evaluated {
         match form {
-            Form::And => self.connective(args, false),
-            Form::Or => self.connective(args, true),
-            Form::CaseWhen => self.case_when(args, result),
-            Form::Coalesce => self.coalesce(args, result),
-            Form::In => self.in_list(args),
-            Form::Try => self.tolerating(true, |own| own.evaluate(args[0])).vector.into(),
-            Form::Lambda(lambda) => self.lambda(lambda, args, result),
-            // Its lambda provides it, so only a malformed plan comes here.
-            Form::Variable => Vector::null(result).into(),
+            SpecialForm::And => self.and_or(args, false),
+            SpecialForm::Or => self.and_or(args, true),
+            SpecialForm::CaseWhen => self.case_when(args, result),
+            SpecialForm::Coalesce => self.coalesce(args, result),
+            SpecialForm::In => self.in_list(args),
+            SpecialForm::Try => {
+                self.discarding_faults_if(true, |this| this.evaluate(args[0])).vector.into()
+            }
+            SpecialForm::Lambda(lambda) => self.lambda(lambda, args, result),
+            // A lambda caches its variables' values before its body runs, so only a malformed plan
+            // gets here.
+            SpecialForm::LambdaVariable => Vector::null(result).into(),
         }
     }
 
-    /// Evaluates `node` for the rows in `guard`, and adds their faults to `faults`. The vector
-    /// has every row, with arbitrary values outside the guard.
+    /// Evaluates `node` for the rows in `guard`, and adds those rows' faults to `faults`. The
+    /// returned vector has every row, with arbitrary values outside the guard.
     pub(crate) fn evaluate_where(
         &mut self,
         node: NodeId,
         guard: &BooleanBuffer,
         faults: &mut Vec<Fault>,
     ) -> Vector {
-        let guarded = guard.count_set_bits();
-        if guarded == 0 {
+        let guarded_rows = guard.count_set_bits();
+        if guarded_rows == 0 {
             return Vector::null(self.program.data_type(node));
         }
-        // Picking rows out and putting them back costs about as much as a few cheap calls. But a
-        // user's function can tell which rows it is called on, and a guard may be there to rule out
-        // a huge value.
-        let is_cheaper = self.program[node].calls <= 3 || guarded * 2 > guard.len();
-        if guarded == guard.len() || (is_cheaper && self.program[node].is_light) {
+        // Gathering the guarded rows and scattering the results costs about as much as a few cheap
+        // calls, so evaluating every row is often faster. Only a cheap node may run outside its
+        // guard: a user's function can observe its calls, and the guard may be there to rule out a
+        // huge value.
+        let all_rows_are_faster = self.program[node].calls <= 3 || guarded_rows * 2 > guard.len();
+        if guarded_rows == guard.len() || (all_rows_are_faster && self.program[node].is_cheap) {
             let evaluated = self.evaluate(node);
             faults.extend(evaluated.faults.into_iter().filter(|fault| guard.value(fault.row)));
             return evaluated.vector;
@@ -86,22 +91,23 @@ impl Evaluator<'_> {
         let rows: Vec<u32> = guard.set_indices_u32().collect();
         let evaluated = self.evaluate_on(node, &rows);
         faults.extend(evaluated.faults);
-        let mut spread = vec![0; guard.len()];
+        let mut scatter_indices = vec![0; guard.len()];
         for (index, &row) in rows.iter().enumerate() {
-            spread[row as usize] = evaluated.vector.index(index) as u32;
+            scatter_indices[row as usize] = evaluated.vector.index(index) as u32;
         }
-        Vector::column(gather(&evaluated.vector.array, &spread))
+        Vector::column(gather(&evaluated.vector.array, &scatter_indices))
     }
 
-    /// `AND`, which `false` decides, or `OR`, which `true` does.
+    /// Evaluates `AND` or `OR`. `deciding` is the value that short-circuits: false for `AND`, and
+    /// true for `OR`.
     #[inline(never)]
-    fn connective(&mut self, args: &[NodeId], deciding: bool) -> Evaluated {
+    fn and_or(&mut self, args: &[NodeId], deciding: bool) -> Evaluated {
         let rows = self.rows();
         let Evaluated { vector: left, mut faults } = self.evaluate(args[0]);
         let decided = left.rows_that_are(deciding, rows);
         let right = self.evaluate_where(args[1], &!&decided, &mut faults);
         let decided = &decided | &right.rows_that_are(deciding, rows);
-        let valid = &decided | &(&left.valid(rows) & &right.valid(rows));
+        let valid = &decided | &(&left.valid_rows(rows) & &right.valid_rows(rows));
         let bits = if deciding { decided } else { !&decided };
         Evaluated::new(Vector::column(boolean(bits, Some(NullBuffer::new(valid)))), faults, rows)
     }
@@ -109,14 +115,14 @@ impl Evaluator<'_> {
     #[inline(never)]
     fn case_when(&mut self, args: &[NodeId], result: &DataType) -> Evaluated {
         let rows = self.rows();
-        let mut choices = Choices::new(result, rows);
+        let mut merger = BranchMerger::new(result, rows);
         let mut undecided = BooleanBuffer::new_set(rows);
         for branch in args.chunks(2) {
             let taken = match branch {
                 [condition, _] => {
                     &undecided
                         & &self
-                            .evaluate_where(*condition, &undecided, &mut choices.faults)
+                            .evaluate_where(*condition, &undecided, &mut merger.faults)
                             .rows_that_are(true, rows)
                 }
                 _ => undecided.clone(),
@@ -126,42 +132,42 @@ impl Evaluator<'_> {
                 continue;
             }
             let value = self.evaluate_on(branch[branch.len() - 1], &taken_rows);
-            choices.faults.extend(value.faults);
-            choices.add(value.vector, taken_rows.iter().map(|&row| row as usize).enumerate());
+            merger.faults.extend(value.faults);
+            merger.add(value.vector, taken_rows.iter().map(|&row| row as usize).enumerate());
             undecided = &undecided ^ &taken;
             if undecided.count_set_bits() == 0 {
                 break;
             }
         }
-        choices.finish()
+        merger.finish()
     }
 
     #[inline(never)]
     fn coalesce(&mut self, args: &[NodeId], result: &DataType) -> Evaluated {
         let rows = self.rows();
-        let mut choices = Choices::new(result, rows);
+        let mut merger = BranchMerger::new(result, rows);
         let mut undecided = BooleanBuffer::new_set(rows);
         for &arg in args {
-            let value = self.evaluate_where(arg, &undecided, &mut choices.faults);
-            let taken = &undecided & &value.valid(rows);
-            choices.add(value, taken.set_indices().map(|row| (row, row)));
+            let value = self.evaluate_where(arg, &undecided, &mut merger.faults);
+            let taken = &undecided & &value.valid_rows(rows);
+            merger.add(value, taken.set_indices().map(|row| (row, row)));
             undecided = &undecided ^ &taken;
         }
-        choices.finish()
+        merger.finish()
     }
 
-    /// Spark evaluates no item for a null value, and none after a match.
+    /// Spark evaluates no item of the list if the value is null, and no item after a match.
     #[inline(never)]
     fn in_list(&mut self, args: &[NodeId]) -> Evaluated {
         let rows = self.rows();
         let Evaluated { vector: value, mut faults } = self.evaluate(args[0]);
         let physical = self.program.data_type(args[0]).physical();
         let value = Vector::column(value.into_array(rows));
-        let present = value.valid(rows);
+        let present = value.valid_rows(rows);
         let (mut unmatched, mut no_null) = (present.clone(), present.clone());
         for &item in &args[1..] {
             let item = self.evaluate_where(item, &unmatched, &mut faults);
-            let valid = item.valid(rows);
+            let valid = item.valid_rows(rows);
             unmatched = &unmatched
                 & &!&(&compare(Comparison::Equal, physical, &value, &item, rows) & &valid);
             no_null = &no_null & &valid;
