@@ -1,4 +1,4 @@
-//! Generates the protobuf messages.
+//! Generates the Rust types for the messages in `proto/plan.proto`.
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");

@@ -1,4 +1,5 @@
-//! The running totals that aggregate functions are made of. Each skips null input.
+//! Accumulators: the counts, sums, minimums, maximums and moments from which aggregate functions
+//! are built. Every accumulator skips null input.
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBuffer;
@@ -8,61 +9,70 @@ use bellows_vector::{Native, collect_array, match_native, values};
 
 use crate::Targets;
 
-use crate::merge::{Means, Merge};
+use crate::merge::{Merge, MergedMean};
 
+/// What an accumulator computes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Count,
-    /// Wraps, unless `checked`.
+    /// A 64-bit sum. On overflow it reports an [`Overflow`] if `checked`, and otherwise wraps.
     SumLong {
         checked: bool,
     },
     SumDouble,
-    /// A 128-bit sum of so few digits that it can only be too large in the end.
+    /// A 128-bit sum whose inputs have so few digits that it needs no overflow check while it runs.
+    /// Only the final total is checked against the result type.
     SumWide,
-    /// A 128-bit sum, and a word that is not zero while it has wrapped.
+    /// A 128-bit sum with a third word that tracks overflow, and is not zero while the sum is
+    /// invalid. With [`Excess::Lost`] that word is a flag that stays set. Otherwise it is the net
+    /// number of times that the sum has wrapped.
     SumGuarded(Excess),
-    /// Of integers that fit a word, or of floating-point numbers, held as doubles.
+    /// `Min` and `Max` take integers of up to 64 bits, or floating-point numbers, which they store
+    /// as doubles.
     Min,
     Max,
-    /// The count, the mean and the sum of squared distances from it, from values or from other moments.
+    /// The count, the mean, and the sum of squared differences from the mean (Spark's `m2`). The
+    /// input is single values if `merge` is `None`, and otherwise these three columns.
     Moments {
         merge: Option<Merge>,
     },
 }
 
-/// What becomes of a total that is too large for its type.
+/// What happens to a 128-bit sum that is too large for its result type.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Excess {
-    /// It is null from then on, as in the rows of Spark's hash map.
+    /// The sum stays null from the first overflow on, as it does in the rows of Spark's hash map.
     Lost,
-    /// It is null unless later input brings it back.
+    /// The sum is null, unless later input brings it back into range.
     Null,
-    /// It is yielded if it fits 128 bits, and is otherwise null.
+    /// The sum is output as it is if it fits in 128 bits, and is otherwise null.
     Kept,
-    /// It is yielded, or else the greatest value of 128 bits, for a check to raise on.
+    /// The sum is output as it is if it fits in 128 bits, and is otherwise `i128::MAX`, so that a
+    /// later overflow check throws.
     Saturated,
 }
 
-/// A checked sum's total, and the input that it could not take.
+/// A checked sum overflowed when `input` was added to `total`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Overflow {
     pub total: i64,
     pub input: i64,
 }
 
+/// Describes one state in a hash table row. The state itself is stored in the row.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Accumulator {
     pub kind: Kind,
     pub input: Physical,
-    /// The type of each column that it yields.
+    /// The type of the output column, or of each column if there are several.
     pub result: DataType,
-    /// Where its state starts in a row.
+    /// The offset of the state in a table row, in words.
     pub word: usize,
 }
 
 impl Accumulator {
-    /// The state before any input.
+    /// The state before any input. A floating-point minimum starts at NaN, which Spark orders above
+    /// every other value.
     pub fn initial(&self) -> Vec<u64> {
         match (self.kind, self.result.is_floating()) {
             (Kind::Min, false) => vec![i64::MAX as u64],
@@ -73,6 +83,7 @@ impl Accumulator {
         }
     }
 
+    /// The size of the state in words.
     pub fn words(&self) -> usize {
         match self.kind {
             Kind::SumWide => 2,
@@ -81,12 +92,13 @@ impl Accumulator {
         }
     }
 
-    /// How many columns [`Self::finish`] yields.
+    /// The number of columns that [`Self::finish`] returns.
     pub fn columns(&self) -> usize {
         if matches!(self.kind, Kind::Moments { .. }) { 3 } else { 1 }
     }
 
-    /// Adds the rows of `args` to the states in `rows`, which are `stride` words each.
+    /// Adds the input rows in `args` to the states that `targets` selects. `rows` holds the table
+    /// rows, of `stride` words each.
     pub fn update(
         &self,
         rows: &mut [u64],
@@ -97,10 +109,10 @@ impl Accumulator {
         let array = &args[0];
         let update = Update { rows, stride, targets, array, word: self.word };
         match (self.kind, self.input) {
-            (Kind::Count, _) => update.rows(|[count], _| *count += 1),
+            (Kind::Count, _) => update.for_each_row(|[count], _| *count += 1),
             (Kind::SumLong { checked }, _) => {
                 let mut overflow = None;
-                update.integers(self.input, |[total], input| {
+                update.for_each_integer(self.input, |[total], input| {
                     let (sum, wrapped) = (*total as i64).overflowing_add(input as i64);
                     if wrapped && checked {
                         overflow
@@ -111,18 +123,18 @@ impl Accumulator {
                 return overflow.map_or(Ok(()), Err);
             }
             (Kind::SumDouble, _) => {
-                update.doubles(self.input, |[sum], input| {
+                update.for_each_double(self.input, |[sum], input| {
                     *sum = (f64::from_bits(*sum) + input).to_bits()
                 });
             }
-            (Kind::SumWide, _) => update.integers(self.input, |[low, high], input| {
-                [*low, *high] = split(join(*low, *high).wrapping_add(input));
+            (Kind::SumWide, _) => update.for_each_integer(self.input, |[low, high], input| {
+                [*low, *high] = split_words(join_words(*low, *high).wrapping_add(input));
             }),
             (Kind::SumGuarded(excess), _) => {
                 let (min, max) = self.result.integer_range().unwrap_or_default();
-                update.integers(self.input, |[low, high, carry], input| {
-                    let (sum, wrapped) = join(*low, *high).overflowing_add(input);
-                    [*low, *high] = split(sum);
+                update.for_each_integer(self.input, |[low, high, carry], input| {
+                    let (sum, wrapped) = join_words(*low, *high).overflowing_add(input);
+                    [*low, *high] = split_words(sum);
                     if excess == Excess::Lost {
                         *carry |= u64::from(wrapped || sum < min || sum > max);
                     } else if wrapped {
@@ -131,34 +143,40 @@ impl Accumulator {
                 });
             }
             (Kind::Min | Kind::Max, Physical::F32 | Physical::F64) => {
-                update.doubles(self.input, |[best], input| {
-                    let held = f64::from_bits(*best);
-                    if if self.kind == Kind::Min { input.sql_lt(held) } else { held.sql_lt(input) }
-                    {
+                update.for_each_double(self.input, |[best], input| {
+                    let current = f64::from_bits(*best);
+                    let is_better = if self.kind == Kind::Min {
+                        input.sql_lt(current)
+                    } else {
+                        current.sql_lt(input)
+                    };
+                    if is_better {
                         *best = input.to_bits();
                     }
                 });
             }
-            (Kind::Min, _) => update.integers(self.input, |[best], input| {
+            (Kind::Min, _) => update.for_each_integer(self.input, |[best], input| {
                 *best = (*best as i64).min(input as i64) as u64;
             }),
-            (Kind::Max, _) => update.integers(self.input, |[best], input| {
+            (Kind::Max, _) => update.for_each_integer(self.input, |[best], input| {
                 *best = (*best as i64).max(input as i64) as u64;
             }),
-            // The steps are in Spark's order, so that the roundings are Spark's too.
-            (Kind::Moments { merge: None }, _) => update.doubles(self.input, |state, input| {
-                let [n, mean, m2] = state.map(f64::from_bits);
-                let delta = input - mean;
-                let step = delta / (n + 1.0);
-                *state = [n + 1.0, mean + step, m2 + delta * (delta - step)].map(f64::to_bits);
-            }),
-            (Kind::Moments { merge }, _) => {
-                let theirs = [0, 1, 2].map(|arg| values::<f64>(&args[arg]));
-                update.rows(|state, row| {
+            // These operations are in the same order as Spark's, so that they round the same way.
+            (Kind::Moments { merge: None }, _) => {
+                update.for_each_double(self.input, |state, input| {
                     let [n, mean, m2] = state.map(f64::from_bits);
-                    let [other_n, other_mean, other_m2] = theirs.map(|column| column[row]);
-                    let Means { mean, delta, step } =
-                        Means::of(merge, (n, mean), (other_n, other_mean));
+                    let delta = input - mean;
+                    let step = delta / (n + 1.0);
+                    *state = [n + 1.0, mean + step, m2 + delta * (delta - step)].map(f64::to_bits);
+                })
+            }
+            (Kind::Moments { merge }, _) => {
+                let incoming = [0, 1, 2].map(|arg| values::<f64>(&args[arg]));
+                update.for_each_row(|state, row| {
+                    let [n, mean, m2] = state.map(f64::from_bits);
+                    let [other_n, other_mean, other_m2] = incoming.map(|column| column[row]);
+                    let MergedMean { mean, delta, step } =
+                        MergedMean::combine(merge, (n, mean), (other_n, other_mean));
                     let m2 = m2 + other_m2 + delta * step * n * other_n;
                     *state = [n + other_n, mean, m2].map(f64::to_bits);
                 });
@@ -167,13 +185,13 @@ impl Accumulator {
         Ok(())
     }
 
-    /// Its columns for the states in `rows`.
+    /// Converts the states in `rows`, which are table rows of `stride` words, to output columns.
     pub fn finish(&self, rows: &[u64], stride: usize) -> Vec<ArrayRef> {
         let states = || rows.chunks_exact(stride).map(|row| &row[self.word..]);
         let column = |word: usize| match (self.kind, self.result.physical()) {
             (Kind::SumWide | Kind::SumGuarded(_), physical) => {
                 let (min, max) = self.result.integer_range().unwrap_or_default();
-                let total = |state: &[u64]| match (self.kind, join(state[0], state[1])) {
+                let total = |state: &[u64]| match (self.kind, join_words(state[0], state[1])) {
                     (Kind::SumGuarded(excess), _) if state[2] != 0 => {
                         (excess == Excess::Saturated).then_some(i128::MAX)
                     }
@@ -203,15 +221,15 @@ impl Accumulator {
     }
 }
 
-fn join(low: u64, high: u64) -> i128 {
+fn join_words(low: u64, high: u64) -> i128 {
     i128::from(high as i64) << 64 | i128::from(low)
 }
 
-fn split(value: i128) -> [u64; 2] {
+fn split_words(value: i128) -> [u64; 2] {
     [value as u64, (value >> 64) as u64]
 }
 
-/// One accumulator's pass over one array.
+/// The arguments of one accumulator's pass over one input array.
 struct Update<'a> {
     rows: &'a mut [u64],
     stride: usize,
@@ -221,32 +239,47 @@ struct Update<'a> {
 }
 
 impl Update<'_> {
-    fn rows<const N: usize>(self, mut f: impl FnMut(&mut [u64; N], usize)) {
-        let own = self.word..self.word + N;
-        self.targets.visit(self.rows, self.stride, own, self.array.nulls(), |state, row| {
-            f(state.try_into().expect("the range has N words"), row);
-        });
+    /// Calls `f(state, row)` for each input row that is not null. The state has `N` words.
+    fn for_each_row<const N: usize>(self, mut f: impl FnMut(&mut [u64; N], usize)) {
+        let state_words = self.word..self.word + N;
+        self.targets.visit(
+            self.rows,
+            self.stride,
+            state_words,
+            self.array.nulls(),
+            |state, row| {
+                f(state.try_into().expect("the range has N words"), row);
+            },
+        );
     }
 
-    fn values<T: Native, const N: usize>(self, mut f: impl FnMut(&mut [u64; N], T)) {
+    fn for_each_value<T: Native, const N: usize>(self, mut f: impl FnMut(&mut [u64; N], T)) {
         let values = values::<T>(self.array);
-        self.rows(|state, row| f(state, values[row]));
+        self.for_each_row(|state, row| f(state, values[row]));
     }
 
-    fn integers<const N: usize>(self, input: Physical, mut f: impl FnMut(&mut [u64; N], i128)) {
+    fn for_each_integer<const N: usize>(
+        self,
+        input: Physical,
+        mut f: impl FnMut(&mut [u64; N], i128),
+    ) {
         match input {
-            Physical::I8 => self.values(|state, value: i8| f(state, value.into())),
-            Physical::I16 => self.values(|state, value: i16| f(state, value.into())),
-            Physical::I32 => self.values(|state, value: i32| f(state, value.into())),
-            Physical::I64 => self.values(|state, value: i64| f(state, value.into())),
-            _ => self.values(f),
+            Physical::I8 => self.for_each_value(|state, value: i8| f(state, value.into())),
+            Physical::I16 => self.for_each_value(|state, value: i16| f(state, value.into())),
+            Physical::I32 => self.for_each_value(|state, value: i32| f(state, value.into())),
+            Physical::I64 => self.for_each_value(|state, value: i64| f(state, value.into())),
+            _ => self.for_each_value(f),
         }
     }
 
-    fn doubles<const N: usize>(self, input: Physical, mut f: impl FnMut(&mut [u64; N], f64)) {
+    fn for_each_double<const N: usize>(
+        self,
+        input: Physical,
+        mut f: impl FnMut(&mut [u64; N], f64),
+    ) {
         match input {
-            Physical::F32 => self.values(|state, value: f32| f(state, value.into())),
-            _ => self.values(f),
+            Physical::F32 => self.for_each_value(|state, value: f32| f(state, value.into())),
+            _ => self.for_each_value(f),
         }
     }
 }

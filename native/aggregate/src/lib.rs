@@ -1,7 +1,7 @@
-//! The states of aggregate functions, and how rows update and merge them.
+//! The states of aggregate functions, and the code that updates and merges them.
 //!
-//! An [`Accumulator`] keeps a fixed-size state in the words of a hash table row, where compiled loops
-//! can update it. The functions in [`summaries`] keep theirs outside the table.
+//! An [`Accumulator`] stores a fixed-size state in the words of a hash table row, where compiled
+//! loops can update it. The functions in [`summaries`] store their states outside the hash table.
 
 mod accumulator;
 mod merge;

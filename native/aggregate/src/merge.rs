@@ -1,34 +1,42 @@
-//! How the means of two sets of moments combine, which depends on Spark's version.
+//! Combines the means of two sets of moments. The formula depends on the Spark version.
 
+/// Says that a function's input is buffers of moments to merge, and which formula merges them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Merge {
-    /// From Spark 4.3 an empty side is no distance from the other. Before, the distance between a
-    /// large mean and the empty side's zero could overflow, and make the higher moments NaN.
+    /// True from Spark 4.3, which takes the difference of the means to be zero if either side is
+    /// empty. In earlier versions, the difference between a large mean and an empty side's zero
+    /// could overflow, and make the higher moments NaN.
     skips_empty_side: bool,
 }
 
-/// The combined mean, the distance between the two means, and that distance over the combined count.
-pub struct Means {
+/// The merged mean, with the intermediate values that the higher moments need.
+pub struct MergedMean {
     pub mean: f64,
+    /// The incoming mean minus the current mean.
     pub delta: f64,
+    /// `delta` divided by the combined count.
     pub step: f64,
 }
 
 impl Merge {
-    /// `None` if the input is single values.
+    /// Returns `None` if `merges` is false, which means that the input is single values.
     pub fn of(merges: bool, skips_empty_side: bool) -> Option<Self> {
         merges.then_some(Self { skips_empty_side })
     }
 }
 
-impl Means {
-    /// Each side is a count and a mean.
-    pub fn of(merge: Option<Merge>, (n, mean): (f64, f64), (m, other): (f64, f64)) -> Self {
-        if merge.is_some_and(|merge| merge.skips_empty_side) && (n == 0.0 || m == 0.0) {
-            return Self { mean: if n == 0.0 { other } else { mean }, delta: 0.0, step: 0.0 };
+impl MergedMean {
+    /// Merges the current count and mean with an incoming count and mean.
+    pub fn combine(
+        merge: Option<Merge>,
+        (n, mean): (f64, f64),
+        (other_n, other_mean): (f64, f64),
+    ) -> Self {
+        if merge.is_some_and(|merge| merge.skips_empty_side) && (n == 0.0 || other_n == 0.0) {
+            return Self { mean: if n == 0.0 { other_mean } else { mean }, delta: 0.0, step: 0.0 };
         }
-        let delta = other - mean;
-        let step = if n + m == 0.0 { 0.0 } else { delta / (n + m) };
-        Self { mean: mean + step * m, delta, step }
+        let delta = other_mean - mean;
+        let step = if n + other_n == 0.0 { 0.0 } else { delta / (n + other_n) };
+        Self { mean: mean + step * other_n, delta, step }
     }
 }

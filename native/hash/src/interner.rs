@@ -1,4 +1,5 @@
-//! Gives equal long strings equal views, so that a key is compared and hashed as plain words.
+//! Interns long strings. Equal strings get identical views, so the hash table can compare and hash
+//! a string key as two words.
 
 use std::hash::BuildHasher;
 
@@ -7,63 +8,70 @@ use arrow_buffer::ScalarBuffer;
 use bellows_vector::{MAX_INLINE, Strings};
 use hashbrown::HashTable;
 
-/// Stands for a string that was never interned. No view has this length.
-const UNKNOWN: u128 = u32::MAX as u128;
+/// The view that a lookup returns for a string that was never interned. No real view has this
+/// length, so it matches no key.
+const NOT_INTERNED: u128 = u32::MAX as u128;
 
 #[derive(Default)]
 pub struct Interner {
     strings: Strings,
-    /// Each view with its string's hash, so that growing reads no string.
-    known: HashTable<(u64, [u64; 2])>,
+    /// The hash and the view of each interned string. Storing the hash lets the table grow without
+    /// reading any string.
+    interned: HashTable<(u64, [u64; 2])>,
     hasher: foldhash::fast::RandomState,
-    /// Each column's last array with its answers, as grouping sets bring one several times in a row.
-    last: Vec<Option<(BinaryViewArray, ScalarBuffer<u128>)>>,
+    /// For each key column, the last input array and its interned views. Grouping sets pass the
+    /// same array several times in a row.
+    last_arrays: Vec<Option<(BinaryViewArray, ScalarBuffer<u128>)>>,
 }
 
 impl Interner {
+    /// Returns the interned view of each row, adding the strings that are new. `column` is the
+    /// array's position among the key columns.
     pub fn intern(&mut self, column: usize, array: &BinaryViewArray) -> ScalarBuffer<u128> {
-        self.last.resize(self.last.len().max(column + 1), None);
+        self.last_arrays.resize(self.last_arrays.len().max(column + 1), None);
         let is_same = |last: &BinaryViewArray| {
             last.views().ptr_eq(array.views()) && last.nulls() == array.nulls()
         };
-        match &self.last[column] {
+        match &self.last_arrays[column] {
             _ if array.data_buffers().is_empty() => array.views().clone(),
             Some((last, views)) if is_same(last) => views.clone(),
             _ => {
-                let views = self.add(array);
-                self.last[column] = Some((array.clone(), views.clone()));
+                let views = self.intern_uncached(array);
+                self.last_arrays[column] = Some((array.clone(), views.clone()));
                 views
             }
         }
     }
 
-    fn add(&mut self, array: &BinaryViewArray) -> ScalarBuffer<u128> {
+    fn intern_uncached(&mut self, array: &BinaryViewArray) -> ScalarBuffer<u128> {
         map_long_views(array, |string| {
             let hash = self.hasher.hash_one(string);
             self.lookup(hash, string).unwrap_or_else(|| {
                 let view = self.strings.add(string);
                 let entry = (hash, [view as u64, (view >> 64) as u64]);
-                self.known.insert_unique(hash, entry, |(hash, _)| *hash);
+                self.interned.insert_unique(hash, entry, |(hash, _)| *hash);
                 view
             })
         })
     }
 
+    /// Like [`Self::intern`], but returns [`NOT_INTERNED`] for a new string instead of adding it.
     pub fn find(&self, array: &BinaryViewArray) -> ScalarBuffer<u128> {
         map_long_views(array, |string| {
-            self.lookup(self.hasher.hash_one(string), string).unwrap_or(UNKNOWN)
+            self.lookup(self.hasher.hash_one(string), string).unwrap_or(NOT_INTERNED)
         })
     }
 
     fn lookup(&self, hash: u64, string: &[u8]) -> Option<u128> {
         let view = |words: &[u64; 2]| u128::from(words[0]) | u128::from(words[1]) << 64;
-        let is_equal =
-            |(known, words): &(u64, _)| *known == hash && self.strings.get(view(words)) == string;
-        self.known.find(hash, is_equal).map(|(_, words)| view(words))
+        let is_equal = |(stored_hash, words): &(u64, _)| {
+            *stored_hash == hash && self.strings.get(view(words)) == string
+        };
+        self.interned.find(hash, is_equal).map(|(_, words)| view(words))
     }
 
     pub fn allocated_bytes(&self) -> usize {
-        self.strings.allocated_bytes() + self.known.allocation_size()
+        self.strings.allocated_bytes() + self.interned.allocation_size()
     }
 
     pub fn into_strings(self) -> Strings {
@@ -71,11 +79,15 @@ impl Interner {
     }
 }
 
-/// Strings from a dictionary or a join's table repeat with the same view, so recent answers are kept.
+/// Replaces the view of each string that is not inline with `f(string)`.
+///
+/// Strings from a Parquet dictionary or a join's build side repeat with the same view, so a small
+/// cache of recent results avoids many calls to `f`.
 fn map_long_views(array: &BinaryViewArray, mut f: impl FnMut(&[u8]) -> u128) -> ScalarBuffer<u128> {
     if array.data_buffers().is_empty() {
         return array.views().clone();
     }
+    // Pairs of a view and its result, indexed by a hash of the view's offset.
     let mut recent = [(0u128, 0u128); 256];
     let map = |(row, &view): (usize, &u128)| {
         if view as u32 as usize <= MAX_INLINE || array.is_null(row) {

@@ -1,4 +1,5 @@
-//! Packs a key's columns into as few words as hold them. A null is zero, with its null bit set.
+//! Packs the columns of a key into as few 64-bit words as possible. A null is stored as zero, with
+//! its null bit set.
 
 use std::sync::Arc;
 
@@ -8,26 +9,31 @@ use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
 use bellows_plan::Physical;
 use bellows_vector::{Native, Strings, collect_array, values};
 
-/// Where one column lies, in bits from the start of the key. Only a 128-bit value spans words.
+/// The position of one column in a packed key. Only a 128-bit value spans two words.
 #[derive(Debug, Clone, Copy)]
 pub struct KeyField {
     pub physical: Physical,
+    /// The value's offset from the start of the key, in bits.
     pub bit: usize,
+    /// The offset of the bit that is set for a null, if the layout is nullable.
     pub null_bit: Option<usize>,
 }
 
+/// The positions of all the columns in a packed key.
 #[derive(Debug, Clone)]
 pub struct KeyLayout {
     pub fields: Vec<KeyField>,
+    /// The size of a key in 64-bit words.
     pub words: usize,
 }
 
 impl KeyLayout {
-    /// Without `nullable`, a null packs as a zero does.
+    /// If `nullable` is false, the layout has no null bits, and a null packs the same as a zero.
     pub fn new(columns: &[Physical], nullable: bool) -> Self {
         let field = |&physical| KeyField { physical, bit: 0, null_bit: None };
         let mut fields: Vec<KeyField> = columns.iter().map(field).collect();
-        // Widths are powers of two, so going from the widest keeps each inside a word.
+        // Widths are powers of two, so placing the widest fields first means that no field of up to
+        // 64 bits crosses a word boundary.
         let mut widest_first: Vec<&mut KeyField> = fields.iter_mut().collect();
         widest_first.sort_by_key(|field| std::cmp::Reverse(field.physical.width()));
         let mut bits = 0;
@@ -42,12 +48,13 @@ impl KeyLayout {
         Self { fields, words: bits.div_ceil(64) }
     }
 
-    /// The keys, one after another. `views` gives equal strings equal views.
+    /// Packs the key of every row, and returns the keys end to end. `interned_views` must return
+    /// identical views for equal strings.
     pub(crate) fn pack(
         &self,
         columns: &[ArrayRef],
         rows: usize,
-        mut views: impl FnMut(usize, &BinaryViewArray) -> ScalarBuffer<u128>,
+        mut interned_views: impl FnMut(usize, &BinaryViewArray) -> ScalarBuffer<u128>,
     ) -> Vec<u64> {
         let mut packed = vec![0; rows * self.words];
         for (column, (field, array)) in self.fields.iter().zip(columns).enumerate() {
@@ -59,15 +66,15 @@ impl KeyLayout {
             let mut writer = FieldWriter { packed: &mut packed, words: self.words, bit: field.bit };
             match field.physical {
                 Physical::Bool => writer.put(array.as_boolean().values().iter().map(u64::from)),
-                Physical::I8 => writer.each(array, |value: i8| (value as u8).into()),
-                Physical::I16 => writer.each(array, |value: i16| (value as u16).into()),
-                Physical::I32 => writer.each(array, |value: i32| (value as u32).into()),
-                Physical::I64 => writer.each(array, |value: i64| value as u64),
-                Physical::F32 => writer.each(array, |value: f32| value.to_bits().into()),
-                Physical::F64 => writer.each(array, f64::to_bits),
-                Physical::I128 => writer.wide(values::<i128>(array).iter().map(|&v| v as u128)),
+                Physical::I8 => writer.put_fixed_width(array, |value: i8| (value as u8).into()),
+                Physical::I16 => writer.put_fixed_width(array, |value: i16| (value as u16).into()),
+                Physical::I32 => writer.put_fixed_width(array, |value: i32| (value as u32).into()),
+                Physical::I64 => writer.put_fixed_width(array, |value: i64| value as u64),
+                Physical::F32 => writer.put_fixed_width(array, |value: f32| value.to_bits().into()),
+                Physical::F64 => writer.put_fixed_width(array, f64::to_bits),
+                Physical::I128 => writer.put_wide(values::<i128>(array).iter().map(|&v| v as u128)),
                 Physical::Bytes => {
-                    writer.wide(views(column, array.as_binary_view()).iter().copied())
+                    writer.put_wide(interned_views(column, array.as_binary_view()).iter().copied())
                 }
             }
             if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
@@ -79,7 +86,8 @@ impl KeyLayout {
         packed
     }
 
-    /// The columns of the keys at the start of each row of `stride` words.
+    /// Unpacks keys into columns. `rows` holds table rows of `stride` words, each of which starts
+    /// with its key. `strings` holds the buffers that the interned views point into.
     pub(crate) fn unpack(
         &self,
         rows: &[u64],
@@ -118,6 +126,7 @@ impl KeyLayout {
 }
 
 impl KeyField {
+    /// Zeroes this field in `key`, and sets its null bit.
     fn set_null(&self, key: &mut [u64]) {
         match self.physical.width() {
             16 => key[self.bit / 64..][..2].fill(0),
@@ -129,6 +138,7 @@ impl KeyField {
     }
 }
 
+/// Writes one field, at offset `bit`, into every key in `packed`. Each key has `words` words.
 struct FieldWriter<'a> {
     packed: &'a mut [u64],
     words: usize,
@@ -146,11 +156,11 @@ impl FieldWriter<'_> {
         }
     }
 
-    fn each<T: Native>(&mut self, array: &ArrayRef, bits: impl Fn(T) -> u64) {
-        self.put(values::<T>(array).iter().map(|&value| bits(value)));
+    fn put_fixed_width<T: Native>(&mut self, array: &ArrayRef, to_word: impl Fn(T) -> u64) {
+        self.put(values::<T>(array).iter().map(|&value| to_word(value)));
     }
 
-    fn wide(&mut self, values: impl Iterator<Item = u128>) {
+    fn put_wide(&mut self, values: impl Iterator<Item = u128>) {
         for (key, value) in self.packed.chunks_exact_mut(self.words).zip(values) {
             key[self.bit / 64..][..2].copy_from_slice(&[value as u64, (value >> 64) as u64]);
         }

@@ -1,7 +1,8 @@
-//! The hash table behind aggregates and joins, and hashes of whole rows.
+//! The hash table that aggregates and joins use, and a hash function for whole rows.
 //!
-//! A table row is a run of 64-bit words: the packed key, and then any state that the caller keeps
-//! for it. Compiled loops read and write the same words, so the layouts are public.
+//! A table row is a sequence of 64-bit words: the packed key, followed by any state that the caller
+//! stores for that key. The layouts are public because compiled loops read and write the same
+//! words.
 
 mod interner;
 mod keys;

@@ -1,19 +1,20 @@
-//! Whether new code can be made visible to other threads.
+//! Checks whether the system allows newly compiled code to be made visible to other threads.
 //!
-//! On aarch64 Cranelift does that with `membarrier`, and panics if the call is refused, as some
-//! sandboxes and seccomp profiles do.
+//! On aarch64, Cranelift does that with the `membarrier` system call, and panics if the call fails.
+//! Some sandboxes and seccomp profiles refuse it.
 
 use std::sync::LazyLock;
 
+/// Whether compiled code can be used in this process. The check runs only once.
 pub fn can_publish_code() -> bool {
-    static CAN: LazyLock<bool> = LazyLock::new(|| {
-        let can = !cfg!(target_arch = "aarch64") || can_synchronise_cores();
-        if !can {
+    static IS_ALLOWED: LazyLock<bool> = LazyLock::new(|| {
+        let is_allowed = !cfg!(target_arch = "aarch64") || can_synchronise_cores();
+        if !is_allowed {
             log::warn!("The system refuses membarrier, so the evaluator runs in place of the JIT");
         }
-        can
+        is_allowed
     });
-    *CAN
+    *IS_ALLOWED
 }
 
 fn can_synchronise_cores() -> bool {
@@ -21,7 +22,7 @@ fn can_synchronise_cores() -> bool {
         libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE,
         libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE,
     ];
-    // SAFETY: the call takes only integers, and touches none of the process's memory.
+    // SAFETY: the system call takes only integers, and touches none of the process's memory.
     commands
         .into_iter()
         .all(|command| unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) } == 0)
@@ -31,18 +32,20 @@ fn can_synchronise_cores() -> bool {
 mod tests {
     use libc::*;
 
-    /// A seccomp filter holds only for the thread that installs it.
+    /// A seccomp filter applies only to the thread that installs it, so this test uses a new
+    /// thread.
     #[test]
     fn a_refusal_is_noticed() {
-        let step = |code: u32, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };
+        let instruction = |code: u32, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };
         let refused = std::thread::spawn(move || {
-            let mut steps = [
-                step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-                step(BPF_JMP | BPF_JEQ | BPF_K, 1, SYS_membarrier as u32),
-                step(BPF_RET | BPF_K, 0, SECCOMP_RET_ERRNO | EPERM as u32),
-                step(BPF_RET | BPF_K, 0, SECCOMP_RET_ALLOW),
+            let mut instructions = [
+                instruction(BPF_LD | BPF_W | BPF_ABS, 0, 0),
+                instruction(BPF_JMP | BPF_JEQ | BPF_K, 1, SYS_membarrier as u32),
+                instruction(BPF_RET | BPF_K, 0, SECCOMP_RET_ERRNO | EPERM as u32),
+                instruction(BPF_RET | BPF_K, 0, SECCOMP_RET_ALLOW),
             ];
-            let program = sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+            let program =
+                sock_fprog { len: instructions.len() as u16, filter: instructions.as_mut_ptr() };
             // SAFETY: the kernel copies the program during the call.
             unsafe {
                 assert_eq!(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);

@@ -1,4 +1,4 @@
-//! Machine code, kept for the life of the process by the text of its IR, up to a bound.
+//! The process-wide LRU cache of compiled loops, keyed by the text of their Cranelift IR.
 
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -10,10 +10,14 @@ use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{Module, default_libcall_names};
 use lru::LruCache;
 
+/// The estimated size at which the cache starts to evict loops.
 const MAX_BYTES: usize = 16 << 20;
 
+/// The first thread that needs a loop compiles it, while other threads wait on the `OnceLock`.
+/// `None` records that compilation failed.
 type Entry = Arc<OnceLock<Option<Arc<Code>>>>;
-type Signature = unsafe extern "C" fn(*const u64, usize);
+/// The signature of every compiled loop: the address of its parameters, and the number of rows.
+type LoopFunction = unsafe extern "C" fn(*const u64, usize);
 
 struct Cache {
     entries: LruCache<String, Entry>,
@@ -26,12 +30,14 @@ fn cache() -> MutexGuard<'static, Cache> {
     CACHE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A loop's code is smaller than its text, and takes whole pages beside its module.
+/// Estimates the memory of one entry from its IR text. The text is stored as the key, and the
+/// machine code is smaller than the text. The constant covers the `JITModule`, and the rounding of
+/// the code up to whole pages.
 fn entry_bytes(text: &str) -> usize {
     2 * text.len() + (8 << 10)
 }
 
-/// About how much memory the cached loops take.
+/// Estimates the memory that the cached loops use.
 pub fn cached_bytes() -> usize {
     cache().bytes
 }
@@ -51,9 +57,9 @@ pub fn frontend_config() -> TargetFrontendConfig {
     ISA.frontend_config()
 }
 
-/// A compiled loop, freed once the cache and every task have let go of it.
+/// A compiled loop. Its memory is freed once neither the cache nor any task refers to it.
 pub struct Code {
-    pub entry: Signature,
+    pub entry: LoopFunction,
     module: Mutex<Option<JITModule>>,
 }
 
@@ -68,8 +74,9 @@ impl Drop for Code {
     }
 }
 
-/// The function's code, or `None` if it does not compile, and whether this call compiled it.
-pub fn code_for(function: Function) -> (Option<Arc<Code>>, bool) {
+/// Looks `function` up in the cache, and compiles it on a miss. Returns the code, or `None` if it
+/// cannot be compiled, and whether this call ran the compiler.
+pub fn get_or_compile(function: Function) -> (Option<Arc<Code>>, bool) {
     if !crate::barrier::can_publish_code() {
         return (None, false);
     }
@@ -88,22 +95,23 @@ pub fn code_for(function: Function) -> (Option<Arc<Code>>, bool) {
     let mut is_new = false;
     let code = entry.get_or_init(|| {
         is_new = true;
-        let failed =
+        let log_failure =
             |error: &_| log::warn!("A loop did not compile, and runs on the evaluator: {error}");
-        compile(function).inspect_err(failed).ok().map(Arc::new)
+        compile(function).inspect_err(log_failure).ok().map(Arc::new)
     });
     (code.clone(), is_new)
 }
 
 fn compile(function: Function) -> Result<Code, Box<dyn std::error::Error>> {
-    // Once here, and not after each of Cranelift's passes.
+    // Verify once here. Cranelift's `enable_verifier` setting would verify after every pass.
     cranelift_codegen::verify_function(&function, &**ISA)?;
     let mut module = JITModule::new(JITBuilder::with_isa(ISA.clone(), default_libcall_names()));
     let id = module.declare_anonymous_function(&function.signature)?;
     module.define_function(id, &mut Context::for_function(function))?;
     module.finalize_definitions()?;
     // SAFETY: the emitter gives every function this signature.
-    let entry =
-        unsafe { std::mem::transmute::<*const u8, Signature>(module.get_finalized_function(id)) };
+    let entry = unsafe {
+        std::mem::transmute::<*const u8, LoopFunction>(module.get_finalized_function(id))
+    };
     Ok(Code { entry, module: Mutex::new(Some(module)) })
 }

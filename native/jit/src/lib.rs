@@ -1,9 +1,9 @@
 //! Compiles filters, projections and aggregate updates into one loop over a batch.
 //!
-//! Compiled code is speculative. It computes in 64 bits, evaluates every branch of a conditional,
-//! and stops at the first row on which anything is out of the ordinary: an overflow, a wide value,
-//! a group that is not in the table. The evaluator takes over from there, so errors and rare
-//! cases are written once, and no instruction here can trap.
+//! Compiled code is speculative. It computes in 64 bits and evaluates every branch of a
+//! conditional. It stops at the first row that needs more than that: an overflow, a decimal wider
+//! than 64 bits, or a group that is not yet in the hash table. The evaluator then takes over, so
+//! errors and rare cases are implemented only once. No emitted instruction can trap.
 #![allow(unsafe_code)]
 
 mod barrier;
@@ -26,19 +26,20 @@ pub use runner::{Compilations, Loop, Selected};
 /// What a loop does with the rows that pass its filters.
 #[derive(Debug, Clone)]
 pub enum Sink {
-    /// Yields their row numbers and these values.
+    /// Outputs a selection vector of the rows, and the values of these nodes.
     Rows(Vec<NodeId>),
-    /// Adds a value to each accumulator, in a table row of `stride` words.
+    /// Adds the value of each node to its accumulator, in a hash table row of `stride` words.
     Update { grouping: Grouping, updates: Vec<(Accumulator, NodeId)>, stride: usize },
 }
 
 /// How a loop finds a row's group.
 #[derive(Debug, Clone)]
 pub enum Grouping {
-    /// There is one, which takes a batch whole or not at all.
+    /// There is only one group. If the loop stops early, its updates for the whole batch are
+    /// undone.
     Single,
-    /// It looks these keys up.
+    /// The loop packs these keys and looks them up in the hash table.
     Keys(Vec<NodeId>, KeyLayout),
-    /// The caller has looked them up.
+    /// The caller has already looked up the keys, and passes each row's group id.
     Given,
 }

@@ -1,4 +1,4 @@
-//! Which calls compile, and as what.
+//! Decides which calls a loop can compute, and which operation implements each of them.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -7,38 +7,48 @@ use bellows_expr::{Intrinsic, Lookup, NodeId, Program, pow10};
 use bellows_plan::{DataType, EvalMode, Physical, Value};
 use cranelift_codegen::ir::condcodes::IntCC;
 
-/// A larger expression is the evaluator's, which skips the branches that no row takes.
+/// An expression with more calls than this runs on the evaluator, which can skip the branches that
+/// no row takes.
 const MAX_CALLS: usize = 64;
-/// The longest string that its view holds, and so can be compared as two words.
+/// A string of up to this length is stored inside its view, and so can be compared as two words.
 const MAX_INLINE: usize = bellows_vector::MAX_INLINE;
+/// The longest `IN` list that is compiled. Each item costs one comparison per row.
 const MAX_IN_ITEMS: usize = 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Ring {
+pub enum ArithmeticOp {
     Add,
     Subtract,
     Multiply,
 }
 
+/// How a loop computes a call.
 #[derive(Clone, Copy)]
 pub enum Operation {
-    /// On integers and decimals. The operands, and then the result, are shifted by so many digits.
+    /// Overflow-checked arithmetic on integers or decimals. `operand_shifts` are the powers of ten
+    /// by which the two operands are scaled first, and `result_shift` the power by which the result
+    /// is scaled afterwards.
     Exact {
-        ring: Ring,
-        operands: [i16; 2],
-        result: i16,
+        op: ArithmeticOp,
+        operand_shifts: [i16; 2],
+        result_shift: i16,
     },
-    Wrapping(Ring),
-    Floating(Ring),
+    /// Integer arithmetic that wraps on overflow, as Spark's does in legacy mode.
+    Wrapping(ArithmeticOp),
+    /// Arithmetic on doubles.
+    Floating(ArithmeticOp),
     FloatingDivide,
-    /// A shift by so many digits into the result's type.
+    /// Scales by this power of ten, and checks that the value fits the result type.
     Rescale(i16),
+    /// Casts an integer, or a decimal with this scale, to a double.
     ToDouble {
         scale: u8,
     },
     Negate,
     Abs,
+    /// Integer division by a positive constant.
     Quotient(i64),
+    /// The remainder of a division by a positive constant.
     Remainder(i64),
     /// `dividend % divisor = 0`.
     Divisible {
@@ -54,10 +64,13 @@ pub enum Operation {
     IsNotNull,
     CaseWhen,
     Coalesce,
+    /// Looks up a key in the dense (array) index of a join.
     Probe,
+    /// Reads a column of a join's build side at a given row.
     Fetch,
 }
 
+/// Whether the type is stored as an integer, which includes decimals.
 fn is_exact(data_type: &DataType) -> bool {
     data_type.integer_range().is_some()
 }
@@ -66,8 +79,9 @@ fn scale(data_type: &DataType) -> i16 {
     data_type.as_decimal().map_or(0, |(_, scale)| scale.into())
 }
 
-/// A constant on which a division can neither fail nor trap.
-fn divisor(program: &Program, node: NodeId) -> Option<i64> {
+/// Returns the value of `node` if it is a positive integer literal. A division by such a constant
+/// can neither fail nor trap.
+fn constant_divisor(program: &Program, node: NodeId) -> Option<i64> {
     match program.as_literal(node)? {
         Value::Integer(divisor @ 1..) if program.data_type(node).is_integral() => {
             Some(*divisor as i64)
@@ -77,62 +91,71 @@ fn divisor(program: &Program, node: NodeId) -> Option<i64> {
 }
 
 impl Operation {
-    pub fn of(program: &Program, node: NodeId) -> Option<Self> {
+    /// Returns the operation for `node`, or `None` if a loop cannot compute it. Whether the
+    /// arguments compile is for [`Coverage`] to check.
+    pub fn for_node(program: &Program, node: NodeId) -> Option<Self> {
         let (call, result) = (program.as_call(node)?, program.data_type(node));
         let args = call.args.as_slice();
         let first = program.data_type(*args.first()?);
         let is_flat = args.iter().all(|&arg| program.data_type(arg).is_flat());
         (is_flat && program[node].callback_reason.is_none()).then_some(())?;
         if let Some(lookup) = &program[node].lookup {
-            return Self::of_lookup(lookup, result);
+            return Self::for_lookup(lookup, result);
         }
-        let is_short = |&arg: &NodeId| match program.as_literal(arg) {
+        let is_inline_literal = |&arg: &NodeId| match program.as_literal(arg) {
             Some(Value::Bytes(bytes)) => bytes.len() <= MAX_INLINE,
             _ => false,
         };
-        let is_scalar =
+        let is_supported_scalar =
             |data_type: &DataType| !matches!(data_type.physical(), Physical::F32 | Physical::Bytes);
-        let shift =
+        // The power of ten for a shift must fit in 64 bits.
+        let checked_shift =
             |digits: i16| (digits.abs() <= DataType::MAX_LONG_DIGITS.into()).then_some(digits);
-        let ring = |ring| match result {
-            DataType::Double => Some(Self::Floating(ring)),
+        let arithmetic = |op| match result {
+            DataType::Double => Some(Self::Floating(op)),
             DataType::Float => None,
-            _ if result.is_integral() && call.mode == EvalMode::Legacy => {
-                Some(Self::Wrapping(ring))
-            }
+            _ if result.is_integral() && call.mode == EvalMode::Legacy => Some(Self::Wrapping(op)),
             _ => {
                 let (left, right) = (scale(first), scale(program.data_type(args[1])));
-                let (operands, exact) = match (ring, left.max(right)) {
-                    (Ring::Multiply, _) => ([0, 0], left + right),
-                    (_, common) => ([shift(common - left)?, shift(common - right)?], common),
+                let (operand_shifts, exact_scale) = match (op, left.max(right)) {
+                    (ArithmeticOp::Multiply, _) => ([0, 0], left + right),
+                    (_, common_scale) => (
+                        [checked_shift(common_scale - left)?, checked_shift(common_scale - right)?],
+                        common_scale,
+                    ),
                 };
-                Some(Self::Exact { ring, operands, result: shift(scale(result) - exact)? })
+                Some(Self::Exact {
+                    op,
+                    operand_shifts,
+                    result_shift: checked_shift(scale(result) - exact_scale)?,
+                })
             }
         };
-        let compare = |condition| is_scalar(first).then_some(Self::Compare(condition));
+        let compare = |condition| is_supported_scalar(first).then_some(Self::Compare(condition));
         match program[node].intrinsic? {
-            Intrinsic::Add => ring(Ring::Add),
-            Intrinsic::Subtract => ring(Ring::Subtract),
-            Intrinsic::Multiply => ring(Ring::Multiply),
+            Intrinsic::Add => arithmetic(ArithmeticOp::Add),
+            Intrinsic::Subtract => arithmetic(ArithmeticOp::Subtract),
+            Intrinsic::Multiply => arithmetic(ArithmeticOp::Multiply),
             Intrinsic::Divide if *result == DataType::Double => Some(Self::FloatingDivide),
             Intrinsic::Negate if is_exact(result) => Some(Self::Negate),
             Intrinsic::Abs if is_exact(result) => Some(Self::Abs),
-            Intrinsic::IntegralDivide => divisor(program, args[1]).map(Self::Quotient),
-            Intrinsic::Remainder => divisor(program, args[1]).map(Self::Remainder),
+            Intrinsic::IntegralDivide => constant_divisor(program, args[1]).map(Self::Quotient),
+            Intrinsic::Remainder => constant_divisor(program, args[1]).map(Self::Remainder),
             Intrinsic::UnscaledValue | Intrinsic::MakeDecimal => Some(Self::Rescale(0)),
             Intrinsic::Cast if first.is_integral() || first.as_decimal().is_some() => {
                 match result {
                     DataType::Decimal { .. } => {
-                        shift(scale(result) - scale(first)).map(Self::Rescale)
+                        checked_shift(scale(result) - scale(first)).map(Self::Rescale)
                     }
                     _ if result.is_integral() && first.is_integral() => Some(Self::Rescale(0)),
-                    DataType::Double => {
-                        shift(scale(first)).map(|scale| Self::ToDouble { scale: scale as u8 })
-                    }
+                    DataType::Double => checked_shift(scale(first))
+                        .map(|scale| Self::ToDouble { scale: scale as u8 }),
                     _ => None,
                 }
             }
-            Intrinsic::Equal if args.iter().any(is_short) => Some(Self::Compare(IntCC::Equal)),
+            Intrinsic::Equal if args.iter().any(is_inline_literal) => {
+                Some(Self::Compare(IntCC::Equal))
+            }
             Intrinsic::Equal => Self::divisible(program, args).or(compare(IntCC::Equal)),
             Intrinsic::Less => compare(IntCC::SignedLessThan),
             Intrinsic::LessOrEqual => compare(IntCC::SignedLessThanOrEqual),
@@ -140,7 +163,8 @@ impl Operation {
             Intrinsic::GreaterOrEqual => compare(IntCC::SignedGreaterThanOrEqual),
             Intrinsic::In if args.len() <= 1 + MAX_IN_ITEMS => {
                 let is_item = |arg| {
-                    is_short(arg) || matches!(program.as_literal(*arg), Some(Value::Integer(_)))
+                    is_inline_literal(arg)
+                        || matches!(program.as_literal(*arg), Some(Value::Integer(_)))
                 };
                 args[1..].iter().all(is_item).then_some(Self::In)
             }
@@ -149,33 +173,37 @@ impl Operation {
             Intrinsic::Not => Some(Self::Not),
             Intrinsic::IsNull => Some(Self::IsNull),
             Intrinsic::IsNotNull => Some(Self::IsNotNull),
-            Intrinsic::CaseWhen if is_scalar(result) => Some(Self::CaseWhen),
-            Intrinsic::Coalesce if is_scalar(result) => Some(Self::Coalesce),
+            Intrinsic::CaseWhen if is_supported_scalar(result) => Some(Self::CaseWhen),
+            Intrinsic::Coalesce if is_supported_scalar(result) => Some(Self::Coalesce),
             _ => None,
         }
     }
 
-    fn of_lookup(lookup: &Lookup, result: &DataType) -> Option<Self> {
+    fn for_lookup(lookup: &Lookup, result: &DataType) -> Option<Self> {
         match lookup {
             Lookup::Probe(index) => index.dense().map(|_| Self::Probe),
             Lookup::Fetch(column) => {
-                let has_loads = !matches!(result.physical(), Physical::Bool | Physical::F32);
-                (has_loads && !column.is_empty()).then_some(Self::Fetch)
+                let is_loadable = !matches!(result.physical(), Physical::Bool | Physical::F32);
+                (is_loadable && !column.is_empty()).then_some(Self::Fetch)
             }
         }
     }
 
+    /// Matches `x % constant = 0`, given the arguments of the equality.
     fn divisible(program: &Program, args: &[NodeId]) -> Option<Self> {
         let call = program
             .as_call(args[0])
             .filter(|_| program[args[0]].intrinsic == Some(Intrinsic::Remainder))?;
         (*program.as_literal(args[1])? == Value::Integer(0)).then_some(())?;
-        Some(Self::Divisible { dividend: call.args[0], divisor: divisor(program, call.args[1])? })
+        Some(Self::Divisible {
+            dividend: call.args[0],
+            divisor: constant_divisor(program, call.args[1])?,
+        })
     }
 }
 
-/// Ten to the power of a shift's size.
-pub fn factor(digits: i16) -> i64 {
+/// Ten to the power of the absolute value of `digits`.
+pub fn power_of_ten(digits: i16) -> i64 {
     pow10(digits.unsigned_abs() as u8) as i64
 }
 
@@ -188,24 +216,27 @@ pub fn can_update(accumulator: &Accumulator) -> bool {
     }
 }
 
-/// Whether a loop can pack this into a key.
+/// Whether a loop can pack a column with this layout into a grouping key.
 pub fn can_pack(physical: Physical) -> bool {
     physical != Physical::F32
 }
 
-/// Which nodes of a program a loop computes. The others are its inputs, from the evaluator.
+/// Decides, and remembers, which nodes of a program a loop computes. The evaluator computes the
+/// other nodes, and the loop receives them as inputs.
 #[derive(Default)]
 pub struct Coverage(HashMap<NodeId, bool>);
 
 impl Coverage {
-    /// An input is evaluated on all rows, whatever guards it, so a call over one that can fail or
-    /// that calls back is an input as a whole.
+    /// Whether a loop computes `node` itself.
+    ///
+    /// An input is evaluated on every row, even if a condition guards it. So if an argument does
+    /// not compile, and can fail or uses a callback, the whole call goes to the evaluator.
     pub fn compiles(&mut self, program: &Program, node: NodeId) -> bool {
-        if let Some(&known) = self.0.get(&node) {
-            return known;
+        if let Some(&cached) = self.0.get(&node) {
+            return cached;
         }
         let compiles = program[node].calls <= MAX_CALLS
-            && Operation::of(program, node).is_some()
+            && Operation::for_node(program, node).is_some()
             && program[node].expr.args().iter().all(|&arg| {
                 !(program[arg].can_fail || program[arg].calls_back) || self.compiles(program, arg)
             });
@@ -213,10 +244,11 @@ impl Coverage {
         compiles
     }
 
-    /// The columns and calls that a loop over `roots` is given.
+    /// Returns the inputs of a loop that computes `roots`: the columns and calls that the evaluator
+    /// must supply.
     pub fn inputs(&mut self, program: &Program, roots: &[NodeId]) -> Vec<NodeId> {
         let (mut inputs, mut seen, mut pending) = (Vec::new(), BTreeSet::new(), roots.to_vec());
-        // Left to right, which is the order in which Spark would meet their errors.
+        // Visit nodes from left to right, which is the order in which Spark would hit their errors.
         pending.reverse();
         while let Some(node) = pending.pop() {
             if !seen.insert(node) || is_parameter(program, node) {
@@ -231,7 +263,7 @@ impl Coverage {
     }
 }
 
-/// Whether a node is a literal that fits the words of a loop's parameters.
+/// Whether `node` is a literal that can be passed to a loop as one or two parameter words.
 pub fn is_parameter(program: &Program, node: NodeId) -> bool {
     match program.as_literal(node) {
         Some(Value::Bytes(bytes)) => bytes.len() <= MAX_INLINE,

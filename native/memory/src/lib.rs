@@ -1,28 +1,35 @@
 //! Reservations against a memory budget.
 //!
-//! Whatever grows with the data is reserved. A holder that is refused spills. What cannot be
-//! spilled is overdrawn, because finishing ranks above the budget.
+//! An operator reserves any memory that grows with its input, and spills when the budget refuses.
+//! Memory that cannot be spilled is taken as an overdraft, because finishing the query matters more
+//! than staying within the budget.
 
 pub mod meter;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// What a holder may keep although it is refused, so that it spills in pieces of a useful size.
+/// The memory that an operator may use even if the budget refuses it. Without this minimum, the
+/// operator would spill in pieces too small to be useful.
 pub const WORKING_BYTES: usize = 2 << 20;
 
-/// Memory that reservations share.
+/// A pool of memory that reservations draw from.
 ///
-/// Spark may ask the task to spill from inside `acquire`, so nothing that spills waits for a lock.
+/// Spark may ask the task to spill from inside `acquire`, so code that spills must never wait for a
+/// lock.
 pub trait Budget: Send + Sync {
-    /// Grants all of `bytes` or nothing.
+    /// Grants all of `bytes` and returns true, or grants nothing and returns false.
     fn acquire(&self, bytes: usize) -> bool;
+    /// Returns memory that [`Self::acquire`] granted.
     fn release(&self, bytes: usize);
 
-    /// Grants `bytes` beyond the budget, or nothing, for what cannot be spilled.
+    /// Grants `bytes` beyond the budget, for data that cannot be spilled. Like [`Self::acquire`],
+    /// it grants all or nothing.
     fn overdraw(&self, bytes: usize) -> bool;
+    /// Returns memory that [`Self::overdraw`] granted.
     fn repay(&self, bytes: usize);
 
+    /// This budget's value of [`WORKING_BYTES`], which a small budget may lower.
     fn working_bytes(&self) -> usize {
         WORKING_BYTES
     }
@@ -43,20 +50,21 @@ impl FixedBudget {
         Self { limit, used: AtomicUsize::new(0), overdrawn: AtomicUsize::new(0) }
     }
 
-    /// Overdrafts included.
+    /// The bytes currently granted, including overdrafts.
     pub fn used(&self) -> usize {
         self.used.load(Ordering::Relaxed) + self.overdrawn.load(Ordering::Relaxed)
     }
 }
 
-fn add_within(total: &AtomicUsize, bytes: usize, limit: usize) -> bool {
+/// Adds `bytes` to `total` unless the sum would exceed `limit`. Returns whether it did.
+fn try_add(total: &AtomicUsize, bytes: usize, limit: usize) -> bool {
     let grow = |total: usize| total.checked_add(bytes).filter(|&total| total <= limit);
     total.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).is_ok()
 }
 
 impl Budget for FixedBudget {
     fn acquire(&self, bytes: usize) -> bool {
-        add_within(&self.used, bytes, self.limit)
+        try_add(&self.used, bytes, self.limit)
     }
 
     fn release(&self, bytes: usize) {
@@ -64,7 +72,7 @@ impl Budget for FixedBudget {
     }
 
     fn overdraw(&self, bytes: usize) -> bool {
-        add_within(&self.overdrawn, bytes, Self::MAX_OVERDRAFT)
+        try_add(&self.overdrawn, bytes, Self::MAX_OVERDRAFT)
     }
 
     fn repay(&self, bytes: usize) {
@@ -76,39 +84,46 @@ impl Budget for FixedBudget {
     }
 }
 
-/// A holder cannot do without more than it may overdraw.
+/// The budget refused both a reservation and an overdraft for memory that cannot be spilled.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{holder} holds {held} bytes that it cannot spill, and could not reserve {requested} more")]
 pub struct OutOfMemory {
+    /// The name of the reservation's owner.
     pub holder: &'static str,
+    /// The bytes that the reservation already has, including its overdraft.
     pub held: usize,
+    /// The additional bytes that were refused.
     pub requested: usize,
 }
 
-/// One holder's share of a budget, given back on drop.
+/// One operator's share of a budget. Dropping the reservation releases the memory.
 pub struct Reservation {
+    /// The name of the owner, for error messages.
     holder: &'static str,
     budget: Arc<dyn Budget>,
+    /// Bytes obtained from [`Budget::acquire`].
     granted: usize,
+    /// Bytes obtained from [`Budget::overdraw`].
     overdrawn: usize,
     size: usize,
 }
 
 impl Reservation {
-    /// Grants are rounded up to this, because each change is a call into the JVM.
+    /// Requests are rounded up to a multiple of this size, because each one is a call into the JVM.
     const GRANULE: usize = 256 << 10;
 
-    /// An empty reservation. `holder` names it in errors.
+    /// Creates an empty reservation. `holder` names its owner in error messages.
     pub fn new(holder: &'static str, budget: Arc<dyn Budget>) -> Self {
         Self { holder, budget, granted: 0, overdrawn: 0, size: 0 }
     }
 
-    /// What the holder last said that it needs, granted or not.
+    /// The size that the owner last asked for, whether or not the budget granted it.
     pub fn size(&self) -> usize {
         self.size
     }
 
-    /// Says that the holder needs `bytes`, and whether they are all granted.
+    /// Records that the owner needs `bytes` in total, and returns whether the budget granted all of
+    /// it. On success, any overdraft is repaid.
     pub fn resize(&mut self, bytes: usize) -> bool {
         let wanted = bytes.checked_next_multiple_of(Self::GRANULE).unwrap_or(usize::MAX);
         self.size = bytes;
@@ -122,7 +137,7 @@ impl Reservation {
         true
     }
 
-    /// Gives back what exceeds `bytes`, and asks for nothing.
+    /// Releases the memory in excess of `bytes`. Never asks the budget for more.
     pub fn shrink(&mut self, bytes: usize) {
         self.size = self.size.min(bytes);
         if self.size <= self.granted {
@@ -132,7 +147,8 @@ impl Reservation {
         }
     }
 
-    /// Lets the holder keep what it has been refused, unless that is too much.
+    /// Takes the part of [`Self::size`] that the budget refused as an overdraft. Fails if the
+    /// budget refuses the overdraft too.
     pub fn overdraw(&mut self) -> Result<(), OutOfMemory> {
         let (held, holder) = (self.granted + self.overdrawn, self.holder);
         let requested = self.size.saturating_sub(held);
@@ -144,6 +160,7 @@ impl Reservation {
         Ok(())
     }
 
+    /// Reduces the overdraft to at most `bytes`.
     fn repay_down_to(&mut self, bytes: usize) {
         if self.overdrawn > bytes {
             self.budget.repay(std::mem::replace(&mut self.overdrawn, bytes) - bytes);

@@ -1,4 +1,4 @@
-//! Turns a serialised plan into a typed one, rejecting whatever breaks the schema's rules.
+//! Decodes a serialised plan into a typed one, and rejects a plan that violates the schema's rules.
 
 use prost::Message;
 
@@ -18,6 +18,7 @@ impl Plan {
         for operator in message.operators {
             operators.push(decode_operator(operator, &operators)?);
         }
+        // In a tree, every operator except the root is a child exactly once.
         let mut children: Vec<usize> =
             operators.iter().flat_map(|operator| operator.children.clone()).collect();
         children.sort_unstable();
@@ -28,6 +29,7 @@ impl Plan {
     }
 }
 
+/// `earlier` holds the operators decoded so far, which include this operator's children.
 fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Operator> {
     let kind = message.kind.ok_or_else(|| malformed!("operator {} has no kind", earlier.len()))?;
     let children = indices(&message.children, earlier.len(), "operator")?;
@@ -39,8 +41,9 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
     if children.len() != arity {
         return Err(malformed!("operator {} has {} children", earlier.len(), children.len()));
     }
+    // The columns that the operator's expressions can refer to.
     let columns = match &kind {
-        Kind::Input(input) => types(&input.types)?,
+        Kind::Input(input) => decode_types(&input.types)?,
         Kind::Range(_) => vec![DataType::Long],
         Kind::Scan(scan) => {
             let stored = scan.columns.iter().map(|column| column.r#type.as_ref());
@@ -73,7 +76,7 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
         Kind::Aggregate(aggregate) => {
             let aggregate = decode_aggregate(aggregate, &exprs)?;
             let mut output = types_of(&aggregate.keys);
-            check_keys(&output, DataType::is_transparent)?;
+            check_key_types(&output, DataType::is_transparent)?;
             output.extend(
                 aggregate.functions.iter().flat_map(|function| function.buffer_types.clone()),
             );
@@ -86,7 +89,8 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
             (OperatorKind::Join(join), output)
         }
         Kind::Sort(sort) => {
-            let (keys, limit) = (sort_keys(&sort.keys, &columns)?, sort.limit.map(|n| n as usize));
+            let (keys, limit) =
+                (decode_sort_keys(&sort.keys, &columns)?, sort.limit.map(|n| n as usize));
             let ranks = sort.ranks.map(|ranks| Ranks {
                 partition_keys: ranks.partition_keys as usize,
                 limit: ranks.limit as usize,
@@ -106,7 +110,8 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
             let projections = projections
                 .map(|project| indices(&project.outputs, exprs.len(), "expression"))
                 .collect::<Result<Vec<_>>>()?;
-            let mut outputs: Vec<_> = projections.iter().map(|each| types_of(each)).collect();
+            let mut outputs: Vec<_> =
+                projections.iter().map(|projection| types_of(projection)).collect();
             outputs.dedup();
             let Ok([output]) = <[_; 1]>::try_from(outputs) else {
                 return Err(malformed!("an Expand's projections do not have one list of types"));
@@ -121,13 +126,14 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
                 DataType::Long => DataType::Void,
                 other => return Err(malformed!("a {other} has no elements")),
             };
-            let output = kept.iter().map(|&kept| columns[kept].clone());
+            let output = kept.iter().map(|&index| columns[index].clone());
             let output = output.chain([DataType::Int, element]).collect();
             (OperatorKind::Generate { column, kept, outer: generate.outer }, output)
         }
         Kind::Window(window) => {
             let window = Window::decode(window, &columns, &exprs)?;
-            let added = window.functions.iter().flat_map(|each| each.call.buffer_types.clone());
+            let added =
+                window.functions.iter().flat_map(|function| function.call.buffer_types.clone());
             let output = columns.into_iter().chain(added).collect();
             (OperatorKind::Window(window), output)
         }
@@ -135,7 +141,7 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
             (decode_partition(partition, &columns)?, vec![DataType::Int, DataType::Binary])
         }
         Kind::Decode(decode) if columns == [DataType::Binary] => {
-            (OperatorKind::Decode, types(&decode.types)?)
+            (OperatorKind::Decode, decode_types(&decode.types)?)
         }
         Kind::UnsafeRows(_) => (OperatorKind::UnsafeRows, vec![DataType::Binary]),
         Kind::ParquetWrite(write) => {
@@ -155,7 +161,7 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
             )
         }
         Kind::UnpackColumns(unpack) if columns.first() == Some(&DataType::Binary) => {
-            let output = [&types(&unpack.types)?, &columns[1..]].concat();
+            let output = [&decode_types(&unpack.types)?, &columns[1..]].concat();
             (OperatorKind::UnpackColumns { columns: unpack.types.len() }, output)
         }
         Kind::UnpackColumns(_) => {
@@ -172,7 +178,10 @@ fn decode_scan(scan: proto::Scan, output: &[DataType], exprs: &[Expr]) -> Result
     let format = scan.format.try_into().map_err(|_| malformed!("a scan has an unknown format"))?;
     Ok(Scan {
         format,
-        columns: scan_columns(scan.columns, &output[..output.len() - partition_types.len()])?,
+        columns: decode_scan_columns(
+            scan.columns,
+            &output[..output.len() - partition_types.len()],
+        )?,
         partition_types,
         filters: predicates(&scan.filters, exprs)?,
         pushed_filters: predicates(&scan.pushed_filters, exprs)?,
@@ -184,7 +193,11 @@ fn decode_scan(scan: proto::Scan, output: &[DataType], exprs: &[Expr]) -> Result
     })
 }
 
-fn scan_columns(columns: Vec<proto::ScanColumn>, types: &[DataType]) -> Result<Vec<ScanColumn>> {
+/// Decodes scan columns and their nested columns. `types` has one entry per column.
+fn decode_scan_columns(
+    columns: Vec<proto::ScanColumn>,
+    types: &[DataType],
+) -> Result<Vec<ScanColumn>> {
     if columns.len() != types.len() {
         return Err(malformed!("a scan names {} of {} nested columns", columns.len(), types.len()));
     }
@@ -195,7 +208,7 @@ fn scan_columns(columns: Vec<proto::ScanColumn>, types: &[DataType]) -> Result<V
         Ok(ScanColumn {
             name: column.name,
             data_type: data_type.clone(),
-            children: scan_columns(column.children, data_type.children())?,
+            children: decode_scan_columns(column.children, data_type.children())?,
             field_id: column.field_id,
             default: Value::decode(&column.default.unwrap_or_default(), data_type)?,
             is_row_index: column.is_row_index,
@@ -204,7 +217,8 @@ fn scan_columns(columns: Vec<proto::ScanColumn>, types: &[DataType]) -> Result<V
     columns.into_iter().zip(types).map(decode).collect()
 }
 
-pub(crate) fn check_keys<'a>(
+/// Refuses the plan as unsupported if any key has a type that fails `is_allowed`.
+pub(crate) fn check_key_types<'a>(
     types: impl IntoIterator<Item = &'a DataType>,
     is_allowed: fn(&DataType) -> bool,
 ) -> Result<()> {
@@ -215,7 +229,8 @@ pub(crate) fn check_keys<'a>(
 }
 
 fn decode_aggregate(aggregate: proto::Aggregate, exprs: &[Expr]) -> Result<Aggregate> {
-    let functions = aggregate.functions.into_iter().map(|each| decode_function(each, exprs));
+    let functions =
+        aggregate.functions.into_iter().map(|function| decode_function(function, exprs));
     Ok(Aggregate {
         keys: indices(&aggregate.keys, exprs.len(), "expression")?,
         functions: functions.collect::<Result<_>>()?,
@@ -232,7 +247,7 @@ pub(crate) fn decode_function(
         filter: predicates(function.filter.as_slice(), exprs)?.pop(),
         merge: function.merge,
         mode: eval_mode(function.mode)?,
-        buffer_types: types(&function.buffer_types)?,
+        buffer_types: decode_types(&function.buffer_types)?,
         keeps_excess: function.keeps_excess,
         skips_empty_side: function.skips_empty_side,
         parameter: indices(function.parameter.as_slice(), exprs.len(), "expression")?.pop(),
@@ -242,20 +257,20 @@ pub(crate) fn decode_function(
 
 fn decode_partition(partition: proto::Partition, columns: &[DataType]) -> Result<OperatorKind> {
     let count = partition.count as usize;
-    let keys = sort_keys(&partition.range_keys, columns)?;
+    let keys = decode_sort_keys(&partition.range_keys, columns)?;
     let values = &partition.range_bounds;
     let partitioning = if !(1..=i32::MAX as usize).contains(&count) {
         return Err(malformed!("there cannot be {count} partitions"));
     } else if !partition.hash_columns.is_empty() {
         let keys = indices(&partition.hash_columns, columns.len(), "column")?;
-        check_keys(keys.iter().map(|&key| &columns[key]), DataType::is_transparent)?;
+        check_key_types(keys.iter().map(|&key| &columns[key]), DataType::is_transparent)?;
         Partitioning::Hash(keys)
     } else if keys.is_empty() {
         Partitioning::RoundRobin
     } else if values.len() == keys.len() * (count - 1) {
         let bounds = keys.iter().enumerate().map(|(index, key)| {
-            let of_key = values.iter().skip(index).step_by(keys.len());
-            of_key.map(|value| Value::decode(value, &columns[key.column])).collect()
+            let key_values = values.iter().skip(index).step_by(keys.len());
+            key_values.map(|value| Value::decode(value, &columns[key.column])).collect()
         });
         Partitioning::Range { bounds: bounds.collect::<Result<_>>()?, keys }
     } else {
@@ -270,15 +285,19 @@ fn decode_partition(partition: proto::Partition, columns: &[DataType]) -> Result
     })
 }
 
-pub(crate) fn sort_keys(keys: &[proto::SortKey], columns: &[DataType]) -> Result<Vec<SortKey>> {
+pub(crate) fn decode_sort_keys(
+    keys: &[proto::SortKey],
+    columns: &[DataType],
+) -> Result<Vec<SortKey>> {
     let decode = |key: &proto::SortKey| {
         let column = indices(&[key.column], columns.len(), "column")?[0];
-        check_keys([&columns[column]], DataType::is_ordered)?;
+        check_key_types([&columns[column]], DataType::is_ordered)?;
         Ok(SortKey { column, descending: key.descending, nulls_first: key.nulls_first })
     };
     keys.iter().map(decode).collect()
 }
 
+/// `index` is the expression's position in its list. Its arguments must come before it.
 fn decode_expr(expr: proto::Expr, index: usize, columns: &[DataType]) -> Result<Expr> {
     let data_type = DataType::decode(expr.r#type.as_ref())?;
     let kind = match expr.kind.ok_or_else(|| malformed!("expression {index} has no kind"))? {
@@ -305,10 +324,12 @@ fn eval_mode(number: i32) -> Result<EvalMode> {
     EvalMode::try_from(number).map_err(|_| malformed!("unknown eval mode {number}"))
 }
 
-fn types(messages: &[proto::DataType]) -> Result<Vec<DataType>> {
+fn decode_types(messages: &[proto::DataType]) -> Result<Vec<DataType>> {
     messages.iter().map(|message| DataType::decode(Some(message))).collect()
 }
 
+/// Converts `numbers` to indices, checking that each is below `limit`. `what` names the indexed
+/// items in the error.
 pub(crate) fn indices(numbers: &[u32], limit: usize, what: &str) -> Result<Vec<usize>> {
     match numbers.iter().find(|&&number| number as usize >= limit) {
         Some(number) => Err(malformed!("{what} {number} is used before it is defined")),
@@ -316,6 +337,7 @@ pub(crate) fn indices(numbers: &[u32], limit: usize, what: &str) -> Result<Vec<u
     }
 }
 
+/// Like [`indices`] for expressions, and also checks that each expression is boolean.
 pub(crate) fn predicates(numbers: &[u32], exprs: &[Expr]) -> Result<Vec<usize>> {
     let predicates = indices(numbers, exprs.len(), "expression")?;
     match predicates.iter().find(|&&index| exprs[index].data_type != DataType::Boolean) {

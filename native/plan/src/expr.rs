@@ -1,11 +1,11 @@
-//! Expressions as the plan states them: a flat list in which calls name earlier entries.
+//! An operator's expressions: a flat list in which each call refers to its arguments by index.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::{DataType, EvalMode, Value};
 
-/// Settings of a call or a scan, by name.
+/// The settings of a call or a scan, keyed by name.
 pub type Options = BTreeMap<String, String>;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -21,10 +21,11 @@ pub enum ExprKind {
     Call(Call),
 }
 
+/// A function call. `proto/plan.proto` documents the fields.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Call {
     pub name: String,
-    /// Indices of earlier entries of the same list.
+    /// Indices of earlier entries in the same expression list.
     pub args: Vec<usize>,
     pub mode: EvalMode,
     pub options: Options,
@@ -33,7 +34,7 @@ pub struct Call {
 }
 
 impl Call {
-    /// A call in legacy mode with no options, which only a kernel can evaluate.
+    /// Creates a call in legacy mode, with no options and no callback.
     pub fn new(name: &str, args: &[usize]) -> Self {
         Self {
             name: name.into(),
@@ -61,12 +62,12 @@ impl fmt::Display for Expr {
             ExprKind::Column(index) => write!(f, "column {index}")?,
             ExprKind::Literal(value) => write!(f, "{value}")?,
             ExprKind::Call(call) => {
-                write!(f, "{}({})", call.name, references(&call.args))?;
+                write!(f, "{}({})", call.name, format_expr_ids(&call.args))?;
                 if call.mode != EvalMode::Legacy {
                     write!(f, " {}", call.mode.as_str_name())?;
                 }
                 for (name, value) in &call.options {
-                    // A time zone's rules run to pages.
+                    // Truncated, because an option that holds a time zone's rules is very long.
                     write!(f, " {name}={value:.60}")?;
                 }
             }
@@ -75,7 +76,7 @@ impl fmt::Display for Expr {
     }
 }
 
-/// Prints indices into an expression list.
-pub(crate) fn references(indices: &[usize]) -> String {
+/// Formats indices into an expression list, such as `e0, e3`.
+pub(crate) fn format_expr_ids(indices: &[usize]) -> String {
     indices.iter().map(|index| format!("e{index}")).collect::<Vec<_>>().join(", ")
 }

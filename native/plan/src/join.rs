@@ -1,10 +1,10 @@
-//! A join's description, and what its kind implies.
+//! The description of a join, and the properties that follow from its type and build side.
 
-use crate::decode::{Result, check_keys, indices, predicates};
+use crate::decode::{Result, check_key_types, indices, predicates};
 pub use crate::proto::join::Kind as JoinKind;
 use crate::{DataType, Expr, malformed, proto};
 
-/// `proto/plan.proto` documents the fields.
+/// A hash join or a nested loop join. `proto/plan.proto` documents the fields.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Join {
     pub kind: JoinKind,
@@ -16,33 +16,38 @@ pub struct Join {
 }
 
 impl Join {
-    /// Whether the output pairs the columns of both sides.
+    /// Whether the output has the columns of both sides.
     pub fn yields_pairs(&self) -> bool {
         use JoinKind::*;
         matches!(self.kind, Inner | LeftOuter | RightOuter | FullOuter)
     }
 
-    /// Whether a probe row that matches nothing can be in the output.
+    /// Whether a probe row without a match can appear in the output.
     pub fn keeps_unmatched_probe_rows(&self) -> bool {
         self.keeps_unmatched(!self.build_left)
     }
 
-    /// Whether output is due for build rows once every probe row has been seen.
+    /// Whether the join must record which build rows matched, because it outputs build rows after
+    /// the last probe row.
     pub fn tracks_build_rows(&self) -> bool {
         self.keeps_unmatched(self.build_left) || (self.build_left && !self.yields_pairs())
     }
 
-    /// Whether a probe row's output depends on whether any build row matches it.
+    /// Whether the output for a probe row depends on whether the row has any match at all. This is
+    /// true of an outer join that preserves the probe side, and of a semi, anti or existence join
+    /// that probes with its left side.
     pub fn keeps_or_tests_probe_rows(&self) -> bool {
         self.keeps_unmatched_probe_rows() || !(self.build_left || self.yields_pairs())
     }
 
-    /// Whether a key's build rows are tried from last to first, as in Spark's hash tables.
+    /// Whether a key's build rows must be tried in reverse order of insertion, as they are in
+    /// Spark's `HashedRelation`.
     pub fn matches_newest_first(&self) -> bool {
         !self.may_reorder && !self.build_keys.is_empty()
     }
 
-    /// Whether it stands for a sort-merge join, and builds the side that Spark reads second.
+    /// Whether this join replaces a sort-merge join, and its build side is that join's buffered
+    /// side, which Spark reads after the streamed side.
     pub fn builds_buffered_side(&self) -> bool {
         self.may_reorder
             && !self.build_keys.is_empty()
@@ -50,12 +55,13 @@ impl Join {
             && self.build_left == (self.kind == JoinKind::RightOuter)
     }
 
-    fn keeps_unmatched(&self, left: bool) -> bool {
+    /// Whether rows of the given side can appear in the output without a match.
+    fn keeps_unmatched(&self, is_left_side: bool) -> bool {
         match self.kind {
             JoinKind::Inner | JoinKind::LeftSemi => false,
             JoinKind::FullOuter => true,
-            JoinKind::RightOuter => !left,
-            _ => left,
+            JoinKind::RightOuter => !is_left_side,
+            _ => is_left_side,
         }
     }
 
@@ -79,7 +85,7 @@ impl Join {
         if !left_keys.iter().map(|&key| &left[key]).eq(right_keys.iter().map(|&key| &right[key])) {
             return Err(malformed!("the two sides' join keys differ in type"));
         }
-        check_keys(left_keys.iter().map(|&key| &left[key]), DataType::is_transparent)?;
+        check_key_types(left_keys.iter().map(|&key| &left[key]), DataType::is_transparent)?;
         let condition = predicates(join.condition.as_slice(), exprs)?.pop();
         let build_left = join.build_left;
         if kind == JoinKind::NullAwareAnti

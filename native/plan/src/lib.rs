@@ -1,7 +1,7 @@
-//! The plan schema, and the typed, printable plan decoded from it.
+//! The protobuf schema of plans, and the typed, printable plan that is decoded from it.
 //!
-//! Decoding checks structure: every index is in range and every column and literal has the type
-//! that it claims. Whether a call is supported is for the crate that would run it to say.
+//! Decoding checks only the structure: every index is in range, and every column and literal has
+//! its declared type. The crate that would run a call decides whether that call is supported.
 #![forbid(unsafe_code)]
 
 mod big_integer;
@@ -37,21 +37,21 @@ pub use window::{FrameBound, Window, WindowFunction};
 /// Why a plan cannot run.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum PlanError {
-    /// The plan breaks the schema's rules.
+    /// The plan violates the rules of the schema.
     #[error("malformed plan: {0}")]
     Malformed(String),
-    /// The plan is sound but needs something that the library lacks. Users see this text.
+    /// The plan is valid, but needs a feature that the native library lacks. Users see this text.
     #[error("{0}")]
     Unsupported(String),
 }
 
-/// A [`PlanError::Malformed`] from format arguments.
+/// Builds a [`PlanError::Malformed`] from format arguments.
 #[macro_export]
 macro_rules! malformed {
     ($($arg:tt)*) => { $crate::PlanError::Malformed(format!($($arg)*)) };
 }
 
-/// A [`PlanError::Unsupported`] from format arguments.
+/// Builds a [`PlanError::Unsupported`] from format arguments.
 #[macro_export]
 macro_rules! unsupported {
     ($($arg:tt)*) => { $crate::PlanError::Unsupported(format!($($arg)*)) };

@@ -1,21 +1,24 @@
-//! The typed plan.
+//! The typed plan and its operators. `proto/plan.proto` documents most of the fields.
 
 use crate::{DataType, EvalMode, Expr, ExprKind, Join, Options, ScanFormat, Value, Window, proto};
 
-/// A tree of operators, children before parents. `proto/plan.proto` documents the fields.
+/// A tree of operators. Children come before their parents, so the last operator is the root.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Plan {
     pub operators: Vec<Operator>,
+    /// Whether loops may be compiled. If not, the evaluator runs every expression.
     pub jit: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Operator {
+    /// Indices into [`Plan::operators`].
     pub children: Vec<usize>,
     pub exprs: Vec<Expr>,
     pub kind: OperatorKind,
+    /// The common subexpressions, which Spark evaluates first on each row.
     pub hoisted: Vec<usize>,
-    /// The types of the columns that it yields.
+    /// The types of the output columns.
     pub output: Vec<DataType>,
 }
 
@@ -42,8 +45,10 @@ pub enum OperatorKind {
     UnpackColumns { columns: usize },
 }
 
+/// Allows a sort under `rank() <= limit` to drop rows whose rank is over the limit.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Ranks {
+    /// How many of the leading sort keys define the window partition.
     pub partition_keys: usize,
     pub limit: usize,
     pub is_dense: bool,
@@ -59,8 +64,9 @@ pub struct SortKey {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Partitioning {
     RoundRobin,
+    /// Hashes these columns.
     Hash(Vec<usize>),
-    /// The bounds have one list of values for each key.
+    /// `bounds[k][p]` is the value of key `k` in the upper bound of partition `p`.
     Range {
         keys: Vec<SortKey>,
         bounds: Vec<Vec<Value>>,
@@ -85,7 +91,7 @@ pub struct Scan {
 pub struct ScanColumn {
     pub name: String,
     pub data_type: DataType,
-    /// One for each of the type's.
+    /// One entry for each of [`DataType::children`].
     pub children: Vec<ScanColumn>,
     pub field_id: Option<i32>,
     pub default: Value,
@@ -113,7 +119,8 @@ pub struct AggregateFunction {
 }
 
 impl Operator {
-    /// Whether the rows that reach it, and their order, can change what it computes for a row.
+    /// Whether the operator has a non-deterministic call. If so, its result for one row can depend
+    /// on which other rows reach it, and in what order.
     pub fn is_nondeterministic(&self) -> bool {
         self.exprs
             .iter()
@@ -122,7 +129,7 @@ impl Operator {
 }
 
 impl Plan {
-    /// The types of the root's columns.
+    /// The types of the root operator's output columns.
     pub fn output(&self) -> &[DataType] {
         self.operators.last().map_or(&[], |root| &root.output)
     }

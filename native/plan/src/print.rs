@@ -1,8 +1,8 @@
-//! The plan's text form.
+//! Formats a plan as text.
 
 use std::fmt;
 
-use crate::expr::references;
+use crate::expr::format_expr_ids;
 use crate::{AggregateFunction, OperatorKind, Partitioning, Plan, SortKey};
 
 impl OperatorKind {
@@ -55,13 +55,13 @@ impl fmt::Display for OperatorKind {
                 for column in &scan.columns {
                     write!(f, " {}:{}", column.name, column.data_type)?;
                 }
-                write!(f, " filters=[{}]", references(&scan.filters))
+                write!(f, " filters=[{}]", format_expr_ids(&scan.filters))
             }
             Self::Filter { conjuncts: exprs } | Self::Project { outputs: exprs } => {
-                write!(f, " [{}]", references(exprs))
+                write!(f, " [{}]", format_expr_ids(exprs))
             }
             Self::Aggregate(aggregate) => {
-                write!(f, " keys=[{}]", references(&aggregate.keys))?;
+                write!(f, " keys=[{}]", format_expr_ids(&aggregate.keys))?;
                 aggregate.functions.iter().try_for_each(|function| write!(f, " {function}"))
             }
             Self::Join(join) => {
@@ -77,9 +77,9 @@ impl fmt::Display for OperatorKind {
             }
             Self::Limit { start, end: Some(end) } => write!(f, " {start}..{end}"),
             Self::Limit { start, end: None } => write!(f, " {start}.."),
-            Self::Expand { projections, .. } => {
-                projections.iter().try_for_each(|each| write!(f, " [{}]", references(each)))
-            }
+            Self::Expand { projections, .. } => projections
+                .iter()
+                .try_for_each(|outputs| write!(f, " [{}]", format_expr_ids(outputs))),
             Self::Generate { column, kept, outer } => {
                 write!(f, " {column} kept={kept:?} outer={outer}")
             }
@@ -87,8 +87,8 @@ impl fmt::Display for OperatorKind {
                 write!(f, " partition={:?}", window.partition_columns)?;
                 window.order.iter().try_for_each(|key| write!(f, " {key}"))?;
                 let mut functions = window.functions.iter();
-                functions.try_for_each(|each| {
-                    write!(f, " {} over {:?}..{:?}", each.call, each.start, each.end)
+                functions.try_for_each(|function| {
+                    write!(f, " {} over {:?}..{:?}", function.call, function.start, function.end)
                 })
             }
             Self::Partition { count, partitioning, .. } => match partitioning {
@@ -113,7 +113,7 @@ impl fmt::Display for OperatorKind {
 impl fmt::Display for AggregateFunction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let prefix = if self.merge { "merge_" } else { "" };
-        write!(f, "{prefix}{}({})", self.name, references(&self.args))?;
+        write!(f, "{prefix}{}({})", self.name, format_expr_ids(&self.args))?;
         self.filter.iter().try_for_each(|filter| write!(f, " where e{filter}"))
     }
 }

@@ -1,11 +1,11 @@
-//! The part of each leaf that one task reads.
+//! The inputs of a plan that differ between tasks, such as the file splits that each task reads.
 
 use prost::Message;
 
 use crate::proto::leaf_partition::Kind;
 use crate::{OperatorKind, Plan, PlanError, Scan, Value, malformed, proto};
 
-/// What one task adds to a plan.
+/// The per-task inputs of a [`Plan`]. Methods identify an operator by its index in the plan.
 #[derive(Debug, Clone, Default)]
 pub struct Task(proto::Task);
 
@@ -25,7 +25,7 @@ impl Task {
         proto::Task::decode(bytes).map(Self).map_err(|error| malformed!("{error}"))
     }
 
-    /// A task of `plan` that reads nothing.
+    /// Creates a task of `plan` in which every range and scan is empty.
     pub fn empty(plan: &Plan) -> Self {
         let leaves = plan.operators.iter().zip(0..).map(|(operator, index)| {
             let kind = match operator.kind {
@@ -37,16 +37,17 @@ impl Task {
         Self(proto::Task { leaves: leaves.collect(), ..Default::default() })
     }
 
-    /// The name of the table of the join at index `operator`, if tasks share it.
+    /// The id of the hash table of the join at index `operator`, if tasks share that table.
     pub fn shared_table(&self, operator: usize) -> Option<u64> {
         self.0.shared_tables.get(&(operator as u32)).copied()
     }
 
+    /// A round-robin exchange sends its first row to the partition after this one.
     pub fn round_robin_start(&self) -> usize {
         self.0.round_robin_start as usize
     }
 
-    /// The slice of the range at index `operator`.
+    /// This task's slice of the range at index `operator`.
     pub fn range(&self, operator: usize) -> Result<proto::RangePartition, PlanError> {
         match self.leaf(operator) {
             Some(Kind::Range(range)) => Ok(*range),
@@ -54,7 +55,7 @@ impl Task {
         }
     }
 
-    /// The splits of `scan`, which is at index `operator`.
+    /// This task's file splits for `scan`, which is the operator at index `operator`.
     pub fn splits(&self, operator: usize, scan: &Scan) -> Result<Vec<FileSplit>, PlanError> {
         let Some(Kind::Files(files)) = self.leaf(operator) else {
             return Err(malformed!("the task has no files for operator {operator}"));

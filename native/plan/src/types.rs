@@ -29,11 +29,12 @@ pub enum DataType {
     YearMonthInterval,
     DayTimeInterval,
     Time,
-    /// This and the rest are held as the bytes that they are in Spark's `UnsafeRow`.
+    /// Struct, array, map and opaque values are stored as the bytes that they have in an
+    /// `UnsafeRow`.
     Struct(Arc<[DataType]>),
     Array(Arc<DataType>),
     Map(Arc<[DataType; 2]>),
-    /// Only ever moved. It has Spark's name for the type.
+    /// A type that the native library moves but never compares. Holds Spark's name for the type.
     Opaque(Arc<str>),
 }
 
@@ -48,14 +49,15 @@ pub enum Physical {
     I128,
     F32,
     F64,
-    /// Strings too, because Spark's need not be valid UTF-8.
+    /// Byte strings, stored as Arrow binary views. SQL strings use this layout too, because Spark
+    /// does not require them to be valid UTF-8.
     Bytes,
 }
 
 impl DataType {
-    /// The most digits that a decimal may have.
+    /// The maximum precision of a decimal.
     pub const MAX_PRECISION: u8 = 38;
-    /// The most digits of a decimal that is stored in 64 bits.
+    /// The maximum precision of a decimal that is stored in 64 bits.
     pub const MAX_LONG_DIGITS: u8 = 18;
 
     pub fn physical(&self) -> Physical {
@@ -86,7 +88,7 @@ impl DataType {
         matches!(self, Self::Struct(_) | Self::Array(_) | Self::Map(_))
     }
 
-    /// Whether its layout alone says how its values compare and hash.
+    /// Whether the physical layout alone determines how values compare and hash.
     pub fn is_flat(&self) -> bool {
         !self.is_nested() && !matches!(self, Self::Opaque(_))
     }
@@ -105,25 +107,27 @@ impl DataType {
         if let Self::Array(element) = self { Some(element) } else { None }
     }
 
-    /// Whether it, or any type inside it, passes `test`.
+    /// Whether this type, or any type nested in it, passes `test`.
     pub fn contains(&self, test: fn(&Self) -> bool) -> bool {
         test(self) || self.children().iter().any(|child| child.contains(test))
     }
 
-    /// Whether its values can be hashed, and be keys once Spark has normalised them.
+    /// Whether the type contains no opaque type. If so, the native library can hash its values, and
+    /// can use them as keys once Spark has normalised them.
     pub fn is_transparent(&self) -> bool {
-        !self.contains(|each| matches!(each, Self::Opaque(_)))
+        !self.contains(|inner| matches!(inner, Self::Opaque(_)))
     }
 
+    /// Whether the native library can sort values of this type.
     pub fn is_ordered(&self) -> bool {
-        !self.contains(|each| matches!(each, Self::Opaque(_) | Self::Map(_)))
+        !self.contains(|inner| matches!(inner, Self::Opaque(_) | Self::Map(_)))
     }
 
     pub fn is_integral(&self) -> bool {
         matches!(self, Self::Byte | Self::Short | Self::Int | Self::Long)
     }
 
-    /// The most digits in a value, if this is an integral type.
+    /// The maximum number of decimal digits in a value, if this is an integral type.
     pub fn integral_digits(&self) -> Option<u8> {
         self.integer_range().filter(|_| self.is_integral()).map(|(_, max)| max.ilog10() as u8 + 1)
     }
@@ -140,7 +144,7 @@ impl DataType {
         }
     }
 
-    /// The least and greatest value of a type that is stored as an integer.
+    /// The minimum and maximum value, if the type is stored as an integer.
     pub fn integer_range(&self) -> Option<(i128, i128)> {
         if let Self::Decimal { precision, .. } = self {
             let max = 10i128.pow(u32::from(*precision)) - 1;
@@ -204,7 +208,7 @@ impl DataType {
 }
 
 impl Physical {
-    /// Bytes per value. A boolean counts as one, and a byte string as its view.
+    /// Bytes per value. A boolean counts as one byte, and a byte string as its 16-byte view.
     pub fn width(self) -> usize {
         match self {
             Self::Bool | Self::I8 => 1,

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use crate::proto::value::Kind;
 use crate::{DataType, Physical, PlanError, from_big_endian, malformed, proto};
 
-/// A value whose [`DataType`] is known from its place. Equality is of bits, not SQL's.
+/// A value whose [`DataType`] comes from its context. Equality compares bits, unlike SQL's `=`.
 #[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub enum Value {
     Null,
     Boolean(bool),
-    /// Whatever is stored as an integer, including the unscaled value of a decimal.
+    /// A value of any type that is stored as an integer. For a decimal, this is the unscaled value.
     Integer(i128),
     Floating(f64),
     Bytes(Arc<[u8]>),
@@ -63,7 +63,9 @@ impl Value {
         proto::Value { kind }
     }
 
-    fn bits(&self) -> (u8, i128, &[u8]) {
+    /// The variant's number, the numeric bits and the bytes, which together define equality and the
+    /// hash.
+    fn equality_key(&self) -> (u8, i128, &[u8]) {
         match self {
             Self::Null => (0, 0, &[]),
             Self::Boolean(value) => (1, (*value).into(), &[]),
@@ -76,7 +78,7 @@ impl Value {
 
 impl PartialEq for Value {
     fn eq(&self, other: &Self) -> bool {
-        self.bits() == other.bits()
+        self.equality_key() == other.equality_key()
     }
 }
 
@@ -84,7 +86,7 @@ impl Eq for Value {}
 
 impl Hash for Value {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.bits().hash(state);
+        self.equality_key().hash(state);
     }
 }
 

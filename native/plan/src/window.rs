@@ -1,6 +1,6 @@
-//! A window operator's description. `proto/plan.proto` documents the fields.
+//! The description of a window operator. `proto/plan.proto` documents the fields.
 
-use crate::decode::{Result, check_keys, decode_function, indices, sort_keys};
+use crate::decode::{Result, check_key_types, decode_function, decode_sort_keys, indices};
 use crate::proto::frame_bound::Kind;
 use crate::{AggregateFunction, DataType, Expr, SortKey, malformed, proto};
 
@@ -18,11 +18,15 @@ pub struct WindowFunction {
     pub end: FrameBound,
 }
 
+/// One inclusive end of a window frame.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum FrameBound {
     Unbounded,
+    /// An offset from the current row.
     Rows(i64),
+    /// The first or last of the rows whose order keys equal the current row's.
     Peers,
+    /// The index of an expression whose value is compared with the single order key.
     Value(usize),
 }
 
@@ -32,7 +36,7 @@ impl Window {
         columns: &[DataType],
         exprs: &[Expr],
     ) -> Result<Self> {
-        let order = sort_keys(&window.order, columns)?;
+        let order = decode_sort_keys(&window.order, columns)?;
         let bound = |bound: Option<proto::FrameBound>| match bound.and_then(|bound| bound.kind) {
             None => Ok(FrameBound::Unbounded),
             Some(Kind::Rows(offset)) => Ok(FrameBound::Rows(offset)),
@@ -50,7 +54,7 @@ impl Window {
             Ok(WindowFunction { call: decode_function(call, exprs)?, start, end })
         });
         let partition_columns = indices(&window.partition_columns, columns.len(), "column")?;
-        check_keys(partition_columns.iter().map(|&key| &columns[key]), DataType::is_ordered)?;
+        check_key_types(partition_columns.iter().map(|&key| &columns[key]), DataType::is_ordered)?;
         Ok(Self { partition_columns, functions: functions.collect::<Result<_>>()?, order })
     }
 }

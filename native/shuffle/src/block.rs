@@ -1,9 +1,17 @@
-//! The block format, which is private to one run of an application and carries no schema.
+//! Encodes and decodes column blocks. A block carries no schema, and is only read by the
+//! application run that wrote it.
 //!
-//! A block is a row count and then its columns. A column is a tag, a validity bitmap if the tag
-//! says so, and its values. Integers are a base and each one's distance from it, both in as few
-//! bytes as the tag says, so that a block of one row is as small as Spark's row. Strings are their
-//! lengths, as integers, and then their bytes. Compression is left to whoever stores the block.
+//! A block is a 32-bit row count followed by its columns. A column is a tag byte, a validity bitmap
+//! if the tag says that there are nulls, and then the values:
+//!
+//! - Integers use frame-of-reference encoding: a base, then each value's delta from the base. The
+//!   tag gives the sizes of both, which are kept small so that a block of one row is as small as
+//!   Spark's row.
+//! - A 128-bit decimal is two integer columns, for the low and the high words.
+//! - Strings are their lengths, encoded as integers, followed by their bytes.
+//! - Booleans are a bitmap, and floating-point numbers are stored unchanged.
+//!
+//! Blocks are not compressed here. The code that stores them does that.
 
 use std::sync::Arc;
 
@@ -17,35 +25,49 @@ use bellows_vector::{Batch, MAX_INLINE, Native, Strings, primitive, values, view
 #[error("a shuffle or broadcast block is corrupt")]
 pub struct CorruptBlock;
 
-/// In a tag. The three bits below count the binary digits of a distance's width, and the four below
-/// those the bytes of the base.
+/// The tag bit that says that a validity bitmap follows.
+///
+/// Bits 4 to 6 of the tag give the size of each delta: the codes 0 to 4 mean 0, 1, 2, 4 and 8
+/// bytes. Bits 0 to 3 give the size in bytes of the base, which is zigzag-encoded.
 const HAS_NULLS: u8 = 0x80;
 
-/// The start of a block, to which [`encode`] appends each column.
+/// Starts a block of `rows` rows. Call [`encode`] to append each column.
 pub fn new_block(rows: usize) -> Vec<u8> {
     (rows as u32).to_le_bytes().into()
 }
 
+/// Appends one column to a block.
 pub fn encode(array: &ArrayRef, physical: Physical, block: &mut Vec<u8>) {
     let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
-    let tag = block.len();
+    let tag_offset = block.len();
     block.push(if nulls.is_some() { HAS_NULLS } else { 0 });
     if let Some(nulls) = nulls {
         put_bits(nulls.inner(), block);
     }
     match physical {
         Physical::Bool => put_bits(array.as_boolean().values(), block),
-        Physical::I8 => put_integers(values::<i8>(array).iter().map(|&v| v.into()), tag, block),
-        Physical::I16 => put_integers(values::<i16>(array).iter().map(|&v| v.into()), tag, block),
-        Physical::I32 => put_integers(values::<i32>(array).iter().map(|&v| v.into()), tag, block),
-        Physical::I64 => put_integers(values::<i64>(array).iter().copied(), tag, block),
+        Physical::I8 => {
+            put_integers(values::<i8>(array).iter().map(|&v| v.into()), tag_offset, block)
+        }
+        Physical::I16 => {
+            put_integers(values::<i16>(array).iter().map(|&v| v.into()), tag_offset, block)
+        }
+        Physical::I32 => {
+            put_integers(values::<i32>(array).iter().map(|&v| v.into()), tag_offset, block)
+        }
+        Physical::I64 => put_integers(values::<i64>(array).iter().copied(), tag_offset, block),
         Physical::I128 => {
             let values = values::<i128>(array);
-            put_integers(values.iter().map(|&v| v as i64), tag, block);
-            // Zero wherever the value fits 64 bits, which takes no room.
-            let tag = block.len();
+            put_integers(values.iter().map(|&v| v as i64), tag_offset, block);
+            // The high word is XORed with the sign of the low word. That gives zero for every value
+            // that fits in 64 bits, and a column of zeros takes no space beyond its tag.
+            let tag_offset = block.len();
             block.push(0);
-            put_integers(values.iter().map(|&v| (v >> 64) as i64 ^ (v as i64 >> 63)), tag, block);
+            put_integers(
+                values.iter().map(|&v| (v >> 64) as i64 ^ (v as i64 >> 63)),
+                tag_offset,
+                block,
+            );
         }
         Physical::F32 => block.extend_from_slice(bytemuck::cast_slice(values::<f32>(array))),
         Physical::F64 => block.extend_from_slice(bytemuck::cast_slice(values::<f64>(array))),
@@ -55,11 +77,12 @@ pub fn encode(array: &ArrayRef, physical: Physical, block: &mut Vec<u8>) {
             if let Some(nulls) = nulls {
                 (!nulls.inner()).set_indices().for_each(|row| lengths[row] = 0);
             }
-            put_integers(lengths.iter().map(|&length| length.into()), tag, block);
+            put_integers(lengths.iter().map(|&length| length.into()), tag_offset, block);
             block.reserve(lengths.iter().map(|&length| length as usize).sum::<usize>() + 16);
             for (row, (&view, length)) in strings.views().iter().zip(lengths).enumerate() {
                 if length as usize <= MAX_INLINE {
-                    // A copy of a fixed size needs no call.
+                    // Copy 16 bytes and truncate, because a fixed-size copy needs no call to
+                    // `memcpy`.
                     let end = block.len() + length as usize;
                     block.extend_from_slice(&(view >> 32).to_le_bytes());
                     block.truncate(end);
@@ -75,9 +98,10 @@ fn put_bits(bits: &BooleanBuffer, block: &mut Vec<u8>) {
     block.extend_from_slice(&bits.sliced()[..bits.len().div_ceil(8)]);
 }
 
+/// Appends the base and the deltas, and records their sizes in the tag at `block[tag_offset]`.
 fn put_integers(
     values: impl ExactSizeIterator<Item = i64> + Clone,
-    tag: usize,
+    tag_offset: usize,
     block: &mut Vec<u8>,
 ) {
     let (min, max) =
@@ -86,52 +110,59 @@ fn put_integers(
     let width = if width == 0 { 0 } else { width.next_power_of_two() };
     let zigzag = (min << 1 ^ min >> 63) as u64;
     let base_bytes = (64 - zigzag.leading_zeros()).div_ceil(8);
-    block[tag] |= ((usize::BITS - width.leading_zeros()) << 4 | base_bytes) as u8;
+    block[tag_offset] |= ((usize::BITS - width.leading_zeros()) << 4 | base_bytes) as u8;
     block.extend_from_slice(&zigzag.to_le_bytes()[..base_bytes as usize]);
-    fn put<const N: usize>(distances: impl Iterator<Item = i64>, bytes: &mut [u8]) {
-        for (slot, distance) in bytes.as_chunks_mut::<N>().0.iter_mut().zip(distances) {
-            slot.copy_from_slice(&distance.to_le_bytes()[..N]);
+    fn put<const N: usize>(deltas: impl Iterator<Item = i64>, bytes: &mut [u8]) {
+        for (slot, delta) in bytes.as_chunks_mut::<N>().0.iter_mut().zip(deltas) {
+            slot.copy_from_slice(&delta.to_le_bytes()[..N]);
         }
     }
     let start = block.len();
     block.resize(start + width * values.len(), 0);
-    let (distances, bytes) = (values.map(|value| value.wrapping_sub(min)), &mut block[start..]);
+    let (deltas, bytes) = (values.map(|value| value.wrapping_sub(min)), &mut block[start..]);
     match width {
-        1 => put::<1>(distances, bytes),
-        2 => put::<2>(distances, bytes),
-        4 => put::<4>(distances, bytes),
-        _ => put::<8>(distances, bytes),
+        1 => put::<1>(deltas, bytes),
+        2 => put::<2>(deltas, bytes),
+        4 => put::<4>(deltas, bytes),
+        _ => put::<8>(deltas, bytes),
     }
 }
 
-/// The size of a batch's rows as Spark's `UnsafeRow`s, which is what its planner's limits are set in.
+/// The size that a batch's rows would have as `UnsafeRow`s. The size thresholds of Spark's planner
+/// are set in those terms.
 pub fn unsafe_row_bytes(batch: &Batch, types: &[DataType]) -> usize {
-    let variable = |(array, data_type): (&ArrayRef, &DataType)| match data_type.physical() {
-        Physical::I128 => 16 * batch.rows,
-        Physical::Bytes => {
-            let lengths = array.as_binary_view().lengths().enumerate();
-            let present = lengths.filter(|(row, _)| array.is_valid(*row));
-            present.map(|(_, length)| (length as usize).next_multiple_of(8)).sum()
-        }
-        _ => 0,
-    };
-    let fixed = 8 * (types.len().div_ceil(64) + types.len());
-    fixed * batch.rows + batch.columns.iter().zip(types).map(variable).sum::<usize>()
+    let variable_length_bytes =
+        |(array, data_type): (&ArrayRef, &DataType)| match data_type.physical() {
+            Physical::I128 => 16 * batch.rows,
+            Physical::Bytes => {
+                let lengths = array.as_binary_view().lengths().enumerate();
+                let non_null = lengths.filter(|(row, _)| array.is_valid(*row));
+                non_null.map(|(_, length)| (length as usize).next_multiple_of(8)).sum()
+            }
+            _ => 0,
+        };
+    let fixed_bytes_per_row = 8 * (types.len().div_ceil(64) + types.len());
+    fixed_bytes_per_row * batch.rows
+        + batch.columns.iter().zip(types).map(variable_length_bytes).sum::<usize>()
 }
 
-/// Merges blocks into one batch.
+/// Decodes blocks, and concatenates their rows into one batch.
 pub struct BlockReader {
-    columns: Vec<Column>,
+    columns: Vec<ColumnBuilder>,
     rows: usize,
     bytes: usize,
 }
 
-struct Column {
+/// Accumulates one column across blocks. The physical layout decides which fields are used.
+struct ColumnBuilder {
     physical: Physical,
     nulls: NullBufferBuilder,
+    /// Boolean values.
     bits: BooleanBufferBuilder,
-    /// Integers, and the bits of floating-point numbers.
+    /// Integers, the low words of 128-bit decimals, or the bits of floating-point numbers. For
+    /// strings, the lengths in the current block.
     words: Vec<i64>,
+    /// The high words of 128-bit decimals, XORed with the sign of the low word.
     high_words: Vec<i64>,
     views: Vec<u128>,
     buffers: Vec<Buffer>,
@@ -139,11 +170,12 @@ struct Column {
 
 impl BlockReader {
     pub fn new(types: &[DataType]) -> Self {
-        let columns = types.iter().map(|each| Column::new(each.physical())).collect();
+        let columns =
+            types.iter().map(|data_type| ColumnBuilder::new(data_type.physical())).collect();
         Self { columns, rows: 0, bytes: 0 }
     }
 
-    /// The rows, and the bytes of blocks, that the next batch has so far.
+    /// The number of rows, and of encoded bytes, that have been read since the last [`Self::take`].
     pub fn pending(&self) -> (usize, usize) {
         (self.rows, self.bytes)
     }
@@ -153,6 +185,7 @@ impl BlockReader {
         Ok(u32::from_le_bytes(*block.first_chunk().ok_or(CorruptBlock)?) as usize)
     }
 
+    /// Decodes a block, and adds its rows to the pending batch.
     pub fn read(&mut self, block: &[u8]) -> Result<(), CorruptBlock> {
         let rows = Self::rows_in(block)?;
         if rows > Self::MAX_ROWS {
@@ -165,12 +198,14 @@ impl BlockReader {
         if rest.is_empty() { Ok(()) } else { Err(CorruptBlock) }
     }
 
-    /// The most rows that a block may have.
+    /// The maximum number of rows in a block.
     pub const MAX_ROWS: usize = 1 << 16;
 
+    /// Returns the pending rows as one batch, and resets the reader.
     pub fn take(&mut self) -> Batch {
-        let take =
-            |column: &mut Column| std::mem::replace(column, Column::new(column.physical)).finish();
+        let take = |column: &mut ColumnBuilder| {
+            std::mem::replace(column, ColumnBuilder::new(column.physical)).finish()
+        };
         self.bytes = 0;
         Batch {
             columns: self.columns.iter_mut().map(take).collect(),
@@ -179,10 +214,12 @@ impl BlockReader {
     }
 }
 
-fn take<'a>(rest: &mut &'a [u8], bytes: usize) -> Result<&'a [u8], CorruptBlock> {
+/// Removes the first `bytes` bytes from `rest`, and returns them.
+fn take_bytes<'a>(rest: &mut &'a [u8], bytes: usize) -> Result<&'a [u8], CorruptBlock> {
     rest.split_off(..bytes).ok_or(CorruptBlock)
 }
 
+/// Decodes little-endian deltas of `width` bytes, and appends `base` plus each delta to `into`.
 fn read_words(
     bytes: &[u8],
     width: usize,
@@ -190,9 +227,9 @@ fn read_words(
     into: &mut Vec<i64>,
 ) -> Result<(), CorruptBlock> {
     fn read<const N: usize>(bytes: &[u8], base: i64, into: &mut Vec<i64>) {
-        into.extend(bytes.as_chunks::<N>().0.iter().map(|distance| {
+        into.extend(bytes.as_chunks::<N>().0.iter().map(|delta| {
             let mut word = [0; 8];
-            word[..N].copy_from_slice(distance);
+            word[..N].copy_from_slice(delta);
             base.wrapping_add(i64::from_le_bytes(word))
         }));
     }
@@ -206,6 +243,7 @@ fn read_words(
     Ok(())
 }
 
+/// Decodes the integers that [`put_integers`] wrote.
 fn read_integers(
     rest: &mut &[u8],
     tag: u8,
@@ -213,17 +251,17 @@ fn read_integers(
     into: &mut Vec<i64>,
 ) -> Result<(), CorruptBlock> {
     let width = 1 << (tag >> 4 & 7) >> 1;
-    let bytes = take(rest, usize::from(tag & 15))?;
+    let bytes = take_bytes(rest, usize::from(tag & 15))?;
     let zigzag = bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
     let base = (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64);
     if width == 0 {
         into.resize(into.len() + rows, base);
         return Ok(());
     }
-    read_words(take(rest, width * rows)?, width, base, into)
+    read_words(take_bytes(rest, width * rows)?, width, base, into)
 }
 
-impl Column {
+impl ColumnBuilder {
     fn new(physical: Physical) -> Self {
         Self {
             physical,
@@ -237,22 +275,25 @@ impl Column {
     }
 
     fn read(&mut self, rest: &mut &[u8], rows: usize) -> Result<(), CorruptBlock> {
-        let tag = take(rest, 1)?[0];
+        let tag = take_bytes(rest, 1)?[0];
         if tag & HAS_NULLS == 0 {
             self.nulls.append_n_non_nulls(rows);
         } else {
-            let bits = BooleanBuffer::new(Buffer::from(take(rest, rows.div_ceil(8))?), 0, rows);
+            let bits =
+                BooleanBuffer::new(Buffer::from(take_bytes(rest, rows.div_ceil(8))?), 0, rows);
             self.nulls.append_buffer(&NullBuffer::new(bits));
         }
         match self.physical {
-            Physical::Bool => self.bits.append_packed_range(0..rows, take(rest, rows.div_ceil(8))?),
+            Physical::Bool => {
+                self.bits.append_packed_range(0..rows, take_bytes(rest, rows.div_ceil(8))?)
+            }
             Physical::F32 | Physical::F64 => {
                 let width = self.physical.width();
-                read_words(take(rest, width * rows)?, width, 0, &mut self.words)?;
+                read_words(take_bytes(rest, width * rows)?, width, 0, &mut self.words)?;
             }
             Physical::I128 => {
                 read_integers(rest, tag, rows, &mut self.words)?;
-                let tag = take(rest, 1)?[0];
+                let tag = take_bytes(rest, 1)?[0];
                 read_integers(rest, tag, rows, &mut self.high_words)?;
             }
             Physical::Bytes => {
@@ -260,7 +301,7 @@ impl Column {
                 read_integers(rest, tag, rows, &mut self.words)?;
                 let lengths = || self.words.iter().map(|&length| length as u32 as usize);
                 let (all, mut offset) = (*rest, 0);
-                let bytes = take(rest, lengths().sum())?;
+                let bytes = take_bytes(rest, lengths().sum())?;
                 self.views.extend(lengths().map(|length| {
                     offset += length;
                     view(all, self.buffers.len(), offset - length, length)

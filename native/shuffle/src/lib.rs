@@ -1,4 +1,4 @@
-//! Assigns rows to shuffle partitions as Spark does, and encodes the column blocks that they travel in.
+//! Assigns rows to the same shuffle partitions as Spark, and encodes rows as column blocks.
 #![forbid(unsafe_code)]
 
 mod block;

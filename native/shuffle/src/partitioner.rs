@@ -1,4 +1,4 @@
-//! Sends each row to the partition that Spark would.
+//! Assigns each row to the shuffle partition that Spark would assign it to.
 
 use arrow_array::ArrayRef;
 use bellows_expr::murmur3_column;
@@ -11,15 +11,19 @@ use bellows_sort::KeyColumn;
 const SEED: i32 = 42;
 
 pub struct Partitioner {
+    /// The number of partitions.
     count: usize,
     partitioning: Partitioning,
     types: Vec<DataType>,
+    /// For range partitioning, one array per key, with the upper bound of every partition except
+    /// the last.
     bounds: Vec<ArrayRef>,
-    /// Where the last row went, when dealing in turn.
+    /// For round-robin partitioning, the partition that received the last row.
     position: usize,
 }
 
 impl Partitioner {
+    /// With round-robin partitioning, the first row goes to the partition after `start`.
     pub fn new(
         count: usize,
         partitioning: &Partitioning,
@@ -44,6 +48,7 @@ impl Partitioner {
         }
     }
 
+    /// Returns the partition of each row.
     pub fn partitions(&mut self, batch: &Batch) -> Vec<u32> {
         match &self.partitioning {
             _ if self.count == 1 => vec![0; batch.rows],
@@ -57,7 +62,9 @@ impl Partitioner {
                 for &column in columns {
                     murmur3_column(&batch.columns[column], &self.types[column], &mut hashes);
                 }
-                // Exact, as both fit 32 bits, and unlike an integer division it is vectorised.
+                // Computes Spark's `pmod(hash, count)` with doubles, because floating-point
+                // division is vectorised and integer division is not. The result is exact, since
+                // both operands fit in 32 bits.
                 let count = self.count as f64;
                 let modulo = |hash: f64| hash - (hash / count).floor() * count;
                 hashes.into_iter().map(|hash| modulo(hash.into()) as u32).collect()
@@ -67,10 +74,11 @@ impl Partitioner {
                     let column = |array| KeyColumn::new(array, &self.types[key.column], key);
                     (column(bounds), column(&batch.columns[key.column]))
                 });
-                let (ends, rows): (Vec<_>, Vec<_>) = columns.unzip();
+                let (bound_keys, row_keys): (Vec<_>, Vec<_>) = columns.unzip();
                 let bounds: Vec<usize> = (0..self.count - 1).collect();
-                let is_below =
-                    |bound, row| KeyColumn::compare_rows(&ends, bound, &rows, row).is_lt();
+                let is_below = |bound, row| {
+                    KeyColumn::compare_rows(&bound_keys, bound, &row_keys, row).is_lt()
+                };
                 let search = |row| bounds.partition_point(|&bound| is_below(bound, row)) as u32;
                 (0..batch.rows).map(search).collect()
             }

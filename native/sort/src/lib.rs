@@ -1,7 +1,8 @@
-//! Sorts and compares rows through normalised keys.
+//! Sorts and compares rows in Spark's order, using normalised keys.
 //!
-//! A value is a sequence of 64-bit digits that compare, unsigned, as the value does in Spark. Rows
-//! are sorted on one digit at a time, and only those that tie are looked at again.
+//! Each value is encoded as a sequence of 64-bit digits, whose unsigned order is Spark's order of
+//! the values. Most types need only one digit. Rows are sorted on their first digit, and only the
+//! rows that tie are sorted again on the next digit or the next key column.
 #![forbid(unsafe_code)]
 
 use std::cmp::Ordering;
@@ -13,13 +14,16 @@ use bellows_plan::{DataType, Physical, SortKey};
 use bellows_vector::nested::order_keys;
 use bellows_vector::{floating_rank, values};
 
-/// A string's digit holds this many bytes, and then how many of them exist, or one more if it goes on.
+/// The number of string bytes in one digit. The digit's last byte says how many of them are
+/// present, or is 8 if the string continues in another digit.
 const DIGIT_BYTES: usize = 7;
 
-/// Sorting this many takes a fraction of a second.
-const UNCHECKED_ROWS: usize = 1 << 22;
+/// The number of rows to sort between checks for cancellation. Sorting this many takes a fraction
+/// of a second.
+const ROWS_BETWEEN_CHECKS: usize = 1 << 22;
 
-enum Digits<'a> {
+/// The values of a key column, from which digits are computed on demand.
+enum KeyValues<'a> {
     Bool(&'a BooleanBuffer),
     I8(&'a [i8]),
     I16(&'a [i16]),
@@ -28,51 +32,57 @@ enum Digits<'a> {
     I128(&'a [i128]),
     F32(&'a [f32]),
     F64(&'a [f64]),
+    /// Strings, or the sort keys of nested values.
     Bytes(BinaryViewArray),
 }
 
 /// One column of a sort key.
 pub struct KeyColumn<'a> {
-    digits: Digits<'a>,
+    key_values: KeyValues<'a>,
     nulls: Option<&'a NullBuffer>,
     key: SortKey,
 }
 
 impl<'a> KeyColumn<'a> {
     pub fn new(array: &'a ArrayRef, data_type: &DataType, key: SortKey) -> Self {
-        let digits = match data_type.physical() {
+        let key_values = match data_type.physical() {
             _ if data_type.is_nested() => {
-                Digits::Bytes(order_keys(array, data_type).as_binary_view().clone())
+                KeyValues::Bytes(order_keys(array, data_type).as_binary_view().clone())
             }
-            Physical::Bool => Digits::Bool(array.as_boolean().values()),
-            Physical::I8 => Digits::I8(values(array)),
-            Physical::I16 => Digits::I16(values(array)),
-            Physical::I32 => Digits::I32(values(array)),
-            Physical::I64 => Digits::I64(values(array)),
-            Physical::I128 => Digits::I128(values(array)),
-            Physical::F32 => Digits::F32(values(array)),
-            Physical::F64 => Digits::F64(values(array)),
-            Physical::Bytes => Digits::Bytes(array.as_binary_view().clone()),
+            Physical::Bool => KeyValues::Bool(array.as_boolean().values()),
+            Physical::I8 => KeyValues::I8(values(array)),
+            Physical::I16 => KeyValues::I16(values(array)),
+            Physical::I32 => KeyValues::I32(values(array)),
+            Physical::I64 => KeyValues::I64(values(array)),
+            Physical::I128 => KeyValues::I128(values(array)),
+            Physical::F32 => KeyValues::F32(values(array)),
+            Physical::F64 => KeyValues::F64(values(array)),
+            Physical::Bytes => KeyValues::Bytes(array.as_binary_view().clone()),
         };
-        Self { digits, nulls: array.nulls().filter(|nulls| nulls.null_count() > 0), key }
+        Self { key_values, nulls: array.nulls().filter(|nulls| nulls.null_count() > 0), key }
     }
 
-    /// A row's digit, below two bits that place nulls, and whether the value has a further digit.
+    /// Returns a row's digit at position `depth`, and whether the value has another digit after it.
+    ///
+    /// The digit is in the low 64 bits. The two bits above it order nulls: 0 for a null that sorts
+    /// first, 1 for a value, and 2 for a null that sorts last.
     #[inline(always)]
     fn digit(&self, row: usize, depth: usize) -> (u128, bool) {
         if self.nulls.is_some_and(|nulls| nulls.is_null(row)) {
             return (if self.key.nulls_first { 0 } else { 2 << 64 }, false);
         }
+        // Flipping the sign bit turns signed order into unsigned order.
         let signed = |value: i64| value as u64 ^ 1 << 63;
         let floating = |value: f64| signed(floating_rank(value));
-        let (digit, has_more) = match self.digits {
-            Digits::Bool(bits) => (bits.value(row).into(), false),
-            Digits::I8(values) => (signed(values[row].into()), false),
-            Digits::I16(values) => (signed(values[row].into()), false),
-            Digits::I32(values) => (signed(values[row].into()), false),
-            Digits::I64(values) => (signed(values[row]), false),
-            // Most wide decimals fit one digit, and saturating lets it decide.
-            Digits::I128(values) => match depth {
+        let (digit, has_more) = match self.key_values {
+            KeyValues::Bool(bits) => (bits.value(row).into(), false),
+            KeyValues::I8(values) => (signed(values[row].into()), false),
+            KeyValues::I16(values) => (signed(values[row].into()), false),
+            KeyValues::I32(values) => (signed(values[row].into()), false),
+            KeyValues::I64(values) => (signed(values[row]), false),
+            // Most 128-bit decimals fit in 64 bits, so the first digit is the value clamped to that
+            // range. Only values at the limits need two more digits, the high and the low word.
+            KeyValues::I128(values) => match depth {
                 0 => {
                     let clamped = values[row].clamp(i64::MIN.into(), i64::MAX.into()) as i64;
                     (signed(clamped), clamped == i64::MIN || clamped == i64::MAX)
@@ -80,9 +90,9 @@ impl<'a> KeyColumn<'a> {
                 1 => (signed((values[row] >> 64) as i64), true),
                 _ => (values[row] as u64, false),
             },
-            Digits::F32(values) => (floating(values[row].into()), false),
-            Digits::F64(values) => (floating(values[row]), false),
-            Digits::Bytes(ref strings) => {
+            KeyValues::F32(values) => (floating(values[row].into()), false),
+            KeyValues::F64(values) => (floating(values[row]), false),
+            KeyValues::Bytes(ref strings) => {
                 let rest = &strings.value(row)[depth * DIGIT_BYTES..];
                 let bytes = match rest.first_chunk() {
                     Some(eight) => u64::from_be_bytes(*eight) & !0xff,
@@ -94,13 +104,14 @@ impl<'a> KeyColumn<'a> {
         (1 << 64 | u128::from(if self.key.descending { !digit } else { digit }), has_more)
     }
 
-    /// A row comes before another if this is less.
+    /// Returns a row's first digit. A row with a smaller first digit sorts earlier, but equal first
+    /// digits do not imply equal values.
     #[inline]
     pub fn leading_digit(&self, row: usize) -> u128 {
         self.digit(row, 0).0
     }
 
-    /// Compares a row with one of `other`, which has the same type and order.
+    /// Compares `row` with `other_row` of `other`, which must have the same type and sort order.
     #[inline]
     pub fn compare(&self, row: usize, other: &Self, other_row: usize) -> Ordering {
         let mut depth = 0;
@@ -113,7 +124,7 @@ impl<'a> KeyColumn<'a> {
         }
     }
 
-    /// The same, on one key after another.
+    /// Like [`Self::compare`], for several key columns. The first column that differs decides.
     #[inline]
     pub fn compare_rows(keys: &[Self], row: usize, others: &[Self], other_row: usize) -> Ordering {
         let mut orders =
@@ -122,23 +133,27 @@ impl<'a> KeyColumn<'a> {
     }
 }
 
-/// The first `limit` of `rows` rows in the keys' order. Rows that tie keep their order.
-/// `proceed` is asked now and then.
+/// Sorts the rows `0..rows` stably by `keys`, and returns the first `limit` of them.
+///
+/// Calls `check_cancelled` periodically, and stops if it returns an error.
 pub fn sorted_rows<E>(
     keys: &[KeyColumn],
     rows: usize,
     limit: usize,
-    proceed: &impl Fn() -> Result<(), E>,
+    check_cancelled: &impl Fn() -> Result<(), E>,
 ) -> Result<Vec<u32>, E> {
-    // Each entry is a digit, a bit that says whether another follows, and the row.
+    // From high bits to low, an entry holds the current digit, one bit that says whether another
+    // digit follows, and the 32-bit row number. The row number makes the sort stable.
     let mut entries: Vec<u128> = (0..rows as u128).collect();
-    let mut ties = vec![(0..rows, 0, 0)];
-    let mut unchecked = 0;
-    while let Some((run, key, depth)) = ties.pop() {
-        unchecked += run.len();
-        if unchecked > UNCHECKED_ROWS {
-            unchecked = 0;
-            proceed()?;
+    // The ranges of `entries` that still need sorting, each with the index of the key column and
+    // the digit position to sort it by.
+    let mut unsorted_runs = vec![(0..rows, 0, 0)];
+    let mut rows_since_check = 0;
+    while let Some((run, key, depth)) = unsorted_runs.pop() {
+        rows_since_check += run.len();
+        if rows_since_check > ROWS_BETWEEN_CHECKS {
+            rows_since_check = 0;
+            check_cancelled()?;
         }
         let Some(column) = keys.get(key) else { continue };
         let mut entries = &mut entries[run.clone()];
@@ -147,24 +162,26 @@ pub fn sorted_rows<E>(
             let (digit, has_more) = column.digit(row as usize, depth);
             *entry = digit << 33 | u128::from(has_more) << 32 | u128::from(row);
         }
-        let wanted = limit - run.start;
-        if wanted < entries.len() / 2 {
-            let cut = *entries.select_nth_unstable(wanted).1 >> 32;
-            let mut kept = wanted;
-            for index in wanted..entries.len() {
-                if entries[index] >> 32 == cut {
-                    entries.swap(kept, index);
-                    kept += 1;
+        let needed = limit - run.start;
+        // Under a small limit, sort only the entries that are needed and those that tie with the
+        // cut-off.
+        if needed < entries.len() / 2 {
+            let cut_off = *entries.select_nth_unstable(needed).1 >> 32;
+            let mut candidates = needed;
+            for index in needed..entries.len() {
+                if entries[index] >> 32 == cut_off {
+                    entries.swap(candidates, index);
+                    candidates += 1;
                 }
             }
-            entries = &mut entries[..kept];
+            entries = &mut entries[..candidates];
         }
-        sort_in_steps(entries, proceed)?;
+        sort_cancellably(entries, check_cancelled)?;
         let mut start = run.start;
         for tie in entries.chunk_by(|a, b| a >> 32 == b >> 32) {
             let (key, depth) = if tie[0] >> 32 & 1 == 1 { (key, depth + 1) } else { (key + 1, 0) };
             if tie.len() > 1 && start < limit && key < keys.len() {
-                ties.push((start..start + tie.len(), key, depth));
+                unsorted_runs.push((start..start + tie.len(), key, depth));
             }
             start += tie.len();
         }
@@ -172,20 +189,26 @@ pub fn sorted_rows<E>(
     Ok(entries.iter().take(limit).map(|&entry| entry as u32).collect())
 }
 
-fn sort_in_steps<E>(entries: &mut [u128], proceed: &impl Fn() -> Result<(), E>) -> Result<(), E> {
-    if entries.len() <= UNCHECKED_ROWS {
+/// Sorts `entries`. A large slice is split at its median, with a check for cancellation before each
+/// half.
+fn sort_cancellably<E>(
+    entries: &mut [u128],
+    check_cancelled: &impl Fn() -> Result<(), E>,
+) -> Result<(), E> {
+    if entries.len() <= ROWS_BETWEEN_CHECKS {
         entries.sort_unstable();
     } else if !entries.is_sorted() {
         let (below, _, above) = entries.select_nth_unstable(entries.len() / 2);
         for half in [below, above] {
-            proceed()?;
-            sort_in_steps(half, proceed)?;
+            check_cancelled()?;
+            sort_cancellably(half, check_cancelled)?;
         }
     }
     Ok(())
 }
 
-/// Marks each row whose keys differ from those of the row before.
+/// Sets `marks[row]` for each row whose keys differ from those of the previous row. Marks that are
+/// already set stay set.
 pub fn changes(keys: &[KeyColumn], marks: &mut [bool]) {
     for key in keys {
         for (row, mark) in marks.iter_mut().enumerate().skip(1) {

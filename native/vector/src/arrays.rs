@@ -9,7 +9,7 @@ use bellows_plan::{Physical, Value};
 
 use crate::{Native, gather, match_native, primitive, values};
 
-/// The Arrow type of arrays in a layout.
+/// The Arrow type of the arrays that have the given physical layout.
 pub fn arrow_type(physical: Physical) -> arrow_schema::DataType {
     match_native!(physical, T => <T as Native>::Arrow::DATA_TYPE,
         Physical::Bool => arrow_schema::DataType::Boolean,
@@ -33,7 +33,7 @@ pub fn from_values(items: &[Value], physical: Physical) -> ArrayRef {
     )
 }
 
-/// An array of `rows` copies of one value.
+/// Builds an array of `rows` copies of one value.
 pub fn repeat(value: &Value, physical: Physical, rows: usize) -> ArrayRef {
     gather(&from_values(std::slice::from_ref(value), physical), &vec![0; rows])
 }

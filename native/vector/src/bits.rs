@@ -1,10 +1,10 @@
-//! Converts between bitmaps and one byte a row, eight rows at a step.
+//! Converts bitmaps to and from one byte per row, and to selection vectors, eight rows at a time.
 
 use arrow_buffer::{BooleanBuffer, Buffer};
 
-/// Packs bytes that are each zero or one.
+/// Packs one byte per row into a bitmap. Every byte must be zero or one.
 pub fn pack_bits(bytes: &[u8]) -> BooleanBuffer {
-    // The product gathers the low bit of each byte in its top byte.
+    // The multiplication collects the low bit of each of the eight bytes in the product's top byte.
     let pack = |eight: [u8; 8]| {
         (u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
     };
@@ -15,9 +15,11 @@ pub fn pack_bits(bytes: &[u8]) -> BooleanBuffer {
     BooleanBuffer::new(Buffer::from_vec(packed), 0, bytes.len())
 }
 
-/// Writes zero or one for each bit. `bytes` must have room for whole multiples of 64.
+/// Writes each bit as a byte that is zero or one. The length of `bytes` must be at least the number
+/// of bits, rounded up to a multiple of 64.
 pub fn unpack_bits(bits: &BooleanBuffer, bytes: &mut [u8]) {
-    const SPREAD: [[u8; 8]; 256] = {
+    // For each byte value, its eight bits as eight bytes.
+    const UNPACKED: [[u8; 8]; 256] = {
         let mut table = [[0; 8]; 256];
         let mut index = 0;
         while index < 256 * 8 {
@@ -29,13 +31,14 @@ pub fn unpack_bits(bits: &BooleanBuffer, bytes: &mut [u8]) {
     let (blocks, _) = bytes[..bits.len().next_multiple_of(64)].as_chunks_mut::<64>();
     for (block, word) in blocks.iter_mut().zip(bits.bit_chunks().iter_padded()) {
         for (eight, byte) in block.as_chunks_mut::<8>().0.iter_mut().zip(word.to_le_bytes()) {
-            *eight = SPREAD[usize::from(byte)];
+            *eight = UNPACKED[usize::from(byte)];
         }
     }
 }
 
-/// The positions of the set bits.
+/// Returns the positions of the set bits, as a selection vector.
 pub fn set_rows(bits: &BooleanBuffer) -> Vec<u32> {
+    // For each byte value, the positions of its set bits, followed by unused entries.
     const POSITIONS: [[u32; 8]; 256] = {
         let mut table = [[0; 8]; 256];
         let mut index = 0usize;
@@ -47,20 +50,22 @@ pub fn set_rows(bits: &BooleanBuffer) -> Vec<u32> {
         table
     };
     let count = bits.count_set_bits();
+    // With under one set bit per byte, visit only the set bits.
     if count * 8 < bits.len() {
         let mut rows = Vec::with_capacity(count);
         rows.extend(bits.set_indices_u32());
         return rows;
     }
-    // Writing eight positions for each byte, wanted or not, leaves no branch to mispredict.
+    // Always write eight positions per byte, and advance only past the valid ones. This leaves no
+    // branch to mispredict.
     let mut rows = vec![0; count + 8];
-    let (mut found, mut first) = (0, 0);
+    let (mut found, mut base_row) = (0, 0);
     for word in bits.bit_chunks().iter_padded() {
         for byte in word.to_le_bytes() {
-            let positions = POSITIONS[usize::from(byte)].map(|bit| first + bit);
+            let positions = POSITIONS[usize::from(byte)].map(|bit| base_row + bit);
             rows[found..found + 8].copy_from_slice(&positions);
             found += byte.count_ones() as usize;
-            first += 8;
+            base_row += 8;
         }
     }
     rows.truncate(count);

@@ -1,4 +1,4 @@
-//! Joins batches end to end, for operators that hold their input.
+//! Concatenates and compacts batches, for operators that buffer their input.
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
@@ -7,16 +7,20 @@ use bellows_plan::{DataType, Physical};
 
 use crate::{Batch, MAX_INLINE, Strings};
 
-/// One batch with the rows of all. It keeps alive no page or dictionary that their strings lay in.
+/// Concatenates batches into one. Strings are copied, so the result does not keep alive the Parquet
+/// pages or dictionaries that they pointed into.
 pub fn concat(types: &[DataType], batches: Vec<Batch>) -> Batch {
     let rows = batches.iter().map(|batch| batch.rows).sum();
     if rows == 0 {
         return Batch::empty(types);
     }
-    // Each column's parts are freed before the next is copied.
-    let mut parts: Vec<_> = batches.into_iter().map(|batch| batch.columns.into_iter()).collect();
+    // Consume the batches column by column, so that one column's input arrays are freed before the
+    // next column is copied.
+    let mut remaining_columns: Vec<_> =
+        batches.into_iter().map(|batch| batch.columns.into_iter()).collect();
     let columns = types.iter().map(|data_type| {
-        let arrays: Vec<ArrayRef> = parts.iter_mut().filter_map(Iterator::next).collect();
+        let arrays: Vec<ArrayRef> =
+            remaining_columns.iter_mut().filter_map(Iterator::next).collect();
         if data_type.physical() == Physical::Bytes {
             return concat_strings(&arrays, rows);
         }
@@ -32,7 +36,7 @@ fn concat_strings(arrays: &[ArrayRef], rows: usize) -> ArrayRef {
     for array in arrays {
         let array = array.as_binary_view();
         match array.nulls() {
-            Some(own) => nulls.append_buffer(own),
+            Some(array_nulls) => nulls.append_buffer(array_nulls),
             None => nulls.append_n_non_nulls(array.len()),
         }
         views.extend(array.views().iter().enumerate().map(|(row, &view)| match view as u32 {
@@ -44,13 +48,14 @@ fn concat_strings(arrays: &[ArrayRef], rows: usize) -> ArrayRef {
     Strings::array(views, strings.into_buffers(), nulls.finish())
 }
 
-/// The batch, with copies of any strings that would keep much larger buffers alive.
+/// Copies the strings of any column that uses less than half of its data buffers, so that the batch
+/// does not keep much larger buffers alive.
 pub fn compacted(mut batch: Batch) -> Batch {
     for column in &mut batch.columns {
         if let Some(strings) = column.as_binary_view_opt()
-            && let held @ 1.. =
+            && let buffer_bytes @ 1.. =
                 strings.data_buffers().iter().map(|buffer| buffer.len()).sum::<usize>()
-            && held > 2 * strings.total_buffer_bytes_used()
+            && buffer_bytes > 2 * strings.total_buffer_bytes_used()
         {
             *column = concat_strings(std::slice::from_ref(column), batch.rows);
         }

@@ -1,4 +1,4 @@
-//! The least and greatest of a column's values, for statistics.
+//! Computes the minimum and maximum of a column, for statistics.
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
@@ -6,11 +6,13 @@ use bellows_plan::{Physical, Value};
 
 use crate::{Native, values};
 
-/// Of the arrays added so far. Strings compare as unsigned bytes, and `-0.0` is less than `0.0`.
+/// The minimum and maximum of the arrays added so far. Strings compare as unsigned bytes, and
+/// `-0.0` is less than `0.0`.
 #[derive(Debug, Default, Clone, PartialEq)]
 pub struct Extremes {
-    /// Without nulls and NaNs.
+    /// `[min, max]`, ignoring nulls and NaNs. `None` if there are no other values.
     pub bounds: Option<[Value; 2]>,
+    /// The number of NaNs.
     pub nans: usize,
 }
 
@@ -18,18 +20,19 @@ impl Extremes {
     pub fn add(&mut self, array: &ArrayRef, physical: Physical) {
         let bounds = match physical {
             Physical::Bool => {
-                let (trues, all) =
+                let (true_count, valid_count) =
                     (array.as_boolean().true_count(), array.len() - array.null_count());
-                (all > 0).then(|| [trues == all, trues > 0].map(Value::Boolean))
+                (valid_count > 0)
+                    .then(|| [true_count == valid_count, true_count > 0].map(Value::Boolean))
             }
-            Physical::I8 => integers::<i8>(array),
-            Physical::I16 => integers::<i16>(array),
-            Physical::I32 => integers::<i32>(array),
-            Physical::I64 => integers::<i64>(array),
-            Physical::I128 => integers::<i128>(array),
-            Physical::F32 => self.floats::<f32>(array),
-            Physical::F64 => self.floats::<f64>(array),
-            Physical::Bytes => strings(array),
+            Physical::I8 => integer_bounds::<i8>(array),
+            Physical::I16 => integer_bounds::<i16>(array),
+            Physical::I32 => integer_bounds::<i32>(array),
+            Physical::I64 => integer_bounds::<i64>(array),
+            Physical::I128 => integer_bounds::<i128>(array),
+            Physical::F32 => self.float_bounds::<f32>(array),
+            Physical::F64 => self.float_bounds::<f64>(array),
+            Physical::Bytes => string_bounds(array),
         };
         let Some([least, greatest]) = bounds else { return };
         let [min, max] = self.bounds.get_or_insert_with(|| [least.clone(), greatest.clone()]);
@@ -41,18 +44,25 @@ impl Extremes {
         }
     }
 
-    fn floats<T: Native + Into<f64>>(&mut self, array: &ArrayRef) -> Option<[Value; 2]> {
-        // Its own inverse.
+    /// Returns the bounds of a floating-point array, and adds its NaNs to `self.nans`.
+    fn float_bounds<T: Native + Into<f64>>(&mut self, array: &ArrayRef) -> Option<[Value; 2]> {
+        // Maps the bits of a double to an integer with the same order. Applying the mapping twice
+        // gives the original bits.
         let rank = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
         let start = (i64::MAX, i64::MIN, 0);
         let (min, max, nans) = fold(array, start, |(min, max, nans), value: T| {
             let value: f64 = value.into();
-            let own = rank(value.to_bits() as i64);
-            if value.is_nan() { (min, max, nans + 1) } else { (own.min(min), own.max(max), nans) }
+            let ordered = rank(value.to_bits() as i64);
+            if value.is_nan() {
+                (min, max, nans + 1)
+            } else {
+                (ordered.min(min), ordered.max(max), nans)
+            }
         });
         self.nans += nans;
-        (min <= max)
-            .then(|| [min, max].map(|own| Value::Floating(f64::from_bits(rank(own) as u64))))
+        (min <= max).then(|| {
+            [min, max].map(|ordered| Value::Floating(f64::from_bits(rank(ordered) as u64)))
+        })
     }
 }
 
@@ -66,6 +76,7 @@ fn is_less(a: &Value, b: &Value) -> bool {
     }
 }
 
+/// Folds over the values that are not null.
 fn fold<T: Native, S>(array: &ArrayRef, start: S, step: impl Fn(S, T) -> S) -> S {
     let values = values::<T>(array);
     match array.nulls().filter(|nulls| nulls.null_count() > 0) {
@@ -74,28 +85,30 @@ fn fold<T: Native, S>(array: &ArrayRef, start: S, step: impl Fn(S, T) -> S) -> S
     }
 }
 
-fn integers<T: Native + Ord>(array: &ArrayRef) -> Option<[Value; 2]> {
+fn integer_bounds<T: Native + Ord>(array: &ArrayRef) -> Option<[Value; 2]> {
     let first = values::<T>(array)[(0..array.len()).find(|&row| array.is_valid(row))?];
     Some(
-        fold(array, [first; 2], |[min, max], own: T| [min.min(own), max.max(own)]).map(T::to_value),
+        fold(array, [first; 2], |[min, max], value: T| [min.min(value), max.max(value)])
+            .map(T::to_value),
     )
 }
 
-fn strings(array: &ArrayRef) -> Option<[Value; 2]> {
+fn string_bounds(array: &ArrayRef) -> Option<[Value; 2]> {
     let strings = array.as_binary_view();
     let views = strings.views();
     let prefix = |row: usize| ((views[row] >> 32) as u32).swap_bytes();
-    // Equal views are equal strings, and most others differ in their first four bytes.
+    // Equal views mean equal strings, and most unequal strings differ in the four-byte prefix that
+    // the view holds. Few comparisons therefore read the data buffers.
     let is_less = |a: usize, b: usize| {
         prefix(a) < prefix(b)
             || prefix(a) == prefix(b) && views[a] != views[b] && strings.value(a) < strings.value(b)
     };
     let mut rows = (0..strings.len()).filter(|&row| strings.is_valid(row));
     let first = rows.next()?;
-    let ends = rows.fold([first; 2], |[min, max], row| {
+    let bound_rows = rows.fold([first; 2], |[min, max], row| {
         [if is_less(row, min) { row } else { min }, if is_less(max, row) { row } else { max }]
     });
-    Some(ends.map(|row| Value::Bytes(strings.value(row).into())))
+    Some(bound_rows.map(|row| Value::Bytes(strings.value(row).into())))
 }
 
 #[cfg(test)]
@@ -103,21 +116,26 @@ mod tests {
     use super::*;
     use crate::from_values;
 
-    fn of(arrays: &[&[Value]], physical: Physical) -> Extremes {
+    fn extremes_of(arrays: &[&[Value]], physical: Physical) -> Extremes {
         let mut extremes = Extremes::default();
-        arrays.iter().for_each(|each| extremes.add(&from_values(each, physical), physical));
+        arrays.iter().for_each(|items| extremes.add(&from_values(items, physical), physical));
         extremes
     }
 
     #[test]
-    fn nulls_and_nans_are_no_bounds() {
+    fn nulls_and_nans_are_not_bounds() {
         let [nan, zero, negative] = [f64::NAN, 0.0, -0.0].map(Value::Floating);
-        let all =
-            of(&[&[nan.clone(), zero.clone()], &[Value::Null, negative.clone()]], Physical::F32);
+        let all = extremes_of(
+            &[&[nan.clone(), zero.clone()], &[Value::Null, negative.clone()]],
+            Physical::F32,
+        );
         assert_eq!(all, Extremes { bounds: Some([negative, zero]), nans: 1 });
-        assert_eq!(of(&[&[nan, Value::Null]], Physical::F64), Extremes { bounds: None, nans: 1 });
+        assert_eq!(
+            extremes_of(&[&[nan, Value::Null]], Physical::F64),
+            Extremes { bounds: None, nans: 1 }
+        );
         let five = Value::Integer(5);
-        let bounds = of(&[&[Value::Null, five.clone()]], Physical::I32).bounds;
+        let bounds = extremes_of(&[&[Value::Null, five.clone()]], Physical::I32).bounds;
         assert_eq!(bounds, Some([five.clone(), five]));
     }
 
@@ -126,7 +144,7 @@ mod tests {
         let strings: [&[u8]; 4] =
             [b"a\0", b"\xff a rather long one", b"a", b"\xff a rather long two"];
         let strings = strings.map(|bytes| Value::Bytes(bytes.into()));
-        let bounds = of(&[&strings], Physical::Bytes).bounds;
+        let bounds = extremes_of(&[&strings], Physical::Bytes).bounds;
         assert_eq!(bounds, Some([strings[2].clone(), strings[3].clone()]));
     }
 }

@@ -1,15 +1,15 @@
-//! Batches of Arrow arrays in the engine's physical layouts.
+//! Batches of Arrow arrays, and the basic operations on them.
 //!
-//! An array's Arrow type is that of its [`Physical`] layout, and the plan knows the Spark type: a
-//! date is an `Int32Array`, a decimal of up to 18 digits an `Int64Array`, a string a
-//! `BinaryViewArray`, and `void` an all-null `BooleanArray`.
+//! An array's Arrow type reflects only its [`Physical`] layout. The Spark type is recorded in the
+//! plan. For example, a date is an `Int32Array`, a decimal of up to 18 digits is an `Int64Array`, a
+//! string is a `BinaryViewArray`, and `void` is an all-null `BooleanArray`.
 
 mod arrays;
 mod bits;
 mod concat;
+mod counting_sort;
 mod extremes;
 mod gather;
-mod grouped;
 mod native;
 pub mod nested;
 mod size;
@@ -24,22 +24,24 @@ use bellows_plan::Physical;
 pub use arrays::{arrow_type, from_values, repeat, value_at};
 pub use bits::{pack_bits, set_rows, unpack_bits};
 pub use concat::{compacted, concat};
+pub use counting_sort::group_rows;
 pub use extremes::Extremes;
 pub use gather::{gather, gather_nullable};
-pub use grouped::group_rows;
 pub use native::{Native, collect_array, floating_rank, primitive, values};
 pub use size::array_bytes;
 pub use unsafe_rows::unsafe_rows;
 pub use views::{MAX_INLINE, Strings, build, view};
 
-/// The most rows in a batch: few enough that a segment's columns stay in the L2 cache.
+/// The maximum number of rows in a batch. Small enough that a segment's columns stay in the L2
+/// cache.
 pub const BATCH_ROWS: usize = 4096;
-/// The most bytes in a batch of more than one row.
+/// The maximum size of a batch. A batch of one row may be larger.
 pub const BATCH_BYTES: usize = 8 << 20;
-/// The most that computing on a batch of more than one row may allocate.
+/// The maximum that evaluating expressions on one batch may allocate. A batch of one row may
+/// allocate more.
 pub const EVALUATION_BYTES: usize = 4 * BATCH_BYTES;
 
-/// Columns of equal length. There may be none, as under `count(*)`.
+/// Columns of equal length. A batch can have rows but no columns, as in the input of `count(*)`.
 #[derive(Debug, Clone)]
 pub struct Batch {
     pub columns: Vec<ArrayRef>,
@@ -48,17 +50,17 @@ pub struct Batch {
 
 impl Batch {
     pub fn empty(types: &[DataType]) -> Self {
-        let columns = types.iter().map(|each| from_values(&[], each.physical()));
+        let columns = types.iter().map(|data_type| from_values(&[], data_type.physical()));
         Self { columns: columns.collect(), rows: 0 }
     }
 
-    /// The given rows, in the given order.
+    /// Copies the given rows, in the given order, into a new batch.
     pub fn gather(&self, rows: &[u32]) -> Self {
         let columns = self.columns.iter().map(|column| gather(column, rows));
         Self { columns: columns.collect(), rows: rows.len() }
     }
 
-    /// The arrays of the given columns.
+    /// Returns the arrays of the given columns.
     pub fn pick(&self, columns: &[usize]) -> Vec<ArrayRef> {
         columns.iter().map(|&column| self.columns[column].clone()).collect()
     }

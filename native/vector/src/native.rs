@@ -1,4 +1,4 @@
-//! Typed access to fixed-width arrays, and dispatch from a layout to its Rust type.
+//! Typed access to fixed-width arrays, and dispatch from a physical layout to its Rust type.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use bellows_plan::Value;
 pub trait Native: ArrowNativeType + bytemuck::Pod {
     type Arrow: ArrowPrimitiveType<Native = Self>;
 
-    /// Zero for null.
+    /// Converts a value to this type. Null becomes zero.
     fn from_value(value: &Value) -> Self;
     fn to_value(self) -> Value;
 }
@@ -45,12 +45,12 @@ native! {
     f64: Float64Type, Floating;
 }
 
-/// The values of a fixed-width array. Those at null rows are arbitrary.
+/// The values of a fixed-width array. The value at a null row is arbitrary.
 pub fn values<T: Native>(array: &dyn Array) -> &[T] {
     array.as_primitive::<T::Arrow>().values()
 }
 
-/// A fixed-width array.
+/// Builds a fixed-width array.
 pub fn primitive<T: Native>(
     values: impl Into<ScalarBuffer<T>>,
     nulls: Option<NullBuffer>,
@@ -58,7 +58,8 @@ pub fn primitive<T: Native>(
     Arc::new(PrimitiveArray::<T::Arrow>::new(values.into(), nulls))
 }
 
-/// Matches on a `Physical`, with `$T` naming the [`Native`] type in the first arm.
+/// Matches on a `Physical`. The first arm handles every fixed-width layout, with `$T` as its
+/// [`Native`] type. The remaining arms must handle `Bool` and `Bytes`.
 ///
 /// ```
 /// # use bellows_plan::Physical;
@@ -81,14 +82,16 @@ macro_rules! match_native {
     };
 }
 
-/// An integer that compares as the number does in Spark: the zeros are equal, and NaN is greatest.
+/// Maps a double to an integer that sorts as the double does in Spark: `-0.0` equals `0.0`, and NaN
+/// is greater than every other value.
 #[inline]
 pub fn floating_rank(value: f64) -> i64 {
+    // Adding zero turns `-0.0` into `0.0`.
     let bits = if value.is_nan() { i64::MAX } else { (value + 0.0).to_bits() as i64 };
     bits ^ ((bits >> 63) & i64::MAX)
 }
 
-/// Like [`primitive`], from an iterator.
+/// Like [`primitive`], but takes the values from an iterator.
 pub fn collect_array<T: Native>(
     values: impl Iterator<Item = T>,
     nulls: Option<NullBuffer>,

@@ -1,10 +1,14 @@
-//! How much memory rows take once they are copied, as strings that are only viewed will be.
+//! Measures batches, and splits them by size.
+//!
+//! A size is the memory that the rows would take if they were copied. A string counts in full even
+//! if its view points into a shared buffer.
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryViewArray};
 
 use crate::{Batch, MAX_INLINE};
 
+/// The fixed number of bytes per row: the value's width, or the size of a string's view.
 fn slot_bytes(array: &ArrayRef) -> usize {
     match array.as_binary_view_opt() {
         Some(_) => 16,
@@ -12,16 +16,20 @@ fn slot_bytes(array: &ArrayRef) -> usize {
     }
 }
 
+/// Returns the array as strings if it has data buffers, and so may have strings that are not
+/// inline.
 fn long_strings(array: &ArrayRef) -> Option<&BinaryViewArray> {
     array.as_binary_view_opt().filter(|strings| !strings.data_buffers().is_empty())
 }
 
-fn outside(view: u128) -> usize {
+/// The bytes that a string takes outside its view, which is zero for an inline string.
+fn out_of_line_bytes(view: u128) -> usize {
     if view as u32 > MAX_INLINE as u32 { view as u32 as usize } else { 0 }
 }
 
 pub fn array_bytes(array: &ArrayRef) -> usize {
-    let strings = |own: &BinaryViewArray| own.views().iter().map(|&view| outside(view)).sum();
+    let strings =
+        |column: &BinaryViewArray| column.views().iter().map(|&view| out_of_line_bytes(view)).sum();
     array.len() * slot_bytes(array) + long_strings(array).map_or(0, strings)
 }
 
@@ -30,16 +38,21 @@ impl Batch {
         self.columns.iter().map(array_bytes).sum()
     }
 
-    /// Its first rows, at least one and otherwise within both bounds, and any that are left.
-    pub fn split(self, rows: usize, bytes: usize) -> (Self, Option<Self>) {
-        let mut first = if rows < self.rows { self.slice(0, rows) } else { self.clone() };
-        if first.bytes() > bytes {
+    /// Splits off the leading rows that fit within both `max_rows` and `max_bytes`, and at least
+    /// one row. Returns those rows, and the remaining rows if there are any.
+    pub fn split(self, max_rows: usize, max_bytes: usize) -> (Self, Option<Self>) {
+        let mut first = if max_rows < self.rows { self.slice(0, max_rows) } else { self.clone() };
+        if first.bytes() > max_bytes {
             let slots: usize = self.columns.iter().map(slot_bytes).sum();
             let strings: Vec<_> = self.columns.iter().filter_map(long_strings).collect();
             let mut total = 0;
             let fitting = (0..first.rows).take_while(|&row| {
-                total += slots + strings.iter().map(|own| outside(own.views()[row])).sum::<usize>();
-                total <= bytes
+                total += slots
+                    + strings
+                        .iter()
+                        .map(|column| out_of_line_bytes(column.views()[row]))
+                        .sum::<usize>();
+                total <= max_bytes
             });
             first = self.slice(0, fitting.count().max(1));
         }

@@ -1,5 +1,7 @@
-//! Writes rows in Spark's `UnsafeRow` format: a bitmap of nulls, a word for each field, and then
-//! the strings and wide decimals, which their words locate.
+//! Writes rows in Spark's `UnsafeRow` format.
+//!
+//! A row is a null bitmap, one 64-bit word per field, and a variable-length region. Strings and
+//! 128-bit decimals go in that region, and their field's word holds their offset and length.
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
@@ -8,25 +10,29 @@ use bellows_plan::{Physical, significant_bytes};
 
 use crate::{Batch, Native, Strings, values, view};
 
-/// The rows being written a column at a time must stay in the cache.
+/// The target size of a chunk. Rows are written one column at a time, so a whole chunk must fit in
+/// the CPU cache.
 const CHUNK_BYTES: usize = 256 << 10;
 
-/// One binary column of the rows from `first` on, as many as make a chunk.
+/// Converts one chunk of `batch`, starting at row `first`, to a single binary column of
+/// `UnsafeRow`s. The result's row count tells the caller where the next chunk starts.
 pub fn unsafe_rows(batch: &Batch, layouts: &[Physical], first: usize) -> Batch {
     let mut chunk = Chunk::new(batch, layouts, first);
     for (index, (array, physical)) in batch.columns.iter().zip(layouts).enumerate() {
         let slot = layouts.len().div_ceil(64) + index;
         match physical {
             Physical::Bool => {
-                chunk.put(slot, array.as_boolean().values().iter().skip(first).map(u64::from))
+                chunk.put_words(slot, array.as_boolean().values().iter().skip(first).map(u64::from))
             }
-            Physical::I8 => chunk.each(slot, array, |value: i8| (value as u8).into()),
-            Physical::I16 => chunk.each(slot, array, |value: i16| (value as u16).into()),
-            Physical::I32 => chunk.each(slot, array, |value: i32| (value as u32).into()),
-            Physical::I64 => chunk.each(slot, array, |value: i64| value as u64),
-            Physical::F32 => chunk.each(slot, array, |value: f32| value.to_bits().into()),
-            Physical::F64 => chunk.each(slot, array, f64::to_bits),
-            Physical::I128 | Physical::Bytes => chunk.variable(slot, array),
+            Physical::I8 => chunk.put_fixed_width(slot, array, |value: i8| (value as u8).into()),
+            Physical::I16 => chunk.put_fixed_width(slot, array, |value: i16| (value as u16).into()),
+            Physical::I32 => chunk.put_fixed_width(slot, array, |value: i32| (value as u32).into()),
+            Physical::I64 => chunk.put_fixed_width(slot, array, |value: i64| value as u64),
+            Physical::F32 => {
+                chunk.put_fixed_width(slot, array, |value: f32| value.to_bits().into())
+            }
+            Physical::F64 => chunk.put_fixed_width(slot, array, f64::to_bits),
+            Physical::I128 | Physical::Bytes => chunk.put_variable_length(slot, array),
         }
         let Some(nulls) = array.nulls() else { continue };
         for row in (!&nulls.inner().slice(first, chunk.starts.len())).set_indices() {
@@ -45,54 +51,66 @@ pub fn unsafe_rows(batch: &Batch, layouts: &[Physical], first: usize) -> Batch {
     Batch { columns: vec![Strings::array(views.collect(), [bytes].into(), None)], rows }
 }
 
+/// The `UnsafeRow`s that are being written, end to end.
 struct Chunk {
     words: Vec<u64>,
-    /// For each row, its first word and its first unused word.
+    /// For each row, the index of its first word.
     starts: Vec<usize>,
+    /// For each row, the index of the word where its next variable-length value goes.
     ends: Vec<usize>,
-    /// The first row's place in the batch.
+    /// The batch row at which the chunk starts.
     first: usize,
 }
 
 impl Chunk {
     fn new(batch: &Batch, layouts: &[Physical], first: usize) -> Self {
-        let of = |wanted| {
+        let columns_with_layout = |wanted| {
             batch.columns.iter().zip(layouts).filter(move |(_, physical)| **physical == wanted)
         };
         let strings: Vec<_> =
-            of(Physical::Bytes).map(|(array, _)| array.as_binary_view()).collect();
-        let (fixed, decimals) =
-            (layouts.len().div_ceil(64) + layouts.len(), 2 * of(Physical::I128).count());
-        let (mut starts, mut total) = (Vec::new(), 0);
+            columns_with_layout(Physical::Bytes).map(|(array, _)| array.as_binary_view()).collect();
+        let (fixed_words, decimal_words) = (
+            layouts.len().div_ceil(64) + layouts.len(),
+            2 * columns_with_layout(Physical::I128).count(),
+        );
+        let (mut starts, mut total_words) = (Vec::new(), 0);
         for row in first..batch.rows {
-            if 8 * total >= CHUNK_BYTES {
+            if 8 * total_words >= CHUNK_BYTES {
                 break;
             }
-            let present = strings.iter().filter(|array| array.is_valid(row));
-            starts.push(total);
-            total += fixed
-                + decimals
-                + present.map(|array| array.value(row).len().div_ceil(8)).sum::<usize>();
+            let non_null = strings.iter().filter(|array| array.is_valid(row));
+            starts.push(total_words);
+            total_words += fixed_words
+                + decimal_words
+                + non_null.map(|array| array.value(row).len().div_ceil(8)).sum::<usize>();
         }
         Self {
-            words: vec![0; total],
-            ends: starts.iter().map(|start| start + fixed).collect(),
+            words: vec![0; total_words],
+            ends: starts.iter().map(|start| start + fixed_words).collect(),
             starts,
             first,
         }
     }
 
-    fn put(&mut self, slot: usize, values: impl Iterator<Item = u64>) {
+    /// Writes one word per row. `slot` is the word's offset from the start of the row.
+    fn put_words(&mut self, slot: usize, values: impl Iterator<Item = u64>) {
         let words = &mut self.words[slot..];
         self.starts.iter().zip(values).for_each(|(&start, value)| words[start] = value);
     }
 
-    fn each<T: Native>(&mut self, slot: usize, array: &ArrayRef, bits: impl Fn(T) -> u64) {
-        self.put(slot, values::<T>(array)[self.first..].iter().map(|&value| bits(value)));
+    /// Writes a fixed-width column, using `to_word` to convert each value.
+    fn put_fixed_width<T: Native>(
+        &mut self,
+        slot: usize,
+        array: &ArrayRef,
+        to_word: impl Fn(T) -> u64,
+    ) {
+        self.put_words(slot, values::<T>(array)[self.first..].iter().map(|&value| to_word(value)));
     }
 
-    /// A wide decimal is the bytes of a `BigInteger`, in room for the longest even when it is null.
-    fn variable(&mut self, slot: usize, array: &ArrayRef) {
+    /// Writes a column of strings or 128-bit decimals. As in Spark, a decimal is stored as the
+    /// bytes of a `BigInteger`, and always takes 16 bytes of space, even when it is null.
+    fn put_variable_length(&mut self, slot: usize, array: &ArrayRef) {
         let (strings, nulls) = (array.as_binary_view_opt(), array.nulls());
         let decimals = if strings.is_some() { &[] } else { values::<i128>(array) };
         for (row, (&start, end)) in (self.first..).zip(self.starts.iter().zip(&mut self.ends)) {

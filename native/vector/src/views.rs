@@ -1,4 +1,8 @@
-//! Makes the views that byte strings are held as.
+//! Builds the Arrow binary views in which byte strings are stored.
+//!
+//! A view is 128 bits. The low 32 bits are the string's length. A string of up to [`MAX_INLINE`]
+//! bytes follows inline. For a longer string, the view holds the first four bytes, a buffer index
+//! and an offset into that buffer, in 32 bits each.
 
 use std::sync::Arc;
 
@@ -7,38 +11,41 @@ use arrow_array::{ArrayRef, BinaryViewArray};
 use arrow_buffer::{Buffer, NullBuffer};
 use bellows_memory::meter;
 
-/// The most bytes that a view holds itself.
+/// The length of the longest string that is stored inside its view.
 pub const MAX_INLINE: usize = 12;
 
-/// The view of the `length` bytes at `offset` in `data`, which is the buffer numbered `buffer`.
+/// Builds the view of the `length` bytes at `offset` in `data`. `buffer` is the index that `data`
+/// has among the array's data buffers.
 #[inline]
 pub fn view(data: &[u8], buffer: usize, offset: usize, length: usize) -> u128 {
     let rest = &data[offset..];
-    let start = rest.first_chunk().copied().unwrap_or_else(|| {
+    let head = rest.first_chunk().copied().unwrap_or_else(|| {
         let mut padded = [0; 16];
         padded[..rest.len()].copy_from_slice(rest);
         padded
     });
-    let start = u128::from_le_bytes(start);
+    let head = u128::from_le_bytes(head);
     let content = if length <= MAX_INLINE {
-        start & ((1 << (8 * length)) - 1)
+        head & ((1 << (8 * length)) - 1)
     } else {
-        u128::from(start as u32) | (buffer as u128) << 32 | (offset as u128) << 64
+        u128::from(head as u32) | (buffer as u128) << 32 | (offset as u128) << 64
     };
     content << 32 | length as u128
 }
 
-/// Copies of long strings, in chunks that never move.
+/// An arena for strings that are too long to be inline. Its chunks are never reallocated.
 #[derive(Default)]
 pub struct Strings {
     chunks: Vec<Vec<u8>>,
+    /// The total capacity of the chunks.
     bytes: usize,
 }
 
 impl Strings {
+    /// A new chunk doubles the arena's size, within these limits.
     const CHUNK_BYTES: std::ops::RangeInclusive<usize> = 4 << 10..=8 << 20;
 
-    /// Keeps a string that is too long to be inline, and gives its view.
+    /// Copies a string that is too long to be inline into the arena, and returns its view.
     pub fn add(&mut self, string: &[u8]) -> u128 {
         if self.chunks.last().is_none_or(|last| last.capacity() - last.len() < string.len()) {
             let size = self.bytes.clamp(*Self::CHUNK_BYTES.start(), *Self::CHUNK_BYTES.end());
@@ -51,7 +58,7 @@ impl Strings {
         view(string, index, 0, string.len()) | (offset as u128) << 96
     }
 
-    /// The string of a view that [`Self::add`] gave.
+    /// Returns the string for a view that [`Self::add`] returned.
     #[inline]
     pub fn get(&self, view: u128) -> &[u8] {
         &self.chunks[(view >> 64) as u32 as usize][(view >> 96) as usize..][..view as u32 as usize]
@@ -65,42 +72,44 @@ impl Strings {
         self.chunks.into_iter().map(Buffer::from_vec).collect()
     }
 
-    /// An array of views. Panics if one lies outside the buffers.
+    /// Builds an array from views. Panics if a view points outside `buffers`.
     pub fn array(views: Vec<u128>, buffers: Arc<[Buffer]>, nulls: Option<NullBuffer>) -> ArrayRef {
-        // Arrow's own check also reads each string's first bytes, which is a cache miss a row.
+        // Arrow's own validation also reads the first bytes of each string, which costs a cache
+        // miss per row.
         let is_inside = |&view: &u128| {
             let (length, buffer) = (view as u32 as usize, (view >> 64) as u32 as usize);
             length <= MAX_INLINE || (view >> 96) as usize + length <= buffers[buffer].len()
         };
         assert!(views.iter().all(is_inside), "a string lies outside its buffer");
-        // SAFETY: every view has just been found to lie inside its buffer.
+        // SAFETY: the assertion above checked that every view lies inside its buffer.
         #[allow(unsafe_code)]
         Arc::new(unsafe { BinaryViewArray::new_unchecked(views.into(), buffers, nulls) })
     }
 }
 
-/// Makes a string array by having `write` append each row that is not null.
+/// Builds a string array. For each row that is not null, `write(row, out)` appends the row's bytes
+/// to `out`. Unwinds if the array outgrows the current [`meter`] allowance.
 pub fn build(
     rows: usize,
     nulls: Option<NullBuffer>,
     mut write: impl FnMut(usize, &mut Vec<u8>),
 ) -> ArrayRef {
-    // A view's offset has 32 bits.
+    // Start a new buffer past this size, because a view's offset has only 32 bits.
     const MAX_BUFFER: usize = 1 << 30;
-    let (mut full, mut data) = (Vec::new(), Vec::new());
+    let (mut full_buffers, mut data) = (Vec::new(), Vec::new());
     let views = (0..rows).map(|row| {
         if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             return 0;
         }
         if data.len() > MAX_BUFFER {
-            full.push(Buffer::from_vec(std::mem::take(&mut data)));
+            full_buffers.push(Buffer::from_vec(std::mem::take(&mut data)));
         }
         let (start, capacity) = (data.len(), data.capacity());
         write(row, &mut data);
         if data.capacity() != capacity {
             meter::check(0);
         }
-        let view = make_view(&data[start..], full.len() as u32, start as u32);
+        let view = make_view(&data[start..], full_buffers.len() as u32, start as u32);
         if data.len() - start <= MAX_INLINE {
             data.truncate(start);
         }
@@ -108,7 +117,7 @@ pub fn build(
     });
     let views: Vec<u128> = views.collect();
     if !data.is_empty() {
-        full.push(Buffer::from_vec(data));
+        full_buffers.push(Buffer::from_vec(data));
     }
-    Strings::array(views, full.into(), nulls)
+    Strings::array(views, full_buffers.into(), nulls)
 }

@@ -1,4 +1,5 @@
-//! `collect_list` and `collect_set`. Spark's buffer is an `UnsafeRow` whose one field is the array.
+//! `collect_list` and `collect_set`. Spark's aggregation buffer for both is an `UnsafeRow` whose
+//! only field is the array of collected values.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,10 +12,11 @@ use hashbrown::HashSet;
 
 use super::Summarise;
 use super::packed::PackedValues;
-use super::state::{State, collected_bytes};
+use super::state::{State, collection_entry_bytes};
 
-/// The values that rows add, and each row's among them.
-fn incoming(
+/// Returns the values to collect, and a function that gives each input row's range of those values.
+/// A row has one value or, when merging, all the elements of its buffer.
+fn incoming_values(
     array: &ArrayRef,
     element: &DataType,
     merge: bool,
@@ -26,7 +28,8 @@ fn incoming(
     (values, move |row| lists.as_ref().map_or(row..row + 1, |lists| lists.range(row)))
 }
 
-fn buffers(starts: Vec<u32>, elements: ArrayRef, element: &DataType) -> Vec<ArrayRef> {
+/// Packs the elements of each group into Spark's aggregation buffer.
+fn pack_buffers(starts: Vec<u32>, elements: ArrayRef, element: &DataType) -> Vec<ArrayRef> {
     let rows = starts.len() - 1;
     let columns = vec![Lists { starts, nulls: None, elements }.pack(element)];
     vec![pack_structs(
@@ -36,7 +39,8 @@ fn buffers(starts: Vec<u32>, elements: ArrayRef, element: &DataType) -> Vec<Arra
     )]
 }
 
-fn starts(lengths: impl Iterator<Item = usize>) -> Vec<u32> {
+/// Converts list lengths to the offsets that [`Lists::starts`] holds.
+fn list_offsets(lengths: impl Iterator<Item = usize>) -> Vec<u32> {
     let ends = lengths.scan(0, |end, length| {
         *end += length;
         Some(u32::try_from(*end).expect("a batch has fewer than 2^32 elements"))
@@ -44,61 +48,65 @@ fn starts(lengths: impl Iterator<Item = usize>) -> Vec<u32> {
     [0].into_iter().chain(ends).collect()
 }
 
+/// `collect_list`.
 pub struct CollectList {
     pub element: DataType,
+    /// Whether the input is aggregation buffers instead of single values.
     pub merge: bool,
 }
 
 impl Summarise for CollectList {
     type State = PackedValues;
 
-    fn adder<'a>(
+    fn row_updater<'a>(
         &'a self,
         args: &'a [ArrayRef],
     ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
-        let ((values, of), physical) =
-            (incoming(&args[0], &self.element, self.merge), self.element.physical());
+        let ((values, range_of), physical) =
+            (incoming_values(&args[0], &self.element, self.merge), self.element.physical());
         move |state, row| {
-            let before = state.held_bytes();
-            state.extend(&values, physical, of(row));
-            state.held_bytes() - before
+            let before = state.heap_bytes();
+            state.extend(&values, physical, range_of(row));
+            state.heap_bytes() - before
         }
     }
 
     fn buffers(&self, states: &[Self::State]) -> Vec<ArrayRef> {
         let elements = PackedValues::unpack(states, self.element.physical());
-        buffers(starts(states.iter().map(PackedValues::len)), elements, &self.element)
+        pack_buffers(list_offsets(states.iter().map(PackedValues::len)), elements, &self.element)
     }
 }
 
-/// Equal values must have equal bits.
+/// `collect_set`. Values are compared by their bits, so this is only correct for types whose equal
+/// values have equal bits.
 pub struct CollectSet {
     pub element: DataType,
+    /// Whether the input is aggregation buffers instead of single values.
     pub merge: bool,
 }
 
 impl Summarise for CollectSet {
     type State = HashSet<Value, foldhash::fast::FixedState>;
 
-    fn adder<'a>(
+    fn row_updater<'a>(
         &'a self,
         args: &'a [ArrayRef],
     ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
-        let ((values, of), physical) =
-            (incoming(&args[0], &self.element, self.merge), self.element.physical());
+        let ((values, range_of), physical) =
+            (incoming_values(&args[0], &self.element, self.merge), self.element.physical());
         move |state, row| {
-            let add = |at| {
-                let value = value_at(&values, physical, at);
-                let size = collected_bytes(&value);
+            let add = |index| {
+                let value = value_at(&values, physical, index);
+                let size = collection_entry_bytes(&value);
                 if state.insert(value) { size } else { 0 }
             };
-            of(row).map(add).sum()
+            range_of(row).map(add).sum()
         }
     }
 
     fn buffers(&self, states: &[Self::State]) -> Vec<ArrayRef> {
         let values: Vec<Value> = states.iter().flatten().cloned().collect();
         let elements = from_values(&values, self.element.physical());
-        buffers(starts(states.iter().map(HashSet::len)), elements, &self.element)
+        pack_buffers(list_offsets(states.iter().map(HashSet::len)), elements, &self.element)
     }
 }

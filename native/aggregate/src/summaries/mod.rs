@@ -1,10 +1,11 @@
-//! Aggregate states that fit no fixed number of words, and so lie outside the table's rows.
+//! Aggregate functions whose states do not fit a fixed number of words, and so are stored outside
+//! the hash table's rows.
 
 mod collect;
-mod held;
 mod moments;
 mod packed;
 mod percentile;
+mod single_value;
 mod sketches;
 mod state;
 
@@ -13,56 +14,64 @@ use std::ops::Range;
 use arrow_array::{Array, ArrayRef};
 
 pub use self::collect::{CollectList, CollectSet};
-pub use self::held::{Best, Bits, Edge};
 pub use self::moments::{CoMoments, HigherMoments};
 pub use self::percentile::{Counts, Quantiles};
+pub use self::single_value::{Best, Bits, Edge};
 pub use self::sketches::{Bloom, HyperLogLog};
 use self::state::State;
 use crate::Targets;
 
-/// One function, which skips the rows on which its last argument is null.
+/// An aggregate function with its own state type. Rows on which the last argument is null are
+/// skipped.
 pub trait Summarise: Send + 'static {
     type State: State;
 
-    /// What adds a row of `args` to a state, and says by about how many bytes that has grown.
-    fn adder<'a>(
+    /// Returns a function that adds one row of `args` to a state. That function returns roughly how
+    /// many bytes the state's heap memory grew by.
+    fn row_updater<'a>(
         &'a self,
         args: &'a [ArrayRef],
     ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a;
 
-    /// The columns of Spark's buffer.
+    /// Converts states to the columns of Spark's aggregation buffer.
     fn buffers(&self, states: &[Self::State]) -> Vec<ArrayRef>;
 }
 
-/// A function with its states for all groups.
+/// An aggregate function together with the states of all its groups, with the state type erased.
 pub trait Summaries: Send {
+    /// Adds the rows of `args` to the states that `targets` selects. `groups` is the current number
+    /// of groups.
     fn update(&mut self, groups: usize, targets: Targets, args: &[ArrayRef]);
+    /// Returns the columns of Spark's aggregation buffer for a range of groups.
     fn buffers(&mut self, groups: Range<usize>) -> Vec<ArrayRef>;
-    /// The memory that it would hold with this many groups.
+    /// Estimates the memory that the states would use with this many groups.
     fn bytes(&self, groups: usize) -> usize;
     fn clear(&mut self);
-    /// Appends a group's state.
+    /// Serialises a group's state to `out`, for a spill.
     fn save(&self, group: usize, out: &mut Vec<u8>);
-    /// Gives a new group the state at the start of `saved`, and returns what follows that.
+    /// Deserialises the state of a new group from the start of `saved`. Returns the remaining
+    /// bytes.
     fn restore<'a>(&mut self, group: usize, saved: &'a [u8]) -> &'a [u8];
 }
 
+/// Wraps a function with an empty set of states.
 pub fn summaries(function: impl Summarise) -> Box<dyn Summaries> {
-    Box::new(States { function, states: Vec::new(), grown: 0 })
+    Box::new(GroupStates { function, states: Vec::new(), heap_bytes: 0 })
 }
 
-struct States<F: Summarise> {
+struct GroupStates<F: Summarise> {
     function: F,
     states: Vec<F::State>,
-    grown: usize,
+    /// The estimated heap memory that the states own.
+    heap_bytes: usize,
 }
 
-impl<F: Summarise> Summaries for States<F> {
+impl<F: Summarise> Summaries for GroupStates<F> {
     fn update(&mut self, groups: usize, targets: Targets, args: &[ArrayRef]) {
         self.states.resize_with(groups, Default::default);
-        let (mut add, nulls) = (self.function.adder(args), args[args.len() - 1].nulls());
+        let (mut add, nulls) = (self.function.row_updater(args), args[args.len() - 1].nulls());
         targets.visit(&mut self.states, 1, 0..1, nulls, |state, row| {
-            self.grown += add(&mut state[0], row)
+            self.heap_bytes += add(&mut state[0], row)
         });
     }
 
@@ -72,11 +81,12 @@ impl<F: Summarise> Summaries for States<F> {
     }
 
     fn bytes(&self, groups: usize) -> usize {
-        2 * groups * size_of::<F::State>() + self.grown
+        // The vector of states grows by doubling.
+        2 * groups * size_of::<F::State>() + self.heap_bytes
     }
 
     fn clear(&mut self) {
-        (self.states, self.grown) = (Vec::new(), 0);
+        (self.states, self.heap_bytes) = (Vec::new(), 0);
     }
 
     fn save(&self, group: usize, out: &mut Vec<u8>) {
@@ -88,7 +98,7 @@ impl<F: Summarise> Summaries for States<F> {
         let (state, rest): (F::State, _) =
             postcard::take_from_bytes(saved).expect("`save` wrote these bytes");
         self.states.resize_with(self.states.len().max(group + 1), Default::default);
-        self.grown += state.held_bytes();
+        self.heap_bytes += state.heap_bytes();
         self.states[group] = state;
         rest
     }

@@ -1,20 +1,23 @@
-//! Covariance, correlation, skewness and kurtosis, by the pairwise updates of Pébay (2008). A row is
-//! merged as a summary of one value.
+//! Covariance, correlation, skewness and kurtosis, computed with the pairwise update formulas of
+//! Pébay (2008). A single input row is merged as a state with a count of one.
 
 use arrow_array::ArrayRef;
 use bellows_vector::{primitive, values};
 
 use super::Summarise;
-use crate::merge::{Means, Merge};
+use crate::merge::{Merge, MergedMean};
 
-fn columns<const N: usize>(states: &[[f64; N]], count: usize) -> Vec<ArrayRef> {
+/// Converts the first `count` entries of each state to columns.
+fn buffer_columns<const N: usize>(states: &[[f64; N]], count: usize) -> Vec<ArrayRef> {
     (0..count)
         .map(|index| primitive(states.iter().map(|state| state[index]).collect::<Vec<_>>(), None))
         .collect()
 }
 
-/// A buffer's columns or, as a count of one followed by them, a row's values.
-fn reader<const N: usize>(args: &[ArrayRef], merge: bool) -> impl Fn(usize) -> [f64; N] {
+/// Returns a function that reads an input row as a state. When merging, the arguments are the
+/// state's columns. Otherwise the state has a count of one, the row's values as its means, and zero
+/// moments.
+fn state_reader<const N: usize>(args: &[ArrayRef], merge: bool) -> impl Fn(usize) -> [f64; N] {
     let columns: Vec<&[f64]> = args.iter().map(|arg| values(arg)).collect();
     move |row| {
         let mut state = [0.0; N];
@@ -22,13 +25,15 @@ fn reader<const N: usize>(args: &[ArrayRef], merge: bool) -> impl Fn(usize) -> [
         state[usize::from(!merge)..]
             .iter_mut()
             .zip(&columns)
-            .for_each(|(own, column)| *own = column[row]);
+            .for_each(|(entry, column)| *entry = column[row]);
         state
     }
 }
 
-/// The count, both means and the co-moment, and with six columns each variable's second moment.
+/// The state of covariance and correlation: the count, the two means and the co-moment, followed by
+/// the second moment of each variable.
 pub struct CoMoments {
+    /// The number of buffer columns: four for covariance, or six for correlation.
     pub columns: usize,
     pub merge: Option<Merge>,
 }
@@ -36,19 +41,20 @@ pub struct CoMoments {
 impl Summarise for CoMoments {
     type State = [f64; 6];
 
-    fn adder<'a>(
+    fn row_updater<'a>(
         &'a self,
         args: &'a [ArrayRef],
     ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
-        let read = reader(args, self.merge.is_some());
+        let read = state_reader(args, self.merge.is_some());
         move |state, row| {
             let ([n, x, y, xy, xx, yy], [m, other_x, other_y, other_xy, other_xx, other_yy]) =
                 (*state, read(row));
-            let Means { mean: x, delta: dx, step: step_x } =
-                Means::of(self.merge, (n, x), (m, other_x));
-            let Means { mean: y, delta: dy, step: step_y } =
-                Means::of(self.merge, (n, y), (m, other_y));
-            // Equal on paper. Spark rounds a row's products the first way, and a buffer's the second.
+            let MergedMean { mean: x, delta: dx, step: step_x } =
+                MergedMean::combine(self.merge, (n, x), (m, other_x));
+            let MergedMean { mean: y, delta: dy, step: step_y } =
+                MergedMean::combine(self.merge, (n, y), (m, other_y));
+            // The two formulas are mathematically equal, but round differently. Spark uses the
+            // first to add a row, and the second to merge a buffer.
             let [new_xy, new_xx, new_yy] = match self.merge.is_some() {
                 false => [dx * (other_y - y), dx * (other_x - x), dy * (other_y - y)],
                 true => [dx * step_y, dx * step_x, dy * step_y].map(|product| product * n * m),
@@ -66,12 +72,14 @@ impl Summarise for CoMoments {
     }
 
     fn buffers(&self, states: &[Self::State]) -> Vec<ArrayRef> {
-        columns(states, self.columns)
+        buffer_columns(states, self.columns)
     }
 }
 
-/// The count, the mean, and the central moments up to the third or the fourth.
+/// The state of skewness and kurtosis: the count, the mean, and the second to fourth central
+/// moments.
 pub struct HigherMoments {
+    /// The number of buffer columns: four for skewness, or five for kurtosis.
     pub columns: usize,
     pub merge: Option<Merge>,
 }
@@ -79,14 +87,17 @@ pub struct HigherMoments {
 impl Summarise for HigherMoments {
     type State = [f64; 5];
 
-    fn adder<'a>(
+    fn row_updater<'a>(
         &'a self,
         args: &'a [ArrayRef],
     ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
-        let read = reader(args, self.merge.is_some());
+        let read = state_reader(args, self.merge.is_some());
         move |state, row| {
-            let ([n, mean, a2, a3, a4], [m, other, b2, b3, b4]) = (*state, read(row));
-            let Means { mean, delta: d, step: s } = Means::of(self.merge, (n, mean), (m, other));
+            // `a2` to `a4` are the current moments, `b2` to `b4` the incoming ones, and `c2` to
+            // `c4` the merged ones. `n` and `m` are the current and the incoming count.
+            let ([n, mean, a2, a3, a4], [m, other_mean, b2, b3, b4]) = (*state, read(row));
+            let MergedMean { mean, delta: d, step: s } =
+                MergedMean::combine(self.merge, (n, mean), (m, other_mean));
             let [c2, c3, c4] = if self.merge.is_some() {
                 [
                     a2 + b2 + d * s * n * m,
@@ -107,6 +118,6 @@ impl Summarise for HigherMoments {
     }
 
     fn buffers(&self, states: &[Self::State]) -> Vec<ArrayRef> {
-        columns(states, self.columns)
+        buffer_columns(states, self.columns)
     }
 }

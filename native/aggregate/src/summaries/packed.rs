@@ -1,4 +1,4 @@
-//! A growing list of values of one layout, in no more bytes than the values have.
+//! A compact, growable list of values of one physical layout, which is the state of `collect_list`.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,15 +15,15 @@ use super::state::State;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct PackedValues {
-    /// The values end to end. A string follows its length, in four bytes.
+    /// The values end to end. Each string is preceded by its length, in four bytes.
     bytes: Vec<u8>,
     len: usize,
-    /// The places of the values that stand for nulls.
+    /// The positions of the nulls. A null also has a placeholder value in `bytes`.
     nulls: Vec<u32>,
 }
 
 impl State for PackedValues {
-    fn held_bytes(&self) -> usize {
+    fn heap_bytes(&self) -> usize {
         self.bytes.capacity() + 4 * self.nulls.capacity()
     }
 }
@@ -35,9 +35,9 @@ impl PackedValues {
 
     pub fn extend(&mut self, array: &ArrayRef, physical: Physical, rows: Range<usize>) {
         if let Some(nulls) = array.nulls() {
-            let places =
+            let null_positions =
                 (self.len as u32..).zip(rows.clone()).filter(|&(_, row)| nulls.is_null(row));
-            self.nulls.extend(places.map(|(place, _)| place));
+            self.nulls.extend(null_positions.map(|(position, _)| position));
         }
         self.len += rows.len();
         match_native!(physical,
@@ -51,7 +51,7 @@ impl PackedValues {
         )
     }
 
-    /// The values of all the lists, as one array.
+    /// Concatenates the values of all the lists into one array.
     pub fn unpack(lists: &[Self], physical: Physical) -> ArrayRef {
         let count = lists.iter().map(Self::len).sum();
         meter::check(count * physical.width());
@@ -67,10 +67,10 @@ impl PackedValues {
                 Arc::new(BooleanArray::new(pack_bits(&all), nulls))
             }
             Physical::Bytes => {
-                let present = lists.iter().flat_map(Self::strings).enumerate();
-                let mut present = present.filter(|&(at, _)| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(at)));
+                let non_null = lists.iter().flat_map(Self::strings).enumerate();
+                let mut non_null = non_null.filter(|&(index, _)| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(index)));
                 build(count, nulls.clone(), |_, out| {
-                    out.extend_from_slice(present.next().expect("they were counted").1)
+                    out.extend_from_slice(non_null.next().expect("they were counted").1)
                 })
             }
         )
@@ -100,7 +100,7 @@ impl PackedValues {
         for list in lists {
             let first = valid.len();
             valid.append_n(list.len, true);
-            list.nulls.iter().for_each(|&place| valid.set_bit(first + place as usize, false));
+            list.nulls.iter().for_each(|&position| valid.set_bit(first + position as usize, false));
         }
         Some(NullBuffer::new(valid.finish()))
     }

@@ -1,4 +1,4 @@
-//! The buffers of `percentile`, which counts each value, and of `percentile_approx`.
+//! The states of `percentile`, which counts each distinct value, and of `percentile_approx`.
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
@@ -8,41 +8,45 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Summarise;
-use super::state::{COUNTED_BYTES, State};
+use super::state::{COUNT_ENTRY_BYTES, State};
 
-/// Each value as its word in an `UnsafeRow`, with one NaN for all. The layout must fit a word.
-pub(super) fn words(array: &ArrayRef, physical: Physical) -> Vec<u64> {
-    fn each<T: bellows_vector::Native>(array: &ArrayRef, word: impl Fn(T) -> u64) -> Vec<u64> {
+/// Converts each value to the word that it has in an `UnsafeRow`, with all NaNs made equal. The
+/// layout must be at most 64 bits wide.
+pub(super) fn unsafe_row_words(array: &ArrayRef, physical: Physical) -> Vec<u64> {
+    fn map_words<T: bellows_vector::Native>(array: &ArrayRef, word: impl Fn(T) -> u64) -> Vec<u64> {
         values(array).iter().map(|&value| word(value)).collect()
     }
     match physical {
-        Physical::I8 => each(array, |value: i8| (value as u8).into()),
-        Physical::I16 => each(array, |value: i16| (value as u16).into()),
-        Physical::I32 => each(array, |value: i32| (value as u32).into()),
-        Physical::F32 => {
-            each(array, |value: f32| if value.is_nan() { f32::NAN } else { value }.to_bits().into())
-        }
+        Physical::I8 => map_words(array, |value: i8| (value as u8).into()),
+        Physical::I16 => map_words(array, |value: i16| (value as u16).into()),
+        Physical::I32 => map_words(array, |value: i32| (value as u32).into()),
+        Physical::F32 => map_words(array, |value: f32| {
+            if value.is_nan() { f32::NAN } else { value }.to_bits().into()
+        }),
         Physical::F64 => {
-            each(array, |value: f64| if value.is_nan() { f64::NAN } else { value }.to_bits())
+            map_words(array, |value: f64| if value.is_nan() { f64::NAN } else { value }.to_bits())
         }
-        _ => each(array, |value: i64| value as u64),
+        _ => map_words(array, |value: i64| value as u64),
     }
 }
 
-/// The buffer is a size and an `UnsafeRow` for each value and its count, and then a size of -1.
+/// The exact `percentile`, whose state maps each distinct value to its count.
+///
+/// Spark's serialised buffer has a 28-byte entry per value: a four-byte size, then an `UnsafeRow`
+/// of a null bitmap, the value and the count. A size of -1 ends the buffer.
 pub struct Counts {
-    /// `None` when merging.
+    /// The layout of the input values, or `None` when merging buffers.
     pub input: Option<Physical>,
 }
 
 impl Summarise for Counts {
     type State = HashMap<u64, u64>;
 
-    fn adder<'a>(
+    fn row_updater<'a>(
         &'a self,
         args: &'a [ArrayRef],
     ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
-        let words = self.input.map(|physical| words(&args[0], physical));
+        let words = self.input.map(|physical| unsafe_row_words(&args[0], physical));
         move |state, row| {
             let before = state.len();
             match &words {
@@ -55,7 +59,7 @@ impl Summarise for Counts {
                     },
                 ),
             }
-            COUNTED_BYTES * (state.len() - before)
+            COUNT_ENTRY_BYTES * (state.len() - before)
         }
     }
 
@@ -72,37 +76,48 @@ impl Summarise for Counts {
     }
 }
 
-/// Spark's sizes, which decide when a summary is thinned, and so what it answers.
+/// The number of values to buffer before inserting them into the samples. This limit and the next
+/// must equal Spark's, because they decide when a digest is compressed, which affects the result.
 const MAX_PENDING: usize = 50_000;
-const THINNED_FROM: usize = 10_000;
+/// The number of samples at which a digest is compressed.
+const COMPRESS_THRESHOLD: usize = 10_000;
 
-/// The summary of Greenwald and Khanna (2001), of doubles.
+/// `percentile_approx` of doubles, using the quantile summary of Greenwald and Khanna (2001).
 pub struct Quantiles {
+    /// The relative error, which is `1 / accuracy`.
     pub error: f64,
+    /// Whether the input is serialised digests instead of single values.
     pub merge: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Sample {
     value: f64,
-    /// How far its least rank is past that of the sample before, and its greatest rank past its least.
+    /// This sample's minimum rank minus the previous sample's minimum rank (`g` in the paper).
     gap: i64,
-    doubt: i64,
+    /// This sample's maximum rank minus its minimum rank.
+    delta: i64,
 }
 
+/// The quantile summary of one group.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Digest {
+    /// Sorted by value.
     samples: Vec<Sample>,
+    /// The number of values that `samples` summarises, which excludes `pending`.
     count: i64,
+    /// Values that have not been inserted into `samples` yet.
     pending: Vec<f64>,
 }
 
 impl Digest {
-    fn doubt(&self, error: f64) -> i64 {
+    /// The largest uncertainty in rank that the relative error allows.
+    fn max_delta(&self, error: f64) -> i64 {
         (2.0 * error * self.count as f64).floor() as i64
     }
 
-    fn absorb(&mut self, error: f64) {
+    /// Sorts the pending values, and merges them into the samples.
+    fn insert_pending(&mut self, error: f64) {
         let mut pending = std::mem::take(&mut self.pending);
         pending.iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = f64::NAN);
         pending.sort_unstable_by(f64::total_cmp);
@@ -115,56 +130,63 @@ impl Digest {
             self.samples.push(Sample {
                 value,
                 gap: 1,
-                doubt: if is_extreme { 0 } else { self.doubt(error) },
+                delta: if is_extreme { 0 } else { self.max_delta(error) },
             });
         }
         self.samples.extend(old);
     }
 
-    /// From the top, folds each sample into the one above while the error allows. The least stays.
-    fn thin(&mut self, error: f64) {
+    /// Working down from the largest sample, merges each sample into the one above it if the error
+    /// bound allows. The smallest sample is never merged.
+    fn compress(&mut self, error: f64) {
         let [least, inner @ .., greatest] = self.samples.as_slice() else { return };
-        let (limit, mut kept) = (2.0 * error * self.count as f64, vec![*greatest]);
+        let (limit, mut compressed) = (2.0 * error * self.count as f64, vec![*greatest]);
         for sample in inner.iter().rev() {
-            match kept.last_mut() {
-                Some(above) if ((sample.gap + above.gap + above.doubt) as f64) < limit => {
+            match compressed.last_mut() {
+                Some(above) if ((sample.gap + above.gap + above.delta) as f64) < limit => {
                     above.gap += sample.gap
                 }
-                _ => kept.push(*sample),
+                _ => compressed.push(*sample),
             }
         }
-        kept.extend(Some(*least).filter(|least| least.value <= kept[kept.len() - 1].value));
-        kept.reverse();
-        self.samples = kept;
+        compressed.extend(
+            Some(*least).filter(|least| least.value <= compressed[compressed.len() - 1].value),
+        );
+        compressed.reverse();
+        self.samples = compressed;
     }
 
+    /// Merges another digest into this one, and compresses the result.
     fn merge(&mut self, other: Self, error: f64) {
         if self.count == 0 || other.count == 0 {
             return *self = if self.count == 0 { other } else { std::mem::take(self) };
         }
-        let (doubts, own) =
-            ([self.doubt(error), other.doubt(error)], std::mem::take(&mut self.samples));
-        let (sides, mut taken) = ([own, other.samples], [0, 0]);
+        let (max_deltas, samples_before) =
+            ([self.max_delta(error), other.max_delta(error)], std::mem::take(&mut self.samples));
+        let (sides, mut taken) = ([samples_before, other.samples], [0, 0]);
         while taken[0] < sides[0].len() && taken[1] < sides[1].len() {
             let side = if sides[0][taken[0]].value < sides[1][taken[1]].value { 0 } else { 1 };
             let sample = sides[side][taken[side]];
             self.samples.push(Sample {
-                doubt: sample.doubt + if taken[1 - side] > 0 { doubts[1 - side] } else { 0 },
+                delta: sample.delta + if taken[1 - side] > 0 { max_deltas[1 - side] } else { 0 },
                 ..sample
             });
             taken[side] += 1;
         }
         (0..2).for_each(|side| self.samples.extend(&sides[side][taken[side]..]));
         self.count += other.count;
-        self.thin(error);
+        self.compress(error);
     }
 
-    fn read(bytes: &[u8]) -> Self {
+    /// Parses Spark's serialised digest, which is big-endian. A 24-byte header holds the
+    /// compression threshold, the relative error, the count and the number of samples. Each sample
+    /// then takes 24 bytes.
+    fn deserialise(bytes: &[u8]) -> Self {
         let word = |bytes: &[u8]| i64::from_be_bytes(bytes.as_chunks().0[0]);
         let sample = |bytes: &[u8; 24]| Sample {
             value: f64::from_bits(word(bytes) as u64),
             gap: word(&bytes[8..]),
-            doubt: word(&bytes[16..]),
+            delta: word(&bytes[16..]),
         };
         Self {
             count: word(&bytes[12..]),
@@ -179,29 +201,29 @@ impl Digest {
 }
 
 impl State for (Digest, usize) {
-    fn held_bytes(&self) -> usize {
+    fn heap_bytes(&self) -> usize {
         self.1
     }
 }
 
 impl Summarise for Quantiles {
-    /// Also the most bytes that it has held.
+    /// The digest, and the peak size of its heap memory.
     type State = (Digest, usize);
 
-    fn adder<'a>(
+    fn row_updater<'a>(
         &'a self,
         args: &'a [ArrayRef],
     ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
         move |(digest, peak), row| {
             if self.merge {
-                digest.merge(Digest::read(args[0].as_binary_view().value(row)), self.error);
+                digest.merge(Digest::deserialise(args[0].as_binary_view().value(row)), self.error);
             } else {
                 digest.pending.push(values(&args[0])[row]);
             }
             if digest.pending.len() >= MAX_PENDING {
-                digest.absorb(self.error);
-                if digest.samples.len() >= THINNED_FROM {
-                    digest.thin(self.error);
+                digest.insert_pending(self.error);
+                if digest.samples.len() >= COMPRESS_THRESHOLD {
+                    digest.compress(self.error);
                 }
             }
             let grown = digest.bytes().saturating_sub(*peak);
@@ -214,10 +236,10 @@ impl Summarise for Quantiles {
         vec![build(states.len(), None, |row, out| {
             let mut digest = states[row].0.clone();
             if !digest.pending.is_empty() {
-                digest.absorb(self.error);
-                digest.thin(self.error);
+                digest.insert_pending(self.error);
+                digest.compress(self.error);
             }
-            out.extend_from_slice(&(THINNED_FROM as i32).to_be_bytes());
+            out.extend_from_slice(&(COMPRESS_THRESHOLD as i32).to_be_bytes());
             out.extend([self.error.to_be_bytes(), digest.count.to_be_bytes()].as_flattened());
             out.extend_from_slice(&(digest.samples.len() as i32).to_be_bytes());
             for sample in digest.samples {
@@ -225,7 +247,7 @@ impl Summarise for Quantiles {
                     [
                         sample.value.to_be_bytes(),
                         sample.gap.to_be_bytes(),
-                        sample.doubt.to_be_bytes(),
+                        sample.delta.to_be_bytes(),
                     ]
                     .as_flattened(),
                 );

@@ -1,4 +1,5 @@
-//! `approx_count_distinct`, and the Bloom filters that Spark builds to filter a join's other side.
+//! The states of `approx_count_distinct`, and of the Bloom filters that Spark builds from one side
+//! of a join to filter the other.
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
@@ -8,17 +9,20 @@ use bellows_vector::{build, primitive, values};
 
 use super::Summarise;
 
-/// Spark's buffer is words of ten registers, of six bits each.
+/// Spark's aggregation buffer packs ten six-bit registers into each 64-bit word.
 const REGISTERS_PER_WORD: usize = 10;
 
+/// `approx_count_distinct`, with the registers of Spark's `HyperLogLogPlusPlus`.
 pub struct HyperLogLog {
-    /// The bits of a hash that pick a register.
+    /// The number of leading hash bits that select a register.
     precision: u32,
-    /// `None` when merging.
+    /// The type of the input values, or `None` when merging buffers.
     input: Option<DataType>,
 }
 
 impl HyperLogLog {
+    /// Infers the precision from the number of words in Spark's buffer. Returns `None` if no
+    /// precision from 4 to 16 gives that number.
     pub fn new(words: usize, input: Option<DataType>) -> Option<Self> {
         let precision =
             (4..=16).find(|precision| (1 << precision) / REGISTERS_PER_WORD + 1 == words)?;
@@ -31,13 +35,14 @@ impl HyperLogLog {
 }
 
 impl Summarise for HyperLogLog {
-    /// Empty until there is a row.
+    /// One byte per register. Empty before the first row.
     type State = Vec<u8>;
 
-    fn adder<'a>(
+    fn row_updater<'a>(
         &'a self,
         args: &'a [ArrayRef],
     ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
+        // 42 is the seed that Spark uses.
         let mut hashes = vec![42; args[0].len()];
         self.input.iter().for_each(|input| xxhash64_column(&args[0], input, &mut hashes));
         let words: Vec<&[i64]> =
@@ -53,8 +58,8 @@ impl Summarise for HyperLogLog {
                 );
             }
             for (registers, word) in state.chunks_mut(REGISTERS_PER_WORD).zip(&words) {
-                (0..).zip(registers).for_each(|(index, own)| {
-                    *own = (*own).max((word[row] >> (6 * index)) as u8 & 63)
+                (0..).zip(registers).for_each(|(index, register)| {
+                    *register = (*register).max((word[row] >> (6 * index)) as u8 & 63)
                 });
             }
             state.len() - before
@@ -73,16 +78,18 @@ impl Summarise for HyperLogLog {
     }
 }
 
+/// Spark's `BloomFilterAggregate`.
 pub struct Bloom {
     pub shape: BloomShape,
+    /// Whether the input is serialised filters instead of single values.
     pub merge: bool,
 }
 
 impl Summarise for Bloom {
-    /// The bits as they are serialised. Empty until there is a row.
+    /// The filter's bits in their serialised form, without the header. Empty before the first row.
     type State = Vec<u8>;
 
-    fn adder<'a>(
+    fn row_updater<'a>(
         &'a self,
         args: &'a [ArrayRef],
     ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
@@ -90,8 +97,8 @@ impl Summarise for Bloom {
             let before = state.len();
             state.resize(self.shape.bytes(), 0);
             if self.merge {
-                let theirs = &args[0].as_binary_view().value(row)[self.shape.header().len()..];
-                state.iter_mut().zip(theirs).for_each(|(own, theirs)| *own |= theirs);
+                let incoming = &args[0].as_binary_view().value(row)[self.shape.header().len()..];
+                state.iter_mut().zip(incoming).for_each(|(byte, other)| *byte |= other);
             } else {
                 self.shape.put(values(&args[0])[row], state);
             }

@@ -1,60 +1,61 @@
-//! What a summary's state must allow, so that it can be spilled and read back.
+//! The requirements on an aggregate state that is stored outside the hash table.
 
 use bellows_plan::Value;
 use hashbrown::{HashMap, HashSet};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+/// A state that can be measured, spilled and read back.
 pub trait State: Clone + Default + Send + Serialize + DeserializeOwned {
-    /// About what it holds besides itself.
-    fn held_bytes(&self) -> usize {
+    /// Estimates the heap memory that the state owns.
+    fn heap_bytes(&self) -> usize {
         0
     }
 }
 
-/// What a value holds besides itself.
-pub(super) fn heap_bytes(value: &Value) -> usize {
+/// The heap memory that a value owns, including the 16-byte header of its `Arc`.
+pub(super) fn value_heap_bytes(value: &Value) -> usize {
     if let Value::Bytes(bytes) = value { bytes.len() + 16 } else { 0 }
 }
 
-/// What a value adds to a collection that grows by doubling.
-pub(super) fn collected_bytes(value: &Value) -> usize {
-    2 * size_of::<Value>() + heap_bytes(value)
+/// The memory that a value adds to a collection that grows by doubling.
+pub(super) fn collection_entry_bytes(value: &Value) -> usize {
+    2 * size_of::<Value>() + value_heap_bytes(value)
 }
 
-/// The same, of a word and its count.
-pub(super) const COUNTED_BYTES: usize = 40;
+/// The memory that one entry adds to a hash map from values to counts.
+pub(super) const COUNT_ENTRY_BYTES: usize = 40;
 
 impl State for Option<i64> {}
 impl State for [f64; 5] {}
 impl State for [f64; 6] {}
 
 impl State for Option<Value> {
-    fn held_bytes(&self) -> usize {
-        self.as_ref().map_or(0, heap_bytes)
+    fn heap_bytes(&self) -> usize {
+        self.as_ref().map_or(0, value_heap_bytes)
     }
 }
 
 impl State for Vec<u8> {
-    fn held_bytes(&self) -> usize {
+    fn heap_bytes(&self) -> usize {
         self.len()
     }
 }
 
 impl State for Vec<Value> {
-    fn held_bytes(&self) -> usize {
-        self.iter().map(collected_bytes).sum()
+    fn heap_bytes(&self) -> usize {
+        self.iter().map(collection_entry_bytes).sum()
     }
 }
 
 impl State for HashSet<Value, foldhash::fast::FixedState> {
-    fn held_bytes(&self) -> usize {
-        self.iter().map(collected_bytes).sum()
+    fn heap_bytes(&self) -> usize {
+        self.iter().map(collection_entry_bytes).sum()
     }
 }
 
 impl State for HashMap<u64, u64> {
-    fn held_bytes(&self) -> usize {
-        COUNTED_BYTES * self.len()
+    fn heap_bytes(&self) -> usize {
+        COUNT_ENTRY_BYTES * self.len()
     }
 }

@@ -1,4 +1,4 @@
-//! Takes arrays and maps apart into columns of their elements, and packs such columns.
+//! Unpacks arrays and maps into flat columns of their elements, and packs such columns again.
 
 use std::ops::Range;
 
@@ -8,38 +8,49 @@ use arrow_buffer::NullBuffer;
 use bellows_memory::meter;
 use bellows_plan::{DataType, Physical, significant_bytes};
 
-use super::slots::stride;
+use super::slots::slot_width;
 use super::{Part, Slots, collect_slots};
 use crate::{MAX_INLINE, build, gather_nullable, match_native, values};
 
-/// A column of arrays, with all their elements end to end. A null array has none.
+/// An unpacked column of arrays, with the elements of all rows in one flat column. A null array has
+/// no elements.
 #[derive(Clone)]
 pub struct Lists {
-    /// Each row's first element, and then the end of the last row's.
+    /// Offsets into `elements`. Row `r` has the elements from `starts[r]` up to `starts[r + 1]`.
     pub starts: Vec<u32>,
     pub nulls: Option<NullBuffer>,
     pub elements: ArrayRef,
 }
 
 impl Lists {
+    /// Unpacks a column of arrays.
     pub fn of_arrays(arrays: &dyn Array, element: &DataType) -> Self {
-        Self::read(arrays, element, |part| part)
+        Self::unpack(arrays, element, |part| part)
     }
 
-    /// The keys if `side` is zero, and the values if it is one.
+    /// Unpacks the keys of a column of maps if `side` is 0, or the values if `side` is 1.
     pub fn of_maps(maps: &dyn Array, side: usize, element: &DataType) -> Self {
-        Self::read(maps, element, |part| part.keys_and_values()[side])
+        Self::unpack(maps, element, |part| part.keys_and_values()[side])
     }
 
-    fn read(source: &dyn Array, element: &DataType, array: impl Fn(Part) -> Part) -> Self {
+    /// Unpacks the array that `array_of` finds in each value of `source`.
+    fn unpack(source: &dyn Array, element: &DataType, array_of: impl Fn(Part) -> Part) -> Self {
         let part = Part::of(source);
-        let whole = |row| {
-            part(row).map(|part| array(part).elements(element)).map(|slots| (slots, 0..slots.len))
+        let all_elements = |row| {
+            part(row)
+                .map(|part| array_of(part).elements(element))
+                .map(|slots| (slots, 0..slots.len))
         };
-        Self::of_ranges(source, element, (0..source.len()).map(whole), source.nulls().cloned())
+        Self::of_ranges(
+            source,
+            element,
+            (0..source.len()).map(all_elements),
+            source.nulls().cloned(),
+        )
     }
 
-    /// For each row, some consecutive elements of one of `source`'s arrays, or none.
+    /// Builds each row from a range of the elements of one array in `source`. A row whose range is
+    /// `None` has no elements.
     pub fn of_ranges<'a>(
         source: &'a dyn Array,
         element: &DataType,
@@ -60,7 +71,8 @@ impl Lists {
         Self { starts, nulls, elements: collect_slots(source, element.physical(), slots) }
     }
 
-    /// For each row that is not null, `pick` appends indices of `elements`, or -1 for a null.
+    /// Builds lists by gathering from `elements`. For each row that is not null, `pick` appends the
+    /// indices of the row's elements, with -1 for a null element.
     pub fn picked(
         elements: &ArrayRef,
         rows: usize,
@@ -78,40 +90,45 @@ impl Lists {
             }
             starts.push(picks.len() as u32);
         }
-        let absent = picks.contains(&-1).then(|| picks.iter().map(|&pick| pick >= 0).collect());
-        Self { starts, nulls, elements: gather_nullable(elements, &picks, absent.as_ref()) }
+        let element_nulls =
+            picks.contains(&-1).then(|| picks.iter().map(|&pick| pick >= 0).collect());
+        Self { starts, nulls, elements: gather_nullable(elements, &picks, element_nulls.as_ref()) }
     }
 
     pub fn rows(&self) -> usize {
         self.starts.len() - 1
     }
 
+    /// The positions of a row's elements in `elements`.
     #[inline]
     pub fn range(&self, row: usize) -> Range<usize> {
         self.starts[row] as usize..self.starts[row + 1] as usize
     }
 
-    /// Each element's row.
+    /// For each element, the row that it belongs to.
     pub fn parents(&self) -> Vec<u32> {
         let mut parents = Vec::with_capacity(self.elements.len());
         (0..self.rows()).for_each(|row| parents.resize(self.starts[row + 1] as usize, row as u32));
         parents
     }
 
-    /// The same rows with other elements.
+    /// Returns lists with the same offsets and nulls, but different elements.
     pub fn with(&self, elements: ArrayRef) -> Self {
         Self { starts: self.starts.clone(), nulls: self.nulls.clone(), elements }
     }
 
+    /// Packs each row as an `UnsafeArrayData`.
     pub fn pack(&self, element: &DataType) -> ArrayRef {
-        let write = writer(&self.elements, element);
+        let write = array_writer(&self.elements, element);
         build(self.rows(), self.nulls.clone(), |row, out| write(self.range(row), out))
     }
 }
 
-/// `values` has one for each of the keys' elements.
+/// Packs each row as an `UnsafeMapData`. `values` has one entry per element of `keys`, and `types`
+/// holds the key type and the value type.
 pub fn pack_maps(keys: &Lists, values: &ArrayRef, types: &[DataType]) -> ArrayRef {
-    let (write_keys, write_values) = (writer(&keys.elements, &types[0]), writer(values, &types[1]));
+    let (write_keys, write_values) =
+        (array_writer(&keys.elements, &types[0]), array_writer(values, &types[1]));
     build(keys.rows(), keys.nulls.clone(), |row, out| {
         let start = out.len();
         out.extend_from_slice(&[0; 8]);
@@ -122,112 +139,122 @@ pub fn pack_maps(keys: &Lists, values: &ArrayRef, types: &[DataType]) -> ArrayRe
     })
 }
 
-enum Source<'a> {
+/// A column of elements, classified by how they are written into an array.
+enum ElementSource<'a> {
+    /// Values of up to eight bytes, which are copied straight into the slots.
     Fixed(&'a [u8]),
     Bits(&'a arrow_array::BooleanArray),
+    /// 128-bit decimals, which are written as the bytes of a `BigInteger`.
     Wide(&'a [i128]),
     Bytes(&'a arrow_array::BinaryViewArray),
 }
 
-/// What appends some of `elements` as one array.
-fn writer<'a>(
+/// Returns a function that appends a range of `elements` to a buffer, as one `UnsafeArrayData`.
+fn array_writer<'a>(
     elements: &'a ArrayRef,
     element: &DataType,
 ) -> impl Fn(Range<usize>, &mut Vec<u8>) + use<'a> {
     let source = match element.physical() {
-        Physical::I128 => Source::Wide(values(elements)),
+        Physical::I128 => ElementSource::Wide(values(elements)),
         physical => {
-            match_native!(physical, T => Source::Fixed(bytemuck::cast_slice(values::<T>(elements))),
-                Physical::Bool => Source::Bits(elements.as_boolean()),
-                Physical::Bytes => Source::Bytes(elements.as_binary_view()),
+            match_native!(physical, T => ElementSource::Fixed(bytemuck::cast_slice(values::<T>(elements))),
+                Physical::Bool => ElementSource::Bits(elements.as_boolean()),
+                Physical::Bytes => ElementSource::Bytes(elements.as_binary_view()),
             )
         }
     };
-    let (stride, nulls) = (stride(element), elements.nulls());
+    let (slot_width, nulls) = (slot_width(element), elements.nulls());
     move |range, out| {
         let count = range.len();
-        let (start, slots) = begin_array(count, stride, out);
-        if let Source::Fixed(bytes) = source {
-            out[slots..][..count * stride]
-                .copy_from_slice(&bytes[range.start * stride..range.end * stride]);
+        let (start, slots) = begin_array(count, slot_width, out);
+        if let ElementSource::Fixed(bytes) = source {
+            out[slots..][..count * slot_width]
+                .copy_from_slice(&bytes[range.start * slot_width..range.end * slot_width]);
             if nulls.is_none() {
                 return;
             }
         }
         for (index, row) in range.enumerate() {
-            let slot = slots + index * stride;
+            let slot = slots + index * slot_width;
             let big_endian;
             let bytes = match source {
                 _ if nulls.is_some_and(|nulls| nulls.is_null(row)) => {
                     out[start + 8 + index / 8] |= 1 << (index % 8);
-                    out[slot..slot + stride].fill(0);
+                    out[slot..slot + slot_width].fill(0);
                     continue;
                 }
-                Source::Fixed(_) => continue,
-                Source::Bits(bits) => {
+                ElementSource::Fixed(_) => continue,
+                ElementSource::Bits(bits) => {
                     out[slot] = bits.value(row).into();
                     continue;
                 }
-                Source::Wide(values) => {
+                ElementSource::Wide(values) => {
                     big_endian = values[row].to_be_bytes();
                     significant_bytes(&big_endian)
                 }
-                Source::Bytes(strings) if strings.views()[row] as u32 as usize <= MAX_INLINE => {
+                ElementSource::Bytes(strings)
+                    if strings.views()[row] as u32 as usize <= MAX_INLINE =>
+                {
                     append_inline(start, slot, strings.views()[row], out);
                     continue;
                 }
-                Source::Bytes(strings) => strings.value(row),
+                ElementSource::Bytes(strings) => strings.value(row),
             };
-            append(start, slot, bytes, out);
+            append_element(start, slot, bytes, out);
         }
     }
 }
 
-/// Appends an array of strings, none of which is null.
+/// Appends an `UnsafeArrayData` of strings that has no nulls.
 pub fn write_strings(strings: &[&[u8]], out: &mut Vec<u8>) {
     let (start, slots) = begin_array(strings.len(), 8, out);
     strings
         .iter()
         .enumerate()
-        .for_each(|(index, bytes)| append(start, slots + 8 * index, bytes, out));
+        .for_each(|(index, bytes)| append_element(start, slots + 8 * index, bytes, out));
 }
 
-/// Appends an array of zeros. Returns where it starts, and where its slots do.
+/// Appends an array's element count, with a zeroed null bitmap and zeroed slots. Returns the
+/// offsets in `out` of the array and of its first slot.
 #[inline]
-fn begin_array(count: usize, stride: usize, out: &mut Vec<u8>) -> (usize, usize) {
+fn begin_array(count: usize, slot_width: usize, out: &mut Vec<u8>) -> (usize, usize) {
     let (start, slots) = (out.len(), out.len() + 8 + count.div_ceil(64) * 8);
-    pad(slots + (count * stride).next_multiple_of(8), out);
+    pad_to(slots + (count * slot_width).next_multiple_of(8), out);
     out[start..start + 8].copy_from_slice(&(count as u64).to_le_bytes());
     (start, slots)
 }
 
-/// Adds a value to the array at `start`, in whole words, and puts its place in a slot.
+/// Appends a variable-length element to the array at offset `start`, padded to whole words. Writes
+/// the element's offset and length into the slot at offset `slot`.
 #[inline]
-fn append(start: usize, slot: usize, bytes: &[u8], out: &mut Vec<u8>) {
-    place(start, slot, bytes.len(), out);
+fn append_element(start: usize, slot: usize, bytes: &[u8], out: &mut Vec<u8>) {
+    write_offset_and_length(start, slot, bytes.len(), out);
     out.extend_from_slice(bytes);
-    pad(start + (out.len() - start).next_multiple_of(8), out);
+    pad_to(start + (out.len() - start).next_multiple_of(8), out);
 }
 
-/// As [`append`], for a string that lies in its view, with zeros after it.
+/// Like [`append_element`], for a string that is inline in its view. The view's unused bytes are
+/// zero, so they serve as the padding.
 #[inline]
 fn append_inline(start: usize, slot: usize, view: u128, out: &mut Vec<u8>) {
     let length = view as u32 as usize;
     let end = out.len() + length.next_multiple_of(8);
-    place(start, slot, length, out);
+    write_offset_and_length(start, slot, length, out);
     out.extend_from_slice(&(view >> 32).to_le_bytes());
     out.truncate(end);
 }
 
+/// Points a slot at the `length` bytes that are about to be appended to `out`.
 #[inline]
-fn place(start: usize, slot: usize, length: usize, out: &mut [u8]) {
-    let place = ((out.len() - start) as u64) << 32 | length as u64;
-    out[slot..slot + 8].copy_from_slice(&place.to_le_bytes());
+fn write_offset_and_length(start: usize, slot: usize, length: usize, out: &mut [u8]) {
+    let offset_and_length = ((out.len() - start) as u64) << 32 | length as u64;
+    out[slot..slot + 8].copy_from_slice(&offset_and_length.to_le_bytes());
 }
 
-/// Appends zeros up to `end`. A copy of a fixed size needs no call, and is mostly enough.
+/// Appends zeros until `out` has length `end`. The fixed-size copy compiles to inline code instead
+/// of a function call, and is usually long enough.
 #[inline]
-fn pad(end: usize, out: &mut Vec<u8>) {
+fn pad_to(end: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(&[0; 64]);
     if end <= out.len() { out.truncate(end) } else { out.resize(end, 0) }
 }

@@ -1,8 +1,9 @@
-//! Structs, arrays and maps, which are held as the bytes that they are in Spark's `UnsafeRow`.
+//! Structs, arrays and maps, which are stored as the bytes that they have in an `UnsafeRow`.
 //!
-//! Operators thus move them as they do strings, and the JVM reads them in place. A function takes
-//! one level apart into columns, works on those, and packs the result. Packing gives the very bytes
-//! that Spark's writer would, since both sides group by them.
+//! Operators can therefore move nested values like strings, and the JVM can read them in place. A
+//! function on nested values unpacks one level into columns, computes on those columns, and packs
+//! the result. Packing must produce exactly the bytes that Spark's writer would, because both Spark
+//! and the native library compare these bytes when they group.
 
 mod lists;
 mod order;

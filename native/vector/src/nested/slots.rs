@@ -10,7 +10,8 @@ use bellows_plan::{DataType, Physical, from_big_endian};
 
 use crate::{Native, Strings, match_native, pack_bits, primitive};
 
-/// Some bytes of a column, and where in its buffers they lie.
+/// The bytes of a nested value, or of a piece of one. The buffer index and offset say where the
+/// bytes are in their column, so that a view can point at them without a copy.
 #[derive(Clone, Copy)]
 pub struct Part<'a> {
     pub bytes: &'a [u8],
@@ -19,7 +20,10 @@ pub struct Part<'a> {
 }
 
 impl<'a> Part<'a> {
-    /// A row's value. One that is short enough to lie in its view has no slot, and so needs no place.
+    /// Returns a function that reads a row of `array`, and returns `None` for a null.
+    ///
+    /// For a value that is inline in its view, `buffer` and `offset` are meaningless. That is
+    /// harmless, because a value so short has no fields or elements to point at.
     #[inline]
     pub fn of(array: &'a dyn Array) -> impl Fn(usize) -> Option<Self> + Copy {
         let array = array.as_binary_view();
@@ -41,18 +45,24 @@ impl<'a> Part<'a> {
         bytemuck::pod_read_unaligned::<u64>(&self.bytes[..8]) as usize
     }
 
-    /// Its view, in an array with the same buffers.
+    /// Returns a view of these bytes, for an array that shares the source column's buffers.
     pub fn view(self) -> u128 {
         make_view(self.bytes, self.buffer, self.offset)
     }
 
-    /// A bitmap of nulls, and a word for each field.
+    /// Reads the bytes as an `UnsafeRow` of `count` fields: a null bitmap, then one word per field.
     #[inline]
     pub fn fields(self, count: usize) -> Slots<'a> {
-        Slots { part: self, len: count, nulls: 0, values: count.div_ceil(64) * 8, stride: 8 }
+        Slots {
+            part: self,
+            len: count,
+            nulls_offset: 0,
+            slots_offset: count.div_ceil(64) * 8,
+            slot_width: 8,
+        }
     }
 
-    /// A count, a bitmap of nulls, and the elements.
+    /// Reads the bytes as an `UnsafeArrayData`: a count, a null bitmap, then the elements.
     #[inline]
     pub fn elements(self, element: &DataType) -> Slots<'a> {
         let len = self.first_word();
@@ -60,46 +70,53 @@ impl<'a> Part<'a> {
         Slots {
             part: self,
             len,
-            nulls: 8,
-            values: 8 + len.div_ceil(64) * 8,
-            stride: stride(element),
+            nulls_offset: 8,
+            slots_offset: 8 + len.div_ceil(64) * 8,
+            slot_width: slot_width(element),
         }
     }
 
-    /// A map's two arrays, which follow the size of the first.
+    /// Reads the bytes as an `UnsafeMapData`: the size of the key array, the key array, then the
+    /// value array.
     #[inline]
     pub fn keys_and_values(self) -> [Self; 2] {
-        let keys = self.first_word();
-        [self.slice(8, keys), self.slice(8 + keys, self.bytes.len() - 8 - keys)]
+        let key_bytes = self.first_word();
+        [self.slice(8, key_bytes), self.slice(8 + key_bytes, self.bytes.len() - 8 - key_bytes)]
     }
 }
 
-/// The bytes of an array's slot. That of a longer value holds its offset and size.
+/// The bytes per element in the fixed-width region of an `UnsafeArrayData`. A variable-length
+/// element has an eight-byte slot that holds its offset and length.
 #[inline]
-pub(super) fn stride(element: &DataType) -> usize {
+pub(super) fn slot_width(element: &DataType) -> usize {
     if *element == DataType::Void { 8 } else { element.physical().width().min(8) }
 }
 
+/// The fields of one struct, or the elements of one array. Each has a fixed-width slot.
 #[derive(Clone, Copy)]
 pub struct Slots<'a> {
     part: Part<'a>,
     pub len: usize,
-    nulls: usize,
-    values: usize,
-    stride: usize,
+    /// The byte offset of the null bitmap in `part`.
+    nulls_offset: usize,
+    /// The byte offset of the first slot in `part`.
+    slots_offset: usize,
+    slot_width: usize,
 }
 
 impl<'a> Slots<'a> {
     #[inline]
     pub fn is_null(&self, index: usize) -> bool {
-        self.part.bytes[self.nulls + index / 8] >> (index % 8) & 1 == 1
+        self.part.bytes[self.nulls_offset + index / 8] >> (index % 8) & 1 == 1
     }
 
-    /// Whether any slot is null. The bitmap's unused bits are zero.
+    /// Whether any slot is null. Relies on the bitmap's unused bits being zero.
     pub fn has_null(&self) -> bool {
-        self.part.bytes[self.nulls..self.values].iter().any(|&bits| bits != 0)
+        self.part.bytes[self.nulls_offset..self.slots_offset].iter().any(|&bits| bits != 0)
     }
 
+    /// Reads a fixed-width value. A 128-bit decimal is parsed from the bytes that its slot points
+    /// at.
     #[inline]
     pub fn get<T: Native>(&self, index: usize) -> T {
         if size_of::<T>() > 8 {
@@ -107,18 +124,21 @@ impl<'a> Slots<'a> {
                 &from_big_endian(self.part(index).bytes).to_ne_bytes(),
             );
         }
-        let start = self.values + index * self.stride;
+        let start = self.slots_offset + index * self.slot_width;
         bytemuck::pod_read_unaligned(&self.part.bytes[start..start + size_of::<T>()])
     }
 
+    /// Returns the variable-length value that a slot points at.
     #[inline]
     pub fn part(&self, index: usize) -> Part<'a> {
-        let start = self.values + index * self.stride;
-        let place: u64 = bytemuck::pod_read_unaligned(&self.part.bytes[start..start + 8]);
-        self.part.slice((place >> 32) as usize, place as u32 as usize)
+        let start = self.slots_offset + index * self.slot_width;
+        let offset_and_length: u64 =
+            bytemuck::pod_read_unaligned(&self.part.bytes[start..start + 8]);
+        self.part.slice((offset_and_length >> 32) as usize, offset_and_length as u32 as usize)
     }
 
-    /// A string's view. Values are padded to whole words, so a short one is read as one.
+    /// Returns the view of the string that a slot points at. Values are padded to whole words, so a
+    /// string of under eight bytes can be read with one load.
     #[inline]
     fn view(&self, index: usize) -> u128 {
         let Part { bytes, buffer, offset } = self.part(index);
@@ -132,8 +152,8 @@ impl<'a> Slots<'a> {
     }
 }
 
-/// A column of the given slots, or of null where there is none. They must be of `source`'s values,
-/// whose bytes the column shares.
+/// Builds a column from one `(slots, index)` pair per row, where `None` gives a null. The slots
+/// must belong to values of `source`, because the new column shares the buffers of `source`.
 pub fn collect_slots<'a>(
     source: &'a dyn Array,
     physical: Physical,

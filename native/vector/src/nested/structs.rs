@@ -1,4 +1,4 @@
-//! Takes a column out of structs, and packs columns into them.
+//! Extracts a field from a column of structs, and packs columns into structs.
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
@@ -9,13 +9,14 @@ use bellows_plan::DataType;
 use super::{Part, collect_slots};
 use crate::{Batch, Strings, concat, unsafe_rows};
 
-/// A null struct's field is null.
+/// Extracts the field at `index` as a column. The field of a null struct is null.
 pub fn field(structs: &dyn Array, fields: &[DataType], index: usize) -> ArrayRef {
     let part = Part::of(structs);
     let slots = (0..structs.len()).map(|row| Some((part(row)?.fields(fields.len()), index)));
     collect_slots(structs, fields[index].physical(), slots)
 }
 
+/// Packs each row of `fields` into one struct.
 pub fn pack_structs(fields: &Batch, types: &[DataType], nulls: Option<NullBuffer>) -> ArrayRef {
     let layouts: Vec<_> = types.iter().map(DataType::physical).collect();
     let (mut chunks, mut written) = (Vec::new(), 0);

@@ -1,4 +1,5 @@
-//! Functions that keep one value.
+//! Aggregate functions that keep one value per group: `first`, `last`, `min`, `max`, `min_by`,
+//! `max_by` and the bitwise aggregates.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -10,16 +11,20 @@ use bellows_vector::nested::order_keys;
 use bellows_vector::{floating_rank, from_values, value_at};
 
 use super::Summarise;
-use super::state::{State, heap_bytes};
+use super::state::{State, value_heap_bytes};
 
-fn column<'a>(values: impl Iterator<Item = Option<&'a Value>>, physical: Physical) -> ArrayRef {
+/// Builds an array from optional values, with null for `None`.
+fn nullable_column<'a>(
+    values: impl Iterator<Item = Option<&'a Value>>,
+    physical: Physical,
+) -> ArrayRef {
     from_values(
         &values.map(|value| value.cloned().unwrap_or(Value::Null)).collect::<Vec<_>>(),
         physical,
     )
 }
 
-/// `first` or `last`. Yields the value, and whether there is one.
+/// `first` or `last`. The buffer has two columns: the value, and whether a value was set.
 pub struct Edge {
     pub is_last: bool,
     pub physical: Physical,
@@ -28,7 +33,7 @@ pub struct Edge {
 impl Summarise for Edge {
     type State = Option<Value>;
 
-    fn adder<'a>(
+    fn row_updater<'a>(
         &'a self,
         args: &'a [ArrayRef],
     ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
@@ -36,29 +41,33 @@ impl Summarise for Edge {
             if state.is_some() && !self.is_last {
                 return 0;
             }
-            let before = state.held_bytes();
-            heap_bytes(state.insert(value_at(&args[0], self.physical, row))).saturating_sub(before)
+            let before = state.heap_bytes();
+            value_heap_bytes(state.insert(value_at(&args[0], self.physical, row)))
+                .saturating_sub(before)
         }
     }
 
     fn buffers(&self, states: &[Self::State]) -> Vec<ArrayRef> {
         let is_set = BooleanArray::new(states.iter().map(Option::is_some).collect(), None);
-        vec![column(states.iter().map(Option::as_ref), self.physical), Arc::new(is_set)]
+        vec![nullable_column(states.iter().map(Option::as_ref), self.physical), Arc::new(is_set)]
     }
 }
 
-/// Yields the arguments of the row whose last is least or greatest. With one argument it is `min` or
-/// `max`. With two it is `min_by` or `max_by`, in which a later row wins a tie.
+/// Keeps the arguments of the row whose last argument is the smallest or the largest. With one
+/// argument, this is `min` or `max`. With two, it is `min_by` or `max_by`, where the later row wins
+/// a tie.
 pub struct Best {
+    /// `Less` for a minimum, and `Greater` for a maximum.
     pub wanted: Ordering,
+    /// The types of the arguments.
     pub types: Vec<DataType>,
 }
 
 impl Summarise for Best {
-    /// What is compared, and then the arguments.
+    /// The best row's comparison key, followed by its arguments. Empty before the first row.
     type State = Vec<Value>;
 
-    fn adder<'a>(
+    fn row_updater<'a>(
         &'a self,
         args: &'a [ArrayRef],
     ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
@@ -72,27 +81,31 @@ impl Summarise for Best {
         move |state, row| {
             let order = match state.first() {
                 None => self.wanted,
-                Some(Value::Bytes(held)) => keys.as_binary_view().value(row).cmp(held),
-                Some(held) => rank(&value_at(&keys, data_type.physical(), row)).cmp(&rank(held)),
+                Some(Value::Bytes(current)) => keys.as_binary_view().value(row).cmp(current),
+                Some(current) => {
+                    rank(&value_at(&keys, data_type.physical(), row)).cmp(&rank(current))
+                }
             };
             if order != self.wanted && (order.is_ne() || args.len() == 1) {
                 return 0;
             }
-            let before = state.held_bytes();
+            let before = state.heap_bytes();
             state.clear();
             state.push(value_at(&keys, data_type.physical(), row));
             state.extend(
-                args.iter().zip(&self.types).map(|(arg, own)| value_at(arg, own.physical(), row)),
+                args.iter()
+                    .zip(&self.types)
+                    .map(|(arg, arg_type)| value_at(arg, arg_type.physical(), row)),
             );
-            state.held_bytes().saturating_sub(before)
+            state.heap_bytes().saturating_sub(before)
         }
     }
 
     fn buffers(&self, states: &[Self::State]) -> Vec<ArrayRef> {
-        let of = |(index, own): (usize, &DataType)| {
-            column(states.iter().map(|state| state.get(index + 1)), own.physical())
+        let buffer_column = |(index, arg_type): (usize, &DataType)| {
+            nullable_column(states.iter().map(|state| state.get(index + 1)), arg_type.physical())
         };
-        self.types.iter().enumerate().map(of).collect()
+        self.types.iter().enumerate().map(buffer_column).collect()
     }
 }
 
@@ -105,15 +118,16 @@ pub struct Bits {
 impl Summarise for Bits {
     type State = Option<i64>;
 
-    fn adder<'a>(
+    fn row_updater<'a>(
         &'a self,
         args: &'a [ArrayRef],
     ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
-        let words = super::percentile::words(&args[0], self.physical);
+        let words = super::percentile::unsafe_row_words(&args[0], self.physical);
         move |state, row| {
-            *state = Some(
-                state.map_or(words[row] as i64, |held| (self.combine)(held, words[row] as i64)),
-            );
+            *state =
+                Some(state.map_or(words[row] as i64, |current| {
+                    (self.combine)(current, words[row] as i64)
+                }));
             0
         }
     }
