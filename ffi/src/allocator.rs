@@ -1,4 +1,4 @@
-//! The library's allocator, and what happens when the system refuses it memory.
+//! The native library's global allocator, and the handling of allocations that the system refuses.
 
 use std::any::Any;
 use std::panic::resume_unwind;
@@ -10,15 +10,19 @@ use mimalloc::MiMalloc;
 #[global_allocator]
 static ALLOCATOR: Metered<MiMalloc> = Metered(MiMalloc);
 
-struct Refused(usize);
+/// The payload with which a failed allocation unwinds. Holds the requested size in bytes.
+struct AllocationFailure(usize);
 
-/// Makes a failed allocation unwind to the entry point. Rust would abort the process, which is the JVM.
+/// Makes a failed allocation unwind to the entry point. By default Rust would abort the process,
+/// and so kill the JVM.
 pub fn unwind_on_failure() {
-    std::alloc::set_alloc_error_hook(|layout| resume_unwind(Box::new(Refused(layout.size()))));
+    std::alloc::set_alloc_error_hook(|layout| {
+        resume_unwind(Box::new(AllocationFailure(layout.size())))
+    });
 }
 
-/// The error for an unwinding that a failed allocation started.
-pub fn refusal(payload: &(dyn Any + Send)) -> Option<OutOfMemory> {
-    let &Refused(requested) = payload.downcast_ref()?;
+/// Returns the out-of-memory error if `payload` comes from a failed allocation.
+pub fn as_out_of_memory(payload: &(dyn Any + Send)) -> Option<OutOfMemory> {
+    let &AllocationFailure(requested) = payload.downcast_ref()?;
     Some(OutOfMemory { holder: "an allocation that the system refused", held: 0, requested })
 }

@@ -1,4 +1,5 @@
-//! The shared library: a C ABI and the plugin's JNI entry points, both over `bellows_exec`.
+//! The shared library. It exposes `bellows_exec` through a C ABI and through the plugin's JNI entry
+//! points.
 #![allow(unsafe_code)]
 #![feature(alloc_error_hook)]
 
@@ -6,9 +7,9 @@ mod allocator;
 mod c;
 mod jvm;
 
-/// The error for a caught panic.
+/// Converts the payload of a caught panic or a failed allocation to an error.
 fn error_of_panic(payload: &(dyn std::any::Any + Send)) -> bellows_exec::Error {
-    if let Some(refusal) = allocator::refusal(payload) {
+    if let Some(refusal) = allocator::as_out_of_memory(payload) {
         return refusal.into();
     }
     let text = bellows_exec::panic_message(payload);

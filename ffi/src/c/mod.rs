@@ -73,6 +73,7 @@ pub unsafe extern "C" fn bellows_free_error(error: *mut c_char) {
     drop(unsafe { CString::from_raw(error) });
 }
 
+/// Validates the plan, and returns the stream that runs it as it is read.
 fn start(
     plan: &[u8],
     task: &[u8],
@@ -85,16 +86,14 @@ fn start(
     let inputs =
         inputs.into_iter().map(RecordBatchStreamReader::try_new).collect::<Result<_, _>>()?;
     crate::allocator::unwind_on_failure();
-    let (host, budget) = (
-        Host::standalone(Arc::new(streams::Inputs::new(inputs))),
-        Arc::new(FixedBudget::new(memory_limit)),
-    );
+    let host = Host::standalone(Arc::new(streams::Inputs::new(inputs)));
+    let budget = Arc::new(FixedBudget::new(memory_limit));
     let execution =
         Execution::new(PhysicalPlan::new(Plan::decode(plan)?)?, Task::decode(task)?, host, budget);
     Ok(FFI_ArrowArrayStream::new(Box::new(streams::Output::new(execution))))
 }
 
-/// A C string cannot hold a NUL, which a name in a plan can.
+/// Escapes NUL characters. A name in a plan can contain them, but a C string cannot.
 fn printable(message: &str) -> String {
     message.replace('\0', "\\0")
 }

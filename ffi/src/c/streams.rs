@@ -1,4 +1,4 @@
-//! Arrow C streams as a plan's inputs and its output.
+//! Adapts Arrow C streams to be a plan's inputs and its output.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -12,6 +12,7 @@ use bellows_vector::{Batch, arrow_type};
 
 use super::schema::{public_type, retype};
 
+/// The streams that the plan's `Input` operators read, by index.
 pub struct Inputs(Mutex<Vec<RecordBatchStreamReader>>);
 
 impl Inputs {
@@ -26,11 +27,11 @@ impl bellows_exec::Inputs for Inputs {
             |problem: &dyn std::fmt::Display| HostError(format!("input {index}: {problem}"));
         let mut streams = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let stream = streams.get_mut(index).ok_or_else(|| failed(&"there is no such stream"))?;
-        let given: Vec<_> =
+        let actual: Vec<_> =
             stream.schema().fields().iter().map(|field| field.data_type().clone()).collect();
-        let wanted: Vec<_> = types.iter().map(public_type).collect();
-        if given != wanted {
-            return Err(failed(&format!("its types are {given:?}, not {wanted:?}")));
+        let expected: Vec<_> = types.iter().map(public_type).collect();
+        if actual != expected {
+            return Err(failed(&format!("its types are {actual:?}, not {expected:?}")));
         }
         let Some(batch) = stream.next().transpose().map_err(|error| failed(&error))? else {
             return Ok(None);
@@ -39,12 +40,13 @@ impl bellows_exec::Inputs for Inputs {
             .columns()
             .iter()
             .zip(types)
-            .map(|(array, each)| retype(array, arrow_type(each.physical())));
+            .map(|(array, data_type)| retype(array, arrow_type(data_type.physical())));
         let columns = columns.collect::<Result<_, _>>().map_err(|error| failed(&error))?;
         Ok(Some(Batch { columns, rows: batch.num_rows() }))
     }
 }
 
+/// Runs an execution as its batches are read. The columns are named `c0`, `c1` and so on.
 pub struct Output {
     execution: Execution,
     schema: SchemaRef,
@@ -53,8 +55,9 @@ pub struct Output {
 impl Output {
     pub fn new(execution: Execution) -> Self {
         let types = execution.plan().output().iter().enumerate();
-        let fields =
-            types.map(|(index, each)| Field::new(format!("c{index}"), public_type(each), true));
+        let fields = types.map(|(index, data_type)| {
+            Field::new(format!("c{index}"), public_type(data_type), true)
+        });
         Self { schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())), execution }
     }
 

@@ -1,4 +1,5 @@
-//! Batches as `ArrowArray` structs of the C data interface, and memory for those that the JVM writes.
+//! Passes batches to and from the JVM as `ArrowArray` structs of the Arrow C data interface, and
+//! allocates the memory for batches that the JVM writes.
 
 use arrow_array::ffi::{FFI_ArrowArray, from_ffi_and_data_type};
 use arrow_array::{Array, StructArray, make_array};
@@ -7,16 +8,17 @@ use arrow_schema::{ArrowError, Field, Fields};
 use bellows_plan::{DataType, Physical};
 use bellows_vector::{Batch, arrow_type};
 
-use super::Live;
+use super::LiveToken;
 
-/// The layouts of a batch's columns.
-pub struct Shape {
+/// The physical layouts of a batch's columns.
+pub struct BatchLayout {
     fields: Fields,
-    /// As `dev.bellows.vector.Layout` names them.
+    /// One letter for each column's layout, as `dev.bellows.vector.Layout` defines them. The two
+    /// sides compare these to check that they agree.
     pub letters: String,
 }
 
-impl Shape {
+impl BatchLayout {
     pub fn new(types: &[DataType]) -> Self {
         let letter = |data_type: &DataType| match data_type.physical() {
             Physical::Bool => 'b',
@@ -29,7 +31,8 @@ impl Shape {
             Physical::F64 => 'g',
             Physical::Bytes => 'v',
         };
-        let fields = types.iter().map(|each| Field::new("", arrow_type(each.physical()), true));
+        let fields =
+            types.iter().map(|data_type| Field::new("", arrow_type(data_type.physical()), true));
         Self { fields: fields.collect(), letters: types.iter().map(letter).collect() }
     }
 
@@ -39,10 +42,10 @@ impl Shape {
         FFI_ArrowArray::new(&array.expect("an operator yields its own types").into_data())
     }
 
-    /// Moves a batch out of a struct.
+    /// Takes ownership of the batch in an `ArrowArray` struct, and leaves the struct empty.
     ///
     /// # Safety
-    /// `array` must describe columns of this shape.
+    /// `array` must describe columns with these layouts.
     pub unsafe fn import(self, array: *mut FFI_ArrowArray) -> Result<Batch, ArrowError> {
         let data_type = arrow_schema::DataType::Struct(self.fields);
         // SAFETY: as the caller promises.
@@ -54,13 +57,16 @@ impl Shape {
     }
 }
 
-struct Allocations(Vec<MutableBuffer>, Live);
+/// The private data of a struct from [`new_owner`]: the buffers allocated for it.
+struct Allocations(Vec<MutableBuffer>, LiveToken);
 
-/// A struct that describes nothing yet, and frees on release whatever has been allocated for it.
+/// Creates an `ArrowArray` struct for the JVM to fill in. Releasing the struct frees all the memory
+/// that [`allocate`] has allocated for it.
 pub fn new_owner() -> FFI_ArrowArray {
-    /// The JVM gives children this callback too, with no data.
+    /// The JVM also sets this callback on child arrays, whose private data is null.
     unsafe extern "C" fn release(array: *mut FFI_ArrowArray) {
-        // SAFETY: the interface passes a live struct, whose data is null or that of `new_owner`.
+        // SAFETY: the C data interface passes a live struct, whose private data is null or was set
+        // by `new_owner`.
         unsafe {
             let allocations = (*array).set_private_data(std::ptr::null_mut()).cast::<Allocations>();
             (*array).set_release(None);
@@ -72,15 +78,18 @@ pub fn new_owner() -> FFI_ArrowArray {
     let mut array = FFI_ArrowArray::empty();
     // SAFETY: the struct is empty, and the callback matches the data.
     unsafe {
-        array
-            .set_private_data(Box::into_raw(Box::new(Allocations(Vec::new(), Live::new()))).cast());
+        array.set_private_data(
+            Box::into_raw(Box::new(Allocations(Vec::new(), LiveToken::new()))).cast(),
+        );
         array.set_release(Some(release));
     }
     array
 }
 
+/// Allocates uninitialised memory that lives until `owner` is released.
+///
 /// # Safety
-/// `owner` must be from [`new_owner`], and in use by this thread alone.
+/// `owner` must come from [`new_owner`], and no other thread may be using it.
 pub unsafe fn allocate(owner: &FFI_ArrowArray, bytes: usize) -> *mut u8 {
     // SAFETY: as the caller promises.
     let allocations = unsafe { &mut *owner.private_data().cast::<Allocations>() };

@@ -1,4 +1,7 @@
-//! A task's `Callbacks` object as the plan's host. It keeps any exception that it throws.
+//! Implements the [`Host`] services by calling a task's `dev.bellows.runtime.Callbacks` object.
+//!
+//! Native code learns only that a call threw. The `Callbacks` object keeps the exception, and
+//! throws it again once native code has unwound.
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -15,19 +18,21 @@ use bellows_vector::Batch;
 use jni::objects::{JByteArray, JObject, JString};
 use jni::{Env, JValue, jni_sig, jni_str};
 
-use super::arrays::Shape;
-use super::peer::Peer;
+use super::arrays::BatchLayout;
+use super::java_object::JavaObject;
 
-/// A batch can take less time than a call into the JVM.
+/// The least time between two checks for cancellation. Checking on every batch would be slow,
+/// because a batch can take less time than a call into the JVM.
 const CANCELLATION_INTERVAL: Duration = Duration::from_millis(5);
 
 struct JvmHost {
-    callbacks: Arc<Peer>,
+    callbacks: Arc<JavaObject>,
+    /// The earliest time at which to ask the JVM about cancellation again.
     next_check: Mutex<Instant>,
 }
 
-/// A host in which `callbacks` plays every role.
-pub fn host(callbacks: Arc<Peer>) -> Host {
+/// Creates a host whose services are all provided by `callbacks`.
+pub fn host(callbacks: Arc<JavaObject>) -> Host {
     let jvm = Arc::new(JvmHost { callbacks, next_check: Mutex::new(Instant::now()) });
     Host {
         inputs: jvm.clone(),
@@ -40,13 +45,14 @@ pub fn host(callbacks: Arc<Peer>) -> Host {
 }
 
 impl JvmHost {
-    /// Takes the contents of the `ArrowBatch` that `pull` returns.
-    fn take(
+    /// Calls `pull`, and takes ownership of the contents of the `ArrowBatch` that it returns.
+    /// Returns `None` if that is null.
+    fn import_batch(
         &self,
         types: &[DataType],
         pull: impl for<'a> FnOnce(&mut Env<'a>, &JObject) -> jni::errors::Result<JObject<'a>>,
     ) -> Result<Option<Batch>, HostError> {
-        let offered = self.callbacks.call(|env, callbacks| {
+        let exported = self.callbacks.call(|env, callbacks| {
             let batch = pull(env, callbacks)?;
             if batch.is_null() {
                 return Ok(None);
@@ -58,17 +64,18 @@ impl JvmHost {
                 .l()?;
             Ok(Some((address, env.cast_local::<JString>(layouts)?.try_to_string(env)?)))
         })?;
-        let (Some((address, layouts)), shape) = (offered, Shape::new(types)) else {
+        let (Some((address, layouts)), layout) = (exported, BatchLayout::new(types)) else {
             return Ok(None);
         };
-        if layouts != shape.letters {
+        if layouts != layout.letters {
             return Err(HostError(format!(
                 "an input's layouts are {layouts}, not {}",
-                shape.letters
+                layout.letters
             )));
         }
-        // SAFETY: an `ArrowBatch` that is offered holds columns of its layouts, which are the shape's.
-        unsafe { shape.import(address as _) }
+        // SAFETY: an `ArrowBatch` holds columns with the layouts that it reports, and those were
+        // just checked.
+        unsafe { layout.import(address as _) }
             .map(Some)
             .map_err(|error| HostError(error.to_string()))
     }
@@ -87,16 +94,17 @@ impl TaskControl for JvmHost {
             }
             *next_check = now + CANCELLATION_INTERVAL;
         }
-        self.callbacks.call(|env, to| {
-            env.call_method(to, jni_str!("checkCancelled"), jni_sig!("()V"), &[])?.v()
+        self.callbacks.call(|env, callbacks| {
+            env.call_method(callbacks, jni_str!("checkCancelled"), jni_sig!("()V"), &[])?.v()
         })
     }
 
     fn shared_budget(&self) -> Result<Arc<dyn Budget>, HostError> {
         let signature = jni_sig!("()Ldev/bellows/memory/Budget;");
-        let budget = self.callbacks.call(|env, to| {
-            let budget = env.call_method(to, jni_str!("sharedBudget"), signature, &[])?.l()?;
-            Peer::new(env, &budget)
+        let budget = self.callbacks.call(|env, callbacks| {
+            let budget =
+                env.call_method(callbacks, jni_str!("sharedBudget"), signature, &[])?.l()?;
+            JavaObject::new(env, &budget)
         });
         Ok(Arc::new(budget?))
     }
@@ -104,22 +112,23 @@ impl TaskControl for JvmHost {
 
 impl SpillStorage for JvmHost {
     fn directory(&self) -> Result<PathBuf, HostError> {
-        self.callbacks.call(|env, to| {
+        self.callbacks.call(|env, callbacks| {
             let signature = jni_sig!("()Ljava/lang/String;");
-            let path = env.call_method(to, jni_str!("spillDirectory"), signature, &[])?.l()?;
+            let path =
+                env.call_method(callbacks, jni_str!("spillDirectory"), signature, &[])?.l()?;
             Ok(env.cast_local::<JString>(path)?.try_to_string(env)?.into())
         })
     }
 
     fn cipher(&self, cipher: Cipher, bytes: Vec<u8>) -> Result<Vec<u8>, HostError> {
-        self.callbacks.call(|env, to| {
-            if !env.call_method(to, jni_str!("encrypts"), jni_sig!("()Z"), &[])?.z()? {
+        self.callbacks.call(|env, callbacks| {
+            if !env.call_method(callbacks, jni_str!("encrypts"), jni_sig!("()Z"), &[])?.z()? {
                 return Ok(bytes);
             }
-            let given = env.byte_array_from_slice(&bytes)?;
-            let args = [JValue::Bool(cipher == Cipher::Encrypt), (&given).into()];
+            let input = env.byte_array_from_slice(&bytes)?;
+            let args = [JValue::Bool(cipher == Cipher::Encrypt), (&input).into()];
             let result =
-                env.call_method(to, jni_str!("cipher"), jni_sig!("(Z[B)[B"), &args)?.l()?;
+                env.call_method(callbacks, jni_str!("cipher"), jni_sig!("(Z[B)[B"), &args)?.l()?;
             let result = env.cast_local::<JByteArray>(result)?;
             env.convert_byte_array(&result)
         })
@@ -129,32 +138,32 @@ impl SpillStorage for JvmHost {
 impl Inputs for JvmHost {
     fn next_input(&self, index: usize, types: &[DataType]) -> Result<Option<Batch>, HostError> {
         let signature = jni_sig!("(I)Ldev/bellows/vector/ArrowBatch;");
-        self.take(types, |env, to| {
-            env.call_method(to, jni_str!("nextInput"), signature, &[int(index)])?.l()
+        self.import_batch(types, |env, callbacks| {
+            env.call_method(callbacks, jni_str!("nextInput"), signature, &[int(index)])?.l()
         })
     }
 }
 
 impl HostFunctions for JvmHost {
     fn evaluate(&self, call: &HostCall, types: &[DataType]) -> Result<Batch, HostError> {
-        let answer = self.take(types, |env, to| {
+        let answer = self.import_batch(types, |env, callbacks| {
             let rows = env.byte_array_from_slice(&call.rows)?;
             let mut ints = |values: &[i32]| {
                 let array = env.new_int_array(values.len())?;
                 array.set_region(env, 0, values).map(|()| array)
             };
-            let (ends, faulty) = (ints(&call.ends)?, ints(&call.faulty)?);
+            let (ends, failed_args) = (ints(&call.ends)?, ints(&call.failed_args)?);
             let (operator, expr) = (int(call.site.operator), int(call.site.expr));
             let args = [
                 operator,
                 expr,
                 (&rows).into(),
                 (&ends).into(),
-                (&faulty).into(),
-                JValue::Bool(call.stops),
+                (&failed_args).into(),
+                JValue::Bool(call.stops_at_error),
             ];
             let signature = jni_sig!("(II[B[I[IZ)Ldev/bellows/vector/ArrowBatch;");
-            env.call_method(to, jni_str!("evaluate"), signature, &args)?.l()
+            env.call_method(callbacks, jni_str!("evaluate"), signature, &args)?.l()
         });
         answer?.ok_or_else(|| HostError("a callback gave no answer".into()))
     }
@@ -163,14 +172,14 @@ impl HostFunctions for JvmHost {
 impl ScanFallback for JvmHost {
     fn enter_split(&self, operator: usize, split: Option<usize>) -> Result<(), HostError> {
         let args = [int(operator), split.map_or(JValue::Int(-1), int)];
-        self.callbacks.call(|env, to| {
-            env.call_method(to, jni_str!("enterSplit"), jni_sig!("(II)V"), &args)?.v()
+        self.callbacks.call(|env, callbacks| {
+            env.call_method(callbacks, jni_str!("enterSplit"), jni_sig!("(II)V"), &args)?.v()
         })
     }
 
     fn is_file_ignored(&self) -> Result<bool, HostError> {
-        self.callbacks.call(|env, to| {
-            env.call_method(to, jni_str!("isFileIgnored"), jni_sig!("()Z"), &[])?.z()
+        self.callbacks.call(|env, callbacks| {
+            env.call_method(callbacks, jni_str!("isFileIgnored"), jni_sig!("()Z"), &[])?.z()
         })
     }
 
@@ -181,8 +190,8 @@ impl ScanFallback for JvmHost {
     ) -> Result<Option<Batch>, HostError> {
         let (signature, args) =
             (jni_sig!("(II)Ldev/bellows/vector/ArrowBatch;"), [int(operator), int(split)]);
-        self.take(types, |env, to| {
-            env.call_method(to, jni_str!("nextFromSplit"), signature, &args)?.l()
+        self.import_batch(types, |env, callbacks| {
+            env.call_method(callbacks, jni_str!("nextFromSplit"), signature, &args)?.l()
         })
     }
 }
@@ -193,13 +202,13 @@ impl RemoteFiles for JvmHost {
         SplitId { operator, split }: SplitId,
         ranges: &[Range<u64>],
     ) -> Result<(), HostError> {
-        let ends: Vec<i64> =
-            ranges.iter().flat_map(|own| [own.start as i64, own.end as i64]).collect();
-        self.callbacks.call(|env, to| {
-            let array = env.new_long_array(ends.len())?;
-            array.set_region(env, 0, &ends)?;
+        let bounds: Vec<i64> =
+            ranges.iter().flat_map(|range| [range.start as i64, range.end as i64]).collect();
+        self.callbacks.call(|env, callbacks| {
+            let array = env.new_long_array(bounds.len())?;
+            array.set_region(env, 0, &bounds)?;
             let args = [int(operator), int(split), (&array).into()];
-            env.call_method(to, jni_str!("prefetch"), jni_sig!("(II[J)V"), &args)?.v()
+            env.call_method(callbacks, jni_str!("prefetch"), jni_sig!("(II[J)V"), &args)?.v()
         })
     }
 
@@ -209,12 +218,12 @@ impl RemoteFiles for JvmHost {
         offset: u64,
         into: &mut [u8],
     ) -> Result<(), HostError> {
-        self.callbacks.call(|env, to| {
+        self.callbacks.call(|env, callbacks| {
             // SAFETY: the JVM uses the buffer only during this call.
             let buffer = unsafe { env.new_direct_byte_buffer(into.as_mut_ptr(), into.len()) }?;
             let args = [int(operator), int(split), JValue::Long(offset as i64), (&buffer).into()];
             env.call_method(
-                to,
+                callbacks,
                 jni_str!("readFile"),
                 jni_sig!("(IIJLjava/nio/ByteBuffer;)V"),
                 &args,

@@ -4,12 +4,14 @@ use jni::objects::JObject;
 use jni::{Env, jni_sig, jni_str};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
-use super::peer::Peer;
+use super::java_object::JavaObject;
 
-struct JvmLog(Peer);
+struct JvmLog(JavaObject);
 
+/// Installs the logger, unless one is installed already. `level` runs from 1 for errors to 5 for
+/// traces.
 pub fn start(env: &Env, logger: &JObject, level: i32) -> jni::errors::Result<()> {
-    let log = JvmLog(Peer::new(env, logger)?);
+    let log = JvmLog(JavaObject::new(env, logger)?);
     if log::set_logger(Box::leak(Box::new(log))).is_ok() {
         log::set_max_level(LevelFilter::iter().nth(level as usize).unwrap_or(LevelFilter::Trace));
     }
@@ -17,7 +19,8 @@ pub fn start(env: &Env, logger: &JObject, level: i32) -> jni::errors::Result<()>
 }
 
 impl Log for JvmLog {
-    /// Cranelift and the JNI bindings have much to say that is of no use to a Spark user.
+    /// Passes only Bellows' own records. Cranelift and the JNI bindings log a lot that is of no use
+    /// to a Spark user.
     fn enabled(&self, metadata: &Metadata) -> bool {
         metadata.target().starts_with("bellows")
     }

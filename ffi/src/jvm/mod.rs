@@ -1,12 +1,12 @@
-//! The entry points of `dev.bellows.jni.Native`, which documents them. A panic or a JNI error
-//! in one becomes a `RuntimeException`.
+//! The JNI entry points of `dev.bellows.jni.Native`, which documents them. A panic or a JNI error
+//! in an entry point becomes a `RuntimeException`.
 
-mod allocators;
+mod allocator_tuning;
 mod arrays;
 mod ballast;
 mod host;
+mod java_object;
 mod logging;
-mod peer;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
@@ -20,35 +20,38 @@ use jni::objects::{JByteArray, JLongArray, JObject, JString};
 use jni::{Env, EnvUnowned, jni_sig, jni_str};
 use prost::Message;
 
-use self::arrays::Shape;
+use self::arrays::BatchLayout;
+use self::java_object::JavaObject;
 
-use self::peer::Peer;
-
+/// The number of native objects that the JVM has not freed yet, for detecting leaks.
 static LIVE_OBJECTS: AtomicI64 = AtomicI64::new(0);
 
-/// Counts whatever holds it among the live objects.
-struct Live;
+/// A token that counts its owner in [`LIVE_OBJECTS`] until it is dropped.
+struct LiveToken;
 
-impl Live {
+impl LiveToken {
     fn new() -> Self {
         LIVE_OBJECTS.fetch_add(1, Relaxed);
         Self
     }
 }
 
-impl Drop for Live {
+impl Drop for LiveToken {
     fn drop(&mut self) {
         LIVE_OBJECTS.fetch_sub(1, Relaxed);
     }
 }
 
+/// One execution. The JVM holds the address of this struct as a `Long`.
 struct Handle {
     execution: Mutex<Execution>,
-    /// Apart from the execution, as a request to spill can come while that runs.
+    /// Kept outside the execution's lock, because a spill request can arrive while the execution is
+    /// running.
     holders: Arc<Holders>,
-    shape: Shape,
-    callbacks: Arc<Peer>,
-    _live: Live,
+    /// The layouts of the output columns.
+    layout: BatchLayout,
+    callbacks: Arc<JavaObject>,
+    _live: LiveToken,
 }
 
 impl Handle {
@@ -58,19 +61,20 @@ impl Handle {
 }
 
 /// # Safety
-/// `handle` came from `open`, and is not closed while the result is in use.
+/// `handle` must come from `open`, and must not be closed while the result is in use.
 unsafe fn borrow<'a>(handle: i64) -> &'a Handle {
     // SAFETY: as the caller promises.
     unsafe { &*(handle as *const Handle) }
 }
 
-/// Has the JVM throw its exception for `error`.
+/// Makes the JVM throw Spark's exception for `error`, by calling `Callbacks.fail`.
 fn fail<T: Default>(env: &mut Env, callbacks: &JObject, error: &Error) -> Result<T> {
     let failure = env.byte_array_from_slice(&error.to_failure().encode_to_vec())?;
     env.call_method(callbacks, jni_str!("fail"), jni_sig!("([B)V"), &[(&failure).into()])?;
     Ok(T::default())
 }
 
+/// Exports each function as a JNI method of `dev.bellows.jni.Native`.
 macro_rules! entry_points {
     ($(fn $name:ident($env:ident $(, $arg:ident: $type:ty)*) -> $result:ty $body:block)*) => {$(
         #[unsafe(export_name = concat!("Java_dev_bellows_jni_Native_", stringify!($name)))]
@@ -94,7 +98,7 @@ entry_points! {
 
     fn explain(env, plan: JByteArray<'a>) -> JString<'a> {
         let plan = Plan::decode(&env.convert_byte_array(&plan)?).map_err(Error::from);
-        env.new_string(plan.and_then(|plan| bellows_exec::explain(plan)).unwrap_or_else(|error| error.to_string()))
+        env.new_string(plan.and_then(bellows_exec::explain).unwrap_or_else(|error| error.to_string()))
     }
 
     fn open(env, plan: JByteArray<'a>, task: JByteArray<'a>, layouts: JString<'a>, callbacks: JObject<'a>) -> i64 {
@@ -103,39 +107,41 @@ entry_points! {
             Ok(decoded) => decoded,
             Err(error) => return fail(env, &callbacks, &error.into()),
         };
-        let (shape, layouts) = (Shape::new(plan.output()), layouts.try_to_string(env)?);
-        if shape.letters != layouts {
-            return fail(env, &callbacks, &malformed!("its layouts are {}, not {layouts}", shape.letters).into());
+        let (layout, layouts) = (BatchLayout::new(plan.output()), layouts.try_to_string(env)?);
+        if layout.letters != layouts {
+            return fail(env, &callbacks, &malformed!("its layouts are {}, not {layouts}", layout.letters).into());
         }
         let plan = match PhysicalPlan::new(plan) {
             Ok(plan) => plan,
             Err(error) => return fail(env, &callbacks, &error.into()),
         };
-        let callbacks = Arc::new(Peer::new(env, &callbacks)?);
+        let callbacks = Arc::new(JavaObject::new(env, &callbacks)?);
         let execution = Execution::new(plan, task, host::host(callbacks.clone()), callbacks.clone());
         let (holders, execution) = (execution.holders(), Mutex::new(execution));
-        Ok(Box::into_raw(Box::new(Handle { execution, holders, shape, callbacks, _live: Live::new() })) as i64)
+        Ok(Box::into_raw(Box::new(Handle { execution, holders, layout, callbacks, _live: LiveToken::new() })) as i64)
     }
 
     fn next(env, handle: i64, array: i64) -> bool {
-        // SAFETY: the iterator that owns the handle and the struct holds its lock.
+        // SAFETY: the JVM iterator that owns the handle and the struct calls this under its lock.
         let (handle, array) = unsafe { (borrow(handle), &mut *(array as *mut FFI_ArrowArray)) };
         *array = FFI_ArrowArray::empty();
         match catch_unwind(AssertUnwindSafe(|| handle.execution().next_batch())) {
-            Ok(Ok(batch)) => Ok(batch.map(|batch| *array = handle.shape.export(batch)).is_some()),
+            Ok(Ok(batch)) => Ok(batch.map(|batch| *array = handle.layout.export(batch)).is_some()),
             Ok(Err(error)) => fail(env, &handle.callbacks.object, &error),
-            // Through the callbacks, so that an exception which led to the panic is not lost.
+            // Report the panic through `Callbacks.fail`, so that a JVM exception that caused it is
+            // not lost.
             Err(panic) => fail(env, &handle.callbacks.object, &crate::error_of_panic(&*panic)),
         }
     }
 
     fn spill(_env, handle: i64) -> bool {
-        // SAFETY: the task's budget forgets the handle, under the lock that it holds now, before it is closed.
+        // SAFETY: the task's budget holds its lock during this call, and forgets the handle under
+        // that lock before the handle is closed.
         Ok(unsafe { borrow(handle) }.holders.spill_largest(bellows_memory::WORKING_BYTES))
     }
 
     fn metrics(env, handle: i64) -> JLongArray<'a> {
-        // SAFETY: the iterator that owns the handle holds its lock.
+        // SAFETY: the JVM iterator that owns the handle calls this under its lock.
         let metrics = unsafe { borrow(handle) }.execution().metrics();
         let array = env.new_long_array(metrics.len())?;
         array.set_region(env, 0, &metrics.into_iter().map(|metric| metric as i64).collect::<Vec<_>>())?;
@@ -158,12 +164,12 @@ entry_points! {
     }
 
     fn configureAllocators(_env, budget: i64, keeps_freed_memory: bool) -> () {
-        allocators::configure(budget, keeps_freed_memory);
+        allocator_tuning::configure(budget, keeps_freed_memory);
         Ok(())
     }
 
     fn returnFreeMemory(_env) -> () {
-        allocators::trim();
+        allocator_tuning::trim();
         Ok(())
     }
 
@@ -178,7 +184,8 @@ entry_points! {
     }
 
     fn newArray(_env) -> i64 {
-        std::mem::forget(Live::new());
+        // `freeArray` drops the matching token.
+        std::mem::forget(LiveToken::new());
         Ok(Box::into_raw(Box::new(FFI_ArrowArray::empty())) as i64)
     }
 
@@ -195,7 +202,7 @@ entry_points! {
 
     fn freeArray(_env, array: i64) -> () {
         // SAFETY: the struct came from `newArray`, and its owner frees it once.
-        drop((unsafe { Box::from_raw(array as *mut FFI_ArrowArray) }, Live));
+        drop((unsafe { Box::from_raw(array as *mut FFI_ArrowArray) }, LiveToken));
         Ok(())
     }
 

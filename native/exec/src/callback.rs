@@ -1,4 +1,5 @@
-//! Hands a call's arguments to the host as Spark's `UnsafeRow`s, a chunk at a time.
+//! Runs callbacks: passes a call's arguments to Spark as `UnsafeRow`s, a chunk at a time, and
+//! collects Spark's results.
 
 use arrow_array::cast::AsArray;
 use bellows_expr::{Callback, Request, Response};
@@ -14,29 +15,47 @@ impl Callback for Context {
         let Request { site, args, types, faulty, result, is_deferred, stops } = request;
         let functions = self.host.functions.as_ref()?;
         let metric = if is_deferred { Metric::Deferrals } else { Metric::Callbacks };
-        self.of(site.operator).add(metric, args.rows);
+        self.for_operator(site.operator).add(metric, args.rows);
         let layouts: Vec<_> = types.iter().map(DataType::physical).collect();
+        // Each answer has a column of results and a column of outcomes. `HostFunctions::evaluate`
+        // defines the outcome codes.
         let types = [result.clone(), DataType::Int];
-        let (mut answers, mut done) = (Vec::new(), 0);
-        while done < args.rows {
-            let chunk =
-                unsafe_rows(&args.slice(done, BATCH_ROWS.min(args.rows - done)), &layouts, 0);
-            let mut call =
-                HostCall { site, rows: Vec::new(), ends: Vec::new(), faulty: Vec::new(), stops };
+        let (mut answers, mut answered_rows) = (Vec::new(), 0);
+        while answered_rows < args.rows {
+            let chunk = unsafe_rows(
+                &args.slice(answered_rows, BATCH_ROWS.min(args.rows - answered_rows)),
+                &layouts,
+                0,
+            );
+            let mut call = HostCall {
+                site,
+                rows: Vec::new(),
+                ends: Vec::new(),
+                failed_args: Vec::new(),
+                stops_at_error: stops,
+            };
             for row in chunk.columns[0].as_binary_view().bytes_iter() {
                 call.rows.extend_from_slice(row);
                 call.ends.push(call.rows.len() as i32);
             }
-            let own = faulty.iter().filter(|(row, _)| (done..done + chunk.rows).contains(row));
-            call.faulty.extend(own.flat_map(|&(row, column)| [(row - done) as i32, column as i32]));
+            let chunk_faults = faulty
+                .iter()
+                .filter(|(row, _)| (answered_rows..answered_rows + chunk.rows).contains(row));
+            call.failed_args.extend(
+                chunk_faults
+                    .flat_map(|&(row, column)| [(row - answered_rows) as i32, column as i32]),
+            );
             let answer = meter::uninterrupted(|| functions.evaluate(&call, &types)).ok()?;
             meter::check(0);
-            done += Some(answer.rows).filter(|rows| (1..=chunk.rows).contains(rows))?;
-            let has_raised = values::<i32>(&answer.columns[1])[answer.rows - 1] != 0;
+            // Spark may answer only the first rows of the chunk. The others are sent again.
+            answered_rows += Some(answer.rows).filter(|rows| (1..=chunk.rows).contains(rows))?;
+            let has_thrown = values::<i32>(&answer.columns[1])[answer.rows - 1] != 0;
             answers.push(answer);
-            if stops && has_raised {
+            if stops && has_thrown {
+                // No later row matters, so report them all as having thrown, without evaluating
+                // them.
                 let rest = [(Value::Null, result.physical()), (Value::Integer(-1), Physical::I32)];
-                let rows = args.rows - std::mem::replace(&mut done, args.rows);
+                let rows = args.rows - std::mem::replace(&mut answered_rows, args.rows);
                 answers.push(Batch {
                     columns: rest.map(|(value, physical)| repeat(&value, physical, rows)).into(),
                     rows,
@@ -46,9 +65,9 @@ impl Callback for Context {
         let mut answer =
             if answers.len() == 1 { answers.remove(0) } else { concat(&types, answers) };
         let outcomes = values::<i32>(&answer.columns[1]).iter().enumerate();
-        let raised = outcomes.filter(|(_, outcome)| **outcome != 0);
+        let thrown = outcomes.filter(|(_, outcome)| **outcome != 0);
         let raised =
-            raised.map(|(row, outcome)| (row, usize::try_from(outcome - 1).ok())).collect();
+            thrown.map(|(row, outcome)| (row, usize::try_from(outcome - 1).ok())).collect();
         Some(Response { values: answer.columns.remove(0), raised })
     }
 }

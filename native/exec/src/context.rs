@@ -1,4 +1,4 @@
-//! What an operator knows of its task: the host, the budget, and where its metrics go.
+//! An operator's view of its task: the [`Host`], the memory budget and the metrics.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -10,22 +10,26 @@ use bellows_plan::{DataType, Metric};
 
 use crate::{Holders, Host, Result, release_idle_tables};
 
-const METRICS: usize = Metric::RowChecksum as usize + 1;
+/// The number of metrics for each operator. `RowChecksum` is the last `Metric`.
+const METRIC_COUNT: usize = Metric::RowChecksum as usize + 1;
 
 #[derive(Clone)]
 pub struct Context {
     pub host: Arc<Host>,
     pub budget: Arc<dyn Budget>,
+    /// The operators of this execution that can be asked to spill.
     pub holders: Arc<Holders>,
     /// The operator's index in the plan.
     pub operator: usize,
+    /// All the metrics of operator 0, then all those of operator 1, and so on.
     counters: Arc<[AtomicU64]>,
+    /// If false, additions to `Metric::OutputRows` are ignored.
     counts_rows: bool,
 }
 
 impl Context {
     pub fn new(operators: usize, host: Host, budget: Arc<dyn Budget>) -> Self {
-        let counters = (0..operators * METRICS).map(|_| AtomicU64::new(0)).collect();
+        let counters = (0..operators * METRIC_COUNT).map(|_| AtomicU64::new(0)).collect();
         Self {
             host: Arc::new(host),
             budget,
@@ -36,17 +40,19 @@ impl Context {
         }
     }
 
-    pub fn of(&self, operator: usize) -> Self {
+    /// The context of another operator in the same execution.
+    pub fn for_operator(&self, operator: usize) -> Self {
         Self { operator, ..self.clone() }
     }
 
-    /// A program whose callbacks go to the host.
+    /// Creates an empty program over these input columns, whose callbacks go to the [`Host`].
     pub fn program(&self, columns: &[DataType]) -> Program {
         Program::new(columns).with_callback(Arc::new(self.clone()))
     }
 
-    /// For the second step of an operator whose first has counted its rows.
-    pub fn uncounted(self) -> Self {
+    /// A context that does not count output rows. An operator that takes several pipeline steps
+    /// uses it for all steps but one, so that its rows are counted once.
+    pub fn without_row_count(self) -> Self {
         Self { counts_rows: false, ..self }
     }
 
@@ -56,6 +62,7 @@ impl Context {
         }
     }
 
+    /// Runs `work`, and adds the time that it took to the operator's metrics.
     pub fn timed<T>(&self, work: impl FnOnce() -> T) -> T {
         let start = Instant::now();
         let result = work();
@@ -63,12 +70,16 @@ impl Context {
         result
     }
 
+    /// Creates an empty reservation. `holder` names it in out-of-memory errors.
     pub fn reservation(&self, holder: &'static str) -> Reservation {
         Reservation::new(holder, self.budget.clone())
     }
 
-    /// Resizes one of the operator's reservations, at the cost of any larger holder. If this is
-    /// false, the operator must spill or overdraw.
+    /// Resizes one of the operator's reservations. If the budget refuses, this frees idle join
+    /// tables and then spills any operator that holds more than `bytes`.
+    ///
+    /// Returns false if the operator must spill or overdraw. A request within the operator's
+    /// working memory always succeeds, even if the budget refuses it.
     pub fn reserve(&self, reservation: &mut Reservation, bytes: usize) -> bool {
         self.counter(Metric::PeakMemory).fetch_max(bytes as u64, Relaxed);
         while !reservation.resize(bytes) {
@@ -80,7 +91,8 @@ impl Context {
         true
     }
 
-    /// Resizes a reservation for what cannot be spilled, at the cost of whatever can.
+    /// Resizes a reservation for memory that cannot be spilled. If the budget refuses, this spills
+    /// smaller operators too, and overdraws as a last resort.
     pub fn require(&self, reservation: &mut Reservation, bytes: usize) -> Result<()> {
         while !self.reserve(reservation, bytes) {
             if !self.holders.spill_largest(self.budget.working_bytes()) {
@@ -90,7 +102,7 @@ impl Context {
         Ok(())
     }
 
-    /// Every metric of every operator.
+    /// Returns all the metrics of operator 0, then all those of operator 1, and so on.
     pub fn metrics(&self) -> Vec<u64> {
         self.counters.iter().map(|counter| counter.load(Relaxed)).collect()
     }
@@ -100,6 +112,6 @@ impl Context {
     }
 
     fn counter(&self, metric: Metric) -> &AtomicU64 {
-        &self.counters[self.operator * METRICS + metric as usize]
+        &self.counters[self.operator * METRIC_COUNT + metric as usize]
     }
 }

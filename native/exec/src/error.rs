@@ -1,4 +1,5 @@
-//! Why an execution fails, and the form in which the JVM is told.
+//! The errors that fail an execution, and their conversion to the `Failure` message from which the
+//! JVM builds Spark's exception.
 
 use std::path::PathBuf;
 
@@ -23,8 +24,10 @@ pub enum Error {
     Expression(#[from] bellows_expr::Failure),
     #[error(transparent)]
     Block(#[from] CorruptBlock),
+    /// An ANSI sum overflowed. `function` is its index among the operator's functions.
     #[error("a sum overflows on adding {} to {}", overflow.input, overflow.total)]
     Overflow { operator: usize, function: usize, overflow: Overflow },
+    /// A scan cannot read a file. `split` is its index among the task's splits.
     #[error("cannot read {uri}: {cause}")]
     File { operator: usize, split: usize, uri: String, cause: Box<ScanError> },
     #[error("cannot use a spill file in {}: {cause}", directory.display())]
@@ -32,9 +35,10 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether Spark would not meet it if it pulled fewer rows. The host's errors include those of
-    /// Spark's own operators.
-    pub(crate) fn may_be_of_a_row(&self) -> bool {
+    /// Whether a particular row may have caused this error, so that Spark would not throw it if it
+    /// read fewer rows. [`HostError`]s count, because they include the errors of Spark's own
+    /// operators.
+    pub(crate) fn may_be_row_error(&self) -> bool {
         matches!(self, Self::Expression(_) | Self::Overflow { .. } | Self::Host(_))
     }
 
@@ -72,7 +76,8 @@ impl Error {
     }
 }
 
-/// The text of a caught panic. An unwinding that is not a panic has none.
+/// Returns the message of a caught panic. Unwinding that is not a panic, such as that of a failed
+/// allocation, has no message.
 pub fn panic_message(payload: &(dyn std::any::Any + Send)) -> Option<&str> {
     payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied())
 }

@@ -1,4 +1,5 @@
-//! The two ends of a shuffle or a broadcast: rows into blocks by partition, and blocks into rows.
+//! The two ends of a shuffle or a broadcast. [`Partition`] encodes rows as column blocks, by output
+//! partition, and [`Decode`] turns column blocks back into batches.
 
 use arrow_array::cast::AsArray;
 use arrow_buffer::Buffer;
@@ -8,29 +9,36 @@ use bellows_shuffle::{BlockReader, Partitioner, encode, new_block, unsafe_row_by
 use bellows_vector::{BATCH_ROWS, Batch, Strings, gather, group_rows, primitive, view};
 
 use crate::Result;
-use crate::buffered::Buffered;
+use crate::batch_buffer::BatchBuffer;
 use crate::context::Context;
 use crate::pipeline::{Source, Transform};
 use crate::spill::{Run, RunReader, Spill};
 
-/// Rows are held until each partition has about this much, within the bounds on the whole.
-const BLOCK_BYTES: usize = 64 << 10;
+/// Rows are buffered until there are this many bytes for each partition, on average. The buffer's
+/// total size is clamped to the two bounds below.
+const TARGET_BLOCK_BYTES: usize = 64 << 10;
 const MIN_BUFFER_BYTES: usize = 2 << 20;
 const MAX_BUFFER_BYTES: usize = 64 << 20;
-/// Of rows of the average size. Spark copies a block several times, and needs a page that holds it.
+/// The largest block, assuming that its rows have the average size. Spark copies a block several
+/// times, and needs a memory page that can hold it.
 const MAX_BLOCK_BYTES: usize = 1 << 20;
-/// A row's partition and its place in the order, and about its size again for its block.
+/// The extra bytes reserved for each row: its partition id, its position after grouping by
+/// partition, and a rough estimate of its encoded copy.
 const ROW_OVERHEAD: usize = 32;
 
+/// The map side of an exchange. Outputs `(partition id, column block)` records.
 pub struct Partition {
     context: Context,
     partitioner: Partitioner,
-    count: usize,
-    input: Buffered,
-    partitions: Vec<u32>,
-    is_due: bool,
+    partition_count: usize,
+    input: BatchBuffer,
+    /// The partition id of each buffered row.
+    partition_ids: Vec<u32>,
+    /// Whether the next pull must encode and output the buffered rows.
+    should_flush: bool,
+    /// Whether to compute `Metric::RowChecksum`.
     checksum: bool,
-    /// Blocks that had to make room before they were pulled.
+    /// Blocks that were written to disk to free memory, and have not been pulled yet.
     spilled: Option<RunReader>,
 }
 
@@ -38,29 +46,32 @@ impl Partition {
     pub fn new(
         context: Context,
         types: &[DataType],
-        count: usize,
+        partition_count: usize,
         partitioner: Partitioner,
         checksum: bool,
     ) -> Self {
-        let input = Buffered::new(context.reservation("a shuffle"), &context, types, ROW_OVERHEAD);
+        let input =
+            BatchBuffer::new(context.reservation("a shuffle"), &context, types, ROW_OVERHEAD);
         Self {
             context,
             partitioner,
-            count,
+            partition_count,
             input,
-            partitions: Vec::new(),
-            is_due: false,
+            partition_ids: Vec::new(),
+            should_flush: false,
             checksum,
             spilled: None,
         }
     }
 
-    /// One column at a time, so that the rows being shuffled are in the cache.
-    fn blocks(&mut self) -> Batch {
+    /// Encodes all the buffered rows as `(partition id, column block)` records. Works on one column
+    /// at a time, so that the values being reordered stay in the CPU cache.
+    fn encode_blocks(&mut self) -> Batch {
         let row_bytes = (self.input.bytes() / self.input.rows().max(1)).max(1);
         let block_rows = (MAX_BLOCK_BYTES / row_bytes).clamp(1, BATCH_ROWS);
-        let (rows, (order, starts)) = (self.input.take(), group_rows(&self.partitions, self.count));
-        self.partitions.clear();
+        let rows = self.input.take();
+        let (order, starts) = group_rows(&self.partition_ids, self.partition_count);
+        self.partition_ids.clear();
         self.context.add(Metric::WrittenRows, rows.rows);
         self.context.add(Metric::WrittenRowBytes, unsafe_row_bytes(&rows, &self.input.types));
         let (mut partitions, mut blocks, mut start) = (Vec::new(), Vec::new(), 0);
@@ -73,7 +84,7 @@ impl Partition {
             }
         }
         for (column, data_type) in rows.columns.into_iter().zip(&self.input.types) {
-            let column = if self.count == 1 { column } else { gather(&column, &order) };
+            let column = if self.partition_count == 1 { column } else { gather(&column, &order) };
             for (start, length, block) in &mut blocks {
                 encode(&column.slice(*start, *length), data_type.physical(), block);
             }
@@ -95,8 +106,11 @@ impl Partition {
 impl Transform for Partition {
     fn push(&mut self, mut batch: Batch) -> Result<()> {
         let partitions = self.partitioner.partitions(&batch);
+        // Any further columns are only partitioning keys, and are not written.
         batch.columns.truncate(self.input.types.len());
         if self.checksum {
+            // Seeding each row's hash with its partition makes the checksum depend on where the row
+            // goes. Summing the hashes makes it independent of the rows' order.
             let seed =
                 |&partition: &u32| (u64::from(partition) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             let mut hashes: Vec<u64> = partitions.iter().map(seed).collect();
@@ -104,15 +118,16 @@ impl Transform for Partition {
             self.context
                 .add(Metric::RowChecksum, hashes.into_iter().fold(0, u64::wrapping_add) as usize);
         }
-        self.partitions.extend(partitions);
-        let limit = (self.count * BLOCK_BYTES).clamp(MIN_BUFFER_BYTES, MAX_BUFFER_BYTES);
-        self.is_due =
+        self.partition_ids.extend(partitions);
+        let limit =
+            (self.partition_count * TARGET_BLOCK_BYTES).clamp(MIN_BUFFER_BYTES, MAX_BUFFER_BYTES);
+        self.should_flush =
             !self.input.push(batch) || self.input.bytes() + 4 * self.input.rows() >= limit;
         Ok(())
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.is_due = true;
+        self.should_flush = true;
         Ok(())
     }
 
@@ -124,7 +139,7 @@ impl Transform for Partition {
         if self.input.rows() == 0 {
             self.input.reservation.shrink(0);
         }
-        Ok(std::mem::take(&mut self.is_due).then(|| self.blocks()))
+        Ok(std::mem::take(&mut self.should_flush).then(|| self.encode_blocks()))
     }
 }
 
@@ -138,16 +153,17 @@ impl Spill for Partition {
     }
 
     fn spill(&mut self) -> Result<()> {
-        let (mut blocks, types) = (Some(self.blocks()), [DataType::Int, DataType::Binary]);
-        self.spilled = Some(Run::of(&self.context, &types, || Ok(blocks.take()))?.reader());
+        let (mut blocks, types) = (Some(self.encode_blocks()), [DataType::Int, DataType::Binary]);
+        self.spilled = Some(Run::write_all(&self.context, &types, || Ok(blocks.take()))?.reader());
         self.input.reservation.shrink(0);
         Ok(())
     }
 }
 
+/// The reading side of an exchange. Merges small blocks into larger batches.
 pub struct Decode {
     reader: BlockReader,
-    /// A batch of blocks, and how many have been read.
+    /// The current batch of blocks, and the index of the next block to decode.
     blocks: Option<(Batch, usize)>,
     is_finished: bool,
 }

@@ -1,4 +1,4 @@
-//! One task's run of a physical plan.
+//! Runs a physical plan for one task, a batch at a time.
 
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ pub struct Execution {
 }
 
 impl Execution {
-    /// Reads nothing until the first pull.
+    /// Creates an execution. No input is read until the first call to [`Self::next_batch`].
     pub fn new(physical: PhysicalPlan, task: Task, host: Host, budget: Arc<dyn Budget>) -> Self {
         Self {
             context: Context::new(physical.plan.operators.len(), host, budget),
@@ -40,13 +40,15 @@ impl Execution {
         &self.physical.plan
     }
 
-    /// Its operators that can be made to spill, even while it runs.
+    /// The operators that can be asked to spill, even while the execution is running.
     pub fn holders(&self) -> Arc<Holders> {
         self.context.holders.clone()
     }
 
-    /// A batch with at least one row, or `None` at the end. Its memory is freed then, or at an error.
+    /// Returns a batch with at least one row, or `None` at the end. The operators' memory is freed
+    /// at the end, or at the first error.
     pub fn next_batch(&mut self) -> Result<Option<Batch>> {
+        // The state stays `Failed` if anything below returns an error or panics.
         let mut pipeline = match std::mem::replace(&mut self.state, State::Failed) {
             State::New => {
                 let Self { physical, task, context, .. } = self;
@@ -64,12 +66,12 @@ impl Execution {
         Ok(batch)
     }
 
-    /// Every metric of every operator, laid out as the plan schema says.
+    /// Returns all the metrics of operator 0, then all those of operator 1, and so on.
     pub fn metrics(&self) -> Vec<u64> {
         self.context.metrics()
     }
 
     pub fn metric(&self, operator: usize, metric: Metric) -> u64 {
-        self.context.of(operator).get(metric)
+        self.context.for_operator(operator).get(metric)
     }
 }

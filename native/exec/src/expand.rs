@@ -1,24 +1,24 @@
-//! Yields each row once under each of several projections.
+//! Spark's `ExpandExec`: outputs each input row once for each of several projections.
 
 use arrow_array::{Array, ArrayRef};
 use bellows_expr::{Evaluator, NodeId, Program};
 use bellows_vector::{BATCH_ROWS, Batch};
 
 use crate::Result;
+use crate::batch_sizer::BatchSizer;
 use crate::context::Context;
-use crate::pace::Pace;
 use crate::pipeline::Transform;
 
 pub struct Expand {
     program: Program,
     projections: Vec<Vec<NodeId>>,
-    /// Whether a row's projections are adjacent. If not, each batch is yielded once for each
-    /// projection, which copies nothing.
+    /// Whether the outputs of one input row are adjacent, as in Spark. If not, the whole batch is
+    /// output once for each projection, which avoids a copy.
     interleaves: bool,
-    pace: Pace,
-    /// The current batch and its next projection.
+    sizer: BatchSizer,
+    /// The current batch, and the index of the next projection to apply to it.
     current: Option<(Batch, usize)>,
-    /// The row that has failed, as a batch of one.
+    /// The input row on which a projection has failed, as a batch of one row.
     failed_row: Option<Batch>,
 }
 
@@ -29,15 +29,16 @@ impl Expand {
         projections: Vec<Vec<NodeId>>,
         keeps_order: bool,
     ) -> Self {
-        // The order of the rows also decides which error comes first.
+        // If a projection can throw, Spark's row order must be kept too, because it decides which
+        // error comes first.
         let interleaves =
             keeps_order || projections.iter().flatten().any(|&node| program[node].can_fail);
-        let pace = Pace::of(context, &program);
-        Self { program, projections, interleaves, pace, current: None, failed_row: None }
+        let sizer = BatchSizer::for_program(context, &program);
+        Self { program, projections, interleaves, sizer, current: None, failed_row: None }
     }
 
-    /// What a row yields before the projection that fails on it.
-    fn before_failure(&self, row: &Batch) -> Batch {
+    /// Returns the outputs of `row` for the projections before the one that fails on it.
+    fn outputs_before_failure(&self, row: &Batch) -> Batch {
         let mut evaluator = Evaluator::new(&self.program, row);
         let parts = self.projections.iter().map_while(|projection| {
             Some(evaluator.columns(projection)).filter(|_| evaluator.rows() > 0)
@@ -47,19 +48,21 @@ impl Expand {
     }
 }
 
-/// `columns` are those of `count` projections, one projection after another.
-fn interleaved(columns: &[ArrayRef], count: usize, rows: usize) -> Batch {
-    if count * rows == 0 {
+/// Reorders the results of `projections` projections so that the outputs of each input row are
+/// adjacent. `columns` holds the first projection's columns, then the second's, and so on.
+fn interleaved(columns: &[ArrayRef], projections: usize, rows: usize) -> Batch {
+    if projections * rows == 0 {
         return Batch { columns: Vec::new(), rows: 0 };
     }
-    let width = columns.len() / count;
-    let picks: Vec<_> = (0..rows * count).map(|row| (row % count, row / count)).collect();
+    let width = columns.len() / projections;
+    let sources: Vec<_> =
+        (0..rows * projections).map(|row| (row % projections, row / projections)).collect();
     let column = |column: usize| {
         let arrays: Vec<&dyn Array> =
             columns[column..].iter().step_by(width).map(AsRef::as_ref).collect();
-        arrow_select::interleave::interleave(&arrays, &picks).expect("the types are equal")
+        arrow_select::interleave::interleave(&arrays, &sources).expect("the types are equal")
     };
-    Batch { columns: (0..width).map(column).collect(), rows: picks.len() }
+    Batch { columns: (0..width).map(column).collect(), rows: sources.len() }
 }
 
 impl Transform for Expand {
@@ -70,14 +73,14 @@ impl Transform for Expand {
 
     fn pull(&mut self) -> Result<Option<Batch>> {
         let Some((batch, first)) = self.current.take() else {
-            // Raised only if rows are wanted past those before it.
+            // The error is thrown only if the consumer asks for more than the rows before it.
             return match self.failed_row.take() {
-                Some(row) => Ok(Some(self.before_failure(&row))),
-                None => self.pace.take_failure().map_or(Ok(None), |failure| Err(failure.into())),
+                Some(row) => Ok(Some(self.outputs_before_failure(&row))),
+                None => self.sizer.take_failure().map_or(Ok(None), |failure| Err(failure.into())),
             };
         };
         let end = if self.interleaves { self.projections.len() } else { first + 1 };
-        let mut evaluator = self.pace.start(&self.program, &batch);
+        let mut evaluator = self.sizer.start_evaluator(&self.program, &batch);
         let columns = evaluator.columns(&self.projections[first..end].concat());
         let output = match end - first {
             1 => Batch { columns, rows: evaluator.rows() },
@@ -86,8 +89,8 @@ impl Transform for Expand {
         if let Some(row) = evaluator.failed_row() {
             self.failed_row = Some(batch.slice(row, 1));
         }
-        self.pace.end(evaluator, |evaluator| evaluator.into_failure())?;
-        let next = if self.pace.has_pending() { first } else { end };
+        self.sizer.finish_evaluator(evaluator, |evaluator| evaluator.into_failure())?;
+        let next = if self.sizer.has_pending() { first } else { end };
         self.current = (next < self.projections.len()).then_some((batch, next));
         Ok(Some(output))
     }

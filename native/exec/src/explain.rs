@@ -12,7 +12,7 @@ use crate::instantiate::{Instantiator, PipelineBuilder};
 use crate::physical_plan::PipelinePlan;
 use crate::{Host, PhysicalPlan, Result};
 
-/// Every pipeline, instantiated for a task that has no input.
+/// Instantiates every pipeline, for a task that has no input.
 fn instantiate_all(physical: &PhysicalPlan) -> Result<Vec<PipelineBuilder>> {
     let budget = Arc::new(FixedBudget::new(usize::MAX));
     let context = Context::new(physical.plan.operators.len(), Host::without_inputs(), budget);
@@ -23,7 +23,8 @@ fn instantiate_all(physical: &PhysicalPlan) -> Result<Vec<PipelineBuilder>> {
         .collect()
 }
 
-/// Whether a serialised plan can run, and if so which of its output columns can throw.
+/// Checks whether the native library can run a serialised plan and, if so, reports which of its
+/// output columns can throw.
 pub fn validate(plan: &[u8]) -> proto::Verdict {
     let can_fail = || -> Result<Vec<bool>> {
         let physical = PhysicalPlan::new(Plan::decode(plan)?)?;
@@ -36,8 +37,9 @@ pub fn validate(plan: &[u8]) -> proto::Verdict {
     }
 }
 
-/// The operators, their pipelines, the segments of each with their Cranelift IR, and the calls that Spark
-/// evaluates. Joins are shown as they run if their build side has unique keys.
+/// Describes a plan: its operators, its pipelines, each pipeline's steps with their Cranelift IR,
+/// and the calls that Spark evaluates. Joins are shown as they would run if their build side had
+/// unique keys.
 pub fn explain(plan: Plan) -> Result<String> {
     let physical = PhysicalPlan::new(plan)?;
     let mut text = format!("{}{physical}", physical.plan);
@@ -49,7 +51,8 @@ pub fn explain(plan: Plan) -> Result<String> {
     Ok(text)
 }
 
-/// Writes a line for each step, naming the operators that it fuses, followed by the IR of its loops.
+/// Writes a line for each pipeline step, naming the operators fused in it, followed by the IR of
+/// the step's loops.
 fn describe_steps(
     plan: &Plan,
     pipeline: &PipelinePlan,
@@ -58,22 +61,24 @@ fn describe_steps(
 ) {
     let steps = pipeline.steps.iter().map(|step| step.operator);
     let operators: Vec<usize> = [pipeline.source].into_iter().chain(steps).collect();
-    let mut described = None;
+    let mut previous_last = None;
     for (last, loops) in builder.finish().loops() {
-        // Operators are numbered from the leaves up. One can take several steps, and is named in each.
+        // Operators are numbered from the leaves up, so a step covers those after the previous
+        // step's last operator. An operator that takes several steps is named in each of them.
         let fused = operators
             .iter()
-            .filter(|&&index| index == last || (Some(index) > described && index < last));
+            .filter(|&&index| index == last || (Some(index) > previous_last && index < last));
         let names: Vec<String> =
             fused.map(|&index| format!("{index}: {}", plan.operators[index].kind.name())).collect();
         let _ = writeln!(text, "  {}", names.join(" + "));
         for line in loops.iter().flat_map(|ir| ir.lines()) {
             let _ = writeln!(text, "{}", format!("    {line}").trim_end());
         }
-        described = Some(last);
+        previous_last = Some(last);
     }
 }
 
+/// Writes a line for each call that Spark evaluates, with the reason.
 fn describe_callbacks(plan: &Plan, text: &mut String) -> Result<()> {
     for (index, operator) in plan.operators.iter().enumerate() {
         let children = operator.children.iter().map(|&child| &plan.operators[child].output);

@@ -1,7 +1,9 @@
-//! What a running plan needs from the program that embeds it, which is usually the JVM.
+//! What a running plan needs from the program that embeds the native library, which is usually the
+//! JVM.
 //!
-//! Each role is a trait. Calls come on the thread that pulls batches, or on one that asks for a spill.
-//! A batch that the host returns must have the layouts of the types that it was asked for.
+//! Each service is a trait. Calls are made on the thread that pulls batches, or on a thread that
+//! requests a spill. A batch that a service returns must have the physical layouts of the types
+//! that were asked for.
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -18,81 +20,89 @@ pub struct HostError(pub String);
 
 type Result<T> = std::result::Result<T, HostError>;
 
+/// The services that the embedding program provides to one execution.
 pub struct Host {
     pub inputs: Arc<dyn Inputs>,
     pub task: Arc<dyn TaskControl>,
     pub spill: Arc<dyn SpillStorage>,
-    /// Without these, a call that has no kernel fails.
+    /// If this is `None`, a call that has no kernel fails.
     pub functions: Option<Arc<dyn HostFunctions>>,
-    /// Without these, a scan reads only files that have a local path.
+    /// If this is `None`, a scan can read only files that have a local path.
     pub files: Option<Arc<dyn RemoteFiles>>,
-    /// Without this, a file that cannot be read natively fails the scan.
+    /// If this is `None`, a file that cannot be read natively fails the scan.
     pub scans: Option<Arc<dyn ScanFallback>>,
 }
 
 impl Host {
-    /// A host that supplies input batches and nothing else. Spills go to the temporary directory.
+    /// Creates a host that only supplies input batches. Spills go to the temporary directory.
     pub fn standalone(inputs: Arc<dyn Inputs>) -> Self {
         let (task, spill) = (Arc::new(Standalone), Arc::new(Standalone));
         Self { inputs, task, spill, functions: None, files: None, scans: None }
     }
 
-    /// A standalone host whose inputs are all empty.
+    /// Creates a standalone host whose inputs are all empty.
     pub fn without_inputs() -> Self {
         Self::standalone(Arc::new(Standalone))
     }
 }
 
-/// The batches of the plan's `Input` operators.
+/// Supplies the batches of the plan's `Input` operators.
 pub trait Inputs: Send + Sync {
+    /// Returns the next batch of the input with this index, or `None` at its end.
     fn next_input(&self, index: usize, types: &[DataType]) -> Result<Option<Batch>>;
 }
 
-/// The task that runs the plan.
+/// Gives access to the task that runs the plan.
 pub trait TaskControl: Send + Sync {
     /// Fails if the task has been cancelled. Called before each batch, and inside long loops.
     fn check_cancelled(&self) -> Result<()>;
 
-    /// The budget for join tables that other tasks share, and that so outlive this one.
+    /// Returns the budget for join tables that tasks share. Such a table outlives the task that
+    /// builds it, so it cannot use that task's budget.
     fn shared_budget(&self) -> Result<Arc<dyn Budget>>;
 }
 
+/// The direction of a call to [`SpillStorage::cipher`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Cipher {
     Encrypt,
     Decrypt,
 }
 
-/// Where spill files go, and how they are encrypted.
+/// Decides where spill files go, and how they are encrypted.
 pub trait SpillStorage: Send + Sync {
-    /// Asked once for each spill file.
+    /// Returns the directory for a new spill file. Called once for each file.
     fn directory(&self) -> Result<PathBuf>;
 
-    /// Applied to each record of a spill file.
+    /// Encrypts or decrypts one record of a spill file. Returns `bytes` as they are if spills are
+    /// not encrypted.
     fn cipher(&self, cipher: Cipher, bytes: Vec<u8>) -> Result<Vec<u8>>;
 }
 
-/// The arguments, for several rows, of a call that the host evaluates.
+/// A request for Spark to evaluate one call on several rows.
 pub struct HostCall {
     pub site: Site,
-    /// One `UnsafeRow` for each row, end to end.
+    /// The call's arguments, as one `UnsafeRow` for each row, concatenated.
     pub rows: Vec<u8>,
-    /// The offset at which each row ends.
+    /// The offset in `rows` at which each row ends.
     pub ends: Vec<i32>,
-    /// The arguments whose own evaluation failed, as pairs of a row and a field, in ascending order.
-    pub faulty: Vec<i32>,
+    /// The arguments whose evaluation failed, as flattened `(row, field)` pairs in ascending order.
+    /// Such an argument throws only if Spark's code reads it.
+    pub failed_args: Vec<i32>,
     /// Whether to stop at the first row that throws.
-    pub stops: bool,
+    pub stops_at_error: bool,
 }
 
 /// Evaluates the calls that have no native kernel.
 pub trait HostFunctions: Send + Sync {
-    /// Evaluates the first rows, and at least one. The answer has two columns: the result, and an
-    /// outcome. That is 0 for a value, -1 if the call threw, and `n + 1` if it read the failed field `n`.
+    /// Evaluates the call on a prefix of the rows, which has at least one row.
+    ///
+    /// Returns two columns: the result and an outcome code. The code is 0 for a value, -1 if the
+    /// call threw, and `n + 1` if the call read field `n` and that argument had failed.
     fn evaluate(&self, call: &HostCall, types: &[DataType]) -> Result<Batch>;
 }
 
-/// A split of one scan, by the scan's index in the plan and the split's index in the task.
+/// Identifies a split by its scan's index in the plan, and its index among that scan's splits.
 #[derive(Debug, Clone, Copy)]
 pub struct SplitId {
     pub operator: usize,
@@ -101,24 +111,29 @@ pub struct SplitId {
 
 /// Reads the bytes of files that have no local path.
 pub trait RemoteFiles: Send + Sync {
-    /// Announces the ranges that are about to be read.
+    /// Announces the byte ranges that are about to be read.
     fn prefetch(&self, split: SplitId, ranges: &[Range<u64>]) -> Result<()>;
 
-    /// Fills all of `into`.
+    /// Fills all of `into` with the file's bytes from `offset` on.
     fn read(&self, split: SplitId, offset: u64, into: &mut [u8]) -> Result<()>;
 }
 
-/// Spark's side of a scan: it follows the scan from split to split, and reads any that the scan declines.
+/// Spark's side of a scan. Spark tracks which split is being read, and reads any split that the
+/// native library cannot.
 pub trait ScanFallback: Send + Sync {
-    /// Says which split the scan's next rows come from. `None` means that it is between two.
+    /// Tells Spark which split the scan's next rows come from. `None` means that a split has ended
+    /// and the next has not started.
     fn enter_split(&self, operator: usize, split: Option<usize>) -> Result<()>;
 
+    /// Returns the next batch of the split from Spark's own reader, or `None` at its end.
     fn next_from_split(&self, split: SplitId, types: &[DataType]) -> Result<Option<Batch>>;
 
-    /// Whether the current split's file has gone missing, and the user has asked to ignore such files.
+    /// Whether the current split's file is missing, and the user has asked Spark to ignore missing
+    /// files.
     fn is_file_ignored(&self) -> Result<bool>;
 }
 
+/// The default services for running without a JVM.
 struct Standalone;
 
 impl Inputs for Standalone {

@@ -1,8 +1,13 @@
-//! Runs a plan as pipelines, on the thread that pulls.
+//! Runs a plan as pipelines of operators, on the thread that pulls its batches.
+//!
+//! [`PhysicalPlan`] cuts the plan into pipelines. [`Execution`] instantiates them for one task and
+//! drives them. [`Host`] is everything that they need from the JVM.
 #![forbid(unsafe_code)]
 
 mod aggregate;
-mod buffered;
+mod batch_buffer;
+mod batch_sizer;
+mod cache;
 mod callback;
 mod context;
 mod error;
@@ -15,7 +20,6 @@ mod host;
 mod instantiate;
 mod join;
 mod limit;
-mod pace;
 mod pack_columns;
 mod passes;
 mod physical_plan;
@@ -25,7 +29,6 @@ mod segment;
 mod sort;
 mod sources;
 mod spill;
-mod store;
 mod top_k_prefilter;
 mod unsafe_rows;
 mod window;

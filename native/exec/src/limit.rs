@@ -1,4 +1,5 @@
-//! Yields one stretch of its input, and then stops it being read.
+//! `LIMIT` and `OFFSET`: outputs the input rows from `start` up to `end`, and then stops reading
+//! the input.
 
 use bellows_vector::{BATCH_ROWS, Batch};
 
@@ -8,30 +9,31 @@ use crate::pipeline::Transform;
 pub struct Limit {
     start: usize,
     end: usize,
-    seen: usize,
-    ready: Option<Batch>,
+    /// The number of input rows so far.
+    input_rows: usize,
+    output: Option<Batch>,
 }
 
 impl Limit {
     pub fn new(start: usize, end: Option<usize>) -> Self {
-        Self { start, end: end.unwrap_or(usize::MAX), seen: 0, ready: None }
+        Self { start, end: end.unwrap_or(usize::MAX), input_rows: 0, output: None }
     }
 }
 
 impl Transform for Limit {
     fn push(&mut self, batch: Batch) -> Result<()> {
         let [start, end] =
-            [self.start, self.end].map(|row| row.saturating_sub(self.seen).min(batch.rows));
-        self.seen += batch.rows;
-        self.ready = (start < end).then(|| batch.slice(start, end - start));
+            [self.start, self.end].map(|row| row.saturating_sub(self.input_rows).min(batch.rows));
+        self.input_rows += batch.rows;
+        self.output = (start < end).then(|| batch.slice(start, end - start));
         Ok(())
     }
 
     fn pull(&mut self) -> Result<Option<Batch>> {
-        Ok(self.ready.take())
+        Ok(self.output.take())
     }
 
     fn wanted_rows(&self) -> usize {
-        if self.seen < self.end { BATCH_ROWS } else { 0 }
+        if self.input_rows < self.end { BATCH_ROWS } else { 0 }
     }
 }

@@ -1,4 +1,5 @@
-//! Lets columns travel past an operator of Spark's as blocks, so that it pays only for those it reads.
+//! Packs columns into one column of blocks before a Spark operator, such as a Python function, and
+//! unpacks them after it. Spark then pays to convert only the columns that it reads.
 
 use std::collections::VecDeque;
 
@@ -11,16 +12,18 @@ use bellows_vector::{Batch, build};
 use crate::Result;
 use crate::pipeline::Transform;
 
+/// Replaces a batch's leading columns with one binary column. Its first row holds a column block of
+/// the whole batch, and its other rows are null.
 pub struct PackColumns {
-    /// Of the first columns, which go into the block.
+    /// The types of the leading columns, which go into the block.
     pub types: Vec<DataType>,
     pub output: Option<Batch>,
 }
 
 impl Transform for PackColumns {
     fn push(&mut self, mut batch: Batch) -> Result<()> {
-        let first: NullBuffer = (0..batch.rows).map(|row| row == 0).collect();
-        let blocks = build(batch.rows, Some(first), |_, out| {
+        let only_first_row: NullBuffer = (0..batch.rows).map(|row| row == 0).collect();
+        let blocks = build(batch.rows, Some(only_first_row), |_, out| {
             out.extend(new_block(batch.rows));
             for (column, data_type) in batch.columns.iter().zip(&self.types) {
                 encode(column, data_type.physical(), out);
@@ -36,9 +39,11 @@ impl Transform for PackColumns {
     }
 }
 
+/// Reverses [`PackColumns`]. Spark may have cut the batches differently in between, so the decoded
+/// rows are lined up with the input rows by counting.
 pub struct UnpackColumns {
     reader: BlockReader,
-    /// Rows from blocks, which wait for the rest of their columns.
+    /// Rows decoded from blocks, which wait for the input rows that have their other columns.
     decoded: VecDeque<Batch>,
     input: Option<Batch>,
 }

@@ -1,38 +1,45 @@
-//! Cuts a tree of operators into pipelines, and routes joins' runtime filters to the scans below them.
+//! Cuts a tree of operators into pipelines, and routes the runtime filters of joins to the scans
+//! below them.
 //!
-//! This depends on the plan alone. It reads no data and needs no task.
+//! The result depends only on the plan. Computing it reads no data and needs no task.
 
 use std::fmt;
 
 use bellows_plan::{ExprKind, Join, Operator, OperatorKind, Plan, PlanError, unsupported};
 
-/// Pulling a batch recurses through the operators, on a JVM thread whose stack may be only 1 MiB.
+/// The deepest operator tree allowed. Pulling a batch recurses through the operators, on a JVM
+/// thread whose stack may be only 1 MiB.
 const MAX_DEPTH: usize = 100;
 
 pub struct PhysicalPlan {
     pub plan: Plan,
-    /// A join's build side comes before the pipeline that probes it. The last one yields the result.
+    /// A join's build side comes before the pipeline that probes it. The last pipeline outputs the
+    /// plan's result.
     pub pipelines: Vec<PipelinePlan>,
 }
 
 /// A leaf operator, and the operators that its rows stream through.
 pub struct PipelinePlan {
+    /// The leaf operator's index in the plan.
     pub source: usize,
-    /// Empty unless the source is a scan.
+    /// The runtime filters that the source may apply. Empty unless the source is a scan.
     pub runtime_filters: Vec<RuntimeFilterRoute>,
     pub steps: Vec<PlanStep>,
 }
 
+/// An operator of a pipeline, other than its source.
 #[derive(Clone, Copy)]
 pub struct PlanStep {
     pub operator: usize,
-    /// For a join, the pipeline that yields its build side.
+    /// For a join, the index of the pipeline that outputs its build side.
     pub build: Option<usize>,
 }
 
-/// Says that a row reaches the result only if its `column` matches one key of a join's build side.
+/// A runtime filter on its way from a join down to a scan. A row can affect the result only if the
+/// value in its `column` occurs in one key column of the join's build side.
 #[derive(Clone, Copy)]
 pub struct RuntimeFilterRoute {
+    /// The join's operator index.
     pub join: usize,
     /// The key's position among the join's keys.
     pub key: usize,
@@ -56,11 +63,12 @@ impl PhysicalPlan {
         Ok(Self { plan, pipelines })
     }
 
+    /// The index of the pipeline that outputs the plan's result.
     pub fn root(&self) -> usize {
         self.pipelines.len() - 1
     }
 
-    /// Whether any scan can use the keys of this join.
+    /// Whether any scan can filter by the build keys of this join.
     pub fn has_runtime_filter(&self, join: usize) -> bool {
         let mut routes = self.pipelines.iter().flat_map(|pipeline| &pipeline.runtime_filters);
         routes.any(|route| route.join == join)
@@ -68,14 +76,14 @@ impl PhysicalPlan {
 }
 
 impl PipelinePlan {
-    /// The operator whose rows the pipeline yields.
+    /// The operator whose rows the pipeline outputs.
     pub fn last_operator(&self) -> usize {
         self.steps.last().map_or(self.source, |step| step.operator)
     }
 }
 
-/// Adds the pipeline that ends in the operator `last`, after the build sides that it needs, and returns
-/// its index. `routes` are on the columns of `last`.
+/// Adds the pipeline that ends in the operator `last`, after the build sides that it needs, and
+/// returns its index. `routes` refer to the output columns of `last`.
 fn add_pipeline(
     plan: &Plan,
     last: usize,
@@ -88,13 +96,13 @@ fn add_pipeline(
         let (input, build) = match (&operator.kind, &operator.children[..]) {
             (OperatorKind::Join(join), &[left, right]) => {
                 let (build, probe) = if join.build_left { (left, right) } else { (right, left) };
-                let of_build;
-                (of_build, routes) =
-                    through_join(index, join, plan.operators[left].output.len(), routes);
-                (probe, Some(add_pipeline(plan, build, of_build, pipelines)))
+                let build_routes;
+                (build_routes, routes) =
+                    push_through_join(index, join, plan.operators[left].output.len(), routes);
+                (probe, Some(add_pipeline(plan, build, build_routes, pipelines)))
             }
             (_, &[child]) => {
-                routes = through(operator, routes);
+                routes = push_through(operator, routes);
                 (child, None)
             }
             _ => break,
@@ -108,9 +116,9 @@ fn add_pipeline(
     pipelines.len() - 1
 }
 
-/// Divides the routes on a join's output between its build side and its probe side, in that order, and
-/// adds the join's own.
-fn through_join(
+/// Pushes the routes on a join's output down to its two inputs, and adds routes for the join's own
+/// keys. Returns the routes of the build side, then those of the probe side.
+fn push_through_join(
     index: usize,
     join: &Join,
     left_columns: usize,
@@ -120,19 +128,26 @@ fn through_join(
         routes.into_iter().partition(|route| route.column < left_columns);
     right.iter_mut().for_each(|route| route.column -= left_columns);
     right.retain(|_| join.yields_pairs());
-    let (mut of_build, mut of_probe) = if join.build_left { (left, right) } else { (right, left) };
-    // Dropping a row of one side must not turn a row of the other into an unmatched row of the output.
-    of_build.retain(|_| !join.keeps_unmatched_probe_rows());
-    of_probe.retain(|_| !join.tracks_build_rows());
+    let (mut build_routes, mut probe_routes) =
+        if join.build_left { (left, right) } else { (right, left) };
+    // Filtering one side must not leave a row of the other side unmatched, if the join would then
+    // output that row.
+    build_routes.retain(|_| !join.keeps_unmatched_probe_rows());
+    probe_routes.retain(|_| !join.tracks_build_rows());
     if !join.keeps_unmatched_probe_rows() {
         let keys = join.probe_keys.iter().enumerate();
-        of_probe.extend(keys.map(|(key, &column)| RuntimeFilterRoute { join: index, key, column }));
+        probe_routes.extend(keys.map(|(key, &column)| RuntimeFilterRoute {
+            join: index,
+            key,
+            column,
+        }));
     }
-    (of_build, of_probe)
+    (build_routes, probe_routes)
 }
 
-/// The routes on an operator's output that apply to its input too.
-fn through(operator: &Operator, routes: Routes) -> Routes {
+/// Pushes the routes on an operator's output down to its input, and drops those that cannot pass
+/// through it.
+fn push_through(operator: &Operator, routes: Routes) -> Routes {
     let outputs = match &operator.kind {
         _ if operator.is_nondeterministic() => return Vec::new(),
         OperatorKind::Filter { .. } | OperatorKind::Sort { limit: None, ranks: None, .. } => {
@@ -142,12 +157,12 @@ fn through(operator: &Operator, routes: Routes) -> Routes {
         OperatorKind::Aggregate(aggregate) => &aggregate.keys,
         _ => return Vec::new(),
     };
-    let of_input =
+    let to_input =
         |route: RuntimeFilterRoute| match operator.exprs[*outputs.get(route.column)?].kind {
             ExprKind::Column(column) => Some(RuntimeFilterRoute { column, ..route }),
             _ => None,
         };
-    routes.into_iter().filter_map(of_input).collect()
+    routes.into_iter().filter_map(to_input).collect()
 }
 
 impl fmt::Display for PhysicalPlan {

@@ -1,5 +1,5 @@
-//! The scan operator, for every file format. It reads a task's splits in turn, and hands to Spark's
-//! reader any split that cannot be opened natively.
+//! The scan operator, for every file format. The scan reads a task's splits in turn, and falls back
+//! to Spark's reader for any split that cannot be opened natively.
 
 use std::fs::File;
 use std::io;
@@ -18,10 +18,11 @@ use crate::error::panic_message;
 use crate::pipeline::Source;
 use crate::{Error, RemoteFiles, Result, ScanFallback, SplitId};
 
-/// The host has usually prefetched these bytes, so reading ahead only saves calls into it.
+/// The JVM has usually prefetched the bytes of a remote file, so reading ahead only saves JNI
+/// calls.
 const REMOTE_READ_AHEAD: usize = 1 << 20;
 
-fn reader_of(format: ScanFormat) -> &'static dyn FormatReader {
+fn format_reader(format: ScanFormat) -> &'static dyn FormatReader {
     match format {
         ScanFormat::Parquet => &ParquetReader,
     }
@@ -32,7 +33,8 @@ pub struct ScanSource {
     scan: Scan,
     types: Vec<DataType>,
     splits: Vec<FileSplit>,
-    current: usize,
+    /// The index of the split being read.
+    split_index: usize,
     reader: Option<Reader>,
     reservation: Reservation,
 }
@@ -45,11 +47,19 @@ enum Reader {
 impl ScanSource {
     pub fn new(context: Context, scan: Scan, types: &[DataType], splits: Vec<FileSplit>) -> Self {
         let reservation = context.reservation("a scan");
-        Self { context, scan, types: types.into(), splits, current: 0, reader: None, reservation }
+        Self {
+            context,
+            scan,
+            types: types.into(),
+            splits,
+            split_index: 0,
+            reader: None,
+            reservation,
+        }
     }
 
     fn split_id(&self) -> SplitId {
-        SplitId { operator: self.context.operator, split: self.current }
+        SplitId { operator: self.context.operator, split: self.split_index }
     }
 
     fn enter_split(&self, split: Option<usize>) -> Result<()> {
@@ -57,11 +67,12 @@ impl ScanSource {
         Ok(scans.map_or(Ok(()), |scans| scans.enter_split(self.context.operator, split))?)
     }
 
-    /// Missing and damaged files go to Spark's reader too, which throws its own errors for them.
+    /// Opens the current split. Missing and corrupt files fall back to Spark's reader too, so that
+    /// Spark throws its own errors for them.
     fn open(&self) -> Result<Reader> {
-        let split = &self.splits[self.current];
-        self.enter_split(Some(self.current))?;
-        match (without_panics(|| self.open_natively(split)), &self.context.host.scans) {
+        let split = &self.splits[self.split_index];
+        self.enter_split(Some(self.split_index))?;
+        match (catch_panics(|| self.open_natively(split)), &self.context.host.scans) {
             (Ok(reader), _) => Ok(Reader::Native(reader)),
             (Err(cause), Some(fallback)) => {
                 log::info!("Spark reads {}: {cause}", split.uri);
@@ -72,8 +83,9 @@ impl ScanSource {
         }
     }
 
-    /// Checksums are verified before any row is read, so that Spark's reader can decide what a mismatch
-    /// means: it may skip the damaged row group, or be set not to check.
+    /// Opens a split with the native reader. Checksums are verified before any row is read, so that
+    /// on a mismatch Spark's reader can decide what to do: it may skip the corrupt row group, or be
+    /// configured not to verify checksums.
     fn open_natively(&self, split: &FileSplit) -> bellows_scan::Result<Box<dyn SplitReader>> {
         if self.scan.needs_spark_reader() {
             return Err(ScanError::Unsupported(
@@ -86,7 +98,7 @@ impl ScanSource {
             (None, None) => return Err(ScanError::Unsupported("it has no local path".into())),
         };
         let file = Arc::new(SplitFile { location, context: self.context.clone() });
-        let reader = reader_of(self.scan.spec.format).open(&self.scan, file.clone(), split)?;
+        let reader = format_reader(self.scan.spec.format).open(&self.scan, file.clone(), split)?;
         if let (Some(path), Location::Local(local)) = (&split.local_path, &file.location)
             && let Some(checksums) = Checksums::beside(path.as_ref())?
         {
@@ -96,13 +108,11 @@ impl ScanSource {
     }
 
     fn read_natively(&mut self, reader: &mut dyn SplitReader) -> Result<Option<Batch>> {
-        let batch = match (
-            without_panics(|| reader.next_batch(&mut self.scan)),
-            &self.context.host.scans,
-        ) {
-            (Err(_), Some(scans)) if scans.is_file_ignored()? => None,
-            (read, _) => read.map_err(|cause| self.error(cause))?,
-        };
+        let batch =
+            match (catch_panics(|| reader.next_batch(&mut self.scan)), &self.context.host.scans) {
+                (Err(_), Some(scans)) if scans.is_file_ignored()? => None,
+                (read, _) => read.map_err(|cause| self.error(cause))?,
+            };
         if reader.memory_bytes() > self.reservation.size() {
             self.context.require(&mut self.reservation, reader.memory_bytes())?;
         }
@@ -118,8 +128,9 @@ impl ScanSource {
     }
 }
 
-/// A format's library may panic on a damaged file, which must fail as any other damaged file does.
-fn without_panics<T>(read: impl FnOnce() -> bellows_scan::Result<T>) -> bellows_scan::Result<T> {
+/// Turns a panic into an I/O error. A format's library may panic on a corrupt file, and that file
+/// must fail like any other corrupt file.
+fn catch_panics<T>(read: impl FnOnce() -> bellows_scan::Result<T>) -> bellows_scan::Result<T> {
     catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|payload| match panic_message(&*payload) {
         Some(message) => Err(io::Error::other(message).into()),
         None => resume_unwind(payload),
@@ -128,7 +139,7 @@ fn without_panics<T>(read: impl FnOnce() -> bellows_scan::Result<T>) -> bellows_
 
 impl Source for ScanSource {
     fn next(&mut self) -> Result<Option<Batch>> {
-        while self.current < self.splits.len() {
+        while self.split_index < self.splits.len() {
             let mut reader = self.reader.take().map_or_else(|| self.open(), Ok)?;
             let batch = match &mut reader {
                 Reader::Native(reader) => self.read_natively(reader.as_mut())?,
@@ -140,7 +151,7 @@ impl Source for ScanSource {
                 self.reader = Some(reader);
                 return Ok(batch);
             }
-            self.current += 1;
+            self.split_index += 1;
             self.enter_split(None)?;
         }
         self.reservation.shrink(0);
@@ -153,7 +164,7 @@ enum Location {
     Remote(Arc<dyn RemoteFiles>, SplitId),
 }
 
-/// A split's file, which counts the bytes that are read from it.
+/// A split's file. Reads from it are added to `Metric::BytesRead`.
 struct SplitFile {
     location: Location,
     context: Context,

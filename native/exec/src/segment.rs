@@ -1,23 +1,26 @@
-//! A run of filters, projections and probes as one program, and the transform that yields its columns.
+//! A segment fuses consecutive filters, projections and join probes into one program.
+//! [`Projection`] is the transform that runs a segment and outputs its columns.
 
 use bellows_expr::{Evaluator, Failure, NodeId, Program};
 use bellows_plan::{DataType, Metric};
 use bellows_vector::Batch;
 
 use crate::Result;
+use crate::batch_sizer::BatchSizer;
 use crate::context::Context;
-use crate::pace::Pace;
-use crate::passes::{Filter, Passes, Planner, Tally};
+use crate::passes::{Filter, PassMetrics, PassPlanner, Passes};
 use crate::pipeline::Transform;
 
 pub struct Segment {
     pub program: Program,
-    /// The node of each column of the last operator.
+    /// The node of each output column of the last fused operator.
     pub columns: Vec<NodeId>,
+    /// The predicates of all the fused operators, in the order of evaluation.
     filters: Vec<NodeId>,
-    /// What Spark computes ahead of its place, and how many of the filters come before each.
+    /// Expressions that can throw and that Spark evaluates early, as it does common subexpressions.
+    /// Each comes with the number of filters that run before it.
     hoisted: Vec<(NodeId, usize)>,
-    /// Each fused operator, and how many of the filters come before its end.
+    /// Each fused operator, and the number of filters up to and including its own.
     operators: Vec<(Context, usize)>,
 }
 
@@ -33,64 +36,70 @@ impl Segment {
         }
     }
 
-    /// Ends an operator whose expressions have been bound.
-    pub fn add(&mut self, operator: Context, filters: &[NodeId], columns: Vec<NodeId>) {
+    /// Appends an operator whose expressions are already bound in the program. `columns` are its
+    /// outputs.
+    pub fn add_operator(&mut self, operator: Context, filters: &[NodeId], columns: Vec<NodeId>) {
         self.filters.extend(filters);
         self.operators.push((operator, self.filters.len()));
         self.columns = columns;
     }
 
+    /// Records that Spark evaluates `nodes` before the next operator's other expressions.
     pub fn hoist(&mut self, nodes: Vec<NodeId>) {
         let failing = nodes.into_iter().filter(|&node| self.program[node].can_fail);
         self.hoisted.extend(failing.map(|node| (node, self.filters.len())));
     }
 
-    /// The error of the first row that failed. If it has several, a hoisted expression's comes first.
+    /// Returns the error of the first row that failed. If several expressions fail on that row,
+    /// Spark throws the error of a hoisted one, so those are evaluated again on the row first.
     pub fn failure(&self, batch: &Batch, evaluator: Evaluator) -> Option<Failure> {
         let row = batch.slice(evaluator.failed_row()?, 1);
-        let (mut again, mut applied) = (Evaluator::new(&self.program, &row), 0);
+        let (mut replay, mut applied) = (Evaluator::new(&self.program, &row), 0);
         for &(node, filters) in &self.hoisted {
             for &filter in &self.filters[std::mem::replace(&mut applied, filters)..filters] {
-                if again.rows() > 0 {
-                    again.filter(filter);
+                if replay.rows() > 0 {
+                    replay.filter(filter);
                 }
             }
-            again.columns(&[node]);
+            replay.columns(&[node]);
         }
-        again.into_failure().or(evaluator.into_failure())
+        replay.into_failure().or(evaluator.into_failure())
     }
 
     pub fn filters(&self) -> Vec<Filter> {
         self.filters.iter().copied().enumerate().collect()
     }
 
-    /// Runs `work` on an evaluator, and credits each fused operator with the rows that came out of it.
-    pub fn tallied<T>(
+    /// Runs `work` on the evaluator, and then adds each fused operator's output rows to its
+    /// metrics.
+    pub fn with_metrics<T>(
         &self,
         context: &Context,
         evaluator: &mut Evaluator,
-        work: impl FnOnce(&mut Evaluator, &mut Tally) -> T,
+        work: impl FnOnce(&mut Evaluator, &mut PassMetrics) -> T,
     ) -> T {
-        let (mut dropped, taken) = (vec![0; self.filters.len()], evaluator.unfinished_rows());
-        let result = work(evaluator, &mut Tally { context, dropped: &mut dropped });
-        let rows = taken - evaluator.postponed_rows();
-        // The pipeline counts the rows of the step's own operator.
+        let mut dropped = vec![0; self.filters.len()];
+        let input_rows = evaluator.unfinished_rows();
+        let result = work(evaluator, &mut PassMetrics { context, dropped: &mut dropped });
+        let rows = input_rows - evaluator.postponed_rows();
+        // Skip the step's own operator, because the pipeline counts its rows.
         for (operator, filters) in
-            self.operators.iter().filter(|(each, _)| each.operator != context.operator)
+            self.operators.iter().filter(|(fused, _)| fused.operator != context.operator)
         {
             operator.add(Metric::OutputRows, rows - dropped[..*filters].iter().sum::<usize>());
         }
         result
     }
 
-    /// The transform and its last operator, or `None` if nothing has been fused.
+    /// Returns the context of the last fused operator and the transform that runs the segment, or
+    /// `None` if the segment is empty.
     pub fn into_transform(self, jit: bool) -> Option<(Context, Projection)> {
         let context = self.operators.last()?.0.clone();
-        let passes = Planner::new(&self.program, jit).passes(&self.filters(), &self.columns);
+        let passes = PassPlanner::new(&self.program, jit).passes(&self.filters(), &self.columns);
         Some((
             context.clone(),
             Projection {
-                pace: Pace::of(&context, &self.program),
+                sizer: BatchSizer::for_program(&context, &self.program),
                 segment: self,
                 context,
                 passes,
@@ -102,7 +111,7 @@ impl Segment {
 
 pub struct Projection {
     segment: Segment,
-    pace: Pace,
+    sizer: BatchSizer,
     context: Context,
     passes: Passes,
     input: Option<Batch>,
@@ -115,24 +124,27 @@ impl Transform for Projection {
     }
 
     fn wanted_rows(&self) -> usize {
-        self.pace.rows()
+        self.sizer.max_rows()
     }
 
     fn pull(&mut self) -> Result<Option<Batch>> {
         let Some(batch) = self.input.take() else {
-            // Raised only if rows are wanted past those before it, which under a limit they may not be.
-            return self.pace.take_failure().map_or(Ok(None), |failure| Err(failure.into()));
+            // The error is thrown only if the consumer asks for more than the rows before it. Under
+            // a limit, that may never happen.
+            return self.sizer.take_failure().map_or(Ok(None), |failure| Err(failure.into()));
         };
         let Segment { program, columns, .. } = &self.segment;
-        let mut evaluator = self.pace.start(program, &batch);
-        let output = self.segment.tallied(&self.context, &mut evaluator, |evaluator, tally| {
-            self.passes.run(program, evaluator, tally);
-            let columns =
-                if evaluator.rows() > 0 { evaluator.columns(columns) } else { Vec::new() };
-            Batch { columns, rows: evaluator.rows() }
-        });
-        self.pace.end(evaluator, |evaluator| self.segment.failure(&batch, evaluator))?;
-        self.input = self.pace.has_pending().then_some(batch);
+        let mut evaluator = self.sizer.start_evaluator(program, &batch);
+        let output =
+            self.segment.with_metrics(&self.context, &mut evaluator, |evaluator, metrics| {
+                self.passes.run(program, evaluator, metrics);
+                let columns =
+                    if evaluator.rows() > 0 { evaluator.columns(columns) } else { Vec::new() };
+                Batch { columns, rows: evaluator.rows() }
+            });
+        self.sizer
+            .finish_evaluator(evaluator, |evaluator| self.segment.failure(&batch, evaluator))?;
+        self.input = self.sizer.has_pending().then_some(batch);
         Ok(Some(output))
     }
 

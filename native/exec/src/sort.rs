@@ -1,5 +1,5 @@
-//! Sorts its whole input, or keeps only the first rows of the order. What does not fit is written
-//! as sorted runs, and merged.
+//! The sort operator, which can also keep only the top K rows. Input that does not fit in memory is
+//! spilled as sorted runs, which are merged at the end.
 
 use std::sync::Arc;
 
@@ -8,42 +8,48 @@ use bellows_sort::{KeyColumn, sorted_rows};
 use bellows_vector::{BATCH_ROWS, Batch};
 
 use crate::Result;
-use crate::buffered::Buffered;
+use crate::batch_buffer::BatchBuffer;
 use crate::context::Context;
 use crate::pipeline::{Source, Transform};
 use crate::spill::{Merge, Run, Spill, SpillFile};
 use crate::top_k_prefilter::TopKPrefilter;
 
-/// A sort entry and a row number.
+/// The extra bytes reserved for each row: a sort entry and a row number.
 const ROW_OVERHEAD: usize = 20;
 
 pub struct Sort {
     context: Context,
     keys: Vec<SortKey>,
-    /// How many rows are still to be yielded, at most.
+    /// The most rows that remain to be output.
     limit: usize,
     prefilter: Option<TopKPrefilter>,
-    input: Buffered,
+    input: BatchBuffer,
+    /// The spill file and the sorted runs in it, once the sort has spilled.
     spilled: Option<(Arc<SpillFile>, Vec<Run>)>,
     output: Output,
 }
 
 enum Output {
+    /// The input has not ended yet, or all rows have been output.
     None,
-    Held(Sorted),
+    InMemory(Sorted),
     Spilled(Box<dyn Source>),
 }
 
-/// Rows, and the order of those that have not been yielded.
-struct Sorted(Batch, std::vec::IntoIter<u32>);
+/// Unsorted rows, and the sorted order of those that have not been output yet.
+struct Sorted {
+    batch: Batch,
+    order: std::vec::IntoIter<u32>,
+}
 
 impl Sorted {
     fn next(&mut self) -> Option<Batch> {
-        let rows: Vec<u32> = self.1.by_ref().take(BATCH_ROWS).collect();
-        (!rows.is_empty()).then(|| self.0.gather(&rows))
+        let rows: Vec<u32> = self.order.by_ref().take(BATCH_ROWS).collect();
+        (!rows.is_empty()).then(|| self.batch.gather(&rows))
     }
 }
 
+/// Returns the batch's sort key columns, in a form that can be compared.
 pub fn key_columns<'a>(
     batch: &'a Batch,
     types: &[DataType],
@@ -61,11 +67,12 @@ impl Sort {
         keys: &[SortKey],
         limit: Option<usize>,
     ) -> Self {
-        // A nested key is compared as an encoded copy, whose size is not known yet.
+        // A nested key is compared through an encoded copy. Its size is not known yet, so assume 64
+        // bytes a row.
         let nested = keys.iter().filter(|key| types[key.column].is_nested()).count();
         let overhead = ROW_OVERHEAD + 64 * nested;
         Self {
-            input: Buffered::new(context.reservation("a sort"), context, types, overhead),
+            input: BatchBuffer::new(context.reservation("a sort"), context, types, overhead),
             context: context.clone(),
             keys: keys.into(),
             limit: limit.unwrap_or(usize::MAX),
@@ -75,13 +82,15 @@ impl Sort {
         }
     }
 
-    /// Lets it leave out the rows past these ranks.
-    pub fn within(mut self, ranks: Option<Ranks>) -> Self {
+    /// Allows the sort to drop rows whose rank in their window partition exceeds the limit in
+    /// `ranks`.
+    pub fn with_rank_limit(mut self, ranks: Option<Ranks>) -> Self {
         self.prefilter =
             ranks.map(|ranks| TopKPrefilter::new(&self.input.types, &self.keys, ranks));
         self
     }
 
+    /// Empties the input buffer, and sorts its rows up to the limit.
     fn sort(&mut self) -> Result<Sorted> {
         let rows = self.input.take();
         let keys = key_columns(&rows, &self.input.types, &self.keys);
@@ -89,7 +98,7 @@ impl Sort {
             self.context.host.task.check_cancelled()
         })?;
         drop(keys);
-        Ok(Sorted(rows, order.into_iter()))
+        Ok(Sorted { batch: rows, order: order.into_iter() })
     }
 
     fn write_run(&mut self) -> Result<()> {
@@ -113,8 +122,11 @@ impl Transform for Sort {
             return Ok(());
         }
         let mut fits = self.input.push(batch);
+        // Top K: once the buffer has over four times the rows that the limit needs, keep only the
+        // best. While memory lasts, also wait for several batches, so that a small limit does not
+        // cause a sort for every batch.
         if self.input.rows() / 4 > if fits { self.limit.max(2 * BATCH_ROWS) } else { self.limit } {
-            let Sorted(rows, order) = self.sort()?;
+            let Sorted { batch: rows, order } = self.sort()?;
             fits = self.input.push(rows.gather(order.as_slice()));
         }
         if fits { Ok(()) } else { self.spill() }
@@ -126,14 +138,14 @@ impl Transform for Sort {
         }
         self.output = match self.spilled.take() {
             Some((_, runs)) => {
-                let Buffered { reservation, types, .. } = &mut self.input;
+                let BatchBuffer { reservation, types, .. } = &mut self.input;
                 let merge = Merge::new(&self.context, reservation, (types, &self.keys), runs)?;
                 Output::Spilled(Box::new(merge))
             }
             None => {
                 let sorted = self.sort()?;
-                self.input.reservation.shrink(sorted.0.bytes() + 4 * sorted.0.rows);
-                Output::Held(sorted)
+                self.input.reservation.shrink(sorted.batch.bytes() + 4 * sorted.batch.rows);
+                Output::InMemory(sorted)
             }
         };
         Ok(())
@@ -142,7 +154,7 @@ impl Transform for Sort {
     fn pull(&mut self) -> Result<Option<Batch>> {
         let batch = match &mut self.output {
             Output::None => return Ok(None),
-            Output::Held(sorted) => sorted.next(),
+            Output::InMemory(sorted) => sorted.next(),
             Output::Spilled(source) => source.next()?,
         };
         let Some(batch) = batch.filter(|_| self.limit > 0) else {
@@ -162,8 +174,8 @@ impl Spill for Sort {
     }
 
     fn spill(&mut self) -> Result<()> {
-        if let Output::Held(sorted) = &mut self.output {
-            let rest = Run::of(&self.context, &self.input.types, || Ok(sorted.next()))?;
+        if let Output::InMemory(sorted) = &mut self.output {
+            let rest = Run::write_all(&self.context, &self.input.types, || Ok(sorted.next()))?;
             self.output = Output::Spilled(Box::new(rest.reader()));
         } else {
             self.write_run()?;

@@ -1,4 +1,4 @@
-//! Yields its input as Spark's `UnsafeRow`s.
+//! Converts batches to Spark's `UnsafeRow`s, which it outputs as one binary column.
 
 use bellows_plan::{DataType, Physical};
 use bellows_vector::{Batch, unsafe_rows};
@@ -8,7 +8,7 @@ use crate::pipeline::Transform;
 
 pub struct UnsafeRows {
     layouts: Vec<Physical>,
-    /// A batch, and how many of its rows have been written.
+    /// The current batch, and the number of its rows that have been converted.
     current: Option<(Batch, usize)>,
 }
 

@@ -1,4 +1,5 @@
-//! Cuts sorted rows into files and row groups, and yields the steps by which the host writes them.
+//! The Parquet write operator. It cuts sorted rows into files and row groups, encodes their pages,
+//! and outputs `WriteStep`s that tell the JVM how to write the files.
 
 use arrow_array::cast::AsArray;
 use arrow_buffer::Buffer;
@@ -17,25 +18,34 @@ use crate::pipeline::Transform;
 pub struct Write {
     context: Context,
     reservation: Reservation,
+    /// The columns that are stored in the files.
     data_columns: Vec<usize>,
+    /// A new file starts wherever the value of one of these columns changes.
     key_columns: Vec<usize>,
-    /// Of the columns that a file's first row is given with.
+    /// The layouts of the leading columns. Each new file's first row is sent to the JVM with these
+    /// columns, as an `UnsafeRow`.
     row_layouts: Vec<Physical>,
     max_file_rows: usize,
+    /// Gives an id to each distinct value of the key columns.
     keys: KeyTable,
-    group: RowGroup,
-    /// The open file's key, and how many more rows it takes.
+    row_group: RowGroup,
+    /// The open file's key id, and how many more rows the file can take.
     file: Option<(u32, usize)>,
-    /// A batch, its rows' keys, and how many have been written.
+    /// The current batch, each row's key id, and the number of rows already written.
     input: Option<(Batch, Vec<u32>, usize)>,
+    /// The steps that have not been pulled yet, each with its bytes.
     steps: Vec<(Kind, Vec<u8>)>,
-    is_refused: bool,
+    /// Whether the input had a date or timestamp too old for Spark's settings to allow writing it.
+    /// No step follows the one that reports it.
+    has_ancient_value: bool,
 }
 
 impl Write {
     pub fn new(context: Context, spec: &ParquetWrite, types: &[DataType]) -> Result<Self> {
-        let numbers = |all: &[u32]| all.iter().map(|&column| column as usize).collect::<Vec<_>>();
-        let (data_columns, key_columns) = (numbers(&spec.data_columns), numbers(&spec.key_columns));
+        let to_indices =
+            |columns: &[u32]| columns.iter().map(|&column| column as usize).collect::<Vec<_>>();
+        let (data_columns, key_columns) =
+            (to_indices(&spec.data_columns), to_indices(&spec.key_columns));
         let data: Vec<_> = data_columns.iter().map(|&column| types[column].clone()).collect();
         let keys: Vec<_> = key_columns.iter().map(|&column| types[column].physical()).collect();
         let row = types.iter().take(spec.row_columns as usize);
@@ -47,34 +57,34 @@ impl Write {
             row_layouts: row.map(DataType::physical).collect(),
             max_file_rows: if spec.file_rows == 0 { usize::MAX } else { spec.file_rows as usize },
             keys: KeyTable::new(KeyLayout::new(&keys, true), Vec::new()),
-            group: RowGroup::new(spec, &data)?,
+            row_group: RowGroup::new(spec, &data)?,
             file: None,
             input: None,
             steps: Vec::new(),
-            is_refused: false,
+            has_ancient_value: false,
         })
     }
 
-    fn add(&mut self, pages: Pages) {
+    fn add_pages(&mut self, pages: Pages) {
         self.steps.extend(pages.into_iter().map(|(page, bytes)| (Kind::Page(page), bytes)));
     }
 
-    fn end_group(&mut self) {
-        let (rows, mut pages) = (self.group.rows(), Pages::new());
+    fn end_row_group(&mut self) {
+        let (rows, mut pages) = (self.row_group.rows(), Pages::new());
         if rows > 0 {
-            self.group.finish(&mut pages);
-            self.add(pages);
+            self.row_group.finish(&mut pages);
+            self.add_pages(pages);
             self.steps.push((Kind::GroupRows(rows as u64), Vec::new()));
             self.context.add(Metric::WrittenRows, rows);
         }
     }
 
-    /// Writes some of the first rows, and says how many.
+    /// Writes some of the leading rows of `batch`, all to one file, and returns how many.
     fn write(&mut self, batch: &Batch, keys: &[u32]) -> usize {
-        let room = match self.file {
-            Some((key, room @ 1..)) if key == keys[0] => room,
+        let capacity = match self.file {
+            Some((key, capacity @ 1..)) if key == keys[0] => capacity,
             _ => {
-                self.end_group();
+                self.end_row_group();
                 let mut first = batch.slice(0, 1);
                 first.columns.truncate(self.row_layouts.len());
                 let row = unsafe_rows(&first, &self.row_layouts, 0).columns.remove(0);
@@ -82,22 +92,24 @@ impl Write {
                 self.max_file_rows
             }
         };
-        let run = keys.iter().take(room).take_while(|&&key| key == keys[0]).count();
-        let (columns, mut pages) = (batch.slice(0, run).pick(&self.data_columns), Pages::new());
-        let rows = match self.group.write(&columns, run, &mut pages) {
+        let same_file_rows = keys.iter().take(capacity).take_while(|&&key| key == keys[0]).count();
+        let (columns, mut pages) =
+            (batch.slice(0, same_file_rows).pick(&self.data_columns), Pages::new());
+        let rows = match self.row_group.write(&columns, same_file_rows, &mut pages) {
             Ok(rows) => rows,
             Err(Ancient(leaf)) => {
                 self.steps.push((Kind::AncientLeaf(leaf as u32), Vec::new()));
-                self.is_refused = true;
+                self.has_ancient_value = true;
                 return batch.rows;
             }
         };
-        self.add(pages);
-        self.file = Some((keys[0], room - rows));
-        // A smaller row group is how a write spills.
-        if self.group.is_full() || !self.context.reserve(&mut self.reservation, self.group.memory())
+        self.add_pages(pages);
+        self.file = Some((keys[0], capacity - rows));
+        // A write cannot spill. When memory is short, it ends the row group early instead.
+        if self.row_group.is_full()
+            || !self.context.reserve(&mut self.reservation, self.row_group.memory())
         {
-            self.end_group();
+            self.end_row_group();
         }
         rows
     }
@@ -106,29 +118,31 @@ impl Write {
 impl Transform for Write {
     fn push(&mut self, batch: Batch) -> Result<()> {
         let keys = self.keys.insert(&batch.pick(&self.key_columns), batch.rows);
-        self.input = Some((batch, keys, 0)).filter(|_| !self.is_refused);
+        self.input = Some((batch, keys, 0)).filter(|_| !self.has_ancient_value);
         Ok(())
     }
 
     fn finish(&mut self) -> Result<()> {
-        if !self.is_refused {
-            self.end_group();
+        if !self.has_ancient_value {
+            self.end_row_group();
         }
         Ok(())
     }
 
     fn pull(&mut self) -> Result<Option<Batch>> {
         while self.steps.is_empty() {
-            let Some((batch, keys, done)) = self.input.take() else { return Ok(None) };
-            let done = done + self.write(&batch.slice(done, batch.rows - done), &keys[done..]);
-            self.input = (done < batch.rows).then_some((batch, keys, done));
+            let Some((batch, keys, written)) = self.input.take() else { return Ok(None) };
+            let written =
+                written + self.write(&batch.slice(written, batch.rows - written), &keys[written..]);
+            self.input = (written < batch.rows).then_some((batch, keys, written));
         }
         let (kinds, contents): (Vec<_>, Vec<_>) = self.steps.drain(..).unzip();
         let (rows, mut kinds) = (kinds.len(), kinds.into_iter());
         let steps = build(rows, None, |_, out| {
             WriteStep { kind: kinds.next() }.encode(out).expect("a vector grows")
         });
-        let views = contents.iter().enumerate().map(|(index, own)| view(own, index, 0, own.len()));
+        let views =
+            contents.iter().enumerate().map(|(index, bytes)| view(bytes, index, 0, bytes.len()));
         let (views, buffers) = (views.collect(), contents.into_iter().map(Buffer::from_vec));
         Ok(Some(Batch {
             columns: vec![steps, Strings::array(views, buffers.collect(), None)],

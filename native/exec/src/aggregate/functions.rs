@@ -1,4 +1,8 @@
-//! Takes aggregate functions apart into accumulators, and puts Spark's buffers together from those.
+//! Decomposes aggregate functions into accumulators, and builds the expressions that turn those
+//! accumulators into Spark's aggregation buffers.
+//!
+//! For example, `avg(x)` needs a sum and a count, and `sum(x)` needs a count too, because it is
+//! null if it had no input. Functions share equal accumulators.
 
 use bellows_aggregate::{Accumulator, Excess, Kind, Merge};
 use bellows_expr::{Intrinsic, NodeId, Program};
@@ -6,48 +10,52 @@ use bellows_plan::{
     AggregateFunction, DataType, EvalMode, Physical, PlanError, Value, unsupported,
 };
 
-use super::totals::{Part, State, Totals};
+use super::accumulators::{Accumulators, Entry, State};
 
 type Result<T> = std::result::Result<T, PlanError>;
 
-/// The digits that Spark adds to a decimal for its sum.
+/// The digits of precision that Spark adds to a decimal type for its sum.
 const SUM_DIGITS: u8 = 10;
 
-pub struct Binder<'a> {
-    /// Over the input's rows.
+pub struct AggregateBinder<'a> {
+    /// The program over the input rows, which computes the accumulators' arguments.
     input: &'a mut Program,
-    totals: Totals,
-    /// Where the next accumulator's state goes.
-    word: usize,
-    /// Whether Spark would hold the state in its hash map's rows.
+    accumulators: Accumulators,
+    /// The offset, in words, of the next accumulator's state within a hash table row.
+    next_word: usize,
+    /// Whether there are grouping keys. Spark then stores the buffer in the rows of its hash map,
+    /// which changes what happens when a decimal sum overflows.
     is_grouped: bool,
-    function: usize,
+    /// The index of the function being bound.
+    function_index: usize,
 }
 
-impl<'a> Binder<'a> {
-    /// The state starts after `key_words` words of each row.
+impl<'a> AggregateBinder<'a> {
+    /// `key_words` is the length of the key at the start of each hash table row. The accumulators'
+    /// states follow it.
     pub fn new(input: &'a mut Program, key_words: usize) -> Self {
         Self {
             input,
-            totals: Totals::new(),
-            word: key_words,
+            accumulators: Accumulators::new(),
+            next_word: key_words,
             is_grouped: key_words > 0,
-            function: 0,
+            function_index: 0,
         }
     }
 
-    pub fn finish(self) -> Totals {
-        self.totals
+    pub fn finish(self) -> Accumulators {
+        self.accumulators
     }
 
-    /// `nodes` are those of the operator's expressions, and `index` is the function's place in the plan.
+    /// Binds one function. `index` is its position among the operator's functions, and `nodes` has
+    /// the node of each of the operator's expressions.
     pub fn add(
         &mut self,
         index: usize,
         function: &AggregateFunction,
         nodes: &[NodeId],
     ) -> Result<()> {
-        self.function = index;
+        self.function_index = index;
         let mut args: Vec<NodeId> = function.args.iter().map(|&arg| nodes[arg]).collect();
         let types: Vec<DataType> =
             args.iter().map(|&arg| self.input.data_type(arg).clone()).collect();
@@ -58,20 +66,29 @@ impl<'a> Binder<'a> {
                 .collect::<Result<_>>()?;
         }
         let parameter = function.parameter.map(|parameter| nodes[parameter]);
-        let is_sound = !function.merge || types == function.buffer_types;
-        let buffer = if is_sound { self.buffer(function, &args, &types, parameter)? } else { None };
-        let is_spark_s = |buffer: &Vec<NodeId>| {
-            buffer.iter().map(|&node| self.totals.output.data_type(node)).eq(&function.buffer_types)
+        let has_valid_args = !function.merge || types == function.buffer_types;
+        let buffer = if has_valid_args {
+            self.bind_buffer(function, &args, &types, parameter)?
+        } else {
+            None
         };
-        let buffer = buffer.filter(is_spark_s).ok_or_else(|| {
+        let matches_spark_types = |buffer: &Vec<NodeId>| {
+            buffer
+                .iter()
+                .map(|&node| self.accumulators.output.data_type(node))
+                .eq(&function.buffer_types)
+        };
+        let buffer = buffer.filter(matches_spark_types).ok_or_else(|| {
             let types: Vec<String> = types.iter().map(ToString::to_string).collect();
             unsupported!("no native aggregate for {}({})", function.name, types.join(", "))
         })?;
-        self.totals.buffers.extend(buffer);
+        self.accumulators.buffers.extend(buffer);
         Ok(())
     }
 
-    fn buffer(
+    /// Adds the accumulators that `function` needs, and returns a node for each column of Spark's
+    /// buffer. Returns `None` if the function has no native implementation for these types.
+    fn bind_buffer(
         &mut self,
         function: &AggregateFunction,
         args: &[NodeId],
@@ -93,50 +110,54 @@ impl<'a> Binder<'a> {
                 vec![self.count(counted)]
             }
             ("sum", [Long]) if input.is_integral() => {
-                let sum = self.words(
+                let sum = self.in_row_accumulator(
                     Kind::SumLong { checked: function.mode == EvalMode::Ansi },
                     &[arg],
                     &Long,
                 );
-                vec![self.unless_empty(arg, sum[0])?]
+                vec![self.null_if_empty(arg, sum[0])?]
             }
             ("sum", [Double]) if input.is_floating() => {
-                let sum = self.words(Kind::SumDouble, &[arg], &Double);
-                vec![self.unless_empty(arg, sum[0])?]
+                let sum = self.in_row_accumulator(Kind::SumDouble, &[arg], &Double);
+                vec![self.null_if_empty(arg, sum[0])?]
             }
+            // Spark's buffer for this sum is `(sum, isEmpty)`.
             ("sum", [total, Boolean]) if is_exact(total) => {
                 let has_rows = match merge {
                     true => self
                         .input
                         .test(Intrinsic::Not, &[args[1]])
-                        .and_then(|any| self.is_ever(any))?,
+                        .and_then(|any| self.any_true(any))?,
                     false => self.has_rows(arg)?,
                 };
                 vec![
                     self.wide_sum(arg, total, function)?,
-                    self.totals.output.test(Intrinsic::Not, &[has_rows])?,
+                    self.accumulators.output.test(Intrinsic::Not, &[has_rows])?,
                 ]
             }
             ("avg", [total, Long]) if *total == Double || (is_exact(total) && *total != Long) => {
                 let sum = match total {
-                    Double if *input == Double => self.words(Kind::SumDouble, &[arg], &Double)[0],
+                    Double if *input == Double => {
+                        self.in_row_accumulator(Kind::SumDouble, &[arg], &Double)[0]
+                    }
                     Double => {
                         let double = self.input.call(Intrinsic::Cast, &[arg], &Double)?;
-                        self.words(Kind::SumDouble, &[double], &Double)[0]
+                        self.in_row_accumulator(Kind::SumDouble, &[double], &Double)[0]
                     }
                     _ => self.wide_sum(arg, total, function)?,
                 };
                 vec![sum, if merge { self.sum_of_counts(args[1]) } else { self.count(arg) }]
             }
             ("max", [Boolean]) if *input == Boolean => {
-                let is_ever_true = self.is_ever(arg)?;
-                vec![self.unless_empty(arg, is_ever_true)?]
+                let is_ever_true = self.any_true(arg)?;
+                vec![self.null_if_empty(arg, is_ever_true)?]
             }
             ("min", [Boolean]) if *input == Boolean => {
                 let is_false = self.input.test(Intrinsic::Not, &[arg])?;
-                let is_ever_false = self.is_ever(is_false)?;
-                let is_always_true = self.totals.output.test(Intrinsic::Not, &[is_ever_false])?;
-                vec![self.unless_empty(arg, is_always_true)?]
+                let is_ever_false = self.any_true(is_false)?;
+                let is_always_true =
+                    self.accumulators.output.test(Intrinsic::Not, &[is_ever_false])?;
+                vec![self.null_if_empty(arg, is_always_true)?]
             }
             (name @ ("min" | "max"), [_])
                 if !matches!(
@@ -144,14 +165,17 @@ impl<'a> Binder<'a> {
                     Physical::Bool | Physical::I128 | Physical::Bytes
                 ) =>
             {
-                let best =
-                    self.words(if name == "min" { Kind::Min } else { Kind::Max }, &[arg], input);
-                vec![self.unless_empty(arg, best[0])?]
+                let best = self.in_row_accumulator(
+                    if name == "min" { Kind::Min } else { Kind::Max },
+                    &[arg],
+                    input,
+                );
+                vec![self.null_if_empty(arg, best[0])?]
             }
             ("moments", [Double, Double, Double])
                 if *input == Double && (merge || args.len() == 1) =>
             {
-                self.words(
+                self.in_row_accumulator(
                     Kind::Moments { merge: Merge::of(merge, function.skips_empty_side) },
                     args,
                     &Double,
@@ -164,16 +188,17 @@ impl<'a> Binder<'a> {
                 let Some(summaries) = super::summaries::bind(function, types, parameter) else {
                     return Ok(None);
                 };
-                // A summary skips the rows on which its last argument is null.
+                // A summary skips the rows on which its last argument is null, so make that
+                // argument null on every row that must not count.
                 let mut args = args.to_vec();
                 match function.name.as_str() {
                     "first" | "last" if merge => args[1] = self.input.when(args[1], args[1])?,
                     "co_moments" if !merge => args[1] = self.last_unless_any_is_null(&args)?,
                     _ => {}
                 }
-                self.totals.add(
-                    State::Outside(summaries),
-                    self.function,
+                self.accumulators.add(
+                    State::External(summaries),
+                    self.function_index,
                     &args,
                     &function.buffer_types,
                 )
@@ -181,6 +206,7 @@ impl<'a> Binder<'a> {
         }))
     }
 
+    /// Returns a node with the last argument's value, or null if any argument is null.
     fn last_unless_any_is_null(&mut self, args: &[NodeId]) -> Result<NodeId> {
         args[1..].iter().try_fold(args[0], |before, &next| {
             let is_present = self.input.test(Intrinsic::IsNotNull, &[before])?;
@@ -189,32 +215,35 @@ impl<'a> Binder<'a> {
     }
 
     fn count(&mut self, arg: NodeId) -> NodeId {
-        self.words(Kind::Count, &[arg], &DataType::Long)[0]
+        self.in_row_accumulator(Kind::Count, &[arg], &DataType::Long)[0]
     }
 
     fn sum_of_counts(&mut self, arg: NodeId) -> NodeId {
-        self.words(Kind::SumLong { checked: false }, &[arg], &DataType::Long)[0]
+        self.in_row_accumulator(Kind::SumLong { checked: false }, &[arg], &DataType::Long)[0]
     }
 
-    /// Whether `arg` was ever not null.
+    /// Returns an output node that is true if `arg` was non-null on any row of the group.
     fn has_rows(&mut self, arg: NodeId) -> Result<NodeId> {
         let (count, zero) =
-            (self.count(arg), self.totals.output.literal(Value::Integer(0), &DataType::Long));
-        self.totals.output.test(Intrinsic::Greater, &[count, zero])
+            (self.count(arg), self.accumulators.output.literal(Value::Integer(0), &DataType::Long));
+        self.accumulators.output.test(Intrinsic::Greater, &[count, zero])
     }
 
-    /// Whether `test` was ever true.
-    fn is_ever(&mut self, test: NodeId) -> Result<NodeId> {
+    /// Returns an output node that is true if `test` was true on any row of the group.
+    fn any_true(&mut self, test: NodeId) -> Result<NodeId> {
         let only_true = self.input.when(test, test)?;
         self.has_rows(only_true)
     }
 
-    fn unless_empty(&mut self, arg: NodeId, total: NodeId) -> Result<NodeId> {
+    /// Returns an output node with the value of `total`, or null if `arg` was null on every row of
+    /// the group.
+    fn null_if_empty(&mut self, arg: NodeId, total: NodeId) -> Result<NodeId> {
         let has_rows = self.has_rows(arg)?;
-        self.totals.output.when(has_rows, total)
+        self.accumulators.output.when(has_rows, total)
     }
 
-    /// A sum that starts at zero, and is null once it or a merged one has overflowed.
+    /// Adds a 128-bit sum, and returns its output node. The sum starts at zero, and is null if it
+    /// overflows or if a partial sum that it merges has overflowed.
     fn wide_sum(
         &mut self,
         arg: NodeId,
@@ -231,31 +260,41 @@ impl<'a> Binder<'a> {
             (false, _) => Excess::Null,
         };
         let kind = match (self.input.data_type(arg).as_decimal(), total.as_decimal()) {
-            (Some((digits, _)), Some((room, _))) if digits + SUM_DIGITS <= room => Kind::SumWide,
+            (Some((digits, _)), Some((total_digits, _))) if digits + SUM_DIGITS <= total_digits => {
+                Kind::SumWide
+            }
             _ => Kind::SumGuarded(excess),
         };
-        let sum = self.words(kind, &[arg], total)[0];
+        let sum = self.in_row_accumulator(kind, &[arg], total)[0];
         if !function.merge {
             return Ok(sum);
         }
-        let is_lost = self.input.test(Intrinsic::IsNull, &[arg])?;
-        let any_lost = self.is_ever(is_lost)?;
-        let none_lost = self.totals.output.test(Intrinsic::Not, &[any_lost])?;
-        self.totals.output.when(none_lost, sum)
+        // A partial sum that overflowed arrives as null.
+        let has_overflowed = self.input.test(Intrinsic::IsNull, &[arg])?;
+        let any_overflowed = self.any_true(has_overflowed)?;
+        let none_overflowed = self.accumulators.output.test(Intrinsic::Not, &[any_overflowed])?;
+        self.accumulators.output.when(none_overflowed, sum)
     }
 
-    fn words(&mut self, kind: Kind, args: &[NodeId], result: &DataType) -> Vec<NodeId> {
+    /// Adds an accumulator whose state is stored in the hash table's rows, or reuses an equal one.
+    /// Returns its output nodes.
+    fn in_row_accumulator(
+        &mut self,
+        kind: Kind,
+        args: &[NodeId],
+        result: &DataType,
+    ) -> Vec<NodeId> {
         let input = self.input.data_type(args[0]).physical();
-        let accumulator = Accumulator { kind, input, result: result.clone(), word: self.word };
-        let is_same = |part: &&Part| {
-            matches!(&part.state, State::Words(own) if own.kind == kind && own.result == *result)
-                && part.args == args
+        let accumulator = Accumulator { kind, input, result: result.clone(), word: self.next_word };
+        let is_same = |entry: &&Entry| {
+            matches!(&entry.state, State::InRow(existing) if existing.kind == kind && existing.result == *result)
+                && entry.args == args
         };
-        if let Some(part) = self.totals.parts.iter().find(is_same) {
-            return part.columns.clone();
+        if let Some(entry) = self.accumulators.entries.iter().find(is_same) {
+            return entry.columns.clone();
         }
-        self.word += accumulator.words();
+        self.next_word += accumulator.words();
         let types = vec![result.clone(); accumulator.columns()];
-        self.totals.add(State::Words(accumulator), self.function, args, &types)
+        self.accumulators.add(State::InRow(accumulator), self.function_index, args, &types)
     }
 }

@@ -1,8 +1,10 @@
-//! An aggregate's groups, and what becomes of them when they outgrow their memory.
+//! An aggregate's hash table of groups, and what happens when it outgrows its memory.
 //!
-//! A first phase passes them on. Any other writes their states to disk, divided by key, and from
-//! then on its rows too. Each part is then taken up where it was left, so every group has its rows
-//! added in order to one state, and no result depends on whether there was a spill.
+//! A partial aggregate outputs its groups early and starts again. Any other aggregate spills: it
+//! writes the groups' states to disk, partitioned by key, and then writes all later input rows to
+//! matching partitions. At the end, each partition's states are restored and its rows are added to
+//! them. Every group thus has its rows added to one state in input order, so no result depends on
+//! whether there was a spill.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -16,79 +18,91 @@ use bellows_memory::Reservation;
 use bellows_plan::DataType;
 use bellows_vector::{BATCH_BYTES, BATCH_ROWS, Batch, build};
 
-use super::Totals;
+use super::Accumulators;
 use crate::Result;
 use crate::context::Context;
 use crate::pipeline::Source;
-use crate::spill::{Run, RunReader, Scatter};
+use crate::spill::{Run, RunReader, SpillPartitioner};
 
-/// A first phase stops grouping once it has this many groups, and they are this share of its rows.
-const POINTLESS: [(usize, f64); 2] = [(200_000, 0.98), (2_000_000, 0.8)];
-/// Groups are numbered in 31 bits.
+/// Pairs of a group count and a ratio of groups to input rows. A partial aggregate that passes both
+/// numbers of a pair hardly reduces its input, so it stops grouping.
+const BYPASS_THRESHOLDS: [(usize, f64); 2] = [(200_000, 0.98), (2_000_000, 0.8)];
+/// The most groups in a table. Group ids must fit in 31 bits.
 const MAX_GROUPS: usize = 1 << 30;
 
 pub struct Groups {
     pub context: Context,
     pub table: KeyTable,
-    pub totals: Totals,
-    /// Rows that the table has taken since it was last emptied.
-    pub taken: usize,
+    pub accumulators: Accumulators,
+    /// The number of rows added to the table since it was last emptied.
+    pub input_rows: usize,
     key_types: Vec<DataType>,
     arg_types: Vec<DataType>,
+    /// True for a partial aggregate with grouping keys. A later aggregate merges its output, so it
+    /// may output a key more than once.
     may_repeat_keys: bool,
     reservation: Reservation,
-    route: Route,
-    /// How many times the current rows have been divided.
+    destination: Destination,
+    /// How many times the rows now being aggregated have been partitioned on disk.
     depth: usize,
-    parts: Vec<Part>,
+    /// The partitions on disk that remain to be aggregated.
+    partitions: Vec<SpilledPartition>,
     output: Option<Output>,
-    /// Groups that were due, or could be passed on, when another operator needed their memory.
-    spilled: Vec<RunReader>,
+    /// Output that was written to disk because another operator needed the memory. These groups
+    /// were complete, or belonged to a partial aggregate.
+    spilled_output: Vec<RunReader>,
 }
 
-/// Where rows go.
-enum Route {
+/// Where input rows go.
+enum Destination {
     Table,
-    /// Each is passed on as a group of its own.
+    /// Each row is output as a group of its own, without a lookup in the table.
     Bypass,
+    /// The aggregate has spilled, so rows are partitioned on disk.
     Disk {
-        states: Box<Scatter>,
-        rows: Box<Scatter>,
+        states: Box<SpillPartitioner>,
+        rows: Box<SpillPartitioner>,
     },
 }
 
-/// Keys with their saved states, and the keys and arguments of the rows that came after those.
-struct Part {
+/// One partition of a spilled aggregate.
+struct SpilledPartition {
+    /// The keys and saved states of the groups at the time of the spill.
     states: Run,
+    /// The keys and arguments of the input rows that came after the spill.
     rows: Run,
     depth: usize,
 }
 
 enum Output {
     Bypassed(Batch),
-    Emptied(Emptied),
+    Drained(DrainedGroups),
 }
 
-/// A table's contents on their way out.
-struct Emptied {
+/// The groups taken out of a table, while they are being output or spilled.
+struct DrainedGroups {
+    /// The table's rows: each group's packed key, followed by its state.
     rows: Vec<u64>,
+    /// The buffers that hold the keys' strings.
     strings: Arc<[Buffer]>,
+    /// The ids of the groups that remain.
     groups: Range<usize>,
-    groups_a_batch: usize,
+    groups_per_batch: usize,
 }
 
-impl Emptied {
-    /// The next groups' numbers, their rows, and their keys.
+impl DrainedGroups {
+    /// Returns the next batch of groups: their ids, their table rows and their key columns.
     fn next(&mut self, table: &KeyTable) -> Option<(Range<usize>, &[u64], Vec<ArrayRef>)> {
-        let next = self.groups.start..self.groups.end.min(self.groups.start + self.groups_a_batch);
+        let next =
+            self.groups.start..self.groups.end.min(self.groups.start + self.groups_per_batch);
         self.groups.start = next.end;
         let rows = &self.rows[next.start * table.stride()..next.end * table.stride()];
         (!next.is_empty()).then(|| (next, rows, table.keys(rows, &self.strings)))
     }
 
-    fn next_batch(&mut self, table: &KeyTable, totals: &mut Totals) -> Option<Batch> {
+    fn next_batch(&mut self, table: &KeyTable, accumulators: &mut Accumulators) -> Option<Batch> {
         let (groups, rows, mut columns) = self.next(table)?;
-        columns.extend(totals.buffers(rows, groups.clone()));
+        columns.extend(accumulators.buffers(rows, groups.clone()));
         Some(Batch { columns, rows: groups.len() })
     }
 }
@@ -97,7 +111,7 @@ impl Groups {
     pub fn new(
         context: Context,
         table: KeyTable,
-        totals: Totals,
+        accumulators: Accumulators,
         (key_types, arg_types): (Vec<DataType>, Vec<DataType>),
         may_repeat_keys: bool,
     ) -> Self {
@@ -106,26 +120,27 @@ impl Groups {
             may_repeat_keys: may_repeat_keys && !key_types.is_empty(),
             context,
             table,
-            totals,
-            taken: 0,
+            accumulators,
+            input_rows: 0,
             key_types,
             arg_types,
-            route: Route::Table,
+            destination: Destination::Table,
             depth: 0,
-            parts: Vec::new(),
+            partitions: Vec::new(),
             output: None,
-            spilled: Vec::new(),
+            spilled_output: Vec::new(),
         }
     }
 
-    /// Whether the caller may add rows to the table itself.
-    pub fn are_in_table(&self) -> bool {
-        matches!(self.route, Route::Table)
+    /// Whether input rows go to the table, so that the caller may insert them itself.
+    pub fn uses_table(&self) -> bool {
+        matches!(self.destination, Destination::Table)
     }
 
+    /// Adds `args` to the states of groups that are already in the table.
     pub fn update(&mut self, targets: Targets, args: &[ArrayRef]) -> Result<()> {
         let groups = self.table.len();
-        self.totals.update(
+        self.accumulators.update(
             self.context.operator,
             (self.table.slots_and_rows().1, groups),
             targets,
@@ -133,149 +148,175 @@ impl Groups {
         )
     }
 
-    /// Takes keys followed by arguments.
+    /// Adds a batch of input rows. Its columns are the keys, followed by the accumulators'
+    /// arguments.
     pub fn add(&mut self, mut batch: Batch) -> Result<()> {
         let (keys, rows) = (self.key_types.len(), batch.rows);
-        match &mut self.route {
+        match &mut self.destination {
             _ if rows == 0 => Ok(()),
-            Route::Disk { rows, .. } => rows.push(batch),
-            Route::Table => {
+            Destination::Disk { rows, .. } => rows.push(batch),
+            Destination::Table => {
                 let ids = self.table.insert(&batch.columns[..keys], rows);
                 self.update(Targets::Groups(&ids), &batch.columns[keys..])
             }
-            Route::Bypass => {
-                let fresh = [vec![0; self.table.layout().words], self.totals.initial()].concat();
-                let (mut states, ids) = (fresh.repeat(rows), (0..rows as u32).collect::<Vec<_>>());
+            Destination::Bypass => {
+                let initial_row =
+                    [vec![0; self.table.layout().words], self.accumulators.initial()].concat();
+                let (mut states, ids) =
+                    (initial_row.repeat(rows), (0..rows as u32).collect::<Vec<_>>());
                 let (operator, args) = (self.context.operator, batch.columns.split_off(keys));
-                self.totals.update(operator, (&mut states, rows), Targets::Groups(&ids), &args)?;
-                batch.columns.extend(self.totals.buffers(&states, 0..rows));
-                self.totals.clear();
+                self.accumulators.update(
+                    operator,
+                    (&mut states, rows),
+                    Targets::Groups(&ids),
+                    &args,
+                )?;
+                batch.columns.extend(self.accumulators.buffers(&states, 0..rows));
+                self.accumulators.clear();
                 self.output = Some(Output::Bypassed(batch));
                 Ok(())
             }
         }
     }
 
-    /// Takes keys followed by a saved state.
+    /// Restores spilled groups. The batch's columns are the keys, followed by the saved state.
     fn restore(&mut self, batch: Batch) -> Result<()> {
-        if let Route::Disk { states, .. } = &mut self.route {
+        if let Destination::Disk { states, .. } = &mut self.destination {
             return states.push(batch);
         }
         let (saved, keys) = batch.columns.split_last().expect("there is a column of states");
         let (start, stride) = (self.table.layout().words, self.table.stride());
         for (row, id) in self.table.insert(keys, batch.rows).into_iter().enumerate() {
             let words = &mut self.table.slots_and_rows().1[id as usize * stride..][start..stride];
-            self.totals.restore(id as usize, words, saved.as_binary_view().value(row));
+            self.accumulators.restore(id as usize, words, saved.as_binary_view().value(row));
         }
         Ok(())
     }
 
     fn used_bytes(&self) -> usize {
-        self.table.used_bytes() + self.totals.held_bytes(self.table.len())
+        self.table.used_bytes() + self.accumulators.external_bytes(self.table.len())
     }
 
-    /// One group cannot be divided, and a few small ones would free nothing.
-    fn are_worth_spilling(&self) -> bool {
+    /// A single group cannot be partitioned, and spilling a few small groups would free nothing.
+    fn is_worth_spilling(&self) -> bool {
         self.table.len() > 1 && self.used_bytes() > self.context.budget.working_bytes() / 2
     }
 
-    /// Reserves room for the next batch.
-    pub fn make_room(&mut self) -> Result<()> {
+    /// Reserves memory for the next batch. If there is not enough, outputs the groups early or
+    /// spills them. Also switches to bypassing the table if grouping is not worth it.
+    pub fn reserve_for_next_batch(&mut self) -> Result<()> {
         let groups = self.table.len();
-        let is_pointless = |&(least, share): &(usize, f64)| {
-            groups >= least && groups as f64 > share * self.taken as f64
+        let exceeds = |&(min_groups, ratio): &(usize, f64)| {
+            groups >= min_groups && groups as f64 > ratio * self.input_rows as f64
         };
-        let more = if self.key_types.is_empty() { 0 } else { BATCH_ROWS };
-        let bytes = self.table.bytes_with(more) + self.totals.held_bytes(groups + more);
-        if !self.are_in_table() || (self.key_types.is_empty() && self.totals.held_bytes(0) == 0) {
+        let new_groups = if self.key_types.is_empty() { 0 } else { BATCH_ROWS };
+        let bytes = self.table.bytes_with(new_groups)
+            + self.accumulators.external_bytes(groups + new_groups);
+        if !self.uses_table()
+            || (self.key_types.is_empty() && self.accumulators.external_bytes(0) == 0)
+        {
             Ok(())
-        } else if self.may_repeat_keys && POINTLESS.iter().any(is_pointless) {
-            self.route = Route::Bypass;
+        } else if self.may_repeat_keys && BYPASS_THRESHOLDS.iter().any(exceeds) {
+            self.destination = Destination::Bypass;
             self.finish()
-        } else if !self.are_worth_spilling() {
+        } else if !self.is_worth_spilling() {
             self.context.require(&mut self.reservation, bytes)
         } else if self.context.reserve(&mut self.reservation, bytes) && groups < MAX_GROUPS {
             Ok(())
         } else if self.may_repeat_keys {
             self.finish()
         } else {
-            self.divert()
+            self.partition_to_disk()
         }
     }
 
-    fn empty(&mut self) -> Emptied {
+    /// Takes all the groups out of the table.
+    fn drain_table(&mut self) -> DrainedGroups {
         let (groups, bytes) = (self.table.len(), self.used_bytes());
         let (rows, strings) = self.table.take();
         self.reservation.shrink(bytes);
-        self.taken = 0;
-        let groups_a_batch =
+        self.input_rows = 0;
+        let groups_per_batch =
             (BATCH_BYTES / bytes.div_ceil(groups.max(1)).max(1)).clamp(1, BATCH_ROWS);
-        Emptied { rows, strings, groups: 0..groups, groups_a_batch }
+        DrainedGroups { rows, strings, groups: 0..groups, groups_per_batch }
     }
 
+    /// Frees the memory of drained groups, once they have all been output or spilled.
     fn release(&mut self) {
-        self.totals.clear();
+        self.accumulators.clear();
         self.reservation.shrink(0);
     }
 
-    fn divert(&mut self) -> Result<()> {
+    /// Writes the groups' states to partitions on disk, and sends later input rows there too.
+    fn partition_to_disk(&mut self) -> Result<()> {
         let keys: Vec<usize> = (0..self.key_types.len()).collect();
-        let scatter = |rest: &[DataType]| {
-            Scatter::new(&self.context, &[&self.key_types, rest].concat(), &keys, self.depth)
-                .map(Box::new)
+        let partitioner = |rest: &[DataType]| {
+            SpillPartitioner::new(
+                &self.context,
+                &[&self.key_types, rest].concat(),
+                &keys,
+                self.depth,
+            )
+            .map(Box::new)
         };
-        let (mut states, rows) = (scatter(&[DataType::Binary])?, scatter(&self.arg_types)?);
-        let (mut emptied, start, stride) =
-            (self.empty(), self.table.layout().words, self.table.stride());
-        while let Some((groups, rows, mut columns)) = emptied.next(&self.table) {
+        let (mut states, rows) = (partitioner(&[DataType::Binary])?, partitioner(&self.arg_types)?);
+        let (mut drained, start, stride) =
+            (self.drain_table(), self.table.layout().words, self.table.stride());
+        while let Some((groups, rows, mut columns)) = drained.next(&self.table) {
             columns.push(build(groups.len(), None, |row, out| {
-                self.totals.save(groups.start + row, &rows[row * stride..][start..stride], out)
+                self.accumulators.save(
+                    groups.start + row,
+                    &rows[row * stride..][start..stride],
+                    out,
+                )
             }));
             states.push(Batch { columns, rows: groups.len() })?;
         }
-        self.route = Route::Disk { states, rows };
+        self.destination = Destination::Disk { states, rows };
         self.release();
         Ok(())
     }
 
-    /// Makes the groups so far due.
+    /// Makes the groups so far available to [`Self::next`].
     pub fn finish(&mut self) -> Result<()> {
-        match std::mem::replace(&mut self.route, Route::Table) {
-            Route::Disk { states, rows } => {
-                let parts = states.finish()?.into_iter().zip(rows.finish()?);
-                self.parts.extend(parts.map(|(states, rows)| Part {
+        match std::mem::replace(&mut self.destination, Destination::Table) {
+            Destination::Disk { states, rows } => {
+                let partitions = states.finish()?.into_iter().zip(rows.finish()?);
+                self.partitions.extend(partitions.map(|(states, rows)| SpilledPartition {
                     states,
                     rows,
                     depth: self.depth + 1,
                 }));
             }
             other => {
-                self.route = other;
-                self.output = Some(Output::Emptied(self.empty()));
+                self.destination = other;
+                self.output = Some(Output::Drained(self.drain_table()));
             }
         }
         Ok(())
     }
 
-    fn resume(&mut self, part: Part) -> Result<()> {
-        self.depth = part.depth;
-        let (mut states, mut rows) = (part.states.reader(), part.rows.reader());
+    /// Aggregates one spilled partition. If it does not fit in memory, it spills again.
+    fn aggregate_partition(&mut self, partition: SpilledPartition) -> Result<()> {
+        self.depth = partition.depth;
+        let (mut states, mut rows) = (partition.states.reader(), partition.rows.reader());
         while let Some(batch) = states.next()? {
             self.restore(batch)?;
-            self.make_room()?;
+            self.reserve_for_next_batch()?;
         }
         while let Some(batch) = rows.next()? {
             self.add(batch)?;
-            self.make_room()?;
+            self.reserve_for_next_batch()?;
         }
         self.finish()
     }
 
-    /// Keys followed by buffers.
+    /// Returns the next output batch. Its columns are the keys, followed by Spark's aggregation
+    /// buffers.
     pub fn next(&mut self) -> Result<Option<Batch>> {
-        while let Some(reader) = self.spilled.first_mut() {
+        while let Some(reader) = self.spilled_output.first_mut() {
             match reader.next()? {
-                None => drop(self.spilled.remove(0)),
+                None => drop(self.spilled_output.remove(0)),
                 batch => return Ok(batch),
             }
         }
@@ -283,10 +324,12 @@ impl Groups {
             let mut output = self.output.take();
             let batch = match &mut output {
                 Some(Output::Bypassed(batch)) => return Ok(Some(batch.clone())),
-                Some(Output::Emptied(emptied)) => emptied.next_batch(&self.table, &mut self.totals),
-                None => match self.parts.pop() {
-                    Some(part) => {
-                        self.resume(part)?;
+                Some(Output::Drained(drained)) => {
+                    drained.next_batch(&self.table, &mut self.accumulators)
+                }
+                None => match self.partitions.pop() {
+                    Some(partition) => {
+                        self.aggregate_partition(partition)?;
                         continue;
                     }
                     None => return Ok(None),
@@ -303,24 +346,24 @@ impl Groups {
 
     pub fn spillable_bytes(&self) -> usize {
         let can_spill = match &self.output {
-            Some(Output::Emptied(emptied)) => !emptied.groups.is_empty(),
+            Some(Output::Drained(drained)) => !drained.groups.is_empty(),
             Some(_) => false,
-            None => self.are_worth_spilling(),
+            None => self.is_worth_spilling(),
         };
         if can_spill { self.reservation.size() } else { 0 }
     }
 
     pub fn spill(&mut self) -> Result<()> {
-        let mut emptied = match self.output.take() {
-            Some(Output::Emptied(emptied)) => emptied,
-            _ if self.may_repeat_keys => self.empty(),
-            _ => return self.divert(),
+        let mut drained = match self.output.take() {
+            Some(Output::Drained(drained)) => drained,
+            _ if self.may_repeat_keys => self.drain_table(),
+            _ => return self.partition_to_disk(),
         };
-        let types = [self.key_types.clone(), self.totals.buffer_types()].concat();
-        let run = Run::of(&self.context, &types, || {
-            Ok(emptied.next_batch(&self.table, &mut self.totals))
+        let types = [self.key_types.clone(), self.accumulators.buffer_types()].concat();
+        let run = Run::write_all(&self.context, &types, || {
+            Ok(drained.next_batch(&self.table, &mut self.accumulators))
         })?;
-        self.spilled.push(run.reader());
+        self.spilled_output.push(run.reader());
         self.release();
         Ok(())
     }

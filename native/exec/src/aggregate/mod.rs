@@ -1,14 +1,14 @@
-//! The hash aggregate, which ends a fused segment.
+//! The hash aggregate. It also runs the segment of filters, projections and probes below it.
 //!
-//! While the groups are few and known, one loop filters a row, finds its group and updates it.
-//! Otherwise the keys are looked up a batch at a time, which hides cache misses and adds new
-//! groups, and a second loop does the updates.
+//! While the hash table is small and no new groups appear, one compiled loop filters each row,
+//! finds its group and updates it. Otherwise the keys are looked up a batch at a time, which hides
+//! cache misses and can add new groups, and a second loop does the updates.
 
-mod coded;
+mod accumulators;
 mod functions;
 mod groups;
 mod summaries;
-mod totals;
+mod surrogate_keys;
 
 use bellows_aggregate::Targets;
 use bellows_expr::{Evaluator, Intrinsic, NodeId, Program};
@@ -17,46 +17,51 @@ use bellows_jit::{Grouping, Sink};
 use bellows_plan::{Aggregate as Spec, AggregateFunction, DataType, Physical};
 use bellows_vector::Batch;
 
-pub use functions::Binder;
-pub use totals::Totals;
+pub use accumulators::Accumulators;
+pub use functions::AggregateBinder;
 
-use self::coded::CodedKeys;
 use self::groups::Groups;
+use self::surrogate_keys::SurrogateKeys;
 use crate::Result;
+use crate::batch_sizer::BatchSizer;
 use crate::context::Context;
-use crate::pace::Pace;
-use crate::passes::{Compiled, Passes, Planner, Tally};
+use crate::passes::{CompiledLoop, PassMetrics, PassPlanner, Passes};
 use crate::pipeline::Transform;
 use crate::segment::Segment;
 use crate::spill::Spill;
 
-/// A table with more groups is not in the cache.
+/// A table with more groups than this is assumed not to fit in the CPU cache.
 const CACHED_GROUPS: usize = 1 << 13;
-/// Larger updates are the evaluator's, over values from several loops.
-const MAX_LOOP_CALLS: usize = 400;
+/// Updates with more calls than this are not compiled into one loop. Several loops compute the
+/// arguments instead, and the accumulators are updated from those arrays.
+const MAX_UPDATE_CALLS: usize = 400;
 
 pub struct Aggregate {
     segment: Segment,
-    pace: Pace,
-    /// A batch with postponed rows, which wait for the groups that are due.
+    sizer: BatchSizer,
+    /// An input batch with postponed rows. They are added after any ready groups have been output.
     unfinished: Option<Batch>,
     loops: Loops,
     groups: Groups,
-    coded: CodedKeys,
+    surrogate_keys: SurrogateKeys,
 }
 
+/// The stages that take a batch from the segment's input to the groups, in the order that they run.
 struct Loops {
     keys: Vec<NodeId>,
-    /// The filters that come before either way of updating.
-    head: Passes,
-    fused: Option<Compiled>,
-    /// The other way: the remaining filters and the keys, and then the updates.
-    tail: Passes,
-    given: Option<Compiled>,
+    /// The filters that always run first.
+    leading_filters: Passes,
+    /// The fast path: one loop that applies the remaining filters, finds each row's group and
+    /// updates it.
+    fused_loop: Option<CompiledLoop>,
+    /// For the rows that the fast path leaves: applies the remaining filters and computes the keys.
+    remaining_passes: Passes,
+    /// Updates the groups of those rows, once their keys have been looked up.
+    update_loop: Option<CompiledLoop>,
 }
 
 impl Aggregate {
-    /// `nodes` are the operator's expressions in the segment's program.
+    /// `nodes` has the node of each of the operator's expressions in the segment's program.
     pub fn new(
         context: Context,
         mut segment: Segment,
@@ -65,62 +70,66 @@ impl Aggregate {
         jit: bool,
     ) -> Result<Self> {
         let mut keys: Vec<NodeId> = spec.keys.iter().map(|&key| nodes[key]).collect();
-        let is_total =
+        let can_regroup =
             |function: &AggregateFunction| can_be_regrouped(function, &segment.program, nodes);
-        let coded = match spec.may_repeat_keys && spec.functions.iter().all(is_total) {
-            true => CodedKeys::new(&context, &mut segment.program, &mut keys)?,
-            false => CodedKeys::none(&context),
+        let surrogate_keys = match spec.may_repeat_keys && spec.functions.iter().all(can_regroup) {
+            true => SurrogateKeys::new(&context, &mut segment.program, &mut keys)?,
+            false => SurrogateKeys::none(&context),
         };
         let layouts: Vec<Physical> =
             keys.iter().map(|&key| segment.program.data_type(key).physical()).collect();
         let layout = KeyLayout::new(&layouts, true);
-        let mut binder = Binder::new(&mut segment.program, layout.words);
+        let mut binder = AggregateBinder::new(&mut segment.program, layout.words);
         spec.functions
             .iter()
             .enumerate()
             .try_for_each(|(index, function)| binder.add(index, function, nodes))?;
-        let totals = binder.finish();
-        let table = KeyTable::new(layout.clone(), totals.initial());
+        let accumulators = binder.finish();
+        let table = KeyTable::new(layout.clone(), accumulators.initial());
 
-        let values = [keys.clone(), totals.args()].concat();
+        let values = [keys.clone(), accumulators.args()].concat();
         let program = &segment.program;
-        let calls = program.reachable(&values).len() + totals.parts.len();
-        let updates = totals.compilable().filter(|_| jit && calls <= MAX_LOOP_CALLS);
-        let mut planner = Planner::new(program, jit);
-        let (head, pending) = planner.split(&segment.filters(), &values);
+        let calls = program.reachable(&values).len() + accumulators.entries.len();
+        let updates =
+            accumulators.compilable_updates().filter(|_| jit && calls <= MAX_UPDATE_CALLS);
+        let mut planner = PassPlanner::new(program, jit);
+        let (leading_filters, pending) = planner.split(&segment.filters(), &values);
         let mut compile = |filters: &[_], grouping| {
             let sink = Sink::Update { grouping, updates: updates.clone()?, stride: table.stride() };
             Some(planner.compile(filters, sink))
         };
-        let fused = match layouts.iter().copied().all(bellows_jit::can_pack) {
+        let fused_loop = match layouts.iter().copied().all(bellows_jit::can_pack) {
             _ if keys.is_empty() => compile(&pending, Grouping::Single),
             true => compile(&pending, Grouping::Keys(keys.clone(), layout)),
             false => None,
         };
-        let given = if keys.is_empty() || totals.parts.is_empty() {
+        let update_loop = if keys.is_empty() || accumulators.entries.is_empty() {
             None
         } else {
             compile(&[], Grouping::Given)
         };
-        // Without keys the fused loop stops only where another would too.
-        planner.jit &= !(keys.is_empty() && fused.is_some());
-        let tail = planner.passes(&pending, if given.is_some() { &keys } else { &values });
+        // Without keys, the fused loop stops only at rows where any other loop would stop too. So
+        // the rows that it leaves go straight to the evaluator.
+        planner.jit &= !(keys.is_empty() && fused_loop.is_some());
+        let remaining_passes =
+            planner.passes(&pending, if update_loop.is_some() { &keys } else { &values });
         let types =
             |nodes: &[NodeId]| nodes.iter().map(|&node| program.data_type(node).clone()).collect();
-        let types = (types(&keys), types(&totals.args()));
+        let types = (types(&keys), types(&accumulators.args()));
         Ok(Self {
-            pace: Pace::of(&context, program),
+            sizer: BatchSizer::for_program(&context, program),
             segment,
             unfinished: None,
-            loops: Loops { keys, head, fused, tail, given },
-            groups: Groups::new(context, table, totals, types, spec.may_repeat_keys),
-            coded,
+            loops: Loops { keys, leading_filters, fused_loop, remaining_passes, update_loop },
+            groups: Groups::new(context, table, accumulators, types, spec.may_repeat_keys),
+            surrogate_keys,
         })
     }
 }
 
-/// Whether a group's rows may be totalled in parts. Other functions keep the rows in order, are
-/// costly to merge, or are floating-point sums, whose rounding would change.
+/// Whether a group's rows may be aggregated in several parts, as can happen with surrogate keys.
+/// The other functions depend on the rows' order, are costly to merge, or are floating-point sums,
+/// whose rounding would change.
 fn can_be_regrouped(function: &AggregateFunction, program: &Program, nodes: &[NodeId]) -> bool {
     let is_exact = |arg: NodeId| match program.data_type(arg) {
         _ if function.buffer_types.first() != Some(&DataType::Double) => true,
@@ -135,62 +144,70 @@ fn can_be_regrouped(function: &AggregateFunction, program: &Program, nodes: &[No
 }
 
 impl Loops {
+    /// Filters the evaluator's rows, and adds those that pass to their groups.
     fn add(
         &mut self,
         groups: &mut Groups,
         program: &Program,
         evaluator: &mut Evaluator,
-        tally: &mut Tally,
+        metrics: &mut PassMetrics,
     ) -> Result<()> {
-        self.head.run(program, evaluator, tally);
+        self.leading_filters.run(program, evaluator, metrics);
         let is_cached = (1..=CACHED_GROUPS).contains(&groups.table.len()) && evaluator.rows() > 0;
-        if let Some(fused) = self.fused.as_mut().filter(|_| is_cached)
-            && fused.is_due()
+        if let Some(fused_loop) = self.fused_loop.as_mut().filter(|_| is_cached)
+            && fused_loop.should_try()
         {
-            let inputs = evaluator.columns(fused.inputs());
+            let inputs = evaluator.columns(fused_loop.inputs());
             let rows = evaluator.rows();
-            let done = fused.update(program, (&inputs, rows), (&mut groups.table, &[]), tally);
-            groups.taken += done;
+            let done =
+                fused_loop.update(program, (&inputs, rows), (&mut groups.table, &[]), metrics);
+            groups.input_rows += done;
             evaluator.keep((done as u32..rows as u32).collect());
         }
-        self.tail.run(program, evaluator, tally);
+        self.remaining_passes.run(program, evaluator, metrics);
         match evaluator.rows() {
             0 => Ok(()),
-            _ if groups.are_in_table() => self.insert(groups, program, evaluator, tally),
+            _ if groups.uses_table() => self.insert(groups, program, evaluator, metrics),
             _ => {
                 let columns =
-                    evaluator.columns(&[self.keys.clone(), groups.totals.args()].concat());
+                    evaluator.columns(&[self.keys.clone(), groups.accumulators.args()].concat());
                 groups.add(Batch { columns, rows: evaluator.rows() })
             }
         }
     }
 
+    /// Looks up the rows' keys, creating any new groups, and then updates the groups.
     fn insert(
         &mut self,
         groups: &mut Groups,
         program: &Program,
         evaluator: &mut Evaluator,
-        tally: &mut Tally,
+        metrics: &mut PassMetrics,
     ) -> Result<()> {
         let keys = evaluator.columns(&self.keys);
         if evaluator.rows() == 0 {
             return Ok(());
         }
         let ids = groups.table.insert(&keys, evaluator.rows());
-        groups.taken += ids.len();
+        groups.input_rows += ids.len();
         let mut done = 0;
-        if let Some(given) = &mut self.given
-            && given.is_due()
+        if let Some(update_loop) = &mut self.update_loop
+            && update_loop.should_try()
         {
-            let inputs = evaluator.columns(given.inputs());
+            let inputs = evaluator.columns(update_loop.inputs());
             let rows = evaluator.rows();
-            done = given.update(program, (&inputs, rows), (&mut groups.table, &ids[..rows]), tally);
+            done = update_loop.update(
+                program,
+                (&inputs, rows),
+                (&mut groups.table, &ids[..rows]),
+                metrics,
+            );
             evaluator.keep((done as u32..rows as u32).collect());
         }
         if evaluator.rows() == 0 {
             return Ok(());
         }
-        let args = evaluator.columns(&groups.totals.args());
+        let args = evaluator.columns(&groups.accumulators.args());
         let targets = match evaluator.rows() {
             rows if self.keys.is_empty() => Targets::One(rows),
             rows => Targets::Groups(&ids[done..done + rows]),
@@ -202,17 +219,18 @@ impl Loops {
 impl Transform for Aggregate {
     fn push(&mut self, batch: Batch) -> Result<()> {
         let (program, context) = (&self.segment.program, self.groups.context.clone());
-        let mut evaluator = self.pace.start(program, &batch);
-        self.segment.tallied(&context, &mut evaluator, |evaluator, tally| {
-            self.loops.add(&mut self.groups, program, evaluator, tally)
+        let mut evaluator = self.sizer.start_evaluator(program, &batch);
+        self.segment.with_metrics(&context, &mut evaluator, |evaluator, metrics| {
+            self.loops.add(&mut self.groups, program, evaluator, metrics)
         })?;
-        self.pace.end(evaluator, |evaluator| self.segment.failure(&batch, evaluator))?;
-        if self.pace.has_pending() {
+        self.sizer
+            .finish_evaluator(evaluator, |evaluator| self.segment.failure(&batch, evaluator))?;
+        if self.sizer.has_pending() {
             self.unfinished = Some(batch);
-        } else if let Some(failure) = self.pace.take_failure() {
+        } else if let Some(failure) = self.sizer.take_failure() {
             return Err(failure.into());
         }
-        self.groups.make_room()
+        self.groups.reserve_for_next_batch()
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -220,26 +238,28 @@ impl Transform for Aggregate {
     }
 
     fn pull(&mut self) -> Result<Option<Batch>> {
-        if let Some(groups) = self.coded.next(|| self.groups.next())? {
+        if let Some(groups) = self.surrogate_keys.next(|| self.groups.next())? {
             return Ok(Some(groups));
         }
         let Some(batch) = self.unfinished.take() else { return Ok(None) };
         self.push(batch)?;
+        // An empty batch makes the pipeline pull again, rather than push new input.
         Ok(Some(Batch { columns: Vec::new(), rows: 0 }))
     }
 
     fn wanted_rows(&self) -> usize {
-        self.pace.rows()
+        self.sizer.max_rows()
     }
 
     fn loops(&self) -> Vec<String> {
-        let (program, Loops { head, fused, tail, given, .. }) =
+        let (program, Loops { leading_filters, fused_loop, remaining_passes, update_loop, .. }) =
             (&self.segment.program, &self.loops);
-        let ir = |code: &Compiled| code.ir(program);
-        head.loops(program)
-            .chain(fused.iter().map(ir))
-            .chain(tail.loops(program))
-            .chain(given.iter().map(ir))
+        let ir = |code: &CompiledLoop| code.ir(program);
+        leading_filters
+            .loops(program)
+            .chain(fused_loop.iter().map(ir))
+            .chain(remaining_passes.loops(program))
+            .chain(update_loop.iter().map(ir))
             .collect()
     }
 }

@@ -1,4 +1,5 @@
-//! Picks the summary for an aggregate function whose state lies outside the table's rows.
+//! Chooses the summary for an aggregate function. A summary is a state that is stored outside the
+//! hash table's rows, such as a collected list or a sketch.
 
 use std::cmp::Ordering;
 
@@ -8,7 +9,11 @@ use bellows_expr::BloomShape;
 use bellows_plan::DataType::{self, Binary, Boolean, Double, Long};
 use bellows_plan::{AggregateFunction, Physical, Value};
 
-/// `args` are the arguments' types which, when merging, are known to be the buffer's.
+/// Returns the summaries for `function`, or `None` if it has no native implementation for these
+/// types.
+///
+/// `args` has the arguments' types. When merging, the caller has checked that they equal the
+/// buffer's types. `parameter` is the function's literal parameter, with its type.
 pub fn bind(
     function: &AggregateFunction,
     args: &[DataType],
@@ -16,7 +21,8 @@ pub fn bind(
 ) -> Option<Box<dyn Summaries>> {
     let (name, buffer, merge) =
         (function.name.as_str(), function.buffer_types.as_slice(), function.merge);
-    let all = |types: &[DataType], wanted: DataType| types.iter().all(|each| *each == wanted);
+    let all =
+        |types: &[DataType], wanted: DataType| types.iter().all(|data_type| *data_type == wanted);
     let (physical, columns) = (args.first()?.physical(), buffer.len());
     Some(match (name, args, buffer) {
         ("first" | "last", [input, _], [value, Boolean]) if input == value => {
@@ -50,14 +56,16 @@ pub fn bind(
             let element = parameter
                 .map(|(_, element)| element.clone())
                 .filter(|element| merge || element == input)?;
-            // Spark's set holds these in other forms, and has its own notion of equal numbers.
+            // Spark's `collect_set` stores these types in a converted form, and has its own rules
+            // for when floating-point numbers are equal.
             let is_converted = element == Binary
                 || element.contains(DataType::is_floating)
                 || !element.is_ordered();
             match name {
                 "collect_list" => summaries(CollectList { element, merge }),
                 _ if is_converted
-                    || (element.is_nested() && element.contains(|each| *each == Binary)) =>
+                    || (element.is_nested()
+                        && element.contains(|data_type| *data_type == Binary)) =>
                 {
                     return None;
                 }
@@ -69,10 +77,12 @@ pub fn bind(
         {
             summaries(HyperLogLog::new(columns, (!merge).then(|| input.clone()))?)
         }
-        // Both phases are told the counted type, so that both decline one that is wider than a word.
+        // The partial and the final aggregate both get the input type as their parameter, so that
+        // both fall back if it is wider than a word.
         ("percentile", [input], [Binary]) => {
-            let (_, counted) = parameter.filter(|(_, counted)| merge || *counted == input)?;
-            (!matches!(counted.physical(), Physical::Bool | Physical::I128 | Physical::Bytes))
+            let (_, input_type) =
+                parameter.filter(|(_, input_type)| merge || *input_type == input)?;
+            (!matches!(input_type.physical(), Physical::Bool | Physical::I128 | Physical::Bytes))
                 .then_some(())?;
             summaries(Counts { input: (!merge).then_some(physical) })
         }

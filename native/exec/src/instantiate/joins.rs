@@ -1,4 +1,5 @@
-//! Appends the probe side of a join to a pipeline, in the form that suits its build side.
+//! Appends the probe side of a join to a pipeline, choosing the join strategy from what the build
+//! side turned out to hold.
 
 use std::sync::Arc;
 
@@ -9,12 +10,12 @@ use super::pipeline_builder::PipelineBuilder;
 use super::{BuildOutcome, Instantiator};
 use crate::Result;
 use crate::join::{
-    self, BuildSide, FailAtKey, FailInOrder, JoinTable, Pairs, SpilledJoin, SpilledSide,
+    self, BuildSide, FailAtKey, FailInOrder, JoinTable, ProbeOperator, SpilledJoin, SpilledSide,
 };
 use crate::sort::Sort;
 
 impl Instantiator<'_> {
-    /// `input` has the types of the probe side's columns.
+    /// Appends the join at `index`. `input` has the types of the probe side's columns.
     #[inline(never)]
     pub(super) fn append_join(
         &self,
@@ -26,11 +27,11 @@ impl Instantiator<'_> {
         let join = self.join(index);
         match outcome {
             BuildOutcome::Built(BuildSide::Table(table)) => {
-                let yields_nothing = match join.kind {
+                let outputs_nothing = match join.kind {
                     JoinKind::NullAwareAnti => table.has_null_key,
                     _ => table.matches_nothing() && !join.keeps_unmatched_probe_rows(),
                 };
-                if yields_nothing {
+                if outputs_nothing {
                     builder.pipeline.skip();
                 }
                 self.probe(builder, index, join, table, input)
@@ -38,24 +39,27 @@ impl Instantiator<'_> {
             BuildOutcome::Built(BuildSide::Spilled(side)) => {
                 self.probe_spilled(builder, index, join, side, input)
             }
-            // Spark's sort-merge join reads its buffered side only once a streamed row has a key. Until
-            // then the side counts as empty.
+            // Spark's sort-merge join reads its buffered side only when it meets a streamed row
+            // with a non-null key. So the error is thrown at that row, and earlier rows are joined
+            // with an empty table.
             BuildOutcome::Failed(error) => {
-                let context = self.context.of(index).uncounted();
+                let context = self.context.for_operator(index).without_row_count();
                 builder.then(context, FailAtKey::new(&join.probe_keys, error), input);
                 self.probe(builder, index, join, self.empty_table(index)?, input)
             }
         }
     }
 
+    /// Creates a table without rows for the join at `index`.
     pub(super) fn empty_table(&self, index: usize) -> Result<Arc<JoinTable>> {
-        let (join, context) = (self.join(index), self.context.of(index));
+        let (join, context) = (self.join(index), self.context.for_operator(index));
         let build = self.plan().operators[index].children[usize::from(!join.build_left)];
         let no_rows =
             JoinTable::buffer(&context, &self.plan().operators[build].output, &join.build_keys);
-        Ok(Arc::new(JoinTable::index(&context, no_rows, &join.build_keys)?))
+        Ok(Arc::new(JoinTable::build(&context, no_rows, &join.build_keys)?))
     }
 
+    /// Appends a join whose build side is on disk.
     #[inline(never)]
     fn probe_spilled(
         &self,
@@ -65,8 +69,10 @@ impl Instantiator<'_> {
         side: Arc<SpilledSide>,
         input: &[DataType],
     ) -> Result<()> {
-        let (operator, context) = (&self.plan().operators[index], self.context.of(index));
+        let (operator, context) = (&self.plan().operators[index], self.context.for_operator(index));
         let mut join = join.clone();
+        // A spilled build side is never empty. `NOT IN` is then a plain anti join of the probe rows
+        // with non-null keys, and outputs nothing if the build side has a null key.
         if join.kind == JoinKind::NullAwareAnti {
             join.kind = JoinKind::LeftAnti;
             if side.has_null_key {
@@ -75,25 +81,36 @@ impl Instantiator<'_> {
             builder.fuse(input, |segment| {
                 let key = segment.columns[join.probe_keys[0]];
                 let is_present = segment.program.test(Intrinsic::IsNotNull, &[key])?;
-                segment.add(context.clone().uncounted(), &[is_present], segment.columns.clone());
+                segment.add_operator(
+                    context.clone().without_row_count(),
+                    &[is_present],
+                    segment.columns.clone(),
+                );
                 Ok(())
             })?;
         }
         let spilled = SpilledJoin::new(&context, &join, &operator.exprs, side, input)?;
-        let in_order = FailInOrder::new(spilled.first_failure.clone());
+        let fail_in_order = FailInOrder::new(spilled.first_failure.clone());
         builder.then(context.clone(), spilled, &operator.output);
+        // Restore Spark's row order. Sort by the two extra columns of `SpilledJoin`, first the
+        // probe row's number and then the round, and project them away.
         if !join.may_reorder {
-            let (context, width) = (context.uncounted(), operator.output.len());
-            let numbered = [&operator.output[..], &[DataType::Long, DataType::Long]].concat();
+            let (context, width) = (context.without_row_count(), operator.output.len());
+            let numbered_types = [&operator.output[..], &[DataType::Long, DataType::Long]].concat();
             let key = |column, descending| SortKey { column, descending, nulls_first: false };
             let keys = [key(width + 1, false), key(width, join.matches_newest_first())];
-            builder.holding(&context, Sort::new(&context, &numbered, &keys, None), &numbered);
-            builder.then(context.clone(), in_order, &numbered);
-            builder.segment.add(context, &[], (0..width).collect());
+            builder.then_spillable(
+                &context,
+                Sort::new(&context, &numbered_types, &keys, None),
+                &numbered_types,
+            );
+            builder.then(context.clone(), fail_in_order, &numbered_types);
+            builder.segment.add_operator(context, &[], (0..width).collect());
         }
         Ok(())
     }
 
+    /// Appends a join whose build side is in memory.
     #[inline(never)]
     fn probe(
         &self,
@@ -103,20 +120,23 @@ impl Instantiator<'_> {
         table: Arc<JoinTable>,
         input: &[DataType],
     ) -> Result<()> {
-        let (exprs, context) = (&self.plan().operators[index].exprs, self.context.of(index));
+        let (exprs, context) =
+            (&self.plan().operators[index].exprs, self.context.for_operator(index));
         if join::is_fusible(join, &table) {
             return builder
                 .fuse(input, |segment| join::fuse(segment, context.clone(), join, exprs, &table));
         }
         builder.then(
             context.clone(),
-            Pairs::new(&context, join, exprs, table.clone(), input, input.len())?,
-            &Pairs::output_types(input),
+            ProbeOperator::new(&context, join, exprs, table.clone(), input, input.len())?,
+            &ProbeOperator::output_types(input),
         );
-        let (row, is_matched) = (input.len(), input.len() + 1);
-        let build = join::fetch_build_columns(&mut builder.segment.program, &table, row)?;
-        let columns = join::output(join, &(0..row).collect::<Vec<_>>(), &build, is_matched);
-        builder.segment.add(context.uncounted(), &[], columns);
+        // The two columns that `ProbeOperator` adds after the probe side's.
+        let (build_row, is_matched) = (input.len(), input.len() + 1);
+        let build = join::fetch_build_columns(&mut builder.segment.program, &table, build_row)?;
+        let columns =
+            join::output_columns(join, &(0..build_row).collect::<Vec<_>>(), &build, is_matched);
+        builder.segment.add_operator(context.without_row_count(), &[], columns);
         Ok(())
     }
 }

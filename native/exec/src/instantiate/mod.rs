@@ -1,7 +1,8 @@
 //! Turns a pipeline of the physical plan into operators that hold one task's state.
 //!
-//! A pipeline is instantiated only after the build sides of its joins have run. What a hash table holds
-//! decides how the join is done, and what the scan below it may skip.
+//! A pipeline is instantiated only after the build sides of its joins have run, because the
+//! contents of a hash table decide the join strategy, and which rows the scan below the join may
+//! skip.
 
 mod joins;
 mod operators;
@@ -18,13 +19,13 @@ use crate::join::{BuildSide, JoinTable};
 use crate::physical_plan::{PhysicalPlan, PlanStep};
 use crate::{Error, Result};
 
-/// The hash tables whose runtime filters may be applied, by their joins' operator indexes.
+/// The hash tables whose runtime filters may be applied, keyed by their join's operator index.
 type BuiltTables = BTreeMap<usize, Arc<JoinTable>>;
 
-/// What became of a join's build side.
+/// The result of running a join's build side.
 enum BuildOutcome {
     Built(BuildSide),
-    /// The error is thrown only if Spark's join would have read this side.
+    /// The build side failed. The error is thrown only if Spark's join would have read this side.
     Failed(Error),
 }
 
@@ -39,6 +40,7 @@ impl Instantiator<'_> {
         &self.physical.plan
     }
 
+    /// The description of the join at this operator index.
     fn join(&self, operator: usize) -> &Join {
         match &self.plan().operators[operator].kind {
             OperatorKind::Join(join) => join,
@@ -46,12 +48,12 @@ impl Instantiator<'_> {
         }
     }
 
-    /// Runs every build side, and returns the pipeline that yields the plan's result.
+    /// Runs every build side, and returns the pipeline that outputs the plan's result.
     pub fn start(&self) -> Result<PipelineBuilder> {
         self.start_pipeline(self.physical.root(), BuiltTables::new())
     }
 
-    /// Instantiates a pipeline as if its build sides were empty, and so runs nothing.
+    /// Instantiates a pipeline as if its build sides were empty, without running anything.
     pub fn with_empty_build_sides(&self, pipeline: usize) -> Result<PipelineBuilder> {
         let mut outcomes = Vec::new();
         for (join, _) in self.joins_top_down(pipeline) {
@@ -60,13 +62,14 @@ impl Instantiator<'_> {
         self.instantiate(pipeline, outcomes, &BuiltTables::new())
     }
 
-    /// Each of a pipeline's joins, and the pipeline of its build side.
+    /// Returns each join's operator index and the pipeline of its build side, topmost join first.
     fn joins_top_down(&self, pipeline: usize) -> impl Iterator<Item = (usize, usize)> {
         let steps = self.physical.pipelines[pipeline].steps.iter().rev();
         steps.filter_map(|step| Some((step.operator, step.build?)))
     }
 
-    /// The topmost join is built first, so that its keys can filter the build sides below it.
+    /// Runs a pipeline's build sides, and then instantiates it. The topmost join is built first, so
+    /// that its keys can filter the build sides below it.
     fn start_pipeline(&self, pipeline: usize, mut tables: BuiltTables) -> Result<PipelineBuilder> {
         let mut outcomes = Vec::new();
         for (join, build) in self.joins_top_down(pipeline) {
@@ -79,8 +82,11 @@ impl Instantiator<'_> {
                     }
                     BuildOutcome::Built(side)
                 }
-                Err(error) if error.may_be_of_a_row() && self.join(join).builds_buffered_side() => {
-                    // Any probe row with a key makes the error due, so none may be filtered out.
+                Err(error)
+                    if error.may_be_row_error() && self.join(join).builds_buffered_side() =>
+                {
+                    // Any probe row with a non-null key must trigger the error, so no runtime
+                    // filter may drop one.
                     tables.clear();
                     BuildOutcome::Failed(error)
                 }
@@ -92,21 +98,21 @@ impl Instantiator<'_> {
 
     fn run_build_side(&self, join: usize, build: usize, tables: &BuiltTables) -> Result<BuildSide> {
         let types = &self.plan().operators[self.physical.pipelines[build].last_operator()].output;
-        let shared_name = self.task.shared_table(join);
+        let shared_id = self.task.shared_table(join);
         BuildSide::read(
-            &self.context.of(join),
-            shared_name,
+            &self.context.for_operator(join),
+            shared_id,
             (types, &self.join(join).build_keys),
             || {
-                // The other tasks that share the table have runtime filters of their own.
-                let tables =
-                    if shared_name.is_some() { BuiltTables::new() } else { tables.clone() };
+                // A shared table must not be filtered by this task's runtime filters, because the
+                // other tasks that read it have different ones.
+                let tables = if shared_id.is_some() { BuiltTables::new() } else { tables.clone() };
                 Ok(self.start_pipeline(build, tables)?.finish())
             },
         )
     }
 
-    /// `outcomes` has one entry for each join, from the top down.
+    /// Creates a pipeline's operators. `outcomes` has one entry for each join, topmost first.
     fn instantiate(
         &self,
         pipeline: usize,

@@ -1,4 +1,4 @@
-//! Creates the state of each operator other than a join.
+//! Instantiates every kind of operator except joins.
 
 use bellows_expr::NodeId;
 use bellows_plan::{DataType, Operator, OperatorKind};
@@ -9,6 +9,7 @@ use super::pipeline_builder::PipelineBuilder;
 use super::{BuiltTables, Instantiator};
 use crate::Result;
 use crate::aggregate::Aggregate;
+use crate::cache::Store;
 use crate::exchange::{Decode, Partition};
 use crate::expand::Expand;
 use crate::generate::Generate;
@@ -19,12 +20,12 @@ use crate::scan::ScanSource;
 use crate::segment::Segment;
 use crate::sort::Sort;
 use crate::sources::{Input, Range};
-use crate::store::Store;
 use crate::unsafe_rows::UnsafeRows;
 use crate::window::Window;
 use crate::write::Write;
 
 impl Instantiator<'_> {
+    /// Starts a pipeline with its leaf operator.
     #[inline(never)]
     pub(super) fn source(
         &self,
@@ -32,7 +33,7 @@ impl Instantiator<'_> {
         tables: &BuiltTables,
     ) -> Result<PipelineBuilder> {
         let index = pipeline.source;
-        let (operator, context) = (&self.plan().operators[index], self.context.of(index));
+        let (operator, context) = (&self.plan().operators[index], self.context.for_operator(index));
         let (types, jit) = (&operator.output, self.plan().jit);
         Ok(match &operator.kind {
             OperatorKind::Input { index } => {
@@ -41,14 +42,15 @@ impl Instantiator<'_> {
             }
             OperatorKind::Range { step } => {
                 let slice = self.task.range(index)?;
-                let range = Range { next: slice.start, step: *step, left: slice.count };
+                let range = Range { next: slice.start, step: *step, remaining: slice.count };
                 PipelineBuilder::new(context, range, types, jit)
             }
             OperatorKind::Scan(spec) => {
                 let (mut spec, splits) = (spec.clone(), self.task.splits(index, spec)?);
-                // A seeded filter must see exactly the rows that Spark's reader does not skip.
+                // A seeded value, such as `rand()` in a filter, depends on every row before it. So
+                // the parent must see exactly the rows that Spark's reader would return.
                 let parent =
-                    self.plan().operators.iter().find(|each| each.children.contains(&index));
+                    self.plan().operators.iter().find(|other| other.children.contains(&index));
                 if parent.is_some_and(Operator::is_nondeterministic) {
                     spec.filters.clear();
                     spec.host_reads |= !spec.pushed_filters.is_empty();
@@ -65,7 +67,7 @@ impl Instantiator<'_> {
         })
     }
 
-    /// Appends the operator at `index`, whose one child yields columns of the types `input`.
+    /// Appends the operator at `index`, which has one child. `input` has the child's column types.
     #[inline(never)]
     pub(super) fn append(
         &self,
@@ -74,7 +76,7 @@ impl Instantiator<'_> {
         input: &[DataType],
     ) -> Result<()> {
         let (Operator { kind, exprs, hoisted, output, .. }, context) =
-            (&self.plan().operators[index], self.context.of(index));
+            (&self.plan().operators[index], self.context.for_operator(index));
         let bind = |segment: &mut Segment| segment.program.bind(index, exprs, &segment.columns);
         let pick = |nodes: &[NodeId], exprs: &[usize]| {
             exprs.iter().map(|&expr| nodes[expr]).collect::<Vec<_>>()
@@ -83,20 +85,22 @@ impl Instantiator<'_> {
             OperatorKind::Filter { conjuncts } => {
                 let nodes = builder.fuse(input, bind)?;
                 let columns = builder.segment.columns.clone();
-                builder.segment.add(context, &pick(&nodes, conjuncts), columns);
+                builder.segment.add_operator(context, &pick(&nodes, conjuncts), columns);
             }
             OperatorKind::Project { outputs } => {
                 let nodes = builder.fuse(input, bind)?;
                 builder.segment.hoist(pick(&nodes, hoisted));
-                builder.segment.add(context, &[], pick(&nodes, outputs));
-                // Spark computes such a column for every row, whether it is used or not.
+                builder.segment.add_operator(context, &[], pick(&nodes, outputs));
+                // Spark computes a non-deterministic column for every row, even if nothing uses it.
+                // Ending the segment here forces that.
                 if self.plan().operators[index].is_nondeterministic() {
-                    builder.cut(output);
+                    builder.end_segment(output);
                 }
             }
             OperatorKind::Aggregate(spec) => {
                 let nodes = builder.fuse(input, bind)?;
                 builder.segment.hoist(pick(&nodes, hoisted));
+                // The aggregate takes over the open segment, and runs it as part of its own loops.
                 let segment =
                     std::mem::replace(&mut builder.segment, Segment::new(&context, output));
                 let aggregate =
@@ -115,14 +119,14 @@ impl Instantiator<'_> {
                 builder.then(context, Generate::new(input, *column, kept, *outer), output)
             }
             OperatorKind::Sort { keys, limit, ranks } => {
-                let sort = Sort::new(&context, input, keys, *limit).within(*ranks);
-                builder.holding(&context, sort, output)
+                let sort = Sort::new(&context, input, keys, *limit).with_rank_limit(*ranks);
+                builder.then_spillable(&context, sort, output)
             }
             OperatorKind::Limit { start, end } => {
                 builder.then(context, Limit::new(*start, *end), output)
             }
             OperatorKind::Window(spec) => {
-                builder.holding(&context, Window::new(&context, spec, exprs, input)?, output)
+                builder.then_spillable(&context, Window::new(&context, spec, exprs, input)?, output)
             }
             OperatorKind::Partition { count, partitioning, written_columns, checksum } => {
                 let partitioner =
@@ -130,7 +134,7 @@ impl Instantiator<'_> {
                 let written = &input[..*written_columns];
                 let partition =
                     Partition::new(context.clone(), written, *count, partitioner, *checksum);
-                builder.holding(&context, partition, output);
+                builder.then_spillable(&context, partition, output);
             }
             OperatorKind::UnsafeRows => builder.then(context, UnsafeRows::new(input), output),
             OperatorKind::ParquetWrite(spec) => {

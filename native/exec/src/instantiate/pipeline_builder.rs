@@ -8,16 +8,18 @@ use crate::pipeline::{Pipeline, Source, Transform};
 use crate::segment::Segment;
 use crate::spill::Spill;
 
-/// A pipeline, and the segment still open at its end.
+/// A pipeline under construction, and the open segment at its end, into which further operators can
+/// be fused.
 pub struct PipelineBuilder {
     pub pipeline: Pipeline,
     pub segment: Segment,
     context: Context,
+    /// Whether loops may be compiled.
     pub jit: bool,
 }
 
 impl PipelineBuilder {
-    /// Starts with a source that yields columns of these types.
+    /// Starts a pipeline with a source whose columns have these types.
     pub fn new(
         context: Context,
         source: impl Source + 'static,
@@ -28,26 +30,27 @@ impl PipelineBuilder {
         Self { pipeline, segment: Segment::new(&context, types), context, jit }
     }
 
-    /// Ends the segment, and opens one over columns of these types.
-    pub fn cut(&mut self, types: &[DataType]) {
+    /// Ends the open segment, and opens a new one whose input columns have these types.
+    pub fn end_segment(&mut self, types: &[DataType]) {
         let segment = std::mem::replace(&mut self.segment, Segment::new(&self.context, types));
         if let Some((context, projection)) = segment.into_transform(self.jit) {
             self.pipeline.then(context, projection);
         }
     }
 
+    /// Ends the open segment, and appends a transform whose output columns have these types.
     pub fn then(
         &mut self,
         context: Context,
         transform: impl Transform + 'static,
         types: &[DataType],
     ) {
-        self.cut(types);
+        self.end_segment(types);
         self.pipeline.then(context, transform);
     }
 
-    /// Adds an operator that others can make spill.
-    pub fn holding(
+    /// Like [`Self::then`], but also registers the operator so that it can be asked to spill.
+    pub fn then_spillable(
         &mut self,
         context: &Context,
         operator: impl Spill + 'static,
@@ -56,20 +59,21 @@ impl PipelineBuilder {
         self.then(context.clone(), context.holders.add(operator), types);
     }
 
-    /// Adds to the segment, or to a new one if inlining would nest an expression too deep.
+    /// Calls `add` on the open segment. If that fails, as it does when inlining would nest an
+    /// expression too deeply, retries on a new segment whose input columns have these types.
     pub fn fuse<T>(
         &mut self,
         types: &[DataType],
         mut add: impl FnMut(&mut Segment) -> std::result::Result<T, PlanError>,
     ) -> Result<T> {
         Ok(add(&mut self.segment).or_else(|_| {
-            self.cut(types);
+            self.end_segment(types);
             add(&mut self.segment)
         })?)
     }
 
     pub fn finish(mut self) -> Pipeline {
-        self.cut(&[]);
+        self.end_segment(&[]);
         self.pipeline
     }
 }

@@ -1,4 +1,5 @@
-//! Reads a join's build side: into a table if that fits, and otherwise into parts on disk.
+//! Reads a join's build side into a hash table or, if it does not fit in memory, into partitions on
+//! disk.
 
 use std::sync::Arc;
 
@@ -7,13 +8,13 @@ use bellows_plan::DataType;
 use bellows_vector::Batch;
 
 use super::JoinTable;
-use super::shared::{Claim, Sought, seek};
+use super::shared::{BuildClaim, SharedLookup, find_or_claim};
 use super::table::{HOLDER, any_null};
 use crate::Result;
-use crate::buffered::Buffered;
+use crate::batch_buffer::BatchBuffer;
 use crate::context::Context;
 use crate::pipeline::Pipeline;
-use crate::spill::{Scatter, StoredRun};
+use crate::spill::{SpillPartitioner, StoredRun};
 
 #[derive(Clone)]
 pub enum BuildSide {
@@ -21,24 +22,30 @@ pub enum BuildSide {
     Spilled(Arc<SpilledSide>),
 }
 
-/// It has at least one row.
+/// A build side on disk, partitioned by key. It always has at least one row.
 pub struct SpilledSide {
     pub types: Vec<DataType>,
-    pub parts: Vec<StoredRun>,
+    pub partitions: Vec<StoredRun>,
     pub has_null_key: bool,
 }
 
 impl BuildSide {
-    /// `start` is not called if another task has read the side of this `name`.
+    /// Runs the pipeline that `start` creates, and collects its rows. `keys` are the key columns.
+    ///
+    /// Tasks that pass the same `shared_id` share one build side. `start` is not called if another
+    /// task has already built it.
     pub fn read(
         context: &Context,
-        name: Option<u64>,
+        shared_id: Option<u64>,
         (types, keys): (&[DataType], &[usize]),
         start: impl FnOnce() -> Result<Pipeline>,
     ) -> Result<Self> {
-        let claim = match name.map(|name| seek(name, &*context.host.task)).transpose()? {
-            Some(Sought::Found(side)) => return Ok(side),
-            Some(Sought::Missing(claim)) => claim,
+        let claim = match shared_id
+            .map(|shared_id| find_or_claim(shared_id, &*context.host.task))
+            .transpose()?
+        {
+            Some(SharedLookup::Found(side)) => return Ok(side),
+            Some(SharedLookup::Missing(claim)) => claim,
             None => None,
         };
         let mut input = JoinTable::buffer(context, types, keys);
@@ -49,6 +56,7 @@ impl BuildSide {
         let mut pipeline = start()?;
         while let Some(batch) = pipeline.next()? {
             let mut fits = context.timed(|| input.push(batch));
+            // The shared budget is full, so try to build a private table in this task's memory.
             if !fits && std::mem::take(&mut is_shared) {
                 input.reservation = context.reservation(HOLDER);
                 fits = input.fits();
@@ -56,17 +64,19 @@ impl BuildSide {
             if !fits {
                 let side =
                     Self::Spilled(Arc::new(SpilledSide::write(context, input, keys, pipeline)?));
-                return Ok(side.offered(claim));
+                return Ok(side.publish(claim));
             }
         }
         drop(pipeline);
-        // A table in the task's own memory ends with the task, so the others need not wait for it.
+        // A table in the task's own memory cannot outlive the task, so it is not shared. Drop the
+        // claim now, so that other tasks stop waiting for it.
         let claim = claim.filter(|_| is_shared);
-        let table = context.timed(|| JoinTable::index(context, input, keys))?;
-        Ok(Self::Table(Arc::new(table)).offered(claim))
+        let table = context.timed(|| JoinTable::build(context, input, keys))?;
+        Ok(Self::Table(Arc::new(table)).publish(claim))
     }
 
-    fn offered(self, claim: Option<Claim>) -> Self {
+    /// Shares this build side with other tasks, if this task has the claim to build it.
+    fn publish(self, claim: Option<BuildClaim>) -> Self {
         if let Some(claim) = claim {
             claim.fulfil(&self);
         }
@@ -75,24 +85,26 @@ impl BuildSide {
 }
 
 impl SpilledSide {
+    /// Partitions `buffered_rows`, and then the `rest` of the build side.
     fn write(
         context: &Context,
-        mut held: Buffered,
+        mut buffered_rows: BatchBuffer,
         keys: &[usize],
         mut rest: Pipeline,
     ) -> Result<Self> {
-        let types = held.types.clone();
-        let (mut scatter, mut has_null_key) = (Scatter::new(context, &types, keys, 0)?, false);
+        let types = buffered_rows.types.clone();
+        let (mut partitioner, mut has_null_key) =
+            (SpillPartitioner::new(context, &types, keys, 0)?, false);
         let mut push = |batch: Batch| {
             has_null_key |= any_null(&batch.pick(keys)).is_some();
-            context.timed(|| scatter.push(batch))
+            context.timed(|| partitioner.push(batch))
         };
-        held.drain().into_iter().try_for_each(&mut push)?;
-        drop(held);
+        buffered_rows.drain().into_iter().try_for_each(&mut push)?;
+        drop(buffered_rows);
         while let Some(batch) = rest.next()? {
             push(batch)?;
         }
-        let parts = scatter.finish()?.into_iter().map(|run| run.stored).collect();
-        Ok(Self { types, parts, has_null_key })
+        let partitions = partitioner.finish()?.into_iter().map(|run| run.stored).collect();
+        Ok(Self { types, partitions, has_null_key })
     }
 }

@@ -1,4 +1,5 @@
-//! A join that gives each probe row at most one output row, as expressions of the segment that it is in.
+//! Fuses a join into a segment, as expressions. This is possible when each probe row produces at
+//! most one output row.
 
 use std::sync::Arc;
 
@@ -11,12 +12,14 @@ use crate::segment::Segment;
 
 type Result<T> = std::result::Result<T, PlanError>;
 
+/// Whether each probe row produces at most one output row, and no build rows are output afterwards.
 pub fn is_fusible(join: &Join, table: &JoinTable) -> bool {
-    let only_asks_for_a_match = !join.yields_pairs() && join.condition.is_none();
-    !join.tracks_build_rows() && (table.is_unique() || only_asks_for_a_match)
+    let only_tests_existence = !join.yields_pairs() && join.condition.is_none();
+    !join.tracks_build_rows() && (table.is_unique() || only_tests_existence)
 }
 
-/// A node for each build column, at the row that the node `row` gives.
+/// Returns a node for each build column, which reads it at the row number that the node `row`
+/// computes.
 pub fn fetch_build_columns(
     program: &mut Program,
     table: &JoinTable,
@@ -28,21 +31,27 @@ pub fn fetch_build_columns(
         .collect()
 }
 
-/// Both sides' columns, left to right.
-pub fn sides(join: &Join, probe: &[NodeId], build: &[NodeId]) -> Vec<NodeId> {
+/// Returns the columns of both sides, with the left side's first.
+pub fn left_then_right(join: &Join, probe: &[NodeId], build: &[NodeId]) -> Vec<NodeId> {
     if join.build_left { [build, probe].concat() } else { [probe, build].concat() }
 }
 
-/// The join's own columns.
-pub fn output(join: &Join, probe: &[NodeId], build: &[NodeId], is_matched: NodeId) -> Vec<NodeId> {
+/// Returns the join's output columns.
+pub fn output_columns(
+    join: &Join,
+    probe: &[NodeId],
+    build: &[NodeId],
+    is_matched: NodeId,
+) -> Vec<NodeId> {
     let left = if join.build_left { build } else { probe };
     match join.kind {
-        _ if join.yields_pairs() => sides(join, probe, build),
+        _ if join.yields_pairs() => left_then_right(join, probe, build),
         JoinKind::Existence => [left, &[is_matched]].concat(),
         _ => left.to_vec(),
     }
 }
 
+/// Appends the join to `segment`. Requires [`is_fusible`].
 pub fn fuse(
     segment: &mut Segment,
     context: Context,
@@ -55,10 +64,12 @@ pub fn fuse(
     let row = program.lookup(Lookup::Probe(table.clone()), &keys, &DataType::Int)?;
     let is_found = program.test(Intrinsic::IsNotNull, &[row])?;
     let mut build = fetch_build_columns(program, table, row)?;
-    let nodes = program.bind(context.operator, exprs, &sides(join, probe, &build))?;
+    let nodes = program.bind(context.operator, exprs, &left_then_right(join, probe, &build))?;
     let condition = join.condition.map(|condition| nodes[condition]);
     let never = program.literal(Value::Boolean(false), &DataType::Boolean);
     let mut is_matched = is_found;
+    // This join keeps unmatched probe rows, so the condition cannot be a filter. A row that fails
+    // it counts as unmatched, and its build columns are null.
     if let Some(condition) = condition.filter(|_| join.keeps_unmatched_probe_rows()) {
         let both = program.test(Intrinsic::And, &[is_found, condition])?;
         is_matched = program.test(Intrinsic::Coalesce, &[both, never])?;
@@ -78,7 +89,7 @@ pub fn fuse(
         _ if join.keeps_unmatched_probe_rows() => vec![],
         _ => [is_found].into_iter().chain(condition).collect(),
     };
-    let columns = output(join, probe, &build, is_matched);
-    segment.add(context, &filters, columns);
+    let columns = output_columns(join, probe, &build, is_matched);
+    segment.add_operator(context, &filters, columns);
     Ok(())
 }

@@ -1,8 +1,9 @@
-//! A join whose build side is on disk. The probe side is divided by key in the same way, and each
-//! pair of parts is joined alone.
+//! A grace hash join, for a build side that is on disk. The probe side is partitioned by key in the
+//! same way, and each pair of partitions is joined separately.
 //!
-//! A part that does not fit is divided again. One that will not divide, being one key's, is taken
-//! a tableful at a time, and its probe rows are read once for each.
+//! A build partition that does not fit in memory is partitioned again. If that cannot help, because
+//! most of its rows have one key, it is joined in rounds. Each round loads as many build rows as
+//! fit, and reads all the partition's probe rows again.
 
 use std::sync::Arc;
 
@@ -10,27 +11,31 @@ use arrow_array::Array;
 use bellows_plan::{DataType, Expr, Join};
 use bellows_vector::{Batch, gather_nullable, primitive, values};
 
-use super::failed::FirstFailure;
-use super::pairs::Rounds;
-use super::{JoinTable, Pairs, SpilledSide, output};
+use super::delayed_errors::FirstFailure;
+use super::probe::{ProbeOperator, RoundState};
+use super::{JoinTable, SpilledSide, output_columns};
 use crate::context::Context;
 use crate::pipeline::{Source, Transform};
-use crate::spill::{Run, RunReader, Scatter};
+use crate::spill::{Run, RunReader, SpillPartitioner};
 use crate::{Error, Result};
 
-struct Part {
+/// The build rows and the probe rows of one partition.
+struct Partition {
     build: Run,
     probe: Run,
+    /// How many times these rows have been repartitioned.
     depth: usize,
-    may_divide: bool,
+    /// Whether partitioning these rows again is likely to make them smaller.
+    may_repartition: bool,
 }
 
+/// The join of one table in memory with a partition's probe rows.
 struct Round {
     table: Arc<JoinTable>,
-    pairs: Pairs,
-    /// `None` once all its rows have been pushed.
+    operator: ProbeOperator,
+    /// The probe rows still to push, or `None` once there are no more.
     probe: Option<RunReader>,
-    /// The build rows that are left for more rounds, and the probe rows to read again.
+    /// If more rounds follow: the remaining build rows, and the probe rows to read again.
     rest: Option<(RunReader, Run)>,
 }
 
@@ -39,22 +44,27 @@ pub struct SpilledJoin {
     join: Join,
     exprs: Vec<Expr>,
     build: Arc<SpilledSide>,
-    /// The probe side's, and then that of the row's number if the order is kept.
+    /// The probe side's column types. If the order must be kept, a last column holds the probe
+    /// row's number.
     probe_types: Vec<DataType>,
-    /// Which of the columns of [`Pairs`], followed by the build side's, it yields.
-    yielded: Vec<usize>,
-    scatter: Option<Scatter>,
-    pushed: i64,
-    parts: Vec<Part>,
+    /// The output columns, as indices into the columns of [`ProbeOperator`] followed by those of
+    /// the build side.
+    output_indices: Vec<usize>,
+    /// Partitions the probe side. `None` once that side has ended.
+    partitioner: Option<SpillPartitioner>,
+    /// The number of probe rows so far. Counted only if the order must be kept.
+    probe_rows: i64,
+    /// The partitions that remain to be joined.
+    partitions: Vec<Partition>,
     round: Option<Round>,
     rounds_started: i64,
-    /// Used only if the order is kept.
+    /// The earliest probe row that has failed. Used only if the order must be kept.
     pub first_failure: FirstFailure,
 }
 
 impl SpilledJoin {
-    /// Unless the join may reorder, two last columns have the numbers of the round and of the probe row,
-    /// for a sort to go by.
+    /// Unless the join may reorder its rows, the output has two extra columns: the round's number
+    /// and the probe row's number. The caller sorts by them to restore Spark's order.
     pub fn new(
         context: &Context,
         join: &Join,
@@ -68,86 +78,100 @@ impl SpilledJoin {
         let probe: Vec<usize> = (0..input.len()).collect();
         let fetched: Vec<usize> = (is_matched + 1..).take(build.types.len()).collect();
         Ok(Self {
-            yielded: output(join, &probe, &fetched, is_matched).into_iter().chain(number).collect(),
-            scatter: Some(Scatter::new(context, &probe_types, &join.probe_keys, 0)?),
+            output_indices: output_columns(join, &probe, &fetched, is_matched)
+                .into_iter()
+                .chain(number)
+                .collect(),
+            partitioner: Some(SpillPartitioner::new(context, &probe_types, &join.probe_keys, 0)?),
             context: context.clone(),
             join: join.clone(),
             exprs: exprs.into(),
             build,
             probe_types,
-            pushed: 0,
-            parts: Vec::new(),
+            probe_rows: 0,
+            partitions: Vec::new(),
             round: None,
             rounds_started: 0,
             first_failure: FirstFailure::default(),
         })
     }
 
+    /// Queues the pairs of partitions that can produce output.
     fn enqueue(&mut self, builds: Vec<Run>, probes: Vec<Run>, depth: usize) {
         let rows: usize = builds.iter().map(Run::rows).sum();
         for (build, probe) in builds.into_iter().zip(probes) {
             if (build.rows() > 0 || self.join.keeps_unmatched_probe_rows())
                 && (probe.rows() > 0 || self.join.tracks_build_rows())
             {
-                let may_divide = build.rows() < rows - rows / 8;
-                self.parts.push(Part { build, probe, depth, may_divide });
+                // A partition with seven eighths of the build rows or more probably has one
+                // dominant key.
+                let may_repartition = build.rows() < rows - rows / 8;
+                self.partitions.push(Partition { build, probe, depth, may_repartition });
             }
         }
     }
 
-    fn divide(&mut self, Part { build, probe, depth, .. }: Part) -> Result<()> {
-        let divide = |run: Run, types, keys| {
-            let mut scatter = Scatter::new(&self.context, types, keys, depth + 1)?;
+    fn repartition(&mut self, Partition { build, probe, depth, .. }: Partition) -> Result<()> {
+        let repartition = |run: Run, types, keys| {
+            let mut partitioner = SpillPartitioner::new(&self.context, types, keys, depth + 1)?;
             let mut reader = run.reader();
             while let Some(batch) = reader.next()? {
-                scatter.push(batch)?;
+                partitioner.push(batch)?;
             }
-            scatter.finish()
+            partitioner.finish()
         };
-        let builds = divide(build, &self.build.types, &self.join.build_keys)?;
-        let probes = divide(probe, &self.probe_types, &self.join.probe_keys)?;
+        let builds = repartition(build, &self.build.types, &self.join.build_keys)?;
+        let probes = repartition(probe, &self.probe_types, &self.join.probe_keys)?;
         self.enqueue(builds, probes, depth + 1);
         Ok(())
     }
 
-    /// Starts on as many of the build rows as fit, unless that is not all and `whole` asks for all.
-    fn start(
+    /// Starts a round with as many of the build rows as fit in memory. If `must_fit` is set and
+    /// they do not all fit, starts nothing and returns false.
+    fn start_round(
         &mut self,
         mut build: RunReader,
         probe: Run,
-        whole: bool,
-        mut rounds: Rounds,
+        must_fit: bool,
+        mut rounds: RoundState,
     ) -> Result<bool> {
         let (context, keys) = (&self.context, &self.join.build_keys);
         let mut input = JoinTable::buffer(context, &self.build.types, keys);
         while build.next()?.is_some_and(|batch| input.push(batch)) {}
         rounds.is_last = build.is_at_end();
-        if whole && !rounds.is_last {
+        if must_fit && !rounds.is_last {
             return Ok(false);
         }
-        let table = Arc::new(JoinTable::index(context, input, keys)?);
+        let table = Arc::new(JoinTable::build(context, input, keys)?);
         let width = self.probe_types.len() - usize::from(!self.join.may_reorder);
-        let mut pairs =
-            Pairs::new(context, &self.join, &self.exprs, table.clone(), &self.probe_types, width)?;
+        let mut operator = ProbeOperator::new(
+            context,
+            &self.join,
+            &self.exprs,
+            table.clone(),
+            &self.probe_types,
+            width,
+        )?;
         let rest = (!rounds.is_last).then(|| (build, probe.clone()));
-        pairs.rounds = Some(rounds).filter(|_| !whole && self.join.keeps_or_tests_probe_rows());
+        operator.rounds =
+            Some(rounds).filter(|_| !must_fit && self.join.keeps_or_tests_probe_rows());
         self.rounds_started += 1;
-        self.round = Some(Round { table, pairs, probe: Some(probe.reader()), rest });
+        self.round = Some(Round { table, operator, probe: Some(probe.reader()), rest });
         Ok(true)
     }
 
-    /// Says whether there was another round.
-    fn advance(&mut self) -> Result<bool> {
-        if let Some(Round { table, pairs, rest: Some((build, probe)), .. }) = self.round.take() {
+    /// Starts the next round, of this partition or another. Returns false if there are none left.
+    fn next_round(&mut self) -> Result<bool> {
+        if let Some(Round { table, operator, rest: Some((build, probe)), .. }) = self.round.take() {
             drop(table);
-            return self.start(build, probe, false, pairs.into_rounds());
+            return self.start_round(build, probe, false, operator.into_rounds());
         }
-        while let Some(part) = self.parts.pop() {
-            let (build, probe) = (part.build.clone().reader(), part.probe.clone());
-            if self.start(build, probe, part.may_divide, Rounds::default())? {
+        while let Some(partition) = self.partitions.pop() {
+            let (build, probe) = (partition.build.clone().reader(), partition.probe.clone());
+            if self.start_round(build, probe, partition.may_repartition, RoundState::default())? {
                 return Ok(true);
             }
-            self.divide(part)?;
+            self.repartition(partition)?;
         }
         Ok(false)
     }
@@ -158,54 +182,56 @@ impl Transform for SpilledJoin {
         if !self.join.may_reorder {
             batch
                 .columns
-                .push(primitive((self.pushed..).take(batch.rows).collect::<Vec<_>>(), None));
-            self.pushed += batch.rows as i64;
+                .push(primitive((self.probe_rows..).take(batch.rows).collect::<Vec<_>>(), None));
+            self.probe_rows += batch.rows as i64;
         }
-        self.scatter.as_mut().expect("the input has not ended").push(batch)
+        self.partitioner.as_mut().expect("the input has not ended").push(batch)
     }
 
     fn fail(&mut self, error: Error) -> Result<()> {
-        if self.join.may_reorder || !error.may_be_of_a_row() {
+        if self.join.may_reorder || !error.may_be_row_error() {
             return Err(error);
         }
-        self.first_failure.note(self.pushed, error);
+        self.first_failure.record(self.probe_rows, error);
         Ok(())
     }
 
     fn finish(&mut self) -> Result<()> {
-        let probes = self.scatter.take().expect("the input ends once").finish()?;
-        let builds = self.build.parts.iter().map(|part| part.open(&self.context)).collect();
+        let probes = self.partitioner.take().expect("the input ends once").finish()?;
+        let builds =
+            self.build.partitions.iter().map(|partition| partition.open(&self.context)).collect();
         self.enqueue(builds, probes, 0);
         Ok(())
     }
 
     fn pull(&mut self) -> Result<Option<Batch>> {
         loop {
-            if let Some(Round { table, pairs, probe, .. }) = &mut self.round {
-                let pulled = match pairs.pull() {
+            if let Some(Round { table, operator, probe, .. }) = &mut self.round {
+                let pulled = match operator.pull() {
                     Err(error)
                         if !self.join.may_reorder
-                            && let Some(row) = &pairs.failed_row =>
+                            && let Some(row) = &operator.failed_row =>
                     {
-                        // The part's other rows come later, and so no longer matter.
+                        // The partition's remaining probe rows come after the failed row, so Spark
+                        // would never reach them.
                         let number = values::<i64>(&row.columns[self.probe_types.len() - 1])[0];
-                        self.first_failure.note(number, error);
+                        self.first_failure.record(number, error);
                         *probe = None;
                         None
                     }
                     pulled => pulled?,
                 };
                 if let Some(Batch { columns, rows }) = pulled {
-                    let numbers = &columns[self.probe_types.len()];
+                    let build_rows = &columns[self.probe_types.len()];
                     let column = |&index: &usize| match index.checked_sub(columns.len()) {
                         None => columns[index].clone(),
-                        Some(own) => gather_nullable(
-                            &table.rows.columns[own],
-                            values(numbers),
-                            numbers.nulls(),
+                        Some(build_column) => gather_nullable(
+                            &table.rows.columns[build_column],
+                            values(build_rows),
+                            build_rows.nulls(),
                         ),
                     };
-                    let mut columns: Vec<_> = self.yielded.iter().map(column).collect();
+                    let mut columns: Vec<_> = self.output_indices.iter().map(column).collect();
                     if !self.join.may_reorder {
                         let round = primitive(vec![self.rounds_started; rows], None);
                         columns.insert(columns.len() - 1, round);
@@ -213,13 +239,13 @@ impl Transform for SpilledJoin {
                     return Ok(Some(Batch { columns, rows }));
                 } else if let Some(reader) = probe {
                     match reader.next()? {
-                        Some(batch) => pairs.push(batch)?,
-                        None => pairs.finish().map(|()| *probe = None)?,
+                        Some(batch) => operator.push(batch)?,
+                        None => operator.finish().map(|()| *probe = None)?,
                     }
                     continue;
                 }
             }
-            if !self.advance()? {
+            if !self.next_round()? {
                 return Ok(None);
             }
         }

@@ -1,4 +1,4 @@
-//! A join's build side, indexed by key.
+//! A join's build side in memory, indexed by key with an array or a hash table.
 
 use std::sync::{Arc, OnceLock};
 
@@ -14,23 +14,27 @@ use bellows_vector::{
 };
 
 use crate::Result;
-use crate::buffered::Buffered;
+use crate::batch_buffer::BatchBuffer;
 use crate::context::Context;
 
+/// The name of a join's reservation in out-of-memory errors.
 pub const HOLDER: &str = "a join";
 
-/// An integer key indexes an array if its range is this short, or this many times the rows.
+/// A single integer key is indexed with an array if its range of values is below this, or below
+/// [`DENSE_RANGE_PER_ROW`] times the number of rows.
 const DENSE_RANGE: u64 = 1 << 18;
 const DENSE_RANGE_PER_ROW: u64 = 12;
-/// The most that a row adds to either index, apart from its packed key, and to the lists of matches.
+/// The most bytes that a row adds to either kind of index and to the lists of matches, apart from
+/// its packed key.
 const ROW_OVERHEAD: usize = 60;
 
+/// Maps a key to its entry. See [`JoinTable`].
 enum Index {
-    Dense {
-        least: i64,
-        entries: Vec<i32>,
-    },
-    /// With the entry of each key's number, if they differ.
+    /// `entries[key - least]` is the key's entry, or -1 if the key is absent. One extra -1 at the
+    /// end serves all keys that are out of range.
+    Dense { least: i64, entries: Vec<i32> },
+    /// A hash table from key to id, and the entry for each id. The second is `None` if ids and
+    /// entries are equal.
     Hashed(Box<KeyTable>, Option<Vec<u32>>),
 }
 
@@ -45,13 +49,18 @@ impl Index {
     }
 }
 
-/// If no two rows have the same key, a key's entry is its row. Otherwise it numbers a list of rows.
+/// The build rows and their index.
+///
+/// Looking up a key gives an *entry*. If the keys are unique, the entry is the number of the key's
+/// row. Otherwise it is the number of a list of rows. Rows with a null key are not indexed.
 pub struct JoinTable {
     pub rows: Batch,
     pub has_null_key: bool,
     index: Index,
-    /// Where each list starts, and the lists.
+    /// If keys repeat: the offset at which each entry's list starts, and all the lists
+    /// concatenated.
     lists: Option<(Vec<u32>, Vec<u32>)>,
+    /// The key columns, without the rows that have a null key.
     keys: Vec<(ArrayRef, Physical)>,
     runtime_filters: OnceLock<Vec<Option<Arc<RuntimeFilter>>>>,
     types: Vec<DataType>,
@@ -63,47 +72,57 @@ fn layout(types: &[DataType], keys: &[usize]) -> KeyLayout {
 }
 
 impl JoinTable {
-    /// Holds rows together with the memory that indexing them will take.
-    pub fn buffer(context: &Context, types: &[DataType], keys: &[usize]) -> Buffered {
+    /// Creates a buffer for build rows, which also reserves the memory that indexing them will
+    /// take.
+    pub fn buffer(context: &Context, types: &[DataType], keys: &[usize]) -> BatchBuffer {
         let overhead = ROW_OVERHEAD + 8 * layout(types, keys).words;
-        Buffered::new(context.reservation(HOLDER), context, types, overhead)
+        BatchBuffer::new(context.reservation(HOLDER), context, types, overhead)
     }
 
-    pub fn index(context: &Context, mut input: Buffered, keys: &[usize]) -> Result<Self> {
+    /// Builds the table from the rows in a buffer that [`Self::buffer`] created.
+    pub fn build(context: &Context, mut input: BatchBuffer, keys: &[usize]) -> Result<Self> {
         let (layout, mut bytes) = (layout(&input.types, keys), input.bytes() + input.rows());
         let layouts: Vec<Physical> = layout.fields.iter().map(|field| field.physical).collect();
         let rows = input.take();
         context.host.task.check_cancelled()?;
         let mut keys = rows.pick(keys);
-        let present = any_null(&keys).map(|nulls| set_rows(nulls.inner()));
-        if let Some(present) = &present {
-            keys.iter_mut().for_each(|key| *key = gather(key, present));
+        let non_null_rows = any_null(&keys).map(|nulls| set_rows(nulls.inner()));
+        if let Some(non_null_rows) = &non_null_rows {
+            keys.iter_mut().for_each(|key| *key = gather(key, non_null_rows));
         }
-        let count = present.as_ref().map_or(rows.rows, Vec::len);
+        let count = non_null_rows.as_ref().map_or(rows.rows, Vec::len);
         let (mut index, ids, distinct) = match layouts[..] {
             _ if count == 0 => (Index::Dense { least: 0, entries: vec![-1] }, Vec::new(), 0),
-            [Physical::I32] if let Some(dense) = dense(values::<i32>(&keys[0])) => dense,
-            [Physical::I64] if let Some(dense) = dense(values::<i64>(&keys[0])) => dense,
-            _ => hashed(context, &keys, layout, count)?,
+            [Physical::I32] if let Some(dense) = build_dense_index(values::<i32>(&keys[0])) => {
+                dense
+            }
+            [Physical::I64] if let Some(dense) = build_dense_index(values::<i64>(&keys[0])) => {
+                dense
+            }
+            _ => build_hash_index(context, &keys, layout, count)?,
         };
         context.host.task.check_cancelled()?;
-        let has_null_key = present.is_some();
-        let lists = (distinct < count).then(|| lists(&ids, distinct, present.as_deref()));
-        match (&mut index, present.filter(|_| lists.is_none())) {
-            (Index::Dense { entries, .. }, Some(present)) => {
+        let has_null_key = non_null_rows.is_some();
+        let lists =
+            (distinct < count).then(|| build_match_lists(&ids, distinct, non_null_rows.as_deref()));
+        // If keys are unique, an entry must be a row number. The ids do not count rows with null
+        // keys, so translate them.
+        match (&mut index, non_null_rows.filter(|_| lists.is_none())) {
+            (Index::Dense { entries, .. }, Some(non_null_rows)) => {
                 entries
                     .iter_mut()
                     .filter(|id| **id >= 0)
-                    .for_each(|id| *id = present[*id as usize] as i32);
+                    .for_each(|id| *id = non_null_rows[*id as usize] as i32);
             }
-            (Index::Hashed(_, entries), present) => *entries = present,
+            (Index::Hashed(_, entries), non_null_rows) => *entries = non_null_rows,
             _ => {}
         }
         bytes += index.bytes()
             + lists.as_ref().map_or(0, |(starts, rows)| 4 * (starts.len() + rows.len()));
         bytes += if has_null_key { keys.iter().map(array_bytes).sum() } else { 0 };
-        let Buffered { types, mut reservation, .. } = input;
-        // An index that is larger than was reserved for is so by little, and is built already.
+        let BatchBuffer { types, mut reservation, .. } = input;
+        // A refusal is ignored: the index is already built, and can exceed its estimate only
+        // slightly.
         reservation.resize(bytes);
         let keys = keys.into_iter().zip(layouts).collect();
         Ok(Self {
@@ -130,11 +149,12 @@ impl JoinTable {
         self.lists.is_none()
     }
 
+    /// Whether there are no rows with a non-null key.
     pub fn matches_nothing(&self) -> bool {
         matches!(&self.index, Index::Dense { entries, .. } if entries.len() == 1)
     }
 
-    /// The rows of an entry.
+    /// The build rows of an entry.
     #[inline]
     pub fn matches<'a>(&'a self, entry: &'a u32) -> &'a [u32] {
         match &self.lists {
@@ -145,7 +165,7 @@ impl JoinTable {
         }
     }
 
-    /// For each key column, a set that a matching row's value is in.
+    /// For each key column, a filter that passes every value that can match, if one can be built.
     pub fn runtime_filters(&self) -> &[Option<Arc<RuntimeFilter>>] {
         let set = |(key, physical): &(ArrayRef, Physical)| {
             RuntimeFilter::new(key, *physical).map(Arc::new)
@@ -190,15 +210,19 @@ impl KeyIndex for JoinTable {
     }
 }
 
+/// Returns a null buffer in which a row is null if any of its keys is, or `None` if there is no
+/// such row.
 pub fn any_null(keys: &[ArrayRef]) -> Option<NullBuffer> {
     let nulls = keys.iter().fold(None, |nulls, key| NullBuffer::union(nulls.as_ref(), key.nulls()));
     nulls.filter(|nulls| nulls.null_count() > 0)
 }
 
-/// An index, each row's key's number in order of first appearance, and how many keys there are.
-type Numbered = (Index, Vec<u32>, usize);
+/// An index, the id of each row's key, and the number of distinct keys. Ids are assigned in order
+/// of first appearance.
+type IndexedKeys = (Index, Vec<u32>, usize);
 
-fn dense<T: Copy + Ord + Into<i64>>(keys: &[T]) -> Option<Numbered> {
+/// Builds an array index, or returns `None` if the range of the keys is too wide.
+fn build_dense_index<T: Copy + Ord + Into<i64>>(keys: &[T]) -> Option<IndexedKeys> {
     let (least, greatest): (i64, i64) =
         (keys.iter().copied().min()?.into(), keys.iter().copied().max()?.into());
     let range = greatest.abs_diff(least);
@@ -215,12 +239,12 @@ fn dense<T: Copy + Ord + Into<i64>>(keys: &[T]) -> Option<Numbered> {
     Some((Index::Dense { least, entries }, ids, distinct))
 }
 
-fn hashed(
+fn build_hash_index(
     context: &Context,
     keys: &[ArrayRef],
     layout: KeyLayout,
     rows: usize,
-) -> Result<Numbered> {
+) -> Result<IndexedKeys> {
     let (mut table, mut ids) = (KeyTable::new(layout, Vec::new()), Vec::with_capacity(rows));
     for start in (0..rows).step_by(BATCH_ROWS) {
         context.host.task.check_cancelled()?;
@@ -231,7 +255,8 @@ fn hashed(
                 length,
             ),
         );
-        // If the first keys all differ, the rest will too, and growing by steps is wasted.
+        // If the first batch's keys are all distinct, the rest probably are too. Allocate once
+        // rather than grow in steps.
         if start == 0 && table.len() == length {
             table.reserve(rows - length);
         }
@@ -240,8 +265,9 @@ fn hashed(
     Ok((Index::Hashed(Box::new(table), None), ids, distinct))
 }
 
-/// Sorts the rows by their keys' numbers. `rows` names them, if some were left out.
-fn lists(ids: &[u32], distinct: usize, rows: Option<&[u32]>) -> (Vec<u32>, Vec<u32>) {
+/// Groups the rows by key id, and returns each list's offset and the concatenated lists. If rows
+/// with null keys were left out of `ids`, `rows` has the row number of each id.
+fn build_match_lists(ids: &[u32], distinct: usize, rows: Option<&[u32]>) -> (Vec<u32>, Vec<u32>) {
     let (mut lists, starts) = group_rows(ids, distinct);
     if let Some(rows) = rows {
         lists.iter_mut().for_each(|row| *row = rows[*row as usize]);

@@ -1,4 +1,5 @@
-//! A file of compressed records. It has no name, so it is gone however the task or process ends.
+//! A spill file of compressed, checksummed and possibly encrypted records. The file has no name on
+//! disk, so the system deletes it however the task or process ends.
 
 use std::fs::File;
 use std::io;
@@ -15,15 +16,18 @@ use crate::{Cipher, Error, Result};
 pub struct SpillFile {
     directory: PathBuf,
     file: File,
+    /// The offset at which the next record is written.
     end: AtomicU64,
 }
 
-/// Where a record is, and what it must be when it is read back.
+/// The location of a record in its file, and what is needed to verify and decompress it.
 #[derive(Clone, Copy)]
 pub struct Record {
     offset: u64,
+    /// The size on disk.
     stored_bytes: usize,
     checksum: u32,
+    /// The size before compression.
     bytes: usize,
 }
 

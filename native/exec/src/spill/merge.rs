@@ -1,7 +1,7 @@
-//! Merges sorted runs. Of rows that tie, those of an earlier run come first.
+//! Merges sorted runs. The merge is stable: among equal rows, those of an earlier run come first.
 //!
-//! Each step takes from every run's current block the rows that no unread row can precede, and sorts
-//! those together, which is as quick as a heap and needs no comparison of its own.
+//! Each step takes, from every run's current block, the rows that no unread row can precede, and
+//! sorts them together. This is as fast as a heap, and reuses the sort's comparisons.
 
 use std::cmp::Ordering;
 
@@ -18,14 +18,17 @@ use crate::context::Context;
 use crate::pipeline::Source;
 use crate::sort::key_columns;
 
-/// How many runs are merged at once. The least need about an operator's working memory.
-const WIDTHS: [usize; 4] = [64, 32, 16, 8];
+/// The numbers of runs to merge at once, in order of preference. The smallest needs about an
+/// operator's working memory.
+const FAN_INS: [usize; 4] = [64, 32, 16, 8];
 
+/// The read position in one run.
 struct Cursor {
     reader: RunReader,
     block: Batch,
-    /// The block's keys, with nested ones encoded once.
+    /// The block's key columns. Nested keys are encoded once, when the block is read.
     keys: Vec<ArrayRef>,
+    /// The block's next row to output.
     row: usize,
 }
 
@@ -37,7 +40,8 @@ pub struct Merge {
 }
 
 impl Merge {
-    /// First merges neighbouring runs on disk, if `reservation` cannot have a block of each.
+    /// Opens a merge of `runs`. If there are too many to merge at once in the memory that
+    /// `reservation` can get, first merges neighbouring runs into longer ones on disk.
     pub fn new(
         context: &Context,
         reservation: &mut Reservation,
@@ -45,8 +49,8 @@ impl Merge {
         mut runs: Vec<Run>,
     ) -> Result<Self> {
         let (count, block) = (runs.len(), Run::block_bytes(context));
-        let fits = |&width: &usize| context.reserve(reservation, 2 * block * width.min(count));
-        let width = WIDTHS.into_iter().find(fits).unwrap_or(WIDTHS[WIDTHS.len() - 1]);
+        let fits = |&fan_in: &usize| context.reserve(reservation, 2 * block * fan_in.min(count));
+        let fan_in = FAN_INS.into_iter().find(fits).unwrap_or(FAN_INS[FAN_INS.len() - 1]);
         let open = |runs: Vec<Run>| {
             let block = Batch::empty(types);
             let cursor = |run: Run| Cursor {
@@ -59,16 +63,18 @@ impl Merge {
             Self { context: context.clone(), types: types.into(), keys: keys.into(), cursors }
         };
         let mut start = 0;
-        while runs.len() > width {
-            let taken = width.min(runs.len() - width + 1);
-            start = if start + taken > runs.len() { 0 } else { start };
-            let mut merge = open(runs.drain(start..start + taken).collect());
-            runs.insert(start, Run::of(context, types, || merge.next())?);
+        while runs.len() > fan_in {
+            let merged_runs = fan_in.min(runs.len() - fan_in + 1);
+            start = if start + merged_runs > runs.len() { 0 } else { start };
+            let mut merge = open(runs.drain(start..start + merged_runs).collect());
+            runs.insert(start, Run::write_all(context, types, || merge.next())?);
             start += 1;
         }
         Ok(open(runs))
     }
 
+    /// Reads the next block for each cursor that has used up its current one, and drops the cursors
+    /// of finished runs.
     fn refill(&mut self) -> Result<()> {
         for cursor in self.cursors.iter_mut().filter(|cursor| cursor.row == cursor.block.rows) {
             if let Some(block) = cursor.reader.next()? {
@@ -84,8 +90,9 @@ impl Merge {
         Ok(())
     }
 
-    /// For each cursor, the end of the rows that come no later than the first block's end to come.
-    fn ends(&self) -> Vec<usize> {
+    /// Returns, for each cursor, the end of the rows that are safe to output. Those are the rows
+    /// that sort no later than the smallest of the blocks' last rows.
+    fn safe_ends(&self) -> Vec<usize> {
         let columns = self.cursors.iter().map(|cursor| {
             let column = |(array, key): (_, &SortKey)| match &self.types[key.column] {
                 nested if nested.is_nested() => KeyColumn::new(array, &DataType::Binary, *key),
@@ -97,14 +104,14 @@ impl Merge {
         let compare = |&(a, row): &(usize, usize), &(b, other): &(usize, usize)| -> Ordering {
             KeyColumn::compare_rows(&columns[a], row, &columns[b], other).then(a.cmp(&b))
         };
-        let lasts = self.cursors.iter().map(|cursor| cursor.block.rows - 1).enumerate();
-        let Some(bound) = lasts.min_by(compare) else { return Vec::new() };
+        let last_rows = self.cursors.iter().map(|cursor| cursor.block.rows - 1).enumerate();
+        let Some(bound) = last_rows.min_by(compare) else { return Vec::new() };
         let end = |(index, cursor): (usize, &Cursor)| {
             let (mut low, mut high) = (cursor.row, cursor.block.rows);
             while low < high {
                 let middle = low.midpoint(high);
-                let is_due = compare(&(index, middle), &bound).is_le();
-                (low, high) = if is_due { (middle + 1, high) } else { (low, middle) };
+                let is_safe = compare(&(index, middle), &bound).is_le();
+                (low, high) = if is_safe { (middle + 1, high) } else { (low, middle) };
             }
             low
         };
@@ -116,7 +123,7 @@ impl Source for Merge {
     fn next(&mut self) -> Result<Option<Batch>> {
         self.refill()?;
         let mut parts = Vec::new();
-        for (end, cursor) in self.ends().into_iter().zip(&mut self.cursors) {
+        for (end, cursor) in self.safe_ends().into_iter().zip(&mut self.cursors) {
             let start = std::mem::replace(&mut cursor.row, end);
             parts.extend((start < end).then(|| cursor.block.slice(start, end - start)));
         }

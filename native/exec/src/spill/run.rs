@@ -1,4 +1,5 @@
-//! Rows in a spill file, as blocks that can be read in turn or by their rows' numbers.
+//! A run is a sequence of rows in a spill file. It is stored as column blocks, which can be read in
+//! order or looked up by row number.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,12 +16,13 @@ use crate::pipeline::Source;
 #[derive(Clone)]
 struct Block {
     record: Record,
+    /// The numbers of the block's rows within the run.
     rows: Range<usize>,
-    /// Its size as a batch.
+    /// The block's size in memory, as a batch.
     bytes: usize,
 }
 
-/// A run as it lies on disk, which any task of the process can read.
+/// A run that is not tied to a task, so that any task of the process can open it.
 #[derive(Clone)]
 pub struct StoredRun {
     file: Arc<SpillFile>,
@@ -34,6 +36,7 @@ impl StoredRun {
     }
 }
 
+/// A run that one task is writing or reading.
 #[derive(Clone)]
 pub struct Run {
     context: Context,
@@ -45,8 +48,8 @@ impl Run {
         StoredRun { file: file.clone(), types: types.into(), blocks: Vec::new() }.open(context)
     }
 
-    /// All that `next` yields, in a file of its own.
-    pub fn of(
+    /// Writes all the batches that `next` returns to a run in a new file.
+    pub fn write_all(
         context: &Context,
         types: &[DataType],
         mut next: impl FnMut() -> Result<Option<Batch>>,
@@ -58,7 +61,8 @@ impl Run {
         Ok(run)
     }
 
-    /// The most in a block of more than one row. Several fit an operator's working memory.
+    /// The largest size of a block, unless it has only one row. Several blocks fit in an operator's
+    /// working memory.
     pub fn block_bytes(context: &Context) -> usize {
         context.budget.working_bytes() / 8
     }
@@ -76,10 +80,8 @@ impl Run {
             for (column, data_type) in first.columns.iter().zip(self.stored.types.iter()) {
                 encode(column, data_type.physical(), &mut block);
             }
-            let (record, rows) = (
-                self.stored.file.write(&self.context, &block)?,
-                self.rows()..self.rows() + first.rows,
-            );
+            let record = self.stored.file.write(&self.context, &block)?;
+            let rows = self.rows()..self.rows() + first.rows;
             self.stored.blocks.push(Block { record, rows, bytes });
             self.context.add(Metric::SpilledBytes, bytes);
         }
@@ -94,7 +96,8 @@ impl Run {
         Ok(reader.take())
     }
 
-    /// The blocks that hold any of these rows, each with the number of its first.
+    /// Reads the blocks that contain any of these rows. Each comes with the number of its first
+    /// row.
     pub fn covering(&self, rows: Range<usize>) -> impl Iterator<Item = Result<(usize, Batch)>> {
         let first = self.stored.blocks.partition_point(|block| block.rows.end <= rows.start);
         self.stored.blocks[first..]
@@ -108,9 +111,11 @@ impl Run {
     }
 }
 
-/// Joins small blocks into batches of up to a full block's size. No batch is empty.
+/// Reads a run in order, and merges small blocks into batches of up to a full block's size. Never
+/// returns an empty batch.
 pub struct RunReader {
     run: Run,
+    /// The index of the next block to read.
     next: usize,
 }
 
@@ -122,15 +127,15 @@ impl RunReader {
 
 impl Source for RunReader {
     fn next(&mut self) -> Result<Option<Batch>> {
-        let left = &self.run.stored.blocks[self.next..];
-        let Some(first) = left.first() else { return Ok(None) };
+        let unread = &self.run.stored.blocks[self.next..];
+        let Some(first) = unread.first() else { return Ok(None) };
         let (limit, mut bytes) = (Run::block_bytes(&self.run.context), 0);
-        let fitting = left.iter().take_while(|block| {
+        let fitting = unread.iter().take_while(|block| {
             bytes += block.bytes;
             bytes <= limit && block.rows.end - first.rows.start <= BATCH_ROWS
         });
         let count = fitting.count().max(1);
         self.next += count;
-        self.run.decode(&left[..count]).map(Some)
+        self.run.decode(&unread[..count]).map(Some)
     }
 }

@@ -1,4 +1,4 @@
-//! Computes an aggregate over the frames of some consecutive rows.
+//! Computes an aggregate function over the window frames of consecutive rows.
 
 use std::ops::Range;
 
@@ -7,73 +7,78 @@ use bellows_aggregate::{Frame, Targets};
 use bellows_expr::Program;
 use bellows_vector::gather;
 
-use super::frames::{Rows, distinct_frames, spanning};
-use super::functions::evaluate;
+use super::evaluate::evaluate;
+use super::frames::{FrameInput, distinct_frames, spanning};
 use crate::Result;
-use crate::aggregate::Totals;
+use crate::aggregate::Accumulators;
 use crate::context::Context;
 
-/// A frame and its saved state.
+/// A frame's rows, and the serialised state of the aggregate over them.
 pub type LastFrame = (Range<usize>, Vec<u8>);
 
 pub struct FrameAggregate {
-    totals: Totals,
-    /// That of the row before the next ones, whose frames may continue it.
+    accumulators: Accumulators,
+    /// The frame of the last row computed so far. If the next row's frame only extends it, its
+    /// state is reused.
     pub last: Option<LastFrame>,
 }
 
 impl FrameAggregate {
-    pub fn new(totals: Totals) -> Self {
-        Self { totals, last: None }
+    pub fn new(accumulators: Accumulators) -> Self {
+        Self { accumulators, last: None }
     }
 
-    /// Each row's buffer and, if more rows follow, the last one's frame. It changes nothing that a
-    /// later call reads, so it can be stopped and tried again on fewer rows.
+    /// Returns Spark's buffer columns for the rows whose frames are `starts[i]..ends[i]`. If
+    /// `has_more_rows`, also returns the last frame, which the caller must store in `last`.
+    ///
+    /// This changes nothing that a later call reads, so it can be interrupted and retried on fewer
+    /// rows.
     pub fn compute(
         &mut self,
         context: &Context,
         program: &Program,
         (starts, ends): (&[usize], &[usize]),
-        source: &impl Rows,
-        goes_on: bool,
+        source: &impl FrameInput,
+        has_more_rows: bool,
     ) -> Result<(Vec<ArrayRef>, Option<LastFrame>)> {
-        let totals = &mut Cleared(&mut self.totals);
+        let accumulators = &mut ClearOnDrop(&mut self.accumulators);
         let mut last = self.last.as_ref().map(|(frame, _)| frame.clone());
-        let (frames, of_rows) = distinct_frames(starts, ends, &mut last);
-        let (initial, count) = (totals.0.initial(), frames.len());
+        let (frames, frame_of_row) = distinct_frames(starts, ends, &mut last);
+        let (initial, count) = (accumulators.0.initial(), frames.len());
         let mut states = initial.repeat(count);
         if let Some((_, saved)) = &self.last {
-            totals.0.restore(0, &mut states[..initial.len()], saved);
+            accumulators.0.restore(0, &mut states[..initial.len()], saved);
         }
         let blocks = source.covering(spanning(frames.iter().map(|frame| frame.rows.clone())));
         for block in blocks {
             context.host.task.check_cancelled()?;
             let (first, block) = block?;
-            let args = evaluate(program, &block, &totals.0.args())?;
-            let targets = Targets::Frames(&clipped(&frames, first..first + block.rows));
-            totals.0.update(context.operator, (&mut states, count), targets, &args)?;
+            let args = evaluate(program, &block, &accumulators.0.args())?;
+            let targets = Targets::Frames(&clip_to_block(&frames, first..first + block.rows));
+            accumulators.0.update(context.operator, (&mut states, count), targets, &args)?;
         }
-        let buffers = totals.0.buffers(&states, 0..count);
-        let last = last.filter(|_| goes_on).map(|last| {
+        let buffers = accumulators.0.buffers(&states, 0..count);
+        let last = last.filter(|_| has_more_rows).map(|last| {
             let mut saved = Vec::new();
-            totals.0.save(count - 1, &states[states.len() - initial.len()..], &mut saved);
+            accumulators.0.save(count - 1, &states[states.len() - initial.len()..], &mut saved);
             (last, saved)
         });
-        Ok((buffers.iter().map(|buffer| gather(buffer, &of_rows)).collect(), last))
+        Ok((buffers.iter().map(|buffer| gather(buffer, &frame_of_row)).collect(), last))
     }
 }
 
-/// Frees the states however the computation ends.
-struct Cleared<'a>(&'a mut Totals);
+/// Frees the accumulators' summaries when the computation ends, even if it fails or is interrupted.
+struct ClearOnDrop<'a>(&'a mut Accumulators);
 
-impl Drop for Cleared<'_> {
+impl Drop for ClearOnDrop<'_> {
     fn drop(&mut self) {
         self.0.clear();
     }
 }
 
-/// What each frame has of one block. A state is copied in the block where its own rows start.
-fn clipped(frames: &[Frame], block: Range<usize>) -> Vec<Frame> {
+/// Restricts each frame to one block of rows, and numbers the rows from the block's start. A frame
+/// that continues the previous one copies that state only in the block where its own rows start.
+fn clip_to_block(frames: &[Frame], block: Range<usize>) -> Vec<Frame> {
     let within = |row: usize| row.clamp(block.start, block.end) - block.start;
     let clip = |Frame { rows, continues }: &Frame| Frame {
         rows: within(rows.start)..within(rows.end),

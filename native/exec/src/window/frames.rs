@@ -1,4 +1,5 @@
-//! Where each row's partition, peers and frame begin and end.
+//! Finds where each row's window partition, peer group and frame begin and end. Peers are the rows
+//! of a partition that have equal order keys.
 
 use std::cmp::Ordering;
 use std::ops::Range;
@@ -10,67 +11,80 @@ use bellows_vector::Batch;
 
 use crate::Result;
 
-/// A row's place.
+/// A row's number, and the rows of its partition and of its peer group.
 #[derive(Clone)]
-pub struct Place {
+pub struct RowPosition {
     pub row: usize,
     pub partition: Range<usize>,
     pub peers: Range<usize>,
-    /// How many sets of peers come before the row's in its partition.
+    /// The number of peer groups before this row's in its partition.
     pub peers_before: usize,
 }
 
-/// The partitions that a batch's rows are in.
-pub trait Surroundings {
-    /// Of each of the batch's rows.
-    fn places(&self) -> impl Iterator<Item = Place>;
+/// The partitions that contain the current batch's rows, whether they are in memory or on disk.
+pub trait PartitionView {
+    /// The position of each row of the current batch.
+    fn positions(&self) -> impl Iterator<Item = RowPosition>;
 
-    /// For each row, the edge of a function's frame that a value of the only order key gives. As in
-    /// Spark, it only moves forwards.
-    fn search(&mut self, function: usize, values: &ArrayRef, is_end: bool) -> Result<Vec<usize>>;
+    /// Finds one edge of a `RANGE` frame for each row of the batch, by comparing the single order
+    /// key with the row's bound in `values`. `function` is the window function's index. As in
+    /// Spark, the edge only moves forwards.
+    fn find_range_edges(
+        &mut self,
+        function: usize,
+        values: &ArrayRef,
+        is_end: bool,
+    ) -> Result<Vec<usize>>;
 
-    fn rows(&self) -> &impl Rows;
+    fn rows(&self) -> &impl FrameInput;
 }
 
-/// The rows that frames are of.
-pub trait Rows {
-    /// Consecutive batches that hold these rows, each with the number of its first.
+/// Gives access, by row number, to the rows that frames refer to.
+pub trait FrameInput {
+    /// Returns consecutive batches that contain these rows, each with the number of its first row.
     fn covering(&self, rows: Range<usize>) -> impl Iterator<Item = Result<(usize, Batch)>>;
 
-    /// Whether the current batch's last partition has more rows.
-    fn goes_on(&self) -> bool;
+    /// Whether the current batch's last partition continues in a later batch.
+    fn has_more_rows(&self) -> bool;
 }
 
-/// The least range that holds all their rows.
+/// Returns the smallest range that contains every non-empty range in `ranges`.
 pub fn spanning(ranges: impl Iterator<Item = Range<usize>>) -> Range<usize> {
-    let both = |a: Range<usize>, b: Range<usize>| a.start.min(b.start)..a.end.max(b.end);
-    ranges.filter(|range| !range.is_empty()).reduce(both).unwrap_or_default()
+    let union = |a: Range<usize>, b: Range<usize>| a.start.min(b.start)..a.end.max(b.end);
+    ranges.filter(|range| !range.is_empty()).reduce(union).unwrap_or_default()
 }
 
-/// The first row of a frame or, if `is_end`, the one after its last.
+/// Returns a frame's first row or, if `is_end`, the row after its last. Handles the bounds that
+/// need no search of the order key.
 pub fn fixed_edge(
-    Place { row, partition, peers, .. }: Place,
+    RowPosition { row, partition, peers, .. }: RowPosition,
     bound: FrameBound,
     is_end: bool,
 ) -> usize {
-    let of = |range: Range<usize>| if is_end { range.end } else { range.start };
+    let edge_of = |range: Range<usize>| if is_end { range.end } else { range.start };
     match bound {
-        FrameBound::Peers => of(peers),
+        FrameBound::Peers => edge_of(peers),
         FrameBound::Rows(offset) => {
             let edge = (row + usize::from(is_end)).saturating_add_signed(offset as isize);
             edge.clamp(partition.start, partition.end)
         }
-        _ => of(partition),
+        _ => edge_of(partition),
     }
 }
 
-/// Whether a row that compares so with a bound lies before the edge.
+/// Whether a row lies before a frame's edge, given how its key compares with the bound. Bounds are
+/// inclusive, so an equal row lies before the end but not before the start.
 pub fn is_before(order: Ordering, is_end: bool) -> bool {
     order.is_lt() || (is_end && order.is_eq())
 }
 
-/// The distinct frames, of which one that only grows continues the one before, and each row's.
-/// `last` is the frame of the row before these, which comes first with no rows left to add.
+/// Returns the frames to aggregate, and the index of each row's frame among them.
+///
+/// Consecutive rows with equal frames share one. A frame that only extends the previous frame
+/// continues its state, and lists just the added rows.
+///
+/// `last` is the frame of the preceding row, and is updated to that of the final row. If it is
+/// given, it becomes the first frame, with no rows to add.
 pub fn distinct_frames(
     starts: &[usize],
     ends: &[usize],
@@ -78,7 +92,7 @@ pub fn distinct_frames(
 ) -> (Vec<Frame>, Vec<u32>) {
     let mut frames =
         Vec::from_iter(last.is_some().then_some(Frame { rows: 0..0, continues: false }));
-    let of_rows = starts.iter().zip(ends).map(|(&start, &end)| {
+    let frame_of_row = starts.iter().zip(ends).map(|(&start, &end)| {
         let rows = start..end.max(start);
         match last.replace(rows.clone()) {
             Some(last) if last == rows => {}
@@ -89,6 +103,6 @@ pub fn distinct_frames(
         }
         frames.len() as u32 - 1
     });
-    let of_rows = of_rows.collect();
-    (frames, of_rows)
+    let frame_of_row = frame_of_row.collect();
+    (frames, frame_of_row)
 }

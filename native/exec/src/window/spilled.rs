@@ -1,4 +1,5 @@
-//! One partition on disk, taken a batch at a time. Each edge of a frame has a reader of its own.
+//! One window partition on disk, processed a batch at a time. Each frame edge that needs a search
+//! has its own reader, which only moves forwards.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -8,7 +9,7 @@ use bellows_plan::{DataType, SortKey};
 use bellows_sort::KeyColumn;
 use bellows_vector::Batch;
 
-use super::frames::{Place, Rows, Surroundings, is_before};
+use super::frames::{FrameInput, PartitionView, RowPosition, is_before};
 use crate::Result;
 use crate::pipeline::Source;
 use crate::sort::key_columns;
@@ -19,54 +20,59 @@ pub struct SpilledPartition {
     reader: RunReader,
     types: Vec<DataType>,
     order: Vec<SortKey>,
-    /// Of the current batch.
-    places: Vec<Place>,
-    /// By function, or `None` for the peers', and by whether it is an end.
+    /// The position of each row of the current batch.
+    positions: Vec<RowPosition>,
+    /// The edges by `(function index, is_end)`. The end of the peer group has no function index.
     edges: BTreeMap<(Option<usize>, bool), Edge>,
 }
 
+/// A cursor that tracks one frame edge through the partition.
 struct Edge {
     reader: RunReader,
-    /// The batch that the edge is in, the number of its first row, and the edge's place in it.
+    /// The batch that the edge is in, or `None` once the edge has passed the last row.
     batch: Option<Batch>,
+    /// The number of that batch's first row in the partition.
     first: usize,
+    /// The edge's offset in that batch.
     row: usize,
 }
 
 impl SpilledPartition {
     pub fn new(run: Run, types: &[DataType], order: &[SortKey]) -> Self {
         let (reader, types, order) = (run.clone().reader(), types.into(), order.into());
-        Self { run, reader, types, order, places: Vec::new(), edges: BTreeMap::new() }
+        Self { run, reader, types, order, positions: Vec::new(), edges: BTreeMap::new() }
     }
 
-    /// Moves on to the next batch.
+    /// Reads the partition's next batch, and computes the positions of its rows.
     pub fn advance(&mut self) -> Result<Option<Batch>> {
         let Some(batch) = self.reader.next()? else { return Ok(None) };
         let keys = key_columns(&batch, &self.types, &self.order);
         let ends = self.move_edge((None, true), &keys, batch.rows)?;
         let partition = 0..self.run.rows();
-        let mut last = self.places.pop();
-        let place = |end| {
+        let mut last = self.positions.pop();
+        let position = |end| {
             let row = last.as_ref().map_or(0, |last| last.row + 1);
             let (peers, peers_before) = match last.take() {
                 Some(last) if row < last.peers.end => (last.peers, last.peers_before),
                 last => (row..end, last.map_or(0, |last| last.peers_before + 1)),
             };
-            last.insert(Place { row, partition: partition.clone(), peers, peers_before }).clone()
+            last.insert(RowPosition { row, partition: partition.clone(), peers, peers_before })
+                .clone()
         };
-        self.places = ends.into_iter().map(place).collect();
+        self.positions = ends.into_iter().map(position).collect();
         drop(keys);
         Ok(Some(batch))
     }
 
-    /// Moves an edge to each row of `bounds` in turn.
+    /// Advances an edge to each of the `rows` values in `bounds` in turn, and returns the row
+    /// number at which it stops for each.
     fn move_edge(
         &mut self,
-        name: (Option<usize>, bool),
+        edge_id: (Option<usize>, bool),
         bounds: &[KeyColumn],
         rows: usize,
     ) -> Result<Vec<usize>> {
-        let edge = self.edges.entry(name).or_insert_with(|| Edge {
+        let edge = self.edges.entry(edge_id).or_insert_with(|| Edge {
             reader: self.run.clone().reader(),
             batch: Some(Batch::empty(&self.types)),
             first: 0,
@@ -78,7 +84,7 @@ impl SpilledPartition {
             while edge.row < batch.rows && found.len() < rows {
                 match is_before(
                     KeyColumn::compare_rows(&keys, edge.row, bounds, found.len()),
-                    name.1,
+                    edge_id.1,
                 ) {
                     true => edge.row += 1,
                     false => found.push(edge.first + edge.row),
@@ -96,28 +102,33 @@ impl SpilledPartition {
     }
 }
 
-impl Surroundings for SpilledPartition {
-    fn places(&self) -> impl Iterator<Item = Place> {
-        self.places.iter().cloned()
+impl PartitionView for SpilledPartition {
+    fn positions(&self) -> impl Iterator<Item = RowPosition> {
+        self.positions.iter().cloned()
     }
 
-    fn search(&mut self, function: usize, values: &ArrayRef, is_end: bool) -> Result<Vec<usize>> {
+    fn find_range_edges(
+        &mut self,
+        function: usize,
+        values: &ArrayRef,
+        is_end: bool,
+    ) -> Result<Vec<usize>> {
         let key = self.order[0];
         let bounds = [KeyColumn::new(values, &self.types[key.column], key)];
-        self.move_edge((Some(function), is_end), &bounds, self.places.len())
+        self.move_edge((Some(function), is_end), &bounds, self.positions.len())
     }
 
-    fn rows(&self) -> &impl Rows {
+    fn rows(&self) -> &impl FrameInput {
         self
     }
 }
 
-impl Rows for SpilledPartition {
+impl FrameInput for SpilledPartition {
     fn covering(&self, rows: Range<usize>) -> impl Iterator<Item = Result<(usize, Batch)>> {
         self.run.covering(rows)
     }
 
-    fn goes_on(&self) -> bool {
+    fn has_more_rows(&self) -> bool {
         !self.reader.is_at_end()
     }
 }

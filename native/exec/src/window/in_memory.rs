@@ -1,4 +1,4 @@
-//! Whole partitions of sorted rows, in one batch.
+//! Complete window partitions that are in memory, as one batch of sorted rows.
 
 use std::ops::Range;
 
@@ -7,19 +7,22 @@ use bellows_plan::{DataType, SortKey};
 use bellows_sort::{KeyColumn, changes};
 use bellows_vector::{BATCH_ROWS, Batch};
 
-use super::frames::{Place, Rows, Surroundings, is_before};
+use super::frames::{FrameInput, PartitionView, RowPosition, is_before};
 use crate::Result;
 use crate::sort::key_columns;
 
-pub struct HeldPartitions<'a> {
+pub struct InMemoryPartitions<'a> {
     batch: &'a Batch,
     types: &'a [DataType],
     order: &'a [SortKey],
+    /// For each row after the first, whether it starts a partition.
     starts_partition: Vec<bool>,
+    /// For each row after the first, whether it starts a peer group.
     starts_peers: Vec<bool>,
 }
 
-impl<'a> HeldPartitions<'a> {
+impl<'a> InMemoryPartitions<'a> {
+    /// `keys` are the partition keys, and `order` are the order keys.
     pub fn new(
         batch: &'a Batch,
         types: &'a [DataType],
@@ -33,9 +36,9 @@ impl<'a> HeldPartitions<'a> {
     }
 }
 
-impl Surroundings for HeldPartitions<'_> {
-    fn places(&self) -> impl Iterator<Item = Place> {
-        let run = |starts: &[bool], row: usize| {
+impl PartitionView for InMemoryPartitions<'_> {
+    fn positions(&self) -> impl Iterator<Item = RowPosition> {
+        let range_from = |starts: &[bool], row: usize| {
             row..starts[row + 1..]
                 .iter()
                 .position(|&start| start)
@@ -44,21 +47,26 @@ impl Surroundings for HeldPartitions<'_> {
         let (mut partition, mut peers, mut peers_before) = (0..0, 0..0, 0);
         (0..self.batch.rows).map(move |row| {
             if row == peers.end {
-                (peers, peers_before) = (run(&self.starts_peers, row), peers_before + 1);
+                (peers, peers_before) = (range_from(&self.starts_peers, row), peers_before + 1);
             }
             if row == partition.end {
-                (partition, peers_before) = (run(&self.starts_partition, row), 0);
+                (partition, peers_before) = (range_from(&self.starts_partition, row), 0);
             }
-            Place { row, partition: partition.clone(), peers: peers.clone(), peers_before }
+            RowPosition { row, partition: partition.clone(), peers: peers.clone(), peers_before }
         })
     }
 
-    fn search(&mut self, _: usize, values: &ArrayRef, is_end: bool) -> Result<Vec<usize>> {
+    fn find_range_edges(
+        &mut self,
+        _: usize,
+        values: &ArrayRef,
+        is_end: bool,
+    ) -> Result<Vec<usize>> {
         let (key, data_type) = (self.order[0], &self.types[self.order[0].column]);
         let [keys, bounds] = [&self.batch.columns[key.column], values]
             .map(|array| KeyColumn::new(array, data_type, key));
         let mut edge = 0;
-        let edges = self.places().map(|Place { row, partition, .. }| {
+        let edges = self.positions().map(|RowPosition { row, partition, .. }| {
             edge = edge.max(partition.start);
             while edge < partition.end && is_before(keys.compare(edge, &bounds, row), is_end) {
                 edge += 1;
@@ -68,20 +76,21 @@ impl Surroundings for HeldPartitions<'_> {
         Ok(edges.collect())
     }
 
-    fn rows(&self) -> &impl Rows {
+    fn rows(&self) -> &impl FrameInput {
         self.batch
     }
 }
 
-impl Rows for Batch {
-    /// Each block is a step between checks for cancellation, in which every frame may read every row.
+impl FrameInput for Batch {
+    /// Returns the rows in blocks of bounded size. The caller checks for cancellation between
+    /// blocks, and within one block every frame may read every row.
     fn covering(&self, rows: Range<usize>) -> impl Iterator<Item = Result<(usize, Batch)>> {
         const BLOCK_ROWS: usize = 4 * BATCH_ROWS;
         let firsts = rows.clone().step_by(BLOCK_ROWS);
         firsts.map(move |first| Ok((first, self.slice(first, BLOCK_ROWS.min(rows.end - first)))))
     }
 
-    fn goes_on(&self) -> bool {
+    fn has_more_rows(&self) -> bool {
         false
     }
 }

@@ -1,4 +1,4 @@
-//! Batches that an operator holds, under a reservation.
+//! Buffers an operator's input batches, and reserves the memory that they take.
 
 use bellows_memory::Reservation;
 use bellows_plan::DataType;
@@ -6,21 +6,22 @@ use bellows_vector::{Batch, array_bytes, compacted, concat};
 
 use crate::context::Context;
 
-/// Rows are numbered in 31 bits.
+/// The most rows to buffer. Row numbers must fit in 31 bits.
 const MAX_ROWS: usize = 1 << 30;
 
-pub struct Buffered {
+pub struct BatchBuffer {
     pub types: Vec<DataType>,
     pub reservation: Reservation,
     context: Context,
-    /// What the holder will need for each row, besides the row.
+    /// The extra bytes that the operator will need for each row, such as a sort entry.
     row_overhead: usize,
     batches: Vec<Batch>,
     rows: usize,
+    /// The size of each column, summed over all the batches.
     column_bytes: Vec<usize>,
 }
 
-impl Buffered {
+impl BatchBuffer {
     pub fn new(
         reservation: Reservation,
         context: &Context,
@@ -46,7 +47,8 @@ impl Buffered {
         self.column_bytes.iter().sum()
     }
 
-    /// Holds the batch, and says whether there is room for it. If not, the holder must spill.
+    /// Adds the batch, and returns whether the buffer still fits in memory. The batch is added
+    /// either way, so the operator must spill if this returns false.
     #[must_use]
     pub fn push(&mut self, batch: Batch) -> bool {
         for (bytes, column) in self.column_bytes.iter_mut().zip(&batch.columns) {
@@ -57,21 +59,22 @@ impl Buffered {
         self.fits()
     }
 
+    /// Resizes the reservation to cover the buffered rows, and returns whether that succeeded.
     pub fn fits(&mut self) -> bool {
-        // Joining the batches holds one column twice.
-        let copied = self.column_bytes.iter().max().unwrap_or(&0);
-        let bytes = self.bytes() + copied + self.rows * self.row_overhead;
+        // `take` concatenates one column at a time, so the largest column briefly exists twice.
+        let largest_column = self.column_bytes.iter().max().unwrap_or(&0);
+        let bytes = self.bytes() + largest_column + self.rows * self.row_overhead;
         self.context.reserve(&mut self.reservation, bytes) && self.rows < MAX_ROWS
     }
 
-    /// All the batches. The reservation stands until the next push.
+    /// Removes and returns all the batches. The reservation keeps its size until the next push.
     pub fn drain(&mut self) -> Vec<Batch> {
         self.rows = 0;
         self.column_bytes.fill(0);
         std::mem::take(&mut self.batches)
     }
 
-    /// The same, as one batch.
+    /// Like [`Self::drain`], but concatenates the batches into one.
     pub fn take(&mut self) -> Batch {
         let batches = self.drain();
         concat(&self.types, batches)
