@@ -1,4 +1,5 @@
-//! The tests' allocator: metered as the library's is, and with a count of its own to check that by.
+//! The tests' global allocator. It is metered like the native library's allocator, and also keeps
+//! an independent count of bytes, by which tests check that the metering bounds memory.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -7,44 +8,45 @@ use std::cell::Cell;
 use bellows_memory::meter::Metered;
 
 #[global_allocator]
-static ALLOCATOR: Metered<Counted> = Metered(Counted);
+static ALLOCATOR: Metered<CountingAllocator> = Metered(CountingAllocator);
 
 thread_local! {
-    /// What the thread holds, and the most that it has.
-    static HELD: Cell<(isize, isize)> = const { Cell::new((0, 0)) };
+    /// The bytes that this thread has allocated now, and the peak of that number.
+    static CURRENT_AND_PEAK: Cell<(isize, isize)> = const { Cell::new((0, 0)) };
 }
 
-struct Counted;
+struct CountingAllocator;
 
-fn count(bytes: isize) {
-    let (held, peak) = HELD.get();
-    HELD.set((held + bytes, peak.max(held + bytes)));
+fn record(bytes: isize) {
+    let (current, peak) = CURRENT_AND_PEAK.get();
+    CURRENT_AND_PEAK.set((current + bytes, peak.max(current + bytes)));
 }
 
-// SAFETY: every call goes unchanged to the system's allocator.
-unsafe impl GlobalAlloc for Counted {
+// SAFETY: every call is forwarded unchanged to the system allocator.
+unsafe impl GlobalAlloc for CountingAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        count(layout.size() as isize);
-        // SAFETY: as the caller promises.
+        record(layout.size() as isize);
+        // SAFETY: the caller upholds the contract of this same method.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        count(size as isize - layout.size() as isize);
-        // SAFETY: as the caller promises.
+        record(size as isize - layout.size() as isize);
+        // SAFETY: the caller upholds the contract of this same method.
         unsafe { System.realloc(block, layout, size) }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        count(-(layout.size() as isize));
-        // SAFETY: as the caller promises.
+        record(-(layout.size() as isize));
+        // SAFETY: the caller upholds the contract of this same method.
         unsafe { System.dealloc(block, layout) }
     }
 }
 
-/// The result of `work`, and the most MiB that it held at once.
+/// Runs `work`, and returns its result and the peak memory that it allocated on this thread, in
+/// MiB.
 pub fn with_peak_mib<T>(work: impl FnOnce() -> T) -> (T, usize) {
-    HELD.set((0, 0));
+    CURRENT_AND_PEAK.set((0, 0));
     let result = work();
-    (result, HELD.get().1 as usize >> 20)
+    (result, CURRENT_AND_PEAK.get().1 as usize >> 20)
 }

@@ -1,4 +1,5 @@
-//! The header is what cbindgen writes, and a C program that includes it runs a plan.
+//! Tests that the committed C header matches cbindgen's output, and that a C program can run a plan
+//! through that header.
 
 use std::path::Path;
 use std::process::Command;
@@ -9,7 +10,7 @@ use crate::plans::*;
 
 const FFI: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../ffi");
 
-/// `INSTA_UPDATE=always` rewrites it, as it does the snapshots.
+/// `INSTA_UPDATE=always` rewrites the header, as it does the snapshots.
 #[test]
 fn the_header_is_current() {
     let (header, generated) =
@@ -20,7 +21,8 @@ fn the_header_is_current() {
     assert_eq!(std::fs::read_to_string(header).unwrap(), generated);
 }
 
-/// Needs the library that `cargo build` makes, which `cargo test` does not.
+/// This test links against `libbellows.so`. `cargo test` does not build that library, so run
+/// `cargo build` first.
 #[test]
 fn a_c_program_runs_a_plan() {
     let executable = std::env::current_exe().unwrap();
@@ -42,7 +44,7 @@ fn a_c_program_runs_a_plan() {
     };
 
     let (input, id) = (Plan::input(0, &[Long]), column(0, &Long));
-    let odd = test("equal", &[ansi("remainder", &[id.clone(), long(2)]), long(1)]);
+    let odd = predicate("equal", &[ansi("remainder", &[id.clone(), long(2)]), long(1)]);
     let squares =
         input.clone().filter(&[odd]).project(&[ansi("multiply", &[id.clone(), id.clone()])]);
     assert_eq!(run(&squares.bytes(true)), (0, "format l\n1\n9\n25\ninput released\n".into()));

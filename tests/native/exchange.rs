@@ -1,4 +1,5 @@
-//! Rows survive being partitioned into blocks and decoded, and a damaged block is an error.
+//! Tests that rows are unchanged after being partitioned into column blocks and decoded again, and
+//! that a corrupt block causes an error and not a panic.
 
 use bellows_plan::{DataType, Value};
 use proptest::prelude::*;
@@ -7,6 +8,7 @@ use crate::plans::*;
 use crate::run::*;
 use crate::sorting::every_layout;
 
+/// A plan that hash-partitions its input into `count` partitions, and outputs the column blocks.
 fn blocks(count: u32) -> Plan {
     Plan::input(0, &every_layout())
         .partition(count, &[3, 8])
@@ -14,8 +16,8 @@ fn blocks(count: u32) -> Plan {
 }
 
 #[test]
-fn rows_survive() {
-    check(300, (1..9u32, tables(&every_layout(), 300)), |(count, rows)| {
+fn rows_are_unchanged_by_a_round_trip() {
+    check_property(300, (1..9u32, tables(&every_layout(), 300)), |(count, rows)| {
         let decoded = run(&blocks(count).decode(&every_layout()), true, &[&rows]).rows();
         prop_assert_eq!(unordered(decoded), unordered(rows));
         Ok(())
@@ -24,30 +26,38 @@ fn rows_survive() {
 
 #[test]
 fn a_block_of_the_wrong_length_is_an_error() {
-    check(300, (tables(&every_layout(), 50), any::<prop::sample::Index>()), |(rows, cut)| {
-        for block in run(&blocks(1), true, &[&rows]).rows() {
-            let Value::Bytes(block) = &block[0] else { unreachable!() };
-            for damaged in [block[..cut.index(block.len())].to_vec(), [block, &[0][..]].concat()] {
-                let plan = Plan::input(0, &[DataType::Binary]).decode(&every_layout());
-                let error = run(&plan, true, &[&[vec![Value::Bytes(damaged.into())]]]).error;
-                prop_assert_eq!(
-                    error.unwrap().to_string(),
-                    "a shuffle or broadcast block is corrupt"
-                );
+    check_property(
+        300,
+        (tables(&every_layout(), 50), any::<prop::sample::Index>()),
+        |(rows, cut)| {
+            for block in run(&blocks(1), true, &[&rows]).rows() {
+                let Value::Bytes(block) = &block[0] else { unreachable!() };
+                for damaged in
+                    [block[..cut.index(block.len())].to_vec(), [block, &[0][..]].concat()]
+                {
+                    let plan = Plan::input(0, &[DataType::Binary]).decode(&every_layout());
+                    let error = run(&plan, true, &[&[vec![Value::Bytes(damaged.into())]]]).error;
+                    prop_assert_eq!(
+                        error.unwrap().to_string(),
+                        "a shuffle or broadcast block is corrupt"
+                    );
+                }
             }
-        }
-        Ok(())
-    });
+            Ok(())
+        },
+    );
 }
 
 #[test]
 fn no_changed_byte_of_a_block_causes_a_panic() {
     let changes = prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..4);
-    check(2000, (tables(&every_layout(), 12), changes), |(rows, changes)| {
+    check_property(2000, (tables(&every_layout(), 12), changes), |(rows, changes)| {
         for block in run(&blocks(1), true, &[&rows]).rows() {
             let Value::Bytes(block) = &block[0] else { unreachable!() };
             let mut damaged = block.to_vec();
-            changes.iter().for_each(|(place, byte)| damaged[place.index(block.len())] = *byte);
+            changes
+                .iter()
+                .for_each(|(position, byte)| damaged[position.index(block.len())] = *byte);
             let plan = Plan::input(0, &[DataType::Binary]).decode(&every_layout());
             let outcome = run(&plan, true, &[&[vec![Value::Bytes(damaged.into())]]]);
             match &outcome.error {

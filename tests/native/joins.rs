@@ -1,4 +1,5 @@
-//! Every kind of join, with either side building, against two nested loops.
+//! Compares every kind of join, with either side as the build side, against a simple nested-loop
+//! model.
 
 use bellows_plan::DataType::{self, Double, Int, Long};
 use bellows_plan::{JoinKind, Value};
@@ -8,9 +9,11 @@ use proptest::sample::select;
 use crate::plans::*;
 use crate::run::*;
 
+/// The number of columns on each side of the join.
 const WIDTH: usize = 4;
 
-fn expected(
+/// The model: joins `left` and `right` with two nested loops.
+fn nested_loop_join(
     kind: JoinKind,
     left: &[Row],
     right: &[Row],
@@ -19,20 +22,22 @@ fn expected(
     use JoinKind::*;
     let (mut rows, nulls) = (Vec::new(), vec![Value::Null; WIDTH]);
     for row in left {
-        let partners: Vec<&Row> = right.iter().filter(|other| matches(row, other)).collect();
-        match (kind, partners.is_empty()) {
+        let matching: Vec<&Row> = right.iter().filter(|other| matches(row, other)).collect();
+        match (kind, matching.is_empty()) {
             (LeftSemi, false) | (LeftAnti, true) => rows.push(row.clone()),
-            (Existence, none) => rows.push([row.clone(), vec![Value::Boolean(!none)]].concat()),
+            (Existence, is_unmatched) => {
+                rows.push([row.clone(), vec![Value::Boolean(!is_unmatched)]].concat())
+            }
             (LeftOuter | FullOuter, true) => rows.push([row.clone(), nulls.clone()].concat()),
             (LeftSemi | LeftAnti, _) => {}
             _ => {
-                rows.extend(partners.into_iter().map(|other| [row.clone(), other.clone()].concat()))
+                rows.extend(matching.into_iter().map(|other| [row.clone(), other.clone()].concat()))
             }
         }
     }
     if matches!(kind, RightOuter | FullOuter) {
-        let alone = right.iter().filter(|other| !left.iter().any(|row| matches(row, other)));
-        rows.extend(alone.map(|other| [nulls.clone(), other.clone()].concat()));
+        let unmatched = right.iter().filter(|other| !left.iter().any(|row| matches(row, other)));
+        rows.extend(unmatched.map(|other| [nulls.clone(), other.clone()].concat()));
     }
     rows
 }
@@ -45,7 +50,7 @@ fn every_kind_matches_the_model() {
         select(vec![Inner, LeftOuter, RightOuter, FullOuter, LeftSemi, LeftAnti, Existence]);
     let keys = select(vec![vec![], vec![0], vec![0], vec![1], vec![3], vec![0, 1], vec![2, 3]]);
     let cases = (kinds, keys, any::<[bool; 4]>(), tables(&types, 120), tables(&types, 120));
-    check(
+    check_property(
         2000,
         cases,
         |(kind, keys, [build_left, has_condition, is_unique, jit], mut left, mut right)| {
@@ -54,8 +59,8 @@ fn every_kind_matches_the_model() {
             let mut seen = std::collections::HashSet::new();
             if build_left { &mut left } else { &mut right }
                 .retain(|row| !is_unique || seen.insert(key(row)));
-            let condition =
-                has_condition.then(|| test("less", &[column(3, &Long), column(WIDTH + 3, &Long)]));
+            let condition = has_condition
+                .then(|| predicate("less", &[column(3, &Long), column(WIDTH + 3, &Long)]));
             let plan = Plan::input(0, &types).join(
                 Plan::input(1, &types),
                 kind,
@@ -63,18 +68,19 @@ fn every_kind_matches_the_model() {
                 &keys,
                 condition.as_ref(),
             );
-            // Spark's hash table gives a key's rows newest first, and its nested loop goes in order.
-            let mut tried = right.clone();
+            // Spark's hash table returns the rows of a key in reverse order of insertion. Its
+            // nested loop join, which has no keys, visits them in order.
+            let mut right_in_match_order = right.clone();
             if !keys.is_empty() {
-                tried.reverse();
+                right_in_match_order.reverse();
             }
-            let expected = expected(kind, &left, &tried, |a, b| {
+            let expected = nested_loop_join(kind, &left, &right_in_match_order, |a, b| {
                 let is_less =
                     matches!((&a[3], &b[3]), (Value::Integer(a), Value::Integer(b)) if a < b);
                 key(a) == key(b) && !key(a).contains(&Value::Null) && (is_less || !has_condition)
             });
             let rows = run(&plan, jit, &[&left, &right]).rows();
-            // The left side's order is kept when it probes.
+            // The order of the left side is preserved when it is the probe side.
             if !build_left && !matches!(kind, RightOuter | FullOuter) {
                 prop_assert_eq!(&rows, &expected);
             }
@@ -85,12 +91,12 @@ fn every_kind_matches_the_model() {
 }
 
 #[test]
-fn a_semi_join_does_not_raise_past_a_match() {
+fn a_semi_join_does_not_throw_after_a_match() {
     let (left, right) =
         ([vec![integer(1), integer(6)]], [0, 3].map(|divisor| vec![integer(1), integer(divisor)]));
     let quotient = ansi("integral_divide", &[column(1, &Long), column(3, &Long)]);
-    let join = |wanted| {
-        let condition = test("equal", &[quotient.clone(), long(wanted)]);
+    let join = |target| {
+        let condition = predicate("equal", &[quotient.clone(), long(target)]);
         let plan = Plan::input(0, &[Long, Long]);
         run(
             &plan.join(
@@ -108,17 +114,18 @@ fn a_semi_join_does_not_raise_past_a_match() {
     assert!(join(5).error.is_some());
 }
 
-/// Spark goes through the left rows in order, and through each one's matches until one passes or raises.
+/// Spark visits the left rows in order. For each left row, it tests the right rows with the same
+/// key until the condition is true or throws.
 #[test]
-fn a_semi_join_raises_where_spark_s_loops_do() {
-    let side = |most| prop::collection::vec((0..2i64, -40..40i64), 0..most);
+fn a_semi_join_throws_on_the_same_rows_as_spark() {
+    let side = |max_rows| prop::collection::vec((0..2i64, -40..40i64), 0..max_rows);
     let rows = |side: &[(i64, i64)]| {
         side.iter().map(|&(k, v)| vec![integer(k), integer(v)]).collect::<Vec<_>>()
     };
-    check(2000, (side(12), side(60), any::<bool>()), |(left, right, build_left)| {
+    check_property(2000, (side(12), side(60), any::<bool>()), |(left, right, build_left)| {
         let difference = ansi("subtract", &[column(1, &Long), column(3, &Long)]);
         let condition =
-            test("greater", &[ansi("integral_divide", &[long(60), difference]), long(3)]);
+            predicate("greater", &[ansi("integral_divide", &[long(60), difference]), long(3)]);
         let join = Plan::input(0, &[Long, Long]).join(
             Plan::input(1, &[Long, Long]),
             JoinKind::LeftSemi,
@@ -126,28 +133,34 @@ fn a_semi_join_raises_where_spark_s_loops_do() {
             &[0],
             Some(&condition),
         );
-        let outcome = run(&join.reordering(), true, &[&rows(&left), &rows(&right)]);
-        let verdict = |&(k, v): &(i64, i64)| {
+        let outcome = run(&join.allow_reordering(), true, &[&rows(&left), &rows(&right)]);
+        // Whether a left row has a match, or `None` if its condition throws first.
+        let has_match = |&(k, v): &(i64, i64)| {
             let mut quotients = right
                 .iter()
                 .filter(|other| other.0 == k)
                 .map(|other| 60i64.checked_div(v - other.1));
             quotients
-                .find(|quotient| quotient.is_none_or(|own| own > 3))
-                .map_or(Some(false), |own| own.map(|_| true))
+                .find(|quotient| quotient.is_none_or(|value| value > 3))
+                .map_or(Some(false), |quotient| quotient.map(|_| true))
         };
-        let raises = left.iter().any(|row| verdict(row).is_none());
-        let before = left.iter().take_while(|row| verdict(row).is_some());
-        let kept: Vec<_> = before.filter(|row| verdict(row) == Some(true)).copied().collect();
-        prop_assert_eq!(outcome.error.is_some(), raises);
-        // A left side that is built yields nothing before the end.
-        prop_assert_eq!(outcome.rows, if raises && build_left { Vec::new() } else { rows(&kept) });
+        let throws = left.iter().any(|row| has_match(row).is_none());
+        let before_error = left.iter().take_while(|row| has_match(row).is_some());
+        let matched: Vec<_> =
+            before_error.filter(|row| has_match(row) == Some(true)).copied().collect();
+        prop_assert_eq!(outcome.error.is_some(), throws);
+        // If the left side is the build side, the join outputs nothing until the end. An error then
+        // leaves no rows.
+        prop_assert_eq!(
+            outcome.rows,
+            if throws && build_left { Vec::new() } else { rows(&matched) }
+        );
         Ok(())
     });
 }
 
 #[test]
-fn nothing_under_a_join_with_an_empty_table_raises() {
+fn the_probe_side_does_not_throw_if_the_build_side_is_empty() {
     let count = Function::new("count", column(0, &Long), &[Long]);
     let plan = Plan::input(0, &[Long])
         .aggregate(&[], &[count], false)

@@ -1,10 +1,12 @@
-//! The Rust code's layering: each crate uses only the crates below it, and no two files use each other.
+//! Checks the layering of the Rust code: each crate depends only on crates in lower layers, and no
+//! two sibling modules import each other.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// From the bottom up. Crates in the same layer do not use each other.
+/// The crates of each layer, from the lowest layer up. Crates in the same layer must not depend on
+/// each other.
 const LAYERS: &[&[&str]] = &[
     &["plan", "memory"],
     &["vector"],
@@ -59,7 +61,8 @@ fn imported<'a>(source: &'a str, prefix: &str) -> Vec<&'a str> {
     paths.filter_map(|path| path.trim().split([':', '}']).next()).collect()
 }
 
-/// Adds each import between two modules of `directory`, whose Rust path is `module`.
+/// Adds an (importer, imported) pair to `imports` for each import between sibling modules in
+/// `directory` or below it. `module` is the Rust path of `directory`.
 fn add_imports(directory: &Path, module: &str, imports: &mut BTreeSet<(PathBuf, PathBuf)>) {
     for path in entries(directory) {
         let mut file = path.clone();

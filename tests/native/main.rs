@@ -1,13 +1,15 @@
-//! Runs serialised plans with no JVM. One binary, because each would link Cranelift again.
+//! End-to-end tests of the native library, which run serialised plans without a JVM.
+//!
+//! All the tests are in one binary, because each further binary would link Cranelift again.
 
 mod allocations;
-mod bounded;
 mod c_abi;
 mod exchange;
-mod faults;
 mod fuzz;
+mod injected_failures;
 mod jit;
 mod joins;
+mod large_values;
 mod layers;
 mod malformed;
 mod memory;

@@ -1,4 +1,5 @@
-//! A plan that is wrong in any way is refused with its cause, and never panics.
+//! Tests that the native library refuses a malformed or unsupported plan with a reason, and never
+//! panics on one.
 
 use std::sync::Arc;
 
@@ -15,18 +16,18 @@ fn refusal(plan: &Plan) -> String {
 }
 
 #[test]
-fn the_cause_is_named() {
+fn a_refusal_states_its_cause() {
     let (input, id) = (|| Plan::input(0, &[Long]), column(0, &Long));
-    let deep = (0..401).fold(id.clone(), |inner, _| ansi("negate", &[inner]));
-    let tall = (0..100).fold(input(), |plan, _| plan.limit(1));
-    let packed =
+    let deep_expr = (0..401).fold(id.clone(), |inner, _| ansi("negate", &[inner]));
+    let deep_plan = (0..100).fold(input(), |plan, _| plan.limit(1));
+    let structs =
         [call("struct", EvalMode::Legacy, &Struct([Long].into()), std::slice::from_ref(&id))];
     for (plan, cause) in [
         (
-            input().project(&[ansi("greatest", &[packed[0].clone(), packed[0].clone()])]),
+            input().project(&[ansi("greatest", &[structs[0].clone(), structs[0].clone()])]),
             "no native kernel for greatest(struct<bigint>, struct<bigint>) as struct<bigint>",
         ),
-        (input().project(&[ansi("SoundEx", &packed)]), "no native function for SoundEx"),
+        (input().project(&[ansi("SoundEx", &structs)]), "no native function for SoundEx"),
         (Plan::default(), "malformed plan: the operators do not form one tree"),
         (
             input().project(&[column(1, &Long)]),
@@ -47,8 +48,8 @@ fn the_cause_is_named() {
             input().aggregate(&[], &[Function::new("sum", id, &[Int])], false),
             "no native aggregate for sum(bigint)",
         ),
-        (input().project(&[deep]), "an expression is nested more than 400 deep"),
-        (tall, "a plan is nested more than 100 deep"),
+        (input().project(&[deep_expr]), "an expression is nested more than 400 deep"),
+        (deep_plan, "a plan is nested more than 100 deep"),
     ] {
         assert_eq!(refusal(&plan), cause);
     }
@@ -65,13 +66,13 @@ fn no_changed_byte_causes_a_panic() {
     let (id, other) = (column(0, &Long), column(1, &Long));
     let sum = Function::new("sum", ansi("multiply", &[other.clone(), long(3)]), &[Long]);
     let plan = Plan::input(0, &[Long])
-        .filter(&[test("less", &[ansi("remainder", &[id.clone(), long(5)]), long(4)])])
+        .filter(&[predicate("less", &[ansi("remainder", &[id.clone(), long(5)]), long(4)])])
         .join(
             Plan::input(1, &[Long]),
             JoinKind::LeftOuter,
             false,
             &[0],
-            Some(&test("is_not_null", &[other])),
+            Some(&predicate("is_not_null", &[other])),
         )
         .aggregate(&[id], &[sum], false)
         .sort(&[SortKey::default()], Some(9))
@@ -85,7 +86,7 @@ fn no_changed_byte_causes_a_panic() {
             if bellows_exec::validate(&changed).refusal.is_some() {
                 refused += 1;
             } else {
-                run_within(&changed, &[&rows, &rows], Arc::new(FixedBudget::new(usize::MAX)));
+                run_with_budget(&changed, &[&rows, &rows], Arc::new(FixedBudget::new(usize::MAX)));
                 ran += 1;
             }
         }

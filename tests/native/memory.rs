@@ -1,4 +1,5 @@
-//! What operators do when the budget refuses them, and that they give everything back.
+//! Tests what operators do when the budget refuses a reservation, and that they release all their
+//! memory at the end.
 
 use std::sync::Arc;
 
@@ -13,15 +14,16 @@ use crate::run::*;
 
 const KEYS: i64 = 50_000;
 
-fn within_a_mebibyte(plan: &Plan) -> Outcome {
+/// Runs a plan with a budget of 1 MiB, on inputs that have each of [`KEYS`] keys twice.
+fn run_in_one_mib(plan: &Plan) -> Outcome {
     let rows: Vec<Row> = (0..2 * KEYS).map(|id| vec![integer(id % KEYS)]).collect();
     let budget = Arc::new(FixedBudget::new(1 << 20));
-    let outcome = run_within(&plan.bytes(true), &[&rows, &rows], budget.clone());
+    let outcome = run_with_budget(&plan.bytes(true), &[&rows, &rows], budget.clone());
     assert_eq!(budget.used(), 0);
     outcome
 }
 
-fn counts(may_repeat_keys: bool) -> Plan {
+fn count_by_key(may_repeat_keys: bool) -> Plan {
     Plan::input(0, &[Long]).aggregate(
         &[column(0, &Long)],
         &[Function::new("count", long(1), &[Long])],
@@ -30,9 +32,9 @@ fn counts(may_repeat_keys: bool) -> Plan {
 }
 
 #[test]
-fn a_first_phase_passes_its_groups_on() {
+fn a_partial_aggregate_outputs_its_groups_early() {
     let mut totals = vec![0; KEYS as usize];
-    let rows = within_a_mebibyte(&counts(true)).rows();
+    let rows = run_in_one_mib(&count_by_key(true)).rows();
     assert!(rows.len() > totals.len());
     for row in rows {
         let [Value::Integer(key), Value::Integer(count)] = row[..] else { panic!("{row:?}") };
@@ -45,16 +47,16 @@ fn a_first_phase_passes_its_groups_on() {
 fn a_shuffle_writes_smaller_blocks() {
     let plan =
         Plan::input(0, &[Long]).partition(200, &[0]).project(&[column(1, &DataType::Binary)]);
-    assert_eq!(within_a_mebibyte(&plan.decode(&[Long])).rows().len() as i64, 2 * KEYS);
+    assert_eq!(run_in_one_mib(&plan.decode(&[Long])).rows().len() as i64, 2 * KEYS);
 }
 
 #[test]
-fn one_group_that_is_far_too_large_is_named() {
+fn one_group_that_is_far_too_large_gives_a_clear_error() {
     let rows = vec![vec![integer(1)]; 1500];
     let text = call("space", EvalMode::Ansi, &DataType::String, &[literal(integer(1 << 16), &Int)]);
     let list = Function::new("collect_list", text, &[DataType::Binary]);
     let plan = Plan::input(0, &[Long]).aggregate(&[column(0, &Long)], &[list], false);
-    let outcome = run_within(&plan.bytes(true), &[&rows], Arc::new(FixedBudget::new(1 << 20)));
+    let outcome = run_with_budget(&plan.bytes(true), &[&rows], Arc::new(FixedBudget::new(1 << 20)));
     let error = outcome.error.unwrap().to_string();
     assert!(error.starts_with("an aggregate holds"), "{error}");
 }
@@ -63,15 +65,15 @@ fn one_group_that_is_far_too_large_is_named() {
 fn a_batch_of_large_values_has_few_rows() {
     let rows = vec![vec![integer(1 << 16)]; 2000];
     let text = call("space", EvalMode::Ansi, &DataType::String, &[column(0, &Int)]);
-    let made =
+    let projected =
         Plan::input(0, &[Int]).sort(&[ascending(0)], None).project(std::slice::from_ref(&text));
-    let one = Plan::input(0, &[Int]).limit(1).project(&[text]);
-    let repeated = one.join(Plan::input(1, &[Int]), JoinKind::Inner, false, &[], None);
-    for plan in [made, repeated] {
-        let host = Arc::new(Inputs::new(&[&rows, &rows]));
+    let one_row = Plan::input(0, &[Int]).limit(1).project(&[text]);
+    let joined = one_row.join(Plan::input(1, &[Int]), JoinKind::Inner, false, &[], None);
+    for plan in [projected, joined] {
+        let inputs = Arc::new(Inputs::new(&[&rows, &rows]));
         let mut execution = start(
             &plan.bytes(true),
-            Host::standalone(host),
+            Host::standalone(inputs),
             Arc::new(FixedBudget::new(usize::MAX)),
         );
         let mut count = 0;

@@ -1,4 +1,4 @@
-//! How a plan is cut into pipelines, and which scans get a join's runtime filter.
+//! Tests how a plan is split into pipelines, and which scans receive a join's runtime filter.
 
 use bellows_exec::PhysicalPlan;
 use bellows_plan::DataType::Long;

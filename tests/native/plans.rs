@@ -1,9 +1,10 @@
-//! Writes plans as trees.
+//! Builders for the protobuf plans and expressions that the tests run.
 
 use bellows_plan::proto::{self, data_type, expr, frame_bound, operator::Kind};
 use bellows_plan::{DataType, EvalMode, JoinKind, Value};
 use prost::Message;
 
+/// An expression tree, with the type of its result.
 #[derive(Debug, Clone)]
 pub struct Expr(pub DataType, Node);
 
@@ -30,12 +31,13 @@ pub fn call(name: &'static str, mode: EvalMode, result: &DataType, args: &[Expr]
     Expr(result.clone(), Node::Call(name, mode, args.into()))
 }
 
-/// An ANSI call whose result has its first argument's type.
+/// A call in ANSI mode, whose result has the type of its first argument.
 pub fn ansi(name: &'static str, args: &[Expr]) -> Expr {
     call(name, EvalMode::Ansi, &args[0].0, args)
 }
 
-pub fn test(name: &'static str, args: &[Expr]) -> Expr {
+/// A call that returns a boolean.
+pub fn predicate(name: &'static str, args: &[Expr]) -> Expr {
     call(name, EvalMode::Legacy, &DataType::Boolean, args)
 }
 
@@ -43,16 +45,16 @@ pub fn decimal(precision: u8, scale: u8) -> DataType {
     DataType::Decimal { precision, scale }
 }
 
-fn message(of: &DataType) -> proto::DataType {
-    let name = match of {
+fn type_to_proto(data_type: &DataType) -> proto::DataType {
+    let name = match data_type {
         DataType::Decimal { .. } => "DECIMAL".into(),
         DataType::Struct(_) => "STRUCT".into(),
         DataType::Array(_) => "ARRAY".into(),
         DataType::Map(_) => "MAP".into(),
         other => format!("{other:?}").to_uppercase(),
     };
-    let fields = messages(of.children());
-    let (precision, scale) = of.as_decimal().unwrap_or_default();
+    let fields = types_to_proto(data_type.children());
+    let (precision, scale) = data_type.as_decimal().unwrap_or_default();
     let kind = data_type::Kind::from_str_name(&name).unwrap().into();
     proto::DataType {
         kind,
@@ -63,11 +65,11 @@ fn message(of: &DataType) -> proto::DataType {
     }
 }
 
-fn messages(types: &[DataType]) -> Vec<proto::DataType> {
-    types.iter().map(message).collect()
+fn types_to_proto(types: &[DataType]) -> Vec<proto::DataType> {
+    types.iter().map(type_to_proto).collect()
 }
 
-/// An aggregate function, and its buffer's types.
+/// A call of an aggregate or window function, with the types of its aggregation buffer.
 #[derive(Debug, Clone)]
 pub struct Function {
     pub name: &'static str,
@@ -82,11 +84,15 @@ impl Function {
     }
 }
 
+/// One end of a window frame.
 #[derive(Debug, Clone)]
 pub enum Bound {
     Unbounded,
+    /// An offset in rows from the current row.
     Rows(i64),
+    /// `CURRENT ROW` in a `RANGE` frame: the edge of the rows that tie with the current row.
     Peers,
+    /// A bound in a `RANGE` frame, which the order key is compared with.
     Value(Expr),
 }
 
@@ -94,6 +100,7 @@ pub fn ascending(column: u32) -> proto::SortKey {
     proto::SortKey { column, descending: false, nulls_first: true }
 }
 
+/// An operator's flat list of expressions, in which a call refers to its arguments by index.
 struct Exprs(Vec<proto::Expr>);
 
 impl Exprs {
@@ -103,17 +110,18 @@ impl Exprs {
             Node::Literal(value) => expr::Kind::Literal(value.encode(data_type)),
             Node::Call(name, mode, args) => expr::Kind::Call(proto::Call {
                 name: (*name).into(),
-                args: self.all(args),
+                args: self.add_all(args),
                 mode: (*mode).into(),
                 ..Default::default()
             }),
         };
-        self.0.push(proto::Expr { r#type: Some(message(data_type)), kind: Some(kind) });
+        self.0.push(proto::Expr { r#type: Some(type_to_proto(data_type)), kind: Some(kind) });
         self.0.len() as u32 - 1
     }
 
-    fn function(&mut self, function: &Function) -> proto::AggregateFunction {
-        // What a serialised buffer does not tell.
+    fn add_function(&mut self, function: &Function) -> proto::AggregateFunction {
+        // These functions need a parameter that their serialised buffer does not hold: the type of
+        // the collected values, or the relative error.
         let parameter = match function.name {
             "collect_list" | "collect_set" => Some(literal(Value::Null, &function.args[0].0)),
             "percentile_approx" => Some(literal(Value::Floating(0.01), &DataType::Double)),
@@ -121,24 +129,26 @@ impl Exprs {
         };
         proto::AggregateFunction {
             name: function.name.into(),
-            args: self.all(&function.args),
+            args: self.add_all(&function.args),
             mode: function.mode.into(),
-            buffer_types: messages(&function.buffer),
+            buffer_types: types_to_proto(&function.buffer),
             parameter: parameter.map(|parameter| self.add(&parameter)),
             ..Default::default()
         }
     }
 
-    fn all(&mut self, exprs: &[Expr]) -> Vec<u32> {
+    fn add_all(&mut self, exprs: &[Expr]) -> Vec<u32> {
         exprs.iter().map(|expr| self.add(expr)).collect()
     }
 }
 
+/// A plan's operators, with children before their parents. The last operator is the root.
 #[derive(Debug, Clone, Default)]
 pub struct Plan(pub Vec<proto::Operator>);
 
 impl Plan {
-    fn then(mut self, kind: impl FnOnce(&mut Exprs) -> Kind) -> Self {
+    /// Adds a new root operator, whose child is the current root if there is one.
+    fn with_root(mut self, kind: impl FnOnce(&mut Exprs) -> Kind) -> Self {
         let mut exprs = Exprs(Vec::new());
         let kind = Some(kind(&mut exprs));
         let children = (self.0.len() as u32).checked_sub(1).into_iter().collect();
@@ -147,26 +157,28 @@ impl Plan {
     }
 
     pub fn input(index: u32, types: &[DataType]) -> Self {
-        Self::default().then(|_| Kind::Input(proto::Input { index, types: messages(types) }))
+        Self::default()
+            .with_root(|_| Kind::Input(proto::Input { index, types: types_to_proto(types) }))
     }
 
     pub fn range() -> Self {
-        Self::default().then(|_| Kind::Range(proto::Range { step: 1 }))
+        Self::default().with_root(|_| Kind::Range(proto::Range { step: 1 }))
     }
 
-    /// Reads the columns `c0`, `c1` and so on, whose structs' fields are named in the same way.
+    /// A Parquet scan of columns named `c0`, `c1` and so on. Struct fields are named in the same
+    /// way.
     pub fn scan(types: &[DataType], filters: &[Expr]) -> Self {
         fn columns(types: &[DataType]) -> Vec<proto::ScanColumn> {
-            let column = |(index, own): (usize, &DataType)| proto::ScanColumn {
+            let column = |(index, data_type): (usize, &DataType)| proto::ScanColumn {
                 name: format!("c{index}"),
-                r#type: Some(message(own)),
-                children: columns(own.children()),
+                r#type: Some(type_to_proto(data_type)),
+                children: columns(data_type.children()),
                 ..Default::default()
             };
             types.iter().enumerate().map(column).collect()
         }
-        Self::default().then(|exprs| {
-            let filters = exprs.all(filters);
+        Self::default().with_root(|exprs| {
+            let filters = exprs.add_all(filters);
             Kind::Scan(proto::Scan {
                 columns: columns(types),
                 pushed_filters: filters.clone(),
@@ -177,48 +189,54 @@ impl Plan {
     }
 
     pub fn expand(self, projections: &[Vec<Expr>], keeps_order: bool) -> Self {
-        self.then(|exprs| {
-            let projections =
-                projections.iter().map(|own| proto::Project { outputs: exprs.all(own) });
+        self.with_root(|exprs| {
+            let projections = projections
+                .iter()
+                .map(|projection| proto::Project { outputs: exprs.add_all(projection) });
             Kind::Expand(proto::Expand { projections: projections.collect(), keeps_order })
         })
     }
 
     pub fn filter(self, conjuncts: &[Expr]) -> Self {
-        self.then(|exprs| Kind::Filter(proto::Filter { conjuncts: exprs.all(conjuncts) }))
+        self.with_root(|exprs| Kind::Filter(proto::Filter { conjuncts: exprs.add_all(conjuncts) }))
     }
 
     pub fn project(self, outputs: &[Expr]) -> Self {
-        self.then(|exprs| Kind::Project(proto::Project { outputs: exprs.all(outputs) }))
+        self.with_root(|exprs| Kind::Project(proto::Project { outputs: exprs.add_all(outputs) }))
     }
 
     pub fn aggregate(self, keys: &[Expr], functions: &[Function], may_repeat_keys: bool) -> Self {
-        self.then(|exprs| {
-            let functions = functions.iter().map(|function| exprs.function(function)).collect();
-            Kind::Aggregate(proto::Aggregate { keys: exprs.all(keys), functions, may_repeat_keys })
+        self.with_root(|exprs| {
+            let functions = functions.iter().map(|function| exprs.add_function(function)).collect();
+            Kind::Aggregate(proto::Aggregate {
+                keys: exprs.add_all(keys),
+                functions,
+                may_repeat_keys,
+            })
         })
     }
 
     pub fn limit(self, end: u64) -> Self {
-        self.then(|_| Kind::Limit(proto::Limit { start: 0, end: Some(end) }))
+        self.with_root(|_| Kind::Limit(proto::Limit { start: 0, end: Some(end) }))
     }
 
     pub fn sort(self, keys: &[proto::SortKey], limit: Option<u64>) -> Self {
-        self.then(|_| Kind::Sort(proto::Sort { keys: keys.into(), limit, ranks: None }))
+        self.with_root(|_| Kind::Sort(proto::Sort { keys: keys.into(), limit, ranks: None }))
     }
 
     pub fn partition(self, count: u32, hash_columns: &[u32]) -> Self {
         let hash_columns = hash_columns.into();
-        self.then(|_| {
+        self.with_root(|_| {
             Kind::Partition(proto::Partition { count, hash_columns, ..Default::default() })
         })
     }
 
     pub fn decode(self, types: &[DataType]) -> Self {
-        self.then(|_| Kind::Decode(proto::Decode { types: messages(types) }))
+        self.with_root(|_| Kind::Decode(proto::Decode { types: types_to_proto(types) }))
     }
 
-    /// Joins with a leaf, on the same columns of each side.
+    /// Joins this plan with `right`, which must be a single operator. `keys` are the indices of the
+    /// key columns, which are the same on both sides.
     pub fn join(
         mut self,
         right: Self,
@@ -229,7 +247,7 @@ impl Plan {
     ) -> Self {
         let left = self.0.len() as u32 - 1;
         self.0.extend(right.0);
-        let mut plan = self.then(|exprs| {
+        let mut plan = self.with_root(|exprs| {
             let (left_keys, right_keys) = (keys.into(), keys.into());
             let condition = condition.map(|condition| exprs.add(condition));
             Kind::Join(proto::Join {
@@ -245,8 +263,8 @@ impl Plan {
         plan
     }
 
-    /// Lets the join at the root yield its rows in any order.
-    pub fn reordering(mut self) -> Self {
+    /// Allows the join at the root to output its rows in any order.
+    pub fn allow_reordering(mut self) -> Self {
         let Some(Kind::Join(join)) = &mut self.0.last_mut().unwrap().kind else { panic!() };
         join.may_reorder = true;
         self
@@ -258,7 +276,7 @@ impl Plan {
         order: u32,
         functions: &[(Function, [Bound; 2])],
     ) -> Self {
-        self.then(|exprs| {
+        self.with_root(|exprs| {
             let functions = functions.iter().map(|(function, bounds)| {
                 let [start, end] = bounds.each_ref().map(|bound| {
                     let kind = match bound {
@@ -269,7 +287,7 @@ impl Plan {
                     };
                     Some(proto::FrameBound { kind })
                 });
-                proto::WindowFunction { call: Some(exprs.function(function)), start, end }
+                proto::WindowFunction { call: Some(exprs.add_function(function)), start, end }
             });
             Kind::Window(proto::Window {
                 functions: functions.collect(),
@@ -279,6 +297,7 @@ impl Plan {
         })
     }
 
+    /// Serialises the plan. `jit` says whether segments may be compiled.
     pub fn bytes(&self, jit: bool) -> Vec<u8> {
         proto::Plan { operators: self.0.clone(), disable_jit: !jit }.encode_to_vec()
     }

@@ -1,5 +1,8 @@
-/* Runs the plan in the named file over a stream of the numbers 0 to 5, in two batches, and prints
- * its first column, which must be of 64-bit integers. */
+/* An example of the C API. Runs the serialised plan in the file that the argument names, and
+ * prints the first output column, which must hold 64-bit integers. The plan's input is a stream of
+ * the numbers 0 to 5, in two batches.
+ *
+ * Exits with 1 if the plan is refused, 2 if it fails while running, and 3 for any other error. */
 #include <stdio.h>
 
 #include "bellows.h"

@@ -1,4 +1,6 @@
-//! What typical segments fuse into, and their IR. `INSTA_UPDATE=always` rewrites the files.
+//! Snapshots of how typical segments are fused into loops, and of the loops' Cranelift IR.
+//!
+//! `INSTA_UPDATE=always` rewrites the snapshot files.
 
 use bellows_plan::DataType::{self, Boolean, Int, Long};
 use bellows_plan::{EvalMode, JoinKind, Value};
@@ -13,7 +15,7 @@ fn explain(plan: &Plan) -> String {
 fn range_sum() {
     let id = column(0, &Long);
     let plan = Plan::range()
-        .filter(&[test("equal", &[ansi("remainder", &[id.clone(), long(3)]), long(0)])]);
+        .filter(&[predicate("equal", &[ansi("remainder", &[id.clone(), long(3)]), long(0)])]);
     let sum = Function::new("sum", ansi("multiply", &[id, long(2)]), &[Long]);
     insta::assert_snapshot!(explain(&plan.aggregate(&[], &[sum], true)));
 }
@@ -36,8 +38,8 @@ fn a_string_kernel_between_loops() {
     let (text, id) = (column(0, &DataType::String), column(1, &Long));
     let prefix = literal(Value::Bytes(b"a".as_slice().into()), &DataType::String);
     let filters = [
-        test("greater", &[ansi("add", &[id.clone(), long(1)]), long(9)]),
-        test("starts_with", &[text.clone(), prefix]),
+        predicate("greater", &[ansi("add", &[id.clone(), long(1)]), long(9)]),
+        predicate("starts_with", &[text.clone(), prefix]),
     ];
     let plan = Plan::input(0, &[DataType::String, Long])
         .filter(&filters)

@@ -1,4 +1,5 @@
-//! The sort and its limit against the standard library's stable sort.
+//! Compares the sort operator, with and without a limit, against the standard library's stable
+//! sort.
 
 use std::cmp::Ordering;
 
@@ -9,11 +10,13 @@ use proptest::prelude::*;
 use crate::plans::*;
 use crate::run::*;
 
+/// One type for each physical layout.
 pub fn every_layout() -> Vec<DataType> {
     use DataType::*;
     vec![Boolean, Byte, Short, Int, Long, Float, Double, decimal(38, 0), String]
 }
 
+/// Spark's ordering for one sort key, in which NaN is greater than every other number.
 fn compare(a: &Value, b: &Value, key: &SortKey) -> Ordering {
     let order = match (a, b) {
         (Value::Null, _) | (_, Value::Null) if key.nulls_first => {
@@ -32,7 +35,7 @@ fn compare(a: &Value, b: &Value, key: &SortKey) -> Ordering {
 }
 
 #[test]
-fn rows_come_in_spark_s_order() {
+fn rows_are_sorted_as_in_spark() {
     let key = (0..every_layout().len() as u32, any::<bool>(), any::<bool>());
     let key = key.prop_map(|(column, descending, nulls_first)| SortKey {
         column,
@@ -44,7 +47,7 @@ fn rows_come_in_spark_s_order() {
         prop::option::of(0..60u64),
         tables(&every_layout(), 200),
     );
-    check(1000, cases, |(keys, limit, mut rows)| {
+    check_property(1000, cases, |(keys, limit, mut rows)| {
         let sorted =
             run(&Plan::input(0, &every_layout()).sort(&keys, limit), true, &[&rows]).rows();
         rows.sort_by(|a, b| {

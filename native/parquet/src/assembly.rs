@@ -1,5 +1,7 @@
-//! Puts a column together from its leaves' levels. It serves nested columns, and flat ones in an
-//! encoding that allows no random access.
+//! Assembles a column from the levels and values of its leaves, as in Dremel's record assembly.
+//!
+//! Nested columns are read this way. So are flat columns in a delta encoding, which allows no
+//! random access.
 
 use std::ops::Range;
 
@@ -11,24 +13,25 @@ use bellows_vector::{Batch, gather, gather_nullable, pack_bits, repeat};
 use parquet::file::metadata::RowGroupMetaData;
 
 use crate::chunk::ChunkPages;
-use crate::file::Region;
+use crate::file::FileRegion;
+use crate::flat_page::RowSelection;
 use crate::leaf_window::LeafWindow;
 use crate::levels::{LevelReader, Levels};
-use crate::page::Rows;
-use crate::schema::{Content, Place, Shape};
+use crate::schema::{FieldContent, MatchedField, StartLevels};
 use crate::{Result, ScanError};
 
+/// Reads one column of one row group, a window of rows at a time.
 pub struct Assembler {
-    shape: Shape,
+    field: MatchedField,
     leaves: Vec<LeafWindow>,
-    /// The rows last decoded.
+    /// The range of rows that was assembled last, and their values.
     window: Option<(Range<usize>, ArrayRef)>,
 }
 
 impl Assembler {
-    pub fn new(file: &Region, group: &RowGroupMetaData, shape: &Shape) -> Result<Self> {
+    pub fn new(file: &FileRegion, group: &RowGroupMetaData, field: &MatchedField) -> Result<Self> {
         let rows = group.num_rows() as usize;
-        let leaves = shape.leaves().into_iter().map(|(leaf, conversion, _)| {
+        let leaves = field.leaves().into_iter().map(|(leaf, conversion, _)| {
             let chunk = group.column(leaf);
             let reader = LevelReader::new(
                 ChunkPages::new(file, chunk, rows, conversion)?,
@@ -36,16 +39,19 @@ impl Assembler {
             );
             Ok(LeafWindow::new(reader, chunk.column_descr().max_def_level()))
         });
-        Ok(Self { leaves: leaves.collect::<Result<_>>()?, shape: shape.clone(), window: None })
+        Ok(Self { leaves: leaves.collect::<Result<_>>()?, field: field.clone(), window: None })
     }
 
-    pub fn leaves(&self) -> usize {
+    pub fn leaf_count(&self) -> usize {
         self.leaves.len()
     }
 
-    /// Puts together the first of `rows` for which no leaf takes over `bytes`, and says where they end.
-    /// They must start among those last prepared, or past them.
-    pub fn prepare(&mut self, rows: Range<usize>, bytes: usize) -> Result<usize> {
+    /// Assembles the longest prefix of `rows` for which no leaf takes more than about
+    /// `max_leaf_bytes`, and returns the end of that prefix.
+    ///
+    /// `rows` must not start before the current window. If it starts inside the window, nothing new
+    /// is assembled, and the prefix stops at the window's end.
+    pub fn prepare(&mut self, rows: Range<usize>, max_leaf_bytes: usize) -> Result<usize> {
         if let Some((window, _)) =
             self.window.as_ref().filter(|(window, _)| rows.start < window.end)
         {
@@ -54,20 +60,21 @@ impl Assembler {
         self.window = None;
         let mut span = rows;
         for leaf in &mut self.leaves {
-            span.end = leaf.reach(span.clone(), bytes)?;
+            span.end = leaf.fill(span.clone(), max_leaf_bytes)?;
         }
         let mut leaves = self.leaves.iter_mut().map(|leaf| leaf.take(span.clone()));
-        let (_, array) = assemble(&self.shape, &mut leaves, Some(span.len()))?;
+        let (_, array) = assemble(&self.field, &mut leaves, Some(span.len()))?;
         self.window = Some((span.clone(), array));
         Ok(span.end)
     }
 
-    /// The rows must be among those last prepared.
-    pub fn read(&self, rows: Rows) -> ArrayRef {
+    /// Returns the values of `rows`, which must lie in the window that [`Self::prepare`] assembled
+    /// last.
+    pub fn read(&self, rows: RowSelection) -> ArrayRef {
         let (window, array) = self.window.as_ref().expect("the rows have been prepared");
         match rows {
-            Rows::Span(span) => array.slice(span.start - window.start, span.len()),
-            Rows::Listed(rows) => gather(
+            RowSelection::Range(span) => array.slice(span.start - window.start, span.len()),
+            RowSelection::Indices(rows) => gather(
                 array,
                 &rows.iter().map(|&row| row - window.start as u32).collect::<Vec<_>>(),
             ),
@@ -77,78 +84,89 @@ impl Assembler {
 
 const INCONSISTENT: ScanError = ScanError::Corrupt("a nested column's levels disagree");
 
-impl Place {
-    fn begins(self, (&definition, &repetition): (&i16, &i16)) -> bool {
+impl StartLevels {
+    /// Whether an entry with these definition and repetition levels starts a value, which may be
+    /// null.
+    fn starts_value(self, (&definition, &repetition): (&i16, &i16)) -> bool {
         repetition <= self.repetition && definition >= self.definition
     }
 }
 
-/// The values, of which there must be `wanted`, and the levels of their first leaf.
+/// Assembles the values of `field`, taking the levels and non-null values of each of its leaves
+/// from `leaves`. Fails unless there are `expected_len` values, if that is given.
+///
+/// Also returns the levels of the field's first leaf, from which the parent finds its own nulls and
+/// list boundaries.
 fn assemble(
-    shape: &Shape,
+    field: &MatchedField,
     leaves: &mut dyn Iterator<Item = (Levels, ArrayRef)>,
-    wanted: Option<usize>,
+    expected_len: Option<usize>,
 ) -> Result<(Levels, ArrayRef)> {
-    let (levels, columns) = match &shape.content {
-        Content::Leaf(..) => leaves
+    let (levels, columns) = match &field.content {
+        FieldContent::Leaf(..) => leaves
             .next()
             .map(|(levels, values)| (levels, vec![Some(values)]))
             .ok_or(INCONSISTENT)?,
-        Content::Children(children) => {
-            let (mut first, mut count, mut columns) = (None, None, Vec::new());
+        FieldContent::Children(children) => {
+            let (mut first_levels, mut child_len, mut columns) = (None, None, Vec::new());
             for child in children {
-                let read =
-                    child.as_ref().map(|child| assemble(child, leaves, count)).transpose()?;
-                columns.push(read.map(|(levels, column)| {
-                    first.get_or_insert(levels);
-                    count = Some(column.len());
+                let assembled =
+                    child.as_ref().map(|child| assemble(child, leaves, child_len)).transpose()?;
+                columns.push(assembled.map(|(levels, column)| {
+                    first_levels.get_or_insert(levels);
+                    child_len = Some(column.len());
                     column
                 }));
             }
-            (first.ok_or(INCONSISTENT)?, columns)
+            (first_levels.ok_or(INCONSISTENT)?, columns)
         }
     };
     let entries = || levels.definitions.iter().zip(&levels.repetitions);
     let valid: Vec<u8> = entries()
-        .filter(|&entry| shape.place.begins(entry))
-        .map(|(&level, _)| (level >= shape.defined).into())
+        .filter(|&entry| field.start_levels.starts_value(entry))
+        .map(|(&level, _)| (level >= field.non_null_level).into())
         .collect();
-    let (rows, nulls) =
-        (valid.len(), valid.contains(&0).then(|| NullBuffer::new(pack_bits(&valid))));
-    let count = columns.iter().flatten().map(|column| column.len()).next().unwrap_or(0);
-    let types = shape.data_type.children();
+    let rows = valid.len();
+    let nulls = valid.contains(&0).then(|| NullBuffer::new(pack_bits(&valid)));
+    let child_len = columns.iter().flatten().map(|column| column.len()).next().unwrap_or(0);
+    let types = field.data_type.children();
+    // A struct field that the file lacks is read as null.
     let mut columns: Vec<ArrayRef> = columns
         .into_iter()
         .enumerate()
         .map(|(index, column)| {
-            column.unwrap_or_else(|| repeat(&Value::Null, types[index].physical(), count))
+            column.unwrap_or_else(|| repeat(&Value::Null, types[index].physical(), child_len))
         })
         .collect();
-    let array = match (&shape.data_type, &shape.content) {
-        _ if wanted.is_some_and(|wanted| wanted != rows) => return Err(INCONSISTENT),
-        (_, Content::Leaf(..))
-            if count + nulls.as_ref().map_or(0, NullBuffer::null_count) != rows =>
+    let array = match (&field.data_type, &field.content) {
+        _ if expected_len.is_some_and(|len| len != rows) => {
+            return Err(INCONSISTENT);
+        }
+        (_, FieldContent::Leaf(..))
+            if child_len + nulls.as_ref().map_or(0, NullBuffer::null_count) != rows =>
         {
             return Err(INCONSISTENT);
         }
-        (_, Content::Leaf(..)) if nulls.is_none() => columns.remove(0),
-        (_, Content::Leaf(..)) => {
-            let ranks = valid.iter().scan(0, |seen, &is_valid| {
-                Some(std::mem::replace(seen, *seen + i32::from(is_valid)))
+        (_, FieldContent::Leaf(..)) if nulls.is_none() => columns.remove(0),
+        (_, FieldContent::Leaf(..)) => {
+            // The leaf stores no nulls, so a row's value comes after those of the valid rows before
+            // it.
+            let value_indices = valid.iter().scan(0, |valid_count, &is_valid| {
+                Some(std::mem::replace(valid_count, *valid_count + i32::from(is_valid)))
             });
-            gather_nullable(&columns[0], &ranks.collect::<Vec<_>>(), nulls.as_ref())
+            gather_nullable(&columns[0], &value_indices.collect::<Vec<_>>(), nulls.as_ref())
         }
-        (DataType::Struct(_), _) if count == rows => {
+        (DataType::Struct(_), _) if child_len == rows => {
             pack_structs(&Batch { columns, rows }, types, nulls)
         }
-        (DataType::Array(_) | DataType::Map(_), Content::Children(children)) => {
-            let (inner, mut starts, mut seen) =
-                (children[0].as_ref().ok_or(INCONSISTENT)?.place, Vec::with_capacity(rows + 1), 0);
+        (DataType::Array(_) | DataType::Map(_), FieldContent::Children(children)) => {
+            let element_levels = children[0].as_ref().ok_or(INCONSISTENT)?.start_levels;
+            let (mut starts, mut element_count) = (Vec::with_capacity(rows + 1), 0);
             for entry in entries() {
-                starts.extend(shape.place.begins(entry).then_some(seen));
-                seen += u32::from(inner.begins(entry));
+                starts.extend(field.start_levels.starts_value(entry).then_some(element_count));
+                element_count += u32::from(element_levels.starts_value(entry));
             }
-            starts.push(seen);
+            starts.push(element_count);
             let lists = Lists { starts, nulls, elements: columns.remove(0) };
             columns
                 .first()

@@ -1,54 +1,58 @@
 //! Decodes Parquet's three delta encodings into `PLAIN`, a few values at a time.
 //!
-//! The `parquet` crate's decoders allocate by the counts in a page's header, so a damaged page could
-//! exhaust memory. These hold only the page and the last value.
+//! The `parquet` crate's decoders allocate memory according to the counts in a page's header, so a
+//! corrupt page could exhaust memory. The decoders here hold only the page and the previous value.
 
 use bytes::{Buf, Bytes};
 use parquet::basic::Encoding;
 
 use crate::hybrid::TRUNCATED;
 use crate::limits::varint;
-use crate::plain::Stored;
+use crate::plain::StoredType;
 use crate::{Result, ScanError};
 
 const MALFORMED: ScanError = ScanError::Corrupt("a delta-encoded page is malformed");
 
-pub enum DeltaValues {
-    /// `DELTA_BINARY_PACKED`, of integers that are this many bytes wide.
+/// A decoder for the values of one delta-encoded page.
+pub enum DeltaDecoder {
+    /// `DELTA_BINARY_PACKED`, with the size of each integer in bytes.
     Integers(PackedDeltas, usize),
-    /// `DELTA_LENGTH_BYTE_ARRAY`, or with prefixes `DELTA_BYTE_ARRAY`.
+    /// `DELTA_BYTE_ARRAY`, or `DELTA_LENGTH_BYTE_ARRAY` if there are no prefix lengths.
     ByteArrays {
-        /// How many bytes each value shares with the one before it.
+        /// How many leading bytes each value shares with the previous value.
         prefix_lengths: Option<Box<PackedDeltas>>,
         suffix_lengths: PackedDeltas,
+        /// The concatenated suffixes of the values that have not been read yet.
         suffixes: Bytes,
-        last: Vec<u8>,
-        /// The length of every value, in a `FIXED_LEN_BYTE_ARRAY` column.
+        previous: Vec<u8>,
+        /// The length of every value, if the column is a `FIXED_LEN_BYTE_ARRAY`.
         width: Option<usize>,
     },
 }
 
-impl DeltaValues {
-    /// `None` if this is not a delta encoding for the type.
+impl DeltaDecoder {
+    /// Returns `None` if `encoding` is not a delta encoding that applies to the `stored` type.
     pub fn new(
         encoding: Encoding,
         mut data: Bytes,
         count: usize,
-        stored: Stored,
+        stored: StoredType,
     ) -> Result<Option<Self>> {
-        use Stored::*;
+        use StoredType::*;
         let width = stored.width();
-        let mut next_stream = || PackedDeltas::split_off(&mut data, count).ok_or(MALFORMED);
+        let mut next_stream = || PackedDeltas::take_from(&mut data, count).ok_or(MALFORMED);
         let prefix_lengths = match (encoding, stored, width) {
             (
                 Encoding::DELTA_BINARY_PACKED,
-                Int32 | Unsigned32 | Int64 | Unsigned64 | Millis,
+                Int32 | Unsigned32 | Int64 | Unsigned64 | TimestampMillis,
                 Some(width),
             ) => {
                 return Ok(Some(Self::Integers(next_stream()?, width)));
             }
-            (Encoding::DELTA_LENGTH_BYTE_ARRAY, Strings, _) => None,
-            (Encoding::DELTA_BYTE_ARRAY, Strings | BigEndian(_), _) => Some(next_stream()?.into()),
+            (Encoding::DELTA_LENGTH_BYTE_ARRAY, ByteArray, _) => None,
+            (Encoding::DELTA_BYTE_ARRAY, ByteArray | FixedDecimal(_), _) => {
+                Some(next_stream()?.into())
+            }
             _ => return Ok(None),
         };
         let suffix_lengths = next_stream()?;
@@ -56,12 +60,13 @@ impl DeltaValues {
             prefix_lengths,
             suffix_lengths,
             suffixes: data,
-            last: Vec::new(),
+            previous: Vec::new(),
             width,
         }))
     }
 
-    /// Appends the next `count` values to `plain`, or skips them if there is none.
+    /// Decodes the next `count` values, and appends them to `plain` in the `PLAIN` encoding. If
+    /// `plain` is `None`, the values are skipped.
     pub fn read(&mut self, count: usize, mut plain: Option<&mut Vec<u8>>) -> Result<()> {
         for _ in 0..count {
             match self {
@@ -71,24 +76,28 @@ impl DeltaValues {
                         plain.extend_from_slice(&value[..*width]);
                     }
                 }
-                Self::ByteArrays { prefix_lengths, suffix_lengths, suffixes, last, width } => {
-                    let length = |lengths: &mut PackedDeltas| {
+                Self::ByteArrays { prefix_lengths, suffix_lengths, suffixes, previous, width } => {
+                    let next_length = |lengths: &mut PackedDeltas| {
                         lengths.next().map(|length| length as u32 as usize)
                     };
-                    let shared =
-                        prefix_lengths.as_deref_mut().map_or(Some(0), length).ok_or(TRUNCATED)?;
-                    let added = length(suffix_lengths).ok_or(TRUNCATED)?;
-                    if shared > last.len() || width.is_some_and(|width| width != shared + added) {
+                    let prefix_length = prefix_lengths
+                        .as_deref_mut()
+                        .map_or(Some(0), next_length)
+                        .ok_or(TRUNCATED)?;
+                    let suffix_length = next_length(suffix_lengths).ok_or(TRUNCATED)?;
+                    if prefix_length > previous.len()
+                        || width.is_some_and(|width| width != prefix_length + suffix_length)
+                    {
                         return Err(MALFORMED);
                     }
-                    last.truncate(shared);
-                    last.extend_from_slice(suffixes.get(..added).ok_or(TRUNCATED)?);
-                    suffixes.advance(added);
+                    previous.truncate(prefix_length);
+                    previous.extend_from_slice(suffixes.get(..suffix_length).ok_or(TRUNCATED)?);
+                    suffixes.advance(suffix_length);
                     if let Some(plain) = &mut plain {
                         if width.is_none() {
-                            plain.extend_from_slice(&(last.len() as u32).to_le_bytes());
+                            plain.extend_from_slice(&(previous.len() as u32).to_le_bytes());
                         }
-                        plain.extend_from_slice(last);
+                        plain.extend_from_slice(previous);
                     }
                 }
             }
@@ -97,52 +106,60 @@ impl DeltaValues {
     }
 }
 
-/// A `DELTA_BINARY_PACKED` stream. After its header, each block has a minimum delta, the bit width of
-/// each of its miniblocks, and then the miniblocks of deltas above that minimum.
+/// A decoder for one `DELTA_BINARY_PACKED` stream of integers.
+///
+/// The stream has a header, which includes the first value, and then blocks. Each block has its
+/// minimum delta, the bit width of each of its miniblocks, and then the miniblocks. A miniblock
+/// holds bit-packed deltas, from which the minimum has been subtracted.
 #[derive(Clone)]
 pub struct PackedDeltas {
-    /// What follows the current miniblock.
+    /// The bytes after the current miniblock.
     rest: Bytes,
     miniblocks_per_block: usize,
     values_per_miniblock: usize,
     values_left: usize,
-    /// The header's value, until it has been returned.
+    /// The first value, which comes from the header. `None` once it has been returned.
     first: Option<i64>,
-    last: i64,
+    previous: i64,
     min_delta: i64,
-    /// The bit widths of the current block's later miniblocks.
+    /// The bit widths of the miniblocks that remain in the current block.
     widths: Bytes,
     miniblock: Bytes,
+    /// The bit width of the current miniblock.
     width: usize,
     /// How many of the current miniblock's values have been read.
     position: usize,
 }
 
 impl PackedDeltas {
-    /// Takes a stream of at most `max_values` off the front of `data`.
-    fn split_off(data: &mut Bytes, max_values: usize) -> Option<Self> {
+    /// Removes one stream from the front of `data`, and returns its decoder. Returns `None` if the
+    /// stream is malformed or has more than `max_values` values.
+    fn take_from(data: &mut Bytes, max_values: usize) -> Option<Self> {
         let mut header = &data[..];
-        let mut number = || u32::try_from(varint(&mut header)?).ok().map(|number| number as usize);
+        let mut next_count =
+            || u32::try_from(varint(&mut header)?).ok().map(|count| count as usize);
         let (values_per_block, miniblocks_per_block, values_left) =
-            (number()?, number()?, number()?);
+            (next_count()?, next_count()?, next_count()?);
         let values_per_miniblock = values_per_block.checked_div(miniblocks_per_block)?;
         if values_per_miniblock == 0 || values_per_miniblock % 8 != 0 || values_left > max_values {
             return None;
         }
-        let first = zigzag(varint(&mut header)?);
+        let first = decode_zigzag(varint(&mut header)?);
         let stream = Self {
             rest: data.slice(data.len() - header.len()..),
             miniblocks_per_block,
             values_per_miniblock,
             values_left,
             first: Some(first),
-            last: first,
+            previous: first,
             min_delta: 0,
             widths: Bytes::new(),
             miniblock: Bytes::new(),
             width: 0,
             position: values_per_miniblock,
         };
+        // The stream does not store its length in bytes, so a copy walks the miniblocks to find the
+        // end.
         let mut end = stream.clone();
         for _ in 0..values_left.saturating_sub(1).div_ceil(values_per_miniblock) {
             end.start_miniblock()?;
@@ -151,10 +168,11 @@ impl PackedDeltas {
         Some(stream)
     }
 
+    /// Moves to the next miniblock. At the start of a block, this first reads the block's header.
     fn start_miniblock(&mut self) -> Option<()> {
         if self.widths.is_empty() {
             let mut header = &self.rest[..];
-            self.min_delta = zigzag(varint(&mut header)?);
+            self.min_delta = decode_zigzag(varint(&mut header)?);
             (header.len() >= self.miniblocks_per_block).then_some(())?;
             self.rest.advance(self.rest.len() - header.len());
             self.widths = self.rest.split_to(self.miniblocks_per_block);
@@ -166,7 +184,10 @@ impl PackedDeltas {
         Some(())
     }
 
-    /// 32-bit values are computed in 64 bits too. Their low half is the same either way.
+    /// Returns the next value, or `None` if the stream is exhausted or malformed.
+    ///
+    /// 32-bit values are computed in 64 bits too. The arithmetic wraps, so their low 32 bits are
+    /// the same either way.
     #[inline]
     fn next(&mut self) -> Option<i64> {
         self.values_left = self.values_left.checked_sub(1)?;
@@ -181,11 +202,11 @@ impl PackedDeltas {
         let bytes = self.miniblock.get(bit / 8..(bit + self.width).div_ceil(8))?;
         let window = bytes.iter().rfold(0, |window, &byte| window << 8 | u128::from(byte));
         let delta = (window >> (bit % 8)) & ((1 << self.width) - 1);
-        self.last = self.last.wrapping_add(self.min_delta).wrapping_add(delta as i64);
-        Some(self.last)
+        self.previous = self.previous.wrapping_add(self.min_delta).wrapping_add(delta as i64);
+        Some(self.previous)
     }
 }
 
-fn zigzag(encoded: u64) -> i64 {
+fn decode_zigzag(encoded: u64) -> i64 {
     (encoded >> 1) as i64 ^ -((encoded & 1) as i64)
 }

@@ -1,4 +1,5 @@
-//! A file's bytes, in reads of a size that suits where it is stored.
+//! Adapts a [`ReadAt`] to the `parquet` crate's reader traits, with as much read-ahead as suits the
+//! file's storage.
 
 use std::io::{self, Read};
 use std::ops::Range;
@@ -14,30 +15,34 @@ use parquet::file::serialized_reader::SerializedPageReader;
 
 use crate::limits::{self, TRUSTED_PAGE_BYTES};
 
-/// Holds a page header's first two fields.
+/// Enough bytes for the first two fields of a page header: the page's type and its uncompressed
+/// size.
 const HEADER_START_BYTES: u64 = 24;
 
-/// A file up to `end`, with the bytes of the last read.
+/// The part of a file before the offset `end`, with a buffer of the bytes that were read last.
 #[derive(Clone)]
-pub struct Region {
+pub struct FileRegion {
     file: Arc<dyn ReadAt>,
     end: u64,
-    /// If it holds pages, the most that one can be when decompressed.
+    /// The largest uncompressed page size to accept. `None` unless the region is used to read
+    /// pages.
     max_page_bytes: Option<u64>,
-    last: Arc<Mutex<(u64, Bytes)>>,
+    /// The file offset and the bytes of the last read. Clones of the region share this buffer.
+    last_read: Arc<Mutex<(u64, Bytes)>>,
 }
 
-impl Region {
+impl FileRegion {
     pub fn new(file: Arc<dyn ReadAt>, end: u64) -> Self {
-        Self { file, end, max_page_bytes: None, last: Arc::default() }
+        Self { file, end, max_page_bytes: None, last_read: Arc::default() }
     }
 
-    /// The same file up to an earlier end, for a reader of its own.
+    /// Returns a region of the same file that ends at `end` or earlier, and has a separate buffer.
     pub fn until(&self, end: u64) -> Self {
         Self::new(self.file.clone(), end.min(self.end))
     }
 
-    /// The pages of a column chunk, through a reader of their own.
+    /// Returns a reader of a column chunk's pages. The reader has a separate buffer, so that
+    /// columns do not evict each other's bytes.
     pub fn pages(
         &self,
         chunk: &ColumnChunkMetaData,
@@ -45,8 +50,8 @@ impl Region {
     ) -> Result<SerializedPageReader<Self>> {
         let (start, length) = chunk.byte_range();
         let max_page_bytes = Some(TRUSTED_PAGE_BYTES.max(chunk.uncompressed_size().max(0) as u64));
-        let own = Self { max_page_bytes, ..self.until(start + length) };
-        SerializedPageReader::new(Arc::new(own), chunk, rows, None)
+        let chunk_region = Self { max_page_bytes, ..self.until(start + length) };
+        SerializedPageReader::new(Arc::new(chunk_region), chunk, rows, None)
     }
 
     pub fn read_ahead(&self) -> usize {
@@ -57,61 +62,64 @@ impl Region {
         self.file.prefetch(ranges)
     }
 
-    /// At least `length` bytes from `start` on.
-    fn at_least(&self, start: u64, length: usize) -> Result<Bytes> {
-        let left = self.end.saturating_sub(start);
-        if length as u64 > left {
+    /// Returns at least `length` bytes from the offset `start`, out of the buffer if they are all
+    /// there.
+    fn read_at_least(&self, start: u64, length: usize) -> Result<Bytes> {
+        let remaining = self.end.saturating_sub(start);
+        if length as u64 > remaining {
             return Err(ParquetError::EOF(format!("{length} bytes at {start} lie past the end")));
         }
-        let mut last = self.last.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        if start < last.0 || start + length as u64 > last.0 + last.1.len() as u64 {
-            let mut bytes = vec![0; (length + self.file.read_ahead()).min(left as usize)];
+        let mut last_read = self.last_read.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        if start < last_read.0 || start + length as u64 > last_read.0 + last_read.1.len() as u64 {
+            let mut bytes = vec![0; (length + self.file.read_ahead()).min(remaining as usize)];
             self.file.read_at(start, &mut bytes)?;
-            *last = (start, bytes.into());
+            *last_read = (start, bytes.into());
         }
-        Ok(last.1.slice((start - last.0) as usize..))
+        Ok(last_read.1.slice((start - last_read.0) as usize..))
     }
 }
 
-impl Length for Region {
+impl Length for FileRegion {
     fn len(&self) -> u64 {
         self.end
     }
 }
 
-impl ChunkReader for Region {
+impl ChunkReader for FileRegion {
     type T = Cursor;
 
     fn get_read(&self, start: u64) -> Result<Cursor> {
-        if let Some(most) = self.max_page_bytes.filter(|_| start < self.end) {
+        if let Some(max_bytes) = self.max_page_bytes.filter(|_| start < self.end) {
             let header =
-                self.at_least(start, (self.end - start).min(HEADER_START_BYTES) as usize)?;
-            if limits::page_bytes(&header).is_some_and(|bytes| bytes > most) {
+                self.read_at_least(start, (self.end - start).min(HEADER_START_BYTES) as usize)?;
+            if limits::uncompressed_page_size(&header).is_some_and(|bytes| bytes > max_bytes) {
                 return Err(ParquetError::General("a page is larger than its column chunk".into()));
             }
         }
-        Ok(Cursor { region: self.clone(), next: start, ready: Bytes::new() })
+        Ok(Cursor { region: self.clone(), next_offset: start, buffered: Bytes::new() })
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
-        Ok(self.at_least(start, length)?.slice(..length))
+        Ok(self.read_at_least(start, length)?.slice(..length))
     }
 }
 
+/// Reads a region sequentially. The `parquet` crate parses page headers through this.
 pub struct Cursor {
-    region: Region,
-    next: u64,
-    ready: Bytes,
+    region: FileRegion,
+    /// The file offset just past `buffered`.
+    next_offset: u64,
+    buffered: Bytes,
 }
 
 impl Read for Cursor {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        if self.ready.is_empty() && self.next < self.region.end {
-            self.ready = self.region.at_least(self.next, 1)?;
-            self.next += self.ready.len() as u64;
+        if self.buffered.is_empty() && self.next_offset < self.region.end {
+            self.buffered = self.region.read_at_least(self.next_offset, 1)?;
+            self.next_offset += self.buffered.len() as u64;
         }
-        let length = into.len().min(self.ready.len());
-        bytes::Buf::copy_to_slice(&mut self.ready, &mut into[..length]);
+        let length = into.len().min(self.buffered.len());
+        bytes::Buf::copy_to_slice(&mut self.buffered, &mut into[..length]);
         Ok(length)
     }
 }

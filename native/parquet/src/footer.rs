@@ -1,6 +1,8 @@
-//! Finds a scan's columns in a file, and decides whether the file can be read natively.
+//! Reads a file's footer, finds the scan's columns in it, and decides whether the native library
+//! can read the file.
 //!
-//! The decision is of the whole file, so that all its splits agree on which has each row group.
+//! The decision covers the whole file and not just one split. All splits of a file then use the
+//! same reader, and so agree on which split reads each row group.
 
 use bellows_plan::{DataType, FileSplit, Scan, ScanColumn, Value};
 use parquet::basic::{Compression, Encoding};
@@ -12,52 +14,58 @@ use parquet::file::metadata::{
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::statistics::Statistics;
 
-use crate::file::Region;
-use crate::plain::{Conversion, Stored};
-use crate::schema::{Content, Matcher, Shape};
+use crate::file::FileRegion;
+use crate::plain::{Conversion, StoredType};
+use crate::schema::{FieldContent, MatchedField, SchemaMatcher};
 use crate::{Result, ScanError, format_error, limits};
 
 /// Where one of a scan's output columns comes from.
 #[derive(Clone)]
-pub enum Origin {
-    Leaf(usize, Conversion),
-    Assembled(Shape),
+pub enum ColumnSource {
+    /// A flat column whose pages allow random access, with its leaf index in the file's schema.
+    Flat(usize, Conversion),
+    /// A nested or delta-encoded column, which is assembled from its levels.
+    Assembled(MatchedField),
     /// A partition value, or the default of a column that the file lacks.
     Constant(Value),
+    /// Each row's position in the file.
     RowIndex,
 }
 
-impl Origin {
-    /// The file's columns that it reads.
+impl ColumnSource {
+    /// The indices of the file's leaves that this column reads.
     pub fn leaves(&self) -> Vec<usize> {
         match self {
-            Self::Leaf(leaf, _) => vec![*leaf],
-            Self::Assembled(shape) => shape.leaves().into_iter().map(|(leaf, ..)| leaf).collect(),
+            Self::Flat(leaf, _) => vec![*leaf],
+            Self::Assembled(field) => field.leaves().into_iter().map(|(leaf, ..)| leaf).collect(),
             Self::Constant(_) | Self::RowIndex => Vec::new(),
         }
     }
 }
 
-/// The footer, and its length with the trailer.
-pub fn read(file: &Region) -> Result<(ParquetMetaData, u64)> {
-    let before = |end: u64, bytes: usize| {
+/// Returns the parsed footer, and its size in bytes. The size includes the length and the magic
+/// number that end the file.
+pub fn read(file: &FileRegion) -> Result<(ParquetMetaData, u64)> {
+    let read_before = |end: u64, bytes: usize| {
         let start = end
             .checked_sub(bytes as u64)
             .ok_or(ScanError::Corrupt("the file is shorter than its footer"))?;
         file.get_bytes(start, bytes).map_err(format_error)
     };
-    let tail = FooterTail::try_from(&before(file.len(), FOOTER_SIZE)?[..]).map_err(format_error)?;
+    let tail =
+        FooterTail::try_from(&read_before(file.len(), FOOTER_SIZE)?[..]).map_err(format_error)?;
     if tail.is_encrypted_footer() {
         return Err(ScanError::Unsupported("the footer is encrypted".into()));
     }
-    let bytes = before(file.len() - FOOTER_SIZE as u64, tail.metadata_length())?;
+    let bytes = read_before(file.len() - FOOTER_SIZE as u64, tail.metadata_length())?;
     if !limits::has_shallow_schema(&bytes) {
-        let most = limits::MAX_SCHEMA_DEPTH;
+        let max_depth = limits::MAX_SCHEMA_DEPTH;
         return Err(ScanError::Unsupported(format!(
-            "the schema is malformed, or over {most} levels deep"
+            "the schema is malformed, or over {max_depth} levels deep"
         )));
     }
-    // Given a schema, the crate reads no other from the footer.
+    // When the `parquet` crate is given a schema, it parses no other schema from the footer. So it
+    // parses only the first one, whose depth was checked above.
     let options = ParquetMetaDataOptions::new()
         .with_schema(ParquetMetaDataReader::decode_schema(&bytes).map_err(format_error)?);
     let footer = ParquetMetaDataReader::decode_metadata_with_options(&bytes, Some(&options))
@@ -65,95 +73,117 @@ pub fn read(file: &Region) -> Result<(ParquetMetaData, u64)> {
     Ok((footer, (bytes.len() + FOOTER_SIZE) as u64))
 }
 
-pub fn origins(footer: &ParquetMetaData, scan: &Scan, split: &FileSplit) -> Result<Vec<Origin>> {
+/// Finds the source of each of the scan's output columns: the data columns, and then the partition
+/// values. Fails if Spark's reader must read the file.
+pub fn column_sources(
+    footer: &ParquetMetaData,
+    scan: &Scan,
+    split: &FileSplit,
+) -> Result<Vec<ColumnSource>> {
     if footer.row_groups().iter().any(|group| u32::try_from(group.num_rows()).is_err()) {
         return Err(ScanError::Unsupported("a row group's number of rows is out of range".into()));
     }
-    let matcher = Matcher::new(footer.file_metadata().schema_descr(), scan.case_sensitive);
-    let stored = scan.columns.iter().map(|column| {
-        origin(footer, &matcher, scan, column)
-            .map_err(|problem| ScanError::Unsupported(format!("column {} {problem}", column.name)))
+    let matcher = SchemaMatcher::new(footer.file_metadata().schema_descr(), scan.case_sensitive);
+    let data_columns = scan.columns.iter().map(|column| {
+        column_source(footer, &matcher, scan, column)
+            .map_err(|reason| ScanError::Unsupported(format!("column {} {reason}", column.name)))
     });
-    stored.chain(split.partition_values.iter().cloned().map(Origin::Constant).map(Ok)).collect()
+    data_columns
+        .chain(split.partition_values.iter().cloned().map(ColumnSource::Constant).map(Ok))
+        .collect()
 }
 
-fn origin(
+/// Finds the source of one data column. An error is the reason to fall back, worded to follow the
+/// column's name.
+fn column_source(
     footer: &ParquetMetaData,
-    matcher: &Matcher,
+    matcher: &SchemaMatcher,
     scan: &Scan,
-    wanted: &ScanColumn,
-) -> std::result::Result<Origin, String> {
-    let shape = match (matcher.column(wanted)?, wanted.is_row_index) {
-        (None, true) => return Ok(Origin::RowIndex),
-        (None, false) => return Ok(Origin::Constant(wanted.default.clone())),
+    requested: &ScanColumn,
+) -> std::result::Result<ColumnSource, String> {
+    let field = match (matcher.column(requested)?, requested.is_row_index) {
+        (None, true) => return Ok(ColumnSource::RowIndex),
+        (None, false) => return Ok(ColumnSource::Constant(requested.default.clone())),
         (Some(_), true) => return Err("has the name that Spark gives the row index".into()),
-        (Some(shape), false) => shape,
+        (Some(field), false) => field,
     };
     let chunks = |leaf| footer.row_groups().iter().map(move |group| group.column(leaf));
-    for (leaf, conversion, data_type) in shape.leaves() {
+    for (leaf, conversion, data_type) in field.leaves() {
         if may_need_rebasing(footer, scan, data_type, conversion.stored)
-            && !chunks(leaf).all(is_modern)
+            && !chunks(leaf).all(is_after_epoch)
         {
             return Err("may be in the hybrid Julian calendar".into());
         } else if !chunks(leaf).all(is_readable) {
             return Err("has a codec or layout that is not read natively".into());
         }
     }
-    Ok(match shape.content {
-        Content::Leaf(leaf, conversion) if chunks(leaf).all(has_random_access) => {
-            Origin::Leaf(leaf, conversion)
+    Ok(match field.content {
+        FieldContent::Leaf(leaf, conversion) if chunks(leaf).all(has_random_access) => {
+            ColumnSource::Flat(leaf, conversion)
         }
-        _ => Origin::Assembled(shape),
+        _ => ColumnSource::Assembled(field),
     })
 }
 
-/// Whether its least value is from 1970 on. The calendars agree from 1900.
-fn is_modern(chunk: &ColumnChunkMetaData) -> bool {
+/// Whether statistics show that all the chunk's dates or timestamps are in 1970 or later. Such
+/// values need no rebasing, as the hybrid Julian and proleptic Gregorian calendars agree from 1900
+/// on.
+fn is_after_epoch(chunk: &ColumnChunkMetaData) -> bool {
     match chunk.statistics() {
-        Some(Statistics::Int32(days)) => days.min_opt().is_some_and(|&least| least >= 0),
-        Some(Statistics::Int64(times)) => times.min_opt().is_some_and(|&least| least >= 0),
+        Some(Statistics::Int32(days)) => days.min_opt().is_some_and(|&min| min >= 0),
+        Some(Statistics::Int64(times)) => times.min_opt().is_some_and(|&min| min >= 0),
         _ => false,
     }
 }
 
-/// Delta encodings can only be decoded in order.
+/// Whether the chunk is free of delta encodings, which can only be decoded in order.
 fn has_random_access(chunk: &ColumnChunkMetaData) -> bool {
     use Encoding::*;
-    !chunk.encodings().any(|each| {
-        matches!(each, DELTA_BINARY_PACKED | DELTA_LENGTH_BYTE_ARRAY | DELTA_BYTE_ARRAY)
+    !chunk.encodings().any(|encoding| {
+        matches!(encoding, DELTA_BINARY_PACKED | DELTA_LENGTH_BYTE_ARRAY | DELTA_BYTE_ARRAY)
     })
 }
 
-/// Writers list `BIT_PACKED` for levels that are not stored at all. A repeated column stores both kinds,
-/// so there the entry means the long-deprecated encoding itself.
+/// Whether this crate can decode every encoding that the chunk lists.
+///
+/// Writers list `BIT_PACKED` for levels that are not stored at all, so it is normally harmless. A
+/// repeated column stores both kinds of level, so there `BIT_PACKED` means that the long-deprecated
+/// encoding is really used.
 #[expect(deprecated, reason = "writers still list BIT_PACKED")]
 fn has_known_encodings(chunk: &ColumnChunkMetaData) -> bool {
     use Encoding::*;
-    chunk.encodings().all(|each| match each {
+    chunk.encodings().all(|encoding| match encoding {
         BIT_PACKED => chunk.column_descr().max_rep_level() == 0,
         PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY | RLE | BYTE_STREAM_SPLIT => true,
-        _ => matches!(each, DELTA_BINARY_PACKED | DELTA_LENGTH_BYTE_ARRAY | DELTA_BYTE_ARRAY),
+        _ => matches!(encoding, DELTA_BINARY_PACKED | DELTA_LENGTH_BYTE_ARRAY | DELTA_BYTE_ARRAY),
     })
 }
 
+/// Whether the chunk's codec and encodings are supported, and its pages lie in this file at
+/// plausible offsets.
 fn is_readable(chunk: &ColumnChunkMetaData) -> bool {
-    let data = chunk.data_page_offset();
+    let data_offset = chunk.data_page_offset();
     chunk.compression() != Compression::LZO
         && has_known_encodings(chunk)
         && chunk.file_path().is_none()
-        && (data >= 0 && chunk.compressed_size() >= 0)
-        && chunk.dictionary_page_offset().is_none_or(|dictionary| (1..data).contains(&dictionary))
+        && (data_offset >= 0 && chunk.compressed_size() >= 0)
+        && chunk
+            .dictionary_page_offset()
+            .is_none_or(|dictionary| (1..data_offset).contains(&dictionary))
 }
 
-/// Spark goes by the footer's word on who wrote the file, and without that by a setting.
+/// Whether Spark may treat the column as written in the legacy hybrid Julian calendar.
+///
+/// Spark decides by the Spark version and the legacy marker in the footer's metadata. If the footer
+/// names no Spark version, Spark decides by the rebase mode setting.
 fn may_need_rebasing(
     footer: &ParquetMetaData,
     scan: &Scan,
     data_type: &DataType,
-    stored: Stored,
+    stored: StoredType,
 ) -> bool {
-    let (since, legacy_key, option) = match (data_type, stored) {
-        (_, Stored::Int96) => ("3.1.0", "org.apache.spark.legacyINT96", "int96RebaseMode"),
+    let (proleptic_since, legacy_key, option) = match (data_type, stored) {
+        (_, StoredType::Int96) => ("3.1.0", "org.apache.spark.legacyINT96", "int96RebaseMode"),
         (DataType::Date | DataType::Timestamp, _) => {
             ("3.0.0", "org.apache.spark.legacyDateTime", "datetimeRebaseMode")
         }
@@ -162,16 +192,20 @@ fn may_need_rebasing(
     let entries = footer.file_metadata().key_value_metadata().map_or(&[][..], Vec::as_slice);
     let entry = |key: &str| entries.iter().find(|entry| entry.key == key);
     match entry("org.apache.spark.version").and_then(|entry| entry.value.as_deref()) {
-        Some(version) => version < since || entry(legacy_key).is_some(),
+        Some(version) => version < proleptic_since || entry(legacy_key).is_some(),
         None => scan.options.get(option).is_some_and(|mode| mode != "CORRECTED"),
     }
 }
 
-/// Whether the split holds the row group's midpoint.
-pub fn belongs_to(group: &RowGroupMetaData, split: &FileSplit) -> bool {
+/// Whether `split` must read the row group. As in Spark's reader, a row group belongs to the split
+/// that contains its midpoint.
+pub fn is_in_split(group: &RowGroupMetaData, split: &FileSplit) -> bool {
     let start = group.columns().first().map_or(0, |first| {
-        let data = first.data_page_offset();
-        first.dictionary_page_offset().filter(|offset| (1..data).contains(offset)).unwrap_or(data)
+        let data_offset = first.data_page_offset();
+        first
+            .dictionary_page_offset()
+            .filter(|offset| (1..data_offset).contains(offset))
+            .unwrap_or(data_offset)
     });
     let middle = start.saturating_add(group.compressed_size() / 2) as u64;
     middle >= split.start && middle - split.start < split.length

@@ -1,4 +1,6 @@
-//! Parquet's hybrid of run-length encoding and bit packing, indexed for random access.
+//! Decodes Parquet's RLE/bit-packing hybrid encoding, which stores levels and dictionary indices.
+//!
+//! The decoder first builds an index of the runs, so that it can then read from any position.
 
 use bytes::Bytes;
 
@@ -7,24 +9,28 @@ use crate::{Result, ScanError, simd};
 pub const TRUNCATED: ScanError = ScanError::Corrupt("a page ends before its last value");
 
 #[derive(Clone, Copy)]
-enum Content {
+enum RunContent {
+    /// A run of one repeated value.
     Repeated(u32),
-    /// From this byte on.
+    /// A run of bit-packed values, which start at this byte offset.
     Packed(usize),
 }
 
+/// A run that holds the values at positions `start..end`.
 #[derive(Clone, Copy)]
 struct Run {
     start: usize,
     end: usize,
-    content: Content,
+    content: RunContent,
 }
 
-/// Calls `each` with the runs that hold the first `count` values.
+/// Calls `visit` with each run, until the runs cover `count` values of `width` bits.
 #[inline]
-fn parse(data: &[u8], width: usize, count: usize, mut each: impl FnMut(Run)) -> Result<()> {
+fn for_each_run(data: &[u8], width: usize, count: usize, mut visit: impl FnMut(Run)) -> Result<()> {
     let (mut position, mut start) = (0, 0);
     while start < count {
+        // A run's header is a varint of up to five bytes. Its low bit is set for a bit-packed run.
+        // The other bits count values, or groups of eight values if the run is bit-packed.
         let (mut header, mut shift) = (0usize, 0);
         loop {
             let Some(&byte) = data.get(position).filter(|_| shift < 35) else {
@@ -41,56 +47,60 @@ fn parse(data: &[u8], width: usize, count: usize, mut each: impl FnMut(Run)) -> 
         let length = if is_packed { (end - start) * width } else { width }.div_ceil(8);
         let Some(bytes) = data.get(position..position + length) else { return Err(TRUNCATED) };
         let content = match is_packed {
-            true => Content::Packed(position),
-            false => Content::Repeated(
+            true => RunContent::Packed(position),
+            false => RunContent::Repeated(
                 bytes.iter().rfold(0, |value, &byte| value << 8 | u32::from(byte)),
             ),
         };
-        each(Run { start, end, content });
+        visit(Run { start, end, content });
         (position, start) = (position + length, end);
     }
     Ok(())
 }
 
-/// The definition levels of a flat column as a bitmap, which has a word to spare.
-pub fn validity(data: &[u8], rows: usize) -> Result<Vec<u64>> {
+/// Decodes the definition levels of a flat, optional column into a validity bitmap. The bitmap ends
+/// with a spare word, so that writing a byte never needs a check for the end.
+pub fn decode_validity(data: &[u8], rows: usize) -> Result<Vec<u64>> {
     let mut words = vec![u64::MAX; rows / 64 + 2];
     let mut clear = |row: usize, nulls: u8| {
         let nulls = u128::from(nulls) << (row % 64);
         words[row / 64] &= !(nulls as u64);
         words[row / 64 + 1] &= !((nulls >> 64) as u64);
     };
-    parse(data, 1, rows, |run| {
-        let eights = (run.start..run.end).step_by(8);
+    for_each_run(data, 1, rows, |run| {
+        let byte_starts = (run.start..run.end).step_by(8);
         match run.content {
-            Content::Repeated(0) => {
-                eights.for_each(|row| clear(row, 0xff >> 8usize.saturating_sub(run.end - row)))
+            RunContent::Repeated(0) => {
+                byte_starts.for_each(|row| clear(row, 0xff >> 8usize.saturating_sub(run.end - row)))
             }
-            Content::Repeated(_) => {}
-            Content::Packed(offset) => {
-                eights.zip(&data[offset..]).for_each(|(row, byte)| clear(row, !byte))
+            RunContent::Repeated(_) => {}
+            RunContent::Packed(offset) => {
+                byte_starts.zip(&data[offset..]).for_each(|(row, byte)| clear(row, !byte))
             }
         }
     })?;
     Ok(words)
 }
 
-pub struct Hybrid {
+/// Random access to a sequence of values in the hybrid encoding.
+pub struct HybridDecoder {
     data: Bytes,
+    /// The number of bits in each value.
     width: usize,
     runs: Vec<Run>,
 }
 
-impl Hybrid {
+impl HybridDecoder {
     pub fn new(data: Bytes, width: usize, count: usize) -> Result<Self> {
         if width > 32 {
             return Err(ScanError::Corrupt("dictionary codes are wider than 32 bits"));
         }
         let mut runs = Vec::new();
-        parse(&data, width, count, |run| runs.push(run))?;
+        for_each_run(&data, width, count, |run| runs.push(run))?;
         Ok(Self { data, width, runs })
     }
 
+    /// Returns the value at `index` in the bit-packed run that starts at byte `offset`.
     #[inline]
     fn unpack_one(&self, offset: usize, index: usize) -> u32 {
         let bit = index * self.width;
@@ -102,30 +112,33 @@ impl Hybrid {
         ((word >> (bit % 8)) & ((1 << self.width) - 1)) as u32
     }
 
-    /// Fills `out` with the values from `first` on.
+    /// Fills `out` with consecutive values, starting at position `first`.
     pub fn read(&self, first: usize, mut out: &mut [u32]) {
         for run in &self.runs[self.runs.partition_point(|run| run.end <= first)..] {
             if out.is_empty() {
                 break;
             }
             let skipped = first.saturating_sub(run.start);
-            let own;
-            (own, out) = out.split_at_mut(out.len().min(run.end - run.start - skipped));
+            let run_out;
+            (run_out, out) = out.split_at_mut(out.len().min(run.end - run.start - skipped));
             match run.content {
-                Content::Repeated(value) => own.fill(value),
-                Content::Packed(offset) => {
-                    let head = own.len().min(skipped.next_multiple_of(8) - skipped);
+                RunContent::Repeated(value) => run_out.fill(value),
+                RunContent::Packed(offset) => {
+                    // SIMD unpacks whole groups of eight. The values before and after those groups
+                    // are unpacked one at a time.
+                    let head = run_out.len().min(skipped.next_multiple_of(8) - skipped);
                     let packed = &self.data[offset + (skipped + head) / 8 * self.width..];
-                    let done = head + simd::unpack(packed, self.width, &mut own[head..]);
-                    for index in (0..head).chain(done..own.len()) {
-                        own[index] = self.unpack_one(offset, skipped + index);
+                    let simd_end = head + simd::unpack(packed, self.width, &mut run_out[head..]);
+                    for index in (0..head).chain(simd_end..run_out.len()) {
+                        run_out[index] = self.unpack_one(offset, skipped + index);
                     }
                 }
             }
         }
     }
 
-    /// A function from an index to its value, for indices that never descend from `first`.
+    /// Returns a function that looks up the value at a position. The positions must be at least
+    /// `first`, and must never decrease from one call to the next.
     pub fn cursor(&self, first: usize) -> impl FnMut(usize) -> u32 {
         let mut run = self.runs.partition_point(|run| run.end <= first);
         move |index| {
@@ -133,8 +146,8 @@ impl Hybrid {
                 run += 1;
             }
             match self.runs[run].content {
-                Content::Repeated(value) => value,
-                Content::Packed(offset) => self.unpack_one(offset, index - self.runs[run].start),
+                RunContent::Repeated(value) => value,
+                RunContent::Packed(offset) => self.unpack_one(offset, index - self.runs[run].start),
             }
         }
     }
@@ -155,7 +168,7 @@ mod tests {
                 data[1 + bit / 8] |=
                     ((value((bit / width) as u64) >> (bit % width) & 1) as u8) << (bit % 8);
             }
-            let hybrid = Hybrid::new(data.into(), width, 317).unwrap();
+            let hybrid = HybridDecoder::new(data.into(), width, 317).unwrap();
             for first in 0..20 {
                 let expected: Vec<u32> =
                     (first..317).map(|index| value(index as u64) as u32).collect();

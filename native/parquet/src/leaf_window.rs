@@ -1,6 +1,7 @@
-//! Holds some decoded rows of one leaf, and knows how large they are before they are put together.
+//! Buffers decoded rows of one leaf, and measures their size before they are assembled.
 //!
-//! A dictionary or a run stands for any number of bytes, so no size in the footer bounds a batch.
+//! A dictionary or a run-length encoded run can expand to any number of bytes, so the sizes in the
+//! footer cannot bound the size of a batch.
 
 use std::ops::Range;
 
@@ -13,15 +14,21 @@ use crate::levels::{ENTRY_BYTES, LevelReader, Levels};
 pub struct LeafWindow {
     reader: LevelReader,
     max_definition: i16,
+    /// The rows of the row group that `levels` and `values` hold.
     rows: Range<usize>,
     levels: Levels,
+    /// The non-null values. `None` before the first read, and after the whole window has been
+    /// taken.
     values: Option<ArrayRef>,
-    /// Where each row starts, and where the last ends. Empty until a part of the rows is asked for.
-    starts: Vec<Start>,
+    /// Where each buffered row starts, followed by where the last row ends. This is computed only
+    /// when a caller needs part of the window, and is empty until then.
+    row_offsets: Vec<RowOffsets>,
 }
 
+/// The numbers of entries, non-null values and estimated bytes that come before a row in the
+/// window.
 #[derive(Clone, Copy, Default)]
-struct Start {
+struct RowOffsets {
     entry: usize,
     value: usize,
     bytes: usize,
@@ -35,32 +42,35 @@ impl LeafWindow {
             rows: 0..0,
             levels: Levels::default(),
             values: None,
-            starts: Vec::new(),
+            row_offsets: Vec::new(),
         }
     }
 
-    /// The end of the first of `rows` that fit in about `bytes`, of which there is at least one.
-    pub fn reach(&mut self, rows: Range<usize>, bytes: usize) -> Result<usize> {
+    /// Buffers the longest prefix of `rows` that fits in about `max_bytes`, and returns the end of
+    /// that prefix. The prefix has at least one row, however large that row is.
+    pub fn fill(&mut self, rows: Range<usize>, max_bytes: usize) -> Result<usize> {
         if rows.start >= self.rows.end {
             let (count, values);
             (self.levels, values, count) =
-                self.reader.read(rows.start - self.rows.end, rows.len(), bytes)?;
-            let is_small =
-                array_bytes(&values) + ENTRY_BYTES * self.levels.definitions.len() <= bytes;
+                self.reader.read(rows.start - self.rows.end, rows.len(), max_bytes)?;
+            let all_fit =
+                array_bytes(&values) + ENTRY_BYTES * self.levels.definitions.len() <= max_bytes;
             (self.rows, self.values) = (rows.start..rows.start + count, Some(values));
-            self.starts.clear();
-            if is_small {
+            self.row_offsets.clear();
+            if all_fit {
                 return Ok(self.rows.end);
             }
         }
         let (first, end) =
             (rows.start - self.rows.start, rows.end.min(self.rows.end) - self.rows.start);
-        let starts = &self.starts()[first..=end];
-        let fitting = starts.partition_point(|start| start.bytes - starts[0].bytes <= bytes) - 1;
-        Ok(rows.start + fitting.max(1))
+        let offsets = &self.row_offsets()[first..=end];
+        let fitting_rows =
+            offsets.partition_point(|row| row.bytes - offsets[0].bytes <= max_bytes) - 1;
+        Ok(rows.start + fitting_rows.max(1))
     }
 
-    /// The levels and values of rows that [`Self::reach`] has reached. Each row is taken at most once.
+    /// Returns the levels and non-null values of `rows`, which [`Self::fill`] must have buffered.
+    /// Each row may be taken at most once.
     pub fn take(&mut self, rows: Range<usize>) -> (Levels, ArrayRef) {
         let values = self.values.clone().expect("the rows have been reached");
         if rows == self.rows {
@@ -69,7 +79,7 @@ impl LeafWindow {
         }
         let [start, end] = [rows.start, rows.end].map(|row| {
             let row = row - self.rows.start;
-            self.starts()[row]
+            self.row_offsets()[row]
         });
         let levels = Levels {
             definitions: self.levels.definitions[start.entry..end.entry].into(),
@@ -78,25 +88,27 @@ impl LeafWindow {
         (levels, values.slice(start.value, end.value - start.value))
     }
 
-    fn starts(&mut self) -> &[Start] {
-        if let (true, Some(values)) = (self.starts.is_empty(), &self.values) {
+    fn row_offsets(&mut self) -> &[RowOffsets] {
+        if let (true, Some(values)) = (self.row_offsets.is_empty(), &self.values) {
             let strings = arrow_array::cast::AsArray::as_binary_view_opt(values);
-            let mut next = Start::default();
+            let mut next = RowOffsets::default();
             for (&definition, &repetition) in
                 self.levels.definitions.iter().zip(&self.levels.repetitions)
             {
-                self.starts.extend((repetition == 0).then_some(next));
+                self.row_offsets.extend((repetition == 0).then_some(next));
                 let has_value = definition == self.max_definition && next.value < values.len();
-                let length =
-                    strings.filter(|_| has_value).map_or(0, |own| own.views()[next.value] as u32);
-                next = Start {
+                // The low 32 bits of a string view are the string's length.
+                let length = strings
+                    .filter(|_| has_value)
+                    .map_or(0, |strings| strings.views()[next.value] as u32);
+                next = RowOffsets {
                     entry: next.entry + 1,
                     value: next.value + usize::from(has_value),
                     bytes: next.bytes + ENTRY_BYTES + length as usize,
                 };
             }
-            self.starts.resize(self.rows.len() + 1, next);
+            self.row_offsets.resize(self.rows.len() + 1, next);
         }
-        &self.starts
+        &self.row_offsets
     }
 }

@@ -1,4 +1,5 @@
-//! Reads whole rows of one column chunk in order, as repetition levels, definition levels and values.
+//! Reads whole rows of one column chunk in order, as repetition levels, definition levels and
+//! non-null values.
 
 use std::ops::Range;
 
@@ -7,34 +8,38 @@ use bellows_vector::gather;
 use bytes::Bytes;
 
 use crate::chunk::ChunkPages;
-use crate::data_page::{PageValues, check_codes};
-use crate::hybrid::Hybrid;
+use crate::data_page::{PageValues, check_indices};
+use crate::hybrid::HybridDecoder;
 use crate::{Result, ScanError};
 
-/// About the memory that one entry takes, in levels and in the offsets of the values around it.
+/// An estimate of the memory that one entry takes: its levels, and the offsets of the nested values
+/// that contain it.
 pub const ENTRY_BYTES: usize = 16;
 
-/// Levels are unpacked this many at a time, as a few bytes can stand for billions.
+/// Levels are unpacked this many at a time, as a few encoded bytes can expand to billions of
+/// levels.
 const STEP_ENTRIES: usize = 2048;
-/// Delta-encoded values are copied, and can be of any length, so their total is checked more often.
+/// The largest step in a delta-encoded page. Delta-encoded values are copied and can have any
+/// length, so their total size is checked more often.
 const SEQUENTIAL_STEP_ENTRIES: usize = 64;
 
 const TOO_FEW_ROWS: ScanError = ScanError::Corrupt("a column has fewer rows than its row group");
 
-/// One entry for each value, null and empty list.
+/// The levels of consecutive entries. There is one entry for each value, null and empty list.
 #[derive(Default)]
 pub struct Levels {
     pub definitions: Vec<i16>,
     pub repetitions: Vec<i16>,
 }
 
-/// A page's repetition or definition levels. `None` if they can only be zero.
-struct PackedLevels(Option<Hybrid>);
+/// A page's encoded repetition or definition levels. Holds `None` if the maximum level is zero, in
+/// which case Parquet stores no levels.
+struct PackedLevels(Option<HybridDecoder>);
 
 impl PackedLevels {
     fn new(data: Bytes, max_level: i16, count: usize) -> Result<Self> {
         let width = (i16::BITS - max_level.leading_zeros()) as usize;
-        (max_level > 0).then(|| Hybrid::new(data, width, count)).transpose().map(Self)
+        (max_level > 0).then(|| HybridDecoder::new(data, width, count)).transpose().map(Self)
     }
 
     fn read(&self, entries: Range<usize>) -> Vec<u32> {
@@ -46,42 +51,50 @@ impl PackedLevels {
     }
 }
 
-struct Page {
+/// The page that is being read, and the position in it.
+struct OpenPage {
     repetitions: PackedLevels,
     definitions: PackedLevels,
     /// The entries that are still to be read.
     entries: Range<usize>,
     values: PageValues,
+    /// The position of the next unread value among the page's non-null values.
     next_value: usize,
 }
 
-/// What has been read so far, with one array of values for each page.
+/// What one call of [`LevelReader::read`] has read so far.
 #[derive(Default)]
 struct Output {
     levels: Levels,
+    /// One array of non-null values for each page.
     values: Vec<ArrayRef>,
+    /// The size of the values that were copied out of delta-encoded pages.
     copied_bytes: usize,
 }
 
+/// Reads one leaf of one row group, from start to end.
 pub struct LevelReader {
     pages: ChunkPages,
-    /// The entries in the pages that have not been read.
+    /// The number of entries in the pages that have not been opened yet.
     entries_left: usize,
-    page: Option<Page>,
+    page: Option<OpenPage>,
 }
 
-fn count_of(wanted: i16, levels: &[u32]) -> usize {
-    levels.iter().map(|&level| u32::from(level == wanted as u32)).sum::<u32>() as usize
+fn count_level(target: i16, levels: &[u32]) -> usize {
+    levels.iter().map(|&level| u32::from(level == target as u32)).sum::<u32>() as usize
 }
 
 impl LevelReader {
-    /// `entries` is the chunk's number of values, as its metadata gives it.
+    /// `entries` is the `num_values` of the chunk's metadata, which counts nulls and empty lists
+    /// too.
     pub fn new(pages: ChunkPages, entries: usize) -> Self {
         Self { pages, entries_left: entries, page: None }
     }
 
-    /// Skips `skipped` rows, and reads the next `rows`. Returns their levels, their values that are not
-    /// null, and their number. It stops early, at the end of a row, once it holds about `max_bytes`.
+    /// Skips `skipped` rows, and then reads up to `rows` rows. Stops early, at the end of a row,
+    /// once the result takes about `max_bytes`.
+    ///
+    /// Returns the levels, the non-null values, and the number of rows that were read.
     pub fn read(
         &mut self,
         skipped: usize,
@@ -93,63 +106,71 @@ impl LevelReader {
         }
         let mut output = Output::default();
         let rows = rows - self.advance(rows, max_bytes, Some(&mut output))?;
-        let pieces: Vec<&dyn Array> = output.values.iter().map(AsRef::as_ref).collect();
-        let values = match pieces[..] {
+        let arrays: Vec<&dyn Array> = output.values.iter().map(AsRef::as_ref).collect();
+        let values = match arrays[..] {
             [] => self.pages.conversion.decode(Bytes::new(), 0)?,
-            _ => arrow_select::concat::concat(&pieces).expect("the pieces have one type"),
+            _ => arrow_select::concat::concat(&arrays).expect("the pieces have one type"),
         };
         Ok((output.levels, values, rows))
     }
 
-    /// Moves past `rows` rows, and returns how many of them it left out to stay within `max_bytes`. A row
-    /// can continue in the next page, so it ends only where another starts, or where the chunk ends.
+    /// Moves past `rows` rows, and appends them to `output` if there is one. Returns how many of
+    /// the rows were left unread to stay within `max_bytes`.
+    ///
+    /// A row can continue in the next page. So a row is known to end only where the next row
+    /// starts, at repetition level zero, or where the chunk ends.
     fn advance(
         &mut self,
         mut rows: usize,
         max_bytes: usize,
         mut output: Option<&mut Output>,
     ) -> Result<usize> {
-        let (wanted, mut left_out) = (rows, 0);
+        // From here on, `rows` counts the rows that have yet to start.
+        let (requested_rows, mut unread_rows) = (rows, 0);
         loop {
             let mut page = match self.page.take() {
                 Some(page) => page,
                 None if let Some(page) = self.next_page()? => page,
-                None => return if rows == 0 { Ok(left_out) } else { Err(TOO_FEW_ROWS) },
+                None => return if rows == 0 { Ok(unread_rows) } else { Err(TOO_FEW_ROWS) },
             };
-            let (first_value, mut plain, mut is_done) = (page.next_value, Vec::new(), false);
+            let first_value = page.next_value;
+            let mut plain = Vec::new();
+            let mut is_done = false;
             while !page.entries.is_empty() && !is_done {
                 let step = match page.values {
                     PageValues::RandomAccess(..) => STEP_ENTRIES,
                     PageValues::Sequential(_) => {
+                        // The step starts at one entry and grows, in case the values are large.
                         (page.next_value - first_value).clamp(1, SEQUENTIAL_STEP_ENTRIES)
                     }
                 };
                 let start = page.entries.start;
                 let mut repetitions =
                     page.repetitions.read(start..page.entries.end.min(start + step));
-                let rows_started = count_of(0, &repetitions);
+                let rows_started = count_level(0, &repetitions);
                 is_done = rows_started > rows;
                 if is_done {
-                    let mut starts =
+                    let mut row_starts =
                         (0..repetitions.len()).filter(|&entry| repetitions[entry] == 0);
-                    let end = starts.nth(rows).expect("they were counted");
+                    let end = row_starts.nth(rows).expect("they were counted");
                     repetitions.truncate(end);
                 }
                 rows = rows.saturating_sub(rows_started);
                 page.entries.start += repetitions.len();
                 let definitions = page.definitions.read(start..page.entries.start);
-                let values = count_of(self.pages.max_definition, &definitions);
-                page.next_value += values;
+                let value_count = count_level(self.pages.max_definition, &definitions);
+                page.next_value += value_count;
                 if let PageValues::Sequential(decoder) = &mut page.values {
-                    decoder.read(values, output.is_some().then_some(&mut plain))?;
+                    decoder.read(value_count, output.is_some().then_some(&mut plain))?;
                 }
                 if let Some(Output { levels, copied_bytes, .. }) = &mut output {
                     levels.repetitions.extend(repetitions.iter().map(|&level| level as i16));
                     levels.definitions.extend(definitions.iter().map(|&level| level as i16));
                     let bytes =
                         ENTRY_BYTES * levels.definitions.len() + *copied_bytes + plain.len();
-                    if bytes > max_bytes && rows < wanted {
-                        left_out += std::mem::take(&mut rows);
+                    // Over the limit, finish the current row and start no other.
+                    if bytes > max_bytes && rows < requested_rows {
+                        unread_rows += std::mem::take(&mut rows);
                     }
                 }
             }
@@ -159,13 +180,14 @@ impl LevelReader {
             }
             if is_done {
                 self.page = Some(page);
-                return Ok(left_out);
+                return Ok(unread_rows);
             }
         }
     }
 
-    /// A page's values from `first` up to its next one. A sequential page has copied them to `plain`.
-    fn values(&self, page: &Page, first: usize, plain: Vec<u8>) -> Result<ArrayRef> {
+    /// Returns the page's non-null values at positions `first..page.next_value`. For a
+    /// delta-encoded page, `plain` must hold those values in the `PLAIN` encoding.
+    fn values(&self, page: &OpenPage, first: usize, plain: Vec<u8>) -> Result<ArrayRef> {
         let count = page.next_value - first;
         match &page.values {
             PageValues::Sequential(_) => self.pages.conversion.decode(plain.into(), count),
@@ -173,15 +195,16 @@ impl LevelReader {
             PageValues::RandomAccess(values, Some(packed)) => {
                 let mut indices = vec![0; count];
                 packed.read(first, &mut indices);
-                check_codes(&indices, values)?;
+                check_indices(&indices, values)?;
                 Ok(gather(values, &indices))
             }
         }
     }
 
-    fn next_page(&mut self) -> Result<Option<Page>> {
-        // Spark's reader also stops at the chunk's count, whatever bytes follow.
-        if self.entries_left == 0 || self.pages.peek_entries()?.is_none() {
+    fn next_page(&mut self) -> Result<Option<OpenPage>> {
+        // Spark's reader also stops once it has read the chunk's `num_values`, whatever bytes
+        // follow.
+        if self.entries_left == 0 || self.pages.peek_entry_count()?.is_none() {
             return Ok(None);
         }
         let page = self.pages.read_page()?;
@@ -191,11 +214,11 @@ impl LevelReader {
         let repetitions =
             PackedLevels::new(page.repetitions.clone(), self.pages.max_repetition, entries)?;
         let definitions = PackedLevels::new(page.definitions.clone(), max_definition, entries)?;
-        let values_from = |start: usize| {
-            count_of(max_definition, &definitions.read(start..entries.min(start + STEP_ENTRIES)))
+        let count_values_in_step = |start: usize| {
+            count_level(max_definition, &definitions.read(start..entries.min(start + STEP_ENTRIES)))
         };
-        let values =
-            self.pages.values(&page, (0..entries).step_by(STEP_ENTRIES).map(values_from).sum())?;
-        Ok(Some(Page { repetitions, definitions, entries: 0..entries, values, next_value: 0 }))
+        let value_count = (0..entries).step_by(STEP_ENTRIES).map(count_values_in_step).sum();
+        let values = self.pages.values(&page, value_count)?;
+        Ok(Some(OpenPage { repetitions, definitions, entries: 0..entries, values, next_value: 0 }))
     }
 }

@@ -1,15 +1,16 @@
-//! Refuses metadata that would make the `parquet` crate recurse or allocate without a bound.
+//! Rejects metadata that would make the `parquet` crate recurse or allocate without bound.
 //!
-//! The crate trusts a schema's depth and a page's size. Both come first in their Thrift structs, so
-//! only the start of each is read here.
+//! That crate trusts the depth of a schema and the uncompressed size of a page. The schema and the
+//! size each come near the start of their Thrift struct, so this module parses only that much.
 
-/// Far above real schemas, and far below what overflows a stack of 1 MiB.
+/// Far deeper than real schemas, and far shallower than a schema that overflows a 1 MiB stack.
 pub const MAX_SCHEMA_DEPTH: usize = 200;
 
-/// Some writers misstate a column chunk's size, so a page up to this size is taken at its word.
+/// A page may always claim an uncompressed size up to this, even if that exceeds the size of its
+/// column chunk. Some writers misstate the chunk's size.
 pub const TRUSTED_PAGE_BYTES: u64 = 64 << 20;
 
-/// The types of Thrift's compact protocol that a schema has.
+// The type ids of Thrift's compact protocol that occur in a Parquet schema.
 const TRUE: u8 = 1;
 const FALSE: u8 = 2;
 const BYTE: u8 = 3;
@@ -20,10 +21,11 @@ const BINARY: u8 = 8;
 const LIST: u8 = 9;
 const STRUCT: u8 = 12;
 
-/// A logical type is a struct in a union, and its unit is another.
+/// The limit on nested Thrift structs in one schema element. Some nesting is normal: a logical type
+/// is a struct inside a union, and a time unit is another such struct inside that.
 const MAX_STRUCT_DEPTH: usize = 8;
 
-/// Reads an unsigned LEB128 number.
+/// Reads an unsigned LEB128 number from the front of `rest`.
 pub fn varint(rest: &mut &[u8]) -> Option<u64> {
     let mut value = 0;
     for shift in (0..64).step_by(7) {
@@ -36,9 +38,10 @@ pub fn varint(rest: &mut &[u8]) -> Option<u64> {
     None
 }
 
-struct Thrift<'a>(&'a [u8]);
+/// A minimal reader of Thrift's compact protocol. Its methods return `None` for malformed input.
+struct ThriftReader<'a>(&'a [u8]);
 
-impl Thrift<'_> {
+impl ThriftReader<'_> {
     fn byte(&mut self) -> Option<u8> {
         self.0.split_off_first().copied()
     }
@@ -51,7 +54,8 @@ impl Thrift<'_> {
         self.unsigned().map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
     }
 
-    /// The next field's type, or zero at the struct's end. Its number replaces `id`.
+    /// Reads a field header, and returns the field's type, or zero at the end of the struct. `id`
+    /// must hold the previous field's id, and is updated to this field's id.
     fn field(&mut self, id: &mut i64) -> Option<u8> {
         let header = self.byte()?;
         if header & 15 != 0 {
@@ -82,7 +86,7 @@ impl Thrift<'_> {
         }
     }
 
-    /// Reads a `SchemaElement`, and gives its number of children.
+    /// Reads a `SchemaElement`, and returns its `num_children`, which is field 5.
     fn schema_element(&mut self) -> Option<i64> {
         let (mut id, mut children) = (0, 0);
         loop {
@@ -99,36 +103,41 @@ impl Thrift<'_> {
     }
 }
 
-/// Whether a `FileMetaData` starts with a version and a schema that is whole and not too deep.
+/// Whether a serialised `FileMetaData` starts with a version and a well-formed schema that is at
+/// most [`MAX_SCHEMA_DEPTH`] levels deep.
 pub fn has_shallow_schema(footer: &[u8]) -> bool {
-    let check = |mut thrift: Thrift| {
+    let check = |mut thrift: ThriftReader| {
         let mut id = 0;
         (thrift.field(&mut id)? == I32 && id == 1).then(|| thrift.unsigned())??;
         (thrift.field(&mut id)? == LIST && id == 2).then_some(())?;
+        // A list header holds a length below 15 in its high four bits. A longer length follows as a
+        // varint.
         let count = match thrift.byte()? >> 4 {
             15 => thrift.unsigned()?,
             count => count.into(),
         };
-        // For each group that has begun, how many of its children have not.
-        let mut open: Vec<u64> = Vec::new();
-        for later in (0..count).rev() {
-            let children =
-                u64::try_from(thrift.schema_element()?).ok().filter(|&own| own <= later)?;
-            if let Some(left) = open.last_mut() {
-                *left -= 1;
+        // The schema lists its elements depth first. For each group that is still open, this stack
+        // holds the number of children that have yet to start.
+        let mut open_groups: Vec<u64> = Vec::new();
+        for elements_left in (0..count).rev() {
+            let children = u64::try_from(thrift.schema_element()?)
+                .ok()
+                .filter(|&children| children <= elements_left)?;
+            if let Some(children_left) = open_groups.last_mut() {
+                *children_left -= 1;
             }
-            open.push(children);
-            (open.len() <= MAX_SCHEMA_DEPTH).then_some(())?;
-            while open.pop_if(|left| *left == 0).is_some() {}
+            open_groups.push(children);
+            (open_groups.len() <= MAX_SCHEMA_DEPTH).then_some(())?;
+            while open_groups.pop_if(|children_left| *children_left == 0).is_some() {}
         }
         Some(())
     };
-    check(Thrift(footer)).is_some()
+    check(ThriftReader(footer)).is_some()
 }
 
-/// The size that a `PageHeader` gives its page once it is decompressed.
-pub fn page_bytes(header: &[u8]) -> Option<u64> {
-    let (mut thrift, mut id) = (Thrift(header), 0);
+/// Returns the uncompressed page size from the start of a serialised `PageHeader`.
+pub fn uncompressed_page_size(header: &[u8]) -> Option<u64> {
+    let (mut thrift, mut id) = (ThriftReader(header), 0);
     thrift.field(&mut id).and_then(|_| thrift.unsigned())?;
     thrift.field(&mut id).filter(|_| id == 2)?;
     Some((thrift.signed()? as i32).unsigned_abs().into())

@@ -1,4 +1,5 @@
-//! Matches a wanted column to a file's fields, through structs, lists and maps in all their layouts.
+//! Matches a requested column to the fields of a file's schema. This covers structs, lists and
+//! maps, including the legacy layouts of lists and maps.
 
 use std::collections::HashMap;
 
@@ -8,166 +9,202 @@ use parquet::schema::types::{SchemaDescriptor, Type};
 
 use crate::plain::Conversion;
 
-/// A wanted value, and the levels that tell where one is.
+/// A requested column or nested field that was found in the file, with the levels that locate its
+/// values.
 #[derive(Clone)]
-pub struct Shape {
+pub struct MatchedField {
     pub data_type: DataType,
-    pub place: Place,
-    /// The definition level from which it is not null.
-    pub defined: i16,
-    pub content: Content,
+    pub start_levels: StartLevels,
+    /// The field is not null in entries whose definition level is at least this.
+    pub non_null_level: i16,
+    pub content: FieldContent,
 }
 
-/// An entry begins a value if it repeats no deeper than this, and is defined at least this far.
+/// Says which entries start a value of a field, counting null values. An entry starts one if its
+/// repetition level is at most `repetition`, and its definition level is at least `definition`.
 #[derive(Clone, Copy, Default)]
-pub struct Place {
+pub struct StartLevels {
     pub repetition: i16,
     pub definition: i16,
 }
 
+/// What a matched field is made of.
 #[derive(Clone)]
-pub enum Content {
+pub enum FieldContent {
+    /// A primitive field, with its leaf index in the file's schema.
     Leaf(usize, Conversion),
-    /// One for each of the type's children, unless the file lacks it. It has at least one.
-    Children(Vec<Option<Shape>>),
+    /// One item for each child of the field's type, which is `None` if the file lacks that child.
+    /// At least one child is present.
+    Children(Vec<Option<MatchedField>>),
 }
 
-impl Shape {
+impl MatchedField {
+    /// The leaf index, conversion and Spark type of each leaf under this field, depth first.
     pub fn leaves(&self) -> Vec<(usize, Conversion, &DataType)> {
         match &self.content {
-            Content::Leaf(leaf, conversion) => vec![(*leaf, *conversion, &self.data_type)],
-            Content::Children(children) => {
+            FieldContent::Leaf(leaf, conversion) => vec![(*leaf, *conversion, &self.data_type)],
+            FieldContent::Children(children) => {
                 children.iter().flatten().flat_map(Self::leaves).collect()
             }
         }
     }
 }
 
-/// Why Spark's reader must take the file.
+/// An error is the reason why Spark's reader must read the file, worded to follow the column's
+/// name.
 type Result<T> = std::result::Result<T, String>;
 
-pub struct Matcher<'a> {
+/// Looks up requested columns in one file's schema.
+pub struct SchemaMatcher<'a> {
     schema: &'a SchemaDescriptor,
     case_sensitive: bool,
-    root: Members<'a>,
-    /// Each leaf's number, by its field's address.
+    root: FieldIndex<'a>,
+    /// Each leaf's index, keyed by the address of its field in the schema.
     leaves: HashMap<*const Type, usize>,
 }
 
-/// A group's fields by name and by id. There can be thousands.
-struct Members<'a>(HashMap<MemberKey, Vec<&'a Type>>);
+/// A group's fields, indexed by name and by field id because a group can have thousands. A key has
+/// several fields if it is ambiguous.
+struct FieldIndex<'a>(HashMap<FieldKey, Vec<&'a Type>>);
 
 #[derive(PartialEq, Eq, Hash)]
-enum MemberKey {
+enum FieldKey {
     Name(String),
     Id(i32),
 }
 
-impl MemberKey {
+impl FieldKey {
     fn name(name: &str, case_sensitive: bool) -> Self {
         Self::Name(if case_sensitive { name.to_owned() } else { name.to_lowercase() })
     }
 }
 
-impl<'a> Members<'a> {
-    fn of(group: &'a Type, case_sensitive: bool) -> Self {
-        let mut members: HashMap<_, Vec<&Type>> = HashMap::new();
+impl<'a> FieldIndex<'a> {
+    fn new(group: &'a Type, case_sensitive: bool) -> Self {
+        let mut fields: HashMap<_, Vec<&Type>> = HashMap::new();
         for field in group.get_fields() {
             let info = field.get_basic_info();
-            let id = info.has_id().then(|| MemberKey::Id(info.id()));
-            for key in id.into_iter().chain([MemberKey::name(info.name(), case_sensitive)]) {
-                members.entry(key).or_default().push(field);
+            let id = info.has_id().then(|| FieldKey::Id(info.id()));
+            for key in id.into_iter().chain([FieldKey::name(info.name(), case_sensitive)]) {
+                fields.entry(key).or_default().push(field);
             }
         }
-        Self(members)
+        Self(fields)
     }
 }
 
-impl<'a> Matcher<'a> {
+impl<'a> SchemaMatcher<'a> {
     pub fn new(schema: &'a SchemaDescriptor, case_sensitive: bool) -> Self {
         let leaves = schema.columns().iter().map(|column| std::ptr::from_ref(column.self_type()));
-        let root = Members::of(schema.root_schema(), case_sensitive);
+        let root = FieldIndex::new(schema.root_schema(), case_sensitive);
         Self { schema, case_sensitive, root, leaves: leaves.zip(0..).collect() }
     }
 
-    /// `None` if the file lacks it.
-    pub fn column(&self, wanted: &ScanColumn) -> Result<Option<Shape>> {
-        self.member(&self.root, wanted, Place::default(), 0)
+    /// Matches a top-level column. Returns `None` if the file lacks the column.
+    pub fn column(&self, requested: &ScanColumn) -> Result<Option<MatchedField>> {
+        self.match_child(&self.root, requested, StartLevels::default(), 0)
     }
 
-    /// `level` is the definition level of `group`.
-    fn member(
+    /// Finds `requested` among a group's fields: by field id if it has one, and otherwise by name.
+    /// `level` is the group's definition level.
+    fn match_child(
         &self,
-        group: &Members,
-        wanted: &ScanColumn,
-        place: Place,
+        group: &FieldIndex,
+        requested: &ScanColumn,
+        start_levels: StartLevels,
         level: i16,
-    ) -> Result<Option<Shape>> {
-        let key = wanted
+    ) -> Result<Option<MatchedField>> {
+        let key = requested
             .field_id
-            .map_or_else(|| MemberKey::name(&wanted.name, self.case_sensitive), MemberKey::Id);
+            .map_or_else(|| FieldKey::name(&requested.name, self.case_sensitive), FieldKey::Id);
         let mut found = group.0.get(&key).into_iter().flatten();
         match (found.next(), found.next()) {
-            (Some(field), None) => self.field(field, wanted, place, level).map(Some),
-            (None, _) if wanted.field_id.is_none() => Ok(None),
+            (Some(field), None) => {
+                self.match_field(field, requested, start_levels, level).map(Some)
+            }
+            (None, _) if requested.field_id.is_none() => Ok(None),
             _ => Err("is there twice, or its field id is not".into()),
         }
     }
 
-    fn field(&self, field: &Type, wanted: &ScanColumn, place: Place, level: i16) -> Result<Shape> {
+    /// Matches `field`, which may be required, optional or repeated. `level` is the definition
+    /// level of the field's parent.
+    fn match_field(
+        &self,
+        field: &Type,
+        requested: &ScanColumn,
+        start_levels: StartLevels,
+        level: i16,
+    ) -> Result<MatchedField> {
         match repetition(field) {
-            Repetition::REQUIRED => self.value(field, wanted, place, level),
-            Repetition::OPTIONAL => self.value(field, wanted, place, level + 1),
-            // With no annotation around it, this is a list that is never null.
-            Repetition::REPEATED => match (&wanted.data_type, wanted.children.first()) {
+            Repetition::REQUIRED => self.match_type(field, requested, start_levels, level),
+            Repetition::OPTIONAL => self.match_type(field, requested, start_levels, level + 1),
+            // A repeated field that is not inside a `LIST` or `MAP` group is a list that is never
+            // null.
+            Repetition::REPEATED => match (&requested.data_type, requested.children.first()) {
                 (DataType::Array(_), Some(element)) => {
-                    let element = self.value(field, element, inside(place, level), level + 1)?;
-                    Ok(nested(wanted, place, level, vec![Some(element)]))
+                    let element_levels = element_start_levels(start_levels, level);
+                    let element = self.match_type(field, element, element_levels, level + 1)?;
+                    Ok(nested_field(requested, start_levels, level, vec![Some(element)]))
                 }
                 _ => Err("is repeated".into()),
             },
         }
     }
 
-    /// `level` counts the field's own repetition.
-    fn value(&self, field: &Type, wanted: &ScanColumn, place: Place, level: i16) -> Result<Shape> {
+    /// Matches the type of `field`. `level` is the field's own definition level, which already
+    /// counts the field if it is optional or repeated.
+    fn match_type(
+        &self,
+        field: &Type,
+        requested: &ScanColumn,
+        start_levels: StartLevels,
+        level: i16,
+    ) -> Result<MatchedField> {
         use ConvertedType::{LIST, MAP, MAP_KEY_VALUE, NONE};
-        let mismatch = || format!("is not stored as {}", wanted.data_type);
+        let mismatch = || format!("is not stored as {}", requested.data_type);
         if field.is_primitive() {
             let leaf = *self.leaves.get(&std::ptr::from_ref(field)).ok_or_else(mismatch)?;
-            let conversion = Conversion::new(&self.schema.column(leaf), &wanted.data_type)
+            let conversion = Conversion::new(&self.schema.column(leaf), &requested.data_type)
                 .ok_or_else(mismatch)?;
-            let content = Content::Leaf(leaf, conversion);
-            return Ok(Shape {
-                data_type: wanted.data_type.clone(),
-                place,
-                defined: level,
+            let content = FieldContent::Leaf(leaf, conversion);
+            return Ok(MatchedField {
+                data_type: requested.data_type.clone(),
+                start_levels,
+                non_null_level: level,
                 content,
             });
         }
-        let (inner, info) = (inside(place, level), field.get_basic_info());
-        let children = match (&wanted.data_type, info.converted_type(), field.get_fields()) {
+        let element_levels = element_start_levels(start_levels, level);
+        let info = field.get_basic_info();
+        let children = match (&requested.data_type, info.converted_type(), field.get_fields()) {
             (DataType::Struct(_), NONE, _) if info.logical_type_ref().is_none() => {
-                let members = Members::of(field, self.case_sensitive);
-                wanted
+                let fields = FieldIndex::new(field, self.case_sensitive);
+                requested
                     .children
                     .iter()
-                    .map(|child| self.member(&members, child, place, level))
+                    .map(|child| self.match_child(&fields, child, start_levels, level))
                     .collect::<Result<_>>()?
             }
             (DataType::Array(_), LIST, [repeated])
                 if repetition(repeated) == Repetition::REPEATED =>
             {
-                // Older writers have no group between the list and its element.
+                // In the standard layout, the repeated field is a group that wraps the element. In
+                // the legacy layouts, the repeated field is the element itself.
                 let is_element = repeated.is_primitive()
                     || repeated.get_fields().len() != 1
                     || ["array", &format!("{}_tuple", field.name())].contains(&repeated.name());
                 vec![Some(match is_element {
-                    true => self.value(repeated, &wanted.children[0], inner, level + 1)?,
-                    false => self.field(
+                    true => self.match_type(
+                        repeated,
+                        &requested.children[0],
+                        element_levels,
+                        level + 1,
+                    )?,
+                    false => self.match_field(
                         &repeated.get_fields()[0],
-                        &wanted.children[0],
-                        inner,
+                        &requested.children[0],
+                        element_levels,
                         level + 1,
                     )?,
                 })]
@@ -177,18 +214,21 @@ impl<'a> Matcher<'a> {
                     && entry.is_group()
                     && entry.get_fields().len() == 2 =>
             {
-                let sides = entry.get_fields().iter().zip(&wanted.children);
-                sides
-                    .map(|(side, wanted)| self.field(side, wanted, inner, level + 1).map(Some))
+                let key_and_value = entry.get_fields().iter().zip(&requested.children);
+                key_and_value
+                    .map(|(child, requested)| {
+                        self.match_field(child, requested, element_levels, level + 1).map(Some)
+                    })
                     .collect::<Result<_>>()?
             }
             _ => return Err(mismatch()),
         };
-        // Whether such a struct is null depends on Spark's version and a setting.
+        // If the file has none of a struct's requested fields, whether Spark reads the struct as
+        // null depends on the Spark version and on a setting.
         if children.iter().all(Option::is_none) {
             return Err("has none of the wanted fields".into());
         }
-        Ok(nested(wanted, place, level, children))
+        Ok(nested_field(requested, start_levels, level, children))
     }
 }
 
@@ -197,16 +237,22 @@ fn repetition(field: &Type) -> Repetition {
     if info.has_repetition() { info.repetition() } else { Repetition::REQUIRED }
 }
 
-/// The place of the elements of a list that is defined from `level`.
-fn inside(place: Place, level: i16) -> Place {
-    Place { repetition: place.repetition + 1, definition: level + 1 }
+/// The start levels of a list's elements, given the list's own start levels and its definition
+/// level.
+fn element_start_levels(start_levels: StartLevels, level: i16) -> StartLevels {
+    StartLevels { repetition: start_levels.repetition + 1, definition: level + 1 }
 }
 
-fn nested(wanted: &ScanColumn, place: Place, defined: i16, children: Vec<Option<Shape>>) -> Shape {
-    Shape {
-        data_type: wanted.data_type.clone(),
-        place,
-        defined,
-        content: Content::Children(children),
+fn nested_field(
+    requested: &ScanColumn,
+    start_levels: StartLevels,
+    non_null_level: i16,
+    children: Vec<Option<MatchedField>>,
+) -> MatchedField {
+    MatchedField {
+        data_type: requested.data_type.clone(),
+        start_levels,
+        non_null_level,
+        content: FieldContent::Children(children),
     }
 }

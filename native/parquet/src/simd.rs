@@ -1,20 +1,24 @@
-//! The two inner loops of dictionary decoding, in AVX2, which the x86-64 library is built to assume.
+//! AVX2 versions of the two inner loops of dictionary decoding. The x86-64 library is compiled to
+//! require AVX2, so there is no check at run time.
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::*;
 
-/// Eight values of up to this width each lie within four bytes.
+/// The widest value that always lies within four bytes, at whichever bit of a byte it starts.
 const MAX_WIDTH: usize = 25;
 
-/// Unpacks groups of eight values of `width` bits, as many as can be done without reading past
-/// `packed`. Returns how many values that was.
+/// Unpacks values of `width` bits into `out`, in groups of eight. Stops before a group that would
+/// read past the end of `packed` or not fit in `out`. Returns the number of values unpacked.
 pub fn unpack(packed: &[u8], width: usize, out: &mut [u32]) -> usize {
+    // For each width: the byte shuffle that moves each value into its own 32-bit lane, and the
+    // right shift that then aligns the value.
     const LANES: [([u8; 32], [u32; 8]); MAX_WIDTH + 1] = {
         let mut table = [([0; 32], [0; 8]); MAX_WIDTH + 1];
         let mut index = 0;
         while index < 32 * (MAX_WIDTH + 1) {
             let (width, value, byte) = (index / 32, index % 32 / 4, index % 4);
-            // The upper four values are loaded from the byte in which they begin.
+            // The upper four values use a second 128-bit load, which starts at the byte where the
+            // fifth value begins.
             let bit = value * width - if value < 4 { 0 } else { width / 2 * 8 };
             table[width].0[4 * value + byte] = (bit / 8 + byte) as u8;
             table[width].1[value] = (bit % 8) as u32;
@@ -45,9 +49,13 @@ pub fn unpack(packed: &[u8], width: usize, out: &mut [u32]) -> usize {
     8 * groups
 }
 
-/// Deals `dense` out to the set bits of `masks`, eight rows a byte, and zero to the others.
-/// `dense` must have eight values to spare.
-pub fn spread(dense: &[u32], masks: &[u8], out: &mut [u32]) {
+/// Copies the values of `dense`, in order, to the rows of `out` whose bit is set in `masks`. The
+/// other rows get zero.
+///
+/// Each byte of `masks` covers eight rows. `dense` must end with eight values of padding.
+pub fn expand(dense: &[u32], masks: &[u8], out: &mut [u32]) {
+    // For each mask and each of its eight rows: which of the next values the row takes, or -1 for a
+    // row whose bit is clear.
     static SOURCES: [[i32; 8]; 256] = {
         let mut table = [[-1; 8]; 256];
         let mut index = 0usize;
@@ -60,17 +68,17 @@ pub fn spread(dense: &[u32], masks: &[u8], out: &mut [u32]) {
         }
         table
     };
-    let mut used = 0;
-    for (eight, &mask) in out.as_chunks_mut::<8>().0.iter_mut().zip(masks) {
-        let next = &dense[used..used + 8];
-        // SAFETY: each load and the store is of a slice of eight 32-bit values.
+    let mut consumed = 0;
+    for (out_group, &mask) in out.as_chunks_mut::<8>().0.iter_mut().zip(masks) {
+        let next = &dense[consumed..consumed + 8];
+        // SAFETY: both loads and the store access slices of exactly eight 32-bit values.
         unsafe {
             let sources = _mm256_loadu_si256(SOURCES[usize::from(mask)].as_ptr().cast());
-            let dealt =
+            let permuted =
                 _mm256_permutevar8x32_epi32(_mm256_loadu_si256(next.as_ptr().cast()), sources);
-            let kept = _mm256_andnot_si256(_mm256_srai_epi32::<31>(sources), dealt);
-            _mm256_storeu_si256(eight.as_mut_ptr().cast(), kept);
+            let masked = _mm256_andnot_si256(_mm256_srai_epi32::<31>(sources), permuted);
+            _mm256_storeu_si256(out_group.as_mut_ptr().cast(), masked);
         }
-        used += mask.count_ones() as usize;
+        consumed += mask.count_ones() as usize;
     }
 }

@@ -1,4 +1,8 @@
-//! Reads a split's row groups as batches: statistics first, then filters, then the other columns.
+//! Reads the row groups of a split as batches, in three steps:
+//!
+//! 1. Statistics and guarding filters rule out row groups and pages.
+//! 2. Row filters run on the remaining rows, and decode only the columns that they read.
+//! 3. The output columns are decoded for the rows that pass.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,18 +14,23 @@ use bellows_vector::{BATCH_BYTES, BATCH_ROWS, Batch, set_rows};
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::Length;
 
-use crate::column::ColumnReader;
-use crate::file::Region;
-use crate::footer::{self, Origin};
-use crate::page::Rows;
-use crate::row_group::{Column, RowGroup, prepare};
-use crate::{Result, guard, pruning};
+use crate::file::FileRegion;
+use crate::flat_column::FlatColumnReader;
+use crate::flat_page::RowSelection;
+use crate::footer::{self, ColumnSource};
+use crate::row_group::{ColumnReader, RowGroup, prepare_batch};
+use crate::{Result, guarding_filter, pruning};
 
-/// The most rows filtered at once, to fill one batch when few pass.
+/// The most rows to filter at once. When few rows pass, the reader filters several batches' worth
+/// so that the passing rows fill one batch.
 const MAX_STRIDE: usize = 8 * BATCH_ROWS;
-/// About what a column's reader holds: a dictionary and a page, of the size that writers default to.
+/// The fraction of a batch that the passing rows should fill, going by the last selectivity.
+const TARGET_BATCH_FILL: f64 = 0.85;
+/// An estimate of the memory that a leaf's reader holds: one dictionary and one page, at the sizes
+/// that writers use by default.
 const COLUMN_BYTES: usize = 2 << 20;
 
+/// The [`FormatReader`] for Parquet files.
 pub struct ParquetReader;
 
 impl FormatReader for ParquetReader {
@@ -31,60 +40,72 @@ impl FormatReader for ParquetReader {
         file: Arc<dyn ReadAt>,
         split: &FileSplit,
     ) -> Result<Box<dyn SplitReader>> {
-        let file = Region::new(file, split.file_size);
+        let file = FileRegion::new(file, split.file_size);
         let (footer, footer_bytes) = footer::read(&file)?;
-        let origins = footer::origins(&footer, &scan.spec, split)?;
-        let groups = (0..footer.num_row_groups()).rev();
-        let groups =
-            groups.filter(|&group| footer::belongs_to(footer.row_group(group), split)).collect();
+        let sources = footer::column_sources(&footer, &scan.spec, split)?;
+        let remaining_groups = (0..footer.num_row_groups()).rev();
+        let remaining_groups = remaining_groups
+            .filter(|&group| footer::is_in_split(footer.row_group(group), split))
+            .collect();
         Ok(Box::new(ParquetSplit {
             file,
             footer,
             footer_bytes,
-            origins,
-            groups,
+            sources,
+            remaining_groups,
             candidates: Vec::new(),
             columns: Vec::new(),
-            selected: None,
+            pending: None,
             max_rows: MAX_STRIDE,
-            bytes: 0,
+            memory_bytes: 0,
         }))
     }
 }
 
-/// The rows that have passed the filters: a span, or those listed of it.
-type Selected = (Range<usize>, Option<Vec<u32>>);
+/// A range of rows that has been filtered, and a selection vector of the rows that passed. The
+/// selection vector is `None` if every row passed.
+type FilteredRows = (Range<usize>, Option<Vec<u32>>);
 
 struct ParquetSplit {
-    file: Region,
+    file: FileRegion,
     footer: ParquetMetaData,
     footer_bytes: u64,
-    origins: Vec<Origin>,
-    /// The row groups still to read, and the current one's rows still to read, both last first.
-    groups: Vec<usize>,
+    sources: Vec<ColumnSource>,
+    /// The row groups that are still to be read, in reverse order so that `pop` returns the next.
+    remaining_groups: Vec<usize>,
+    /// The row ranges of the current row group that are still to be filtered, also in reverse
+    /// order.
     candidates: Vec<Range<usize>>,
-    columns: Vec<Column>,
-    /// Those that are still to be read.
-    selected: Option<Selected>,
-    /// The most rows of the current row group to read at once, and about what its readers hold.
+    /// A reader for each output column in the current row group.
+    columns: Vec<ColumnReader>,
+    /// Rows that passed the filters, but did not fit in the previous batch.
+    pending: Option<FilteredRows>,
+    /// The most rows of the current row group to read at once, based on its average row size.
     max_rows: usize,
-    bytes: usize,
+    /// An estimate of the memory that `columns` hold.
+    memory_bytes: usize,
 }
 
 impl SplitReader for ParquetSplit {
     fn memory_bytes(&self) -> usize {
-        self.bytes
+        self.memory_bytes
     }
 
-    /// Spark's reader takes whole column chunks, and has no runtime filters.
+    /// Spark's reader reads whole column chunks, and has no runtime filters to skip row groups by.
     fn ranges_that_spark_reads(&self, scan: &Scan) -> Vec<Range<u64>> {
         let end = self.file.len();
         let mut ranges = Vec::new();
-        for group in self.groups.iter().map(|&group| self.footer.row_group(group)) {
-            if !pruning::may_hold_in(&scan.pushed_filter, &self.footer, group, &self.origins) {
+        for group in self.remaining_groups.iter().map(|&group| self.footer.row_group(group)) {
+            if !pruning::row_group_may_match(
+                &scan.pushed_filter,
+                &self.footer,
+                group,
+                &self.sources,
+            ) {
                 continue;
             }
-            for chunk in self.origins.iter().flat_map(Origin::leaves).map(|leaf| group.column(leaf))
+            for chunk in
+                self.sources.iter().flat_map(ColumnSource::leaves).map(|leaf| group.column(leaf))
             {
                 let (start, length) = chunk.byte_range();
                 ranges.push(start..start + length);
@@ -98,71 +119,78 @@ impl SplitReader for ParquetSplit {
     }
 
     fn next_batch(&mut self, scan: &mut Scan) -> Result<Option<Batch>> {
-        let (span, listed) = match self.selected.take() {
-            Some(selected) => selected,
-            None if let Some(selected) = self.select(scan)? => selected,
+        let (span, selection) = match self.pending.take() {
+            Some(filtered) => filtered,
+            None if let Some(filtered) = self.filter_next_range(scan)? => filtered,
             None => return Ok(None),
         };
-        let mut rest = listed.as_deref().map_or(Rows::Span(span.clone()), Rows::Listed);
+        let mut rest =
+            selection.as_deref().map_or(RowSelection::Range(span.clone()), RowSelection::Indices);
         let Some(first) = rest.first() else {
             return Ok(Some(Batch { columns: Vec::new(), rows: 0 }));
         };
-        let last = listed.as_ref().map_or(span.end - 1, |listed| listed[listed.len() - 1] as usize);
-        let end = prepare(self.columns.iter_mut(), first..last + 1)?;
+        let last = selection
+            .as_ref()
+            .map_or(span.end - 1, |selection| selection[selection.len() - 1] as usize);
+        let end = prepare_batch(self.columns.iter_mut(), first..last + 1)?;
         let rows = rest.take_before(end);
         let columns = self.columns.iter_mut().map(|column| column.read(rows.clone()));
         let batch = Batch { columns: columns.collect::<Result<_>>()?, rows: rows.len() };
         if end <= last {
-            self.selected =
-                Some((end..span.end, listed.map(|mut listed| listed.split_off(batch.rows))));
+            self.pending = Some((
+                end..span.end,
+                selection.map(|mut selection| selection.split_off(batch.rows)),
+            ));
         }
         Ok(Some(batch))
     }
 }
 
 impl ParquetSplit {
-    /// Filters the next span of candidate rows.
-    fn select(&mut self, scan: &mut Scan) -> Result<Option<Selected>> {
+    /// Filters the next range of candidate rows. Returns `None` at the end of the split.
+    fn filter_next_range(&mut self, scan: &mut Scan) -> Result<Option<FilteredRows>> {
         while self.candidates.is_empty() {
-            let Some(group) = self.groups.pop() else { return Ok(None) };
+            let Some(group) = self.remaining_groups.pop() else { return Ok(None) };
             self.start_group(group, scan)?;
         }
-        let stride = if scan.selectivity > 0.85 {
+        let stride = if scan.selectivity > TARGET_BATCH_FILL {
             BATCH_ROWS
         } else {
-            (0.85 * BATCH_ROWS as f64 / scan.selectivity) as usize
+            (TARGET_BATCH_FILL * BATCH_ROWS as f64 / scan.selectivity) as usize
         };
-        let left = self.candidates.last_mut().expect("some rows are left");
-        let mut span = left.start
-            ..left.end.min(left.start + self.max_rows.min(stride.min(MAX_STRIDE) / 64 * 64));
+        let candidate = self.candidates.last_mut().expect("some rows are left");
+        let max_rows = self.max_rows.min(stride.min(MAX_STRIDE) / 64 * 64);
+        let mut span = candidate.start..candidate.end.min(candidate.start + max_rows);
         let columns = self.columns.iter_mut().enumerate();
-        let tested =
+        let filtered_columns =
             columns.filter(|(index, _)| scan.is_filtered[*index]).map(|(_, column)| column);
-        span.end = prepare(tested, span.clone())?;
-        left.start = span.end;
-        self.candidates.pop_if(|left| left.start == left.end);
+        span.end = prepare_batch(filtered_columns, span.clone())?;
+        candidate.start = span.end;
+        self.candidates.pop_if(|candidate| candidate.start == candidate.end);
 
-        let listed = self.filter(span.clone(), scan)?;
-        let rows = listed.as_ref().map_or(span.len(), Vec::len);
+        let selection = self.apply_row_filters(span.clone(), scan)?;
+        let rows = selection.as_ref().map_or(span.len(), Vec::len);
         scan.selectivity = rows as f64 / span.len() as f64;
         scan.counters.rows_skipped += (span.len() - rows) as u64;
-        Ok(Some((span, listed)))
+        Ok(Some((span, selection)))
     }
 
+    /// Finds the candidate rows of a row group, and creates its column readers if there are any
+    /// such rows.
     fn start_group(&mut self, index: usize, scan: &mut Scan) -> Result<()> {
-        let (file, footer, origins) = (&self.file, &self.footer, &self.origins);
-        let current = RowGroup { file, footer, index, origins, layouts: &scan.layouts };
+        let (file, footer, sources) = (&self.file, &self.footer, &self.sources);
+        let current = RowGroup { file, footer, index, sources, layouts: &scan.layouts };
         let (group, rows) = (footer.row_group(index), current.rows());
-        if pruning::may_hold_in(&scan.statistics_filter, footer, group, origins) {
+        if pruning::row_group_may_match(&scan.statistics_filter, footer, group, sources) {
             let mut excluded = Vec::new();
             for filter in &scan.guarding_filters {
-                excluded.extend(guard::excluded(filter, &current)?);
+                excluded.extend(guarding_filter::excluded_ranges(filter, &current)?);
             }
-            self.candidates = pruning::candidates(
+            self.candidates = pruning::candidate_ranges(
                 &scan.statistics_filter,
                 file,
                 (footer, group),
-                origins,
+                sources,
                 excluded,
             );
         }
@@ -173,71 +201,81 @@ impl ParquetSplit {
         }
         scan.counters.rows_skipped +=
             (rows - self.candidates.iter().map(Range::len).sum::<usize>()) as u64;
-        let leaves = self.origins.iter().flat_map(Origin::leaves);
+        let leaves = self.sources.iter().flat_map(ColumnSource::leaves);
         let chunks = leaves.clone().map(|leaf| group.column(leaf).byte_range());
         self.file
             .prefetch(&chunks.map(|(start, length)| start..start + length).collect::<Vec<_>>())?;
         let sizes = leaves.map(|leaf| group.column(leaf).uncompressed_size().max(0) as usize);
         let row_bytes = sizes.clone().fold(0, usize::saturating_add) / rows.max(1);
         self.max_rows = (BATCH_BYTES / row_bytes.max(1)).max(1);
-        self.bytes = sizes.map(|size| size.min(COLUMN_BYTES + self.file.read_ahead())).sum();
+        self.memory_bytes = sizes.map(|size| size.min(COLUMN_BYTES + self.file.read_ahead())).sum();
         self.columns =
-            (0..origins.len()).map(|column| current.reader(column)).collect::<Result<_>>()?;
+            (0..sources.len()).map(|column| current.reader(column)).collect::<Result<_>>()?;
         Ok(())
     }
 
-    /// The rows of `span` that pass, or `None` for all. The filter that kept the fewest goes first.
-    fn filter(&mut self, span: Range<usize>, scan: &mut Scan) -> Result<Option<Vec<u32>>> {
+    /// Applies the row filters to `span`, starting with the filter that last passed the smallest
+    /// fraction of rows. Returns a selection vector, or `None` if every row passes.
+    fn apply_row_filters(
+        &mut self,
+        span: Range<usize>,
+        scan: &mut Scan,
+    ) -> Result<Option<Vec<u32>>> {
         let mut selection: Option<Vec<u32>> = None;
         scan.row_filters.sort_by(|a, b| a.selectivity.total_cmp(&b.selectivity));
         for filter in &mut scan.row_filters {
-            let rows = selection.as_deref().map_or(Rows::Span(span.clone()), Rows::Listed);
-            if rows.len() == 0 || !filter.is_due() {
+            let rows = selection
+                .as_deref()
+                .map_or(RowSelection::Range(span.clone()), RowSelection::Indices);
+            if rows.len() == 0 || !filter.should_apply() {
                 continue;
             }
             let passed = if let [column] = filter.columns[..]
-                && let Column::Stored(reader) = &mut self.columns[column]
+                && let ColumnReader::Flat(reader) = &mut self.columns[column]
             {
-                test_column(filter, reader, rows.clone())?
+                filter_flat_column(filter, reader, rows.clone())?
             } else {
                 let arrays =
                     filter.columns.iter().map(|&column| self.columns[column].read(rows.clone()));
-                filter.test(&arrays.collect::<Result<Vec<_>>>()?, rows.len())
+                filter.evaluate(&arrays.collect::<Result<Vec<_>>>()?, rows.len())
             };
             let count = passed.count_set_bits();
             filter.record(count, rows.len());
             if count < rows.len() {
-                let mut kept = set_rows(&passed);
+                let mut passing_rows = set_rows(&passed);
                 match rows {
-                    Rows::Span(span) => kept.iter_mut().for_each(|row| *row += span.start as u32),
-                    Rows::Listed(rows) => {
-                        kept.iter_mut().for_each(|row| *row = rows[*row as usize])
+                    RowSelection::Range(span) => {
+                        passing_rows.iter_mut().for_each(|row| *row += span.start as u32)
+                    }
+                    RowSelection::Indices(rows) => {
+                        passing_rows.iter_mut().for_each(|row| *row = rows[*row as usize])
                     }
                 }
-                selection = Some(kept);
+                selection = Some(passing_rows);
             }
         }
         Ok(selection)
     }
 }
 
-/// Applies a filter on one flat column, through the column's dictionary where its pages use one.
-fn test_column(
+/// Applies a filter that reads one flat column. Where pages are dictionary-encoded, the filter runs
+/// on the dictionary.
+fn filter_flat_column(
     filter: &mut RowFilter,
-    reader: &mut ColumnReader,
-    rows: Rows,
+    reader: &mut FlatColumnReader,
+    rows: RowSelection,
 ) -> Result<BooleanBuffer> {
     let mut passed = BooleanBufferBuilder::new(rows.len());
-    for piece in reader.pieces(rows)? {
-        passed.append_buffer(&match &piece.codes {
+    for slice in reader.read_slices(rows)? {
+        passed.append_buffer(&match &slice.indices {
             Some((indices, nulls))
-                if reader.is_dictionary(&piece.values) && !piece.values.is_empty() =>
+                if reader.is_dictionary(&slice.values) && !slice.values.is_empty() =>
             {
-                filter.test_dictionary(&piece.values, indices, nulls.as_ref())
+                filter.evaluate_dictionary(&slice.values, indices, nulls.as_ref())
             }
             _ => {
-                let array = piece.into_array();
-                filter.test(std::slice::from_ref(&array), array.len())
+                let array = slice.into_array();
+                filter.evaluate(std::slice::from_ref(&array), array.len())
             }
         });
     }

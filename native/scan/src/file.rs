@@ -4,14 +4,16 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+/// A file that can be read at any offset.
 pub trait ReadAt: Send + Sync {
-    /// Fills all of `into`.
+    /// Fills all of `into` with the bytes that start at `offset`.
     fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()>;
 
-    /// How many bytes past those needed are worth reading with them.
+    /// How many extra bytes are worth fetching at the end of each read.
     fn read_ahead(&self) -> usize;
 
-    /// Says which bytes are about to be read, in place of any that it was told of before.
+    /// Announces the byte ranges that are about to be read. Each call replaces the ranges of the
+    /// previous call.
     fn prefetch(&self, _ranges: &[Range<u64>]) -> io::Result<()> {
         Ok(())
     }
@@ -22,7 +24,8 @@ impl ReadAt for std::fs::File {
         self.read_exact_at(into, offset)
     }
 
-    /// Enough for the next page's header. A page is then decompressed while still in the cache.
+    /// Just enough for the next page's header. Reading one page at a time lets the page be
+    /// decompressed while it is still in the CPU cache.
     fn read_ahead(&self) -> usize {
         1024
     }

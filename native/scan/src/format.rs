@@ -8,9 +8,13 @@ use bellows_vector::Batch;
 
 use crate::{ReadAt, Result, Scan};
 
+/// Opens the splits of one file format.
 pub trait FormatReader: Sync {
-    /// Reads the file's metadata, and checks that every row of it can be read natively. After any error
-    /// here Spark's reader takes the split, so an implementation should decline whatever it is unsure of.
+    /// Reads the file's metadata, and checks that the native library can read every row of the
+    /// file.
+    ///
+    /// After any error here, the split falls back to Spark's reader. An implementation should
+    /// therefore return an error whenever it is unsure.
     fn open(
         &self,
         scan: &Scan,
@@ -19,18 +23,21 @@ pub trait FormatReader: Sync {
     ) -> Result<Box<dyn SplitReader>>;
 }
 
-/// Reads one split. An error from here on fails the task, as some rows may have been returned.
+/// Reads one split. Some rows may already have been returned when this reader fails, so it is too
+/// late to fall back to Spark's reader. An error fails the task, unless the file has gone missing
+/// and Spark is set to ignore missing files.
 pub trait SplitReader: Send {
-    /// The next batch, or `None` at the end. Its columns are the scan's data columns, followed by the
-    /// split's partition values.
+    /// Returns the next batch, or `None` at the end of the split. The batch has the scan's data
+    /// columns, followed by the split's partition values.
     ///
-    /// A reader may drop any row that fails one of the scan's filters, and need not drop any, except as
-    /// [`Scan::guarding_filters`] demands. A batch may be left with no rows.
+    /// A reader may drop any row that fails one of the scan's filters. The only rows that it must
+    /// drop are those that [`Scan::guarding_filters`] rule out. A batch may have no rows.
     fn next_batch(&mut self, scan: &mut Scan) -> Result<Option<Batch>>;
 
-    /// About how much memory it holds now. The operator reserves this much.
+    /// An estimate of the memory that the reader holds now. The scan operator reserves this much.
     fn memory_bytes(&self) -> usize;
 
-    /// The byte ranges that Spark's reader would read, and so would verify against a checksum file.
+    /// The byte ranges that Spark's reader would read, and would therefore verify against the
+    /// file's `.crc` file.
     fn ranges_that_spark_reads(&self, scan: &Scan) -> Vec<Range<u64>>;
 }

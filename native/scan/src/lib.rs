@@ -1,7 +1,8 @@
 //! What the scans of all file formats share: filters, statistics, and access to a file's bytes.
 //!
-//! A format implements [`FormatReader`]. The scan operator in `bellows_exec` opens each split with it,
-//! accounts for its memory, and hands to Spark's reader any split that it declines.
+//! Each format implements [`FormatReader`]. The scan operator in `bellows_exec` opens each split
+//! through that trait, reserves memory for the reader, and falls back to Spark's reader for any
+//! split that fails to open.
 #![forbid(unsafe_code)]
 
 mod checksums;
@@ -18,7 +19,7 @@ pub use format::{FormatReader, SplitReader};
 pub use row_filter::RowFilter;
 pub use runtime_filter::RuntimeFilter;
 pub use scan::{GuardingFilter, Scan, ScanCounters};
-pub use statistics::{ColumnSummary, StatisticsFilter};
+pub use statistics::{ColumnStatistics, StatisticsFilter};
 
 /// Why a file cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -28,9 +29,11 @@ pub enum ScanError {
     Format(Box<dyn std::error::Error + Send + Sync>),
     #[error(transparent)]
     Io(#[from] std::io::Error),
+    /// The file breaks the rules of its format.
     #[error("{0}")]
     Corrupt(&'static str),
-    /// The file is sound, but only Spark's reader can read it. This must be found on opening the file.
+    /// The file is valid, but only Spark's reader can read it. A reader must detect this when it
+    /// opens the file, as the split cannot fall back later.
     #[error("{0}")]
     Unsupported(String),
 }

@@ -1,34 +1,42 @@
-//! The integer keys of a join's build side, as a filter for the probe side's scan.
+//! Runtime filters: the integer keys of a join's build side, used to filter the probe side's scan.
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::BooleanBuffer;
 use bellows_plan::Physical;
 use bellows_vector::{pack_bits, values};
 
-/// A range this wide gets a bit for each key in it, however few they are.
+/// A key range up to this wide gets one bit for each possible key, however few keys there are. A
+/// wider range gets this many bits or eight for each key, whichever is more.
 const EXACT_BITS: u64 = 1 << 21;
+/// [`RuntimeFilter::overlaps`] assumes that a wider range than this has a match, and does not test
+/// each key in it.
+const MAX_TESTED_RANGE: i128 = 4096;
 
-/// It may hold keys that were not put in, as a wide range wraps around the bitmap.
+/// A bitmap of keys, indexed by each key's offset from the smallest key.
+///
+/// The filter can give false positives, as offsets wrap around when the key range is wider than the
+/// bitmap. It never gives false negatives.
 #[derive(Debug)]
 pub struct RuntimeFilter {
     physical: Physical,
     min: i64,
+    /// The largest key minus `min`.
     span: u64,
-    /// A power of two of them.
+    /// The bitmap. The number of words is a power of two, so that a mask wraps an offset.
     words: Vec<u32>,
 }
 
 impl RuntimeFilter {
-    /// `None` unless the keys are 32-bit or 64-bit integers, and some are not null.
+    /// Returns `None` unless the keys are 32-bit or 64-bit integers and at least one is not null.
     pub fn new(keys: &ArrayRef, physical: Physical) -> Option<Self> {
         match physical {
-            Physical::I32 => Self::of(physical, present(keys, values::<i32>(keys))),
-            Physical::I64 => Self::of(physical, present(keys, values::<i64>(keys))),
+            Physical::I32 => Self::from_keys(physical, non_null_keys(keys, values::<i32>(keys))),
+            Physical::I64 => Self::from_keys(physical, non_null_keys(keys, values::<i64>(keys))),
             _ => None,
         }
     }
 
-    fn of(physical: Physical, keys: impl Iterator<Item = i64> + Clone) -> Option<Self> {
+    fn from_keys(physical: Physical, keys: impl Iterator<Item = i64> + Clone) -> Option<Self> {
         let (min, max) = (keys.clone().min()?, keys.clone().max()?);
         let span = max.abs_diff(min);
         let bits = span.saturating_add(1).min(EXACT_BITS.max(8 * keys.clone().count() as u64));
@@ -47,8 +55,8 @@ impl RuntimeFilter {
         (offset <= self.span) & (word >> (offset % 32) & 1 == 1)
     }
 
-    /// The rows that may match.
-    pub(crate) fn test(&self, keys: &ArrayRef) -> BooleanBuffer {
+    /// Returns a bitmap of the rows whose key may be on the build side. A null key never matches.
+    pub(crate) fn evaluate(&self, keys: &ArrayRef) -> BooleanBuffer {
         let flags: Vec<u8> = match self.physical {
             Physical::I32 => {
                 values::<i32>(keys).iter().map(|&key| self.contains(key.into()).into()).collect()
@@ -59,15 +67,15 @@ impl RuntimeFilter {
         keys.nulls().map_or_else(|| bits.clone(), |nulls| &bits & nulls.inner())
     }
 
-    /// Whether a key from `low` to `high` may match.
+    /// Whether the build side may have a key in `low..=high`.
     pub(crate) fn overlaps(&self, low: i128, high: i128) -> bool {
         let min = i128::from(self.min);
         let (low, high) = (low.max(min), high.min(min + i128::from(self.span)));
-        high - low > 4096 || (low..=high).any(|key| self.contains(key as i64))
+        high - low > MAX_TESTED_RANGE || (low..=high).any(|key| self.contains(key as i64))
     }
 }
 
-fn present<'a, T: Copy + Into<i64>>(
+fn non_null_keys<'a, T: Copy + Into<i64>>(
     array: &'a ArrayRef,
     values: &'a [T],
 ) -> impl Iterator<Item = i64> + Clone {

@@ -7,43 +7,49 @@ use bellows_plan::{Operator, Physical, PlanError};
 
 use crate::{RowFilter, RuntimeFilter, StatisticsFilter};
 
+/// What the scan has skipped since the operator last added these counts to its metrics.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub struct ScanCounters {
     pub row_groups_skipped: u64,
+    /// Rows that were dropped from the row groups that were read.
     pub rows_skipped: u64,
 }
 
-/// A filter by which Spark's reader may skip data, and that comes after a filter that can throw.
+/// A filter that Spark's reader may use to skip data, and that comes after a filter that can throw.
 ///
-/// In `int(s) > 0 AND d > 9`, Spark may rule out a row group or a page by `d`, and so never cast the
-/// strings in it. A native reader must skip at least those rows, or the query could throw where Spark's
-/// does not.
+/// In `int(s) > 0 AND d > 9`, Spark may rule out a row group or a page by `d`, and so never cast
+/// the strings in it. The native reader must skip at least the same rows, or the query could throw
+/// where it succeeds on Spark.
 pub struct GuardingFilter {
     pub predicate: Predicate,
-    /// Whether it is `IS NOT NULL`, which Spark infers for every join key and filtered column.
+    /// Whether the filter is `IS NOT NULL`, which Spark infers for every join key and filtered
+    /// column.
     pub is_not_null: bool,
 }
 
+/// The state of a scan that outlives any one split.
 pub struct Scan {
     pub spec: bellows_plan::Scan,
     /// The layout of each output column.
     pub layouts: Vec<Physical>,
     /// The filters that Spark pushes down to its own reader.
     pub pushed_filter: StatisticsFilter,
-    /// The same, and the runtime filters.
+    /// The pushed-down filters together with the runtime filters. The native reader tests this
+    /// against statistics.
     pub statistics_filter: StatisticsFilter,
     pub guarding_filters: Vec<GuardingFilter>,
     /// The filters to apply to decoded values, before the other columns are decoded.
     pub row_filters: Vec<RowFilter>,
     /// For each column, whether a row filter reads it.
     pub is_filtered: Vec<bool>,
-    /// The share of the last rows read that passed all row filters.
+    /// The fraction of the most recently filtered rows that passed all row filters.
     pub selectivity: f64,
     pub counters: ScanCounters,
 }
 
 impl Scan {
-    /// `runtime_filters` come from joins above the scan, each with the column that it applies to.
+    /// `runtime_filters` come from joins above the scan. Each is paired with the index of the
+    /// column that it applies to.
     pub fn new(
         operator: &Operator,
         spec: bellows_plan::Scan,
@@ -53,23 +59,25 @@ impl Scan {
         let mut row_filters = Vec::new();
         for &root in &spec.filters {
             let predicate = Predicate::new(exprs, root)?;
-            // Spark throws even on rows that a later filter would drop, so no later one may run first.
+            // If this filter can throw, Spark throws even on rows that a later filter would drop.
+            // So no later filter may run in the scan, ahead of this one.
             if predicate.can_fail() {
                 break;
             } else if !predicate.needs_callback() {
-                row_filters.push(RowFilter::of_predicate(predicate));
+                row_filters.push(RowFilter::from_predicate(predicate));
             }
         }
         let pushed = || {
             let roots = spec.pushed_filters.iter().filter(|_| !spec.ignores_statistics);
             roots.map(|&root| StatisticsFilter::new(exprs, root)).collect::<Vec<_>>()
         };
-        let (pushed_filter, mut statistics_filters) = (StatisticsFilter::All(pushed()), pushed());
+        let pushed_filter = StatisticsFilter::And(pushed());
+        let mut statistics_filters = pushed();
         for (column, filter) in runtime_filters {
-            row_filters.push(RowFilter::of_runtime_filter(*column, filter.clone()));
+            row_filters.push(RowFilter::from_runtime_filter(*column, filter.clone()));
             if !spec.ignores_statistics {
                 statistics_filters
-                    .push(StatisticsFilter::of_runtime_filter(*column, filter.clone()));
+                    .push(StatisticsFilter::from_runtime_filter(*column, filter.clone()));
             }
         }
         let guarding_filters = spec.guarding_filters.iter().map(|&root| {
@@ -85,7 +93,7 @@ impl Scan {
             spec,
             layouts: operator.output.iter().map(|data_type| data_type.physical()).collect(),
             pushed_filter,
-            statistics_filter: StatisticsFilter::All(statistics_filters),
+            statistics_filter: StatisticsFilter::And(statistics_filters),
             guarding_filters,
             row_filters,
             is_filtered,
@@ -94,8 +102,8 @@ impl Scan {
         })
     }
 
-    /// Whether Spark's reader must read every file. A scan cannot call back into the JVM, so it cannot
-    /// honour a guarding filter that has no kernel.
+    /// Whether Spark's reader must read every file, because a setting requires that or because a
+    /// guarding filter needs a callback. A scan cannot call back into the JVM to evaluate a filter.
     pub fn needs_spark_reader(&self) -> bool {
         self.spec.host_reads
             || self.guarding_filters.iter().any(|filter| filter.predicate.needs_callback())

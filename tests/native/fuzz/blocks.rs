@@ -1,4 +1,4 @@
-//! Shuffle blocks, and the nested values that they carry.
+//! Fuzzes the decoder of shuffle blocks, and the functions that read the nested values in them.
 
 use std::sync::Arc;
 
@@ -15,6 +15,7 @@ fn bytes(value: &Value) -> Vec<u8> {
     bytes.to_vec()
 }
 
+/// Whether the plan runs without an error on a single row that holds `input`.
 fn accepts(plan: &[u8], input: Vec<u8>) -> bool {
     let rows = [vec![Value::Bytes(input.into())]];
     succeeds(start(plan, Host::standalone(Arc::new(Inputs::new(&[&rows]))), budget()))
@@ -28,13 +29,13 @@ fn text(number: i64) -> Value {
 fn shuffle_blocks() {
     let types = [Int, Long, Double, Boolean, DataType::String, decimal(38, 2)];
     let row = |n: i64| {
-        let some = |value| if n % 5 == 4 { Value::Null } else { value };
+        let nullable = |value| if n % 5 == 4 { Value::Null } else { value };
         vec![
             integer(7),
-            some(integer(n << (3 * n))),
+            nullable(integer(n << (3 * n))),
             Value::Floating(0.5),
             Value::Boolean(n > 3),
-            some(text(n)),
+            nullable(text(n)),
             integer(i128::from(n) << 70),
         ]
     };
@@ -44,54 +45,60 @@ fn shuffle_blocks() {
     });
     let decode = Plan::input(0, &[Binary]).decode(&types).bytes(false);
     assert!(blocks.iter().all(|block| accepts(&decode, block.clone())));
-    fuzz(100_000, Panics::OnlyInLibraries, move |dice| {
-        let block = dice.pick(&blocks);
-        accepts(&decode, dice.damage(block, &[]))
+    fuzz(100_000, Panics::OnlyInLibraries, move |mutator| {
+        let block = mutator.pick(&blocks);
+        accepts(&decode, mutator.damage(block, &[]))
     });
 }
 
 #[test]
 fn nested_values() {
-    let of = |name, result: &DataType, args: &[Expr]| call(name, EvalMode::Legacy, result, args);
-    let (words, int) = (Array(DataType::String.into()), |n: i32| literal(integer(n), &Int));
-    let (lists, entry) = (Array(words.clone().into()), Map([Int, words.clone()].into()));
-    let whole = Struct([lists.clone(), entry.clone(), decimal(38, 2)].into());
-    let list = of(
+    let legacy_call =
+        |name, result: &DataType, args: &[Expr]| call(name, EvalMode::Legacy, result, args);
+    let (strings, int) = (Array(DataType::String.into()), |n: i32| literal(integer(n), &Int));
+    let (lists, map_type) = (Array(strings.clone().into()), Map([Int, strings.clone()].into()));
+    let struct_type = Struct([lists.clone(), map_type.clone(), decimal(38, 2)].into());
+    let list = legacy_call(
         "array",
-        &words,
-        &[text(3), Value::Null, text(20)].map(|own| literal(own, &DataType::String)),
+        &strings,
+        &[text(3), Value::Null, text(20)].map(|value| literal(value, &DataType::String)),
     );
-    let parts = [
-        of("array", &lists, &[list.clone(), list.clone()]),
-        of("map", &entry, &[int(1), list.clone()]),
+    let fields = [
+        legacy_call("array", &lists, &[list.clone(), list.clone()]),
+        legacy_call("map", &map_type, &[int(1), list.clone()]),
         literal(integer(1i128 << 90), &decimal(38, 2)),
     ];
     let value = bytes(
         &run(
-            &Plan::input(0, &[Int]).project(&[of("struct", &whole, &parts)]),
+            &Plan::input(0, &[Int]).project(&[legacy_call("struct", &struct_type, &fields)]),
             false,
             &[&[vec![integer(0)]]],
         )
         .rows()[0][0],
     );
     let field = |index: usize| {
-        of("get_struct_field", &whole.children()[index], &[column(0, &whole), int(index as i32)])
+        legacy_call(
+            "get_struct_field",
+            &struct_type.children()[index],
+            &[column(0, &struct_type), int(index as i32)],
+        )
     };
     let readers = [
-        of("flatten", &words, &[field(0)]),
-        of("sort_array", &lists, &[field(0), literal(Value::Boolean(true), &Boolean)]),
-        of("slice", &lists, &[field(0), int(-1), int(9)]),
-        test("array_contains", &[field(0), list]),
-        of("get_map_value", &words, &[field(1), int(1)]),
-        of("map_values", &lists, &[field(1)]),
-        test("less", &[field(0), field(0)]),
+        legacy_call("flatten", &strings, &[field(0)]),
+        legacy_call("sort_array", &lists, &[field(0), literal(Value::Boolean(true), &Boolean)]),
+        legacy_call("slice", &lists, &[field(0), int(-1), int(9)]),
+        predicate("array_contains", &[field(0), list]),
+        legacy_call("get_map_value", &strings, &[field(1), int(1)]),
+        legacy_call("map_values", &lists, &[field(1)]),
+        predicate("less", &[field(0), field(0)]),
         field(2),
     ];
-    let plans = readers
-        .map(|reader| Plan::input(0, std::slice::from_ref(&whole)).project(&[reader]).bytes(false));
+    let plans = readers.map(|reader| {
+        Plan::input(0, std::slice::from_ref(&struct_type)).project(&[reader]).bytes(false)
+    });
     assert!(plans.iter().all(|plan| accepts(plan, value.clone())));
-    fuzz(50_000, Panics::Allowed, move |dice| {
-        let damaged = dice.damage(&value, &[]);
-        accepts(&dice.pick(&plans)[..], damaged)
+    fuzz(50_000, Panics::Allowed, move |mutator| {
+        let damaged = mutator.damage(&value, &[]);
+        accepts(&mutator.pick(&plans)[..], damaged)
     });
 }

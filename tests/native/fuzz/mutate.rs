@@ -1,11 +1,13 @@
-//! Seeded damage to bytes, of the kinds that upset lengths, counts and nesting.
+//! Seeded random mutations of bytes, chosen to corrupt lengths, counts and nesting.
 
 use std::ops::Range;
 
-pub struct Dice(fastrand::Rng);
+/// The source of all random choices in one fuzz case.
+pub struct Mutator(fastrand::Rng);
 
-/// Limits of one, four and eight bytes, and Thrift's and the hybrid encoding's largest varints.
-const EDGES: [&[u8]; 10] = [
+/// Boundary values of one, four and eight bytes, and the largest varints of Thrift and of Parquet's
+/// RLE/bit-packing hybrid encoding.
+const BOUNDARY_VALUES: [&[u8]; 10] = [
     &[0],
     &[0xff],
     &[0x80],
@@ -18,11 +20,12 @@ const EDGES: [&[u8]; 10] = [
     &[0xfe, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x7f],
 ];
 
-impl Dice {
+impl Mutator {
     pub fn new(seed: u64) -> Self {
         Self(fastrand::Rng::with_seed(seed))
     }
 
+    /// Returns a random number below `bound`, or zero if `bound` is zero.
     pub fn below(&mut self, bound: usize) -> usize {
         self.0.usize(..bound.max(1))
     }
@@ -31,11 +34,11 @@ impl Dice {
         &items[self.below(items.len())]
     }
 
-    /// Overwrites a few places in `part`.
+    /// Overwrites the bytes at one to three random positions in `part`. The length stays the same.
     pub fn overwrite(&mut self, bytes: &mut [u8], part: Range<usize>) {
         for _ in 0..1 + self.below(3) {
-            let at = part.start + self.below(part.len());
-            let Some(&old) = bytes.get(at) else { return };
+            let position = part.start + self.below(part.len());
+            let Some(&old) = bytes.get(position) else { return };
             let new = match self.below(5) {
                 0 => vec![old ^ 1 << self.below(8)],
                 1 => vec![old.wrapping_add(*self.pick(&[1, 2, 254, 255]))],
@@ -45,26 +48,32 @@ impl Dice {
                     .take(1 + self.below(16))
                     .copied()
                     .collect(),
-                _ => self.pick(&EDGES).to_vec(),
+                _ => self.pick(&BOUNDARY_VALUES).to_vec(),
             };
-            bytes[at..].iter_mut().zip(new).for_each(|(old, new)| *old = new);
+            bytes[position..].iter_mut().zip(new).for_each(|(old, new)| *old = new);
         }
     }
 
-    /// Also inserts, deletes and repeats. `words` are what the format is made of.
-    pub fn damage(&mut self, bytes: &[u8], words: &[&[u8]]) -> Vec<u8> {
+    /// Returns a copy of `bytes` in which some bytes are overwritten, inserted, deleted or
+    /// repeated. `tokens` are pieces of the format's syntax, which may be inserted.
+    pub fn damage(&mut self, bytes: &[u8], tokens: &[&[u8]]) -> Vec<u8> {
         let mut bytes = bytes.to_vec();
         for _ in 0..1 + self.below(2) {
-            let (at, all) = (self.below(bytes.len() + 1), 0..bytes.len());
-            let span = at..bytes.len().min(at + 1 + self.below(8));
+            let (position, all) = (self.below(bytes.len() + 1), 0..bytes.len());
+            let span = position..bytes.len().min(position + 1 + self.below(8));
             match self.below(8) {
                 0 => drop(bytes.drain(span)),
                 1 => {
                     let times = if self.below(200) == 0 { 20_000 } else { 1 + self.below(80) };
                     bytes.splice(span.clone(), bytes[span].repeat(times));
                 }
-                2 => drop(bytes.splice(at..span.end.min(at + 1), self.pick(&EDGES).to_vec())),
-                3..6 if !words.is_empty() => drop(bytes.splice(at..at, self.pick(words).to_vec())),
+                2 => drop(bytes.splice(
+                    position..span.end.min(position + 1),
+                    self.pick(&BOUNDARY_VALUES).to_vec(),
+                )),
+                3..6 if !tokens.is_empty() => {
+                    drop(bytes.splice(position..position, self.pick(tokens).to_vec()))
+                }
                 _ => self.overwrite(&mut bytes, all),
             }
         }

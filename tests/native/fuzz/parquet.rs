@@ -1,4 +1,5 @@
-//! Parquet footers, page headers, levels and values, in each encoding.
+//! Fuzzes the Parquet reader with corrupt footers, page headers, levels and values, in each
+//! encoding.
 
 use std::sync::Arc;
 
@@ -16,8 +17,9 @@ use prost::Message;
 
 use super::{Panics, budget, fuzz, succeeds};
 use crate::plans::*;
-use crate::run::complete;
+use crate::run::run_to_end;
 
+/// The number of rows in each row group.
 const ROWS: usize = 90;
 const SCHEMA: &str = "message file {
     optional int64 c0; optional binary c1 (UTF8); required boolean c2; optional double c3;
@@ -39,7 +41,7 @@ fn types() -> Vec<DataType> {
     ]
 }
 
-/// Two row groups of several pages.
+/// Writes a valid file with two row groups, each of which has several pages in every column.
 fn file(version: WriterVersion, has_dictionary: bool, codec: Compression) -> Vec<u8> {
     let properties = WriterProperties::builder()
         .set_writer_version(version)
@@ -63,33 +65,33 @@ fn file(version: WriterVersion, has_dictionary: bool, codec: Compression) -> Vec
     for group in 0..2 {
         let mut columns = writer.next_row_group().unwrap();
         for leaf in leaves.columns() {
-            let (top, repeats) = (leaf.max_def_level(), leaf.max_rep_level() > 0);
+            let (max_definition, is_repeated) = (leaf.max_def_level(), leaf.max_rep_level() > 0);
             let entries = (0..ROWS).flat_map(|row| match row % 7 {
                 0 => vec![(0, 0)],
-                length => (0..if repeats { length } else { 1 })
-                    .map(|at| (top, i16::from(at > 0)))
+                length => (0..if is_repeated { length } else { 1 })
+                    .map(|index| (max_definition, i16::from(index > 0)))
                     .collect(),
             });
             let (definitions, repetitions): (Vec<_>, Vec<_>) = entries.unzip();
-            let numbers = (0..definitions.iter().filter(|&&own| own == top).count())
-                .map(|at| group * 40 + at / 2 % 40);
+            let numbers = (0..definitions.iter().filter(|&&level| level == max_definition).count())
+                .map(|index| group * 40 + index / 2 % 40);
             let mut column = columns.next_column().unwrap().unwrap();
             macro_rules! write {
                 ($writer:ident, $value:expr) => {
                     $writer.write_batch(
                         &numbers.map($value).collect::<Vec<_>>(),
-                        (top > 0).then_some(&definitions[..]),
-                        repeats.then_some(&repetitions[..]),
+                        (max_definition > 0).then_some(&definitions[..]),
+                        is_repeated.then_some(&repetitions[..]),
                     )
                 };
             }
             match column.untyped() {
-                ColumnWriter::BoolColumnWriter(own) => write!(own, |n| n % 3 == 0),
-                ColumnWriter::Int32ColumnWriter(own) => write!(own, |n| n as i32),
-                ColumnWriter::Int64ColumnWriter(own) => write!(own, |n| n as i64),
-                ColumnWriter::DoubleColumnWriter(own) => write!(own, |n| n as f64),
-                ColumnWriter::ByteArrayColumnWriter(own) => {
-                    write!(own, |n| ByteArray::from(&*format!("{n:0width$}", width = n % 17)))
+                ColumnWriter::BoolColumnWriter(typed) => write!(typed, |n| n % 3 == 0),
+                ColumnWriter::Int32ColumnWriter(typed) => write!(typed, |n| n as i32),
+                ColumnWriter::Int64ColumnWriter(typed) => write!(typed, |n| n as i64),
+                ColumnWriter::DoubleColumnWriter(typed) => write!(typed, |n| n as f64),
+                ColumnWriter::ByteArrayColumnWriter(typed) => {
+                    write!(typed, |n| ByteArray::from(&*format!("{n:0width$}", width = n % 17)))
                 }
                 _ => unreachable!(),
             }
@@ -101,6 +103,8 @@ fn file(version: WriterVersion, has_dictionary: bool, codec: Compression) -> Vec
     writer.into_inner().unwrap()
 }
 
+/// Writes the same rows with each writer version and codec, with and without dictionaries. Asserts
+/// that all the files read back the same.
 fn files() -> Vec<Vec<u8>> {
     let codecs = [
         Compression::UNCOMPRESSED,
@@ -116,12 +120,13 @@ fn files() -> Vec<Vec<u8>> {
             codecs.map(|codec| file(version, has_dictionary, codec))
         })
         .collect();
-    let rows = |file: &Vec<u8>| complete(scan(file.clone(), &[])).rows();
+    let rows = |file: &Vec<u8>| run_to_end(scan(file.clone(), &[])).rows();
     assert_eq!(rows(&files[0]).len(), 2 * ROWS);
     assert!(files.iter().all(|file| rows(file) == rows(&files[0])));
     files
 }
 
+/// Serves one file from memory, as if it were a remote file.
 struct InMemory(Vec<u8>);
 
 impl RemoteFiles for InMemory {
@@ -151,14 +156,15 @@ fn scan(file: Vec<u8>, filters: &[Expr]) -> Execution {
 }
 
 fn filters() -> Vec<Vec<Expr>> {
-    let is_small = test("less", &[column(0, &Long), long(12)]);
+    let is_small = predicate("less", &[column(0, &Long), long(12)]);
     vec![
         vec![],
         vec![is_small.clone()],
-        vec![is_small, test("is_not_null", &[column(4, &types()[4])])],
+        vec![is_small, predicate("is_not_null", &[column(4, &types()[4])])],
     ]
 }
 
+/// The footer's offset. A file ends with the footer, its 4-byte length, and `PAR1`.
 fn footer_start(file: &[u8]) -> usize {
     file.len() - 8 - u32::from_le_bytes(file[file.len() - 8..][..4].try_into().unwrap()) as usize
 }
@@ -170,36 +176,41 @@ fn with_footer(pages: &[u8], footer: &[u8]) -> Vec<u8> {
 #[test]
 fn footers() {
     let (files, filters) = (files(), filters());
-    fuzz(20_000, Panics::OnlyInLibraries, move |dice| {
-        let file = dice.pick(&files);
+    fuzz(20_000, Panics::OnlyInLibraries, move |mutator| {
+        let file = mutator.pick(&files);
         let (pages, footer) = file[..file.len() - 8].split_at(footer_start(file));
-        succeeds(scan(with_footer(pages, &dice.damage(footer, &[])), &dice.pick(&filters)[..]))
+        succeeds(scan(
+            with_footer(pages, &mutator.damage(footer, &[])),
+            &mutator.pick(&filters)[..],
+        ))
     });
 }
 
 #[test]
 fn pages_and_levels() {
     let (files, filters) = (files(), filters());
-    fuzz(20_000, Panics::OnlyInLibraries, move |dice| {
-        let mut file = dice.pick(&files).clone();
+    fuzz(20_000, Panics::OnlyInLibraries, move |mutator| {
+        let mut file = mutator.pick(&files).clone();
         let pages = 4..footer_start(&file);
-        // Damage that is close together can make a count and its data agree.
-        let start = pages.start + dice.below(pages.len());
-        let part = if dice.below(2) == 0 { pages } else { start..pages.end.min(start + 32) };
-        dice.overwrite(&mut file, part);
-        succeeds(scan(file, &dice.pick(&filters)[..]))
+        // Half the cases keep their mutations close together, which can change a count and its data
+        // so that they still agree.
+        let start = pages.start + mutator.below(pages.len());
+        let part = if mutator.below(2) == 0 { pages } else { start..pages.end.min(start + 32) };
+        mutator.overwrite(&mut file, part);
+        succeeds(scan(file, &mutator.pick(&filters)[..]))
     });
 }
 
 #[test]
 fn a_schema_of_a_hundred_thousand_levels_is_refused() {
-    // A version, and a list of 100,000 groups that each have a name and one child, but for the last.
+    // The footer has a version, and a list of 100,000 schema elements. Each element is a named
+    // group with one child, except that the last is a leaf.
     let (start, group, leaf) = (
         b"\x15\x02\x19\xfc\xa0\x8d\x06",
         b"\x35\x02\x18\x01g\x15\x02\x00",
         b"\x15\x02\x25\x02\x18\x01g\x00",
     );
     let footer = [&start[..], &group.repeat(99_999), leaf, b"\x00"].concat();
-    let error = complete(scan(with_footer(b"PAR1", &footer), &[])).error.unwrap().to_string();
+    let error = run_to_end(scan(with_footer(b"PAR1", &footer), &[])).error.unwrap().to_string();
     assert!(error.ends_with("over 200 levels deep"), "{error}");
 }

@@ -1,4 +1,5 @@
-//! JSON documents and paths, and regular expressions. What a kernel leaves to Spark counts as refused.
+//! Fuzzes the parsers of JSON documents, JSON paths and regular expressions. A row that a kernel
+//! defers to Spark counts as rejected, since these tests have no JVM.
 
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use bellows_plan::DataType::{self, Array, Boolean, Double, Int, Map, Struct};
 use bellows_plan::proto::expr;
 use bellows_plan::{EvalMode, Value};
 
-use super::mutate::Dice;
+use super::mutate::Mutator;
 use super::{Panics, budget, fuzz, succeeds};
 use crate::plans::*;
 use crate::run::*;
@@ -18,16 +19,24 @@ fn text(bytes: &[u8]) -> Expr {
     literal(Value::Bytes(bytes.into()), &TEXT)
 }
 
-fn words(all: &'static str) -> Vec<&'static [u8]> {
+/// Splits a list of tokens at its spaces.
+fn split_tokens(all: &'static str) -> Vec<&'static [u8]> {
     all.split(' ').map(str::as_bytes).collect()
 }
 
-fn perhaps_damaged(dice: &mut Dice, samples: &[&str], words: &[&[u8]], one_in: usize) -> Vec<u8> {
-    let sample = dice.pick(samples).as_bytes();
-    if dice.below(one_in) == 0 { dice.damage(sample, words) } else { sample.into() }
+/// Picks one of `samples`, and corrupts it with a probability of one in `one_in`.
+fn maybe_damaged(
+    mutator: &mut Mutator,
+    samples: &[&str],
+    tokens: &[&[u8]],
+    one_in: usize,
+) -> Vec<u8> {
+    let sample = mutator.pick(samples).as_bytes();
+    if mutator.below(one_in) == 0 { mutator.damage(sample, tokens) } else { sample.into() }
 }
 
-/// Calls a function on a column that holds `input`, and on literals.
+/// Whether the function `name` runs without an error. Its first argument is a column that holds
+/// `input`, and its other arguments are `literals`.
 fn accepts(name: &'static str, result: &DataType, input: Vec<u8>, literals: &[Expr]) -> bool {
     let args = [&[column(0, &TEXT)], literals].concat();
     let mut plan = Plan::input(0, &[TEXT]).project(&[call(name, EvalMode::Legacy, result, &args)]);
@@ -50,17 +59,20 @@ fn json() {
         r#"{"b":{"c":""},"a":[],"a":[0.1],"\u0065":false}"#,
         r#" [{"a": [[[[1]]]]}, "two", 3E-7, 12345678901234567890123] "#,
     ];
-    let (paths, steps) =
-        (["$.a[1]", "$['b'].c", "$[0].a[0][0]", "$"], words("$ . [ ] ' * [0] .a 99999999999"));
-    let tokens = words(r#"{ } [ ] " \ \u \ud800 : , - . e 1 null true 1e999 "a": {"a": [[ é"#);
-    let typed = Struct([Array(Double.into()), Map([TEXT, TEXT].into()), Boolean].into());
+    let (paths, path_tokens) = (
+        ["$.a[1]", "$['b'].c", "$[0].a[0][0]", "$"],
+        split_tokens("$ . [ ] ' * [0] .a 99999999999"),
+    );
+    let tokens =
+        split_tokens(r#"{ } [ ] " \ \u \ud800 : , - . e 1 null true 1e999 "a": {"a": [[ é"#);
+    let schema = Struct([Array(Double.into()), Map([TEXT, TEXT].into()), Boolean].into());
     let names = [b"a", b"b", b"e"].map(|name| text(name));
-    assert!(accepts("from_json", &typed, documents[0].into(), &names));
+    assert!(accepts("from_json", &schema, documents[0].into(), &names));
     assert!(accepts("json_tuple", &Struct([TEXT, TEXT].into()), documents[1].into(), &names[1..]));
-    fuzz(100_000, Panics::OnlyInLibraries, move |dice| {
-        let document = perhaps_damaged(dice, &documents, &tokens, 1);
-        match dice.below(5) {
-            0 => accepts("from_json", &typed, document, &names),
+    fuzz(100_000, Panics::OnlyInLibraries, move |mutator| {
+        let document = maybe_damaged(mutator, &documents, &tokens, 1);
+        match mutator.below(5) {
+            0 => accepts("from_json", &schema, document, &names),
             1 => accepts("json_array_length", &Int, document, &[]),
             2 => accepts("json_object_keys", &Array(TEXT.into()), document, &[]),
             3 => accepts("json_tuple", &Struct([TEXT, TEXT].into()), document, &names[1..]),
@@ -68,7 +80,7 @@ fn json() {
                 "get_json_object",
                 &TEXT,
                 document,
-                &[text(&perhaps_damaged(dice, &paths, &steps, 3))],
+                &[text(&maybe_damaged(mutator, &paths, &path_tokens, 3))],
             ),
         }
     });
@@ -82,20 +94,21 @@ fn regular_expressions() {
         r"([^,]*),\s?(.+)",
         r"(é|\x41)[\u00e0-\u00ff]?",
     ];
-    let tokens = words(r"( ) (?: [ ] [^ - | * + ? {2} {1,999} {99999} . ^ $ \ \b \w \S é (?s) \u");
+    let tokens =
+        split_tokens(r"( ) (?: [ ] [^ - | * + ? {2} {1,999} {99999} . ^ $ \ \b \w \S é (?s) \u");
     let texts = ["ann@example.org", "abab12 ccc", "one, two,three\n", "éà A😀", ""];
     let int = |value: i32| literal(integer(value), &Int);
-    fuzz(10_000, Panics::OnlyInLibraries, move |dice| {
-        let pattern = text(&perhaps_damaged(dice, &patterns, &tokens, 1));
-        let input = perhaps_damaged(dice, &texts, &[], 2);
-        match dice.below(5) {
+    fuzz(10_000, Panics::OnlyInLibraries, move |mutator| {
+        let pattern = text(&maybe_damaged(mutator, &patterns, &tokens, 1));
+        let input = maybe_damaged(mutator, &texts, &[], 2);
+        match mutator.below(5) {
             0 => accepts("rlike", &Boolean, input, &[pattern]),
             1 => accepts("regexp_extract", &TEXT, input, &[pattern, int(1)]),
             2 => accepts("regexp_extract_all", &Array(TEXT.into()), input, &[pattern, int(0)]),
             3 => accepts("split", &Array(TEXT.into()), input, &[pattern, int(-1)]),
             _ => {
                 let replacement =
-                    text(&perhaps_damaged(dice, &["<$0>", "$1"], &words(r"$ \ 1"), 3));
+                    text(&maybe_damaged(mutator, &["<$0>", "$1"], &split_tokens(r"$ \ 1"), 3));
                 accepts("regexp_replace", &TEXT, input, &[pattern, replacement, int(1)])
             }
         }

@@ -1,36 +1,39 @@
-//! Writes levels and dictionary ids as runs of one value and runs of packed bits.
+//! Encodes levels and dictionary indices in Parquet's RLE/bit-packing hybrid encoding.
 
-/// The bits that values up to `max` take.
-pub fn width(max: usize) -> usize {
+/// The number of bits needed for values up to `max`.
+pub fn bit_width(max: usize) -> usize {
     (usize::BITS - max.leading_zeros()) as usize
 }
 
+/// Appends `values` to `out`, at `width` bits each. A group of eight equal values starts a
+/// run-length encoded run, and all other values are bit-packed.
 pub fn encode<T: Copy + Eq + Into<u64>>(values: &[T], width: usize, out: &mut Vec<u8>) {
     let (mut packed_from, mut next) = (0, 0);
-    while let Some(eight) = values[next..].first_chunk::<8>() {
-        if *eight != [eight[0]; 8] {
+    while let Some(group) = values[next..].first_chunk::<8>() {
+        if *group != [group[0]; 8] {
             next += 8;
             continue;
         }
-        pack(&values[packed_from..next], width, out);
-        let length = values[next..].iter().take_while(|&&value| value == eight[0]).count();
-        header(length << 1, out);
-        out.extend_from_slice(&eight[0].into().to_le_bytes()[..width.div_ceil(8)]);
+        write_bit_packed(&values[packed_from..next], width, out);
+        let length = values[next..].iter().take_while(|&&value| value == group[0]).count();
+        write_header(length << 1, out);
+        out.extend_from_slice(&group[0].into().to_le_bytes()[..width.div_ceil(8)]);
         next += length;
         packed_from = next;
     }
-    pack(&values[packed_from..], width, out);
+    write_bit_packed(&values[packed_from..], width, out);
 }
 
-/// The last group of eight is filled up with zeros.
-fn pack<T: Copy + Into<u64>>(values: &[T], width: usize, out: &mut Vec<u8>) {
+/// Appends one bit-packed run. The last group of eight values is padded with zeros.
+fn write_bit_packed<T: Copy + Into<u64>>(values: &[T], width: usize, out: &mut Vec<u8>) {
     if values.is_empty() {
         return;
     }
     let groups = values.len().div_ceil(8);
-    header(groups << 1 | 1, out);
+    write_header(groups << 1 | 1, out);
     let start = out.len();
-    // Every step stores a whole word, so that none branches.
+    // The loop stores a whole 64-bit word for every value, so that it needs no branch. The eight
+    // extra bytes make room for the last store.
     out.resize(start + groups * width + 8, 0);
     let (bytes, mut word, mut bit) = (&mut out[start..], 0u64, 0);
     for &value in values {
@@ -42,7 +45,8 @@ fn pack<T: Copy + Into<u64>>(values: &[T], width: usize, out: &mut Vec<u8>) {
     out.truncate(start + groups * width);
 }
 
-fn header(mut number: usize, out: &mut Vec<u8>) {
+/// Appends a run's header as a varint.
+fn write_header(mut number: usize, out: &mut Vec<u8>) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);
         number >>= 7;
@@ -55,10 +59,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_specification_s_example_is_followed_by_a_run_and_a_rest() {
+    fn encodes_the_example_from_the_specification_then_a_run_and_a_partial_group() {
         let values: Vec<u8> = (0..8).chain([5; 200]).chain([1, 7]).collect();
         let mut out = Vec::new();
-        encode(&values, width(7), &mut out);
+        encode(&values, bit_width(7), &mut out);
         assert_eq!(out, [3, 0x88, 0xc6, 0xfa, 0x90, 3, 5, 3, 0b11_1001, 0, 0]);
     }
 }

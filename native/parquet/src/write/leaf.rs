@@ -1,4 +1,7 @@
-//! One leaf's unfinished page and its dictionary, which it gives up where Spark's writer would.
+//! Encodes the pages and the dictionary of one leaf.
+//!
+//! A leaf falls back from dictionary encoding to `PLAIN` where Spark's writer would: when the
+//! dictionary grows too large, or when it does not make the chunk's first page smaller.
 
 use arrow_array::{Array, ArrayRef};
 use bellows_hash::{KeyLayout, KeyTable};
@@ -8,72 +11,97 @@ use bellows_plan::{Physical, PlanError, Value, malformed};
 use bellows_vector::{Extremes, from_values, gather, pack_bits};
 
 use super::codec::Codec;
-use super::shred::{Found, Levels};
+use super::shred::{LeafType, LevelPair, Levels};
 use super::{Ancient, Pages, hybrid, plain};
 
-pub struct Leaf {
+/// Writes the column chunks of one leaf, one row group after another.
+pub struct LeafWriter {
     index: usize,
     physical: Physical,
-    depths: [u8; 2],
+    max_levels: LevelPair,
     spec: WrittenLeaf,
-    max_dictionary: usize,
-    page: Unfinished,
+    /// The size limit of the dictionary. Zero if the leaf uses no dictionary.
+    max_dictionary_bytes: usize,
+    /// The page that is being filled.
+    page: PageBuffer,
     dictionary: Dictionary,
 }
 
+/// The contents of a page that has not been encoded yet.
 #[derive(Default)]
-struct Unfinished {
+struct PageBuffer {
     rows: usize,
+    /// The number of non-null values.
     values: usize,
     levels: Levels,
+    /// The values in the `PLAIN` encoding. They are kept even while the dictionary is in use, in
+    /// case the page has to fall back.
     plain: Vec<u8>,
-    ids: Vec<u32>,
-    /// By id.
+    /// Each value's dictionary index, while the dictionary is in use.
+    indices: Vec<u32>,
+    /// For each dictionary index, whether the page has that value. Tracked only for strings.
     seen: Vec<bool>,
     extremes: Extremes,
 }
 
 #[derive(Default)]
 struct Dictionary {
-    /// Made for the chunk's first value.
+    /// Maps each value to its dictionary index. Created for the chunk's first value, and dropped on
+    /// falling back.
     table: Option<KeyTable>,
-    is_given_up: bool,
+    /// Whether the rest of the chunk uses the `PLAIN` encoding.
+    has_fallen_back: bool,
+    /// The entries in the `PLAIN` encoding, as the dictionary page stores them.
     plain: Vec<u8>,
-    /// The entries, and their bytes, that finished pages refer to.
-    used: (usize, usize),
+    /// The number of entries when the last dictionary-encoded page ended. Finished pages refer only
+    /// to these entries, so only these are written.
+    used_entries: usize,
+    /// The size of those entries in `plain`.
+    used_bytes: usize,
 }
 
-impl Leaf {
+impl LeafWriter {
     pub fn new(
         index: usize,
-        (physical, depths): Found,
+        (physical, max_levels): LeafType,
         spec: &WrittenLeaf,
-        max_dictionary: usize,
+        max_dictionary_bytes: usize,
     ) -> Result<Self, PlanError> {
-        if !plain::is_storable(physical, spec) || spec.definition != depths[0].into() {
+        if !plain::is_storable(physical, spec) || spec.definition != max_levels.definition.into() {
             return Err(malformed!("leaf {index} of a write cannot hold its column"));
         }
-        let is_coded = physical != Physical::Bool && spec.stored() != Stored::BigEndian;
-        let max_dictionary = if is_coded { max_dictionary } else { 0 };
+        let uses_dictionary = physical != Physical::Bool && spec.stored() != Stored::BigEndian;
+        let max_dictionary_bytes = if uses_dictionary { max_dictionary_bytes } else { 0 };
         let (page, dictionary) = Default::default();
-        Ok(Self { index, physical, depths, spec: *spec, max_dictionary, page, dictionary })
+        Ok(Self {
+            index,
+            physical,
+            max_levels,
+            spec: *spec,
+            max_dictionary_bytes,
+            page,
+            dictionary,
+        })
     }
 
+    /// An estimate of the unfinished page's size, before dictionary encoding and compression.
     pub fn page_bytes(&self) -> usize {
         self.page.plain.len() + self.page.levels.repetition.len() / 4
     }
 
-    pub fn memory(&self) -> usize {
+    pub fn memory_bytes(&self) -> usize {
         let (page, dictionary) = (&self.page, &self.dictionary);
         let levels = page.levels.definition.capacity() + page.levels.repetition.capacity();
         let table = dictionary.table.as_ref().map_or(0, |table| table.bytes_with(0));
         levels
             + page.plain.capacity()
-            + 4 * page.ids.capacity()
+            + 4 * page.indices.capacity()
             + table
             + dictionary.plain.capacity()
     }
 
+    /// Adds `rows` rows to the unfinished page, given their levels and non-null values. Fails if a
+    /// date or timestamp is earlier than the settings allow.
     pub fn add(&mut self, rows: usize, levels: &Levels, values: &ArrayRef) -> Result<(), Ancient> {
         let page = &mut self.page;
         page.rows += rows;
@@ -81,68 +109,77 @@ impl Leaf {
         page.levels.definition.extend(&levels.definition);
         page.levels.repetition.extend(&levels.repetition);
         plain::append(values, self.physical, &self.spec, &mut page.plain);
-        let is_coded = self.max_dictionary > 0 && !self.dictionary.is_given_up;
-        let distinct = (is_coded && !values.is_empty()).then(|| self.code(values)).flatten();
+        let uses_dictionary = self.max_dictionary_bytes > 0 && !self.dictionary.has_fallen_back;
+        let distinct = (uses_dictionary && !values.is_empty())
+            .then(|| self.add_to_dictionary(values))
+            .flatten();
         let page = &mut self.page;
         page.extremes.add(distinct.as_ref().unwrap_or(values), self.physical);
-        if let (Some([Value::Integer(min), _]), Some(least)) =
+        if let (Some([Value::Integer(min), _]), Some(min_allowed)) =
             (&page.extremes.bounds, self.spec.least)
-            && *min < least.into()
+            && *min < min_allowed.into()
         {
             return Err(Ancient(self.index));
         }
         Ok(())
     }
 
-    /// Of strings, which are slow to compare, it gives those that are new to the page.
-    fn code(&mut self, values: &ArrayRef) -> Option<ArrayRef> {
+    /// Adds `values` to the dictionary, and their dictionary indices to the page.
+    ///
+    /// For strings, this returns the distinct values that are new to the page. Strings are slow to
+    /// compare, so the caller updates the page's minimum and maximum from those values alone.
+    fn add_to_dictionary(&mut self, values: &ArrayRef) -> Option<ArrayRef> {
         let Dictionary { table, plain, .. } = &mut self.dictionary;
-        let new = || KeyTable::new(KeyLayout::new(&[self.physical], false), Vec::new());
-        let table = table.get_or_insert_with(new);
-        let known = table.len();
-        let ids = table.insert(std::slice::from_ref(values), values.len());
-        if table.len() > known {
-            let mut firsts = Vec::with_capacity(table.len() - known);
-            for (row, &id) in ids.iter().enumerate() {
-                if id as usize == known + firsts.len() {
-                    firsts.push(row as u32);
+        let new_table = || KeyTable::new(KeyLayout::new(&[self.physical], false), Vec::new());
+        let table = table.get_or_insert_with(new_table);
+        let old_len = table.len();
+        let indices = table.insert(std::slice::from_ref(values), values.len());
+        if table.len() > old_len {
+            // The table numbers new keys consecutively, so this finds the first row of each new
+            // key.
+            let mut first_rows = Vec::with_capacity(table.len() - old_len);
+            for (row, &index) in indices.iter().enumerate() {
+                if index as usize == old_len + first_rows.len() {
+                    first_rows.push(row as u32);
                 }
             }
-            plain::append(&gather(values, &firsts), self.physical, &self.spec, plain);
+            plain::append(&gather(values, &first_rows), self.physical, &self.spec, plain);
         }
         let distinct = (self.physical == Physical::Bytes).then(|| {
             let seen = &mut self.page.seen;
             seen.resize(table.len(), false);
             let is_new =
-                |&row: &u32| !std::mem::replace(&mut seen[ids[row as usize] as usize], true);
-            gather(values, &(0..ids.len() as u32).filter(is_new).collect::<Vec<_>>())
+                |&row: &u32| !std::mem::replace(&mut seen[indices[row as usize] as usize], true);
+            gather(values, &(0..indices.len() as u32).filter(is_new).collect::<Vec<_>>())
         });
-        self.page.ids.extend(ids);
-        if plain.len() > self.max_dictionary {
-            self.dictionary.give_up();
+        self.page.indices.extend(indices);
+        if plain.len() > self.max_dictionary_bytes {
+            self.dictionary.fall_back();
         }
         distinct
     }
 
-    /// Gives the compressed size of the page, if it has rows.
+    /// Encodes and compresses the unfinished page, and appends it to `pages`. Returns the
+    /// compressed size, or zero if the page has no rows.
     pub fn end_page(&mut self, codec: &mut Codec, pages: &mut Pages) -> usize {
         let page = std::mem::take(&mut self.page);
         if page.rows == 0 {
             return 0;
         }
         let (mut bytes, levels) = (Vec::new(), &page.levels);
-        for (levels, max) in
-            [(&levels.repetition, self.depths[1]), (&levels.definition, self.depths[0])]
-        {
+        for (levels, max) in [
+            (&levels.repetition, self.max_levels.repetition),
+            (&levels.definition, self.max_levels.definition),
+        ] {
             if max > 0 {
                 let mut encoded = Vec::new();
-                hybrid::encode(levels, hybrid::width(max.into()), &mut encoded);
+                hybrid::encode(levels, hybrid::bit_width(max.into()), &mut encoded);
                 bytes.extend((encoded.len() as u32).to_le_bytes().iter().chain(&encoded));
             }
         }
-        let coded = self.dictionary.encode(&page);
-        match (&coded, self.physical) {
-            (Some(ids), _) => bytes.extend(ids),
+        let encoded_indices = self.dictionary.encode(&page);
+        match (&encoded_indices, self.physical) {
+            (Some(indices), _) => bytes.extend(indices),
             (None, Physical::Bool) => {
                 bytes.extend(&pack_bits(&page.plain).values()[..page.values.div_ceil(8)])
             }
@@ -153,11 +190,17 @@ impl Leaf {
             entries: levels.definition.len() as u32,
             raw_bytes: bytes.len() as u32,
             is_dictionary: false,
-            is_coded: coded.is_some(),
+            is_coded: encoded_indices.is_some(),
             rows: page.rows as u32,
             nulls: (levels.definition.len() - page.values) as u32,
             nans: page.extremes.nans as u32,
-            bounds: page.extremes.bounds.iter().flatten().map(|bound| self.stored(bound)).collect(),
+            bounds: page
+                .extremes
+                .bounds
+                .iter()
+                .flatten()
+                .map(|bound| self.encode_bound(bound))
+                .collect(),
         };
         let bytes = codec.compress(bytes);
         let size = bytes.len();
@@ -165,7 +208,9 @@ impl Leaf {
         size
     }
 
-    fn stored(&self, value: &Value) -> Vec<u8> {
+    /// Encodes a minimum or maximum as Parquet's statistics store it: in the `PLAIN` encoding, but
+    /// with no length before a string.
+    fn encode_bound(&self, value: &Value) -> Vec<u8> {
         if let Value::Bytes(bytes) = value {
             return bytes.to_vec();
         }
@@ -175,9 +220,11 @@ impl Leaf {
         bytes
     }
 
+    /// Appends the chunk's last data page to `pages`, and then its dictionary page if any data page
+    /// uses the dictionary.
     pub fn end_chunk(&mut self, codec: &mut Codec, pages: &mut Pages) {
         self.end_page(codec, pages);
-        let Dictionary { mut plain, used: (entries, bytes), .. } =
+        let Dictionary { mut plain, used_entries: entries, used_bytes: bytes, .. } =
             std::mem::take(&mut self.dictionary);
         if entries > 0 {
             plain.truncate(bytes);
@@ -194,26 +241,35 @@ impl Leaf {
 }
 
 impl Dictionary {
-    fn give_up(&mut self) {
-        (self.table, self.is_given_up) = (None, true);
-        self.plain.truncate(self.used.1);
+    /// Switches the rest of the chunk to `PLAIN`, and keeps only the entries that finished pages
+    /// use.
+    fn fall_back(&mut self) {
+        (self.table, self.has_fallen_back) = (None, true);
+        self.plain.truncate(self.used_bytes);
         self.plain.shrink_to_fit();
     }
 
-    /// The page's ids, unless it is the first and they would save nothing.
-    fn encode(&mut self, page: &Unfinished) -> Option<Vec<u8>> {
-        let coded = self.table.as_ref().map(|table| {
-            let width = hybrid::width(table.len() - 1);
-            let mut ids = vec![width as u8];
-            hybrid::encode(&page.ids, width, &mut ids);
-            (table.len(), ids)
+    /// Returns the page's encoded dictionary indices, or `None` if the page must use `PLAIN`.
+    ///
+    /// The chunk falls back if this is its first page, and the indices and the dictionary together
+    /// are no smaller than the `PLAIN` values.
+    fn encode(&mut self, page: &PageBuffer) -> Option<Vec<u8>> {
+        let encoded_indices = self.table.as_ref().map(|table| {
+            let width = hybrid::bit_width(table.len() - 1);
+            let mut indices = vec![width as u8];
+            hybrid::encode(&page.indices, width, &mut indices);
+            (table.len(), indices)
         });
-        let pays = |ids: &[u8]| self.used.0 > 0 || ids.len() + self.plain.len() < page.plain.len();
-        let Some((entries, ids)) = coded.filter(|(_, ids)| pays(ids)) else {
-            self.give_up();
+        let is_worth_it = |indices: &[u8]| {
+            self.used_entries > 0 || indices.len() + self.plain.len() < page.plain.len()
+        };
+        let Some((entries, indices)) = encoded_indices.filter(|(_, indices)| is_worth_it(indices))
+        else {
+            self.fall_back();
             return None;
         };
-        self.used = (entries, self.plain.len());
-        Some(ids)
+        self.used_entries = entries;
+        self.used_bytes = self.plain.len();
+        Some(indices)
     }
 }

@@ -1,4 +1,5 @@
-//! Encodes rows as Parquet pages. The host lays those out in files, with Spark's own footer.
+//! Encodes rows as compressed Parquet pages. The JVM lays the pages out in files, and Spark's own
+//! writer adds the footer.
 
 mod codec;
 mod hybrid;
@@ -12,51 +13,60 @@ use bellows_plan::{DataType, PlanError, malformed};
 use bellows_vector::array_bytes;
 
 use self::codec::Codec;
-use self::leaf::Leaf;
-use self::shred::Node;
+use self::leaf::LeafWriter;
+use self::shred::{LevelPair, SchemaNode};
 
-/// Spark's writer also looks at its sizes no more often than this.
+/// The fewest rows to write between two checks of the page and row group sizes. Spark's writer does
+/// not check more often either.
 const MIN_STEP_ROWS: usize = 100;
 
-/// The row group that is being written.
+/// Encodes one row group at a time. [`Self::finish`] ends a row group and starts the next.
 pub struct RowGroup {
-    nodes: Vec<Node>,
-    leaves: Vec<Leaf>,
+    /// The root of each column's schema tree.
+    nodes: Vec<SchemaNode>,
+    leaves: Vec<LeafWriter>,
     codec: Codec,
+    /// The size at which the row group is full.
     max_bytes: usize,
-    page_bytes: usize,
-    page_rows: usize,
+    /// The size at which a page ends.
+    max_page_bytes: usize,
+    /// Every leaf ends its page after each multiple of this many rows.
+    max_page_rows: usize,
     rows: usize,
-    /// Of the data pages that have been handed over.
+    /// The compressed size of the row group's finished data pages.
     written_bytes: usize,
 }
 
-/// A leaf has a date or time that the settings forbid writing.
+/// The error for a date or timestamp that is so early that Spark's rebase settings forbid writing
+/// it. Holds the index of the leaf.
 #[derive(Debug)]
 pub struct Ancient(pub usize);
 
-/// Compressed pages, in the order in which they were finished.
+/// The header and compressed bytes of each page, in the order in which the pages were finished.
 pub type Pages = Vec<(Page, Vec<u8>)>;
 
 impl RowGroup {
     pub fn new(spec: &ParquetWrite, types: &[DataType]) -> Result<Self, PlanError> {
-        let (mut optional, mut found) = (spec.optional.iter().copied(), Vec::new());
-        let nodes = types.iter().map(|each| Node::new(each, &mut optional, [0; 2], &mut found));
+        let (mut optional, mut leaf_types) = (spec.optional.iter().copied(), Vec::new());
+        let nodes = types.iter().map(|data_type| {
+            SchemaNode::new(data_type, &mut optional, LevelPair::default(), &mut leaf_types)
+        });
         let nodes = nodes.collect::<Option<Vec<_>>>().filter(|_| optional.next().is_none());
-        let Some(nodes) = nodes.filter(|_| found.len() == spec.leaves.len()) else {
+        let Some(nodes) = nodes.filter(|_| leaf_types.len() == spec.leaves.len()) else {
             return Err(malformed!("a write's schema is not that of its columns"));
         };
-        let leaves =
-            found.into_iter().zip(&spec.leaves).enumerate().map(|(index, (found, own))| {
-                Leaf::new(index, found, own, spec.dictionary_bytes as usize)
-            });
+        let leaves = leaf_types.into_iter().zip(&spec.leaves).enumerate().map(
+            |(index, (leaf_type, leaf_spec))| {
+                LeafWriter::new(index, leaf_type, leaf_spec, spec.dictionary_bytes as usize)
+            },
+        );
         Ok(Self {
             nodes,
             leaves: leaves.collect::<Result<_, _>>()?,
             codec: Codec::new(spec.codec(), spec.codec_level),
             max_bytes: spec.group_bytes as usize,
-            page_bytes: spec.page_bytes as usize,
-            page_rows: (spec.page_rows as usize).max(1),
+            max_page_bytes: spec.page_bytes as usize,
+            max_page_rows: (spec.page_rows as usize).max(1),
             rows: 0,
             written_bytes: 0,
         })
@@ -66,9 +76,10 @@ impl RowGroup {
         self.rows
     }
 
-    /// As Spark's writer counts it: without dictionaries, and with unfinished pages as they are.
+    /// The row group's size as Spark's writer counts it: dictionaries are left out, and unfinished
+    /// pages count at their uncompressed size.
     fn bytes(&self) -> usize {
-        self.written_bytes + self.leaves.iter().map(Leaf::page_bytes).sum::<usize>()
+        self.written_bytes + self.leaves.iter().map(LeafWriter::page_bytes).sum::<usize>()
     }
 
     pub fn is_full(&self) -> bool {
@@ -76,10 +87,12 @@ impl RowGroup {
     }
 
     pub fn memory(&self) -> usize {
-        self.leaves.iter().map(Leaf::memory).sum()
+        self.leaves.iter().map(LeafWriter::memory_bytes).sum()
     }
 
-    /// Takes the first of `rows` rows, up to about where a page or the group ends. Says how many.
+    /// Writes a prefix of the `rows` rows in `columns`, which stops at about the point where a page
+    /// or the row group is full. Appends any finished pages to `pages`, and returns the number of
+    /// rows written.
     pub fn write(
         &mut self,
         columns: &[ArrayRef],
@@ -87,27 +100,30 @@ impl RowGroup {
         pages: &mut Pages,
     ) -> Result<usize, Ancient> {
         let sizes = || columns.iter().map(array_bytes);
-        let within = |room: usize, bytes: usize| room.saturating_mul(rows) / bytes.max(1);
-        let fitting = within(self.page_bytes, sizes().max().unwrap_or(0))
-            .min(within(self.max_bytes.saturating_sub(self.bytes()), sizes().sum()));
-        let rows =
-            fitting.max(MIN_STEP_ROWS).min(rows).min(self.page_rows - self.rows % self.page_rows);
+        let rows_within = |room: usize, bytes: usize| room.saturating_mul(rows) / bytes.max(1);
+        let fitting_rows = rows_within(self.max_page_bytes, sizes().max().unwrap_or(0))
+            .min(rows_within(self.max_bytes.saturating_sub(self.bytes()), sizes().sum()));
+        let rows = fitting_rows
+            .max(MIN_STEP_ROWS)
+            .min(rows)
+            .min(self.max_page_rows - self.rows % self.max_page_rows);
         for (node, column) in self.nodes.iter().zip(columns) {
             node.shred(&column.slice(0, rows), &mut |leaf, levels, values| {
                 self.leaves[leaf].add(rows, levels, values)
             })?;
         }
         self.rows += rows;
-        let ends_pages = self.rows.is_multiple_of(self.page_rows);
+        let ends_pages = self.rows.is_multiple_of(self.max_page_rows);
         for leaf in &mut self.leaves {
-            if ends_pages || leaf.page_bytes() >= self.page_bytes {
+            if ends_pages || leaf.page_bytes() >= self.max_page_bytes {
                 self.written_bytes += leaf.end_page(&mut self.codec, pages);
             }
         }
         Ok(rows)
     }
 
-    /// Hands over the last pages, and starts the next group.
+    /// Appends each leaf's last data page and its dictionary page to `pages`, and starts the next
+    /// row group.
     pub fn finish(&mut self, pages: &mut Pages) {
         self.leaves.iter_mut().for_each(|leaf| leaf.end_chunk(&mut self.codec, pages));
         (self.rows, self.written_bytes) = (0, 0);

@@ -1,4 +1,4 @@
-//! Values in Parquet's plain encoding, as the types that Spark stores them as.
+//! Encodes values in Parquet's `PLAIN` encoding, as the physical types that Spark's writer uses.
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
@@ -7,10 +7,11 @@ use bellows_plan::proto::WrittenLeaf;
 use bellows_plan::proto::written_leaf::Stored;
 use bellows_vector::{MAX_INLINE, values};
 
-const MICROS_A_DAY: i64 = 86_400_000_000;
-/// The Julian day on which 1970 began.
-const EPOCH_DAY: i64 = 2_440_588;
+const MICROS_PER_DAY: i64 = 86_400_000_000;
+/// The Julian day of 1970-01-01.
+const JULIAN_DAY_OF_EPOCH: i64 = 2_440_588;
 
+/// Whether [`append`] can write values of this layout in the form that `leaf` asks for.
 pub fn is_storable(physical: Physical, leaf: &WrittenLeaf) -> bool {
     match leaf.stored() {
         Stored::AsItIs => physical != Physical::I128,
@@ -21,9 +22,10 @@ pub fn is_storable(physical: Physical, leaf: &WrittenLeaf) -> bool {
     }
 }
 
-/// Appends values, none of which is null. A boolean takes a byte, and is yet to be packed.
+/// Appends the values of `array`, which must have no nulls. Each boolean takes a whole byte here,
+/// and the caller packs them into bits when the page ends.
 pub fn append(array: &ArrayRef, physical: Physical, leaf: &WrittenLeaf, out: &mut Vec<u8>) {
-    fn each<T: Copy, const N: usize>(
+    fn append_fixed<T: Copy, const N: usize>(
         values: &[T],
         out: &mut Vec<u8>,
         bytes: impl Fn(T) -> [u8; N],
@@ -42,23 +44,25 @@ pub fn append(array: &ArrayRef, physical: Physical, leaf: &WrittenLeaf, out: &mu
             values::<i64>(array).iter().for_each(|&value| big_endian(value.into()))
         }
         (Physical::I64, Stored::Int32) => {
-            each(values(array), out, |v: i64| (v as i32).to_le_bytes())
+            append_fixed(values(array), out, |v: i64| (v as i32).to_le_bytes())
         }
         (Physical::I64, Stored::Thousandths) => {
-            each(values(array), out, |v: i64| v.div_euclid(1000).to_le_bytes())
+            append_fixed(values(array), out, |v: i64| v.div_euclid(1000).to_le_bytes())
         }
-        (Physical::I64, Stored::Int96) => each(values(array), out, int96),
-        (Physical::I64, Stored::AsItIs) => each(values(array), out, i64::to_le_bytes),
-        (Physical::I8, _) => each(values(array), out, |v: i8| i32::from(v).to_le_bytes()),
-        (Physical::I16, _) => each(values(array), out, |v: i16| i32::from(v).to_le_bytes()),
-        (Physical::I32, _) => each(values(array), out, i32::to_le_bytes),
-        (Physical::F32, _) => each(values(array), out, f32::to_le_bytes),
-        (Physical::F64, _) => each(values(array), out, f64::to_le_bytes),
+        (Physical::I64, Stored::Int96) => append_fixed(values(array), out, int96),
+        (Physical::I64, Stored::AsItIs) => append_fixed(values(array), out, i64::to_le_bytes),
+        (Physical::I8, _) => append_fixed(values(array), out, |v: i8| i32::from(v).to_le_bytes()),
+        (Physical::I16, _) => append_fixed(values(array), out, |v: i16| i32::from(v).to_le_bytes()),
+        (Physical::I32, _) => append_fixed(values(array), out, i32::to_le_bytes),
+        (Physical::F32, _) => append_fixed(values(array), out, f32::to_le_bytes),
+        (Physical::F64, _) => append_fixed(values(array), out, f64::to_le_bytes),
         (Physical::Bool, _) => out.extend(array.as_boolean().values().iter().map(u8::from)),
         (Physical::Bytes, _) => {
             let strings = array.as_binary_view();
             for (row, &view) in strings.views().iter().enumerate() {
-                // A view begins with its length, as a stored string does.
+                // A view starts with a 4-byte length, as a `PLAIN` string does, and a short
+                // string's bytes follow inline. So this copies the whole view and cuts off the
+                // excess.
                 let (start, length) = (out.len(), view as u32 as usize);
                 out.extend_from_slice(&view.to_le_bytes());
                 if length <= MAX_INLINE {
@@ -72,11 +76,13 @@ pub fn append(array: &ArrayRef, physical: Physical, leaf: &WrittenLeaf, out: &mu
     }
 }
 
-/// The day's nanoseconds, and the Julian day. Java's arithmetic wraps, and rounds towards zero.
+/// Converts microseconds since 1970 to `INT96`: the nanoseconds within the day, followed by the
+/// Julian day. As in Spark's Java arithmetic, the addition wraps and the division rounds towards
+/// zero.
 fn int96(micros: i64) -> [u8; 12] {
-    let julian = micros.wrapping_add(EPOCH_DAY * MICROS_A_DAY);
+    let julian = micros.wrapping_add(JULIAN_DAY_OF_EPOCH * MICROS_PER_DAY);
     let mut bytes = [0; 12];
-    bytes[..8].copy_from_slice(&(julian % MICROS_A_DAY * 1000).to_le_bytes());
-    bytes[8..].copy_from_slice(&((julian / MICROS_A_DAY) as i32).to_le_bytes());
+    bytes[..8].copy_from_slice(&(julian % MICROS_PER_DAY * 1000).to_le_bytes());
+    bytes[8..].copy_from_slice(&((julian / MICROS_PER_DAY) as i32).to_le_bytes());
     bytes
 }

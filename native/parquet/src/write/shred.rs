@@ -1,4 +1,5 @@
-//! Takes nested values apart into the levels and values of Parquet's leaves.
+//! Splits nested values into the levels and values of Parquet's leaves, as in Dremel's record
+//! shredding.
 
 use arrow_array::{Array, ArrayRef};
 use bellows_plan::{DataType, Physical};
@@ -7,88 +8,121 @@ use bellows_vector::{gather, set_rows, unpack_bits};
 
 use super::Ancient;
 
-/// A column, or a part of one.
-pub struct Node {
+/// A column, or a field, element, key or value that is nested in a column.
+pub struct SchemaNode {
     data_type: DataType,
     is_optional: bool,
-    /// The definition level of what holds it, and how many lists it is in.
-    depths: [u8; 2],
-    children: Vec<Node>,
-    /// The number of its first leaf.
-    leaf: usize,
+    /// The definition level at which this node's parent holds a value for it, and the number of
+    /// lists and maps around the node.
+    parent_levels: LevelPair,
+    children: Vec<SchemaNode>,
+    /// The index of the first leaf under this node, or of the node itself if it is a leaf.
+    first_leaf: usize,
 }
 
-/// A leaf's layout, and its greatest definition and repetition levels.
-pub type Found = (Physical, [u8; 2]);
+/// A definition level and a repetition level.
+#[derive(Clone, Copy, Default)]
+pub struct LevelPair {
+    pub definition: u8,
+    pub repetition: u8,
+}
 
-/// One of each for every entry, but no repetition outside a list.
+/// A leaf's layout, and its maximum levels.
+pub type LeafType = (Physical, LevelPair);
+
+/// The levels of consecutive entries. `repetition` is empty for a node that is not in a list or
+/// map.
 #[derive(Clone, Default)]
 pub struct Levels {
     pub definition: Vec<u8>,
     pub repetition: Vec<u8>,
 }
 
-type Visit<'a> = dyn FnMut(usize, &Levels, &ArrayRef) -> Result<(), Ancient> + 'a;
+/// Receives a leaf's index, its levels and its non-null values.
+type LeafVisitor<'a> = dyn FnMut(usize, &Levels, &ArrayRef) -> Result<(), Ancient> + 'a;
 
-impl Node {
-    /// `optional` says of each node, parents first, whether it can be null.
+impl SchemaNode {
+    /// Builds the tree for `data_type`, and appends its leaves to `leaves`. `optional` says whether
+    /// each node can be null, with parents before their children.
+    ///
+    /// Returns `None` if `optional` ends too early, or if a definition level overflows.
     pub fn new(
         data_type: &DataType,
         optional: &mut impl Iterator<Item = bool>,
-        depths: [u8; 2],
-        leaves: &mut Vec<Found>,
+        parent_levels: LevelPair,
+        leaves: &mut Vec<LeafType>,
     ) -> Option<Self> {
-        let (is_optional, leaf) = (optional.next()?, leaves.len());
+        let (is_optional, first_leaf) = (optional.next()?, leaves.len());
         let repeats = u8::from(matches!(data_type, DataType::Array(_) | DataType::Map(_)));
-        let inside = [depths[0].checked_add(u8::from(is_optional) + repeats)?, depths[1] + repeats];
+        let inner_levels = LevelPair {
+            definition: parent_levels.definition.checked_add(u8::from(is_optional) + repeats)?,
+            repetition: parent_levels.repetition + repeats,
+        };
         if !data_type.is_nested() {
-            leaves.push((data_type.physical(), inside));
+            leaves.push((data_type.physical(), inner_levels));
         }
         let children = data_type.children().iter();
-        let children = children.map(|child| Self::new(child, optional, inside, leaves));
+        let children = children.map(|child| Self::new(child, optional, inner_levels, leaves));
         let children = children.collect::<Option<_>>()?;
-        Some(Self { data_type: data_type.clone(), is_optional, depths, children, leaf })
+        Some(Self {
+            data_type: data_type.clone(),
+            is_optional,
+            parent_levels,
+            children,
+            first_leaf,
+        })
     }
 
-    /// Visits each leaf with its levels, and the values that are not null.
-    pub fn shred(&self, column: &ArrayRef, visit: &mut Visit) -> Result<(), Ancient> {
-        self.descend(
+    /// Calls `visit` for each leaf of `column`.
+    pub fn shred(&self, column: &ArrayRef, visit: &mut LeafVisitor) -> Result<(), Ancient> {
+        self.shred_with_levels(
             column,
             Levels { definition: vec![0; column.len()], repetition: vec![] },
             visit,
         )
     }
 
-    /// `array` has a row for each entry that is defined as far as this node's holder.
-    fn descend(
+    /// Shreds `array`, which has one row for each entry in `levels` whose definition level reaches
+    /// that of this node's parent.
+    fn shred_with_levels(
         &self,
         array: &ArrayRef,
         mut levels: Levels,
-        visit: &mut Visit,
+        visit: &mut LeafVisitor,
     ) -> Result<(), Ancient> {
-        let array = if self.is_optional { self.present(array, &mut levels) } else { array.clone() };
+        let array =
+            if self.is_optional { self.drop_nulls(array, &mut levels) } else { array.clone() };
         if self.children.is_empty() {
-            return visit(self.leaf, &levels, &array);
+            return visit(self.first_leaf, &levels, &array);
         }
         for (index, child) in self.children.iter().enumerate() {
             let lists = match &self.data_type {
                 DataType::Struct(fields) => {
-                    child.descend(&field(&array, fields, index), levels.clone(), visit)?;
+                    child.shred_with_levels(
+                        &field(&array, fields, index),
+                        levels.clone(),
+                        visit,
+                    )?;
                     continue;
                 }
                 DataType::Map(_) => Lists::of_maps(&array, index, &child.data_type),
                 _ => Lists::of_arrays(&array, &child.data_type),
             };
-            child.descend(&lists.elements, repeated(&levels, &lists, child.depths), visit)?;
+            child.shred_with_levels(
+                &lists.elements,
+                element_levels(&levels, &lists, child.parent_levels),
+                visit,
+            )?;
         }
         Ok(())
     }
 
-    /// Raises the levels of the rows that are not null, and gives those.
-    fn present(&self, array: &ArrayRef, levels: &mut Levels) -> ArrayRef {
-        let (entries, holder) = (&mut levels.definition, self.depths[0]);
+    /// Increments the definition level of each entry whose row in `array` is not null, and returns
+    /// those rows.
+    fn drop_nulls(&self, array: &ArrayRef, levels: &mut Levels) -> ArrayRef {
+        let (entries, parent_level) = (&mut levels.definition, self.parent_levels.definition);
         let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) else {
-            entries.iter_mut().for_each(|level| *level += u8::from(*level == holder));
+            entries.iter_mut().for_each(|level| *level += u8::from(*level == parent_level));
             return array.clone();
         };
         let mut valid = vec![0; array.len().next_multiple_of(64)];
@@ -96,24 +130,25 @@ impl Node {
         if entries.len() == array.len() {
             entries.iter_mut().zip(valid).for_each(|(level, valid)| *level += valid);
         } else {
-            let reached = entries.iter_mut().filter(|level| **level == holder);
+            let reached = entries.iter_mut().filter(|level| **level == parent_level);
             reached.zip(valid).for_each(|(level, valid)| *level += valid);
         }
         gather(array, &set_rows(nulls.inner()))
     }
 }
 
-/// An entry for each element of the lists, and for each entry that has none.
-fn repeated(levels: &Levels, lists: &Lists, [defined, depth]: [u8; 2]) -> Levels {
+/// Returns the levels of the lists' elements. A list with elements becomes one entry for each
+/// element. Every other entry, such as a null or empty list, stays as one entry.
+fn element_levels(levels: &Levels, lists: &Lists, element: LevelPair) -> Levels {
     let (mut inner, mut row) = (Levels::default(), 0);
     for (entry, &level) in levels.definition.iter().enumerate() {
-        let is_list = level + 1 == defined;
+        let is_list = level + 1 == element.definition;
         let length = if is_list { lists.range(row).len() } else { 0 };
         row += usize::from(is_list);
         let end = inner.definition.len() + length.max(1);
-        inner.definition.resize(end, if length > 0 { defined } else { level });
+        inner.definition.resize(end, if length > 0 { element.definition } else { level });
         inner.repetition.push(levels.repetition.get(entry).copied().unwrap_or(0));
-        inner.repetition.resize(end, depth);
+        inner.repetition.resize(end, element.repetition);
     }
     inner
 }

@@ -1,4 +1,7 @@
-//! Values of any size are computed within a bound, and the rows that this postpones lose nothing.
+//! Tests that expressions with large values are evaluated in bounded memory.
+//!
+//! When the evaluator exceeds its allowance, it retries with half the rows and postpones the rest.
+//! That must not change any result.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -28,12 +31,13 @@ fn legacy(name: &'static str, result: &DataType, args: &[Expr]) -> Expr {
     call(name, EvalMode::Legacy, result, args)
 }
 
-fn length(of: Expr) -> Expr {
-    legacy("octet_length", &Int, &[of])
+fn length(string: Expr) -> Expr {
+    legacy("octet_length", &Int, &[string])
 }
 
-/// Strings of up to 30 KB, which an allowance of 16 KiB has room for few of, or none.
-fn large() -> impl Strategy<Value = Expr> {
+/// Generates expressions that return strings of up to about 30 KB. An allowance of 16 KiB fits few
+/// such strings, or none.
+fn large_strings() -> impl Strategy<Value = Expr> {
     (exprs(&Boolean, 1), exprs(&DataType::String, 1), select(vec![30, 200, 1000])).prop_map(
         |(is_large, value, times)| {
             let times = legacy("case_when", &Int, &[is_large, int(times), int(2)]);
@@ -45,7 +49,7 @@ fn large() -> impl Strategy<Value = Expr> {
 fn predicates() -> impl Strategy<Value = Expr> {
     prop_oneof![
         exprs(&Boolean, 2),
-        large().prop_map(|value| test("greater", &[length(value), int(10)]))
+        large_strings().prop_map(|value| predicate("greater", &[length(value), int(10)]))
     ]
 }
 
@@ -53,27 +57,31 @@ fn plans() -> impl Strategy<Value = Plan> {
     use prop::collection::vec;
     let input =
         || vec(predicates(), 0..3).prop_map(|filters| Plan::input(0, &types()).filter(&filters));
-    let outputs = || vec(prop_oneof![any_expr(2), large(), large().prop_map(length)], 1..4);
-    let projections = vec((large(), exprs(&Long, 2)).prop_map(|(a, b)| vec![a, b]), 1..4);
+    let outputs =
+        || vec(prop_oneof![any_expr(2), large_strings(), large_strings().prop_map(length)], 1..4);
+    let projections = vec((large_strings(), exprs(&Long, 2)).prop_map(|(a, b)| vec![a, b]), 1..4);
     let kinds =
         select(vec![JoinKind::Inner, JoinKind::LeftOuter, JoinKind::LeftSemi, JoinKind::LeftAnti]);
     prop_oneof![
         (input(), outputs()).prop_map(|(plan, outputs)| plan.project(&outputs)),
         (input(), projections).prop_map(|(plan, projections)| plan.expand(&projections, true)),
-        (input(), large(), vec(functions(), 1..3)).prop_map(|(plan, value, mut functions)| {
-            functions.push(Function::new("max", value.clone(), &[DataType::String]));
-            plan.aggregate(&[length(value)], &functions, false)
-        }),
+        (input(), large_strings(), vec(functions(), 1..3)).prop_map(
+            |(plan, value, mut functions)| {
+                functions.push(Function::new("max", value.clone(), &[DataType::String]));
+                plan.aggregate(&[length(value)], &functions, false)
+            }
+        ),
         (input(), kinds, predicates()).prop_map(|(plan, kind, condition)| {
             plan.join(Plan::input(1, &types()), kind, false, &[0], Some(&condition))
         }),
     ]
 }
 
-/// Grants everything, and has a two-thousandth of the usual working memory.
-struct Cramped(FixedBudget);
+/// A budget that grants every reservation, but has only 1 KiB of working memory. That is about a
+/// two-thousandth of the usual amount, and the evaluator's allowance shrinks in proportion.
+struct TinyWorkingMemory(FixedBudget);
 
-impl bellows_memory::Budget for Cramped {
+impl bellows_memory::Budget for TinyWorkingMemory {
     fn acquire(&self, bytes: usize) -> bool {
         self.0.acquire(bytes)
     }
@@ -94,48 +102,55 @@ impl bellows_memory::Budget for Cramped {
 }
 
 #[test]
-fn halving_changes_no_row_error_or_count() {
+fn splitting_a_batch_changes_no_row_error_or_row_count() {
     let failed = Cell::new(0);
-    check(1500, (plans(), tables(&types(), 100), any::<bool>()), |(plan, rows, jit)| {
+    check_property(1500, (plans(), tables(&types(), 100), any::<bool>()), |(plan, rows, jit)| {
         let inputs = [&rows[..], &rows[..rows.len().min(9)]];
-        let budget = Arc::new(Cramped(FixedBudget::new(usize::MAX)));
-        let (roomy, cramped) =
-            (run(&plan, jit, &inputs), run_within(&plan.bytes(jit), &inputs, budget.clone()));
-        prop_assert_eq!(&cramped.rows, &roomy.rows);
-        // Of two sums that overflow, which comes first depends on where the batch is cut.
+        let budget = Arc::new(TinyWorkingMemory(FixedBudget::new(usize::MAX)));
+        let (unlimited, limited) =
+            (run(&plan, jit, &inputs), run_with_budget(&plan.bytes(jit), &inputs, budget.clone()));
+        prop_assert_eq!(&limited.rows, &unlimited.rows);
+        // If two sums overflow, which one fails first depends on where the batch is split. So the
+        // messages of those errors are not compared.
         let error = |outcome: &Outcome| {
             outcome
                 .error
                 .as_ref()
                 .map(|error| (!error.to_string().contains("a sum")).then(|| error.to_string()))
         };
-        prop_assert_eq!(cramped.error.is_some(), roomy.error.is_some());
-        if let (Some(Some(ours)), Some(Some(wanted))) = (error(&cramped), error(&roomy)) {
-            prop_assert_eq!(ours, wanted);
+        prop_assert_eq!(limited.error.is_some(), unlimited.error.is_some());
+        if let (Some(Some(actual)), Some(Some(expected))) = (error(&limited), error(&unlimited)) {
+            prop_assert_eq!(actual, expected);
         }
-        if roomy.error.is_none() {
-            prop_assert_eq!(cramped.metric(Metric::OutputRows), roomy.metric(Metric::OutputRows));
+        if unlimited.error.is_none() {
+            prop_assert_eq!(
+                limited.metric(Metric::OutputRows),
+                unlimited.metric(Metric::OutputRows)
+            );
         }
         prop_assert_eq!(budget.0.used(), 0);
-        failed.set(failed.get() + u32::from(roomy.error.is_some()));
+        failed.set(failed.get() + u32::from(unlimited.error.is_some()));
         Ok(())
     });
     assert!((30..750).contains(&failed.get()), "{failed:?} failed");
 }
 
-/// One full batch of the given `INT`s.
+/// An input that returns all the given `INT` values in a single batch.
 struct OneBatch(std::sync::Mutex<Option<Vec<Value>>>);
 
 impl bellows_exec::Inputs for OneBatch {
     fn next_input(&self, _: usize, _: &[DataType]) -> Result<Option<Batch>, HostError> {
         let values = self.0.lock().unwrap().take();
-        Ok(values
-            .map(|own| Batch { rows: own.len(), columns: vec![from_values(&own, Int.physical())] }))
+        Ok(values.map(|values| Batch {
+            rows: values.len(),
+            columns: vec![from_values(&values, Int.physical())],
+        }))
     }
 }
 
-/// The sum of `value` over a plan's rows, and the most MiB that were held.
-fn total(
+/// Runs `plan` on one batch of `numbers`, and sums `value` over its output. Returns the outcome and
+/// the peak memory in MiB.
+fn sum_with_peak_mib(
     numbers: impl Iterator<Item = i32>,
     plan: Plan,
     value: Expr,
@@ -143,12 +158,12 @@ fn total(
 ) -> (Outcome, usize) {
     let host = Host::standalone(Arc::new(OneBatch(Some(numbers.map(integer).collect()).into())));
     let plan = plan.aggregate(&[], &[Function::new("sum", value, &[Long])], false);
-    with_peak_mib(|| complete(start(&plan.bytes(true), host, Arc::new(FixedBudget::new(budget)))))
+    with_peak_mib(|| run_to_end(start(&plan.bytes(true), host, Arc::new(FixedBudget::new(budget)))))
 }
 
 #[track_caller]
 fn assert_bounded(numbers: impl Iterator<Item = i32>, plan: Plan, value: Expr, sum: i64) {
-    let (outcome, peak) = total(numbers, plan, value, usize::MAX);
+    let (outcome, peak) = sum_with_peak_mib(numbers, plan, value, usize::MAX);
     assert_eq!(outcome.rows(), [[integer(sum)]]);
     assert!(peak < 80, "{peak} MiB");
 }
@@ -157,18 +172,19 @@ fn input() -> Plan {
     Plan::input(0, &[Int])
 }
 
+/// A string of as many spaces as the first column says.
 fn spaces() -> Expr {
     legacy("space", &DataType::String, &[column(0, &Int)])
 }
 
 #[test]
-fn values_that_grow_late_in_a_batch() {
+fn memory_is_bounded_when_values_grow_late_in_a_batch() {
     let sizes = (0..4096).map(|row| if row < 2048 { 1 } else { 200_000 });
     assert_bounded(sizes, input(), length(spaces()), 2048 * 200_001);
 }
 
 #[test]
-fn a_chain_on_one_huge_row_frees_each_step() {
+fn nested_calls_on_one_huge_row_free_each_intermediate_value() {
     let step = |value, step: i32| {
         legacy("replace", &DataType::String, &[value, text(&format!("q{step}")), text("z")])
     };
@@ -176,15 +192,15 @@ fn a_chain_on_one_huge_row_frees_each_step() {
 }
 
 #[test]
-fn a_guard_keeps_a_huge_value_from_being_made() {
-    let is_small = test("less", &[column(0, &Int), int(100)]);
-    let both = test("and", &[is_small, test("greater", &[length(spaces()), int(3)])]);
+fn short_circuiting_avoids_building_a_huge_value() {
+    let is_small = predicate("less", &[column(0, &Int), int(100)]);
+    let both = predicate("and", &[is_small, predicate("greater", &[length(spaces()), int(3)])]);
     let sizes = (0..4096).map(|row| if row % 100 == 99 { 200 << 20 } else { 9 });
     assert_bounded(sizes, input(), legacy("cast", &Int, &[both]), 4096 - 40);
 }
 
 #[test]
-fn a_running_list_is_held_for_few_rows() {
+fn a_running_collect_list_holds_few_rows_at_once() {
     let list = Function::new("collect_list", legacy("cast", &Long, &[column(0, &Int)]), &[Binary]);
     let plan = input().window(&[], 0, &[(list, [Bound::Unbounded, Bound::Rows(0)])]);
     let list = legacy("only_field", &Array(Long.into()), &[column(1, &Binary)]);
@@ -192,8 +208,9 @@ fn a_running_list_is_held_for_few_rows() {
 }
 
 #[test]
-fn one_row_that_is_far_too_large_is_named() {
-    let (outcome, peak) = total([200 << 20].into_iter(), input(), length(spaces()), 8 << 20);
+fn one_row_that_is_far_too_large_gives_a_clear_error() {
+    let (outcome, peak) =
+        sum_with_peak_mib([200 << 20].into_iter(), input(), length(spaces()), 8 << 20);
     let error = outcome.error.unwrap().to_string();
     assert!(error.starts_with("one row's values") && peak < 8, "{error}, after {peak} MiB");
 }
