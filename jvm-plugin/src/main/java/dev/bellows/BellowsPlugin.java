@@ -18,10 +18,11 @@ import dev.bellows.memory.MemoryShortage;
 import dev.bellows.plugin.Installation;
 
 /**
- * What {@code spark.plugins} names. It is Java so that it loads on any Spark and Scala, and can say
- * that it is the wrong jar.
+ * The entry point, which users name in {@code spark.plugins}. This class is written in Java so that
+ * it loads on any version of Spark and Scala, and can report that the jar is the wrong one.
  */
 public final class BellowsPlugin implements SparkPlugin {
+  /** The key by which the driver tells executors that the plugin is in use. */
   private static final String INSTALLED = "installed";
 
   @Override
@@ -32,7 +33,7 @@ public final class BellowsPlugin implements SparkPlugin {
       @Override
       public Map<String, String> init(SparkContext context, PluginContext plugin) {
         try {
-          Installation.install(context, isAsBuilt(context.version()));
+          Installation.install(context, isExactRelease(context.version()));
           installedIn = context;
         } catch (UnsupportedOperationException refusal) {
           LoggerFactory.getLogger(BellowsPlugin.class)
@@ -41,14 +42,14 @@ public final class BellowsPlugin implements SparkPlugin {
         return installedIn == null ? Map.of() : Map.of(INSTALLED, "true");
       }
 
-      /** An executor says why it has no native memory. */
+      /** Receives the reason why an executor has no native memory. Later queries fall back. */
       @Override
       public Object receive(Object shortage) {
         ApplicationFallback.record((String) shortage);
         return null;
       }
 
-      /** By now Spark has its UI. */
+      /** Adds the Bellows tab. Spark calls this method after it has created its UI. */
       @Override
       public void registerMetrics(String application, PluginContext plugin) {
         if (installedIn != null) {
@@ -58,7 +59,10 @@ public final class BellowsPlugin implements SparkPlugin {
     };
   }
 
-  /** An executor loads the library for its first native task. */
+  /**
+   * The executor plugin only sets up reports of memory shortages. An executor loads the native
+   * library later, for its first native task.
+   */
   @Override
   public ExecutorPlugin executorPlugin() {
     return new ExecutorPlugin() {
@@ -71,28 +75,31 @@ public final class BellowsPlugin implements SparkPlugin {
     };
   }
 
-  /** Whether this is the very release that the jar was built for. Throws if it is of another line. */
-  private static boolean isAsBuilt(String version) {
+  /**
+   * Whether the running Spark is the exact release that this jar was built for. Throws if the major
+   * or minor version of Spark or Scala differs, because that needs another jar.
+   */
+  private static boolean isExactRelease(String version) {
     Properties built = new Properties();
     try (InputStream in = BellowsPlugin.class.getResourceAsStream("build.properties")) {
       built.load(in);
     } catch (IOException cause) {
       throw new UncheckedIOException(cause);
     }
-    String own = jar(built.getProperty("spark"), built.getProperty("scala"));
-    String wanted = jar(version, scala.util.Properties.versionNumberString());
-    if (!own.equals(wanted)) {
+    String thisJar = jarName(built.getProperty("spark"), built.getProperty("scala"));
+    String neededJar = jarName(version, scala.util.Properties.versionNumberString());
+    if (!thisJar.equals(neededJar)) {
       throw new UnsupportedOperationException(
-          "This is " + own + ", and Spark " + version + " needs " + wanted);
+          "This is " + thisJar + ", and Spark " + version + " needs " + neededJar);
     }
     return version.equals(built.getProperty("spark"));
   }
 
-  private static String jar(String spark, String scala) {
-    return "bellows-spark" + line(spark) + "_" + line(scala) + ".jar";
+  private static String jarName(String spark, String scala) {
+    return "bellows-spark" + majorMinor(spark) + "_" + majorMinor(scala) + ".jar";
   }
 
-  private static String line(String version) {
+  private static String majorMinor(String version) {
     return version.replaceFirst("^(\\d+\\.\\d+).*", "$1");
   }
 }

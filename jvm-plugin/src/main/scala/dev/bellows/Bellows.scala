@@ -5,24 +5,34 @@ import org.apache.spark.sql.{Dataset, SparkSession}
 import dev.bellows.explain.{Preview, Recording, Report}
 import dev.bellows.plugin.ReferenceTables
 
-/** What users call, from Scala or Java, or from Python through `spark._jvm`. */
+/**
+ * The public API for inspecting queries. Call it from Scala or Java, or from Python through
+ * `spark._jvm`.
+ */
 object Bellows {
 
   /** Prints [[explainString]]. */
   def explain(query: Dataset[_]): Unit = println(explainString(query))
 
   /**
-   * Without running the query: its plan with native nodes, the reason for each operator that stays
-   * on Spark, and each native run's fused operators with their Cranelift IR. AQE may still change it.
+   * Describes how a query would run, without running it. The text has the plan with its native
+   * nodes, the reason for each operator that falls back to Spark, and each run of native operators
+   * with its fused steps and their Cranelift IR. AQE may still change the plan.
    */
   def explainString(query: Dataset[_]): String = Preview(query.queryExecution)
 
-  /** After running the query: its operators, where each ran and why, and their metrics, as JSON. */
+  /**
+   * Reports on a query that has run, as JSON. The report has each operator, whether it ran
+   * natively, its fallback reason and its metrics.
+   */
   def report(query: Dataset[_]): String = Report(query.queryExecution.executedPlan)
 
-  /** The same for all that a session runs from now on, writes included. */
+  /**
+   * Starts recording every query that a session runs, including writes. Stopping the recording
+   * returns the same JSON as [[report]].
+   */
   def record(session: SparkSession): Recording = new Recording(session)
 
-  /** The settings, operators and functions of this build, as Markdown. */
+  /** The settings, rules, operators and functions of this build, as Markdown tables. */
   def reference(): String = ReferenceTables.markdown
 }

@@ -9,49 +9,59 @@ import org.apache.spark.sql.catalyst.trees.TreeNodeTag
 import org.apache.spark.sql.execution.{SparkPlan, SparkStrategy}
 
 /**
- * Makes [[Observed]] available to the rules on physical plans. Those see one query stage at a time,
- * after Spark has deleted the sorts and repartitions that it found redundant. So this strategy, which
- * plans nothing, notes the result on each logical node, and physical nodes follow their logical links.
+ * Stores the [[Observed]] analysis of a query on its logical nodes, for the physical rules to read.
+ *
+ * Physical rules cannot run the analysis themselves. They see one query stage at a time, after
+ * Spark has removed the sorts and repartitions that it found redundant. This planner strategy sees
+ * the whole logical plan. It plans nothing and only tags each node, and a physical node then finds
+ * the tag through its logical link.
  */
 private[bellows] object MarkObserved extends SparkStrategy {
   private val Tag = TreeNodeTag[Observed]("bellows.observed")
 
   override def apply(plan: LogicalPlan): Seq[SparkPlan] = {
+    // Spark calls a strategy on every node, and wraps the root of a query in `ReturnAnswer`.
     if (plan.isInstanceOf[ReturnAnswer]) mark(plan.children.head)
     Nil
   }
 
-  /** An exchange or sort that Spark has added has no logical node, and shares its input's result. */
-  def of(node: SparkPlan): Observed =
+  /**
+   * What is observed of a physical node. An exchange or sort that Spark has added has no logical
+   * node, so it takes the result of its child.
+   */
+  def lookup(node: SparkPlan): Observed =
     node.logicalLink
       .flatMap(_.getTagValue(Tag))
-      .orElse(node.children.headOption.map(of))
+      .orElse(node.children.headOption.map(lookup))
       .getOrElse(Observed(Visibility.Open, Visibility.Open))
 
   private def mark(plan: LogicalPlan): Unit = {
-    val first = analyse(plan, _ => false)
-    val exact = mutable.Set.empty[LogicalPlan]
-    first.forEach((node, observed) => if (observed.isExact) exact += node.canonicalized)
+    val firstPass = analyse(plan, _ => false)
+    val exactPlans = mutable.Set.empty[LogicalPlan]
+    firstPass.forEach((node, observed) => if (observed.isExact) exactPlans += node.canonicalized)
 
-    // Spark runs equal exchanges once, so a twin of an exact part of the plan must be exact too.
-    def sharesExchange(node: LogicalPlan) = exact(node.canonicalized) || (node match {
-      case aggregate: Aggregate => exact(aggregate.child.canonicalized)
+    // Spark reuses one exchange for equal subplans, so a subplan that equals an exact one must be
+    // exact too.
+    def sharesExchange(node: LogicalPlan) = exactPlans(node.canonicalized) || (node match {
+      case aggregate: Aggregate => exactPlans(aggregate.child.canonicalized)
       case _ => false
     })
-    val all = if (exact.isEmpty) first else analyse(plan, sharesExchange)
-    all.forEach((node, observed) => node.setTagValue(Tag, observed))
+    val finalPass = if (exactPlans.isEmpty) firstPass else analyse(plan, sharesExchange)
+    finalPass.forEach((node, observed) => node.setTagValue(Tag, observed))
   }
 
+  /** Analyses every node from the root down, and forces those that match `isExact` to be exact. */
   private def analyse(plan: LogicalPlan, isExact: LogicalPlan => Boolean) = {
-    val found = new IdentityHashMap[LogicalPlan, Observed]
+    val results = new IdentityHashMap[LogicalPlan, Observed]
     def walk(node: LogicalPlan, inherited: Observed): Unit = {
       val observed =
-        if (isExact(node)) Observed(Visibility.Exact, Visibility.Exact, inherited.rowCount)
+        if (isExact(node))
+          Observed(Visibility.Exact, Visibility.Exact, inherited.isRowCountObserved)
         else inherited
-      found.put(node, observed)
-      node.children.foreach(child => walk(child, observed.below(node, child)))
+      results.put(node, observed)
+      node.children.foreach(child => walk(child, observed.forChild(node, child)))
     }
     walk(plan, Observed.ofResult(plan))
-    found
+    results
   }
 }

@@ -5,89 +5,111 @@ import org.apache.spark.sql.catalyst.expressions.aggregate.AggregateFunction
 import org.apache.spark.sql.catalyst.plans.logical._
 import org.apache.spark.sql.internal.SQLConf
 
-import dev.bellows.analysis.RowPositions.{readsPositions, seesOwnLayout}
+import dev.bellows.analysis.RowPositions.{readsPositions, dependsOnOwnLayout}
 import dev.bellows.catalyst.AggregateProperties
 
-/** How much of the order of a node's rows, or of their placement in partitions, is in the answer. */
+/**
+ * How far a query's result depends on one aspect of a node's layout: the order of its rows, or
+ * their placement in partitions. The values go from the weakest constraint to the strongest.
+ */
 private[bellows] object Visibility extends Enumeration {
 
-  /** Nothing above the node can see it. */
+  /** No operator above the node can see the layout. */
   val Hidden: Value = Value
 
-  /** Something can see it, but the query asks for none in particular. */
+  /** An operator above can see the layout, but the query does not ask for a particular one. */
   val Open: Value = Value
 
-  /** Something can see it, and it comes from a sort, repartition or bucketing of the user's. */
+  /**
+   * An operator above can see the layout, and the user asked for it with a sort, a repartition or a
+   * bucketed table.
+   */
   val Requested: Value = Value
 
   /**
-   * The partitioning and ordering that Spark's plan declares must hold. Later queries over a cache rely
-   * on them, and so does a join whose other side is repartitioned.
+   * The partitioning and ordering that Spark's plan declares must hold. Later queries over a cached
+   * plan rely on them, and so does a join whose other side is repartitioned.
    */
   val Declared: Value = Value
 
-  /** Every row must be in Spark's partition and at Spark's position, as values depend on both. */
+  /**
+   * Every row must be in the same partition and at the same position as in Spark, because a sample,
+   * a generated id or a seeded value depends on both.
+   */
   val Exact: Value = Value
 }
 
 /**
- * What the rest of a query can observe of one node's output, besides the multiset of its rows. Plan
- * rules and the converter may change whatever is not observed. [[ErrorVisibility]] says the same of
- * errors.
+ * What the rest of a query can observe of one node's output, besides which rows it holds. The
+ * optimiser rules and the conversion to native operators may change whatever is not observed.
+ * [[ErrorVisibility]] answers the same question for errors.
  *
- * @param rowCount
- *   whether an `observe` at or under the node counts the rows that are pulled through it
+ * @param order
+ *   the visibility of the order of the rows within each partition
+ * @param placement
+ *   the visibility of which partition each row is in
+ * @param isRowCountObserved
+ *   whether a `Dataset.observe` at or below the node counts the rows that are pulled through it
  * @param isUnderSort
- *   whether Spark may delete a visible sort above, on the strength of this node's ordering
+ *   whether there is a visible sort above. Spark may remove that sort as redundant if this node's
+ *   output is already ordered.
  * @param repartitionKeys
- *   the keys of a visible repartition above, which Spark may delete on the strength of this node's
- *   partitioning
+ *   the keys of a visible repartition above. Spark may remove that repartition as redundant if this
+ *   node's output is already partitioned by them.
  */
 private[bellows] final case class Observed(
     order: Visibility.Value,
     placement: Visibility.Value,
-    rowCount: Boolean = false,
+    isRowCountObserved: Boolean = false,
     isUnderSort: Boolean = false,
     repartitionKeys: Seq[Expression] = Nil) {
   import Observed._
   import Visibility._
 
   def isExact: Boolean = order == Exact
-  def keepsOrder: Boolean = order >= Requested
-  def keepsPlacement: Boolean = placement >= Requested
+  def mustKeepOrder: Boolean = order >= Requested
+  def mustKeepPlacement: Boolean = placement >= Requested
 
-  /** Whether a join here may be moved, broadcast, filtered or made to wait. */
-  def allowsJoinChanges: Boolean = !keepsOrder && !keepsPlacement && !rowCount
+  /** Whether a rule may reorder, broadcast, filter, delay or split a join at this node. */
+  def allowsJoinChanges: Boolean = !mustKeepOrder && !mustKeepPlacement && !isRowCountObserved
 
-  /** What is observed of `child`, given that this is observed of its parent `node`. */
-  def below(node: LogicalPlan, child: LogicalPlan): Observed = {
-    val isCounted = rowCount && hasObserve(child)
+  /** What is observed of `child`, given that `this` is what is observed of its parent `node`. */
+  def forChild(node: LogicalPlan, child: LogicalPlan): Observed = {
+    val isCounted = isRowCountObserved && hasObserve(child)
     val needsExactRows = node match {
       // Which rows reach an `observe` depends on where the limit stops each task.
       case _: GlobalLimit | _: LocalLimit if isCounted => true
+      // A CTE's references are elsewhere in the plan, and any of them may read row positions.
       case WithCTE(_, definitions) if definitions.exists(_ eq child) =>
         isExact || node.exists(readsPositions)
+      // A global aggregate outputs one row, so exactness above it asks nothing of its input.
       case aggregate: Aggregate if aggregate.groupingExpressions.isEmpty => readsPositions(node)
       case _ => isExact || readsPositions(node)
     }
-    if (needsExactRows || seesOwnLayout(child)) Observed(Exact, Exact, isCounted)
+    if (needsExactRows || dependsOnOwnLayout(child)) Observed(Exact, Exact, isCounted)
     else {
-      val own = through(node).copy(rowCount = isCounted).withRequestsOf(child)
-      if (own.placement == Open && joinsRepartition(node)) own.copy(placement = Declared) else own
+      val ofChild = visibleThrough(node).copy(isRowCountObserved = isCounted).withRequestsOf(child)
+      if (ofChild.placement == Open && joinsRepartition(node)) ofChild.copy(placement = Declared)
+      else ofChild
     }
   }
 
-  /** The shuffles of one side decide whether AQE keeps the repartition of the other. */
+  /**
+   * Whether `node` is a join over a visible repartition by keys. The shuffles on the join's other
+   * side decide whether AQE keeps that repartition, so they must not change.
+   */
   private def joinsRepartition(node: LogicalPlan): Boolean =
     placement == Requested && node.isInstanceOf[Join] && RequestedLayout.hasRepartitionByKeys(node)
 
-  private def through(node: LogicalPlan): Observed = node match {
+  /** What remains visible of the layout of a node's input, once its rows have passed through it. */
+  private def visibleThrough(node: LogicalPlan): Observed = node match {
     case aggregate: Aggregate =>
       val seesOrder = aggregate.aggregateExpressions.exists(_.exists {
         case function: AggregateFunction => !AggregateProperties.ignoresOrder(function)
         case _ => false
       })
-      // An aggregate keeps its input's partitions if they hold whole groups already.
+      // Spark adds no shuffle if each input partition already holds whole groups, so the input's
+      // placement can show through an aggregate.
       Observed(
         if (seesOrder) Open else Hidden,
         if (placement == Requested) Open else Hidden,
@@ -100,49 +122,62 @@ private[bellows] final case class Observed(
     case _: Project | _: Filter | _: Join | _: Union | _: Generate | _: Expand
         if node.deterministic || node.expressions.forall(_.deterministic) =>
       this
-    // Writes, limits, windows, users' functions and nodes that we do not know can see both.
+    // Writes, limits, windows, user functions and unknown nodes can see both order and placement.
     case _ => copy(order = Seq(order, Open).max, placement = Seq(placement, Open).max)
   }
 
+  /** Sets each visible aspect to `Requested` if the user asked for it in `plan`, or else `Open`. */
   private def withRequestsOf(plan: LogicalPlan): Observed = {
-    def of(visibility: Visibility.Value, isRequested: => Boolean) = visibility match {
+    def refined(visibility: Visibility.Value, isRequested: => Boolean) = visibility match {
       case Open | Requested => if (isRequested) Requested else Open
       case other => other
     }
     copy(
-      order = of(order, RequestedLayout.hasOrder(plan)),
-      placement = of(placement, RequestedLayout.hasPlacement(plan)))
+      order = refined(order, RequestedLayout.hasOrder(plan)),
+      placement = refined(placement, RequestedLayout.hasPlacement(plan)))
   }
 }
 
 private[bellows] object Observed {
 
   /**
-   * What is observed of a whole query. Spark plans a query that it will cache with automatic bucketed
-   * scans off, to keep the partitioning for later queries, and gives no other sign of a cache.
+   * What is observed of a query's result. Spark turns automatic bucketed scans off while it plans a
+   * query that it will cache, to keep the partitioning for later queries. Spark gives no other sign
+   * of caching, so that setting is used to detect it.
    */
   def ofResult(plan: LogicalPlan): Observed = {
     val visibility =
-      if (seesOwnLayout(plan)) Visibility.Exact
+      if (dependsOnOwnLayout(plan)) Visibility.Exact
       else if (SQLConf.get.autoBucketedScanEnabled) Visibility.Open
       else Visibility.Declared
     Observed(visibility, visibility, hasObserve(plan)).withRequestsOf(plan)
   }
 
-  /** Applies `rule` from the root down, at the nodes where `allows` holds. */
+  /**
+   * Applies `rule` from the root down.
+   *
+   * @param visits
+   *   whether a subtree is worth entering
+   * @param allows
+   *   whether the rule may change a node, given what is observed of that node
+   */
   def transformDown(plan: LogicalPlan, visits: LogicalPlan => Boolean)(allows: Observed => Boolean)(
       rule: PartialFunction[LogicalPlan, LogicalPlan]): LogicalPlan =
-    transform(plan, visits, guarded(allows, rule), (node, _) => node)
+    transform(plan, visits, unlessObserved(allows, rule), (node, _) => node)
 
-  /** Applies `rule` from the leaves up, at the nodes where `allows` holds. */
+  /** Like [[transformDown]], but applies `rule` from the leaves up. */
   def transformUp(plan: LogicalPlan, visits: LogicalPlan => Boolean)(allows: Observed => Boolean)(
       rule: PartialFunction[LogicalPlan, LogicalPlan]): LogicalPlan =
-    transform(plan, visits, (node, _) => node, guarded(allows, rule))
+    transform(plan, visits, (node, _) => node, unlessObserved(allows, rule))
 
+  /** Rewrites one node. The second argument computes what is observed of the node, on demand. */
   private type Step = (LogicalPlan, () => Observed) => LogicalPlan
 
-  /** Most rules change nothing in most plans, so the analysis runs only for a node that changes. */
-  private def guarded(
+  /**
+   * Applies `rule`, and discards its result if the change could be observed. Most rules change
+   * nothing in most plans, so the analysis runs only after the rule has changed a node.
+   */
+  private def unlessObserved(
       allows: Observed => Boolean,
       rule: PartialFunction[LogicalPlan, LogicalPlan]): Step = (node, observed) => {
     val changed = rule.applyOrElse(node, identity[LogicalPlan])
@@ -154,27 +189,32 @@ private[bellows] object Observed {
     }
   }
 
-  /** A rule can match through a seeded filter or projection, and change what is under it. */
+  /**
+   * Whether rewriting `root` to `changed` replaces a descendant that must be exact. A rule can
+   * match through a filter or projection with a seeded value, and change the nodes below it.
+   */
   private def replacesExact(root: LogicalPlan, observed: Observed, changed: LogicalPlan) = {
     def isReplaced(node: LogicalPlan) = !changed.exists(_ eq node)
-    def under(node: LogicalPlan, own: Observed): Boolean =
-      own.isExact || node.children
+    def reachesExact(node: LogicalPlan, ofNode: Observed): Boolean =
+      ofNode.isExact || node.children
         .filter(isReplaced)
-        .exists(child => under(child, own.below(node, child)))
-    root.exists(readsPositions) && under(root, observed)
+        .exists(child => reachesExact(child, ofNode.forChild(node, child)))
+    root.exists(readsPositions) && reachesExact(root, observed)
   }
 
   private def transform(
       plan: LogicalPlan,
       visits: LogicalPlan => Boolean,
-      before: Step,
-      after: Step): LogicalPlan = {
+      onEntry: Step,
+      onExit: Step): LogicalPlan = {
     def walk(node: LogicalPlan, analysis: => Observed): LogicalPlan =
       if (!visits(node)) node
       else {
         lazy val observed = analysis
-        val entered = before(node, () => observed)
-        after(entered.mapChildren(own => walk(own, observed.below(entered, own))), () => observed)
+        val entered = onEntry(node, () => observed)
+        onExit(
+          entered.mapChildren(child => walk(child, observed.forChild(entered, child))),
+          () => observed)
       }
     walk(plan, ofResult(plan))
   }

@@ -16,38 +16,50 @@ import org.apache.spark.sql.execution.window.{WindowExec, WindowGroupLimitExec}
 import org.apache.spark.sql.types.DoubleType
 
 /**
- * Which parts of a stage can be made to give the same rows each time that a partition is computed.
- * A shuffle's blocks come in any order, which decides a window's ties, the last bits of a
- * floating-point sum and the value of `first(x)`, for all that Spark calls these deterministic.
+ * Decides whether a plan outputs the same rows each time that one of its partitions is computed.
+ * Rules that read an input more than once depend on this.
+ *
+ * Spark's `deterministic` flag is not enough, because shuffle blocks arrive in any order. That
+ * order decides how a window breaks ties, the last bits of a floating-point sum and the value of
+ * `first(x)`, although Spark calls all of these deterministic.
  */
 private[bellows] object Repeatable {
+
+  /** Whether part of a stage is repeatable, once [[withStableOrder]] has been applied to it. */
   def apply(plan: SparkPlan): Boolean = !plan.exists(!isRepeatable(_))
 
-  /** Whether a plan gives the same rows as it is, even if every stage under it is computed again. */
-  def inAnyOrder(plan: LogicalPlan): Boolean = plan.deterministic && !plan.exists {
-    case stage: LogicalQueryStage => !inAnyOrder(stage.logicalPlan)
+  /**
+   * Whether a logical plan is repeatable with no added sorts, even if every stage below it is
+   * recomputed.
+   */
+  def withoutSorting(plan: LogicalPlan): Boolean = plan.deterministic && !plan.exists {
+    case stage: LogicalQueryStage => !withoutSorting(stage.logicalPlan)
     case _: LeafNode | _: Project | _: Filter | _: Join | _: Union | _: Generate | _: Expand =>
       false
     case _: Sort | _: RepartitionOperation => false
     case aggregate: Aggregate =>
       aggregate.expressions.exists(_.exists {
-        case function: AggregateFunction => !isCommutative(function) || rounds(function)
+        case function: AggregateFunction => !isCommutative(function) || roundsByOrder(function)
         case _ => false
       })
     case _ => true
   }
 
-  /** The plan with its rows in one order wherever that matters, which `apply` counts on. */
-  def pinned(plan: SparkPlan): SparkPlan = plan.transformUp {
+  /**
+   * Sorts rows into a total order wherever their order affects the result: below windows and
+   * floating-point aggregates. The plan must have passed [[apply]].
+   */
+  def withStableOrder(plan: SparkPlan): SparkPlan = plan.transformUp {
     case window: WindowExec =>
       val sort = sortUnder(window).get
       window.transformDown { case node if node eq sort => inTotalOrder(sort.sortOrder, sort.child) }
-    case aggregate: BaseAggregateExec if rounds(aggregate) => withSortedReads(aggregate)
+    case aggregate: BaseAggregateExec if roundsByOrder(aggregate) => withSortedReads(aggregate)
   }
 
-  private def inTotalOrder(first: Seq[SortOrder], rows: SparkPlan): SparkPlan = {
-    val others = rows.output.filterNot(column => first.exists(_.child.semanticEquals(column)))
-    SortExec(first ++ others.map(SortOrder(_, Ascending)), global = false, rows)
+  /** Sorts by `leadingKeys`, and breaks ties by all the other columns. */
+  private def inTotalOrder(leadingKeys: Seq[SortOrder], rows: SparkPlan): SparkPlan = {
+    val others = rows.output.filterNot(column => leadingKeys.exists(_.child.semanticEquals(column)))
+    SortExec(leadingKeys ++ others.map(SortOrder(_, Ascending)), global = false, rows)
   }
 
   private def withSortedReads(node: SparkPlan): SparkPlan = node match {
@@ -63,12 +75,13 @@ private[bellows] object Repeatable {
       case window: WindowExec => sortUnder(window).exists(isOrderable)
       case aggregate: BaseAggregateExec =>
         functions(aggregate).forall(isCommutative) &&
-        (!rounds(aggregate) || aggregate.collectLeaves().forall(isOrderable))
+        (!roundsByOrder(aggregate) || aggregate.collectLeaves().forall(isOrderable))
       case _ => false
     })
 
   private def isOrderable(node: SparkPlan) = RowOrdering.isOrderable(node.output)
 
+  /** The sort that puts a window's input in order. */
   private def sortUnder(node: SparkPlan): Option[SortExec] = node match {
     case sort: SortExec => Some(sort)
     case _: WindowExec | _: WindowGroupLimitExec | _: ProjectExec | _: FilterExec =>
@@ -85,9 +98,11 @@ private[bellows] object Repeatable {
     case _ => false
   }
 
-  private def rounds(node: BaseAggregateExec): Boolean = functions(node).exists(rounds)
+  private def roundsByOrder(node: BaseAggregateExec): Boolean =
+    functions(node).exists(roundsByOrder)
 
-  private def rounds(function: AggregateFunction): Boolean = function match {
+  /** Whether a function does floating-point arithmetic, whose rounding depends on row order. */
+  private def roundsByOrder(function: AggregateFunction): Boolean = function match {
     case _: Min | _: Max => false
     case _ => function.dataType == DoubleType
   }

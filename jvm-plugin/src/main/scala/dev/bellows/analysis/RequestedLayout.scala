@@ -8,8 +8,9 @@ import org.apache.spark.sql.execution.datasources.{HadoopFsRelation, LogicalRela
 import org.apache.spark.sql.execution.exchange.{ENSURE_REQUIREMENTS, ShuffleExchangeLike}
 
 /**
- * Whether a layout that the user asked for may reach a node's output. Spark has not yet chosen how
- * to run each join, so a join may pass on the layout of either side.
+ * Decides whether an order or a placement of rows that the user asked for may reach a node's
+ * output. Spark has not yet chosen how to run each join, so a join is assumed to pass on the layout
+ * of either side.
  */
 private[analysis] object RequestedLayout {
 
@@ -36,12 +37,16 @@ private[analysis] object RequestedLayout {
     case _ => plan.children.exists(hasPlacement)
   }
 
-  /** Only a repartition by keys can take the place of an aggregate's own shuffle. */
+  /**
+   * Whether the plan has a repartition by keys, which is the only kind that can replace the shuffle
+   * of an aggregate.
+   */
   def hasRepartitionByKeys(plan: LogicalPlan): Boolean = plan.exists {
     case StageLogicalPlan(original) => hasRepartitionByKeys(original)
     case node => node.isInstanceOf[RepartitionByExpression]
   }
 
+  /** Whether a cached plan has a shuffle that the user asked for, and not only Spark's own. */
   private def isRepartitioned(plan: SparkPlan): Boolean = plan.exists {
     case adaptive: AdaptiveSparkPlanExec => isRepartitioned(adaptive.inputPlan)
     case shuffle: ShuffleExchangeLike => shuffle.shuffleOrigin != ENSURE_REQUIREMENTS
@@ -49,13 +54,13 @@ private[analysis] object RequestedLayout {
   }
 }
 
-/** Matches the plan that AQE has replaced by a query stage. */
+/** Matches a query stage in AQE's logical plan, and extracts the subplan that it replaced. */
 private[analysis] object StageLogicalPlan {
   def unapply(plan: LogicalPlan): Option[LogicalPlan] =
     Some(plan).collect { case stage: LogicalQueryStage => stage.logicalPlan }
 }
 
-/** Matches a repartition or rebalance, but not a `coalesce`. */
+/** Matches a repartition or rebalance, but not a `coalesce`, which does not shuffle. */
 private[analysis] object ShufflingRepartition {
   def unapply(plan: LogicalPlan): Boolean = plan match {
     case repartition: RepartitionOperation => repartition.shuffle

@@ -3,20 +3,28 @@ package dev.bellows.analysis
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.plans.logical._
 
-/** Finds samples, ids and seeded values, which depend on each row's partition and position. */
+/**
+ * Finds the operations that depend on each row's partition and its position there: samples,
+ * generated ids and seeded values such as `rand(1)`. Such an operation is said to read positions.
+ */
 private[analysis] object RowPositions {
 
-  /** Whether such values inside a node, or in its stage, depend on the layout of its own output. */
-  def seesOwnLayout(node: LogicalPlan): Boolean = node match {
-    case StageLogicalPlan(original) => seesOwnLayout(original)
-    // Spark merges a projection into the aggregate under it.
+  /**
+   * Whether the layout of a node's own output affects an operation that reads positions, either in
+   * the node itself or elsewhere in its stage.
+   */
+  def dependsOnOwnLayout(node: LogicalPlan): Boolean = node match {
+    case StageLogicalPlan(original) => dependsOnOwnLayout(original)
+    // Spark merges a projection into the aggregate below it, and the projection's expressions then
+    // read the positions of the groups.
     case aggregate: Aggregate => aggregate.groupingExpressions.nonEmpty && readsPositions(node)
-    // AQE coalesces all the shuffles of a stage together, by the sum of their sizes.
+    // AQE coalesces all the shuffles of a stage together, by the sum of their sizes. A change to
+    // one side of a join can therefore move the rows of the other side.
     case _: Join => node.children.exists(readsShuffledPositions)
     case _ => false
   }
 
-  /** Whether a node that may be in the plan's last stage reads positions in a shuffle's partitions. */
+  /** Whether a node that may be in the plan's last stage reads positions of shuffled rows. */
   private def readsShuffledPositions(plan: LogicalPlan): Boolean = plan match {
     case StageLogicalPlan(original) => readsShuffledPositions(original)
     case ShufflingRepartition() => false
@@ -30,7 +38,7 @@ private[analysis] object RowPositions {
     case _ => true
   }
 
-  /** Whether a node's values depend on each row's partition and position, as seeded ones do. */
+  /** Whether the node itself has a sample, a generated id or a seeded value. */
   def readsPositions(node: LogicalPlan): Boolean = node match {
     case _: Sample | _: AttachDistributedSequence => true
     case _ =>

@@ -10,20 +10,24 @@ import dev.bellows.analysis.MarkObserved
 import dev.bellows.execution.BellowsOperatorExec
 
 /**
- * Chooses the side that a join holds in memory, where Spark has chosen none. That is the smaller,
- * unless it is the pairs of another join in the same stage: nobody has measured those, and there
- * may be many times more of them than went in. Where the order of rows is part of the answer, the
- * side that Spark streams is streamed, which keeps the order among equal keys.
+ * Chooses the build side of a join for which Spark has chosen none, such as a sort-merge join.
+ *
+ * The smaller side builds, unless it is the output of another join in the same stage. Nothing has
+ * measured that output, and it may have many times more rows than the join's inputs. If the order
+ * of rows is observed, the side that Spark streams is the probe side, which keeps Spark's order
+ * among equal keys.
  */
 private[convert] object BuildSideChoice {
-  def isLeft(node: SparkPlan): Boolean = node match {
-    case join: BaseJoinExec if MarkObserved.of(node).keepsOrder => join.joinType == RightOuter
+  def buildsLeft(node: SparkPlan): Boolean = node match {
+    case join: BaseJoinExec if MarkObserved.lookup(node).mustKeepOrder =>
+      join.joinType == RightOuter
     case _: SortMergeJoinExec | _: CartesianProductExec =>
       val (left, right) = (node.children.head, node.children.last)
       if (mayMultiply(left) == mayMultiply(right)) size(left) < size(right) else mayMultiply(right)
     case _ => false
   }
 
+  /** Whether a side has a join in this stage that can output more rows than it reads. */
   private def mayMultiply(side: SparkPlan): Boolean = side match {
     case native: BellowsOperatorExec => mayMultiply(native.original)
     case join: ShuffledJoin =>
@@ -33,7 +37,7 @@ private[convert] object BuildSideChoice {
     case _ => side.children.exists(mayMultiply)
   }
 
-  /** What AQE has measured of a join's side, or else what Spark estimates. */
+  /** The total bytes of a side's leaves, as AQE has measured them or else as Spark estimates. */
   private def size(side: SparkPlan): BigInt = side
     .collectLeaves()
     .map {

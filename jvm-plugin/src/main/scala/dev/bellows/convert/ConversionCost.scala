@@ -17,36 +17,45 @@ import dev.bellows.catalyst.{ColumnSelection, StreamedSide}
 import dev.bellows.execution.BellowsExec
 import dev.bellows.serde.Functions
 
-/** Whether an operator repays copying its input from Spark into batches, judged by the plan's shape. */
+/**
+ * Decides whether running an operator natively is worth copying its input from Spark into batches.
+ * The decision uses only the shape of the plan, and no statistics.
+ */
 private[convert] object ConversionCost extends PredicateHelper {
 
-  /** Whether a node's batches are in the library's memory. */
+  /** Whether a node outputs batches that are already in the native library's memory. */
   def isNative(node: SparkPlan): Boolean =
     BellowsExec.unwrap(node).isDefined || CacheSerializer.isScan(node) && node.supportsColumnar
 
-  /** `feedsBatches` says that something above it will want batches anyway. */
-  def apply(node: SparkPlan, feedsBatches: Boolean): Boolean = {
+  /** `feedsBatches` says that an operator above `node` will want batches anyway. */
+  def isWorthConverting(node: SparkPlan, feedsBatches: Boolean): Boolean = {
+    // An input costs nothing extra if it is native or empty, or if it is a columnar scan whose rows
+    // would be copied further up anyway.
     def isFree(child: SparkPlan) = isNative(child) || Shim.isEmptyRelation(child) ||
       feedsBatches && isScan(child) && child.supportsColumnar && !hasDecimals(child) &&
       !wastesCopies(node)
     node match {
       case _: UnionExec => node.children.exists(isNative)
-      case _ => isHeavy(node) || node.children.forall(isFree) || isCostly(node)
+      case _ => gainsEnough(node) || node.children.forall(isFree) || parsesText(node)
     }
   }
 
-  /** Whether a node's children feed batches, given whether it does. */
+  /** The value of `feedsBatches` for the children of `node`, given its value for `node`. */
   def wantsBatches(node: SparkPlan, feedsBatches: Boolean): Boolean = node match {
     case _: ProjectExec | _: FilterExec | _: BroadcastHashJoinExec | _: ExpandExec =>
       feedsBatches && !wastesCopies(node)
-    case _ => isHeavy(node)
+    case _ => gainsEnough(node)
   }
 
-  /** It holds or moves all its rows, or Spark makes an object for each. */
-  private def isHeavy(node: SparkPlan) = node match {
+  /**
+   * True for operators that gain enough to pay for converting rows to batches. Exchanges, sorts,
+   * windows, shuffled joins, writes and grouped aggregates hold or move all of their rows. In the
+   * other aggregates here, such as a decimal sum, Spark creates an object for each row.
+   */
+  private def gainsEnough(node: SparkPlan) = node match {
     case _: Exchange | _: SortExec | _: WindowExec | _: ShuffledJoin | _: WriteFilesExec => true
-    case hashed: HashAggregateExec =>
-      hashed.groupingExpressions.nonEmpty || hashed.aggregateExpressions
+    case aggregate: HashAggregateExec =>
+      aggregate.groupingExpressions.nonEmpty || aggregate.aggregateExpressions
         .map(_.aggregateFunction)
         .exists {
           case total @ (_: Sum | _: Average) => total.dataType.isInstanceOf[DecimalType]
@@ -58,37 +67,43 @@ private[convert] object ConversionCost extends PredicateHelper {
   private def isScan(node: SparkPlan) =
     node.isInstanceOf[DataSourceScanExec] || node.isInstanceOf[DataSourceV2ScanExecBase]
 
-  /** Other readers make an object for each, which Spark asks for only in the rows that it keeps. */
+  /**
+   * A non-native reader creates an object for each decimal that is read. Spark reads decimals only
+   * from the rows that it keeps, whereas a conversion would read all of them.
+   */
   private def hasDecimals(scan: SparkPlan) =
     scan.output.exists(_.dataType.isInstanceOf[DecimalType])
 
   /**
-   * It may keep few of its rows, and they cost more to copy than to pass by: they have strings or
-   * nested values, or are in a connector's own vectors, which are read a value at a time.
+   * True for a filter or broadcast join that may drop most of its rows, when those rows cost more
+   * to copy than for Spark to skip. Rows are costly if they have variable-width values, or if they
+   * are in a connector's own vectors, which are read one value at a time.
    */
   private def wastesCopies(node: SparkPlan) = {
-    val thinned = node match {
+    val filteredInput = node match {
       case FilterExec(condition, child) =>
         Shim.when(!splitConjunctivePredicates(condition).forall(_.isInstanceOf[IsNotNull]))(child)
       case join: BroadcastHashJoinExec => Some(StreamedSide(join, join.buildSide))
       case _ => None
     }
-    thinned.exists(rows =>
+    filteredInput.exists(rows =>
       rows.output.exists(column => !UnsafeRow.isFixedLength(column.dataType)) ||
         rows.exists(_.isInstanceOf[DataSourceV2ScanExecBase]))
   }
 
   /**
-   * It parses text. Its input must come straight from a scan: Spark computes a column no sooner than
-   * it is used, and pulls no row beyond a limit.
+   * True for an operator that parses JSON or timestamps or runs a regular expression, which is slow
+   * enough to pay for a conversion. The input must come straight from a scan, because elsewhere
+   * Spark may do less work: it computes a column only at its first use, and pulls no row beyond a
+   * limit.
    */
-  private def isCostly(node: SparkPlan) = {
-    def isRead(input: SparkPlan): Boolean = input match {
-      case FilterExec(_, child) => isRead(child)
-      case ColumnSelection(child) => isRead(child)
+  private def parsesText(node: SparkPlan) = {
+    def comesFromScan(input: SparkPlan): Boolean = input match {
+      case FilterExec(_, child) => comesFromScan(child)
+      case ColumnSelection(child) => comesFromScan(child)
       case _ => isScan(input)
     }
-    node.children.forall(isRead) && node.expressions.exists(_.exists {
+    node.children.forall(comesFromScan) && node.expressions.exists(_.exists {
       case _: JsonTuple => true
       case call @ (_: GetJsonObject | _: JsonToStructs | _: RLike | _: RegExpExtractBase |
           _: RegExpReplace | _: StringSplit | _: TimestampFormatterHelper) =>

@@ -12,22 +12,27 @@ import dev.bellows.execution.{BellowsExec, BellowsOperatorExec, PythonTransition
 import dev.bellows.optimizer.joins.StageOrderingExec
 
 /**
- * Swaps each operator of a query stage for its native form, from the leaves up.
+ * Replaces each operator of a query stage with its native form, from the leaves up.
  * {{{
- *   SortMergeJoin(Sort(a), Sort(b))  =>  BellowsShuffledHashJoin(a, b)
+ *   SortMergeJoin             BellowsShuffledHashJoin
+ *     Sort                      a
+ *       a             =>        b
+ *     Sort
+ *       b
  * }}}
- * A hash join or aggregate loses the order that Spark's had, so a sort is put back wherever a parent
- * requires that order or the user may have asked for it.
+ * Sort-merge joins and sort aggregates become hash-based, so their output is no longer sorted. That
+ * would be unsound where a parent requires the order or the user may have asked for it, so a sort
+ * is added back there. [[OperatorConversion]] decides on each operator.
  */
 private[bellows] object ConvertToNative extends Rule[SparkPlan] {
   override def apply(plan: SparkPlan): SparkPlan = {
-    val plain = StageOrderingExec.removeAll(plan)
-    if (Settings.isRequested(conf)) whole(plain) else plain
+    val withoutWaits = StageOrderingExec.removeAll(plan)
+    if (Settings.isRequested(conf)) convertUnconditionally(withoutWaits) else withoutWaits
   }
 
-  /** Whatever the settings say. */
-  def whole(plan: SparkPlan): SparkPlan = {
-    val refusal =
+  /** Converts a plan even if the settings turn native execution off, as a dry run needs. */
+  def convertUnconditionally(plan: SparkPlan): SparkPlan = {
+    val stageFallback =
       if (ApplicationFallback.reason.isDefined) ApplicationFallback.reason
       else if (plan.collectLeaves().exists(_.logicalLink.exists(_.isStreaming)))
         Some("a stream's rows must not wait for a batch to fill")
@@ -36,27 +41,34 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
           .forall(keepsFileName))
         Some("a batch could mix the rows of input files whose name the query reads")
       else None
-    refusal.foreach(reason => plan.foreach(FallbackReason.set(_, reason)))
-    if (refusal.isDefined) plan
+    stageFallback.foreach(reason => plan.foreach(FallbackReason.set(_, reason)))
+    if (stageFallback.isDefined) plan
     else convert(PostponeErrors(PostponeConditions(plan)), StageConsumer())
   }
 
-  /** A native scan's batch is of one file, and has been consumed before the next is read. */
+  /**
+   * Whether a leaf is or can become native, which keeps `input_file_name()` correct. Each batch of
+   * a native scan comes from one file, and is consumed before the next batch is read.
+   */
   private def keepsFileName(leaf: SparkPlan) =
     BellowsExec.unwrap(leaf).orElse(OperatorConversion(leaf)).isDefined
 
   private def convert(node: SparkPlan, consumer: StageConsumer): SparkPlan = node match {
     case _: PythonTransition => node
     case _ =>
-      convertPruning(node).mapChildren(child => convert(child, consumer.below(node, child))) match {
-        case python: EvalPythonExec => PythonUdfConversion(python, consumer.isLimited)
-        case prepared => converted(node, prepared, consumer)
+      convertDynamicPruning(node).mapChildren(child =>
+        convert(child, consumer.forChild(node, child))) match {
+        case python: EvalPythonExec => PythonUdfConversion(python, consumer.isUnderLimit)
+        case prepared => convertOperator(node, prepared, consumer)
       }
   }
 
-  /** `prepared` is `node` over its converted children. */
-  private def converted(node: SparkPlan, prepared: SparkPlan, consumer: StageConsumer): SparkPlan =
-    OperatorConversion(prepared, consumer.feedsBatches, consumer.objection(node)) match {
+  /** Converts one operator. `prepared` is `node` with its children already converted. */
+  private def convertOperator(
+      node: SparkPlan,
+      prepared: SparkPlan,
+      consumer: StageConsumer): SparkPlan =
+    OperatorConversion(prepared, consumer.feedsBatches, consumer.fallbackReason(node)) match {
       case Some(native: BellowsOperatorExec) if native.dropsOrder =>
         val unsorted = native.withNewChildren(
           prepared.children.zip(node.requiredChildOrdering).map((withoutSort _).tupled))
@@ -65,7 +77,7 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
       case None => withOrderedChildren(withRowUnion(prepared))
     }
 
-  /** Removes the sort that Spark added for `order`, and leaves any other. */
+  /** Removes the sort that Spark added to provide `order`, and leaves any other sort. */
   private def withoutSort(child: SparkPlan, order: Seq[SortOrder]): SparkPlan = child match {
     case native: BellowsOperatorExec if isSortOn(native.original, order) => native.children.head
     case _ if isSortOn(child, order) => child.children.head
@@ -77,6 +89,7 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
     case _ => false
   }
 
+  /** Sorts any child that has lost, by conversion, the ordering that `node` requires of it. */
   private def withOrderedChildren(node: SparkPlan): SparkPlan =
     if (!node.children.exists(_.exists(_.isInstanceOf[BellowsOperatorExec]))) node
     else node.withNewChildren(node.children.zip(node.requiredChildOrdering).map((sorted _).tupled))
@@ -88,7 +101,10 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
       OperatorConversion(sort).getOrElse(sort)
     }
 
-  /** Spark's union concatenates batches even when it has promised to zip partitions. */
+  /**
+   * Gives rows to a union that falls back. Over batches, Spark's union concatenates its children's
+   * partitions even if its declared partitioning promises to zip them.
+   */
   private def withRowUnion(node: SparkPlan): SparkPlan = node match {
     case union: UnionExec =>
       union.mapChildren(child =>
@@ -97,18 +113,19 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
   }
 
   /**
-   * Without AQE, dynamic pruning's broadcast sits inside a scan's filter, already prepared. It is
-   * shared with the join's only if it is native too.
+   * Converts the broadcast that dynamic partition pruning uses. Without AQE, that broadcast is
+   * inside the scan's filter and is already prepared for execution. Spark can reuse the join's
+   * native broadcast for it only if it is native too.
    */
-  private def convertPruning(node: SparkPlan): SparkPlan = node match {
+  private def convertDynamicPruning(node: SparkPlan): SparkPlan = node match {
     case scan: FileSourceScanExec =>
       scan.transformExpressions {
         case in @ InSubqueryExec(_, subquery: SubqueryBroadcastExec, _, _, _, _) =>
           val native = Some(subquery.child).collect {
-            case prepared @ BroadcastExchangeExec(mode, Batches(child)) =>
+            case prepared @ BroadcastExchangeExec(mode, NativePlan(child)) =>
               val exchange = BroadcastExchangeExec(mode, child)
               val converted = OperatorConversion(exchange)
-              FallbackReason.of(exchange).foreach(FallbackReason.set(prepared, _))
+              FallbackReason.get(exchange).foreach(FallbackReason.set(prepared, _))
               converted
           }
           native.flatten.fold(in)(exchange => in.copy(plan = subquery.copy(child = exchange)))
@@ -116,8 +133,8 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
     case _ => node
   }
 
-  /** The native plan under a prepared transition to rows. */
-  private object Batches {
+  /** Matches the native plan below the codegen wrappers and the transition to rows. */
+  private object NativePlan {
     def unapply(plan: SparkPlan): Option[SparkPlan] = plan match {
       case _: WholeStageCodegenExec | _: InputAdapter | _: ColumnarToRowTransition =>
         unapply(plan.children.head)

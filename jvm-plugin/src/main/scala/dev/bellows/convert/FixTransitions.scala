@@ -24,24 +24,34 @@ import dev.bellows.execution.{
 import dev.bellows.vector.UnsafeEncoding
 
 /**
- * Corrects the transitions that Spark puts around native nodes.
+ * Corrects the row and batch transitions that Spark inserts around native nodes. Below, `a <- b`
+ * means that `b` is the child of `a`.
  * {{{
- *   ColumnarToRow <- BellowsExchange, at the root     =>  BellowsExchange
- *   ColumnarToRow <- a native operator, at the root   =>  BellowsColumnarToRow <- that operator
- *   ColumnarToRow <- BellowsBroadcastExchange         =>  BellowsBroadcastExchange
- *   ColumnarToRow <- a wide or nested native node     =>  BellowsColumnarToRow <- that node
- *   ColumnarToRow <- BellowsExchange, before 4.1      =>  BellowsColumnarToRow <- BellowsExchange
- *   a native node <- RowToColumnar                    =>  a native node <- BellowsRowToColumnar
- *   BellowsWriteFiles <- ColumnarToRow <- batches     =>  BellowsWriteFiles <- batches
+ *   ColumnarToRow <- BellowsExchange, at the root    =>  BellowsExchange
+ *   ColumnarToRow <- a native operator, at the root  =>  BellowsColumnarToRow <- that operator
+ *   ColumnarToRow <- BellowsBroadcastExchange        =>  BellowsBroadcastExchange
+ *   ColumnarToRow <- a wide or nested native node    =>  BellowsColumnarToRow <- that node
+ *   ColumnarToRow <- BellowsExchange, before 4.1     =>  BellowsColumnarToRow <- BellowsExchange
+ *   a native node <- RowToColumnar                   =>  a native node <- BellowsRowToColumnar
+ *   BellowsWriteFiles <- ColumnarToRow <- batches    =>  BellowsWriteFiles <- batches
  * }}}
- * AQE rejects a stage whose root is not its exchange, and `ColumnarToRow` cannot broadcast.
+ * Spark's own transitions would fail in three of these cases. AQE rejects a stage whose root is not
+ * its exchange, `ColumnarToRow` cannot broadcast, and before Spark 4.1 it rejects the canonical
+ * form of a shuffle stage.
  */
 private[bellows] object FixTransitions extends Rule[SparkPlan] {
 
-  /** For a node of Spark's that must not be given batches. Spark adds no transition under another. */
+  /**
+   * Converts batches to rows, for a Spark operator that must not be given batches. Spark inserts no
+   * transitions below an existing one, so this method inserts those too.
+   */
   def asRows(batches: SparkPlan): SparkPlan =
     ColumnarToRowExec(ApplyColumnarRulesAndInsertTransitions(Nil, outputsColumnar = true)(batches))
 
+  /**
+   * Whether rows are too wide for whole-stage codegen or have nested values. The native library
+   * then writes the `UnsafeRow`s itself.
+   */
   private def isSlowToCopy(batches: SparkPlan) =
     WholeStageCodegenExec.isTooManyFields(conf, batches.schema) || batches.output.exists(column =>
       UnsafeEncoding.appliesTo(column.dataType))
@@ -52,9 +62,9 @@ private[bellows] object FixTransitions extends Rule[SparkPlan] {
   override def apply(plan: SparkPlan): SparkPlan = {
     val root = plan match {
       case ColumnarToRowExec(exchange: BellowsShuffleExchangeExec) => exchange
-      // No generated code would read these rows, and so none need be compiled.
+      // No generated code reads the rows at the root, so this avoids compiling any.
       case ColumnarToRowExec(child: BellowsOperatorExec) => BellowsColumnarToRowExec(child)
-      // A cache asks for batches.
+      // The root of a plan that is being cached must output batches.
       case RowToColumnarExec(rows) if CacheSerializer.takes(rows.output, conf) =>
         BellowsRowToColumnarExec(rows)
       case _ => plan

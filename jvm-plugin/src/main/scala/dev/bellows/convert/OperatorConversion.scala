@@ -28,17 +28,25 @@ import dev.bellows.serde.{
 }
 import dev.bellows.write.NativeParquetWrite
 
-/** Decides whether one operator, whose children have been decided, runs natively. */
+/** Decides whether one operator runs natively, after its children have been decided. */
 private[bellows] object OperatorConversion {
 
-  /** Far within the limits on nesting. */
-  private val MaxPlainDepth = 16
+  /** The deepest expression that may skip validation. This is far below the limits on nesting. */
+  private val MaxSimpleDepth = 16
 
-  /** The native form, or else none and a reason on the node. An `objection` is such a reason. */
+  /**
+   * Returns the native form of `node`, or else records a [[FallbackReason]] on it and returns
+   * `None`.
+   *
+   * @param feedsBatches
+   *   whether an operator above will want batches anyway
+   * @param forcedFallback
+   *   a reason to fall back that the caller has already found
+   */
   def apply(
       node: SparkPlan,
       feedsBatches: Boolean = false,
-      objection: Option[String] = None): Option[SparkPlan] =
+      forcedFallback: Option[String] = None): Option[SparkPlan] =
     try {
       val kind = OperatorNames.byClass.getOrElse(
         node.getClass,
@@ -46,11 +54,11 @@ private[bellows] object OperatorConversion {
       Unsupported.when(
         Settings.ExcludedOperators.names(node.conf).contains(kind),
         s"${Settings.ExcludedOperators.key} names $kind")
-      objection.foreach(Unsupported(_))
+      forcedFallback.foreach(Unsupported(_))
       node.output.foreach(column => ExpressionWriter.typeOf(column.dataType))
       val native = validated(node)
       Unsupported.when(
-        !ConversionCost(node, feedsBatches),
+        !ConversionCost.isWorthConverting(node, feedsBatches),
         "its input is on Spark, and converting that would cost more than it gains")
       native.copyTagsFrom(node)
       Some(native)
@@ -60,35 +68,39 @@ private[bellows] object OperatorConversion {
         None
     }
 
+  /** Builds the native node, or throws `Unsupported`. */
   private def validated(node: SparkPlan): SparkPlan = node match {
-    // Most nodes only move or compare columns, whose types have been checked.
+    // Most nodes only move or compare columns. The columns' types have been checked already, so
+    // these nodes need no call to the native library.
     case ColumnSelection(_) | _: UnionExec | _: CoalesceExec =>
       BellowsOperatorExec(node, OperatorOptions())
-    case FilterExec(condition, _) if isPlain(condition) =>
+    case FilterExec(condition, _) if isSimple(condition) =>
       BellowsOperatorExec(node, OperatorOptions())
     case join: BroadcastHashJoinExec
         if join.joinType == Inner && (join.leftKeys ++ join.rightKeys ++ join.condition).forall(
-          isPlain) =>
+          isSimple) =>
       BellowsOperatorExec(node, OperatorOptions())
     case BroadcastExchangeExec(mode, child) => BellowsBroadcastExchangeExec(mode, child)
     case write: WriteFilesExec =>
       NativeParquetWrite.check(write)
       BellowsWriteFilesExec(write)
-    case _ => askingLibrary(node)
+    case _ => validatedByLibrary(node)
   }
 
-  private def isPlain(expression: Expression): Boolean = {
+  /** Whether an expression only compares columns and literals, and so is always supported. */
+  private def isSimple(expression: Expression): Boolean = {
     def within(depth: Int)(part: Expression): Boolean = part match {
       case _: AttributeReference | _: Literal =>
         EqualValues.areIdentical(part.dataType) && ProtoTypes.of(part.dataType).isDefined
       case _: And | _: Or | _: IsNotNull | _: BinaryComparison | _: In =>
-        depth < MaxPlainDepth && part.children.forall(within(depth + 1))
+        depth < MaxSimpleDepth && part.children.forall(within(depth + 1))
       case _ => false
     }
     within(0)(expression)
   }
 
-  private def askingLibrary(node: SparkPlan): SparkPlan = {
+  /** Serialises the operator alone, and asks the native library whether it can run it. */
+  private def validatedByLibrary(node: SparkPlan): SparkPlan = {
     val writer = new StandaloneWriter(node.conf)
     val native = node match {
       case shuffle: ShuffleExchangeExec =>
@@ -109,9 +121,11 @@ private[bellows] object OperatorConversion {
         Unsupported(s"no native reader for ${scan.relation.fileFormat}")
       case _ =>
         val keepsRowOrder =
-          node.isInstanceOf[ExpandExec] && MarkObserved.of(node).order != Visibility.Hidden
+          node.isInstanceOf[ExpandExec] && MarkObserved.lookup(node).order != Visibility.Hidden
         val native =
-          BellowsOperatorExec(node, OperatorOptions(BuildSideChoice.isLeft(node), keepsRowOrder))
+          BellowsOperatorExec(
+            node,
+            OperatorOptions(BuildSideChoice.buildsLeft(node), keepsRowOrder))
         native.write(writer)
         native
     }

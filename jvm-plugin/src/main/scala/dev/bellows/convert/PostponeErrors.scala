@@ -3,7 +3,7 @@ package dev.bellows.convert
 import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.expressions.codegen.CodegenFallback
-import org.apache.spark.sql.catalyst.optimizer.{BuildLeft, BuildSide => BuiltSide}
+import org.apache.spark.sql.catalyst.optimizer.{BuildLeft, BuildSide}
 import org.apache.spark.sql.catalyst.plans.{FullOuter, InnerLike, RightOuter}
 import org.apache.spark.sql.execution._
 import org.apache.spark.sql.execution.aggregate.{HashAggregateExec, SortAggregateExec}
@@ -15,84 +15,105 @@ import dev.bellows.scan.ScanWriter
 import dev.bellows.serde.CanThrow
 
 /**
- * Computes a column that can throw where Spark's generated code would first use it.
+ * Moves a column that can throw up to the operator where Spark's generated code would first use it.
  * {{{
- *   Sample <- Project(k, a / b AS q)  =>  Project(k, a / b AS q) <- Sample <- Project(k, a, b)
+ *   Sample                              Project k, a / b AS q
+ *     Project k, a / b AS q     =>        Sample
+ *                                           Project k, a, b
  * }}}
- * Within whole-stage code a projection only defines its columns, so a row that a filter, join, sample,
- * limit or generator drops before their use does not throw. A batch has all of its columns computed.
- * Carrying a column's inputs in its place gives Spark's errors wherever batches are made: between
- * native segments, in spills, and between native operators and Spark's.
+ * In whole-stage codegen a projection only defines its columns, and each is computed at its first
+ * use. If a filter, join, sample, limit or generator drops a row before then, the row does not
+ * throw. A batch, in contrast, has all of its columns computed. Carrying a column's inputs in place
+ * of the column gives Spark's errors wherever batches are built: between native segments, in
+ * spills, and between native operators and Spark's.
+ *
+ * Moving a column would be unsound if it were non-deterministic, or if an outer join padded its
+ * inputs with nulls.
  */
 private[convert] object PostponeErrors {
 
-  /** A plan without some of its columns, and those columns in terms of what it yields instead. */
-  private final case class Partial(plan: SparkPlan, postponed: Seq[Alias]) {
+  /** A plan that no longer computes the `postponed` columns, and outputs their inputs instead. */
+  private final case class IncompletePlan(plan: SparkPlan, postponed: Seq[Alias]) {
+
+    /** Replaces each reference to a postponed column by the expression that computes it. */
     def inlined(column: NamedExpression): NamedExpression = {
-      val byId = postponed.map(own => own.exprId -> own).toMap
+      val byId = postponed.map(alias => alias.exprId -> alias).toMap
       column match {
         case attribute: Attribute => byId.getOrElse(attribute.exprId, attribute)
         case _ =>
           column
             .transformUp {
-              case own: Attribute if byId.contains(own.exprId) => byId(own.exprId).child
+              case input: Attribute if byId.contains(input.exprId) => byId(input.exprId).child
             }
             .asInstanceOf[NamedExpression]
       }
     }
 
-    /** Computes the postponed columns that are in `wanted`, and keeps all of the plan's own. */
-    def computing(wanted: AttributeSet): Partial = postponed.partition(wanted.contains) match {
-      case (Seq(), _) => this
-      case (due, rest) => Partial(ProjectExec(plan.output ++ due, plan), rest)
-    }
-  }
-
-  def apply(plan: SparkPlan): SparkPlan = whole(plan)
-
-  private def whole(node: SparkPlan): SparkPlan = without(node, AttributeSet.empty) match {
-    case Partial(plan, _) if plan.output.corresponds(node.output)(_.exprId == _.exprId) => plan
-    case partial => ProjectExec(node.output.map(partial.inlined), partial.plan)
-  }
-
-  /** For a parent that reads the columns `used` of every row. */
-  private def having(node: SparkPlan, used: AttributeSet): Partial =
-    without(node, node.outputSet -- used).computing(used)
-
-  /** A projection or aggregate postpones only columns that are `unused`. Other nodes pass on any. */
-  private def without(node: SparkPlan, unused: AttributeSet): Partial = node match {
-    case _ if !isGenerated(node) => Partial(node.mapChildren(whole), Nil)
-    case project: ProjectExec =>
-      // Spark computes an input first if the projection reads it more than once.
-      val reads = project.projectList.flatMap(_.collect { case column: Attribute => column })
-      val repeated = AttributeSet(reads.groupBy(_.exprId).values.flatMap(_.drop(1)))
-      val input = having(project.child, repeated)
-      split(project, project.projectList.map(input.inlined), unused)(ProjectExec(_, input.plan))
-    case aggregate: HashAggregateExec =>
-      split(aggregate, aggregate.resultExpressions, unused)(columns =>
-        aggregate.copy(resultExpressions = columns, child = whole(aggregate.child)))
-    case aggregate: SortAggregateExec =>
-      split(aggregate, aggregate.resultExpressions, unused)(columns =>
-        aggregate.copy(resultExpressions = columns, child = whole(aggregate.child)))
-    case filter: FilterExec if CacheSerializer.isScan(filter.child) =>
-      Partial(boundsFirst(filter), Nil)
-    case filter: FilterExec => throughFilter(filter)
-    case union: UnionExec => throughUnion(union, unused)
-    case generate: GenerateExec =>
-      val input = having(generate.child, generate.generator.references)
-      val kept = generate.requiredChildOutput.filter(input.plan.outputSet.contains) ++
-        AttributeSet(input.postponed.map(_.child))
-      val moved = generate.copy(requiredChildOutput = kept.distinct, child = input.plan)
-      input.copy(plan = standingFor(generate, moved))
-    case _ =>
-      streamedChild(node).fold(Partial(node.mapChildren(whole), Nil)) { streamed =>
-        val input = having(streamed, node.references)
-        input.copy(plan = node.mapChildren(own => if (own eq streamed) input.plan else whole(own)))
+    /** Adds a projection that appends the postponed columns in `wanted` to the plan's output. */
+    def computing(wanted: AttributeSet): IncompletePlan =
+      postponed.partition(wanted.contains) match {
+        case (Seq(), _) => this
+        case (needed, rest) => IncompletePlan(ProjectExec(plan.output ++ needed, plan), rest)
       }
   }
 
-  /** Spark computes all the columns of the rows that an operator outside whole-stage code reads. */
-  private def isGenerated(node: SparkPlan) = node match {
+  def apply(plan: SparkPlan): SparkPlan = withAllColumns(plan)
+
+  /** Rewrites `node` for a parent that needs all of its columns. */
+  private def withAllColumns(node: SparkPlan): SparkPlan =
+    postponing(node, AttributeSet.empty) match {
+      case IncompletePlan(plan, _) if plan.output.corresponds(node.output)(_.exprId == _.exprId) =>
+        plan
+      case incomplete => ProjectExec(node.output.map(incomplete.inlined), incomplete.plan)
+    }
+
+  /** Rewrites `node` for a parent that reads the `used` columns of every row. */
+  private def withColumns(node: SparkPlan, used: AttributeSet): IncompletePlan =
+    postponing(node, node.outputSet -- used).computing(used)
+
+  /**
+   * Rewrites `node`, and leaves its postponed columns for the caller to compute. A projection or
+   * aggregate postpones only columns in `unused`. Other nodes pass on whatever their child has
+   * postponed, so the result can also lack columns that are not in `unused`.
+   */
+  private def postponing(node: SparkPlan, unused: AttributeSet): IncompletePlan = node match {
+    case _ if !usesCodegen(node) => IncompletePlan(node.mapChildren(withAllColumns), Nil)
+    case project: ProjectExec =>
+      // Spark computes an input column eagerly if the projection reads it more than once.
+      val reads = project.projectList.flatMap(_.collect { case column: Attribute => column })
+      val repeated = AttributeSet(reads.groupBy(_.exprId).values.flatMap(_.drop(1)))
+      val input = withColumns(project.child, repeated)
+      postponeUnused(project, project.projectList.map(input.inlined), unused)(
+        ProjectExec(_, input.plan))
+    case aggregate: HashAggregateExec =>
+      postponeUnused(aggregate, aggregate.resultExpressions, unused)(columns =>
+        aggregate.copy(resultExpressions = columns, child = withAllColumns(aggregate.child)))
+    case aggregate: SortAggregateExec =>
+      postponeUnused(aggregate, aggregate.resultExpressions, unused)(columns =>
+        aggregate.copy(resultExpressions = columns, child = withAllColumns(aggregate.child)))
+    case filter: FilterExec if CacheSerializer.isScan(filter.child) =>
+      IncompletePlan(withGuardsFirst(filter), Nil)
+    case filter: FilterExec => throughFilter(filter)
+    case union: UnionExec => throughUnion(union, unused)
+    case generate: GenerateExec =>
+      val input = withColumns(generate.child, generate.generator.references)
+      val passedOn = generate.requiredChildOutput.filter(input.plan.outputSet.contains) ++
+        AttributeSet(input.postponed.map(_.child))
+      val rewritten = generate.copy(requiredChildOutput = passedOn.distinct, child = input.plan)
+      input.copy(plan = withTagsOf(generate, rewritten))
+    case _ =>
+      streamedChild(node).fold(IncompletePlan(node.mapChildren(withAllColumns), Nil)) { streamed =>
+        val input = withColumns(streamed, node.references)
+        input.copy(plan = node.mapChildren(child =>
+          if (child eq streamed) input.plan else withAllColumns(child)))
+      }
+  }
+
+  /**
+   * Whether Spark runs `node` in whole-stage codegen. Any other operator reads rows whose columns
+   * have all been computed.
+   */
+  private def usesCodegen(node: SparkPlan) = node match {
     case generated: CodegenSupport =>
       generated.supportCodegen && !node.expressions.exists(_.exists {
         case _: LeafExpression => false
@@ -101,24 +122,28 @@ private[convert] object PostponeErrors {
     case _ => false
   }
 
-  /** The child whose columns an operator passes on, uncomputed unless it reads them itself. */
+  /** The child whose columns Spark's operator passes on uncomputed, unless it reads them itself. */
   private def streamedChild(node: SparkPlan): Option[SparkPlan] = node match {
     case _: SampleExec | _: BaseLimitExec => node.children.headOption
-    case join: HashJoin => neverPadded(join, join.buildSide)
-    case join: BroadcastNestedLoopJoinExec => neverPadded(join, join.buildSide)
+    case join: HashJoin => unpaddedStreamedSide(join, join.buildSide)
+    case join: BroadcastNestedLoopJoinExec => unpaddedStreamedSide(join, join.buildSide)
     case _ => None
   }
 
   /** A join's streamed side, unless an outer join may pad its columns with nulls. */
-  private def neverPadded(join: BaseJoinExec, built: BuiltSide) = Shim.when(join.joinType match {
-    case _: InnerLike => true
-    case FullOuter => false
-    case other => (other == RightOuter) == (built == BuildLeft)
-  })(StreamedSide(join, built))
+  private def unpaddedStreamedSide(join: BaseJoinExec, buildSide: BuildSide) =
+    Shim.when(join.joinType match {
+      case _: InnerLike => true
+      case FullOuter => false
+      case other => (other == RightOuter) == (buildSide == BuildLeft)
+    })(StreamedSide(join, buildSide))
 
-  /** Postpones those of a node's columns that are unused and can throw. */
-  private def split(node: SparkPlan, columns: Seq[NamedExpression], unused: AttributeSet)(
-      yielding: Seq[NamedExpression] => SparkPlan): Partial = {
+  /**
+   * Postpones those of a node's `columns` that are unused and can throw. `rebuild` makes a copy of
+   * the node that outputs the columns it is given.
+   */
+  private def postponeUnused(node: SparkPlan, columns: Seq[NamedExpression], unused: AttributeSet)(
+      rebuild: Seq[NamedExpression] => SparkPlan): IncompletePlan = {
     val postponed = columns.collect {
       case column: Alias
           if unused.contains(column) && column.deterministic &&
@@ -127,10 +152,11 @@ private[convert] object PostponeErrors {
     }
     val computed = columns.filterNot(column => postponed.exists(_ eq column))
     val inputs = AttributeSet(postponed.map(_.child)) -- computed.map(_.toAttribute)
-    Partial(standingFor(node, yielding(computed ++ inputs.toSeq)), postponed)
+    IncompletePlan(withTagsOf(node, rebuild(computed ++ inputs.toSeq)), postponed)
   }
 
-  private def standingFor(node: SparkPlan, changed: SparkPlan): SparkPlan =
+  /** Returns `changed` with the tags of `node`, or `node` itself if the two are equal. */
+  private def withTagsOf(node: SparkPlan, changed: SparkPlan): SparkPlan =
     if (changed == node) node
     else {
       changed.copyTagsFrom(node)
@@ -138,79 +164,95 @@ private[convert] object PostponeErrors {
     }
 
   /**
-   * Spark skips a cached batch by its bounds, and so never tests its rows. Our batches end at other
-   * rows, so a conjunct that can throw waits for those that could have ruled the row out.
+   * Reorders a filter over a cached table. Spark skips a cached batch by its minimum and maximum
+   * values, and never evaluates the filter on those rows. Bellows's cached batches have different
+   * boundaries, so the guarding filters go before any conjunct that can throw.
    */
-  private def boundsFirst(filter: FilterExec): SparkPlan = {
+  private def withGuardsFirst(filter: FilterExec): SparkPlan = {
     val conjuncts = FilterConjuncts(filter.condition)
     val guards = ScanWriter.guarding(conjuncts, filter.conf)
     if (guards.isEmpty || !filter.condition.deterministic) filter
     else
-      standingFor(filter, filter.copy(condition = (guards ++ conjuncts.diff(guards)).reduce(And)))
+      withTagsOf(filter, filter.copy(condition = (guards ++ conjuncts.diff(guards)).reduce(And)))
   }
 
-  /** Spark computes the columns of each conjunct only for rows that have passed those before it. */
-  private def throughFilter(filter: FilterExec): Partial = {
-    def filtered(input: Partial, conjuncts: Seq[Expression]): Partial =
+  /**
+   * Splits a filter wherever a conjunct reads a postponed column. Spark computes the columns of
+   * each conjunct only for the rows that have passed the earlier conjuncts.
+   */
+  private def throughFilter(filter: FilterExec): IncompletePlan = {
+    def filtered(input: IncompletePlan, conjuncts: Seq[Expression]): IncompletePlan =
       if (conjuncts.isEmpty) input
       else {
         val ready = input.computing(conjuncts.head.references)
         val (now, later) = conjuncts.span(_.references.subsetOf(ready.plan.outputSet))
-        val tested = standingFor(filter, FilterExec(now.reduce(And), ready.plan))
+        val tested = withTagsOf(filter, FilterExec(now.reduce(And), ready.plan))
         filtered(ready.copy(plan = tested), later)
       }
 
     val conjuncts = FilterConjuncts(filter.condition)
-    val input = having(filter.child, conjuncts.head.references)
+    val input = withColumns(filter.child, conjuncts.head.references)
     if (filter.references.subsetOf(input.plan.outputSet))
       input.copy(plan = filter.withNewChildren(Seq(input.plan)))
     else filtered(input, conjuncts)
   }
 
   /**
-   * Each child yields its number, and the inputs of every child's postponed columns, of which only its
-   * own are not null. A postponed column then chooses its expression by the number.
+   * Postpones columns past a union, whose children may compute the same column in different ways.
+   *
+   * Each child outputs its index as `branch`. It also outputs the inputs of every child's postponed
+   * columns, with nulls for those of the other children. Above the union, a postponed column is a
+   * `CASE` on `branch` that picks the expression of the row's child.
    */
-  private def throughUnion(union: UnionExec, unused: AttributeSet): Partial = {
-    val open = union.output.indices.filter(index => unused.contains(union.output(index)))
-    val inputs = union.children.map(child => without(child, AttributeSet(open.map(child.output))))
+  private def throughUnion(union: UnionExec, unused: AttributeSet): IncompletePlan = {
+    val unusedIndices = union.output.indices.filter(index => unused.contains(union.output(index)))
+    val inputs =
+      union.children.map(child => postponing(child, AttributeSet(unusedIndices.map(child.output))))
+    // For each child, the expressions of the union's columns.
     val columns =
-      union.children.zip(inputs).map { case (child, own) => child.output.map(own.inlined) }
-    val late = open.filter(index => columns.exists(_(index).isInstanceOf[Alias]))
-    if (late.isEmpty) {
-      val children = columns.zip(inputs).map { case (own, input) =>
-        if (input.plan.output.corresponds(own)(_.exprId == _.exprId)) input.plan
-        else ProjectExec(own, input.plan)
+      union.children.zip(inputs).map { case (child, input) => child.output.map(input.inlined) }
+    val postponedIndices =
+      unusedIndices.filter(index => columns.exists(_(index).isInstanceOf[Alias]))
+    if (postponedIndices.isEmpty) {
+      val children = columns.zip(inputs).map { case (childColumns, input) =>
+        if (input.plan.output.corresponds(childColumns)(_.exprId == _.exprId)) input.plan
+        else ProjectExec(childColumns, input.plan)
       }
-      Partial(union.withNewChildren(children), Nil)
+      IncompletePlan(union.withNewChildren(children), Nil)
     } else {
-      val carried = columns.map(own => AttributeSet(late.map(own)).toSeq)
-      val padded = carried.map(_.map(column => AttributeReference(column.name, column.dataType)()))
+      // For each child, the inputs of its postponed columns, and the union's nullable columns that
+      // carry them.
+      val carriedInputs =
+        columns.map(childColumns => AttributeSet(postponedIndices.map(childColumns)).toSeq)
+      val carriers =
+        carriedInputs.map(_.map(column => AttributeReference(column.name, column.dataType)()))
       val branch = AttributeReference("branch", Literal(0).dataType)()
-      val direct = union.output.indices.diff(late)
+      val computedIndices = union.output.indices.diff(postponedIndices)
       val children = inputs.indices.map { child =>
-        val values = Literal(child) +: carried.indices.flatMap { other =>
-          carried(other).map(column =>
+        val values = Literal(child) +: carriedInputs.indices.flatMap { other =>
+          carriedInputs(other).map(column =>
             if (other == child) column else Literal(null, column.dataType))
         }
-        val added = values.zip(branch +: padded.flatten).map { case (value, column) =>
+        val added = values.zip(branch +: carriers.flatten).map { case (value, column) =>
           if (child == 0) Alias(value, column.name)(column.exprId) else Alias(value, column.name)()
         }
-        ProjectExec(direct.map(columns(child)) ++ added, inputs(child).plan)
+        ProjectExec(computedIndices.map(columns(child)) ++ added, inputs(child).plan)
       }
-      val postponed = late.map { index =>
+      val postponed = postponedIndices.map { index =>
         val cases = inputs.indices.map { child =>
-          val moved = AttributeMap(carried(child).zip(padded(child)))
+          val toCarrier = AttributeMap(carriedInputs(child).zip(carriers(child)))
           val value = columns(child)(index) match {
             case Alias(computed, _) => computed
-            case plain => plain
+            case attribute => attribute
           }
-          EqualTo(branch, Literal(child)) -> value.transformUp { case own: Attribute => moved(own) }
+          EqualTo(branch, Literal(child)) -> value.transformUp { case input: Attribute =>
+            toCarrier(input)
+          }
         }
         val column = union.output(index)
         Alias(CaseWhen(cases.init, cases.last._2), column.name)(column.exprId)
       }
-      Partial(standingFor(union, UnionExec(children)), postponed)
+      IncompletePlan(withTagsOf(union, UnionExec(children)), postponed)
     }
   }
 }

@@ -11,41 +11,51 @@ import dev.bellows.execution.{ArrowUdfs, BellowsPackColumnsExec, BellowsUnpackCo
 import dev.bellows.serde.{ExpressionWriter, StandaloneWriter, Unsupported}
 
 /**
- * Gives Spark's node for Python functions only their arguments, and stays native around it.
+ * Keeps a plan native around Spark's operator for Python UDFs, which gets only the UDFs' arguments
+ * as ordinary columns. The input's columns pass through it packed into one binary column.
  * {{{
- *   EvalPython(f(a + 1)) <- native(a, b)  =>  UnpackColumns(a, b) <- EvalPython(f(x)) <- PackColumns(a + 1 AS x)
+ *   BatchEvalPython f(a + 1)              BellowsUnpackColumns a, b
+ *     BellowsScan a, b            =>        BatchEvalPython f(x)
+ *                                             BellowsPackColumns a + 1 AS x
+ *                                               BellowsScan a, b
  * }}}
- * Under a limit Spark's node stays as it is, as a batch would wait for more of Python than Spark does.
+ * Under a limit, Spark's operator stays as it is. Filling a batch would wait for more results from
+ * Python than Spark does.
  */
 private[convert] object PythonUdfConversion {
-  def apply(python: EvalPythonExec, isLimited: Boolean): SparkPlan = {
+  def apply(python: EvalPythonExec, isUnderLimit: Boolean): SparkPlan = {
     FallbackReason.set(python, "Spark calls Python")
     if (!ConversionCost.isNative(python.child)) python
     else {
-      // Given batches of ours, Spark would send them on at whatever size they have.
+      // Spark's operator would send native batches on to Python at whatever size they have, so it
+      // is given rows.
       def overRows(node: SparkPlan) = node.mapChildren(FixTransitions.asRows)
       try {
-        Unsupported.when(isLimited, "it is under a limit")
+        Unsupported.when(isUnderLimit, "it is under a limit")
         python.resultAttrs.foreach(column => ExpressionWriter.typeOf(column.dataType))
-        val called = overArguments(python)
+        val rewritten = withPackedInput(python)
         BellowsUnpackColumnsExec(
           python.child.output,
           python.resultAttrs.length,
-          ArrowUdfs.overBatches(called).getOrElse(overRows(called)))
+          ArrowUdfs.overBatches(rewritten).getOrElse(overRows(rewritten)))
       } catch { case _: Unsupported => overRows(python) }
     }
   }
 
-  private def overArguments(python: EvalPythonExec): SparkPlan = {
+  /**
+   * Computes the UDFs' arguments in a native node below `python`, once for each distinct argument.
+   * Throws `Unsupported` if the native library cannot run that node.
+   */
+  private def withPackedInput(python: EvalPythonExec): SparkPlan = {
     val arguments = mutable.Buffer.empty[Alias]
-    def bound(part: Expression): Expression = part match {
-      case _: PythonUDF | _: NamedArgumentExpression => part.mapChildren(bound)
+    def extractArguments(part: Expression): Expression = part match {
+      case _: PythonUDF | _: NamedArgumentExpression => part.mapChildren(extractArguments)
       case _ =>
-        val known = arguments.find(_.child.semanticEquals(part))
-        known.getOrElse((arguments += Alias(part, "argument")()).last).toAttribute
+        val existing = arguments.find(_.child.semanticEquals(part))
+        existing.getOrElse((arguments += Alias(part, "argument")()).last).toAttribute
     }
-    val called = python.mapExpressions {
-      case call: PythonUDF => bound(call)
+    val rewritten = python.mapExpressions {
+      case call: PythonUDF => extractArguments(call)
       case result => result
     }
     val pack =
@@ -56,6 +66,6 @@ private[convert] object PythonUdfConversion {
     val writer = new StandaloneWriter(python.conf)
     pack.write(writer)
     writer.validate()
-    called.withNewChildren(Seq(pack))
+    rewritten.withNewChildren(Seq(pack))
   }
 }

@@ -13,65 +13,65 @@ import dev.bellows.analysis.{ErrorVisibility, MarkObserved}
 import dev.bellows.execution.PartitionMappingExec
 
 /**
- * How the operators above a node in its own query stage consume its rows. This refines what is
- * observed of the node's logical plan, now that Spark has chosen its operators.
+ * Describes how the operators above a node, within its query stage, consume its rows. This refines
+ * the analysis of the logical plan (`Observed`), now that Spark has chosen physical operators.
  *
  * @param seesOrder
- *   false if a sort or exchange discards the order of the rows
+ *   false if a sort or exchange above discards the order of the rows
  * @param feedsBatches
- *   whether they will want batches anyway
- * @param isLimited
- *   whether a limit may pull only some of the rows
- * @param isJoined
- *   whether a join may pull only some of the rows
+ *   whether an operator above will want batches anyway
+ * @param isUnderLimit
+ *   whether a limit above may pull only some of the rows
+ * @param isUnderJoin
+ *   whether a join above may pull only some of the rows
  * @param stopsBeforeErrors
  *   whether Spark may stop pulling rows before it reaches one that throws
  */
 private[convert] final case class StageConsumer(
     seesOrder: Boolean = true,
     feedsBatches: Boolean = false,
-    isLimited: Boolean = false,
-    isJoined: Boolean = false,
+    isUnderLimit: Boolean = false,
+    isUnderJoin: Boolean = false,
     stopsBeforeErrors: Boolean = false) {
   import StageConsumer._
 
-  /** The consumer of `child`, given that this is the consumer of its parent `node`. */
-  def below(node: SparkPlan, child: SparkPlan): StageConsumer = {
-    val takesAll = node match {
+  /** The consumer of `child`, given that `this` is the consumer of its parent `node`. */
+  def forChild(node: SparkPlan, child: SparkPlan): StageConsumer = {
+    val readsAllRows = node match {
       case _: TakeOrderedAndProjectExec => !isLimit(node)
       case _ => node.isInstanceOf[SortExec] || node.isInstanceOf[Exchange]
     }
     StageConsumer(
       seesOrder = node match {
         case _: ProjectExec | _: FilterExec | _: BaseJoinExec | _: PartitionMappingExec => seesOrder
-        // A sort that Spark adds for another operator is stable, so ties show the order of its input.
+        // A sort that Spark adds for another operator is stable, so ties keep their input order.
         case _: SortExec => seesOrder && !node.logicalLink.exists(_.isInstanceOf[Sort])
-        case _ => !takesAll && !node.isInstanceOf[TakeOrderedAndProjectExec]
+        case _ => !readsAllRows && !node.isInstanceOf[TakeOrderedAndProjectExec]
       },
       feedsBatches = ConversionCost.wantsBatches(node, feedsBatches),
-      isLimited = isLimit(node) || isLimited && !takesAll,
-      isJoined = node.isInstanceOf[BaseJoinExec] || isJoined && !takesAll,
-      stopsBeforeErrors = stopsBeforeErrors && !takesAll && !ErrorVisibility.isBlocking(node) ||
+      isUnderLimit = isLimit(node) || isUnderLimit && !readsAllRows,
+      isUnderJoin = node.isInstanceOf[BaseJoinExec] || isUnderJoin && !readsAllRows,
+      stopsBeforeErrors = stopsBeforeErrors && !readsAllRows && !ErrorVisibility.isBlocking(node) ||
         hidesErrors(node, child)
     )
   }
 
-  /** Whether a join or aggregate must yield its rows in the order that Spark's sort gives them. */
+  /** Whether a sort-merge join or sort aggregate must keep Spark's output order when native. */
   def needsOrderOf(node: SparkPlan): Boolean = {
-    val observed = MarkObserved.of(node)
-    seesOrder && (observed.isUnderSort || observed.keepsOrder)
+    val observed = MarkObserved.lookup(node)
+    seesOrder && (observed.isUnderSort || observed.mustKeepOrder)
   }
 
-  /** Why the native form of `node` would change something that the query can observe, if it would. */
-  def objection(node: SparkPlan): Option[String] = {
-    val observed = MarkObserved.of(node)
-    val stopsEarly = isLimited || isJoined || isLimit(node) || node.isInstanceOf[BaseJoinExec]
+  /** The reason to leave `node` on Spark, if its native form would change something observable. */
+  def fallbackReason(node: SparkPlan): Option[String] = {
+    val observed = MarkObserved.lookup(node)
+    val stopsEarly = isUnderLimit || isUnderJoin || isLimit(node) || node.isInstanceOf[BaseJoinExec]
+    def maySkipErrors = stopsBeforeErrors || node.children.exists(hidesErrors(node, _))
     if (observed.isExact && !hasExactLayout(node))
       Some("a sample, an id or a seeded value above depends on Spark's order and placement of rows")
-    else if (observed.rowCount && stopsEarly && streamsFromObserve(node))
+    else if (observed.isRowCountObserved && stopsEarly && streamsFromObserve(node))
       Some("`observe` must count only the rows that Spark would pull")
-    else if (readsSortedRows(node) && (stopsBeforeErrors || node.children.exists(
-        hidesErrors(node, _))))
+    else if (readsSortedRows(node) && maySkipErrors)
       Some("Spark reads its rows in order, and may stop before one that throws")
     else None
   }
@@ -81,13 +81,17 @@ private[convert] object StageConsumer {
   private def readsSortedRows(node: SparkPlan) =
     node.isInstanceOf[SortMergeJoinExec] || node.isInstanceOf[SortAggregateExec]
 
+  /** Whether a node may stop reading early. A top-k over sorted input acts as a plain limit. */
   private def isLimit(node: SparkPlan) = node match {
     case top: TakeOrderedAndProjectExec =>
       SortOrder.orderingSatisfies(top.child.outputOrdering, top.sortOrder)
     case _ => node.isInstanceOf[LimitExec]
   }
 
-  /** A limit stops early, and so does a sort-merge join on a side whose unmatched rows it drops. */
+  /**
+   * Whether `node` may stop reading `child` before a row that throws. A limit stops early, and so
+   * does a sort-merge join on a side whose unmatched rows it drops.
+   */
   private def hidesErrors(node: SparkPlan, child: SparkPlan): Boolean = {
     val stopsEarly = node match {
       case join: SortMergeJoinExec => ErrorVisibility.mayStopReading(join, child)
@@ -96,6 +100,7 @@ private[convert] object StageConsumer {
     stopsEarly && ErrorVisibility.dependsOnRowsPulled(child)
   }
 
+  /** Whether a `Dataset.observe` is at or below `node`, with no exchange between them. */
   private def streamsFromObserve(node: SparkPlan): Boolean = node match {
     case _: CollectMetricsExec => true
     case _: Exchange => false
@@ -108,7 +113,8 @@ private[convert] object StageConsumer {
     case _: GenerateExec | _: ExpandExec | _: UnionExec | _: CoalesceExec | _: BaseLimitExec => true
     case _: BroadcastExchangeExec | _: BroadcastHashJoinExec | _: WriteFilesExec => true
     case _: WindowExec => true
-    // Spark's limit on a rank also passes the first row past it, for the filter above to drop.
+    // For `rank` and `dense_rank`, Spark also outputs the first row past the limit, and leaves it
+    // for the filter above to drop.
     case limit: WindowGroupLimitExec => limit.rankLikeFunction.isInstanceOf[RowNumber]
     case aggregate: BaseAggregateExec => aggregate.groupingExpressions.isEmpty
     // Spark's radix sort of one key is not stable if the key has nulls.
@@ -119,7 +125,10 @@ private[convert] object StageConsumer {
     case _ => false
   }
 
-  /** AQE merges and splits partitions by their compressed sizes, which depend on the block format. */
+  /**
+   * Whether AQE may coalesce or split a shuffle's partitions. AQE goes by their compressed sizes,
+   * which differ between Spark's format and column blocks.
+   */
   private def isReadBySize(shuffle: ShuffleExchangeExec): Boolean = {
     val conf = shuffle.conf
     conf.adaptiveExecutionEnabled && shuffle.outputPartitioning.numPartitions > 1 &&

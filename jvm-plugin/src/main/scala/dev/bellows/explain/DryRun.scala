@@ -10,14 +10,19 @@ import org.slf4j.LoggerFactory
 import dev.bellows.conf.Settings
 import dev.bellows.convert.ConvertToNative
 
-/** Logs what of each query would run natively, and changes nothing. AQE shows it a query many times. */
+/**
+ * Implements `spark.bellows.dryRun`: logs which operators of each query would run natively, and
+ * leaves the plan unchanged.
+ */
 private[bellows] object DryRun extends Rule[SparkPlan] {
-  private val Seen = TreeNodeTag[Unit]("bellows.seen")
+
+  /** Marks the leaves of a plan that has been logged, as AQE runs this rule many times a query. */
+  private val Logged = TreeNodeTag[Unit]("bellows.seen")
 
   override def apply(plan: SparkPlan): SparkPlan = {
     if (Settings.DryRun.isOn(conf) && isNew(plan)) {
-      plan.collectLeaves().foreach(_.setTagValue(Seen, ()))
-      val native = ConvertToNative.whole(plan)
+      plan.collectLeaves().foreach(_.setTagValue(Logged, ()))
+      val native = ConvertToNative.convertUnconditionally(plan)
       val nodes = native.collect { case node if !Report.isNeutral(node) => node }
       val text =
         s"Dry run: ${nodes.count(Report.isNative)} of ${nodes.length} operators would be native.\n" +
@@ -29,8 +34,11 @@ private[bellows] object DryRun extends Rule[SparkPlan] {
     plan
   }
 
-  /** A lone leaf is a command, or AQE's own node. */
+  /**
+   * Whether `plan` is a query that has not been logged yet. A single node that is not a scan is a
+   * command or AQE's wrapper, and is skipped.
+   */
   private def isNew(plan: SparkPlan) =
     (plan.children.nonEmpty || plan.isInstanceOf[DataSourceScanExec]) &&
-      !plan.exists(node => node.isInstanceOf[QueryStageExec] || node.getTagValue(Seen).isDefined)
+      !plan.exists(node => node.isInstanceOf[QueryStageExec] || node.getTagValue(Logged).isDefined)
 }

@@ -12,7 +12,10 @@ import dev.bellows.execution.BellowsOperatorExec
 import dev.bellows.jni.NativeLibrary
 import dev.bellows.serde.{OperatorRef, StandaloneWriter}
 
-/** Shows what would run natively, which under AQE Spark's own explain does only afterwards. */
+/**
+ * Builds the text of `Bellows.explain`, which shows what would run natively. Under AQE, Spark's own
+ * `explain` shows native nodes only after the query has run.
+ */
 private[bellows] object Preview {
   def apply(query: QueryExecution): String = {
     val conf = query.sparkSession.sessionState.conf
@@ -20,6 +23,8 @@ private[bellows] object Preview {
     val nodes = plans.flatMap(_.collect { case node => node })
     val fused = java.util.Collections.newSetFromMap(
       new java.util.IdentityHashMap[SparkPlan, java.lang.Boolean])
+    // Parents come first in `nodes`, so a native operator that is not yet in `fused` is the root of
+    // a new run of native operators.
     val runs = nodes.collect {
       case root: BellowsOperatorExec if root.isFusible && !fused.contains(root) =>
         val names = mutable.Buffer.empty[String]
@@ -43,12 +48,13 @@ private[bellows] object Preview {
       (trees ++ (fallbacks(nodes) +: runs)).mkString("\n"))
   }
 
+  /** The section that lists each operator which falls back, with its reason. */
   def fallbacks(nodes: Seq[SparkPlan]): String = {
     val lines = Report.fallbacks(nodes).map(_ + "\n")
     s"== On Spark ==\n${if (lines.isEmpty) "Nothing\n" else lines.mkString}"
   }
 
-  /** The plan, and then its subqueries' plans. */
+  /** The converted plan, followed by the converted plans of its subqueries. */
   private def converted(plan: SparkPlan): Seq[SparkPlan] = {
     val native = plan.transformUp { case adaptive: AdaptiveSparkPlanExec =>
       ConvertToNative(adaptive.initialPlan)

@@ -7,7 +7,10 @@ import org.apache.spark.sql.bellows.QueryAccess
 import org.apache.spark.sql.execution.{QueryExecution, SparkPlan}
 import org.apache.spark.sql.util.QueryExecutionListener
 
-/** Collects the plans that a session runs, with those inside a command such as `CREATE TABLE AS`. */
+/**
+ * Collects the plans that a session runs, including those inside a command such as
+ * `CREATE TABLE AS`.
+ */
 final class Recording private[bellows] (session: SparkSession) {
   private[this] val plans = new ConcurrentLinkedQueue[SparkPlan]
 
@@ -18,10 +21,11 @@ final class Recording private[bellows] (session: SparkSession) {
     override def onFailure(name: String, query: QueryExecution, failure: Exception): Unit = ()
   }
 
+  // Listeners are called asynchronously, so wait until the events of earlier queries have passed.
   QueryAccess.awaitListeners(session.sparkContext)
   session.listenerManager.register(listener)
 
-  /** Ends the recording, and gives its operators as `Bellows.report` does. */
+  /** Ends the recording, and returns its operators in the JSON format of `Bellows.report`. */
   def stop(): String = {
     QueryAccess.awaitListeners(session.sparkContext)
     session.listenerManager.unregister(listener)

@@ -21,10 +21,12 @@ import dev.bellows.execution.{
   PythonTransition
 }
 
-/** Lists the operators of an executed plan. */
+/** Lists the operators of an executed plan and where each ran, for `Bellows.report` and the UI. */
 private[bellows] object Report {
 
-  /** Whether a node does no work of its own on rows, and so is neither native nor a fallback. */
+  /**
+   * Whether a node is a wrapper, transition or command, and so is neither native nor a fallback.
+   */
   def isNeutral(node: SparkPlan): Boolean = node match {
     case _: AdaptiveSparkPlanExec | _: QueryStageExec | _: AQEShuffleReadExec |
         _: PartitionMappingExec =>
@@ -41,7 +43,7 @@ private[bellows] object Report {
     node.isInstanceOf[BellowsExec] || node.isInstanceOf[BellowsWriteFilesExec] || CacheSerializer
       .isScan(node)
 
-  /** Parents first, with what AQE and subqueries hold. */
+  /** Every node, parents first, including those inside AQE's stages and inside subqueries. */
   private def nodes(node: SparkPlan): Seq[SparkPlan] = {
     val inner = node match {
       case adaptive: AdaptiveSparkPlanExec => Seq(adaptive.executedPlan)
@@ -51,9 +53,10 @@ private[bellows] object Report {
     node +: inner.flatMap(nodes)
   }
 
+  /** One line for each operator that falls back, with its name and the reason. */
   def fallbacks(nodes: Seq[SparkPlan]): Seq[String] =
     for (node <- nodes if !isNative(node) && !isNeutral(node))
-      yield s"${node.nodeName.trim}: ${FallbackReason.of(node).getOrElse("Bellows is off")}"
+      yield s"${node.nodeName.trim}: ${FallbackReason.get(node).getOrElse("Bellows is off")}"
 
   def summary(plan: SparkPlan): FallbackTab.Summary = {
     val all = nodes(plan).filterNot(isNeutral)
@@ -61,6 +64,7 @@ private[bellows] object Report {
     FallbackTab.Summary(all.count(isNative), lines)
   }
 
+  /** The report as JSON. */
   def apply(plans: SparkPlan*): String = {
     val report = new ObjectMapper().createObjectNode()
     val operators = report.putArray("operators")
@@ -72,7 +76,7 @@ private[bellows] object Report {
         .put("native", native)
         .put("neutral", neutral)
       val metrics = entry
-        .put("reason", FallbackReason.of(node).filterNot(_ => native || neutral).orNull)
+        .put("reason", FallbackReason.get(node).filterNot(_ => native || neutral).orNull)
         .putObject("metrics")
       node.metrics.foreach { case (key, metric) => metrics.put(key, metric.value) }
     }

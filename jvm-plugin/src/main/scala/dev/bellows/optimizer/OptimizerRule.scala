@@ -5,7 +5,13 @@ import org.apache.spark.sql.catalyst.rules.Rule
 
 import dev.bellows.conf.Settings
 
-/** A rule that only makes a query faster, and so can be switched off by name. */
+/**
+ * The base class of the rules that only make a query faster. No result depends on such a rule, so
+ * users can switch it off by name in `spark.bellows.excludedRules`.
+ *
+ * @param summary
+ *   the rule's description in `docs/reference.md`
+ */
 private[bellows] abstract class OptimizerRule[Plan <: QueryPlan[Plan]](val summary: String)
     extends Rule[Plan] {
   final val name: String = getClass.getSimpleName.stripSuffix("$")

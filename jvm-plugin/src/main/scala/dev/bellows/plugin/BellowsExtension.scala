@@ -8,7 +8,7 @@ import dev.bellows.analysis.MarkObserved
 import dev.bellows.convert.{ConvertToNative, FixTransitions}
 import dev.bellows.explain.DryRun
 
-/** Adds the planner's rules to a session. */
+/** Registers Bellows's analysis, optimiser rules and columnar rule with a Spark session. */
 class BellowsExtension extends (SparkSessionExtensions => Unit) {
   override def apply(extensions: SparkSessionExtensions): Unit = {
     extensions.injectPlannerStrategy(_ => MarkObserved)
@@ -25,13 +25,16 @@ class BellowsExtension extends (SparkSessionExtensions => Unit) {
   }
 }
 
-/** Converts operators before Spark inserts its row and batch transitions, and corrects those after. */
+/**
+ * Converts operators before Spark inserts its row and batch transitions, and corrects the
+ * transitions afterwards.
+ */
 private object BellowsColumnarRule extends ColumnarRule {
   override val preColumnarTransitions: Rule[SparkPlan] = new Rule[SparkPlan] {
     override val ruleName: String = ConvertToNative.ruleName
 
     override def apply(plan: SparkPlan): SparkPlan = {
-      SettingsCheck.ofQuery(conf)
+      SettingsCheck.checkQuery(conf)
       DryRun(ConvertToNative(plan))
     }
   }

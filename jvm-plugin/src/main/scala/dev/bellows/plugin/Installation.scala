@@ -13,25 +13,35 @@ import dev.bellows.explain.Report
 import dev.bellows.jni.NativeLibrary
 import dev.bellows.memory.ExecutorSetup
 
-/** Adds the planner's rules to the user's session extensions, and the cache's serialiser. */
+/**
+ * Sets Bellows up on the driver: checks Spark and the settings, loads the native library, and
+ * registers the session extension and the cache serialiser.
+ */
 private[bellows] object Installation {
 
-  /** Throws an `UnsupportedOperationException` that says why the application must run without. */
-  def install(context: SparkContext, isAsBuilt: Boolean): Unit = {
+  /**
+   * Throws an `UnsupportedOperationException` with the reason if the application must run without
+   * Bellows.
+   *
+   * @param isExactRelease
+   *   whether Spark is the exact release that the jar was built for, and so needs no
+   *   [[LinkageCheck]]
+   */
+  def install(context: SparkContext, isExactRelease: Boolean): Unit = {
     def refuse(reason: String) = throw new UnsupportedOperationException(reason)
-    if (!isAsBuilt) {
-      LinkageCheck.firstFault.foreach(fault =>
-        refuse(s"This build of Spark ${context.version} differs from Apache's: $fault"))
+    if (!isExactRelease) {
+      LinkageCheck.firstMismatch.foreach(mismatch =>
+        refuse(s"This build of Spark ${context.version} differs from Apache's: $mismatch"))
     }
     val conf = QueryAccess.liveConf(context)
-    SettingsCheck.ofApplication(conf.getAll.toMap)
+    SettingsCheck.checkApplication(conf.getAll.toMap)
     NativeLibrary.load()
     ExecutorSetup(context).foreach(ApplicationFallback.record)
-    val theirs =
+    val userExtensions =
       conf.get(SPARK_SESSION_EXTENSIONS.key, "").split(',').map(_.trim).filter(_.nonEmpty)
     conf.set(
       SPARK_SESSION_EXTENSIONS.key,
-      (theirs :+ classOf[BellowsExtension].getName).distinct.mkString(","))
+      (userExtensions :+ classOf[BellowsExtension].getName).distinct.mkString(","))
     conf.setIfMissing(SPARK_CACHE_SERIALIZER.key, classOf[CacheSerializer].getName)
   }
 

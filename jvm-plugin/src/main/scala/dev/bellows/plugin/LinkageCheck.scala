@@ -9,75 +9,88 @@ import scala.collection.mutable
 import org.apache.xbean.asm9.{ClassReader, ClassVisitor, MethodVisitor, Opcodes, Type}
 
 /**
- * Checks that this Spark has every class and method that the plugin calls, and no abstract method
- * that it leaves out. The JVM would notice only in the middle of some query.
+ * Checks that the running Spark is binary compatible with the plugin. Spark must have every class
+ * and method that the plugin calls, and no abstract method that the plugin does not implement. The
+ * JVM links lazily, so it would otherwise find a mismatch only in the middle of a query.
  */
 private[bellows] object LinkageCheck {
   private def load(name: String) =
     Class.forName(name.replace('/', '.'), false, getClass.getClassLoader)
 
-  def firstFault: Option[String] =
+  /** Describes the first incompatibility, if there is one. */
+  def firstMismatch: Option[String] =
     try {
       val jar = getClass
         .getResource("LinkageCheck.class")
         .openConnection()
         .asInstanceOf[JarURLConnection]
         .getJarFile
+      // Each call into an Apache class, as the class's name and the method's name and descriptor.
       val calls = mutable.LinkedHashSet.empty[(String, String)]
-      val own =
+      val pluginClasses =
         Collections.list(jar.entries).toArray(Array.empty[java.util.jar.JarEntry]).toSeq.collect {
           case entry if entry.getName.matches("(?!.*/(shaded|proto)/).*/bellows/.*\\.class") =>
             new ClassReader(jar.getInputStream(entry))
-              .accept(new Methods(calls), ClassReader.SKIP_DEBUG)
+              .accept(new MethodCollector(calls), ClassReader.SKIP_DEBUG)
             load(entry.getName.stripSuffix(".class"))
         }
       val members = mutable.Map.empty[Class[_], Set[String]]
-      def has(kind: Class[_], member: String): Boolean = kind != null &&
-        (members.getOrElseUpdate(kind, declared(kind))(member) || !member.startsWith("<init>") &&
-          (kind.getInterfaces.exists(has(_, member)) || has(kind.getSuperclass, member)))
+      // Constructors (`<init>`) are not inherited, so only methods are looked up in supertypes.
+      def has(clazz: Class[_], member: String): Boolean = clazz != null &&
+        (members.getOrElseUpdate(clazz, declared(clazz))(member) || !member.startsWith("<init>") &&
+          (clazz.getInterfaces.exists(has(_, member)) || has(clazz.getSuperclass, member)))
       val missing = calls.collectFirst {
         case (owner, member) if !has(load(owner), member) => s"$owner has no $member"
       }
       missing.orElse(
-        own
-          .filterNot(kind => Modifier.isAbstract(kind.getModifiers))
+        pluginClasses
+          .filterNot(clazz => Modifier.isAbstract(clazz.getModifiers))
           .flatMap(_.getMethods)
           .collectFirst {
             case method if Modifier.isAbstract(method.getModifiers) => s"it has added $method"
           })
-    } catch { case fault @ (_: LinkageError | _: ClassNotFoundException) => Some(fault.toString) }
+    } catch { case error @ (_: LinkageError | _: ClassNotFoundException) => Some(error.toString) }
 
-  /** Reflection would load every type that a class's methods name, and Spark lacks some of those. */
-  private def declared(kind: Class[_]): Set[String] =
-    if (!kind.getName.startsWith("org.apache.")) {
-      kind.getDeclaredMethods.map(own => own.getName + Type.getMethodDescriptor(own)).toSet
+  /**
+   * The name and descriptor of each method that a class declares. Apache's classes are read as
+   * bytecode, because reflection would load every type in their signatures, and some of those are
+   * missing from Spark's class path.
+   */
+  private def declared(clazz: Class[_]): Set[String] =
+    if (!clazz.getName.startsWith("org.apache.")) {
+      clazz.getDeclaredMethods
+        .map(method => method.getName + Type.getMethodDescriptor(method))
+        .toSet
     } else {
-      val file = kind.getResourceAsStream(s"/${Type.getInternalName(kind)}.class")
-      val found = new Methods(mutable.Set.empty)
-      try new ClassReader(file).accept(found, ClassReader.SKIP_CODE)
+      val file = clazz.getResourceAsStream(s"/${Type.getInternalName(clazz)}.class")
+      val collector = new MethodCollector(mutable.Set.empty)
+      try new ClassReader(file).accept(collector, ClassReader.SKIP_CODE)
       finally file.close()
-      found.declared.toSet
+      collector.declared.toSet
     }
 
-  private final class Methods(calls: mutable.Set[(String, String)])
+  /**
+   * Collects the methods that a class declares, and adds its calls into Apache classes to `calls`.
+   */
+  private final class MethodCollector(calls: mutable.Set[(String, String)])
       extends ClassVisitor(Opcodes.ASM9) {
     val declared: mutable.Set[String] = mutable.Set.empty
 
     override def visitMethod(
         access: Int,
         name: String,
-        types: String,
-        generic: String,
-        thrown: Array[String]): MethodVisitor = {
-      declared += name + types
+        descriptor: String,
+        signature: String,
+        exceptions: Array[String]): MethodVisitor = {
+      declared += name + descriptor
       new MethodVisitor(Opcodes.ASM9) {
         override def visitMethodInsn(
-            code: Int,
+            opcode: Int,
             owner: String,
             name: String,
-            types: String,
+            descriptor: String,
             isInterface: Boolean): Unit =
-          if (owner.startsWith("org/apache/")) calls += ((owner, name + types))
+          if (owner.startsWith("org/apache/")) calls += ((owner, name + descriptor))
       }
     }
   }

@@ -22,24 +22,27 @@ import dev.bellows.optimizer.joins.{
 }
 import dev.bellows.optimizer.skew.SplitSkewedJoins
 
-/** Every optimiser rule, by the phase of Spark's planning in which it runs, and in its order there. */
+/**
+ * Lists every optimiser rule by the phase of Spark's planning in which it runs. Within a phase, the
+ * rules run in the order given.
+ */
 private[plugin] object OptimizerRules {
 
-  /** With Spark's operator optimisations, until the plan stops changing. */
+  /** These rules run with Spark's operator optimisations, until the plan stops changing. */
   val operatorOptimization: Seq[OptimizerRule[LogicalPlan]] =
     Seq(PivotToCase, FilterByGroup, FilterToCase)
 
-  /** Once, after filters have been pushed down. */
+  /** These rules run once, after filters have been pushed down. */
   val beforeCostBasedOptimization: Seq[OptimizerRule[LogicalPlan]] =
     Seq(MergeAggregates, ReorderJoins, PostponeLookups, BroadcastSmallSide)
 
-  /** Each time that AQE plans again, with the sizes of the stages that have finished. */
+  /** These rules run each time that AQE re-plans, and see the sizes of the finished stages. */
   val adaptiveReplanning: Seq[OptimizerRule[LogicalPlan]] = Seq(BroadcastSmallSide, FilterByKeys)
 
-  /** On the whole physical plan, before AQE cuts it into stages. */
+  /** These rules run on the whole physical plan, before AQE divides it into stages. */
   val stagePreparation: Seq[OptimizerRule[SparkPlan]] = Seq(DistinctBeforeShuffle, SmallSideFirst)
 
-  /** On one stage, just before it starts. */
+  /** These rules run on one stage, just before AQE starts it. */
   val stageOptimization: Seq[OptimizerRule[SparkPlan]] =
     Seq(SplitSkewedJoins, GroupBeforeExpand, GroupBeforeLoop)
 

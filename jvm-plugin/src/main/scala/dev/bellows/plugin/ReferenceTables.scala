@@ -3,25 +3,26 @@ package dev.bellows.plugin
 import dev.bellows.conf.Settings
 import dev.bellows.serde.{FunctionTable, OperatorNames}
 
-/** The tables of `docs/reference.md`. */
+/** Generates the Markdown tables of `docs/reference.md` from the code. */
 private[bellows] object ReferenceTables {
-  private def table(title: String, heads: Seq[String], rows: Seq[Seq[String]]): String = {
-    val lines = (heads +: heads.map(_ => "---") +: rows).map(_.mkString("| ", " | ", " |\n"))
+  private def table(title: String, headers: Seq[String], rows: Seq[Seq[String]]): String = {
+    val lines = (headers +: headers.map(_ => "---") +: rows).map(_.mkString("| ", " | ", " |\n"))
     s"## $title\n\n${lines.mkString}"
   }
 
   private def code(text: String) = if (text.isEmpty) "" else s"`$text`"
 
-  private def grouped(classes: Seq[(String, String)]): Seq[Seq[String]] =
-    classes.groupBy(_._2).toSeq.sortBy(_._1).map { case (name, own) =>
-      Seq(code(name), own.map(each => code(each._1)).sorted.mkString(", "))
+  /** Turns pairs of a Spark class and its native name into one table row for each native name. */
+  private def rowsByNativeName(classes: Seq[(String, String)]): Seq[Seq[String]] =
+    classes.groupBy(_._2).toSeq.sortBy(_._1).map { case (name, pairs) =>
+      Seq(code(name), pairs.map { case (sparkClass, _) => code(sparkClass) }.sorted.mkString(", "))
     }
 
   def markdown: String = Seq(
     table(
       "Settings",
       Seq("Setting", "Default", "Meaning"),
-      Settings.all.map(each => Seq(code(each.key), code(each.default), each.meaning))),
+      Settings.all.map(setting => Seq(code(setting.key), code(setting.default), setting.meaning))),
     table(
       "Rules",
       Seq("Rule", "What it does"),
@@ -29,10 +30,10 @@ private[bellows] object ReferenceTables {
     table(
       "Operators",
       Seq("Native operator", "Replaces"),
-      grouped(OperatorNames.byClass.toSeq.map(each => (each._1.getSimpleName, each._2)))),
+      rowsByNativeName(OperatorNames.byClass.toSeq.map(pair => (pair._1.getSimpleName, pair._2)))),
     table(
       "Functions",
       Seq("Native function", "Catalyst expressions"),
-      grouped(FunctionTable.rows.map(row => (row.key, row.name))))
+      rowsByNativeName(FunctionTable.rows.map(row => (row.key, row.name))))
   ).mkString("\n")
 }

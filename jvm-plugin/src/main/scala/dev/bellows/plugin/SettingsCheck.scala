@@ -9,7 +9,7 @@ import dev.bellows.serde.OperatorNames
 private[plugin] object SettingsCheck {
 
   /** Checks every setting when the application starts. */
-  def ofApplication(settings: Map[String, String]): Unit = {
+  def checkApplication(settings: Map[String, String]): Unit = {
     Settings.warnOfUnknown(settings.keys)
     val conf = new SQLConf
     for (setting <- Settings.all; value <- settings.get(setting.key))
@@ -19,12 +19,16 @@ private[plugin] object SettingsCheck {
     checkNames(conf)
   }
 
-  /** Checks what a session may have changed since. The other values are checked as they are read. */
-  def ofQuery(conf: SQLConf): Unit = {
+  /**
+   * Checks the keys and the excluded names before each query, as a session can change them. The
+   * other values are checked when they are read.
+   */
+  def checkQuery(conf: SQLConf): Unit = {
     Settings.warnOfUnknown(conf.getAllConfs.keys)
     if (Settings.isRequested(conf) || Settings.DryRun.isOn(conf)) checkNames(conf)
   }
 
+  /** Throws if an excluded operator or rule does not exist. */
   private def checkNames(conf: SQLConf): Unit = {
     def check(setting: Settings.Setting, known: => Seq[String]): Unit =
       for (name <- setting.names(conf) if !known.contains(name)) {

@@ -11,12 +11,13 @@ import dev.bellows.optimizer.OptimizerRule
 import dev.bellows.serde.CanThrow
 
 /**
- * Decides a filter that reads only grouping keys once for each group, and not for each row.
+ * Evaluates a `FILTER` that reads only grouping keys once for each group, instead of for each row.
  * {{{
  *   sum(x) FILTER (WHERE k > 0)    =>  CASE WHEN k > 0 THEN sum(x) END
  *   count(x) FILTER (WHERE k > 0)  =>  CASE WHEN k > 0 THEN count(x) ELSE 0 END
  * }}}
- * The function then sees the rows of every group, which is unsound if it can raise on them.
+ * The function then sees the rows of every group, including those that the filter rejected. That
+ * would be unsound if the function could overflow, or its arguments could throw.
  */
 private[bellows] object FilterByGroup
     extends OptimizerRule[LogicalPlan]("Decides a `FILTER` on grouping keys once for each group.") {
@@ -26,15 +27,18 @@ private[bellows] object FilterByGroup
       case node: Aggregate if !node.isStreaming =>
         node.transformExpressionsUp {
           case call: AggregateExpression
-              if call.filter.exists(isOfKeys(_, node)) && isSafe(call, node) =>
-            val ofNoRows = call.aggregateFunction.defaultResult
-            val whole = call.copy(filter = None, resultId = NamedExpression.newExprId)
-            CaseWhen(Seq(call.filter.get -> whole), ofNoRows)
+              if call.filter.exists(readsOnlyKeys(_, node)) && isSafe(call, node) =>
+            val emptyResult = call.aggregateFunction.defaultResult
+            val unfiltered = call.copy(filter = None, resultId = NamedExpression.newExprId)
+            CaseWhen(Seq(call.filter.get -> unfiltered), emptyResult)
         }
     }
 
-  /** Whether a filter is the same on all of a group's rows. A group holds both of a float's zeros. */
-  def isOfKeys(filter: Expression, node: Aggregate): Boolean = {
+  /**
+   * Whether a filter reads only grouping keys, and so has one value for all the rows of a group.
+   * Keys whose equal values can differ do not count: one group holds both `0.0` and `-0.0`.
+   */
+  def readsOnlyKeys(filter: Expression, node: Aggregate): Boolean = {
     def isKey(column: Attribute) =
       node.groupingExpressions.exists(_.semanticEquals(column)) && EqualValues.areIdentical(
         column.dataType)

@@ -10,13 +10,14 @@ import dev.bellows.catalyst.AggregateProperties
 import dev.bellows.optimizer.OptimizerRule
 
 /**
- * Turns an aggregate's `FILTER` into a condition on its arguments, so that every spelling of a
- * conditional aggregate is one, and a `DISTINCT` needs no expansion for its filter.
+ * Moves an aggregate's `FILTER` into its arguments. Every way of writing a conditional aggregate
+ * then has the same form, and a `DISTINCT` function needs no `Expand` for its filter.
  * {{{
  *   sum(x) FILTER (WHERE p)    =>  sum(CASE WHEN p THEN x END)
  *   count(*) FILTER (WHERE p)  =>  count(CASE WHEN p THEN 1 END)
  * }}}
- * It is unsound for a function such as `first`, to which a null is a value.
+ * The rewrite would be unsound for a function that does not ignore nulls: `first` would see the
+ * nulls that the `CASE` adds.
  */
 private[bellows] object FilterToCase
     extends OptimizerRule[LogicalPlan]("Moves an aggregate's `FILTER` into its arguments.") {
@@ -25,30 +26,32 @@ private[bellows] object FilterToCase
     Observed.transformDown(plan, _.containsPattern(AGGREGATE))(!_.isExact) {
       case node: Aggregate if !node.isStreaming =>
         val calls = Regrouping.callsIn(node.aggregateExpressions)
-        // Spark expands the rows once for each list of distinct arguments, whatever the filters.
+        // Spark expands the rows once for each list of `DISTINCT` arguments, whatever the filters.
+        // Calls that share an expansion would stop sharing it if their arguments changed.
         def sharesExpansion(call: AggregateExpression) = calls.exists { other =>
           other.isDistinct && !other.semanticEquals(call) &&
           other.aggregateFunction.children.corresponds(call.aggregateFunction.children)(
             _.semanticEquals(_))
         }
+        def canChangeDistinct(call: AggregateExpression) =
+          !sharesExpansion(call) && Regrouping.allowsChangingDistinct(calls)
         node.transformExpressions {
           case call: AggregateExpression
-              if call.filter.exists(!FilterByGroup.isOfKeys(_, node)) &&
-                (!call.isDistinct || !sharesExpansion(call) && Regrouping.allowsChangingDistinct(
-                  calls)) =>
-            rewritten(call).getOrElse(call)
+              if call.filter.exists(!FilterByGroup.readsOnlyKeys(_, node)) &&
+                (!call.isDistinct || canChangeDistinct(call)) =>
+            withFilterInArguments(call).getOrElse(call)
         }
     }
 
-  /** The call with no filter, if that can be done. */
-  def rewritten(call: AggregateExpression): Option[AggregateExpression] = {
+  /** The call with its filter moved into its arguments, or `None` if that is not possible. */
+  def withFilterInArguments(call: AggregateExpression): Option[AggregateExpression] = {
     val function = call.aggregateFunction
-    def isRepeatable(filter: Expression) =
+    // Each argument gets a copy of the filter, and a subquery must not be duplicated.
+    def canCopy(filter: Expression) =
       function.children.length == 1 || !SubqueryExpression.hasSubquery(filter)
-    call.filter.filter(AggregateProperties.ignoresNulls(function) && isRepeatable(_)).map {
-      filter =>
-        val guarded = function.mapChildren(argument => CaseWhen(Seq(filter -> argument)))
-        call.copy(aggregateFunction = guarded.asInstanceOf[AggregateFunction], filter = None)
+    call.filter.filter(AggregateProperties.ignoresNulls(function) && canCopy(_)).map { filter =>
+      val guarded = function.mapChildren(argument => CaseWhen(Seq(filter -> argument)))
+      call.copy(aggregateFunction = guarded.asInstanceOf[AggregateFunction], filter = None)
     }
   }
 }

@@ -9,40 +9,48 @@ import dev.bellows.catalyst.EqualValues
 import dev.bellows.optimizer.OptimizerRule
 
 /**
- * Groups a task's rows by all the keys before they are copied for each grouping set, so that only
- * the groups are copied. It adds no shuffle.
+ * Aggregates each task's rows by all the keys before `Expand` copies them for each grouping set, so
+ * that only the groups are copied. The rule adds no shuffle.
  * {{{
- *   partial sum(x) by (a, b, set) <- Expand(x, a, b, set) <- t
- *     =>  merge sum by (a, b, set) <- Expand(a, b, set, sum) <- partial sum(x) by (a, b) <- t
+ *   HashAggregate partial_sum(x) by a, b, id        HashAggregate merge_sum by a, b, id
+ *     Expand x, a, b, id                      =>      Expand a, b, id, sum
+ *       t                                               HashAggregate partial_sum(x) by a, b
+ *                                                         t
  * }}}
- * Values are added in another order, which is unsound if a total can overflow or is rounded.
+ * Values are then added in a different order, which would be unsound if a sum could overflow or
+ * were rounded.
  */
 private[bellows] object GroupBeforeExpand
     extends OptimizerRule[SparkPlan](
       "Groups rows before a `ROLLUP`, `CUBE` or grouping sets copy them.") {
 
   override protected def rewrite(plan: SparkPlan): SparkPlan = plan.transformUp {
-    case node: HashAggregateExec if Regrouping.canBeDivided(node) =>
-      Some(node.child).collect { case e: ExpandExec => e }.flatMap(divided(node, _)).getOrElse(node)
+    case node: HashAggregateExec if Regrouping.canPreAggregate(node) =>
+      Some(node.child)
+        .collect { case expand: ExpandExec => expand }
+        .flatMap(preAggregate(node, _))
+        .getOrElse(node)
   }
 
-  private def divided(node: HashAggregateExec, expand: ExpandExec): Option[SparkPlan] = {
-    def placesOf(columns: AttributeSet) =
-      expand.output.indices.filter(place => columns.contains(expand.output(place)))
-    val (calls, kept) =
-      (node.aggregateExpressions, placesOf(AttributeSet(node.groupingExpressions)))
-    val sets = expand.projections.map(projection => kept.map(projection))
-    val keys = AttributeSet(sets.flatten).toSeq
-    val argumentsPassThrough = placesOf(AttributeSet(calls)).forall(place =>
-      expand.projections.forall(_(place).semanticEquals(expand.output(place))))
-    val onlyCopies =
-      sets.flatten.forall(value => value.isInstanceOf[Attribute] || value.isInstanceOf[Literal])
-    // Otherwise there may be many more groups of all the keys than the query asks for.
-    val oneSetHasEveryKey = sets.exists(AttributeSet(_).size == keys.length)
-    val applies = sets.length > 1 && keys.nonEmpty && argumentsPassThrough && onlyCopies &&
-      oneSetHasEveryKey && keys.forall(key => EqualValues.areIdentical(key.dataType))
-    Shim.when(applies)(Regrouping.divided(node, keys, expand.child) { (groups, buffers) =>
-      ExpandExec(sets.map(_ ++ buffers), kept.map(expand.output) ++ buffers, groups)
+  private def preAggregate(node: HashAggregateExec, expand: ExpandExec): Option[SparkPlan] = {
+    def ordinalsOf(columns: AttributeSet) =
+      expand.output.indices.filter(ordinal => columns.contains(expand.output(ordinal)))
+    val calls = node.aggregateExpressions
+    val keyOrdinals = ordinalsOf(AttributeSet(node.groupingExpressions))
+    val groupingSets = expand.projections.map(projection => keyOrdinals.map(projection))
+    val keys = AttributeSet(groupingSets.flatten).toSeq
+    val argumentsPassThrough = ordinalsOf(AttributeSet(calls)).forall(ordinal =>
+      expand.projections.forall(_(ordinal).semanticEquals(expand.output(ordinal))))
+    val computesNoKeys =
+      groupingSets.flatten.forall(value =>
+        value.isInstanceOf[Attribute] || value.isInstanceOf[Literal])
+    // Without such a set, grouping by all the keys may make many more groups than the query has.
+    val oneSetHasEveryKey = groupingSets.exists(AttributeSet(_).size == keys.length)
+    val applies =
+      groupingSets.length > 1 && keys.nonEmpty && argumentsPassThrough && computesNoKeys &&
+        oneSetHasEveryKey && keys.forall(key => EqualValues.areIdentical(key.dataType))
+    Shim.when(applies)(Regrouping.preAggregate(node, keys, expand.child) { (groups, buffers) =>
+      ExpandExec(groupingSets.map(_ ++ buffers), keyOrdinals.map(expand.output) ++ buffers, groups)
     })
   }
 }

@@ -13,48 +13,53 @@ import dev.bellows.optimizer.OptimizerRule
 import dev.bellows.serde.CanThrow
 
 /**
- * Groups a task's rows before a nested loop pairs each with every row of a broadcast, so that only
- * the groups are paired. It adds no shuffle.
+ * Aggregates each task's rows before a nested loop join pairs them with every broadcast row, so
+ * that only the groups are paired. The rule adds no shuffle.
  * {{{
- *   partial sum(t.x) by (t.a, u.b) <- NestedLoop(t, u, t.c < u.d)
- *     =>  merge sum by (t.a, u.b) <- NestedLoop(partial sum(t.x) by (t.a, t.c) <- t, u, t.c < u.d)
+ *   HashAggregate partial_sum(t.x) by t.a, u.b      HashAggregate merge_sum by t.a, u.b
+ *     BroadcastNestedLoopJoin t.c < u.d               BroadcastNestedLoopJoin t.c < u.d
+ *       t                                     =>        HashAggregate partial_sum(t.x) by t.a, t.c
+ *       BroadcastExchange u                               t
+ *                                                       BroadcastExchange u
  * }}}
- * The functions come to see rows without a pair, which is unsound if they can throw or overflow,
- * and add their values in another order, which is unsound if a total is rounded.
+ * The functions then see rows that have no match, which would be unsound if they could throw or
+ * overflow. They also add values in a different order, which would be unsound for a rounded sum.
  */
 private[bellows] object GroupBeforeLoop
     extends OptimizerRule[SparkPlan]("Groups rows before a nested loop join multiplies them.") {
 
   override protected def rewrite(plan: SparkPlan): SparkPlan = plan.transformUp {
-    case node: HashAggregateExec if Regrouping.canBeDivided(node) =>
-      loopUnder(node.child).flatMap(divided(node, _)).getOrElse(node)
+    case node: HashAggregateExec if Regrouping.canPreAggregate(node) =>
+      nestedLoopUnder(node.child).flatMap(preAggregate(node, _)).getOrElse(node)
   }
 
-  private def loopUnder(plan: SparkPlan): Option[BroadcastNestedLoopJoinExec] = plan match {
+  private def nestedLoopUnder(plan: SparkPlan): Option[BroadcastNestedLoopJoinExec] = plan match {
     case ColumnSelection(child) =>
-      loopUnder(child)
+      nestedLoopUnder(child)
     case loop: BroadcastNestedLoopJoinExec if loop.joinType.isInstanceOf[InnerLike] => Some(loop)
     case _ => None
   }
 
-  private def divided(
+  private def preAggregate(
       node: HashAggregateExec,
       loop: BroadcastNestedLoopJoinExec): Option[SparkPlan] = {
-    val (calls, isLeft) = (node.aggregateExpressions, loop.buildSide != BuildLeft)
-    val streamed = if (isLeft) loop.left else loop.right
-    val read = AttributeSet(node.groupingExpressions ++ loop.condition)
-    val keys = streamed.output.filter(read.contains).distinct
-    def computed = calls.flatMap(call => call.aggregateFunction.children ++ call.filter) ++
+    val calls = node.aggregateExpressions
+    val streamsLeft = loop.buildSide != BuildLeft
+    val streamed = if (streamsLeft) loop.left else loop.right
+    val neededColumns = AttributeSet(node.groupingExpressions ++ loop.condition)
+    val keys = streamed.output.filter(neededColumns.contains).distinct
+    // The expressions that the new aggregate would evaluate on rows that have no match.
+    def evaluatedEarly = calls.flatMap(call => call.aggregateFunction.children ++ call.filter) ++
       streamed.collect {
         case project: ProjectExec => project.projectList
         case aggregate: BaseAggregateExec => aggregate.resultExpressions
       }.flatten
-    // With no keys, a task without rows would yield a group.
+    // An aggregate with no keys would output one group even for a task with no rows.
     val applies = keys.nonEmpty && AttributeSet(calls).subsetOf(streamed.outputSet) &&
       keys.forall(key => EqualValues.areIdentical(key.dataType)) &&
-      loop.condition.forall(_.deterministic) && !CanThrow(computed, conf)
-    Shim.when(applies)(Regrouping.divided(node, keys, streamed) { (groups, buffers) =>
-      val pairs = if (isLeft) loop.copy(left = groups) else loop.copy(right = groups)
+      loop.condition.forall(_.deterministic) && !CanThrow(evaluatedEarly, conf)
+    Shim.when(applies)(Regrouping.preAggregate(node, keys, streamed) { (groups, buffers) =>
+      val pairs = if (streamsLeft) loop.copy(left = groups) else loop.copy(right = groups)
       ProjectExec(AttributeSet(node.groupingExpressions).toSeq ++ buffers, pairs)
     })
   }

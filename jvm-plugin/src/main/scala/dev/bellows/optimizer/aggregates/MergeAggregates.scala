@@ -11,13 +11,20 @@ import dev.bellows.catalyst.ColumnSelection
 import dev.bellows.optimizer.OptimizerRule
 
 /**
- * Computes one-row aggregates that differ in their filters in one scan. They may be the sides of a
- * join, or the scalar subqueries of one operator.
+ * Computes several one-row aggregates in one scan, if they read the same tables and differ only in
+ * their filters. The aggregates may be the sides of a join, or the scalar subqueries of one
+ * operator.
  * {{{
- *   Join(Aggregate(sum(x)) <- Filter(p) <- t, Aggregate(max(y)) <- Filter(q) <- t)
- *     =>  Aggregate(sum(x) FILTER (WHERE p), max(y) FILTER (WHERE q)) <- Filter(p OR q) <- t
+ *   Join                          Aggregate sum(x) FILTER (WHERE p), max(y) FILTER (WHERE q)
+ *     Aggregate sum(x)              Filter p OR q
+ *       Filter p                      t
+ *         t                 =>
+ *     Aggregate max(y)
+ *       Filter q
+ *         t
  * }}}
- * [[SharedScan]] says when that is unsound, or would be slower.
+ * Each filter then sees rows that it did not see before, which would be unsound if it could throw.
+ * [[SharedScan]] has all the conditions for a sound and worthwhile merge.
  */
 private[bellows] object MergeAggregates
     extends OptimizerRule[LogicalPlan](
@@ -25,22 +32,26 @@ private[bellows] object MergeAggregates
 
   override protected def rewrite(plan: LogicalPlan): LogicalPlan =
     Observed.transformDown(plan, _.containsAnyPattern(JOIN, SCALAR_SUBQUERY))(!_.isExact) {
-      case join: Join => ofJoin(join).getOrElse(join)
-      // The subqueries become one that several expressions hold, and Spark's reuse runs it once.
-      case node if conf.subqueryReuseEnabled => ofSubqueries(node)
+      case join: Join => mergeJoinSides(join).getOrElse(join)
+      // The merged subquery appears in several expressions, and relies on Spark's subquery reuse to
+      // run once.
+      case node if conf.subqueryReuseEnabled => mergeSubqueries(node)
     }
 
-  private def ofJoin(join: Join): Option[LogicalPlan] = for {
+  private def mergeJoinSides(join: Join): Option[LogicalPlan] = for {
     (sides, conditions) <- oneRowSides(join)
     merged = SharedScan.merge(sides, conf) if merged.nonEmpty
   } yield {
-    val alone = sides.indices.diff(merged.flatMap(_.members)).map(sides)
-    val joined = (merged.map(each => ColumnPruning(each.aggregate)) ++ alone)
+    val unmerged = sides.indices.diff(merged.flatMap(_.members)).map(sides)
+    val joined = (merged.map(group => ColumnPruning(group.aggregate)) ++ unmerged)
       .reduce[LogicalPlan](Join(_, _, Cross, None, JoinHint.NONE))
     Project(join.output, conditions.foldLeft(joined)((rows, condition) => Filter(condition, rows)))
   }
 
-  /** The aggregates under inner joins of nothing else, and the joins' conditions from the bottom up. */
+  /**
+   * If `plan` is only inner joins of one-row aggregates, returns those aggregates and the joins'
+   * conditions, from the bottom up.
+   */
   private def oneRowSides(plan: LogicalPlan): Option[(Seq[Aggregate], Seq[Expression])] =
     plan match {
       case aggregate: Aggregate if aggregate.groupingExpressions.isEmpty =>
@@ -48,12 +59,15 @@ private[bellows] object MergeAggregates
       case ColumnSelection(child) =>
         oneRowSides(child)
       case Join(left, right, _: InnerLike, condition, _) =>
-        for (l <- oneRowSides(left); r <- oneRowSides(right))
-          yield (l._1 ++ r._1, l._2 ++ r._2 ++ condition)
+        for {
+          (leftSides, leftConditions) <- oneRowSides(left)
+          (rightSides, rightConditions) <- oneRowSides(right)
+        } yield (leftSides ++ rightSides, leftConditions ++ rightConditions ++ condition)
       case _ => None
     }
 
-  private def ofSubqueries(node: LogicalPlan): LogicalPlan = {
+  /** Replaces each mergeable scalar subquery by one field of a subquery that returns a struct. */
+  private def mergeSubqueries(node: LogicalPlan): LogicalPlan = {
     val subqueries = node.expressions.flatMap(_.collect {
       case subquery: ScalarSubquery if !subquery.isCorrelated => subquery.plan
     })
@@ -64,8 +78,9 @@ private[bellows] object MergeAggregates
       .merge(aggregates, conf)
       .flatMap { merged =>
         val packed =
-          Alias(CreateStruct(merged.aggregate.aggregateExpressions.map(unnamed)), "merged")()
-        // Spark has already optimised a subquery, and does not come back to it.
+          Alias(CreateStruct(merged.aggregate.aggregateExpressions.map(withoutAlias)), "merged")()
+        // Spark has already optimised the subqueries and will not do so again, so the rules that
+        // the merged plan needs are applied here.
         val plan = RewriteDistinctAggregates(
           ColumnPruning(merged.aggregate.copy(aggregateExpressions = Seq(packed))))
         val subquery = ScalarSubquery(plan)
@@ -81,7 +96,7 @@ private[bellows] object MergeAggregates
       }
   }
 
-  private def unnamed(column: NamedExpression): Expression = column match {
+  private def withoutAlias(column: NamedExpression): Expression = column match {
     case Alias(value, _) => value
     case other => other
   }

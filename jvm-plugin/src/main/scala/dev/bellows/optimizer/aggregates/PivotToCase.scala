@@ -11,26 +11,29 @@ import dev.bellows.catalyst.EqualValues
 import dev.bellows.optimizer.OptimizerRule
 
 /**
- * Spells the second step of a `PIVOT` as conditional aggregates, which compile.
+ * Rewrites the second aggregate of a `PIVOT` as conditional aggregates, which the JIT can compile.
  * {{{
- *   Project(a[0], a[1]) <- Aggregate(pivotfirst(c, x, 7, 8) AS a)
- *     =>  Aggregate(max(CASE WHEN c = 7 THEN x END), max(CASE WHEN c = 8 THEN x END))
+ *   Project a[0], a[1]                          Aggregate max(CASE WHEN c = 7 THEN x END),
+ *     Aggregate pivotfirst(c, x, 7, 8) AS a  =>           max(CASE WHEN c = 8 THEN x END)
  * }}}
- * The first step leaves one row for each value of `c`, so `max` only picks it. A row is tested
- * against every value, which is too slow if there are many.
+ * The pivot's first aggregate leaves one row in each group for each value of `c`, so `max` only
+ * picks that row. The `=` must match the values that `PivotFirst` does, so the rule leaves alone
+ * pivot columns that are floating-point, collated, binary or nested.
  */
 private[bellows] object PivotToCase
     extends OptimizerRule[LogicalPlan]("Spells a `PIVOT` as conditional aggregates.") {
+
+  /** Each row is compared with every pivot value, which is too slow if there are many. */
   private final val MaxValues = 64
 
-  /** The columns that stand for each array's elements. */
+  /** For each array that a `PivotFirst` returned, the columns that replace its elements. */
   private type Cells = Map[ExprId, Seq[NamedExpression]]
 
   override protected def rewrite(plan: LogicalPlan): LogicalPlan =
     Observed.transformDown(plan, _.containsPattern(AGGREGATE))(!_.isExact) {
       case project: Project if !project.isStreaming =>
-        withoutArrays(project.child).flatMap(over(project, _)).getOrElse(project)
-      // Spark has folded the projection in, if it reads one element.
+        withoutArrays(project.child).flatMap(readingCells(project, _)).getOrElse(project)
+      // If the projection reads only one element, Spark has merged it into the aggregate.
       case aggregate: Aggregate if !aggregate.isStreaming =>
         aggregate.transformExpressions {
           case GetArrayItem(Pivot(pivot), IntegerLiteral(index), _) =>
@@ -38,9 +41,11 @@ private[bellows] object PivotToCase
         }
     }
 
+  /** Rewrites a pivot's aggregate, and any filters above it, to output a column for each cell. */
   private def withoutArrays(plan: LogicalPlan): Option[(LogicalPlan, Cells)] = plan match {
     case filter: Filter =>
-      for (input <- withoutArrays(filter.child); node <- over(filter, input)) yield (node, input._2)
+      for (input <- withoutArrays(filter.child); node <- readingCells(filter, input))
+        yield (node, input._2)
     case aggregate: Aggregate =>
       val cells: Cells = aggregate.aggregateExpressions.collect {
         case array @ Alias(Pivot(pivot), _) =>
@@ -52,15 +57,17 @@ private[bellows] object PivotToCase
     case _ => None
   }
 
-  /** The node over a new child, unless it needs a whole array. */
-  private def over(node: LogicalPlan, input: (LogicalPlan, Cells)): Option[LogicalPlan] = {
+  /**
+   * Rewrites `node` to read cells from a new child, or returns `None` if it needs a whole array.
+   */
+  private def readingCells(node: LogicalPlan, input: (LogicalPlan, Cells)): Option[LogicalPlan] = {
     val (child, cells) = input
-    val moved = node.withNewChildren(Seq(child)).transformExpressions {
+    val rewritten = node.withNewChildren(Seq(child)).transformExpressions {
       case GetArrayItem(array: Attribute, IntegerLiteral(index), _)
           if cells.contains(array.exprId) =>
         cells(array.exprId)(index).toAttribute
     }
-    Some(moved).filter(_.missingInput.isEmpty)
+    Some(rewritten).filter(_.missingInput.isEmpty)
   }
 
   private def cell(pivot: PivotFirst, value: Any): Expression = {

@@ -8,12 +8,13 @@ import org.apache.spark.sql.execution.aggregate.HashAggregateExec
 import dev.bellows.analysis.MarkObserved
 import dev.bellows.catalyst.AggregateProperties
 
-/** When and how the rules may regroup the rows of an aggregate. */
+/** The checks and the rewrite shared by the rules that change how an aggregate groups its rows. */
 private[aggregates] object Regrouping {
 
   /**
-   * Whether the functions beside a `DISTINCT` one can be regrouped. Spark groups their rows by its
-   * arguments first, or does not, according to the other `DISTINCT` functions and their filters.
+   * Whether a rule may change the `DISTINCT` calls among `calls`. Depending on those calls and
+   * their filters, Spark may first group the rows by the `DISTINCT` arguments. The other functions
+   * must therefore give the same result however their rows are grouped.
    */
   def allowsChangingDistinct(calls: Seq[AggregateExpression]): Boolean =
     calls.forall(call =>
@@ -22,17 +23,26 @@ private[aggregates] object Regrouping {
   def callsIn(columns: Seq[Expression]): Seq[AggregateExpression] =
     columns.flatMap(_.collect { case call: AggregateExpression => call })
 
-  /** Whether a partial aggregate can be made two, of which the second merges the first's groups. */
-  def canBeDivided(node: HashAggregateExec): Boolean =
+  /**
+   * Whether a partial aggregate can be split in two, so that the second merges the first's groups.
+   */
+  def canPreAggregate(node: HashAggregateExec): Boolean =
     !node.isStreaming && node.requiredChildDistributionExpressions.isEmpty &&
       node.expressions.forall(_.deterministic) && node.aggregateExpressions.nonEmpty &&
       node.aggregateExpressions.forall(call =>
         call.mode == Partial && !call.isDistinct && AggregateProperties.canBeRegrouped(
           call.aggregateFunction)) &&
-      !MarkObserved.of(node).isExact
+      !MarkObserved.lookup(node).isExact
 
-  /** Groups `rows` by `keys`, and merges what `between` makes of those groups and their buffers. */
-  def divided(node: HashAggregateExec, keys: Seq[Attribute], rows: SparkPlan)(
+  /**
+   * Splits the partial aggregate `node` in two. The lower half groups `rows` by `keys`, and the
+   * upper half merges the aggregation buffers by the original keys.
+   *
+   * @param between
+   *   builds the operators between the halves, from the lower half and its buffer columns. The
+   *   buffers must be the last columns of its result.
+   */
+  def preAggregate(node: HashAggregateExec, keys: Seq[Attribute], rows: SparkPlan)(
       between: (SparkPlan, Seq[Attribute]) => SparkPlan): SparkPlan = {
     val buffers = node.output.drop(node.groupingExpressions.length)
     val groups =

@@ -14,34 +14,50 @@ import dev.bellows.scan.FileScanProvider
 import dev.bellows.serde.{CanThrow, Functions}
 
 /**
- * Finds the one-row aggregates that can share a scan, and puts them together.
+ * Finds the one-row aggregates that can share a scan, and merges them for [[MergeAggregates]].
  *
- * They must read the same files through the same inner joins, in a format whose rows do not depend on
- * which columns are read. Only one table's filters may differ, or the joins would make pairs that none
- * of the aggregates wants. No filter or join condition may be able to throw, as each comes to see rows
- * that it did not. Their functions must ignore nulls, and have only built-in expressions as arguments.
+ * The aggregates must read the same files through the same inner joins, in a format whose rows do
+ * not depend on which columns are read. Their filters may differ on only one table, or the joins
+ * would produce pairs that no aggregate needs. No filter or join condition may be able to throw,
+ * because each will see rows that it did not see before. The aggregate functions must ignore nulls,
+ * and their arguments must be built-in expressions.
  */
 private[aggregates] object SharedScan extends PredicateHelper {
 
-  /** `aggregate` has the columns of each of its members in turn. */
+  /**
+   * Several aggregates merged into one.
+   *
+   * @param members
+   *   the indices of the original aggregates
+   * @param aggregate
+   *   outputs the columns of each member in turn
+   */
   final case class Merged(members: Seq[Int], aggregate: Aggregate)
 
-  /** An aggregate's joins and tables without their filters, and the conjuncts on each table. */
-  private final case class Input(bare: LogicalPlan, filters: Seq[Seq[Expression]])
+  /**
+   * The input of an aggregate, with its filters separated out.
+   *
+   * @param unfiltered
+   *   the joins and tables alone
+   * @param filters
+   *   the conjuncts on each table, from the leftmost table to the rightmost
+   */
+  private final case class Input(unfiltered: LogicalPlan, filters: Seq[Seq[Expression]])
 
+  /** A candidate for merging: the aggregate at `index`, with its output columns and its input. */
   private final case class Member(index: Int, columns: Seq[NamedExpression], input: Input) {
 
-    /** The same, in the attributes of an equal input. */
-    def over(bare: LogicalPlan): Member = {
-      val attributes = AttributeMap(input.bare.output.zip(bare.output))
-      def moved(expression: Expression) =
+    /** Rewrites this member to use the attributes of an equivalent input. */
+    def rebindTo(unfiltered: LogicalPlan): Member = {
+      val attributes = AttributeMap(input.unfiltered.output.zip(unfiltered.output))
+      def rebound(expression: Expression) =
         expression.transform { case column: Attribute => attributes.getOrElse(column, column) }
-      val movedColumns = columns.map(moved(_).asInstanceOf[NamedExpression])
-      Member(index, movedColumns, Input(bare, input.filters.map(_.map(moved))))
+      val reboundColumns = columns.map(rebound(_).asInstanceOf[NamedExpression])
+      Member(index, reboundColumns, Input(unfiltered, input.filters.map(_.map(rebound))))
     }
   }
 
-  /** Each set of two or more, of which none is in another. */
+  /** Merges each set of two or more compatible aggregates. No aggregate is in two sets. */
   def merge(aggregates: Seq[Aggregate], conf: SQLConf): Seq[Merged] = {
     val members = for {
       (aggregate, index) <- aggregates.zipWithIndex
@@ -49,22 +65,23 @@ private[aggregates] object SharedScan extends PredicateHelper {
       input <- inputOf(aggregate.child)
     } yield Member(index, aggregate.aggregateExpressions, input)
     val sets = members.foldLeft(Vector.empty[Seq[Member]]) { (sets, member) =>
-      def added(set: Seq[Member]) = set :+ member.over(set.head.input.bare)
+      def withMember(set: Seq[Member]) = set :+ member.rebindTo(set.head.input.unfiltered)
       sets.indexWhere(set =>
-        readsSameRows(set.head.input.bare, member.input.bare) && gains(added(set))) match {
+        readsSameRows(set.head.input.unfiltered, member.input.unfiltered) && savesWork(
+          withMember(set))) match {
         case -1 => sets :+ Seq(member)
-        case found => sets.updated(found, added(sets(found)))
+        case found => sets.updated(found, withMember(sets(found)))
       }
     }
     sets
       .filter(_.length > 1)
       .map(_.filter(isSafe(_, conf)))
       .filter(set => set.length > 1 && keepsGrouping(set.flatMap(calls)))
-      .map(set => Merged(set.map(_.index), together(set, conf)))
+      .map(set => Merged(set.map(_.index), mergedAggregate(set, conf)))
   }
 
   private def inputOf(plan: LogicalPlan): Option[Input] = plan match {
-    case table: LogicalRelation if !table.isStreaming && hasFixedRows(table) =>
+    case table: LogicalRelation if !table.isStreaming && hasSameRowsForAnyColumns(table) =>
       Some(Input(table, Seq(Nil)))
     case ColumnSelection(child) => inputOf(child)
     case Filter(condition, child) =>
@@ -73,15 +90,18 @@ private[aggregates] object SharedScan extends PredicateHelper {
       }
     case join: Join if join.joinType.isInstanceOf[InnerLike] =>
       for (left <- inputOf(join.left); right <- inputOf(join.right))
-        yield Input(join.copy(left = left.bare, right = right.bare), left.filters ++ right.filters)
+        yield Input(
+          join.copy(left = left.unfiltered, right = right.unfiltered),
+          left.filters ++ right.filters)
     case _ => None
   }
 
   /**
-   * A text format's parser drops or fails a record by the fields that are wanted, and so does any
-   * reader that is told to ignore corrupt files. A subclass of these formats may read anything.
+   * Whether a table returns the same rows whichever columns are read. A text format's parser drops
+   * or fails a record depending on the requested fields, and so does any reader that ignores
+   * corrupt files. A subclass of the Parquet or ORC format may read anything.
    */
-  private def hasFixedRows(table: LogicalRelation): Boolean = table.relation match {
+  private def hasSameRowsForAnyColumns(table: LogicalRelation): Boolean = table.relation match {
     case files: HadoopFsRelation =>
       Seq[Class[_]](classOf[ParquetFileFormat], classOf[OrcFileFormat])
         .contains(files.fileFormat.getClass) &&
@@ -89,7 +109,10 @@ private[aggregates] object SharedScan extends PredicateHelper {
     case _ => false
   }
 
-  /** To Spark two listings of one path are equal, even if files came or went between them. */
+  /**
+   * Whether two plans read the same rows. Spark's `sameResult` is not enough, because it treats two
+   * listings of one path as equal even if files were added or removed between them.
+   */
   private def readsSameRows(a: LogicalPlan, b: LogicalPlan): Boolean = {
     def relations(plan: LogicalPlan) = plan.collect { case table: LogicalRelation =>
       table.relation.asInstanceOf[HadoopFsRelation]
@@ -101,50 +124,64 @@ private[aggregates] object SharedScan extends PredicateHelper {
           (directory.values, file.getPath, file.getLen, file.getModificationTime))
       }
       .toSet
-    a.sameResult(b) && relations(a).corresponds(relations(b)) { (own, other) =>
-      own.options == other.options &&
-      ((own.location eq other.location) || listing(own) == listing(other))
+    a.sameResult(b) && relations(a).corresponds(relations(b)) { (first, second) =>
+      first.options == second.options &&
+      ((first.location eq second.location) || listing(first) == listing(second))
     }
   }
 
-  /** One member's `DISTINCT` changes how Spark groups the rows of every other member's functions. */
+  /** A `DISTINCT` in one member changes how Spark groups the rows for all the other members. */
   private def keepsGrouping(calls: Seq[AggregateExpression]): Boolean =
     !calls.exists(_.isDistinct) || Regrouping.allowsChangingDistinct(calls)
 
-  private def conditions(bare: LogicalPlan) = bare.collect { case join: Join =>
+  private def joinConditions(unfiltered: LogicalPlan) = unfiltered.collect { case join: Join =>
     join.condition
   }.flatten
 
   private def calls(member: Member) = Regrouping.callsIn(member.columns)
 
-  /** The conjuncts on a table that every member has, and each one's others. */
-  private def split(set: Seq[Member], table: Int): (Seq[Expression], Seq[Seq[Expression]]) = {
+  /**
+   * Splits the conjuncts on one table into those that all members share, and each member's rest.
+   */
+  private def splitFilters(
+      set: Seq[Member],
+      table: Int): (Seq[Expression], Seq[Seq[Expression]]) = {
     val filters = set.map(_.input.filters(table))
     val common =
       filters.head.filter(conjunct => filters.forall(_.exists(_.semanticEquals(conjunct))))
     (common, filters.map(_.filterNot(conjunct => common.exists(_.semanticEquals(conjunct)))))
   }
 
-  /** Scans that are pruned to different files, or that read different columns, share no work. */
-  private def gains(set: Seq[Member]): Boolean = {
-    val bare = set.head.input.bare
-    val own = set.head.input.filters.indices.map(split(set, _)._2.flatten).filter(_.nonEmpty)
-    val pruning = AttributeSet(bare.collect { case table: LogicalRelation =>
+  /**
+   * Whether merging saves work. Scans share no work if they are pruned to different partitions or
+   * buckets, or if they read no column in common. Filters may differ on only one table.
+   */
+  private def savesWork(set: Seq[Member]): Boolean = {
+    val unfiltered = set.head.input.unfiltered
+    val differingFilters =
+      set.head.input.filters.indices.map(splitFilters(set, _)._2.flatten).filter(_.nonEmpty)
+    val pruningColumns = AttributeSet(unfiltered.collect { case table: LogicalRelation =>
       val files = table.relation.asInstanceOf[HadoopFsRelation]
       val names =
         files.partitionSchema.fieldNames ++ files.bucketSpec.toSeq.flatMap(_.bucketColumnNames)
       table.output.filter(column => names.exists(_.equalsIgnoreCase(column.name)))
     }.flatten)
-    val read =
-      set.map(each => AttributeSet(each.columns ++ each.input.filters.flatten ++ conditions(bare)))
-    own.isEmpty || own.length == 1 && read.reduce(_.intersect(_)).nonEmpty &&
-    AttributeSet(own.head ++ conditions(bare)).intersect(pruning).isEmpty
+    val columnsRead =
+      set.map(member =>
+        AttributeSet(member.columns ++ member.input.filters.flatten ++ joinConditions(unfiltered)))
+    differingFilters.isEmpty || differingFilters.length == 1 && columnsRead
+      .reduce(_.intersect(_))
+      .nonEmpty &&
+    AttributeSet(differingFilters.head ++ joinConditions(unfiltered))
+      .intersect(pruningColumns)
+      .isEmpty
   }
 
+  /** Whether a member can see the other members' rows without a new error or a different result. */
   private def isSafe(member: Member, conf: SQLConf): Boolean = {
     val predicates =
-      member.input.filters.flatten ++ conditions(member.input.bare) ++ calls(member).flatMap(
-        _.filter)
+      member.input.filters.flatten ++ joinConditions(member.input.unfiltered) ++ calls(member)
+        .flatMap(_.filter)
     !CanThrow(predicates, conf) && calls(member).forall { call =>
       val function = call.aggregateFunction
       AggregateProperties.ignoresNulls(function) && function.children.forall(isBuiltIn) &&
@@ -152,36 +189,49 @@ private[aggregates] object SharedScan extends PredicateHelper {
     }
   }
 
-  /** Spark lifts a Python function out of a `CASE`, and it then sees the other members' rows. */
+  /**
+   * Whether an argument has only functions that the native library knows. Spark extracts a Python
+   * UDF from a `CASE`, so the UDF would see the other members' rows.
+   */
   private def isBuiltIn(argument: Expression): Boolean = !argument.exists { part =>
     part.children.nonEmpty && Functions.call(part).isEmpty
   }
 
-  /** Spark may compute an argument before it tests a `FILTER`, but not before it tests a `CASE`. */
+  /**
+   * Restricts a call to the rows that pass `guard`. Spark may compute an argument before it tests a
+   * `FILTER`, but not before it tests a `CASE`, so an argument that can throw gets a `CASE`.
+   */
   private def guarded(
       call: AggregateExpression,
       guard: Expression,
       conf: SQLConf): Option[AggregateExpression] = {
     val filter = call.filter.fold(guard)(And(guard, _))
     val filtered = call.copy(filter = Some(filter), resultId = NamedExpression.newExprId)
-    if (CanThrow(call.aggregateFunction.children, conf)) FilterToCase.rewritten(filtered)
+    if (CanThrow(call.aggregateFunction.children, conf))
+      FilterToCase.withFilterInArguments(filtered)
     else Some(filtered)
   }
 
-  /** A member's own filter becomes a column of its table, which in a join is often the small one. */
-  private def together(set: Seq[Member], conf: SQLConf): Aggregate = {
-    val Input(bare, filters) = set.head.input
-    val splits = filters.indices.map(split(set, _))
-    val wanted = set.indices.map(member => splits.flatMap(_._2(member)).reduceOption(And))
-    val markers = ExpressionSet(wanted.flatten).toSeq.map(Alias(_, "wanted")())
-    val tables = bare.collectLeaves()
-    val input = bare.transformUp { case table: LogicalRelation =>
-      val (common, own) = splits(tables.indexWhere(_ eq table))
-      val any = if (own.forall(_.nonEmpty)) markers.map(_.child).reduceOption(Or) else None
-      val rows = (common ++ any).reduceOption(And).fold[LogicalPlan](table)(Filter(_, table))
-      if (own.exists(_.nonEmpty)) Project(table.output ++ markers, rows) else rows
+  /**
+   * Builds the merged aggregate. Each member's own filter becomes a boolean marker column that is
+   * computed on its table, below any joins, because the filtered table is often the small one.
+   */
+  private def mergedAggregate(set: Seq[Member], conf: SQLConf): Aggregate = {
+    val Input(unfiltered, filters) = set.head.input
+    val splits = filters.indices.map(splitFilters(set, _))
+    val memberFilters = set.indices.map(member => splits.flatMap(_._2(member)).reduceOption(And))
+    val markers = ExpressionSet(memberFilters.flatten).toSeq.map(Alias(_, "wanted")())
+    val tables = unfiltered.collectLeaves()
+    val input = unfiltered.transformUp { case table: LogicalRelation =>
+      val (common, unshared) = splits(tables.indexWhere(_ eq table))
+      // If some member has no filter of its own, that member needs every row.
+      val anyMemberFilter =
+        if (unshared.forall(_.nonEmpty)) markers.map(_.child).reduceOption(Or) else None
+      val rows =
+        (common ++ anyMemberFilter).reduceOption(And).fold[LogicalPlan](table)(Filter(_, table))
+      if (unshared.exists(_.nonEmpty)) Project(table.output ++ markers, rows) else rows
     }
-    val columns = set.zip(wanted).flatMap {
+    val columns = set.zip(memberFilters).flatMap {
       case (member, None) => member.columns
       case (member, Some(condition)) =>
         val marker = markers.find(_.child.semanticEquals(condition)).get.toAttribute

@@ -11,7 +11,13 @@ import org.apache.spark.sql.execution.datasources.{HadoopFsRelation, LogicalRela
 
 import dev.bellows.optimizer.stats.Estimator
 
-/** A join that Spark would shuffle, whose larger side has not been shuffled yet. */
+/**
+ * An equi-join that Spark would shuffle, seen as a small side and a large side. The large side has
+ * not been shuffled yet, so a rule can still avoid or shrink its shuffle.
+ *
+ * @param keys
+ *   the left and the right join keys
+ */
 private[joins] final class AsymmetricJoin private (
     val join: Join,
     val isSmallLeft: Boolean,
@@ -22,11 +28,15 @@ private[joins] final class AsymmetricJoin private (
 
   def largeBytes: Double = estimator.bytes(large)
 
+  /** Whether the join type allows the small side to be broadcast. */
   def canBroadcast: Boolean =
     if (isSmallLeft) AsymmetricJoin.canBuildBroadcastLeft(join.joinType)
     else AsymmetricJoin.canBuildBroadcastRight(join.joinType)
 
-  /** Whether the large side's rows that have no match make no difference, and are most of them. */
+  /**
+   * Whether it is both sound and worthwhile to filter the large side by the small side's keys. The
+   * join must drop the large side's unmatched rows, and most of its rows must be unmatched.
+   */
   def canFilter: Boolean = {
     val dropsUnmatched = join.joinType match {
       case _: InnerLike | LeftSemi => true
@@ -34,38 +44,45 @@ private[joins] final class AsymmetricJoin private (
       case FullOuter => false
       case _ => isSmallLeft
     }
-    dropsUnmatched && (for (few <- estimator(small); many <- estimator(large))
-      yield few.share(smallKeys, many, largeKeys)).exists(_ < AsymmetricJoin.MaxMatched)
+    dropsUnmatched && (for (smallEstimate <- estimator(small); largeEstimate <- estimator(large))
+      yield smallEstimate.matchedFraction(smallKeys, largeEstimate, largeKeys))
+      .exists(_ < AsymmetricJoin.MaxMatchedFraction)
   }
 }
 
 private[joins] object AsymmetricJoin extends JoinSelectionHelper {
-  private val MaxMatched = 0.3
+
+  /** Filtering is worth it only if less than this fraction of the large side has a match. */
+  private val MaxMatchedFraction = 0.3
 
   def apply(
       plan: LogicalPlan,
       estimator: Estimator,
-      limits: BroadcastPolicy): Option[AsymmetricJoin] =
+      policy: BroadcastPolicy): Option[AsymmetricJoin] =
     plan match {
       case join @ ExtractEquiJoinKeys(_, leftKeys, rightKeys, _, _, left, right, hint)
-          if !isHinted(hint) && !join.isStreaming && limits.isShuffled(join) &&
+          if !isHinted(hint) && !join.isStreaming && policy.isShuffled(join) &&
             leftKeys.forall(key => Shim.isBinaryStable(key.dataType)) =>
         val isSmallLeft = estimator.bytes(left) < estimator.bytes(right)
         Some(new AsymmetricJoin(join, isSmallLeft, (leftKeys, rightKeys), estimator))
-          .filter(sides => isUnread(sides.large) && sides.largeBytes > limits.ofSpark)
+          .filter(sides => awaitsShuffle(sides.large) && sides.largeBytes > policy.sparkThreshold)
       case _ => None
     }
 
-  /** AQE advises against a broadcast of few partitions, where both sides have been shuffled. */
+  /**
+   * Whether a hint has chosen the join's strategy. `NO_BROADCAST_HASH` does not count. AQE adds it
+   * to a side with few non-empty partitions, and that advice assumes both sides have been shuffled.
+   */
   private def isHinted(hint: JoinHint) =
     (hint.leftHint ++ hint.rightHint).flatMap(_.strategy).exists(_ != NO_BROADCAST_HASH)
 
-  /** A bucketed table may need no shuffle anyway. */
-  private def isUnread(side: LogicalPlan) = !side.isInstanceOf[LogicalQueryStage] && !side.exists {
-    case table: LogicalRelation =>
-      Some(table.relation)
-        .collect { case files: HadoopFsRelation => files }
-        .exists(_.bucketSpec.nonEmpty)
-    case _ => false
-  }
+  /** Whether a side has yet to be shuffled. A side with a bucketed table may need no shuffle. */
+  private def awaitsShuffle(side: LogicalPlan) =
+    !side.isInstanceOf[LogicalQueryStage] && !side.exists {
+      case table: LogicalRelation =>
+        Some(table.relation)
+          .collect { case files: HadoopFsRelation => files }
+          .exists(_.bucketSpec.nonEmpty)
+      case _ => false
+    }
 }

@@ -15,76 +15,88 @@ import dev.bellows.conf.Settings
 import dev.bellows.memory.ExecutorSize
 import dev.bellows.optimizer.stats.MaterializedStage
 
-/** When a join's small side is worth broadcasting, though it is over Spark's threshold. */
+/** Decides when a join's small side is worth broadcasting although it is over Spark's threshold. */
 private[joins] final class BroadcastPolicy(conf: SQLConf) {
   import BroadcastPolicy._
 
   private def context = SparkSession.active.sparkContext
 
-  /** What Spark broadcasts by itself. */
-  val ofSpark: Double = conf.autoBroadcastJoinThreshold.max(0L).toDouble
+  /** The size in bytes up to which Spark broadcasts a side by itself. */
+  val sparkThreshold: Double = conf.autoBroadcastJoinThreshold.max(0L).toDouble
 
   /**
-   * The most that a table may take in memory. A threshold that the user has set stands, and no setting
-   * of ours lifts the limits at which Spark would fail the broadcast.
+   * The most memory that the hash table of an added broadcast may take. By default this is 0 if the
+   * user has set one of Spark's broadcast thresholds, so that the user's choice holds. No Bellows
+   * setting can raise it past the limits at which Spark would fail the broadcast.
    */
-  lazy val limit: Double = {
+  lazy val maxTableBytes: Double = {
     val settings = QueryAccess.liveConf(context)
-    val results = Some(settings.getSizeAsBytes("spark.driver.maxResultSize", "1g")).filter(_ > 0)
+    val maxResultSize =
+      Some(settings.getSizeAsBytes("spark.driver.maxResultSize", "1g")).filter(_ > 0)
     val thresholds =
       Seq(SQLConf.AUTO_BROADCASTJOIN_THRESHOLD, SQLConf.ADAPTIVE_AUTO_BROADCASTJOIN_THRESHOLD)
-    val wanted = Settings.MaxBroadcastSize.bytes(conf).getOrElse {
-      if (thresholds.exists(each => conf.contains(each.key))) 0L
+    val configured = Settings.MaxBroadcastSize.bytes(conf).getOrElse {
+      if (thresholds.exists(threshold => conf.contains(threshold.key))) 0L
       else
-        MaxBytes.min(Runtime.getRuntime.maxMemory / 16).min(ExecutorSize.budget(settings) / 8)
+        DefaultMaxBytes
+          .min(Runtime.getRuntime.maxMemory / 16)
+          .min(ExecutorSize.budget(settings) / 8)
     }
-    (Seq(wanted, Shim.maxBroadcastBytes(conf)) ++ results.map(_ / 4)).min.toDouble
+    (Seq(configured, Shim.maxBroadcastBytes(conf)) ++ maxResultSize.map(_ / 4)).min.toDouble
   }
 
   /** Whether a plan reads anything that is too large for Spark to broadcast. */
-  def mayShuffle(plan: LogicalPlan): Boolean = plan.exists {
-    // Spark's guess at an unfinished stage multiplies the sides of its joins.
+  def hasLargeInput(plan: LogicalPlan): Boolean = plan.exists {
+    // Spark's estimate of an unfinished stage multiplies the sizes of its joins' sides, so the
+    // stage's inputs are checked instead.
     case stage: LogicalQueryStage if MaterializedStage.unapply(stage).isEmpty =>
-      mayShuffle(stage.logicalPlan)
-    // Another source may have no size until its scan has been planned.
+      hasLargeInput(stage.logicalPlan)
+    // Only these leaves are asked, as another source may have no size until its scan is planned.
     case leaf @ (_: LogicalRelation | _: LogicalQueryStage) =>
-      leaf.stats.sizeInBytes.toDouble > ofSpark
+      leaf.stats.sizeInBytes.toDouble > sparkThreshold
     case _ => false
   }
 
-  /** Applies a rule from the bottom up, wherever a broadcast may spare a join its shuffle. */
+  /** Applies `rule` from the leaves up, wherever a broadcast may let a join avoid its shuffle. */
   def transformJoins(plan: LogicalPlan)(
       rule: PartialFunction[LogicalPlan, LogicalPlan]): LogicalPlan =
-    if (!plan.containsPattern(JOIN) || !mayShuffle(plan) || limit <= 0 || !runsNatively(plan)) plan
+    if (!plan.containsPattern(JOIN) || !hasLargeInput(plan) || maxTableBytes <= 0 || !runsNatively(
+        plan)) plan
     else
-      Observed.transformUp(plan, own => own.containsPattern(JOIN) && mayShuffle(own))(
+      Observed.transformUp(plan, node => node.containsPattern(JOIN) && hasLargeInput(node))(
         _.allowsJoinChanges)(rule)
 
   /**
-   * Whether a broadcast in the plan would be native. Spark's own can time out, and measures its size
-   * in whole pages of memory.
+   * Whether a broadcast in the plan would be native. The rules add no other kind, because Spark's
+   * own broadcast can time out, and measures its size in whole pages of memory.
    */
   private def runsNatively(plan: LogicalPlan): Boolean =
     !plan.isStreaming && !Settings.ExcludedOperators.names(conf).contains("BroadcastExchange") &&
       (plan.deterministic || !InputFileExpressions.areUsedIn(plan))
 
-  /** Whether neither side is to be broadcast already. */
+  /** Whether Spark would shuffle the join: neither side is broadcast or is planned to be. */
   def isShuffled(join: Join): Boolean =
     !join.children.exists {
       case LogicalQueryStage(_, _: BroadcastQueryStageExec) => true
       case _ => false
     } && !canPlanAsBroadcastHashJoin(join, conf)
 
-  /** One core of each executor builds the table, in the time that all would shuffle the large side. */
-  def repays(rows: Double, bytes: Double, largeBytes: Double): Boolean =
+  /**
+   * Whether broadcasting a side of `rows` and `bytes` beats shuffling a side of `largeBytes`. One
+   * core of each executor builds the whole hash table, whereas all the cores share a shuffle.
+   */
+  def isWorthBroadcasting(rows: Double, bytes: Double, largeBytes: Double): Boolean =
     fits(rows, bytes) && bytes * (1 + context.defaultParallelism) <= largeBytes
 
-  def fits(rows: Double, bytes: Double): Boolean = bytes + rows * IndexBytes <= limit
+  /** Whether the hash table for a side of this size is within [[maxTableBytes]]. */
+  def fits(rows: Double, bytes: Double): Boolean = bytes + rows * IndexBytesPerRow <= maxTableBytes
 }
 
 private object BroadcastPolicy extends JoinSelectionHelper {
-  private val MaxBytes = 256L << 20
 
-  /** What a join reserves for each row besides the row. */
-  private val IndexBytes = 64
+  /** The default limit, where the driver and the executors have enough memory for it. */
+  private val DefaultMaxBytes = 256L << 20
+
+  /** The memory that a hash table reserves for each row, in addition to the row itself. */
+  private val IndexBytesPerRow = 64
 }

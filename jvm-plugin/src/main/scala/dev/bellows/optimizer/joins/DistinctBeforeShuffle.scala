@@ -13,40 +13,51 @@ import dev.bellows.optimizer.OptimizerRule
 import dev.bellows.optimizer.stats.Estimator
 
 /**
- * Drops a task's repeated rows before they are shuffled to a join that only asks for a match.
+ * Removes each task's duplicate rows before they are shuffled to the right side of a semi, anti or
+ * existence join, which only tests whether a match exists.
  * {{{
- *   SemiJoin(a, Exchange(b))  =>  SemiJoin(a, Exchange(partial distinct <- b))
+ *   SortMergeJoin LeftSemi          SortMergeJoin LeftSemi
+ *     a                               a
+ *     Sort                    =>      Sort
+ *       Exchange                        Exchange
+ *         b                               HashAggregate by all columns
+ *                                           b
  * }}}
- * It is unsound if the condition can tell two equal rows apart.
+ * The rule would be unsound if the join condition could tell two equal rows apart, as it can if it
+ * is non-deterministic, or if the rows hold `0.0` and `-0.0`.
  */
 private[bellows] object DistinctBeforeShuffle
     extends OptimizerRule[SparkPlan](
       "Drops repeated rows before they are shuffled to a semi or anti join.") {
 
-  private val MaxDistinct = 0.5
+  /** The rule applies only if less than this fraction of the rows is estimated to be distinct. */
+  private val MaxDistinctFraction = 0.5
 
   override protected def rewrite(plan: SparkPlan): SparkPlan = {
     val estimator = new Estimator
     plan.transformUp {
-      // A smaller side may be broadcast, and the join then has other partitions.
+      // AQE may broadcast the side once it has shrunk, which changes the join's partitioning.
       case join: ShuffledJoin
-          if repeats(join, estimator) && MarkObserved.of(join).placement < Visibility.Declared =>
-        join.withNewChildren(Seq(join.left, distinct(join.right)))
+          if hasManyDuplicates(join, estimator) && MarkObserved
+            .lookup(join)
+            .placement < Visibility.Declared =>
+        join.withNewChildren(Seq(join.left, deduplicated(join.right)))
     }
   }
 
-  private def repeats(join: ShuffledJoin, estimator: Estimator): Boolean =
+  private def hasManyDuplicates(join: ShuffledJoin, estimator: Estimator): Boolean =
     LeftExistence.unapply(join.joinType).isDefined && join.logicalLink.exists {
       case Join(_, right, _, condition, _) =>
         !right.isStreaming && right.output.nonEmpty && condition.forall(_.deterministic) &&
         right.output.forall(column => EqualValues.areIdentical(column.dataType)) &&
-        new BroadcastPolicy(conf).mayShuffle(right) &&
-        estimator(right).exists(own => own.groups(right.output) < MaxDistinct * own.rows)
+        new BroadcastPolicy(conf).hasLargeInput(right) &&
+        estimator(right).exists(estimate =>
+          estimate.groupCount(right.output) < MaxDistinctFraction * estimate.rows)
       case _ => false
     }
 
-  private def distinct(side: SparkPlan): SparkPlan = side match {
-    case _: SortExec => side.mapChildren(distinct)
+  private def deduplicated(side: SparkPlan): SparkPlan = side match {
+    case _: SortExec => side.mapChildren(deduplicated)
     case shuffle: ShuffleExchangeExec if shuffle.shuffleOrigin == ENSURE_REQUIREMENTS =>
       shuffle.mapChildren(rows =>
         HashAggregateExec(None, false, None, rows.output.distinct, Nil, Nil, 0, rows.output, rows))

@@ -14,43 +14,56 @@ import dev.bellows.optimizer.stats.{Estimator, MaterializedStage}
 import dev.bellows.serde.CanThrow
 
 /**
- * Broadcasts the keys of a side that has been shuffled, to drop the other side's rows that have no
- * match before they are shuffled too. It serves where the side itself cannot be broadcast.
+ * Semi-join reduction: broadcasts the keys of a side that has been shuffled, and uses them to drop
+ * the other side's unmatched rows before they are shuffled too. This helps where the small side
+ * itself cannot be broadcast.
  * {{{
- *   stage LEFT JOIN returns  =>  stage LEFT JOIN (returns SEMI JOIN BROADCAST(the stage's keys))
+ *   Join LeftOuter                Join LeftOuter
+ *     LogicalQueryStage             LogicalQueryStage
+ *     returns               =>      Join LeftSemi, rightHint=(strategy=broadcast)
+ *                                     returns
+ *                                     Project keys
+ *                                       LogicalQueryStage
  * }}}
- * The stage is read twice, which is unsound if computing it again could give other rows.
+ * The stage is read twice, which would be unsound if recomputing it could give different rows.
  */
 private[bellows] object FilterByKeys
     extends OptimizerRule[LogicalPlan](
       "Drops a large side's rows before their shuffle, by the keys of the side that has run.") {
 
+  /** Marks a join that has its filter, as AQE runs this rule again after every stage. */
   private val Filtered = TreeNodeTag[Unit]("bellows.filtered")
 
   override protected def rewrite(plan: LogicalPlan): LogicalPlan = {
-    val (estimator, limits) = (new Estimator, new BroadcastPolicy(conf))
-    limits.transformJoins(plan) {
+    val (estimator, policy) = (new Estimator, new BroadcastPolicy(conf))
+    policy.transformJoins(plan) {
       case join: Join if join.getTagValue(Filtered).isEmpty =>
-        AsymmetricJoin(join, estimator, limits).flatMap(filtered(_, limits)).getOrElse(join)
+        AsymmetricJoin(join, estimator, policy).flatMap(withKeyFilter(_, policy)).getOrElse(join)
     }
   }
 
-  private def filtered(sides: AsymmetricJoin, limits: BroadcastPolicy): Option[Join] = for {
+  private def withKeyFilter(sides: AsymmetricJoin, policy: BroadcastPolicy): Option[Join] = for {
     stage <- Some(sides.small).collect {
       case MaterializedStage(stage @ LogicalQueryStage(logical, _: ShuffleQueryStageExec))
-          if Repeatable.inAnyOrder(logical) =>
+          if Repeatable.withoutSorting(logical) =>
         stage
     }
     rows <- stage.stats.rowCount.map(_.toDouble)
-    (few, many) = sides.smallKeys.zip(sides.largeKeys).filter(key => isCompact(key._1)).unzip
-    if few.nonEmpty && sides.canFilter && !CanThrow(few ++ many, conf)
-    if limits.repays(rows, rows * 8 * (1 + few.length), sides.largeBytes)
+    (smallKeys, largeKeys) = sides.smallKeys
+      .zip(sides.largeKeys)
+      .filter(key => isFixedWidth(key._1))
+      .unzip
+    if smallKeys.nonEmpty && sides.canFilter && !CanThrow(smallKeys ++ largeKeys, conf)
+    // A row of keys is an 8-byte null bitmap, and 8 bytes for each key.
+    if policy.isWorthBroadcasting(rows, rows * 8 * (1 + smallKeys.length), sides.largeBytes)
   } yield {
-    val keys = Project(few.map(Alias(_, "key")()), stage)
-    // Further down, a column would be computed for rows that one of the side's own joins drops.
+    val keys = Project(smallKeys.map(Alias(_, "key")()), stage)
+    // Lower in the plan, the semi join could compute a column that throws, for a row that one of
+    // the side's own joins would have dropped.
     val large =
-      if (ErrorVisibility.mayBeHidden(sides.large, limits.mayShuffle)) semi(sides.large, many, keys)
-      else pushed(sides.large, many, keys)
+      if (ErrorVisibility.mayBeHidden(sides.large, policy.hasLargeInput))
+        semiJoin(sides.large, largeKeys, keys)
+      else pushDownSemiJoin(sides.large, largeKeys, keys)
     val join =
       if (sides.isSmallLeft) sides.join.copy(right = large) else sides.join.copy(left = large)
     join.copyTagsFrom(sides.join)
@@ -58,45 +71,53 @@ private[bellows] object FilterByKeys
     join
   }
 
-  /** A string's size is not known until it has been collected. */
-  private def isCompact(key: Expression) =
+  /**
+   * Only fixed-width keys are broadcast, as the size of strings is unknown until they are
+   * collected.
+   */
+  private def isFixedWidth(key: Expression) =
     EqualValues.areIdentical(key.dataType) && UnsafeRow.isFixedLength(key.dataType)
 
-  /** Puts the semi join as low as the rows that it drops have no effect on those that it keeps. */
-  private def pushed(plan: LogicalPlan, values: Seq[Expression], keys: Project): LogicalPlan = {
+  /**
+   * Adds the semi join as low in `plan` as it can go, which is as far as the rows that it drops
+   * have no effect on the rows that it keeps. `values` are the join keys in terms of `plan`.
+   */
+  private def pushDownSemiJoin(
+      plan: LogicalPlan,
+      values: Seq[Expression],
+      keys: Project): LogicalPlan = {
     val columns = AttributeSet(values)
-    def into(child: LogicalPlan) =
-      plan.mapChildren(own => if (own eq child) pushed(own, values, keys) else own)
-    def has(child: LogicalPlan) =
+    def pushInto(child: LogicalPlan) =
+      plan.mapChildren(node => if (node eq child) pushDownSemiJoin(node, values, keys) else node)
+    def canPushInto(child: LogicalPlan) =
       columns.subsetOf(child.outputSet) && !child.isInstanceOf[LogicalQueryStage]
+    def hasJoinOrAggregate = plan.containsPattern(JOIN) || plan.exists(_.isInstanceOf[Aggregate])
     plan match {
-      case _
-          if !plan.containsPattern(JOIN) && !plan.exists(
-            _.isInstanceOf[Aggregate]) || !plan.deterministic =>
-        semi(plan, values, keys)
-      case Project(own, child) =>
-        val aliases = AttributeMap(own.collect { case alias @ Alias(column: Attribute, _) =>
+      case _ if !hasJoinOrAggregate || !plan.deterministic =>
+        semiJoin(plan, values, keys)
+      case Project(projectList, child) =>
+        val aliases = AttributeMap(projectList.collect { case alias @ Alias(column: Attribute, _) =>
           alias.toAttribute -> column
         })
         val renamed = values.map(_.transform { case column: Attribute =>
           aliases.getOrElse(column, column)
         })
         if (AttributeSet(renamed).subsetOf(child.outputSet))
-          plan.mapChildren(pushed(_, renamed, keys))
-        else semi(plan, values, keys)
-      case Filter(_, child) if has(child) => into(child)
+          plan.mapChildren(pushDownSemiJoin(_, renamed, keys))
+        else semiJoin(plan, values, keys)
+      case Filter(_, child) if canPushInto(child) => pushInto(child)
       case node: Aggregate
-          if has(node.child) && columns.forall(column =>
+          if canPushInto(node.child) && columns.forall(column =>
             node.groupingExpressions.exists(_.semanticEquals(column)) && EqualValues.areIdentical(
               column.dataType)) =>
-        into(node.child)
-      case Join(left, _, _: InnerLike | LeftSemi, _, _) if has(left) => into(left)
-      case Join(_, right, _: InnerLike, _, _) if has(right) => into(right)
-      case _ => semi(plan, values, keys)
+        pushInto(node.child)
+      case Join(left, _, _: InnerLike | LeftSemi, _, _) if canPushInto(left) => pushInto(left)
+      case Join(_, right, _: InnerLike, _, _) if canPushInto(right) => pushInto(right)
+      case _ => semiJoin(plan, values, keys)
     }
   }
 
-  private def semi(plan: LogicalPlan, values: Seq[Expression], keys: Project): LogicalPlan = {
+  private def semiJoin(plan: LogicalPlan, values: Seq[Expression], keys: Project): LogicalPlan = {
     val condition = values.zip(keys.output).map(EqualTo.tupled).reduceOption[Expression](And)
     Join(plan, keys, LeftSemi, condition, JoinHint(None, Some(HintInfo(Some(BROADCAST)))))
   }

@@ -2,66 +2,81 @@ package dev.bellows.optimizer.joins
 
 import scala.annotation.tailrec
 
-/** What an order of joins costs, in about the nanoseconds that it takes, and the cheapest order. */
-private[joins] final class JoinCosts(graph: JoinGraph, limits: BroadcastPolicy) {
+/**
+ * The cost model for [[ReorderJoins]], and the search for the cheapest join order. Costs are
+ * roughly in nanoseconds. A set of inputs is a bit mask, as in [[JoinGraph]].
+ */
+private[joins] final class JoinCosts(graph: JoinGraph, policy: BroadcastPolicy) {
   import JoinCosts._
 
   private def bytes(set: Long) = graph.rows(set) * graph.width(set)
 
-  /** To write rows into an exchange, read them back, and hash them. */
-  private def moved(set: Long) = graph.rows(set) * MovedRow + bytes(set)
+  /** The cost of writing a set's rows to an exchange, reading them back and hashing them. */
+  private def exchangeCost(set: Long) = graph.rows(set) * ExchangeRowCost + bytes(set)
 
-  private def step(left: Long, right: Long): Double = {
+  /** The cost of one join, without the cost of producing its sides. */
+  private def joinCost(left: Long, right: Long): Double = {
     val (build, probe) = if (bytes(left) < bytes(right)) (left, right) else (right, left)
-    val probing = if (graph.rows(build) < CachedRows) CachedProbe else MissedProbe
-    val isBroadcast = bytes(build) <= limits.ofSpark ||
-      limits.repays(graph.rows(build), bytes(build), bytes(probe))
-    // A joined side is measured in a stage of its own, which has a price however small it is.
-    val stage = if (JoinGraph.isOne(build)) 0.0 else StageCost * limits.ofSpark
-    val probes = if (isBroadcast) graph.rows(probe) * probing else moved(probe)
-    moved(build) + stage + probes + bytes(left | right) * YieldedByte
+    val costPerProbe = if (graph.rows(build) < MaxCachedRows) CachedProbeCost else UncachedProbeCost
+    val isBroadcast = bytes(build) <= policy.sparkThreshold ||
+      policy.isWorthBroadcasting(graph.rows(build), bytes(build), bytes(probe))
+    // A build side that is itself a join is measured in a stage of its own, which has a fixed cost
+    // however small the side is.
+    val stageCost = if (JoinGraph.isSingleInput(build)) 0.0 else StageCost * policy.sparkThreshold
+    val probeCost = if (isBroadcast) graph.rows(probe) * costPerProbe else exchangeCost(probe)
+    exchangeCost(build) + stageCost + probeCost + bytes(left | right) * OutputByteCost
   }
 
   def apply(order: JoinOrder): Double = order.sides.fold(0.0) { case (left, right) =>
-    apply(left) + apply(right) + step(left.inputs, right.inputs)
+    apply(left) + apply(right) + joinCost(left.inputs, right.inputs)
   }
 
-  /** The larger side goes left, where Spark streams it if it cannot tell. */
+  /** Puts the larger side on the left, which Spark streams if it cannot tell the sizes apart. */
   private def join(a: JoinOrder, b: JoinOrder) =
     JoinOrder(a.inputs | b.inputs, Some(if (bytes(a.inputs) < bytes(b.inputs)) (b, a) else (a, b)))
 
-  /** None if it would take a join without keys. */
+  /**
+   * The cheapest order, or `None` if the inputs cannot be joined without a join that has no keys.
+   */
   def cheapest: Option[JoinOrder] =
-    fewer(Vector.tabulate(graph.size)(input => JoinOrder(1L << input))).flatMap(searched)
+    joinGreedily(Vector.tabulate(graph.size)(input => JoinOrder(1L << input)))
+      .flatMap(searchExhaustively)
 
-  /** Makes the joins that add the fewest rows, until few enough parts are left to try every order. */
-  @tailrec private def fewer(parts: Vector[JoinOrder]): Option[Vector[JoinOrder]] = {
+  /**
+   * Greedily makes the joins that add the fewest rows, until few enough parts remain for an
+   * exhaustive search. The cost of the join breaks ties.
+   */
+  @tailrec private def joinGreedily(parts: Vector[JoinOrder]): Option[Vector[JoinOrder]] = {
     lazy val pairs = for {
       (a, index) <- parts.zipWithIndex
       b <- parts.take(index) if graph.shareKey(a.inputs, b.inputs)
     } yield (a, b)
-    if (parts.length <= MaxSearched) Some(parts)
+    if (parts.length <= MaxExhaustiveParts) Some(parts)
     else if (pairs.isEmpty) None
     else {
       val (a, b) = pairs.minBy { case (a, b) =>
-        val kept = bytes(a.inputs | b.inputs) / bytes(a.inputs).max(bytes(b.inputs))
-        (kept * bytes(a.inputs).min(bytes(b.inputs)).max(limits.ofSpark), step(a.inputs, b.inputs))
+        val growth = bytes(a.inputs | b.inputs) / bytes(a.inputs).max(bytes(b.inputs))
+        (
+          growth * bytes(a.inputs).min(bytes(b.inputs)).max(policy.sparkThreshold),
+          joinCost(a.inputs, b.inputs))
       }(Ordering.fromLessThan((x, y) => x._1 < y._1 || x._1 == y._1 && x._2 < y._2))
-      fewer(parts.diff(Seq(a, b)) :+ join(a, b))
+      joinGreedily(parts.diff(Seq(a, b)) :+ join(a, b))
     }
   }
 
-  /** Dynamic programming over the sets of parts. */
-  private def searched(parts: Vector[JoinOrder]): Option[JoinOrder] = {
-    val (best, costs) =
-      (new Array[JoinOrder](1 << parts.length), new Array[Double](1 << parts.length))
+  /** Finds the cheapest order by dynamic programming over the subsets of `parts`. */
+  private def searchExhaustively(parts: Vector[JoinOrder]): Option[JoinOrder] = {
+    // Both arrays are indexed by a bit mask of parts. A subset with no valid order stays null.
+    val best = new Array[JoinOrder](1 << parts.length)
+    val costs = new Array[Double](1 << parts.length)
     parts.indices.foreach(index => best(1 << index) = parts(index))
     for (set <- 1 until best.length) {
+      // Visits each way to split `set` in two, once.
       var left = (set - 1) & set
       while (left > set - left) {
         val (a, b) = (best(left), best(set - left))
         if (a != null && b != null && graph.shareKey(a.inputs, b.inputs)) {
-          val cost = costs(left) + costs(set - left) + step(a.inputs, b.inputs)
+          val cost = costs(left) + costs(set - left) + joinCost(a.inputs, b.inputs)
           if (best(set) == null || cost < costs(set)) {
             best(set) = join(a, b)
             costs(set) = cost
@@ -75,14 +90,23 @@ private[joins] final class JoinCosts(graph: JoinGraph, limits: BroadcastPolicy) 
 }
 
 private object JoinCosts {
-  private val MaxSearched = 11
 
-  private val MovedRow = 30.0
-  private val CachedRows = 100000
-  private val CachedProbe = 2.0
-  private val MissedProbe = 8.0
-  private val YieldedByte = 0.1
+  /** The most parts for which every order is tried. */
+  private val MaxExhaustiveParts = 11
 
-  /** For each byte that Spark would broadcast unasked. */
+  /** The cost of passing one row through an exchange, in addition to 1 for each byte. */
+  private val ExchangeRowCost = 30.0
+
+  /** A hash table with fewer rows than this is assumed to fit in the CPU cache. */
+  private val MaxCachedRows = 100000
+
+  /** The cost of one probe of a hash table that fits in the CPU cache, and of one that does not. */
+  private val CachedProbeCost = 2.0
+  private val UncachedProbeCost = 8.0
+
+  /** The cost of each byte that a join outputs. */
+  private val OutputByteCost = 0.1
+
+  /** The fixed cost of an extra stage, for each byte of Spark's broadcast threshold. */
   private val StageCost = 5.0
 }

@@ -9,12 +9,24 @@ import org.apache.spark.sql.catalyst.plans.logical._
 import dev.bellows.catalyst.EqualValues
 import dev.bellows.optimizer.stats.{Estimate, Selectivity}
 
-/** An order of joins. `inputs` has a bit for each input under it. */
+/**
+ * A join order, as a binary tree.
+ *
+ * @param inputs
+ *   a bit mask of the inputs in the tree
+ * @param sides
+ *   the left and right subtrees, or `None` for a single input
+ */
 private[joins] final case class JoinOrder(
     inputs: Long,
     sides: Option[(JoinOrder, JoinOrder)] = None)
 
-/** The inputs of a run of inner joins, what ties them together, and the size of any set of them. */
+/**
+ * The inputs of a run of inner joins and the conditions that connect them. The graph estimates the
+ * size of the join of any set of inputs, and builds the plan for a [[JoinOrder]].
+ *
+ * A set of inputs is a `Long` in which bit `i` stands for `inputs(i)`.
+ */
 private[joins] final class JoinGraph(
     inputs: IndexedSeq[LogicalPlan],
     estimates: IndexedSeq[Estimate],
@@ -22,111 +34,129 @@ private[joins] final class JoinGraph(
     output: Seq[Attribute]) {
   import JoinGraph._
 
-  private[this] val owners =
-    inputs.zipWithIndex.flatMap(each => each._1.output.map(_.exprId -> each._2)).toMap
+  private[this] val inputIndices =
+    inputs.zipWithIndex.flatMap { case (input, index) => input.output.map(_.exprId -> index) }.toMap
 
-  private def owner(value: Expression): Int = owners(value.references.head.exprId)
+  private def inputIndex(value: Expression): Int = inputIndices(value.references.head.exprId)
 
-  private def readBy(value: Expression): Long =
-    value.references.foldLeft(0L)((set, column) => set | 1L << owners(column.exprId))
+  /** The set of inputs whose columns an expression reads. */
+  private def inputsOf(value: Expression): Long =
+    value.references.foldLeft(0L)((set, column) => set | 1L << inputIndices(column.exprId))
 
+  /** Whether `a = b` can be a join key: each side reads one input, and the inputs differ. */
   private def isKey(a: Expression, b: Expression) =
-    isOne(readBy(a)) && isOne(readBy(b)) && readBy(a) != readBy(b) &&
+    isSingleInput(inputsOf(a)) && isSingleInput(inputsOf(b)) && inputsOf(a) != inputsOf(b) &&
       EqualValues.areIdentical(a.dataType)
 
-  /** Sets of values that must all be equal, so that any two of them can be a join's keys. */
-  private[this] val classes: Array[Equals] = conjuncts
+  /** The sets of values that the conditions make equal. Any two in a set can be a join's keys. */
+  private[this] val classes: Array[EquivalenceClass] = conjuncts
     .foldLeft(Seq.empty[Seq[Expression]]) {
       case (sets, EqualTo(a, b)) if isKey(a, b) =>
-        val (met, apart) = sets.partition(_.exists(v => v.semanticEquals(a) || v.semanticEquals(b)))
-        apart :+ ExpressionSet(met.flatten ++ Seq(a, b)).toSeq
+        val (overlapping, disjoint) =
+          sets.partition(_.exists(v => v.semanticEquals(a) || v.semanticEquals(b)))
+        disjoint :+ ExpressionSet(overlapping.flatten ++ Seq(a, b)).toSeq
       case (sets, _) => sets
     }
     .map { values =>
-      val members = values.sortBy(owner).map { value =>
-        Member(value, readBy(value), estimates(owner(value)).key(value))
+      val members = values.sortBy(inputIndex).map { value =>
+        Member(value, inputsOf(value), estimates(inputIndex(value)).joinKey(value))
       }
-      Equals(members, members.map(_.input).reduce(_ | _))
+      EquivalenceClass(members, members.map(_.input).reduce(_ | _))
     }
     .toArray
 
-  private[this] val others: Seq[Condition] = {
+  /** The conjuncts that are not join keys. */
+  private[this] val nonKeyConditions: Seq[Condition] = {
     val all = Estimate(1, estimates.map(_.columns).reduce(_ ++ _))
     conjuncts.flatMap {
       case EqualTo(a, b) if isKey(a, b) => None
-      case other => Some(Condition(other, readBy(other), Selectivity(Seq(other), all)))
+      case other => Some(Condition(other, inputsOf(other), Selectivity(Seq(other), all)))
     }
   }
 
-  /** Each column's input, its width, and the inputs that must be joined before it can be dropped. */
-  private[this] val columns: Array[(Long, Double, Long)] = {
+  /** Every column of every input. An output column is never dropped, so its mask is all ones. */
+  private[this] val columns: Array[Column] = {
     val uses = classes.toSeq.flatMap(set => set.members.map(_.value.references -> set.inputs)) ++
-      others.map(each => each.test.references -> each.inputs) :+ (AttributeSet(output) -> -1L)
+      nonKeyConditions.map(condition =>
+        condition.predicate.references -> condition.inputs) :+ (AttributeSet(output) -> -1L)
     inputs.flatMap(_.output).toArray.map { column =>
-      val users = uses.filter(_._1.contains(column)).foldLeft(0L)(_ | _._2)
-      (readBy(column), estimates(owner(column))(column).width.max(8), users)
+      val neededBy = uses.filter(_._1.contains(column)).foldLeft(0L)(_ | _._2)
+      Column(inputsOf(column), estimates(inputIndex(column))(column).width.max(8), neededBy)
     }
   }
 
-  private[this] val counted = mutable.LongMap.empty[Double]
+  private[this] val rowCounts = mutable.LongMap.empty[Double]
   private[this] val widths = mutable.LongMap.empty[Double]
 
   def size: Int = inputs.length
 
+  /** Whether two sets of inputs can be joined on at least one key. */
   def shareKey(left: Long, right: Long): Boolean =
     classes.exists(set => (set.inputs & left) != 0 && (set.inputs & right) != 0)
 
-  /** The inputs are added in one fixed order, so that every order of joins gets the same figure. */
-  def rows(set: Long): Double = counted.getOrElse(
+  /**
+   * The estimated row count of the join of a set of inputs. The inputs are added in one fixed
+   * order, so that the estimate does not depend on the join order.
+   */
+  def rows(set: Long): Double = rowCounts.getOrElse(
     set, {
       val last = java.lang.Long.highestOneBit(set)
-      val (rest, own) = (set - last, estimates(java.lang.Long.numberOfTrailingZeros(last)).rows)
+      val rest = set - last
+      val lastRows = estimates(java.lang.Long.numberOfTrailingZeros(last)).rows
       val keys = classes.toSeq.map(_.between(rest, last)).filter(_.nonEmpty).map { pairs =>
         (pairs.map(_._1.key).minBy(_.distinct), pairs.head._2.key)
       }
-      val pairs = if (rest == 0) own else rows(rest) * own / Estimate.pairsPerMatch(keys)
-      counted(set) = (pairs * due(rest, last).map(_.selectivity).product).max(1)
-      counted(set)
+      val pairs = if (rest == 0) lastRows else rows(rest) * lastRows / Estimate.pairsPerMatch(keys)
+      rowCounts(set) = (pairs * conditionsAt(rest, last).map(_.selectivity).product).max(1)
+      rowCounts(set)
     }
   )
 
-  /** The bytes in a row of the columns that are still needed. */
-  def width(set: Long): Double = widths.getOrElseUpdate(
-    set,
-    8 + columns.iterator.filter(c => (c._1 & set) != 0 && (c._3 & ~set) != 0).map(_._2).sum)
+  /** The bytes in one row of a set's join, counting only the columns that are still needed. */
+  def width(set: Long): Double =
+    widths.getOrElseUpdate(set, 8 + columns.iterator.filter(_.isNeededAbove(set)).map(_.width).sum)
 
-  private def due(left: Long, right: Long): Seq[Condition] = others.filter { each =>
-    (each.inputs & ~(left | right)) == 0 && (each.inputs & left) != 0 && (each.inputs & right) != 0
+  /** The non-key conditions that can first be evaluated at the join of `left` and `right`. */
+  private def conditionsAt(left: Long, right: Long): Seq[Condition] = nonKeyConditions.filter {
+    condition =>
+      val needed = condition.inputs
+      (needed & ~(left | right)) == 0 && (needed & left) != 0 && (needed & right) != 0
   }
 
-  /** The joins in this order, with the run's own columns. */
+  /** Builds the joins in the given order, with the output columns of the original run. */
   def plan(order: JoinOrder): LogicalPlan = Project(output, joined(order))
 
   private def joined(order: JoinOrder): LogicalPlan = order.sides match {
     case None => inputs(java.lang.Long.numberOfTrailingZeros(order.inputs))
     case Some((left, right)) =>
       val keys = classes.toSeq.flatMap { set =>
-        // A side's values are equal to one another already, unless they are all of one input.
+        // Joins lower down have made a side's values equal, so one of them is enough. If they all
+        // come from one input, no join has compared them yet.
         def needed(members: Seq[Member]) =
           if (members.forall(_.input == members.head.input)) members else members.take(1)
         val (ofLeft, ofRight) = set.between(left.inputs, right.inputs).unzip
         for (a <- needed(ofLeft.distinct); b <- needed(ofRight.distinct))
           yield EqualTo(a.value, b.value)
       }
-      val condition = (keys ++ due(left.inputs, right.inputs).map(_.test)).reduceOption(And)
+      val condition =
+        (keys ++ conditionsAt(left.inputs, right.inputs).map(_.predicate)).reduceOption(And)
       Join(joined(left), joined(right), Inner, condition, JoinHint.NONE)
   }
 
-  /** Whether some conjunct has no join to belong to. */
-  def hasLooseEnds: Boolean = others.exists(each => java.lang.Long.bitCount(each.inputs) < 2)
+  /** Whether some conjunct reads fewer than two inputs, and so belongs to no join. */
+  def hasNonJoinConjunct: Boolean =
+    nonKeyConditions.exists(condition => java.lang.Long.bitCount(condition.inputs) < 2)
 }
 
 private[joins] object JoinGraph {
-  def isOne(set: Long): Boolean = java.lang.Long.bitCount(set) == 1
+  def isSingleInput(set: Long): Boolean = java.lang.Long.bitCount(set) == 1
 
-  private final case class Member(value: Expression, input: Long, key: Estimate.Key)
+  /** One value of an equivalence class, and the input that it reads. */
+  private final case class Member(value: Expression, input: Long, key: Estimate.JoinKey)
 
-  private final case class Equals(members: Seq[Member], inputs: Long) {
+  private final case class EquivalenceClass(members: Seq[Member], inputs: Long) {
+
+    /** Each pair of a member from `left` and a member from `right`. */
     def between(left: Long, right: Long): Seq[(Member, Member)] =
       if ((inputs & left) == 0 || (inputs & right) == 0) Nil
       else
@@ -134,5 +164,16 @@ private[joins] object JoinGraph {
           yield (a, b)
   }
 
-  private final case class Condition(test: Expression, inputs: Long, selectivity: Double)
+  /**
+   * A column of one input.
+   *
+   * @param neededBy
+   *   the inputs that must all have been joined before the column can be dropped
+   */
+  private final case class Column(input: Long, width: Double, neededBy: Long) {
+    def isNeededAbove(set: Long): Boolean = (input & set) != 0 && (neededBy & ~set) != 0
+  }
+
+  /** A conjunct that is not a join key, and the inputs that it reads. */
+  private final case class Condition(predicate: Expression, inputs: Long, selectivity: Double)
 }

@@ -19,74 +19,95 @@ import dev.bellows.serde.CanThrow
 
 /**
  * Moves a lookup in a large table above the inner joins that drop most of its rows. A lookup is a
- * left, semi or anti join, or the `IN` or `EXISTS` that will become one.
+ * left outer, semi or anti join, or an `IN` or `EXISTS` subquery that will become one.
  * {{{
- *   (sales LEFT JOIN returns) JOIN few days  =>  (sales JOIN few days) LEFT JOIN returns
+ *   Join Inner                  Join LeftOuter
+ *     Join LeftOuter              Join Inner
+ *       sales             =>        sales
+ *       returns                     Filter days
+ *     Filter days                 returns
  * }}}
- * The inner joins must read none of the lookup's columns. They come to see the rows that it dropped,
- * which is unsound if they can raise.
+ * The inner joins must not read any column that the lookup adds. They also see the rows that the
+ * lookup used to drop, which would be unsound if they could throw.
  */
 private[bellows] object PostponeLookups
     extends OptimizerRule[LogicalPlan](
       "Moves left, semi and anti joins above the inner joins that drop most of their rows.")
     with PredicateHelper {
 
-  private val MaxKept = 0.5
+  /** The inner joins must keep at most this fraction of the rows. */
+  private val MaxSelectivity = 0.5
 
-  /** A plan without its lookups, and what puts them back on any plan with those rows' columns. */
-  private final case class Peeled(core: LogicalPlan, lookups: LogicalPlan => LogicalPlan)
+  /** The top join may output at most this many times the fewest rows at any point below it. */
+  private val MaxGrowth = 1.1
+
+  /**
+   * A plan with its lookups separated out.
+   *
+   * @param core
+   *   the plan without the lookups
+   * @param lookups
+   *   applies the lookups again, to any plan that has the columns of `core`
+   */
+  private final case class SeparatedLookups(core: LogicalPlan, lookups: LogicalPlan => LogicalPlan)
 
   override protected def rewrite(plan: LogicalPlan): LogicalPlan = {
-    val (estimator, limits) = (new Estimator, new BroadcastPolicy(conf))
-    if (!limits.mayShuffle(plan)) plan
+    val (estimator, policy) = (new Estimator, new BroadcastPolicy(conf))
+    if (!policy.hasLargeInput(plan)) plan
     else
       Observed.transformDown(plan, _.containsPattern(INNER_LIKE_JOIN))(_.allowsJoinChanges) {
         case run @ InnerJoins(_) if !run.isStreaming =>
           val moved = InnerJoins.inputs(run).iterator.flatMap { input =>
-            peeled(input, limits).flatMap(postponed(run, input, _, estimator, limits)).iterator
+            separateLookups(input, policy)
+              .flatMap(postponeLookups(run, input, _, estimator, policy))
+              .iterator
           }
           if (moved.hasNext) moved.next() else run
       }
   }
 
-  private def peeled(plan: LogicalPlan, limits: BroadcastPolicy): Option[Peeled] = {
-    def over(child: LogicalPlan)(lookup: LogicalPlan => LogicalPlan) = {
-      val inner = peeled(child, limits).getOrElse(Peeled(child, identity))
+  /** Separates the lookups at the top of `plan`, or returns `None` if it has none. */
+  private def separateLookups(
+      plan: LogicalPlan,
+      policy: BroadcastPolicy): Option[SeparatedLookups] = {
+    def withLookup(child: LogicalPlan)(lookup: LogicalPlan => LogicalPlan) = {
+      val inner = separateLookups(child, policy).getOrElse(SeparatedLookups(child, identity))
       Some(inner.copy(lookups = inner.lookups.andThen(lookup)))
     }
     def isLookup(conjunct: Expression) =
       conjunct.containsAnyPattern(EXISTS_SUBQUERY, LIST_SUBQUERY) && conjunct.exists {
-        case subquery: SubqueryExpression => limits.mayShuffle(subquery.plan)
+        case subquery: SubqueryExpression => policy.hasLargeInput(subquery.plan)
         case _ => false
       }
     plan match {
       case ColumnSelection(child) =>
-        peeled(child, limits)
+        separateLookups(child, policy)
       case join @ Join(left, right, LeftOuter | LeftSemiOrAnti(_), _, JoinHint.NONE)
-          if limits.mayShuffle(right) =>
-        over(left)(rows => join.copy(left = rows))
+          if policy.hasLargeInput(right) =>
+        withLookup(left)(rows => join.copy(left = rows))
       case Filter(condition, child) =>
         splitConjunctivePredicates(condition).partition(isLookup) match {
           case (Seq(), _) =>
-            peeled(child, limits).map(own =>
-              own.copy(lookups = own.lookups.andThen(Filter(condition, _))))
-          case (lookups, Seq()) => over(child)(Filter(lookups.reduce(And), _))
+            separateLookups(child, policy).map(inner =>
+              inner.copy(lookups = inner.lookups.andThen(Filter(condition, _))))
+          case (lookups, Seq()) => withLookup(child)(Filter(lookups.reduce(And), _))
           case (lookups, others) =>
-            over(Filter(others.reduce(And), child))(Filter(lookups.reduce(And), _))
+            withLookup(Filter(others.reduce(And), child))(Filter(lookups.reduce(And), _))
         }
       case _ => None
     }
   }
 
-  private def postponed(
+  /** Moves the lookups of one `input` above the whole `run`, if that is sound and worthwhile. */
+  private def postponeLookups(
       run: LogicalPlan,
       input: LogicalPlan,
-      peeled: Peeled,
+      separated: SeparatedLookups,
       estimator: Estimator,
-      limits: BroadcastPolicy): Option[LogicalPlan] = {
-    val Peeled(core, lookups) = peeled
+      policy: BroadcastPolicy): Option[LogicalPlan] = {
+    val SeparatedLookups(core, lookups) = separated
 
-    /** The core, and each join above it. */
+    /** The joins above `input` from the top down, rebuilt over `core`, and then `core` itself. */
     def path(node: LogicalPlan): List[LogicalPlan] = node match {
       case _ if node eq input => List(core)
       case InnerJoins(join) =>
@@ -102,11 +123,11 @@ private[bellows] object PostponeLookups
     val steps = path(run)
     lazy val rows = steps.flatMap(estimator(_)).map(_.rows)
     val applies = AttributeSet(conditions).intersect(input.outputSet).subsetOf(core.outputSet) &&
-      rows.length == steps.length && rows.head <= MaxKept * rows.last &&
-      rows.head <= 1.1 * rows.min && run.deterministic &&
-      InnerJoins.areDistinct(lookups(core) +: others) &&
+      rows.length == steps.length && rows.head <= MaxSelectivity * rows.last &&
+      rows.head <= MaxGrowth * rows.min && run.deterministic &&
+      InnerJoins.haveDisjointColumns(lookups(core) +: others) &&
       !CanThrow(conditions, conf) &&
-      !(core +: others).exists(ErrorVisibility.mayBeHidden(_, limits.mayShuffle))
+      !(core +: others).exists(ErrorVisibility.mayBeHidden(_, policy.hasLargeInput))
     Shim.when(applies)(CollapseProject(ColumnPruning(Project(run.output, lookups(steps.head)))))
   }
 }

@@ -12,66 +12,76 @@ import dev.bellows.optimizer.stats.Estimator
 import dev.bellows.serde.CanThrow
 
 /**
- * Puts a run of inner joins in the order that moves the fewest rows, by estimates from footers.
+ * Reorders a run of inner joins to move the fewest rows, using estimates from Parquet footers.
  * {{{
- *   ((sales JOIN returns) JOIN few days) JOIN few reasons
- *     =>  (sales JOIN few days) JOIN (returns JOIN few reasons)
+ *   Join                        Join
+ *     Join                        Join
+ *       Join                        sales
+ *         sales           =>        Filter days
+ *         returns                 Join
+ *       Filter days                 returns
+ *     Filter reasons                Filter reasons
  * }}}
- * A condition, or a column that an input computes, comes to see rows that it did not. That is
- * unsound if it can raise. A join with a hint stays as it is, and is an input to those above it.
+ * A join condition, or a column that an input computes, may then see rows that it did not see
+ * before. That would be unsound if it could throw. A join with a hint is not reordered, and counts
+ * as one input of the joins above it.
  */
 private[bellows] object ReorderJoins
     extends OptimizerRule[LogicalPlan]("Orders inner joins by estimates from Parquet footers.")
     with PredicateHelper {
 
-  /** Estimates are rough, so the query's own order stands unless another is clearly better. */
-  private val MaxCostShare = 0.75
+  /**
+   * A new order must cost less than this fraction of the query's own order. Estimates are rough, so
+   * the query's order stays unless another is clearly better.
+   */
+  private val MaxCostRatio = 0.75
 
-  /** A set of inputs is the bits of a `Long`. */
+  /** [[JoinGraph]] keeps a set of inputs in the bits of a `Long`. */
   private val MaxInputs = 62
 
   override protected def rewrite(plan: LogicalPlan): LogicalPlan = {
-    val (estimator, limits) = (new Estimator, new BroadcastPolicy(conf))
-    def within(node: LogicalPlan, analysis: => Observed): LogicalPlan = {
+    val (estimator, policy) = (new Estimator, new BroadcastPolicy(conf))
+    def visit(node: LogicalPlan, analysis: => Observed): LogicalPlan = {
       lazy val observed = analysis
       node match {
         case _ if !node.containsPattern(INNER_LIKE_JOIN) => node
         case InnerJoins(_) if observed.allowsJoinChanges =>
-          val run = InnerJoins.mapInputs(node)(input => within(input, observed.below(node, input)))
-          reordered(run, estimator, limits).getOrElse(run)
-        case _ => node.mapChildren(child => within(child, observed.below(node, child)))
+          val run =
+            InnerJoins.mapInputs(node)(input => visit(input, observed.forChild(node, input)))
+          reordered(run, estimator, policy).getOrElse(run)
+        case _ => node.mapChildren(child => visit(child, observed.forChild(node, child)))
       }
     }
-    if (conf.cboEnabled && conf.joinReorderEnabled || !limits.mayShuffle(plan)) plan
-    else within(plan, Observed.ofResult(plan))
+    if (conf.cboEnabled && conf.joinReorderEnabled || !policy.hasLargeInput(plan)) plan
+    else visit(plan, Observed.ofResult(plan))
   }
 
   private def reordered(
       run: LogicalPlan,
       estimator: Estimator,
-      limits: BroadcastPolicy): Option[LogicalPlan] = {
+      policy: BroadcastPolicy): Option[LogicalPlan] = {
     val inputs = InnerJoins.inputs(run).toVector
     val conjuncts = InnerJoins.joins(run).flatMap(_.condition).flatMap(splitConjunctivePredicates)
-    val isOpen = inputs.length > 2 && inputs.length <= MaxInputs && !run.isStreaming &&
-      limits.mayShuffle(run) && run.deterministic && InnerJoins.areDistinct(inputs) &&
+    val canReorder = inputs.length > 2 && inputs.length <= MaxInputs && !run.isStreaming &&
+      policy.hasLargeInput(run) && run.deterministic && InnerJoins.haveDisjointColumns(inputs) &&
       AttributeSet(conjuncts).subsetOf(AttributeSet(inputs.flatMap(_.output)))
     for {
-      estimates <- Shim.when(isOpen)(inputs.flatMap(estimator(_)))
+      estimates <- Shim.when(canReorder)(inputs.flatMap(estimator(_)))
       if estimates.length == inputs.length
       graph = new JoinGraph(inputs, estimates, conjuncts, run.output)
-      if !graph.hasLooseEnds
-      costs = new JoinCosts(graph, limits)
-      best <- costs.cheapest if costs(best) < MaxCostShare * costs(written(run, 0))
+      if !graph.hasNonJoinConjunct
+      costs = new JoinCosts(graph, policy)
+      best <- costs.cheapest if costs(best) < MaxCostRatio * costs(originalOrder(run, 0))
       if !CanThrow(conjuncts, conf)
-      if !inputs.exists(ErrorVisibility.mayBeHidden(_, limits.mayShuffle))
+      if !inputs.exists(ErrorVisibility.mayBeHidden(_, policy.hasLargeInput))
     } yield CollapseProject(ColumnPruning(graph.plan(best)))
   }
 
-  /** The order that a run has, whose inputs are numbered from `first`. */
-  private def written(run: LogicalPlan, first: Int): JoinOrder = run match {
+  /** The join order as the query wrote it, with the inputs numbered from `first`. */
+  private def originalOrder(run: LogicalPlan, first: Int): JoinOrder = run match {
     case InnerJoins(join) =>
-      val left = written(join.left, first)
-      val right = written(join.right, first + java.lang.Long.bitCount(left.inputs))
+      val left = originalOrder(join.left, first)
+      val right = originalOrder(join.right, first + java.lang.Long.bitCount(left.inputs))
       JoinOrder(left.inputs | right.inputs, Some((left, right)))
     case _ => JoinOrder(1L << first)
   }

@@ -11,14 +11,18 @@ import dev.bellows.catalyst.StreamedSide
 import dev.bellows.execution.RepeatExec
 
 /**
- * The joins of one stage that share their partitions.
+ * The shuffled joins of one stage that share a partitioning, and which of their inputs may be
+ * split.
  *
- * An input may be cut if the result is the union of the results for its pieces. So each operator
- * above it must treat its rows one at a time, and no join may yield the other side's unmatched
- * rows. Everything else is computed again for each piece, and must be [[Repeatable]].
+ * An input may be split if the joins' result is the union of the results for its pieces. Each
+ * operator above the input must therefore handle rows independently, and no join may output the
+ * other side's unmatched rows. Every other input is recomputed for each piece, and so must be
+ * [[Repeatable]].
  *
+ * @param partitions
+ *   the number of partitions in each shuffle
  * @param ranges
- *   the shuffle partitions that each task would read
+ *   the shuffle partitions that each task would read without a split
  */
 private[skew] final class JoinTree private (
     top: ShuffledJoin,
@@ -26,23 +30,25 @@ private[skew] final class JoinTree private (
     val ranges: Seq[Range]) {
   import JoinTree._
 
-  /** The shuffles that may be cut. */
-  val cuttable: Seq[ShuffleQueryStageExec] = cuttableIn(top)
+  /** The shuffles whose skewed partitions may be split. */
+  val splittable: Seq[ShuffleQueryStageExec] = splittableIn(top)
 
+  /** Rewrites the joins so that their partitions are those of `tasks`. */
   def rewritten(tasks: SplitStageTasks): SparkPlan = {
-    def isCut(node: SparkPlan) = node.exists {
-      case stage: ShuffleQueryStageExec => tasks.cuts(stage)
+    def isSplit(node: SparkPlan) = node.exists {
+      case stage: ShuffleQueryStageExec => tasks.splits(stage)
       case _ => false
     }
     def rewrite(node: SparkPlan): SparkPlan = node match {
-      case Read(stage) => AQEShuffleReadExec(stage, tasks.specs(stage))
-      case join: ShuffledJoin if isCut(join) => asSkewJoin(join.mapChildren(rewrite))
+      case ShuffleRead(stage) => AQEShuffleReadExec(stage, tasks.taskSpecs(stage))
+      case join: ShuffledJoin if isSplit(join) => asSkewJoin(join.mapChildren(rewrite))
       case RowByRow(rows) => node.mapChildren(child => if (child eq rows) rewrite(child) else child)
-      case whole => RepeatExec(Repeatable.pinned(inNewRanges(whole)), tasks.map(_.range))
+      case repeated =>
+        RepeatExec(Repeatable.withStableOrder(inNewRanges(repeated)), tasks.map(_.range))
     }
     def inNewRanges(node: SparkPlan): SparkPlan = node match {
       case AQEShuffleReadExec(stage: ShuffleQueryStageExec, _) =>
-        AQEShuffleReadExec(stage, tasks.wholeSpecs(stage))
+        AQEShuffleReadExec(stage, tasks.rangeSpecs(stage))
       case _ => node.mapChildren(inNewRanges)
     }
     rewrite(top)
@@ -51,8 +57,11 @@ private[skew] final class JoinTree private (
 
 private[skew] object JoinTree {
 
-  /** None if one of its shuffles is read in any other way than by ranges of partitions. */
-  def of(top: ShuffledJoin): Option[JoinTree] = {
+  /**
+   * Returns `None` unless all the shuffles below `top` have the same number of partitions, and are
+   * read by ranges of whole partitions.
+   */
+  def from(top: ShuffledJoin): Option[JoinTree] = {
     val reads = top.collect { case read: AQEShuffleReadExec => read }
     val counts = top.collect { case stage: ShuffleQueryStageExec =>
       stage.shuffle.numPartitions
@@ -68,19 +77,19 @@ private[skew] object JoinTree {
     }
   }
 
-  private def cuttableIn(node: SparkPlan): Seq[ShuffleQueryStageExec] = node match {
-    case Read(stage) =>
+  private def splittableIn(node: SparkPlan): Seq[ShuffleQueryStageExec] = node match {
+    case ShuffleRead(stage) =>
       Seq(stage).filter(_.mapStats.isDefined && stage.shuffle.shuffleOrigin == ENSURE_REQUIREMENTS)
     case join: ShuffledJoin if !join.isSkewJoin =>
-      val (left, right) = join.joinType match {
+      val (canSplitLeft, canSplitRight) = join.joinType match {
         case _: InnerLike => (true, true)
         case LeftOuter | LeftSemi | LeftAnti | _: ExistenceJoin => (true, false)
         case RightOuter => (false, true)
         case _ => (false, false)
       }
-      (if (left && Repeatable(join.right)) cuttableIn(join.left) else Nil) ++
-        (if (right && Repeatable(join.left)) cuttableIn(join.right) else Nil)
-    case RowByRow(rows) => cuttableIn(rows)
+      (if (canSplitLeft && Repeatable(join.right)) splittableIn(join.left) else Nil) ++
+        (if (canSplitRight && Repeatable(join.left)) splittableIn(join.right) else Nil)
+    case RowByRow(rows) => splittableIn(rows)
     case _ => Nil
   }
 
@@ -88,14 +97,15 @@ private[skew] object JoinTree {
     val marked = join match {
       case merge: SortMergeJoinExec => merge.copy(isSkewJoin = true)
       case hash: ShuffledHashJoinExec => hash.copy(isSkewJoin = true)
-      // Another kind goes on asking for its distribution, and the plan is found invalid.
+      // Any other join still requires its distribution, so validation will reject the plan.
       case other => other
     }
     marked.copyTagsFrom(join)
     marked
   }
 
-  private object Read {
+  /** Matches a shuffle stage, with or without AQE's reader above it. */
+  private object ShuffleRead {
     def unapply(node: SparkPlan): Option[ShuffleQueryStageExec] = node match {
       case stage: ShuffleQueryStageExec => Some(stage)
       case read: AQEShuffleReadExec => unapply(read.child)
@@ -103,7 +113,10 @@ private[skew] object JoinTree {
     }
   }
 
-  /** The input of an operator whose rows for two pieces together are its rows for each. */
+  /**
+   * Matches an operator that can process the pieces of its input separately and output the same
+   * rows overall. Extracts that input.
+   */
   private object RowByRow {
     def unapply(node: SparkPlan): Option[SparkPlan] = node match {
       case _: ProjectExec | _: FilterExec | _: GenerateExec => node.children.headOption

@@ -20,16 +20,31 @@ import dev.bellows.execution.ReshuffleExec
 import dev.bellows.optimizer.OptimizerRule
 
 /**
- * Cuts a join's hot partitions into pieces, and gives each piece the whole of the matching
+ * Splits a join's skewed partitions into pieces, and joins each piece with the whole matching
  * partition of every other input.
  * {{{
- *   Join(shuffle, Aggregate <- shuffle)  =>  Join(pieces <- shuffle, Repeat <- Aggregate <- shuffle)
- *   Aggregate(k) <- Join(k)              =>  Aggregate(k) <- Reshuffle <- Exchange <- Join(k) in pieces
+ *   SortMergeJoin                   SortMergeJoin(skew=true)
+ *     ShuffleQueryStage               AQEShuffleRead skewed
+ *     HashAggregate           =>        ShuffleQueryStage
+ *       ShuffleQueryStage             BellowsRepeat
+ *                                       HashAggregate
+ *                                         ShuffleQueryStage
  * }}}
- * It runs on a stage that is about to start, after Spark has split what it can and coalesced the
- * rest. An added exchange is thus inside the stage, and AQE has no cost to weigh against it.
- * [[JoinTree]] says which inputs may be cut. As an `AQEShuffleReadRule` it is undone if it loses a
- * partitioning that the query's result must have.
+ * If an aggregate above needs the join's partitioning, the rule shuffles its input again:
+ * {{{
+ *   HashAggregate by k                      HashAggregate by k
+ *     HashAggregate (partial) by k    =>      BellowsReshuffle
+ *       SortMergeJoin on k                      Exchange
+ *                                                 HashAggregate (partial) by k
+ *                                                   SortMergeJoin(skew=true) on k
+ * }}}
+ * The rule runs on a stage that is about to start, after Spark has split what it can and coalesced
+ * the rest. An added exchange is therefore inside the stage, where AQE does not count it against
+ * the plan.
+ *
+ * A split would be unsound if a join output the repeated side's unmatched rows, or if that side
+ * could give different rows for different pieces. [[JoinTree]] checks both. Because this is an
+ * `AQEShuffleReadRule`, AQE undoes it if it loses a partitioning that the query's result must have.
  */
 private[bellows] object SplitSkewedJoins
     extends OptimizerRule[SparkPlan]("Cuts the hot partitions of shuffled joins into pieces.")
@@ -44,73 +59,86 @@ private[bellows] object SplitSkewedJoins
     if (splits.hasNext) splitAll(splits.next()) else plan
   }
 
-  /** From the top down. Whatever is under a split join has had its partitions numbered. */
+  /**
+   * The joins that may still be split, from the top down. Joins below a split join are left out,
+   * because the split refers to their partitions by index.
+   */
   private def unsplitJoins(node: SparkPlan): Seq[ShuffledJoin] = node match {
     case join: ShuffledJoin =>
       if (join.isSkewJoin) Nil else join +: join.children.flatMap(unsplitJoins)
     case _ => node.children.flatMap(unsplitJoins)
   }
 
+  /**
+   * The first plan with `join` split in which every operator has the distribution that it needs.
+   */
   private def split(plan: SparkPlan, join: ShuffledJoin): Option[SparkPlan] = for {
-    tree <- JoinTree.of(join)
-    tasks <- SplitStageTasks.of(tree, conf) if !losesLayout(plan, join)
-    withPieces = (node: SparkPlan) => replaced(node, join, tree.rewritten(tasks))
-    candidates = Iterator(withPieces(plan)) ++ reshuffled(plan, join, tasks, withPieces)
+    tree <- JoinTree.from(join)
+    tasks <- SplitStageTasks.from(tree, conf) if !losesLayout(plan, join)
+    withSplitJoin = (node: SparkPlan) => replaced(node, join, tree.rewritten(tasks))
+    candidates = Iterator(withSplitJoin(plan)) ++ reshuffled(plan, join, tasks, withSplitJoin)
     valid <- candidates.find(ValidateRequirements.validate(_))
   } yield valid
 
-  private def replaced(plan: SparkPlan, node: SparkPlan, by: SparkPlan): SparkPlan =
-    plan.transformDown { case each if each eq node => by }
+  private def replaced(plan: SparkPlan, node: SparkPlan, replacement: SparkPlan): SparkPlan =
+    plan.transformDown { case candidate if candidate eq node => replacement }
 
-  /** Whether the join's partitions are observed, or stand in for a repartition that Spark deleted. */
+  /**
+   * Whether splitting would change an observed layout. That includes a join whose partitioning let
+   * Spark remove the user's repartition as redundant.
+   */
   private def losesLayout(plan: SparkPlan, join: ShuffledJoin): Boolean = {
-    val observed = MarkObserved.of(join)
+    val observed = MarkObserved.lookup(join)
     !observed.allowsJoinChanges || plan.exists(node =>
-      hashings(node.outputPartitioning).exists(
+      hashPartitionings(node.outputPartitioning).exists(
         _._1.expressions.corresponds(observed.repartitionKeys)(_.semanticEquals(_))))
   }
 
-  /** Each hash partitioning that rows are in, and the ranges of it that their partitions hold. */
-  private def hashings(
+  /** Each hash partitioning within `partitioning`, with its coalesced ranges if it has any. */
+  private def hashPartitionings(
       partitioning: Partitioning): Seq[(HashPartitioning, Seq[CoalescedBoundary])] =
     partitioning match {
       case hash: HashPartitioning => Seq((hash, Nil))
       case coalesced: CoalescedHashPartitioning => Seq((coalesced.from, coalesced.partitions))
-      case collection: PartitioningCollection => collection.partitionings.flatMap(hashings)
+      case collection: PartitioningCollection => collection.partitionings.flatMap(hashPartitionings)
       case _ => Nil
     }
 
   /**
-   * Plans that shuffle again for the aggregate that needs the join's partitions. Its first phase
-   * shrinks the hot key's rows. Any other parent would only have them in one task again.
+   * Candidate plans that add a shuffle for an aggregate which needs the join's partitioning. The
+   * partial aggregate shrinks the hot key's rows before that shuffle. For any other parent, a
+   * shuffle would only put those rows in one task again.
    */
   private def reshuffled(
       plan: SparkPlan,
       join: ShuffledJoin,
       tasks: SplitStageTasks,
-      withPieces: SparkPlan => SparkPlan): Iterator[SparkPlan] = {
+      withSplitJoin: SparkPlan => SparkPlan): Iterator[SparkPlan] = {
     val parents = plan.collect { case node if (node ne join) && node.exists(_ eq join) => node }
-    val isWorthIt = tasks.repaysShuffle || conf.getConf(SQLConf.ADAPTIVE_FORCE_OPTIMIZE_SKEWED_JOIN)
-    val demanding = parents.reverse.find(
+    val isWorthIt =
+      tasks.isWorthReshuffling || conf.getConf(SQLConf.ADAPTIVE_FORCE_OPTIMIZE_SKEWED_JOIN)
+    val clusteredParent = parents.reverse.find(
       _.requiredChildDistribution.exists(_.isInstanceOf[ClusteredDistribution]))
     for {
-      aggregate <- demanding.iterator.collect {
+      aggregate <- clusteredParent.iterator.collect {
         case aggregate: BaseAggregateExec if isWorthIt => aggregate
       }
-      former = hashings(aggregate.child.outputPartitioning)
+      byJoinKeys = hashPartitionings(aggregate.child.outputPartitioning)
         .filter(_._1.references.subsetOf(aggregate.child.outputSet))
-      // All the grouping keys spread the hot key, unless something above needs the join's.
-      spread = former.take(1).map { case (hash, ranges) =>
-        // AQE's ranges leave out the partitions that were empty, which other keys may fill.
+      // Hashing all the grouping keys spreads the hot key best, so that is tried first. The join's
+      // own keys are tried next, in case an operator above needs them.
+      byGroupingKeys = byJoinKeys.take(1).map { case (hash, ranges) =>
+        // AQE's ranges leave out the partitions that were empty, which the new keys may fill. So
+        // the same number of ranges is spread evenly over all the partitions.
         val edges = ranges.indices
           .map(_.toLong * hash.numPartitions / ranges.length)
           .map(_.toInt) :+ hash.numPartitions
         val even = edges.zip(edges.tail).map { case (start, end) => CoalescedBoundary(start, end) }
         (hash.copy(expressions = aggregate.requiredChildDistributionExpressions.get), even)
       }
-      (hash, ranges) <- (spread ++ former).iterator
+      (hash, ranges) <- (byGroupingKeys ++ byJoinKeys).iterator
     } yield {
-      val rows = ReshuffleExec(ShuffleExchangeExec(hash, withPieces(aggregate.child)), ranges)
+      val rows = ReshuffleExec(ShuffleExchangeExec(hash, withSplitJoin(aggregate.child)), ranges)
       val order = aggregate.requiredChildOrdering.head
       val sorted = if (order.isEmpty) rows else SortExec(order, global = false, rows)
       replaced(plan, aggregate, aggregate.withNewChildren(Seq(sorted)))

@@ -11,32 +11,34 @@ import org.apache.spark.sql.execution.adaptive.ShuffleQueryStageExec
 import org.apache.spark.sql.internal.SQLConf
 
 /**
- * What each task of a split stage reads.
+ * Says which shuffle data each task reads, in a stage whose skewed partitions are split.
  *
  * @param ranges
- *   ranges of shuffle partitions, in which each hot one is alone
- * @param repaysShuffle
- *   whether cutting gains more than shuffling the joins' rows again would cost
+ *   ranges of shuffle partitions. Each skewed partition has a range to itself.
+ * @param isWorthReshuffling
+ *   whether the split gains more than it would cost to shuffle the joins' output again
  */
 private[skew] final class SplitStageTasks private (
     ranges: Seq[Range],
     tasks: Seq[SplitStageTasks.Task],
-    val repaysShuffle: Boolean) {
+    val isWorthReshuffling: Boolean) {
   def map[T](f: SplitStageTasks.Task => T): Seq[T] = tasks.map(f)
 
-  def cuts(stage: ShuffleQueryStageExec): Boolean = tasks.exists(_.pieces.contains(stage.id))
+  def splits(stage: ShuffleQueryStageExec): Boolean = tasks.exists(_.pieces.contains(stage.id))
 
-  /** One for each range. */
-  def wholeSpecs(stage: ShuffleQueryStageExec): Seq[ShufflePartitionSpec] = ranges.map { range =>
+  /** One partition spec for each range, for an input that is not split. */
+  def rangeSpecs(stage: ShuffleQueryStageExec): Seq[ShufflePartitionSpec] = ranges.map { range =>
     val bytes = stage.mapStats.fold(0L)(statistics => range.map(statistics.bytesByPartitionId).sum)
     CoalescedPartitionSpec(range.head, range.last + 1, bytes)
   }.toVector
 
-  /** One for each task. */
-  def specs(stage: ShuffleQueryStageExec): Seq[ShufflePartitionSpec] = {
-    val whole = wholeSpecs(stage)
+  /**
+   * One partition spec for each task: a piece of `stage` if the task has one, or else its range.
+   */
+  def taskSpecs(stage: ShuffleQueryStageExec): Seq[ShufflePartitionSpec] = {
+    val byRange = rangeSpecs(stage)
     tasks.map { task =>
-      task.pieces.get(stage.id).fold(whole(task.range)) { piece =>
+      task.pieces.get(stage.id).fold(byRange(task.range)) { piece =>
         PartialReducerPartitionSpec(ranges(task.range).head, piece.start, piece.end, piece.bytes)
       }
     }
@@ -45,58 +47,71 @@ private[skew] final class SplitStageTasks private (
 
 private[skew] object SplitStageTasks {
 
-  /** The range that it reads, and by stage, the piece that it reads instead of the whole. */
+  /**
+   * One task of the stage.
+   *
+   * @param range
+   *   the index of the range of partitions that the task reads
+   * @param pieces
+   *   by the id of a shuffle stage, the piece that the task reads instead of the whole range
+   */
   final case class Task(range: Int, pieces: Map[Int, PartitionSlice])
 
-  /** None if nothing is to be cut. */
-  def of(tree: JoinTree, conf: SQLConf): Option[SplitStageTasks] = {
-    val loads = tree.cuttable.map(new PartitionWeights(_, conf))
-    val cuts =
-      for (load <- loads; (partition, cut) <- load.cuts) yield (partition, load.stage.id -> cut)
-    val hot = cuts.groupBy(_._1).map { case (partition, own) =>
-      partition -> capped(own.map(_._2).toMap, tree.partitions)
+  /** Plans the tasks, or returns `None` if no partition can be split. */
+  def from(tree: JoinTree, conf: SQLConf): Option[SplitStageTasks] = {
+    val shuffles = tree.splittable.map(new PartitionWeights(_, conf))
+    val skewedInputs =
+      for (shuffle <- shuffles; (partition, skewed) <- shuffle.skewedPartitions)
+        yield (partition, shuffle.stage.id -> skewed)
+    // For each skewed partition, its pieces in each shuffle stage where it is skewed.
+    val piecesByPartition = skewedInputs.groupBy(_._1).map { case (partition, inputs) =>
+      partition -> choosePieces(inputs.map(_._2).toMap, tree.partitions)
     }
-    Some(hot).filter(_.nonEmpty).map { _ =>
-      val ranges = tree.ranges.flatMap(apart(_, hot.contains)).toVector
+    Some(piecesByPartition).filter(_.nonEmpty).map { _ =>
+      val ranges = tree.ranges.flatMap(isolateSkewed(_, piecesByPartition.contains)).toVector
       val tasks = ranges.zipWithIndex.flatMap { case (range, index) =>
-        combinations(hot.getOrElse(range.head, Map.empty[Int, Seq[PartitionSlice]]))
+        combinations(piecesByPartition.getOrElse(range.head, Map.empty[Int, Seq[PartitionSlice]]))
           .map(Task(index, _))
       }
       new SplitStageTasks(
         ranges,
         tasks,
-        repaysShuffle(loads, hot.values.flatMap(_.values), tree.partitions))
+        isWorthReshuffling(shuffles, piecesByPartition.values.flatMap(_.values), tree.partitions))
     }
   }
 
   /**
-   * Writing and reading the rows again is taken to cost twice what joining them does. That work
-   * spreads over all the partitions, which is the parallelism that the user planned for.
+   * Compares the most work that a split takes off one task with the cost of another shuffle.
+   * Writing and reading the rows again is assumed to cost twice as much as joining them. That work
+   * is spread over all the partitions, which is the parallelism that the user planned for.
    */
-  private def repaysShuffle(
-      loads: Seq[PartitionWeights],
-      cuts: Iterable[Seq[PartitionSlice]],
+  private def isWorthReshuffling(
+      shuffles: Seq[PartitionWeights],
+      splits: Iterable[Seq[PartitionSlice]],
       partitions: Int): Boolean = {
-    val gain = cuts.map(pieces => pieces.map(_.weight).sum - pieces.map(_.weight).max).max
-    gain > 2 * loads.map(_.weights.sum).sum / partitions
+    val gain = splits.map(pieces => pieces.map(_.weight).sum - pieces.map(_.weight).max).max
+    gain > 2 * shuffles.map(_.weights.sum).sum / partitions
   }
 
-  private def apart(range: Range, isHot: Int => Boolean): Seq[Range] = {
+  /** Divides a range so that each skewed partition in it has a range to itself. */
+  private def isolateSkewed(range: Range, isSkewed: Int => Boolean): Seq[Range] = {
     val edges = (Seq(range.head, range.last + 1) ++ range
-      .filter(isHot)
-      .flatMap(hot => Seq(hot, hot + 1))).distinct.sorted
+      .filter(isSkewed)
+      .flatMap(skewed => Seq(skewed, skewed + 1))).distinct.sorted
     edges.zip(edges.tail).map { case (start, end) => start until end }
   }
 
   /**
-   * Every piece is read again for each piece of the other inputs. So there are no more combinations
-   * than the parallelism that the user planned for, or than one input alone has pieces. Within that,
-   * the heaviest pieces are halved first.
+   * Chooses the pieces of one partition for each input in which it is skewed, by stage id.
+   *
+   * Every combination of pieces is a task, so each piece is read again for each piece of the other
+   * inputs. The combinations are limited to the number of shuffle partitions, or to the most pieces
+   * of any one input if that is more. Within that limit, the heaviest pieces are halved first.
    */
-  private def capped(
+  private def choosePieces(
       inputs: Map[Int, SkewedPartition],
       partitions: Int): Map[Int, Seq[PartitionSlice]] = {
-    val most = inputs.values.map(_.pieces.length).max.max(partitions)
+    val maxTasks = inputs.values.map(_.pieces.length).max.max(partitions)
     @tailrec def halved(counts: Map[Int, Int]): Map[Int, Int] = {
       val heaviestFirst = counts.toSeq.sortBy { case (stage, count) =>
         -inputs(stage).weight / count
@@ -104,14 +119,17 @@ private[skew] object SplitStageTasks {
       val finer = heaviestFirst.map { case (stage, count) =>
         counts.updated(stage, (2 * count).min(inputs(stage).pieces.length))
       }
-      finer.find(next => next != counts && next.values.map(_.toLong).product <= most) match {
+      finer.find(next => next != counts && next.values.map(_.toLong).product <= maxTasks) match {
         case Some(next) => halved(next)
         case None => counts
       }
     }
-    halved(inputs.map(_._1 -> 1)).map { case (stage, count) => stage -> inputs(stage).into(count) }
+    halved(inputs.map(_._1 -> 1)).map { case (stage, count) =>
+      stage -> inputs(stage).splitInto(count)
+    }
   }
 
+  /** Every way to choose one piece from each input. */
   private def combinations(inputs: Map[Int, Seq[PartitionSlice]]): Seq[Map[Int, PartitionSlice]] =
     inputs.foldLeft(Seq(Map.empty[Int, PartitionSlice])) { case (chosen, (stage, pieces)) =>
       for (others <- chosen; piece <- pieces) yield others.updated(stage, piece)

@@ -4,10 +4,16 @@ import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression, ExprId}
 
 import dev.bellows.scan.ColumnStatistics
 
-/** A guess at a plan's output. It only ever chooses between plans that give the same rows. */
+/**
+ * The estimated row count and column statistics of a plan's output. Estimates only choose between
+ * plans that return the same rows, so a bad estimate cannot change a result.
+ */
 private[bellows] final case class Estimate(rows: Double, columns: Map[ExprId, ColumnStatistics]) {
 
-  /** A value computed from one column is taken to vary as that does. */
+  /**
+   * The statistics of an expression. A value computed from one column is assumed to have as many
+   * distinct values as that column.
+   */
   def apply(value: Expression): ColumnStatistics = value match {
     case column: Attribute if columns.contains(column.exprId) => columns(column.exprId)
     case _ =>
@@ -18,40 +24,58 @@ private[bellows] final case class Estimate(rows: Double, columns: Map[ExprId, Co
       }
   }
 
-  /** The share of `other`'s rows whose keys are among those of these rows. */
-  def share(keys: Seq[Expression], other: Estimate, otherKeys: Seq[Expression]): Double = {
-    val pairs = keys.zip(otherKeys).map { case (own, theirs) => (key(own), other.key(theirs)) }
+  /** The fraction of the rows of `other` whose `otherKeys` match the `keys` of some row here. */
+  def matchedFraction(
+      keys: Seq[Expression],
+      other: Estimate,
+      otherKeys: Seq[Expression]): Double = {
+    val pairs = keys.zip(otherKeys).map { case (thisKey, otherKey) =>
+      (joinKey(thisKey), other.joinKey(otherKey))
+    }
     (pairs.map(_._1.distinct).product.min(rows) / Estimate.pairsPerMatch(pairs)).min(1)
   }
 
-  /** Columns are taken to be of one table if their tables are equally long. */
-  def groups(keys: Seq[Expression]): Double = {
+  /**
+   * The number of distinct combinations of `keys`. Columns of one table have no more combinations
+   * than the table has rows. Two columns are assumed to be from one table if their tables have the
+   * same row count.
+   */
+  def groupCount(keys: Seq[Expression]): Double = {
     val byTable = keys.map(apply).groupBy(_.tableRows).toSeq
-    byTable.map { case (most, own) => own.map(_.domain).product.min(most) }.product.min(rows).max(1)
+    byTable
+      .map { case (tableRows, keyColumns) => keyColumns.map(_.domain).product.min(tableRows) }
+      .product
+      .min(rows)
+      .max(1)
   }
 
-  def key(value: Expression): Estimate.Key = Estimate.Key(apply(value), rows)
+  def joinKey(value: Expression): Estimate.JoinKey = Estimate.JoinKey(apply(value), rows)
 
-  /** Of these columns as `UnsafeRow`s, which is what AQE measures. */
+  /**
+   * The size of the `output` columns as `UnsafeRow`s, which is what AQE measures. A row has an
+   * 8-byte null bitmap, and at least 8 bytes for each field.
+   */
   def bytes(output: Seq[Attribute]): Double = rows * (8 + output.map(apply(_).width.max(8)).sum)
 }
 
 private[bellows] object Estimate {
 
-  /** One side of an equality that joins two inputs, and the rows of its input. */
-  final case class Key(column: ColumnStatistics, rows: Double) {
+  /** One side of an equi-join condition: the key's statistics, and the row count of its input. */
+  final case class JoinKey(column: ColumnStatistics, rows: Double) {
     def distinct: Double = column.domain.min(rows).max(1)
   }
 
   /**
-   * One in how many pairs of rows agree on all of these keys. The side with fewer values is taken to
-   * lie within the other, as a fact table's dates lie within the years picked from a calendar.
+   * The inverse of an equi-join's selectivity: the number of pairs of rows for each pair that
+   * matches on all `keys`. The values of the side with fewer of them are assumed to be contained in
+   * the other side's, as a fact table's dates lie within the years selected from a calendar.
    */
-  def pairsPerMatch(keys: Seq[(Key, Key)]): Double = {
-    val each = keys.map { case (left, right) =>
+  def pairsPerMatch(keys: Seq[(JoinKey, JoinKey)]): Double = {
+    val distinctPerKey = keys.map { case (left, right) =>
       left.column.domain.min(right.column.domain).max(left.distinct).max(right.distinct)
     }
-    val combinations = keys.map(key => key._1.column.tableRows.max(key._2.column.tableRows))
-    each.product.min((1.0 +: combinations).max)
+    // A composite key cannot have more distinct values than the largest table has rows.
+    val tableRows = keys.map(key => key._1.column.tableRows.max(key._2.column.tableRows))
+    distinctPerKey.product.min((1.0 +: tableRows).max)
   }
 }

@@ -10,21 +10,25 @@ import org.apache.spark.sql.execution.adaptive.LogicalQueryStage
 import dev.bellows.scan.{ColumnStatistics, ScanProvider, TableStatistics}
 
 /**
- * Estimates plans over Parquet tables and finished stages, each node once. Without table statistics
- * Spark's own estimates ignore filters, and multiply the sides of every join.
+ * Estimates the output of plans over Parquet tables and finished stages, and caches the result for
+ * each node. Spark's own estimates are too coarse for the join rules: without table statistics they
+ * ignore filters, and multiply the sizes of the two sides of every join.
  */
 private[bellows] final class Estimator extends PredicateHelper {
-  private[this] val known = new IdentityHashMap[LogicalPlan, Option[Estimate]]
+  private[this] val cache = new IdentityHashMap[LogicalPlan, Option[Estimate]]
 
   def apply(plan: LogicalPlan): Option[Estimate] = {
-    if (!known.containsKey(plan)) known.put(plan, estimate(plan))
-    known.get(plan)
+    if (!cache.containsKey(plan)) cache.put(plan, estimate(plan))
+    cache.get(plan)
   }
 
-  /** Spark's estimate serves for other sources, and is exact for a stage that has run. */
+  /**
+   * The size of a plan's output. Spark's figure is used for a finished stage, where it is exact,
+   * and for a source that has no estimate here.
+   */
   def bytes(plan: LogicalPlan): Double = bytes(plan, plan.output)
 
-  /** The same of some of a plan's columns. A stage is measured only as a whole. */
+  /** The size of some of a plan's columns. A finished stage is measured only as a whole. */
   def bytes(plan: LogicalPlan, columns: Seq[Attribute]): Double = plan match {
     case MaterializedStage(stage) => stage.stats.sizeInBytes.toDouble
     case _ => apply(plan).fold(plan.stats.sizeInBytes.toDouble)(_.bytes(columns))
@@ -33,9 +37,10 @@ private[bellows] final class Estimator extends PredicateHelper {
   private def estimate(plan: LogicalPlan): Option[Estimate] = plan match {
 
     case stage: LogicalQueryStage =>
-      val guess = apply(stage.logicalPlan)
-      MaterializedStage.unapply(stage).flatMap(_.stats.rowCount).fold(guess) { rows =>
-        Some(Estimate(rows.toDouble, guess.fold(Map.empty[ExprId, ColumnStatistics])(_.columns)))
+      val estimated = apply(stage.logicalPlan)
+      MaterializedStage.unapply(stage).flatMap(_.stats.rowCount).fold(estimated) { rows =>
+        Some(
+          Estimate(rows.toDouble, estimated.fold(Map.empty[ExprId, ColumnStatistics])(_.columns)))
       }
     case Table(statistics) => ofTable(statistics, Nil)
     case Filter(condition, Table(statistics)) =>
@@ -48,16 +53,16 @@ private[bellows] final class Estimator extends PredicateHelper {
     case node: Aggregate =>
       apply(node.child).map(input =>
         projected(
-          input.copy(rows = input.groups(node.groupingExpressions)),
+          input.copy(rows = input.groupCount(node.groupingExpressions)),
           node.aggregateExpressions))
     case Expand(projections, _, child) =>
       apply(child).map(input => input.copy(rows = input.rows * projections.length))
     case join: Join =>
       for (left <- apply(join.left); right <- apply(join.right)) yield joined(join, left, right)
     case union: Union if union.children.forall(apply(_).isDefined) =>
-      val (first, rows) = (apply(union.children.head).get, union.children.flatMap(apply))
+      val (first, inputs) = (apply(union.children.head).get, union.children.flatMap(apply))
       val columns = union.output.map(_.exprId).zip(union.children.head.output.map(first(_)))
-      Some(Estimate(rows.map(_.rows).sum, columns.toMap))
+      Some(Estimate(inputs.map(_.rows).sum, columns.toMap))
     case _: Window | _: WindowGroupLimit | _: Sort | _: RepartitionOperation | _: LocalLimit =>
       apply(plan.children.head)
     case _ => plan.maxRows.map(rows => Estimate(rows.toDouble, Map.empty))
@@ -79,24 +84,24 @@ private[bellows] final class Estimator extends PredicateHelper {
       case column => column.exprId -> input(column)
     }.toMap)
 
-  /** The pairs that each row of the left side is in, for each row of the right side. */
-  private def matchRate(join: Join, left: Estimate, right: Estimate): Double = {
-    val both = Estimate(left.rows * right.rows, left.columns ++ right.columns)
-    def divides(a: Expression, b: Expression) =
+  /** The selectivity of a join: the fraction of all pairs of rows that satisfy its condition. */
+  private def joinSelectivity(join: Join, left: Estimate, right: Estimate): Double = {
+    val crossProduct = Estimate(left.rows * right.rows, left.columns ++ right.columns)
+    def areLeftAndRight(a: Expression, b: Expression) =
       canEvaluate(a, join.left) && canEvaluate(b, join.right)
-    def key(a: Expression, b: Expression) = (left.key(a), right.key(b))
+    def key(a: Expression, b: Expression) = (left.joinKey(a), right.joinKey(b))
     val conjuncts = join.condition.toSeq.flatMap(splitConjunctivePredicates)
     val keys = conjuncts.map {
-      case Equality(a, b) if divides(a, b) => Some(key(a, b))
-      case Equality(b, a) if divides(a, b) => Some(key(a, b))
+      case Equality(a, b) if areLeftAndRight(a, b) => Some(key(a, b))
+      case Equality(b, a) if areLeftAndRight(a, b) => Some(key(a, b))
       case _ => None
     }
     val others = conjuncts.zip(keys).collect { case (conjunct, None) => conjunct }
-    Selectivity(others, both) / Estimate.pairsPerMatch(keys.flatten)
+    Selectivity(others, crossProduct) / Estimate.pairsPerMatch(keys.flatten)
   }
 
   private def joined(join: Join, left: Estimate, right: Estimate): Estimate = {
-    val pairs = left.rows * right.rows * matchRate(join, left, right)
+    val pairs = left.rows * right.rows * joinSelectivity(join, left, right)
     val rows = join.joinType match {
       case _: InnerLike => pairs
       case LeftSemi => pairs.min(left.rows)

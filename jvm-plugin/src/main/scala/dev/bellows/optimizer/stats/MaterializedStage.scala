@@ -3,11 +3,11 @@ package dev.bellows.optimizer.stats
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
 import org.apache.spark.sql.execution.adaptive.{LogicalQueryStage, QueryStageExec}
 
-/** Matches a stage that has run, whose statistics are so no guess. */
+/** Matches a query stage that has finished, so that its statistics are measured, not estimated. */
 private[bellows] object MaterializedStage {
   def unapply(plan: LogicalPlan): Option[LogicalQueryStage] = Some(plan).collect {
     case stage: LogicalQueryStage if stage.physicalPlan.exists {
-          case own: QueryStageExec => own.isMaterialized
+          case physical: QueryStageExec => physical.isMaterialized
           case _ => false
         } =>
       stage

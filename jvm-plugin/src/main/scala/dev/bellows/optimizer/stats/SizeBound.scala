@@ -10,12 +10,18 @@ import org.apache.spark.sql.types.{BinaryType, DataType, DecimalType, StringType
 import dev.bellows.catalyst.ColumnSelection
 import dev.bellows.scan.{ScanProvider, TableBound, TableStatistics}
 
-/** The most rows that a plan can yield, and their most bytes as `UnsafeRow`s. Neither is a guess. */
+/**
+ * Proven upper bounds on a plan's row count and on its size as `UnsafeRow`s. A rule uses a bound
+ * where an estimate that is too low could make the query fail.
+ */
 private[bellows] final case class SizeBound(rows: Double, bytes: Double)
 
 private[bellows] object SizeBound {
 
-  /** The table or finished stage of which a plan only drops rows and columns. */
+  /**
+   * The table or finished stage that `plan` reads, if `plan` only drops rows and columns from it. A
+   * bound on that source is then a bound on `plan`.
+   */
   def source(plan: LogicalPlan): Option[LogicalPlan] = plan match {
     case ColumnSelection(child) => source(child)
     case Filter(_, child) => source(child)
@@ -28,10 +34,14 @@ private[bellows] object SizeBound {
     case table => ScanProvider.statistics(table).flatMap(ofTable(_, columns))
   }
 
-  /** A row's bitmap of nulls, and each field's slot with room for a wide decimal or for padding. */
+  /**
+   * The most bytes that an `UnsafeRow` takes besides its variable-width values. The row has a null
+   * bitmap and an 8-byte slot for each field. A wide decimal adds 16 bytes, and a variable-width
+   * value adds up to 7 bytes of padding.
+   */
   private def fixedBytes(types: Seq[DataType]): Double =
     UnsafeRow.calculateBitSetWidthInBytes(types.length) + types.map {
-      case own if UnsafeRow.isFixedLength(own) => 8.0
+      case dataType if UnsafeRow.isFixedLength(dataType) => 8.0
       case _: DecimalType => 24.0
       case _ => 15.0
     }.sum
@@ -43,16 +53,18 @@ private[bellows] object SizeBound {
     case stage: ShuffleQueryStageExec if stage.isMaterialized =>
       val measured = stage.getRuntimeStatistics
       measured.rowCount.map(rows => SizeBound(rows.toDouble, measured.sizeInBytes.toDouble))
-    // A final aggregate yields no more rows than it reads, but only its keys are known to be no longer.
+    // A final aggregate outputs no more rows than it reads. Of its variable-width columns, only the
+    // grouping keys are known to be no larger than in its input.
     case aggregate: BaseAggregateExec if aggregate.groupingExpressions.nonEmpty =>
-      val long = aggregate.resultExpressions.filterNot(column => hasFixedSize(column.dataType))
-      val values: Seq[Expression] = long.map {
+      val variableWidth =
+        aggregate.resultExpressions.filterNot(column => hasFixedSize(column.dataType))
+      val values: Seq[Expression] = variableWidth.map {
         case Alias(value, _) => value
         case column => column
       }
       val keys = aggregate.groupingExpressions.map(_.toAttribute)
       val areKeys =
-        values.distinct == values && values.forall(own => keys.exists(_.semanticEquals(own)))
+        values.distinct == values && values.forall(value => keys.exists(_.semanticEquals(value)))
       aggregate.child.collectLeaves().headOption.filter(_ => areKeys).flatMap(ofStage).map {
         input =>
           input.copy(bytes =

@@ -5,13 +5,14 @@ import org.apache.spark.sql.catalyst.rules.Rule
 
 import dev.bellows.PlanSuite
 
+/** Tests which plans each logical rule on aggregates rewrites, and which it must leave alone. */
 class AggregateRulesSuite extends PlanSuite {
   private def assertRewrites(rule: Rule[LogicalPlan], from: String, to: String): Unit = {
     val (actual, expected) = (rule(optimized(from)), optimized(to))
     assert(actual.sameResult(expected), s"\n$actual\n$expected")
   }
 
-  private def assertLeaves(rule: Rule[LogicalPlan], sql: String): Unit =
+  private def assertUnchanged(rule: Rule[LogicalPlan], sql: String): Unit =
     assertRewrites(rule, sql, sql)
 
   private def byDay(aggregate: String) = s"SELECT day, $aggregate FROM sales GROUP BY day"
@@ -24,7 +25,7 @@ class AggregateRulesSuite extends PlanSuite {
   }
 
   test("FilterToCase leaves a function that sees nulls") {
-    assertLeaves(FilterToCase, byDay("first(amount) FILTER (WHERE id > 3)"))
+    assertUnchanged(FilterToCase, byDay("first(amount) FILTER (WHERE id > 3)"))
   }
 
   test("FilterByGroup decides a filter on the keys once for each group") {
@@ -35,7 +36,7 @@ class AggregateRulesSuite extends PlanSuite {
   }
 
   test("FilterByGroup leaves an argument that could throw in the other groups") {
-    assertLeaves(FilterByGroup, byDay("max(id div amount) FILTER (WHERE day > 3)"))
+    assertUnchanged(FilterByGroup, byDay("max(id div amount) FILTER (WHERE day > 3)"))
   }
 
   test("PivotToCase removes Spark's PivotFirst") {
@@ -57,7 +58,7 @@ class AggregateRulesSuite extends PlanSuite {
 
   test("a rule is switched off by its name") {
     withSettings("spark.bellows.excludedRules" -> "PivotToCase, FilterToCase") {
-      assertLeaves(FilterToCase, byDay("sum(amount) FILTER (WHERE id > 3)"))
+      assertUnchanged(FilterToCase, byDay("sum(amount) FILTER (WHERE id > 3)"))
     }
   }
 }

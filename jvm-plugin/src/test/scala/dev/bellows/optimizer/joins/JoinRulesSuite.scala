@@ -6,10 +6,11 @@ import org.apache.spark.sql.execution.datasources.LogicalRelation
 
 import dev.bellows.PlanSuite
 
+/** Tests which plans each logical rule on joins rewrites, and which it must leave alone. */
 class JoinRulesSuite extends PlanSuite {
 
   /** Applies a rule as if every table were too large for Spark to broadcast. */
-  private def applied(
+  private def applyRule(
       rule: Rule[LogicalPlan],
       sql: String,
       maxBroadcast: String = "0"): LogicalPlan =
@@ -18,7 +19,7 @@ class JoinRulesSuite extends PlanSuite {
       "spark.bellows.maxBroadcastSize" -> maxBroadcast)(rule(optimized(sql)))
 
   /** The tables of the join that runs first. */
-  private def firstJoined(plan: LogicalPlan): Set[String] = {
+  private def firstJoinedTables(plan: LogicalPlan): Set[String] = {
     val lowest = plan.collect { case join: Join => join }.last
     lowest.collect { case table: LogicalRelation => table.catalogTable.get.identifier.table }.toSet
   }
@@ -28,31 +29,32 @@ class JoinRulesSuite extends PlanSuite {
 
   test("ReorderJoins joins the selective table first") {
     assert(
-      firstJoined(applied(ReorderJoins, s"SELECT name $itemsThenDays")) == Set("sales", "days"))
+      firstJoinedTables(applyRule(ReorderJoins, s"SELECT name $itemsThenDays")) == Set(
+        "sales",
+        "days"))
   }
 
   test("ReorderJoins leaves joins whose condition can throw") {
-    val plan = applied(ReorderJoins, s"SELECT name $itemsThenDays AND length(name) div amount > 1")
-    assert(firstJoined(plan) == Set("sales", "items"))
+    val plan =
+      applyRule(ReorderJoins, s"SELECT name $itemsThenDays AND length(name) div amount > 1")
+    assert(firstJoinedTables(plan) == Set("sales", "items"))
   }
 
   test("ReorderJoins leaves joins under a seeded value") {
-    assert(
-      firstJoined(applied(ReorderJoins, s"SELECT name, rand(1) $itemsThenDays")) == Set(
-        "sales",
-        "items"))
+    assert(firstJoinedTables(
+      applyRule(ReorderJoins, s"SELECT name, rand(1) $itemsThenDays")) == Set("sales", "items"))
   }
 
   test("PostponeLookups moves a left join above a selective inner join") {
     val sql =
       "SELECT name FROM sales LEFT JOIN items USING (item) JOIN days USING (day) WHERE month = 3"
-    assert(firstJoined(optimized(sql)) == Set("sales", "items"))
-    assert(firstJoined(applied(PostponeLookups, sql)) == Set("sales", "days"))
+    assert(firstJoinedTables(optimized(sql)) == Set("sales", "items"))
+    assert(firstJoinedTables(applyRule(PostponeLookups, sql)) == Set("sales", "days"))
   }
 
   test("BroadcastSmallSide hints a side only if its bound is within the limit") {
     def isHinted(limit: String) =
-      applied(BroadcastSmallSide, "SELECT * FROM sales JOIN days USING (day)", limit).exists {
+      applyRule(BroadcastSmallSide, "SELECT * FROM sales JOIN days USING (day)", limit).exists {
         case join: Join => join.hint != JoinHint.NONE
         case _ => false
       }

@@ -4,7 +4,10 @@ import org.apache.spark.sql.catalyst.expressions.UnsafeRow
 
 import dev.bellows.PlanSuite
 
+/** Tests row estimates and size bounds against Parquet tables whose contents are known. */
 class EstimatorSuite extends PlanSuite {
+
+  /** Asserts that a query's estimated row count is within 1% of `expected`. */
   private def assertRows(sql: String, expected: Double): Unit = {
     val rows = new Estimator().apply(optimized(sql)).get.rows
     assert((rows - expected).abs <= 0.01 * expected, s"$rows rows were estimated for $sql")
