@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds, tests and benchmarks Bellows. Everything that it fetches or builds, apart from the jar
-# in dist/, stays outside the checkout.
+# Builds, tests and benchmarks Bellows. Apart from the output in dist/, everything that this script
+# fetches or builds stays outside the checkout.
 set -euo pipefail
 
 usage() {
@@ -8,18 +8,18 @@ usage() {
 usage: ./build.sh [--spark X.Y] [COMMAND]
 
   (no command)        build the jar in dist/
-  release             build portable jars for every Spark line, and a wheel of them, in dist/
+  release             build portable jars for every Spark version, and a wheel of them, in dist/
   demo                run a few TPC-DS queries with the plugin off and on
-  test                run every linter and test, and the smoke tests on the other Spark lines
+  test                run every linter and test, and the smoke tests on the other Spark versions
   test NAME [OPTION]  run the Spark tests and SQL cases whose names contain NAME, with pytest's options
   unit [NAME]         run the Scala unit tests, or the suites whose names contain NAME
   compare ...         time and check Bellows against Spark; see `./build.sh compare --help`
 
-  --spark X.Y         the Spark line to build for and run on: 3.5, 4.0, 4.1, 4.2 (default) or 4.3
+  --spark X.Y         the Spark version to build for and run on: 3.5, 4.0, 4.1, 4.2 (default) or 4.3
 
-BELLOWS_PORTABLE=1 builds one jar as `release` does.
-BELLOWS_BUILD_DIR (default ~/.cache/bellows/build) holds the build's output, and CARGO_TARGET_DIR
-moves Cargo's share of it.
+BELLOWS_PORTABLE=1 builds a single jar with the portable libraries that `release` uses.
+BELLOWS_BUILD_DIR (default ~/.cache/bellows/build) holds the intermediate build output. Set
+CARGO_TARGET_DIR to put Cargo's output elsewhere.
 USAGE
 }
 
@@ -30,7 +30,7 @@ fail() {
 
 step() { echo "==> $*" >&2; }
 
-# Sets `line`, `command` and `arguments`. --spark may stand anywhere.
+# Sets `line` (the Spark version, as X.Y), `command` and `arguments`. --spark may come anywhere.
 parse_arguments() {
   line=4.2
   local rest=()
@@ -50,9 +50,10 @@ parse_arguments() {
   arguments=("${rest[@]:1}")
 }
 
-# Prints the values of one element of the pom, which is where the Spark lines are listed.
+# Prints the value of every <$1> element in the pom, which lists the supported Spark versions.
 pom_values() { sed -n "s|.*<$1>\(.*\)</$1>.*|\1|p" "$root/jvm-plugin/pom.xml"; }
 
+# Checks the Spark version, and sets the paths that depend on it.
 locate() {
   root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
   lines=$(pom_values spark.line)
@@ -84,17 +85,18 @@ check_tools() {
 in_root() { (cd "$root" && "$@"); }
 
 maven() {
-  # These runs are too short for the optimising compiler to pay for itself.
+  # Maven's runs are too short for the JVM's optimising compiler to be worth its cost.
   MAVEN_OPTS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xss8m ${MAVEN_OPTS:-}" \
     mvn --batch-mode --quiet --file "$root/jvm-plugin/pom.xml" "-Pspark-$line" \
     "-Dbellows.build.dir=$maven_dir" "$@"
 }
 
-# Whether the file $1 holds exactly $2.
+# Succeeds if the file $1 contains exactly $2. Stamp files use this to skip work that is up to date.
 holds() { [[ -f $1 && $(<"$1") == "$2" ]]; }
 
 build_library() {
-  # Cargo goes by relative paths and file times, so it would take another checkout's crates for ours.
+  # Cargo judges freshness by relative paths and file times, so it would reuse crates that another
+  # checkout built in this target directory. Clean them if the checkout has changed.
   local owner=$CARGO_TARGET_DIR/bellows-checkout
   if [[ -f $owner ]] && ! holds "$owner" "$root"; then
     in_root cargo clean --release --workspace
@@ -114,7 +116,7 @@ build_classes() {
   echo "$sources" >"$maven_dir/sources.sha256"
 }
 
-# For glibc 2.17 or later, on x86-64 and aarch64.
+# Builds the native library for glibc 2.17 or later, on x86-64 and aarch64.
 build_portable_libraries() {
   local tools=$cache/venv-release processor
   [[ -x $tools/bin/cargo-zigbuild ]] || {
@@ -129,7 +131,7 @@ build_portable_libraries() {
   done
 }
 
-# Builds the library, and lays out in $stage what the jar holds besides classes.
+# Builds the native library, and puts the jar's contents other than classes in $stage.
 stage_resources() {
   local -A libraries=([x86_64]=$CARGO_TARGET_DIR/release/libbellows.so)
   local parts processor
@@ -153,7 +155,7 @@ build() {
   [[ -f $jar ]] && holds "$maven_dir/jar.parts" "$parts $(stat --format %y "$jar")" && return
   install -D -m 644 "$classes" "$jar.partial"
   jar --update --file "$jar.partial" -C "$stage" dev/bellows/native -C "$stage" META-INF
-  # Renamed into place, so that a running Spark keeps the jar that it opened.
+  # Renaming lets a running Spark keep the jar that it opened.
   mv "$jar.partial" "$jar"
   echo "$parts $(stat --format %y "$jar")" >"$maven_dir/jar.parts"
   step "Wrote ${jar#"$root/"}"
@@ -186,14 +188,14 @@ enter_python() {
   export PATH=$venv/bin:$PATH PYTHONPATH=$root/spark-integration
   export PYTHONPYCACHEPREFIX=$cache/pycache
   export RUFF_CACHE_DIR=$build_dir/ruff MYPY_CACHE_DIR=$build_dir/mypy
-  # Another Spark installation on this machine must not take the fetched one's place.
+  # Stop another Spark installation on this machine from being used instead of the fetched one.
   unset SPARK_HOME SPARK_CONF_DIR PYSPARK_DRIVER_PYTHON
   export PYSPARK_PYTHON=$venv/bin/python SPARK_LOCAL_IP=127.0.0.1
 }
 
 spark_tests() { (cd "$root/spark-integration" && pytest -o "cache_dir=$build_dir/pytest" "$@"); }
 
-# The quick checks come first. scalac's lint is part of every compilation.
+# The quick checks run first. Scala has no lint step, because every compilation runs scalac's lint.
 test_everything() {
   step "Checking formats and Python"
   in_root cargo fmt --all --check
@@ -210,7 +212,7 @@ test_everything() {
   unit_tests
   step "Running the Spark tests"
   spark_tests
-  # Two at a time, as fetching and compiling keep only one core busy.
+  # Run two versions at a time, because fetching and compiling keep only one core busy.
   step "Running the smoke tests on the other Spark lines"
   grep -vxF -- "$line" <<<"$lines" |
     xargs -P 2 -I LINE "$root/build.sh" --spark LINE test smoke --numprocesses=0
@@ -244,7 +246,8 @@ case $command in
       spark_tests -k "${arguments[@]}"
     fi
     ;;
-  # These call back for the jar, so that bad arguments and --help do not wait for a build.
+  # The comparison tool runs this script itself to build the jar, so that bad arguments and --help
+  # do not wait for a build.
   demo) exec python -m benchmarks tpcds --scale 1 --memory 4g --no-reuse --queries q3 q9 q28 q43 q88 ;;
   compare) exec python -m benchmarks "${arguments[@]}" ;;
 esac

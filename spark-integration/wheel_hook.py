@@ -1,4 +1,7 @@
-"""Builds the jars into a wheel: those of the Spark lines in BELLOWS_SPARK, or else of all."""
+"""Hatch build hook that builds the plugin jars and adds them to the wheel.
+
+`BELLOWS_SPARK` lists the Spark versions to include. The default is every supported version.
+"""
 
 import os
 import re
@@ -11,15 +14,19 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 
-class Jars(BuildHookInterface):  # type: ignore[type-arg]
+class JarBuildHook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
-        known = re.findall(r"<spark\.line>(.*?)<", (root / "jvm-plugin" / "pom.xml").read_text())
-        for line in os.environ.get("BELLOWS_SPARK", "").replace(",", " ").split() or known:
-            subprocess.run([root / "build.sh", "--spark", line], check=True)
-            (jar,) = root.glob(f"dist/bellows-spark{line}_*.jar")
+        supported = re.findall(
+            r"<spark\.line>(.*?)<", (root / "jvm-plugin" / "pom.xml").read_text()
+        )
+        for spark_version in (
+            os.environ.get("BELLOWS_SPARK", "").replace(",", " ").split() or supported
+        ):
+            subprocess.run([root / "build.sh", "--spark", spark_version], check=True)
+            (jar,) = root.glob(f"dist/bellows-spark{spark_version}_*.jar")
             build_data["force_include"][str(jar)] = f"bellows/jars/{jar.name}"
-        # Every jar has the same list.
+        # Every jar has the same third-party licences, so take them from the last one built.
         self.scratch = tempfile.TemporaryDirectory()
         with zipfile.ZipFile(jar) as archive:
             licences = archive.extract("META-INF/THIRD-PARTY-LICENSES", self.scratch.name)

@@ -1,4 +1,4 @@
-"""Bellows makes Spark SQL faster. `bellows.builder().getOrCreate()` is a session that has it."""
+"""Bellows makes Spark SQL faster. `bellows.builder().getOrCreate()` starts a session with it."""
 
 from pathlib import Path
 
@@ -9,25 +9,29 @@ from bellows import report
 
 PLUGIN = "dev.bellows.BellowsPlugin"
 
-_LINE = ".".join(pyspark.__version__.split(".")[:2])
-_PACKAGED = Path(__file__).with_name("jars")
+_SPARK_MINOR_VERSION = ".".join(pyspark.__version__.split(".")[:2])
+_WHEEL_JARS = Path(__file__).with_name("jars")
 
 
 def jar() -> Path:
-    """The jar for the installed PySpark: the wheel's, or in a checkout the one that it builds."""
-    name = f"bellows-spark{_LINE}_{'2.12' if _LINE == '3.5' else '2.13'}.jar"
-    if not _PACKAGED.exists():
+    """Returns the plugin jar for the installed PySpark, from the wheel or a checkout's `dist/`."""
+    scala_version = "2.12" if _SPARK_MINOR_VERSION == "3.5" else "2.13"
+    name = f"bellows-spark{_SPARK_MINOR_VERSION}_{scala_version}.jar"
+    if not _WHEEL_JARS.exists():
         return Path(__file__).resolve().parents[2] / "dist" / name
-    if not (_PACKAGED / name).exists():
-        held = ", ".join(sorted(path.name for path in _PACKAGED.iterdir()))
-        raise RuntimeError(f"PySpark {pyspark.__version__} needs {name}, and this wheel has {held}")
-    return _PACKAGED / name
+    if not (_WHEEL_JARS / name).exists():
+        available = ", ".join(sorted(path.name for path in _WHEEL_JARS.iterdir()))
+        raise RuntimeError(
+            f"PySpark {pyspark.__version__} needs {name}, and this wheel has {available}"
+        )
+    return _WHEEL_JARS / name
 
 
 def builder(jars: str = "", plugins: str = "") -> SparkSession.Builder:
-    """Spark's builder with the plugin, for a process that has no session yet.
+    """Returns Spark's session builder with the plugin added. Call it before any session starts.
 
-    It sets `spark.jars` and `spark.plugins`, so give any others here, with commas between.
+    The builder sets `spark.jars` and `spark.plugins`, so pass any other jars or plugins here, as
+    comma-separated lists.
     """
     lists = {"spark.jars": (jars, jar().as_uri()), "spark.plugins": (plugins, PLUGIN)}
     return SparkSession.builder.config(
@@ -38,6 +42,6 @@ def builder(jars: str = "", plugins: str = "") -> SparkSession.Builder:
 def explain(frame: DataFrame) -> None:
     """Prints which operators of a query would run natively, and why the others would not.
 
-    The query is not run. For one that has run, see `bellows.report.operators`.
+    The query is not run. To inspect a query that has run, see `bellows.report.operators`.
     """
     print(report.jvm_api(frame).explainString(frame._jdf))

@@ -1,4 +1,4 @@
-"""Reads the plugin's account of which operators of an executed query ran natively."""
+"""Reads the plugin's report of which operators of an executed query ran natively."""
 
 import json
 from collections.abc import Iterator
@@ -11,8 +11,11 @@ from pyspark.sql import DataFrame, SparkSession
 
 @dataclass(frozen=True)
 class Operator:
+    """One operator of an executed physical plan, with its SQL metrics."""
+
     name: str
     native: bool
+    # Why the operator fell back to Spark, if the plugin recorded a reason.
     reason: str | None
     metrics: dict[str, float]
 
@@ -27,27 +30,31 @@ class Operator:
 
 
 def jvm_api(frame: DataFrame) -> Any:
-    """The JVM's `dev.bellows.Bellows`."""
+    """Returns the `dev.bellows.Bellows` object of the frame's JVM."""
     return getattr(frame.sparkSession._jvm, "dev.bellows.Bellows")
 
 
 def operators(frame: DataFrame) -> list[Operator]:
-    """The final plan's operators, without wrappers, transitions, reuse and subquery nodes."""
-    return _parsed(jvm_api(frame).report(frame._jdf))
+    """Returns the final plan's operators, without wrapper, transition, reuse and subquery nodes."""
+    return _parse_report(jvm_api(frame).report(frame._jdf))
 
 
 @contextmanager
 def recorded(spark: SparkSession) -> Iterator[list[Operator]]:
-    """Gives a list that at the end holds the operators of all that ran, inside commands too."""
+    """Records the operators of every query that runs in the block, including inside commands.
+
+    The yielded list is filled when the block exits.
+    """
     recording = getattr(spark._jvm, "dev.bellows.Bellows").record(spark._jsparkSession)
-    found: list[Operator] = []
+    recorded_operators: list[Operator] = []
     try:
-        yield found
+        yield recorded_operators
     finally:
-        found += _parsed(recording.stop())
+        recorded_operators += _parse_report(recording.stop())
 
 
-def _parsed(report: str) -> list[Operator]:
+def _parse_report(report: str) -> list[Operator]:
+    """Skips neutral nodes, which do no work on rows and so are neither native nor fallbacks."""
     return [
         Operator(node["name"], node["native"], node["reason"], node["metrics"])
         for node in json.loads(report)["operators"]

@@ -1,1 +1,1 @@
-"""The project's own benchmarks. They are suites for `bellows.compare`, outside the wheel."""
+"""The project's own benchmark suites for `bellows.compare`. They are not in the wheel."""

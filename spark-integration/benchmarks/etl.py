@@ -1,4 +1,4 @@
-"""Jobs of the kinds that pipelines are made of, over the files of `etl_data`."""
+"""Benchmarks of typical ETL jobs, over the files that `etl_data` generates."""
 
 from pyspark.sql import SparkSession
 from pyspark.sql.pandas.functions import pandas_udf
@@ -10,9 +10,9 @@ SETTINGS = {"spark.sql.session.timeZone": "UTC"}
 WARM_UP = ["SELECT category, count(*), sum(cost) FROM products GROUP BY 1 ORDER BY 1"]
 
 
-def register(spark: SparkSession) -> None:
-    """The jobs' Python functions."""
-    # Only these jobs need pandas installed.
+def register_udfs(spark: SparkSession) -> None:
+    """Registers the Python UDFs that the jobs call."""
+    # Imported here, so that the other suites do not need pandas.
     import pandas as pd
 
     def score(amount: pd.Series, latency: pd.Series) -> pd.Series:
@@ -22,14 +22,14 @@ def register(spark: SparkSession) -> None:
     spark.udf.register("section", lambda page: page.split("/")[2], "string")
 
 
-_WIDE = ", ".join(
+_WIDE_COLUMNS = ", ".join(
     [f"c{n} + 1 AS c{n}", f"coalesce(c{n}, 0) / 2 AS c{n}", f"upper(c{n}) AS c{n}"][n % 3]
     for n in range(300)
 )
-_LINE = r"r'^(\S+) \S+ \S+ \[([^\]]+)\] .(\S+) (\S+) \S+ (\d+) (\d+)'"
+_LOG_REGEX = r"r'^(\S+) \S+ \S+ \[([^\]]+)\] .(\S+) (\S+) \S+ (\d+) (\d+)'"
 
-# Each writes a table: how it is laid out, and its rows.
-_WRITES = {
+# The jobs that write a table, each as its layout clause and its query.
+_WRITE_JOBS = {
     "enrich": (
         "",
         """SELECT event_id, user_id, at, to_date(at) AS day, upper(kind) AS kind, category, brand,
@@ -61,9 +61,9 @@ _WRITES = {
     ),
     "parse_logs": (
         "",
-        f"""SELECT date_trunc('HOUR', to_timestamp(regexp_extract(value, {_LINE}, 2))) AS hour,
-                   int(regexp_extract(value, {_LINE}, 5)) AS status, count(*) AS requests,
-                   sum(bigint(regexp_extract(value, {_LINE}, 6))) AS bytes
+        f"""SELECT date_trunc('HOUR', to_timestamp(regexp_extract(value, {_LOG_REGEX}, 2))) AS hour,
+                   int(regexp_extract(value, {_LOG_REGEX}, 5)) AS status, count(*) AS requests,
+                   sum(bigint(regexp_extract(value, {_LOG_REGEX}, 6))) AS bytes
             FROM access_log GROUP BY 1, 2""",
     ),
     "nested": (
@@ -73,12 +73,13 @@ _WRITES = {
                   transform(items, other -> other.product_id) AS bought_with
            FROM orders LATERAL VIEW posexplode(items) AS position, item WHERE item.quantity < 3""",
     ),
-    "wide_table": ("", f"SELECT event_id, {_WIDE} FROM wide"),
+    "wide_table": ("", f"SELECT event_id, {_WIDE_COLUMNS} FROM wide"),
     "small_files": ("", "SELECT /*+ REPARTITION(4, user_id) */ * FROM fragments"),
     "csv_ingest": ("", "SELECT *, to_date(at) AS day FROM exports WHERE amount > 1"),
 }
 
-_QUERIES = {
+# The jobs that return rows, each as its statements. The last statement is the query.
+_READ_JOBS = {
     "range_join": [
         """SELECT country, count(*), sum(price), avg(amount - price) FROM events e JOIN prices p
            ON e.product_id = p.product_id AND at >= valid_from AND at < valid_to GROUP BY country"""
@@ -104,12 +105,16 @@ _QUERIES = {
 
 def queries(repeats: int) -> list[Query]:
     jobs = []
-    for name, (layout, rows) in _WRITES.items():
+    for name, (layout, rows) in _WRITE_JOBS.items():
         steps = ("DROP TABLE IF EXISTS out", f"CREATE TABLE out USING parquet {layout} AS {rows}")
         check = "SELECT count(*), sum(hash(*)) FROM out"
-        jobs.append(Query(name, check, 1, repeats, steps=steps, only_checks=True))
-    for name, statements in _QUERIES.items():
-        jobs.append(Query(name, statements[-1], 1, repeats, steps=tuple(statements[:-1])))
+        jobs.append(
+            Query(name, check, warm_ups=1, repeats=repeats, steps=steps, sql_only_verifies=True)
+        )
+    for name, statements in _READ_JOBS.items():
+        jobs.append(
+            Query(name, statements[-1], warm_ups=1, repeats=repeats, steps=tuple(statements[:-1]))
+        )
     return jobs
 
 
@@ -121,5 +126,5 @@ SUITE = Suite(
     tables=etl_data.tables,
     settings=SETTINGS,
     warm_up=WARM_UP,
-    udfs=register,
+    udfs=register_udfs,
 )

@@ -1,10 +1,10 @@
-"""The files of an invented online shop, which the ETL jobs read. DuckDB makes them once."""
+"""Generates the files of a fictional online shop for the ETL jobs, once, with DuckDB."""
 
 from pathlib import Path
 
 import duckdb
 
-from bellows.compare.locations import CACHE, made
+from bellows.compare.locations import CACHE, create_once
 
 _EVENTS = """
     SELECT i AS event_id, (hash(i, 1) % 400000)::BIGINT AS user_id,
@@ -20,7 +20,7 @@ _EVENTS = """
     FROM range({first}, {end}) t(i)"""
 
 _PARQUET, _TEXT = "FORMAT parquet", "FORMAT csv, HEADER false, QUOTE '', DELIMITER '\t'"
-_WIDE = ", ".join(
+_WIDE_COLUMNS = ", ".join(
     [
         f"(hash(event_id, {n}) % 1000)::INT AS c{n}",
         f"(hash(event_id, {n}) % 5000) / 8.0 AS c{n}",
@@ -29,11 +29,11 @@ _WIDE = ", ".join(
     for n in range(300)
 )
 
-# Each table's rows, files, file suffix, options and columns.
+# For each table: its row count, file count, file suffix, COPY options, and columns over `_EVENTS`.
 _TABLES = {
     "events": (8_000_000, 4, "parquet", _PARQUET, "*"),
     "fragments": (2_000_000, 1000, "parquet", _PARQUET, "*"),
-    "wide": (300_000, 2, "parquet", _PARQUET, f"event_id, {_WIDE}"),
+    "wide": (300_000, 2, "parquet", _PARQUET, f"event_id, {_WIDE_COLUMNS}"),
     "exports": (2_000_000, 2, "csv", "FORMAT csv", "* EXCLUDE (referrer)"),
     "access_log": (
         3_000_000,
@@ -95,5 +95,5 @@ def _generate(into: Path) -> None:
 
 
 def tables() -> dict[str, Path]:
-    directory = made(CACHE / "data" / "shop", _generate)
+    directory = create_once(CACHE / "data" / "shop", _generate)
     return {name: directory / name for name in _TABLES}

@@ -5,8 +5,8 @@ from harness import udfs
 
 ROWS = 4_000_000
 
-# Each engine writes its own copy.
-TABLE = f"""
+# This runs as the warm-up, so each engine writes its own copy of the table.
+CREATE_TABLE = f"""
     CREATE TABLE IF NOT EXISTS events USING parquet AS
     SELECT id, n, x, at, url, words, tags, numbers, string(at) AS at_text, string(x) AS x_text,
            map('clicks', n % 9, 'views', n % 500) AS counts,
@@ -24,32 +24,34 @@ TABLE = f"""
 SETTINGS = {"spark.sql.session.timeZone": "America/Los_Angeles"}
 
 
-def _hashed(*expressions: str) -> str:
-    return f"SELECT {', '.join(f'sum(hash({each}))' for each in expressions)} FROM events"
+def _sum_of_hashes(*expressions: str) -> str:
+    return f"SELECT {', '.join(f'sum(hash({sql}))' for sql in expressions)} FROM events"
 
 
 QUERIES = {
-    "json_extraction": _hashed(
+    "json_extraction": _sum_of_hashes(
         "get_json_object(json, '$.user.name')", "get_json_object(json, '$.score')"
     ),
     "json_tuple": """
         SELECT sum(hash(a, b)) FROM events
         LATERAL VIEW json_tuple(json, 'page', 'score') AS a, b""",
-    "from_json": _hashed("from_json(json, 'id BIGINT, tags ARRAY<STRING>, user STRUCT<age: INT>')"),
-    "regular_expressions": _hashed(
+    "from_json": _sum_of_hashes(
+        "from_json(json, 'id BIGINT, tags ARRAY<STRING>, user STRUCT<age: INT>')"
+    ),
+    "regular_expressions": _sum_of_hashes(
         r"url RLIKE r'shop\d*7\.example'",
         r"regexp_extract(url, r'/item/(\d+)', 1)",
         r"regexp_replace(words, r'\d+', '#')",
         "split(words, '[ ,]+')",
     ),
-    "string_cleaning": _hashed(
+    "string_cleaning": _sum_of_hashes(
         "lower(trim(words))",
         "initcap(words)",
         "replace(url, 'https://', '')",
         "translate(words, '-,', ' ')",
         "concat_ws('|', words, url)",
     ),
-    "string_search": _hashed(
+    "string_search": _sum_of_hashes(
         "instr(url, 'ref')", "substring_index(url, '/', 3)", "split_part(url, '/', 5)"
     ),
     "time_zone_bucketing": """
@@ -57,32 +59,32 @@ QUERIES = {
           SELECT date_trunc('DAY', at) AS day, hour(from_utc_timestamp(at, 'Europe/Paris')) AS hour,
                  count(*) AS n
           FROM events GROUP BY 1, 2)""",
-    "time_text": _hashed(
+    "time_text": _sum_of_hashes(
         "date_format(at, 'yyyy-MM-dd HH:mm')", "to_timestamp(at_text, 'yyyy-MM-dd HH:mm:ss')"
     ),
-    "casts": _hashed(
+    "casts": _sum_of_hashes(
         "double(x_text)",
         "timestamp(at_text)",
         "string(at)",
         "string(x)",
         "CAST(x AS DECIMAL(12, 2))",
     ),
-    "maths": _hashed("ln(x)", "exp(x / 100)", "pow(x, 1.5)", "atan(x)", "round(x, 2)"),
-    "digests": _hashed("md5(url)", "sha2(url, 256)", "crc32(url)", "base64(url)"),
-    "arrays": _hashed(
+    "maths": _sum_of_hashes("ln(x)", "exp(x / 100)", "pow(x, 1.5)", "atan(x)", "round(x, 2)"),
+    "digests": _sum_of_hashes("md5(url)", "sha2(url, 256)", "crc32(url)", "base64(url)"),
+    "arrays": _sum_of_hashes(
         "array_contains(tags, 't3')",
         "sort_array(numbers)",
         "array_distinct(numbers)",
         "counts['views']",
     ),
-    "lambdas": _hashed("transform(numbers, v -> v + n)", "filter(tags, t -> length(t) > 3)"),
+    "lambdas": _sum_of_hashes("transform(numbers, v -> v + n)", "filter(tags, t -> length(t) > 3)"),
     "explode": "SELECT tag, count(*) FROM events LATERAL VIEW explode(tags) AS tag GROUP BY tag",
     "aggregates": """
         SELECT sum(hash(*)) FROM (
           SELECT n % 1000, approx_count_distinct(url), max_by(n, id), size(collect_set(n % 97)),
                  percentile(n % 50, 0.5)
           FROM events GROUP BY 1)""",
-    "callbacks": _hashed("sin(x)", "soundex(words)"),
+    "callbacks": _sum_of_hashes("sin(x)", "soundex(words)"),
     "udf": """
         SELECT band(n + weight), count(*), sum(id) FROM events
         JOIN (SELECT int(id) AS n, int(id % 7) AS weight FROM range(200000)) USING (n)
@@ -91,7 +93,10 @@ QUERIES = {
 
 
 def _queries(repeats: int) -> list[Query]:
-    return [Query(name, sql, 1, repeats, False) for name, sql in QUERIES.items()]
+    return [
+        Query(name, sql, warm_ups=1, repeats=repeats, reads_tables=False)
+        for name, sql in QUERIES.items()
+    ]
 
 
 SUITE = Suite(
@@ -100,6 +105,6 @@ SUITE = Suite(
     title="Families of functions, on 4 million rows",
     queries=_queries,
     settings=SETTINGS,
-    warm_up=[TABLE],
+    warm_up=[CREATE_TABLE],
     udfs=udfs.register,
 )

@@ -1,4 +1,4 @@
-"""Jobs that are large in one dimension, each at a tenth of its size and then at its full size."""
+"""Benchmarks of jobs that are large in one dimension, each at a tenth and then at full size."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bellows.compare.engines import TIGHT
-from bellows.compare.locations import CACHE, made
+from bellows.compare.locations import CACHE, create_once
 from bellows.compare.suite import Query, Suite
 
 _ROWS = (1_000_000, 10_000_000)
@@ -36,25 +36,25 @@ def _cached(name: str, write: Callable[[Path, int], None], size: int) -> Path:
         directory.mkdir()
         write(directory, size)
 
-    return made(CACHE / "data" / "limits" / name, make)
+    return create_once(CACHE / "data" / "limits" / name, make)
 
 
 def tables() -> dict[str, Path]:
-    """Writes the data on first use."""
+    """Returns each table's directory, writing the data on first use."""
     wide = {f"wide_{n}_columns": (_write_wide_file, n) for n in _COLUMNS}
     small = {f"small_{n}_files": (_write_small_files, n) for n in _FILES}
     return {name: _cached(name, *recipe) for name, recipe in (wide | small).items()}
 
 
-def _strings(rows: int, tasks: int) -> str:
+def _text_rows(rows: int, tasks: int) -> str:
     return f"(SELECT id, xxhash64(id) AS k, md5(string(id)) AS s FROM range(0, {rows}, 1, {tasks}))"
 
 
 def _join_aggregate_and_window(rows: int) -> str:
-    """Each stage has 16 tasks, which compete for memory under `--master local[16]`."""
+    """Returns a query whose stages have 16 tasks, to compete for memory under `local[16]`."""
     return f"""SELECT a.s, m, row_number() OVER (PARTITION BY a.id % 999 ORDER BY a.k)
-               FROM {_strings(rows, 16)} a
-               JOIN (SELECT s, max(id) AS m FROM {_strings(rows, 16)} GROUP BY s) b USING (s)"""
+               FROM {_text_rows(rows, 16)} a
+               JOIN (SELECT s, max(id) AS m FROM {_text_rows(rows, 16)} GROUP BY s) b USING (s)"""
 
 
 def _wide_window(columns: int) -> str:
@@ -78,13 +78,16 @@ def queries(repeats: int) -> list[Query]:
             steps=(f"SET spark.sql.shuffle.partitions = {partitions}",),
         )
 
-    by_string = "SELECT s, max(id) FROM {} GROUP BY s".format
+    group_by_string = "SELECT s, max(id) FROM {} GROUP BY s".format
     return [
         *(query(f"rows_{n}", _join_aggregate_and_window(n)) for n in _ROWS),
         *(query(f"window_columns_{n}", _wide_window(n)) for n in _COLUMNS),
         *(query(f"aggregate_columns_{n}", _wide_aggregate(n)) for n in _COLUMNS),
-        *(query(f"files_{n}", by_string(f"small_{n}_files")) for n in _FILES),
-        *(query(f"partitions_{n}", by_string(_strings(1000 * n, 20)), n) for n in _PARTITIONS),
+        *(query(f"files_{n}", group_by_string(f"small_{n}_files")) for n in _FILES),
+        *(
+            query(f"partitions_{n}", group_by_string(_text_rows(1000 * n, 20)), n)
+            for n in _PARTITIONS
+        ),
     ]
 
 

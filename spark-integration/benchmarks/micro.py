@@ -1,4 +1,4 @@
-"""Single loops over a range or one TPC-DS table, with and without the JIT."""
+"""Micro benchmarks of single loops over a range or one TPC-DS table, with and without the JIT."""
 
 from bellows.compare import tpcds
 from bellows.compare.engines import BELLOWS, EVALUATOR
@@ -22,7 +22,8 @@ _DECIMAL_AGGREGATE = """
            avg(ss_sales_price * ss_quantity - ss_coupon_amt)
     FROM store_sales GROUP BY ss_store_sk"""
 
-# The outer aggregate keeps half a million rows from crossing to Python, and depends on every group.
+# The outer aggregate avoids sending half a million rows to Python, and its result still depends on
+# every group.
 _CUSTOMER_GROUPS = """
     SELECT count(*), sum(paid * (ss_customer_sk % 1000)), max(paid), sum(sales * sales)
     FROM (SELECT ss_customer_sk, sum(ss_net_paid) AS paid, count(*) AS sales
@@ -62,7 +63,14 @@ def queries(repeats: int) -> list[Query]:
         Query("decimal_aggregate", _DECIMAL_AGGREGATE, warm_ups, repeats),
         Query("customer_groups", _CUSTOMER_GROUPS, warm_ups, repeats),
         Query("filtered_aggregates", _FILTERED_AGGREGATES, warm_ups, repeats),
-        Query("wide_projection", _wide_projection(), warm_ups, repeats, False, sample=2000),
+        Query(
+            "wide_projection",
+            _wide_projection(),
+            warm_ups,
+            repeats,
+            reads_tables=False,
+            sample_rows=2000,
+        ),
         Query("long_case", _long_case(), warm_ups, repeats, reads_tables=False),
     ]
 

@@ -1,4 +1,4 @@
-"""Joins on a hot key, in each of the shapes that the skew tests cover."""
+"""Benchmarks of joins on a hot key, in each of the plan shapes that the skew tests cover."""
 
 from bellows.compare.engines import BELLOWS, COMET, UNSPLIT
 from bellows.compare.suite import Query, Suite
@@ -6,7 +6,10 @@ from harness import skew
 
 
 def _queries(repeats: int) -> list[Query]:
-    return [Query(name, sql, 1, repeats, False) for name, sql in skew.queries().items()]
+    return [
+        Query(name, sql, warm_ups=1, repeats=repeats, reads_tables=False)
+        for name, sql in skew.queries().items()
+    ]
 
 
 SUITE = Suite(
@@ -16,7 +19,8 @@ SUITE = Suite(
     queries=_queries,
     engines=(COMET, UNSPLIT, BELLOWS),
     settings=skew.settings(threshold="4m", advisory="2m"),
-    # Each engine writes its own copy of the tables, as a bucketed one must be in its catalogue.
+    # Each engine writes its own copy of the tables, because a bucketed table must be in the
+    # engine's catalogue.
     warm_up=[
         *skew.tables(rows=12_000_000, keys=500_000),
         "SELECT k % 9, max(a.weight), count(*) FROM keys a JOIN keys b USING (k) GROUP BY 1",

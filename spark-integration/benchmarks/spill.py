@@ -1,11 +1,12 @@
-"""Each operator that can spill, on input of 2 and of 20 times its memory."""
+"""Benchmarks of each operator that can spill, on input that is 2 and 20 times its memory."""
 
 from bellows.compare.engines import STARVED
 from bellows.compare.suite import Query, Suite
 
 
 def _queries(repeats: int) -> list[Query]:
-    """A row is 128 bytes: two longs, and a string of 96 with its view. Half of it is random."""
+    # A row takes 128 bytes: two longs, a 96-byte string and the string's 16-byte view. So 2**19
+    # rows fill the engine's 64 MiB. Half of the string is random, and the rest is padding.
     queries = []
     for times in (2, 20):
         text = (
@@ -20,7 +21,9 @@ def _queries(repeats: int) -> list[Query]:
         }
         for name, rows in operators.items():
             sql = f"SELECT count(*), sum(hash(*)) FROM ({rows})"
-            queries.append(Query(f"{name}_{times}x", sql, 0, repeats, reads_tables=False))
+            queries.append(
+                Query(f"{name}_{times}x", sql, warm_ups=0, repeats=repeats, reads_tables=False)
+            )
     return queries
 
 

@@ -9,7 +9,7 @@ import org.apache.spark.sql.connector.read.partitioning.*;
 import org.apache.spark.sql.types.StructType;
 import org.apache.spark.sql.util.CaseInsensitiveStringMap;
 
-/** A DataSource V2 table of the keys 1 and 2, which reports that it has a partition for each. */
+/** A DataSource V2 table that reports key-grouped partitioning, with the keys 1 and 2. */
 public final class KeyedSource
     implements TableProvider, SupportsRead, SupportsReportPartitioning, Batch {
 

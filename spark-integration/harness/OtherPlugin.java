@@ -12,7 +12,7 @@ import org.apache.spark.sql.execution.SparkPlan;
 import scala.runtime.AbstractFunction1;
 import scala.runtime.BoxedUnit;
 
-/** Someone else's plugin and session extension, which note in system properties that they ran. */
+/** A third-party plugin and session extension. Each sets a system property to show that it ran. */
 public class OtherPlugin extends AbstractFunction1<SparkSessionExtensions, BoxedUnit>
     implements SparkPlugin {
   @Override

@@ -4,7 +4,10 @@ import org.apache.spark.TaskContext;
 import org.apache.spark.shuffle.*;
 import org.apache.spark.shuffle.sort.SortShuffleManager;
 
-/** Like a remote service's, it takes only its own handles, and holds records as objects. */
+/**
+ * A third-party shuffle manager. Like that of a remote shuffle service, it accepts only its own
+ * handles, and buffers records as objects instead of serialising them at once.
+ */
 public final class OtherShuffleManager implements ShuffleManager {
   private final SortShuffleManager files;
 
@@ -46,7 +49,7 @@ public final class OtherShuffleManager implements ShuffleManager {
     return files.unregisterShuffle(id);
   }
 
-  // Spark 4.3 has moved this method to a subtype.
+  // No @Override, because Spark 4.3 moved this method to a subtype of ShuffleManager.
   public ShuffleBlockResolver shuffleBlockResolver() {
     return files.shuffleBlockResolver();
   }

@@ -17,12 +17,18 @@ import org.apache.parquet.hadoop.api.WriteSupport;
 import org.apache.parquet.hadoop.metadata.ColumnPath;
 import org.apache.spark.TaskContext;
 
-/** Stand-ins for where files and their keys are kept. */
+/** Test doubles for a remote file system and for a Parquet encryption key store. */
 public final class Stores {
 
-  /** Local files under the scheme {@code watched}. As on S3, deleting one breaks its open streams. */
+  /**
+   * Serves local files under the scheme {@code watched}, and records which threads read them. As on
+   * S3, deleting a file breaks its open streams.
+   */
   public static final class Watched extends RawLocalFileSystem {
-    /** For each read: its thread's name without digits, and whether it has a task and a caller. */
+    /**
+     * For each reading thread: the leading letters of its name, and whether it had both Spark's
+     * {@code TaskContext} and Hadoop's {@code CallerContext}.
+     */
     public static final Set<String> READERS = ConcurrentHashMap.newKeySet();
 
     @Override
@@ -32,7 +38,7 @@ public final class Stores {
 
     @Override
     public FSDataInputStream open(Path path, int bufferSize) throws IOException {
-      // Spark sets a caller only where auditing is on.
+      // Spark sets a caller context only if auditing is on, so set one here.
       CallerContext.setCurrent(new CallerContext.Builder("task").build());
       FSDataInputStream file = super.open(path, bufferSize);
       return new FSDataInputStream(
@@ -74,7 +80,7 @@ public final class Stores {
     }
   }
 
-  /** Encrypts the column {@code secret} with a fixed key, under a footer that anyone can read. */
+  /** Encrypts the column {@code secret} with a fixed key, and leaves the footer in plain text. */
   public static final class Keys
       implements EncryptionPropertiesFactory, DecryptionPropertiesFactory {
     private static byte[] key() {

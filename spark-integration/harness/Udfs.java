@@ -7,14 +7,14 @@ import org.apache.spark.sql.api.java.UDF2;
 import org.apache.spark.util.LongAccumulator;
 import org.apache.spark.util.TaskCompletionListener;
 
-/** Functions for tests and benchmarks. Spark runs a Java function just as it does a Scala one. */
+/** UDFs for tests and benchmarks. Spark runs a Java UDF in the same way as a Scala UDF. */
 public final class Udfs {
   private static final AtomicLong CALLS = new AtomicLong();
 
-  /** On the driver, that of the last {@link Summed} to be made. */
+  /** On the driver, the accumulator of the most recently created {@link Summed}. */
   public static volatile LongAccumulator latestSum;
 
-  /** One of ten bands. */
+  /** Maps a quantity to one of ten bands, by its tens digit. */
   public static final class Band implements UDF1<Integer, Integer> {
     @Override
     public Integer call(Integer quantity) {
@@ -22,7 +22,7 @@ public final class Udfs {
     }
   }
 
-  /** Its argument, which must not be negative. */
+  /** Returns its argument and counts the call. Throws if the argument is negative. */
   public static final class Counted implements UDF1<Long, Long> {
     @Override
     public Long call(Long value) {
@@ -32,7 +32,7 @@ public final class Udfs {
     }
   }
 
-  /** Its argument, which it adds to an accumulator. */
+  /** Returns its argument, and adds it to an accumulator. */
   public static final class Summed implements UDF1<Long, Long> {
     private final LongAccumulator sum = SparkContext.getOrCreate().longAccumulator();
 
@@ -47,7 +47,10 @@ public final class Udfs {
     }
   }
 
-  /** Its first argument. The first attempt at partition 3 will throw, halt its JVM, or hang. */
+  /**
+   * Returns its first argument, but fails part-way through the first attempt at partition 3. The
+   * second argument says how: "throw", "halt" (the JVM) or "hang".
+   */
   public static final class Faulty implements UDF2<Long, String, Long> {
     private int rows;
 
@@ -64,7 +67,7 @@ public final class Udfs {
     }
   }
 
-  /** Its first argument. It holds as many MiB of heap as the second says, for the rest of the task. */
+  /** Returns its first argument, and holds {@code mebibytes} of heap until the task ends. */
   public static final class Hungry implements UDF2<Long, Integer, Long> {
     private byte[][] hoard;
 
@@ -78,7 +81,7 @@ public final class Udfs {
     }
   }
 
-  /** How often {@link Counted} has been called in this JVM since the last time of asking. */
+  /** Returns the number of calls to {@link Counted} in this JVM, and resets the count. */
   public static final class Calls implements UDF0<Long> {
     @Override
     public Long call() {

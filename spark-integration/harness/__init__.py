@@ -1,1 +1,1 @@
-"""What the tests share: the oracle, fuzzers, Spark applications and test clusters."""
+"""Test support: the comparison with plain Spark, fuzzers, Spark applications and clusters."""

@@ -1,4 +1,4 @@
-"""A Spark application in a process of its own, for settings that are fixed at its start."""
+"""Runs a Spark application in its own process, for tests of settings that are fixed at start-up."""
 
 import multiprocessing
 import os
@@ -23,8 +23,8 @@ def _start(directory: Path, settings: dict[str, str], environment: dict[str, str
     with Path("log").open("ab") as log:
         for stream in (1, 2):
             os.dup2(log.fileno(), stream)
-    # `--jars` would override a setting that lists more.
-    plugin = session.WITH_BELLOWS[2:] if "spark.jars" in settings else session.WITH_BELLOWS
+    # Drop `--jars` if the test sets `spark.jars`, because the option would override the setting.
+    plugin = session.PLUGIN_ARGUMENTS[2:] if "spark.jars" in settings else session.PLUGIN_ARGUMENTS
     session.start([*plugin, *session.conf_arguments(settings)])
 
 
@@ -32,23 +32,28 @@ def _run(pickled: bytes) -> Any:
     try:
         return cloudpickle.loads(pickled)(SparkSession.builder.getOrCreate().newSession())
     except Exception:
-        # An exception that refers to the JVM cannot leave this process.
+        # An exception that refers to a JVM object cannot be pickled, so send its traceback instead.
         raise AssertionError(traceback.format_exc()[:8000]) from None
 
 
 def _stop() -> None:
     spark = SparkSession.builder.getOrCreate()
-    name = spark.sparkContext.applicationId
+    application_id = spark.sparkContext.applicationId
     spark.stop()
-    session.remove_executor_files(name)
+    session.remove_executor_files(application_id)
 
 
 class Application:
+    """A handle on the application's process."""
+
     def __init__(self, process: ProcessPoolExecutor, directory: Path) -> None:
         self._process, self.directory = process, directory
 
     def run(self, work: Work) -> Any:
-        """Calls `work` there, with a new session."""
+        """Calls `work` with a new session in the application's process, and returns its result.
+
+        Tests also use this as a decorator, which runs the decorated function immediately.
+        """
         return self._process.submit(_run, cloudpickle.dumps(work)).result()  # type: ignore[no-untyped-call]
 
     @property
@@ -57,10 +62,10 @@ class Application:
 
 
 @contextmanager
-def submitted(
+def submit(
     directory: Path, settings: Mapping[str, str], environment: Mapping[str, str] | None = None
 ) -> Iterator[Application]:
-    """An application with the plugin, and with no other setting than these."""
+    """Starts an application with the plugin and exactly these settings, and stops it afterwards."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         process.submit(_start, directory, dict(settings), dict(environment or {})).result()
         try:
@@ -72,17 +77,23 @@ def submitted(
 def local(
     directory: Path,
     settings: Mapping[str, str],
-    jvm: str = "",
-    is_long: bool = False,
+    driver_jvm_options: str = "",
+    is_long_run: bool = False,
     environment: Mapping[str, str] | None = None,
 ) -> AbstractContextManager[Application]:
-    """`jvm` is more options for the driver. Spark's local directory is `local` in `directory`."""
+    """Like `submit`, with defaults for a small application on this machine.
+
+    Spark's local directory is `directory / "local"`. `is_long_run` leaves the driver's optimising
+    compiler on.
+    """
     defaults = {
         "spark.master": "local[2]",
         "spark.driver.memory": "1g",
-        "spark.driver.extraJavaOptions": jvm if is_long else f"{session.SHORT_RUNS} {jvm}",
-        "spark.executor.extraJavaOptions": session.SHORT_RUNS,
+        "spark.driver.extraJavaOptions": driver_jvm_options
+        if is_long_run
+        else f"{session.SHORT_RUN_JVM_OPTIONS} {driver_jvm_options}",
+        "spark.executor.extraJavaOptions": session.SHORT_RUN_JVM_OPTIONS,
         "spark.local.dir": str(directory / "local"),
         "spark.sql.shuffle.partitions": "4",
     }
-    return submitted(directory, session.QUIET | defaults | dict(settings), environment)
+    return submit(directory, session.NO_UI | defaults | dict(settings), environment)

@@ -1,10 +1,10 @@
-"""Parses the SQL case files, whose format docs/development.md gives."""
+"""Parses the SQL case files in tests/sql. docs/development.md describes their format."""
 
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bellows.compare.locations import SPARK_LINE
+from bellows.compare.locations import SPARK_MINOR_VERSION
 
 _ANNOTATION = re.compile(r"--\s*(case|spark|reason|raises|ends)(?: on ([\d. ]+))?:\s*(.*)")
 _QUERY = re.compile(r"[\s(]*(SELECT|WITH|VALUES|FROM|TABLE)\b", re.IGNORECASE)
@@ -16,8 +16,11 @@ class Statement:
 
     sql: str = ""
     line: int = 0
+    # From `-- spark:`. The operators that may fall back to Spark.
     on_spark: list[str] = field(default_factory=list)
+    # From `-- reason:`. Text that must appear in a fallback reason.
     reasons: list[str] = field(default_factory=list)
+    # From `-- raises:`. The error condition that the query must fail with.
     raises: str | None = None
 
     @property
@@ -31,10 +34,12 @@ class Statement:
 
 @dataclass
 class Case:
+    """The statements under one `-- case:` line, which run in order in one session."""
+
     path: Path
     name: str
     statements: list[Statement] = field(default_factory=list)
-    # Why this Spark line cannot run the case's other statements.
+    # From `-- ends on`. Why this Spark version cannot run the rest of the case's statements.
     ends: str | None = None
 
     @property
@@ -54,8 +59,8 @@ class _Parser:
         self.pending = Statement()
         self.line = 0
 
-    def require(self, holds: object, problem: str) -> None:
-        if not holds:
+    def require(self, condition: object, problem: str) -> None:
+        if not condition:
             raise CaseFormatError(self.path, self.line, problem)
 
     def end_case(self) -> None:
@@ -100,9 +105,11 @@ def parse(path: Path) -> list[Case]:
         parser.line += 1
         text = line.strip()
         if annotation := _ANNOTATION.fullmatch(text):
-            kind, lines, value = annotation.groups()
-            parser.require(lines or kind != "ends", "'ends' needs the Spark lines that it is for")
-            if not lines or SPARK_LINE in lines.split():
+            kind, versions, value = annotation.groups()
+            parser.require(
+                versions or kind != "ends", "'ends' needs the Spark lines that it is for"
+            )
+            if not versions or SPARK_MINOR_VERSION in versions.split():
                 parser.annotate(kind, value)
         elif text and not text.startswith("--"):
             parser.add_sql(line.rstrip())

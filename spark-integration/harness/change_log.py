@@ -1,4 +1,4 @@
-"""Reads which rules Spark's plan change log names."""
+"""Finds which Bellows rules changed a plan, by reading Spark's plan change log."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 
 from bellows.compare.session import configured
 
-# Each rule, after its package.
+# The name of each rule, qualified by its package below `dev.bellows`.
 RULES = [
     "joins.BroadcastSmallSide",
     "joins.DistinctBeforeShuffle",
@@ -26,7 +26,8 @@ RULES = [
     "skew.SplitSkewedJoins",
 ]
 
-# Printing every plan that Spark's own rules change would take longer than a small query.
+# Only the Bellows rules are logged. Printing every plan that Spark's own rules change would take
+# longer than running a small query.
 _SETTINGS = {
     "spark.sql.planChangeLog.level": "error",
     "spark.sql.planChangeLog.rules": ",".join(f"dev.bellows.{rule}" for rule in RULES),
@@ -35,8 +36,8 @@ _SETTINGS = {
 
 
 @contextmanager
-def recorded(spark: SparkSession) -> Iterator[set[str]]:
-    """Gives a set that at the end holds the Bellows rules that were logged as changing a plan."""
+def record_rules(spark: SparkSession) -> Iterator[set[str]]:
+    """Yields a set that, after the block, holds the Bellows rules that changed a plan in it."""
     jvm: Any = spark._jvm
     text = getattr(jvm, "java.io.StringWriter")()
     appenders = getattr(jvm, "org.apache.logging.log4j.core.appender.WriterAppender")
@@ -56,7 +57,7 @@ def recorded(spark: SparkSession) -> Iterator[set[str]]:
 
 
 def rules_applied(spark: SparkSession, run: Callable[[], object]) -> set[str]:
-    """The Bellows rules that are logged as changing a plan during `run`."""
-    with recorded(spark) as applied:
+    """Calls `run`, and returns the Bellows rules that changed a plan meanwhile."""
+    with record_rules(spark) as applied:
         run()
     return applied

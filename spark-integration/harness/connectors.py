@@ -1,4 +1,4 @@
-"""Table formats and an S3 server on loopback, from Maven, and Spark's settings for each."""
+"""Fetches table formats and an S3 server from Maven, and gives Spark's settings for each."""
 
 import hashlib
 import socket
@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bellows.compare.locations import CACHE, JAR, made
+from bellows.compare.locations import CACHE, JAR, create_once
 
 _POM = Path(__file__).with_name("connectors.xml")
 _IDENTITY, _SECRET = "bellows", "not-a-secret"
 
 
 def jars(profile: str) -> list[str]:
-    """The jars of one profile of `connectors.xml`, which are fetched on first use."""
+    """Returns the jars of one profile of `connectors.xml`, fetching them on first use."""
 
     def fetch(into: Path) -> None:
         goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
@@ -24,7 +24,9 @@ def jars(profile: str) -> list[str]:
         subprocess.run(["mvn", "--batch-mode", "--quiet", "-f", _POM, goal, *options], check=True)
 
     digest = hashlib.sha256(_POM.read_bytes()).hexdigest()[:12]
-    return sorted(map(str, made(CACHE / "connectors" / f"{profile}-{digest}", fetch).iterdir()))
+    return sorted(
+        map(str, create_once(CACHE / "connectors" / f"{profile}-{digest}", fetch).iterdir())
+    )
 
 
 def _with_jars(profile: str) -> dict[str, str]:
@@ -32,7 +34,7 @@ def _with_jars(profile: str) -> dict[str, str]:
 
 
 def iceberg(warehouse: Path) -> dict[str, str]:
-    """For Spark 4.1. Its catalogue is `iceberg`."""
+    """Returns the settings for an Iceberg catalogue named `iceberg`. Needs Spark 4.1."""
     return _with_jars("iceberg") | {
         "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
         "spark.sql.catalog.iceberg": "org.apache.iceberg.spark.SparkCatalog",
@@ -42,12 +44,12 @@ def iceberg(warehouse: Path) -> dict[str, str]:
 
 
 def avro() -> dict[str, str]:
-    """For Spark 4.2."""
+    """Returns the settings that add spark-avro. Needs Spark 4.2."""
     return {"spark.driver.extraClassPath": ":".join(jars("avro"))}
 
 
 def delta() -> dict[str, str]:
-    """For Spark 4.2."""
+    """Returns the settings that add Delta Lake. Needs Spark 4.2."""
     return _with_jars("delta") | {
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
@@ -56,7 +58,7 @@ def delta() -> dict[str, str]:
 
 @contextmanager
 def s3() -> Iterator[dict[str, str]]:
-    """Serves a store in memory, with no buckets yet, and gives the settings that reach it."""
+    """Runs an empty in-memory S3 server on loopback, and yields the settings that connect to it."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         host, port = probe.getsockname()
     endpoint = f"http://{host}:{port}"

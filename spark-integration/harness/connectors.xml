@@ -79,7 +79,7 @@
             </exclusion>
           </exclusions>
         </dependency>
-        <!-- The parts that it needs of a bundle of 600 MB. -->
+        <!-- The parts of the AWS SDK that hadoop-aws needs, in place of the 600 MB bundle. -->
         <dependency>
           <groupId>software.amazon.awssdk</groupId>
           <artifactId>s3-transfer-manager</artifactId>
@@ -121,7 +121,8 @@
         <dependency>
           <groupId>org.gaul</groupId>
           <artifactId>s3proxy</artifactId>
-          <!-- Later versions keep objects in a tree, and refuse to delete the marker of a full directory. -->
+          <!-- Later versions keep objects in a tree, and refuse to delete the marker object of a
+               directory that is not empty. -->
           <version>2.6.0</version>
           <classifier>jar-with-dependencies</classifier>
           <exclusions>

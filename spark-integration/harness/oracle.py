@@ -8,24 +8,24 @@ from pyspark.sql import DataFrame, SparkSession
 
 from bellows import report
 from bellows.compare import ordering, plans
-from bellows.compare.answers import Tie, difference
+from bellows.compare.answers import TieGroup, difference
 from bellows.compare.rows import QUERY_ERRORS, Row, collect, condition, describe
 from bellows.compare.session import Mode, configured
 from bellows.report import Operator
 
-# Operators that have no native form, and so may stay on the JVM in every query.
-ON_SPARK = frozenset({"CollectLimit", "LocalTableScan"})
-# Stands for every operator.
-ANY = "*"
-# Stands for an expression with no kernel, which Spark evaluates inside a native operator.
+# These operators have no native form, and so may run on Spark in any query.
+ALWAYS_ON_SPARK = frozenset({"CollectLimit", "LocalTableScan"})
+# In `on_spark`, allows every operator to fall back, and allows callbacks.
+ANY_OPERATOR = "*"
+# In `on_spark`, allows callbacks, where Spark evaluates an expression inside a native operator.
 CALLBACK = "callback"
-# In place of the condition that Spark must raise: any, or none.
-WHATEVER = "*"
+# As `raises`, accepts whatever plain Spark does, whether it succeeds or fails.
+ANY_OUTCOME = "*"
 
 
 @dataclass(frozen=True)
 class _Outcome:
-    """Rows or an error. There is no frame if the query failed analysis."""
+    """A query's rows or its error. `frame` is None if it failed before physical planning."""
 
     frame: DataFrame | None
     rows: list[Row]
@@ -39,7 +39,7 @@ class _Outcome:
 
 
 @dataclass(frozen=True)
-class Checked:
+class NativeRun:
     """A native run that gave Spark's answer."""
 
     frame: DataFrame
@@ -57,31 +57,32 @@ def _run(build: Callable[[], DataFrame]) -> _Outcome:
         return _Outcome(frame, [], condition(error), describe(error))
 
 
-def _placement_problem(
+def _fallback_problem(
     operators: list[Operator], on_spark: Collection[str], reasons: Collection[str]
 ) -> str | None:
+    """Describes an unexpected fallback or callback, or a missing reason. None if there is none."""
     fallbacks = [operator for operator in operators if not operator.native]
-    allowed = ON_SPARK.union(on_spark)
+    allowed = ALWAYS_ON_SPARK.union(on_spark)
     for operator in fallbacks:
-        if allowed.isdisjoint([ANY, operator.kind, operator.name]):
+        if allowed.isdisjoint([ANY_OPERATOR, operator.kind, operator.name]):
             return f"{operator.name} stayed on Spark ({operator.reason})"
     for operator in operators:
-        if operator.metrics.get("callbacks") and allowed.isdisjoint([ANY, CALLBACK]):
+        if operator.metrics.get("callbacks") and allowed.isdisjoint([ANY_OPERATOR, CALLBACK]):
             return f"{operator.name} called back to Spark"
     if fallbacks and len(fallbacks) == len(operators) and not on_spark:
         return f"nothing ran natively: {[operator.name for operator in operators]}"
-    given = [operator.reason for operator in operators if operator.reason]
+    actual_reasons = [operator.reason for operator in operators if operator.reason]
     for reason in reasons:
-        if not any(reason in text for text in given):
-            return f"no fallback reason contains {reason!r}: {given}"
+        if not any(reason in text for text in actual_reasons):
+            return f"no fallback reason contains {reason!r}: {actual_reasons}"
     return None
 
 
 class Reference:
-    """Plain Spark's answer to a query, for any number of native runs to be checked against.
+    """Plain Spark's answer to a query, against which any number of native runs can be checked.
 
     `query` is SQL, or a function that builds a new DataFrame on each call. `raises` is the error
-    condition that Spark must raise.
+    condition that Spark must fail with, or None if Spark must succeed.
     """
 
     def __init__(
@@ -91,20 +92,20 @@ class Reference:
         self.build = partial(spark.sql, query) if isinstance(query, str) else query
         with configured(spark, Mode.SPARK.settings):
             self.plain = _run(self.build)
-        if raises not in (self.plain.condition, WHATEVER):
+        if raises not in (self.plain.condition, ANY_OUTCOME):
             wanted = f"raise {raises}" if raises else "succeed"
             raise AssertionError(f"plain Spark was expected to {wanted}, but {self.plain}")
         frame = self.plain.frame
-        self.expected = None if frame is None else ordering.answer(frame, self.plain.rows)
+        self.expected = None if frame is None else ordering.expected_answer(frame, self.plain.rows)
 
     @cached_property
-    def _ties(self) -> list[Tie]:
+    def _ties(self) -> list[TieGroup]:
         assert self.plain.frame and self.expected
         with configured(self.spark, Mode.SPARK.settings):
-            return ordering.ties(self.plain.frame, self.expected)
+            return ordering.find_ties(self.plain.frame, self.expected)
 
     def difference(self, rows: list[Row]) -> str | None:
-        """How rows differ from Spark's answer, if they do."""
+        """Describes how `rows` differ from Spark's answer, or returns None if they match."""
         assert self.expected
         return difference(self.expected, rows, lambda: self._ties)
 
@@ -113,11 +114,12 @@ class Reference:
         settings: Mapping[str, str],
         on_spark: Collection[str] = (),
         reasons: Collection[str] = (),
-    ) -> Checked | None:
+    ) -> NativeRun | None:
         """Asserts that the query gives Spark's answer natively under these settings.
 
-        `on_spark` names the operators that may stay on the JVM, and each of `reasons` must be part
-        of some fallback's reason. Nothing runs if the query fails before physical planning.
+        `on_spark` names the operators that may fall back to Spark, and each of `reasons` must
+        appear in some fallback reason. If the query fails before physical planning, nothing runs
+        and the result is None.
         """
         __tracebackhide__ = True
         if self.expected is None:
@@ -128,12 +130,14 @@ class Reference:
                 raise AssertionError(f"with {settings}, it {native}\nbut plain Spark {self.plain}")
             operators = report.operators(native.frame)
         if native.condition:
-            # The stages after the one that failed were never planned.
+            # AQE never converted the stages after the one that failed, so ignore their operators.
             operators = [operator for operator in operators if operator.native or operator.reason]
         problem = self.difference(native.rows)
-        if problem := problem or _placement_problem(operators, on_spark, reasons):
-            raise AssertionError(f"with {settings}, {problem}\n{plans.final(native.frame)[:6000]}")
-        return Checked(native.frame, operators)
+        if problem := problem or _fallback_problem(operators, on_spark, reasons):
+            raise AssertionError(
+                f"with {settings}, {problem}\n{plans.final_plan_text(native.frame)[:6000]}"
+            )
+        return NativeRun(native.frame, operators)
 
 
 def check(
@@ -145,7 +149,7 @@ def check(
     raises: str | None = None,
     modes: Collection[Mode] = (Mode.EVALUATOR, Mode.JIT),
 ) -> list[Operator]:
-    """Checks `query` against its `Reference` in each mode, and returns the last one's operators."""
+    """Checks `query` against plain Spark in each mode, and returns the last run's operators."""
     __tracebackhide__ = True
     reference = Reference(spark, query, raises)
     last = [reference.check(mode.settings, on_spark, reasons) for mode in modes][-1]

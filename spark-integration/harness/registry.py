@@ -1,4 +1,7 @@
-"""Turns the examples in Spark's function documentation into queries on varying input."""
+"""Turns the examples in Spark's function documentation into queries with non-constant arguments.
+
+Spark would fold an example's constants while planning, and the function would never run natively.
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +9,8 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame, SparkSession
 
-# Spark would otherwise fold each branch of the IF that hides a constant.
+# Constants are hidden inside an IF. This rule would push the call into the IF's branches, where
+# Spark would fold it.
 _FOLDING = "org.apache.spark.sql.catalyst.optimizer.PushFoldableIntoBranches"
 SETTINGS = {"spark.sql.optimizer.excludedRules": _FOLDING}
 
@@ -17,7 +21,7 @@ _VALUES = re.compile(r"FROM VALUES (.*?)\s+(?:AS )?(\w+ ?\([\w, ]+\))( GROUP BY 
 @dataclass(frozen=True)
 class Function:
     name: str
-    # Each is what follows SELECT.
+    # The text after SELECT in each documented example.
     examples: list[str]
     is_scalar: bool
 
@@ -28,13 +32,16 @@ def functions(spark: SparkSession) -> Iterator[Function]:
     for index in range(names.size()):
         info = state.functionRegistry().lookupFunction(names.apply(index)).get()
         examples = re.findall(r"> SELECT (.*?);\s*\n", info.getExamples() + "\n", re.DOTALL)
-        groups = ("agg_funcs", "window_funcs", "generator_funcs", "table_funcs")
-        is_scalar = info.getGroup() not in groups and "_agg" not in info.getName()
+        non_scalar_groups = ("agg_funcs", "window_funcs", "generator_funcs", "table_funcs")
+        is_scalar = info.getGroup() not in non_scalar_groups and "_agg" not in info.getName()
         yield Function(info.getName(), examples, is_scalar)
 
 
-def _arguments(example: str, name: str) -> list[tuple[int, int]]:
-    """Where each argument of the first call of `name` is, or else the first literal."""
+def _argument_spans(example: str, name: str) -> list[tuple[int, int]]:
+    """Returns the text span of each argument of the first call of `name`.
+
+    If there is no such call, as for an operator, returns the span of the first literal.
+    """
     tokens = list(_TOKEN.finditer(example))
     texts = [token[0].lower() for token in tokens]
     call = next((n for n in range(len(texts)) if texts[n : n + 2] == [name, "("]), None)
@@ -52,21 +59,25 @@ def _arguments(example: str, name: str) -> list[tuple[int, int]]:
     return [span for span in spans if span[0] < span[1]]
 
 
-def varied(example: str, name: str, which: slice) -> str | None:
-    """The example with some arguments that are null on a second row, if it has any."""
+def with_varying_arguments(example: str, name: str, which: slice) -> str | None:
+    """Rewrites an example so that the arguments chosen by `which` are not constant.
+
+    Each keeps its value on one row and is null on a second. An example that reads a VALUES list
+    gets a repartition instead. Returns None if there is no argument to vary.
+    """
     if table := _VALUES.search(example):
         rows = f"(SELECT /*+ REPARTITION(1) */ * FROM VALUES {table[1]} AS {table[2]})"
         return f"SELECT {example[: table.start()]} FROM {rows}{table[3] or ''}"
-    spans = _arguments(example, name)[which]
+    spans = _argument_spans(example, name)[which]
     for start, end in reversed(spans):
         example = f"{example[:start]} IF(id = 0, {example[start:end]}, NULL) {example[end:]}"
     return f"SELECT {example} FROM range(0, 2, 1, 1)" if spans else None
 
 
 def is_optimised_away(frame: DataFrame) -> bool:
-    """Whether Spark has reduced the call in a `varied` query to a constant or to its own argument.
+    """Whether Spark has reduced the call in a rewritten example to a constant or to its argument.
 
-    Nothing then runs for the function, so the query says nothing of whether it has a kernel.
+    The function then never runs, so the query does not show whether it has a kernel.
     """
     plan = frame._jdf.queryExecution().optimizedPlan()
     if plan.nodeName() != "Project" or plan.child().nodeName() != "Range":

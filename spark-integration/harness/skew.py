@@ -1,4 +1,4 @@
-"""Joins on a key that most rows have, in each shape that skew comes in."""
+"""Tables and queries for joins on a hot key, in each plan shape in which skew occurs."""
 
 PARTITIONS = 32
 
@@ -15,7 +15,7 @@ SHAPES = {
         JOIN (SELECT * FROM (
                 SELECT *, row_number() OVER (PARTITION BY k ORDER BY weight) AS place FROM keys)
               WHERE place = 1) USING (k)""",
-    # The outer aggregate keeps the groups from crossing to Python, and depends on every one.
+    # The outer aggregate avoids sending the groups to Python, and still depends on all of them.
     "grouped": """
         SELECT count(*), sum(n * n), sum(total % 1000) FROM (
           SELECT k, count(*) AS n, sum({payload} % 1000 + weight) AS total
@@ -23,7 +23,7 @@ SHAPES = {
     "two_joins": f"""
         SELECT {_TOTALS}, sum(other) FROM facts JOIN keys USING (k)
         LEFT JOIN (SELECT k, weight AS other FROM keys WHERE weight > 9) USING (k)""",
-    # Each side has a hot key of its own, which the other has once.
+    # Each side has its own hot key, which occurs once on the other side.
     "both_sides": f"""
         SELECT {_TOTALS}, sum(other % 1000)
         FROM (SELECT * FROM facts WHERE k <> 1 OR id = 0)
@@ -34,7 +34,7 @@ SHAPES = {
 
 
 def queries() -> dict[str, str]:
-    """Each shape with a payload that does not compress, and with one that is constant."""
+    """Returns each shape twice: with an incompressible payload, and with a constant one."""
     return {
         name + suffix: sql.format(payload=payload)
         for suffix, payload in (("", "noise"), ("_constant", "constant"))
@@ -43,7 +43,7 @@ def queries() -> dict[str, str]:
 
 
 def tables(rows: int, keys: int, files: int = PARTITIONS) -> list[str]:
-    """Statements that make the tables. Key 0 has 60% of the facts."""
+    """Returns the statements that create the tables. 60% of the rows of `facts` have key 0."""
     create = "CREATE TABLE IF NOT EXISTS {} USING parquet {} AS SELECT {} FROM range(0, {}, 1, {})"
     facts = f"""id, IF(id % 5 < 3, 0, bigint(pmod(hash(id), {keys}))) AS k,
                 xxhash64(id) AS noise, 7L AS constant"""
@@ -62,6 +62,6 @@ def settings(threshold: str, advisory: str) -> dict[str, str]:
         "spark.sql.shuffle.partitions": str(PARTITIONS),
         "spark.sql.adaptive.skewJoin.skewedPartitionThresholdInBytes": threshold,
         "spark.sql.adaptive.advisoryPartitionSizeInBytes": advisory,
-        # Each file is then a map task.
+        # This stops Spark packing files together, so each file is one map task.
         "spark.sql.files.openCostInBytes": "128m",
     }

@@ -1,4 +1,4 @@
-"""Compiles the harness's Java classes on first use, and registers its functions with a session."""
+"""Compiles the harness's Java classes on first use, and registers the UDFs in Udfs.java."""
 
 import hashlib
 import subprocess
@@ -11,6 +11,7 @@ from pyspark.sql import SparkSession
 from bellows.compare.locations import CACHE
 
 _SOURCES = sorted(Path(__file__).parent.glob("*.java"))
+# For each SQL function name, its class inside `Udfs` and its return type.
 _FUNCTIONS = {
     "band": ("Band", "int"),
     "counted": ("Counted", "bigint"),
@@ -21,15 +22,16 @@ _FUNCTIONS = {
 }
 
 
-def compiled() -> Path:
+def helper_jar() -> Path:
+    """Returns a jar of the Java classes in this directory, cached by the hash of their sources."""
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in _SOURCES))
     jar = CACHE / "udfs" / f"udfs-{digest.hexdigest()[:16]}.jar"
     if not jar.exists():
         jar.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=jar.parent) as scratch:
-            spark, classes = Path(pyspark.__file__).parent / "jars" / "*", f"{scratch}/classes"
+            spark_jars, classes = Path(pyspark.__file__).parent / "jars" / "*", f"{scratch}/classes"
             subprocess.run(
-                ["javac", "-proc:none", "-cp", spark, "-d", classes, *_SOURCES], check=True
+                ["javac", "-proc:none", "-cp", spark_jars, "-d", classes, *_SOURCES], check=True
             )
             subprocess.run(["jar", "cf", f"{scratch}/jar", "-C", classes, "."], check=True)
             Path(scratch, "jar").replace(jar)
@@ -37,6 +39,6 @@ def compiled() -> Path:
 
 
 def register(spark: SparkSession) -> None:
-    spark._jsparkSession.sessionState().resourceLoader().addJar(str(compiled()))
-    for name, (java_class, result) in _FUNCTIONS.items():
-        spark.udf.registerJavaFunction(name, f"Udfs${java_class}", result)
+    spark._jsparkSession.sessionState().resourceLoader().addJar(str(helper_jar()))
+    for name, (java_class, return_type) in _FUNCTIONS.items():
+        spark.udf.registerJavaFunction(name, f"Udfs${java_class}", return_type)

@@ -1,4 +1,4 @@
-"""Prints the licences and notices of everything that the jar bundles. build.sh adds them to it."""
+"""Prints the licences and notices of everything that the jar bundles, for build.sh to include."""
 
 import json
 import re
@@ -16,7 +16,7 @@ def _cargo(arguments: str) -> str:
 
 
 def _linked_crates() -> list[dict[str, str]]:
-    """The metadata of each crate from a registry that is linked into the library."""
+    """Returns Cargo's metadata for each third-party crate that the native library links."""
     edges = "--edges normal,no-proc-macro"
     tree = _cargo(f"tree --package bellows-ffi --target {TARGET} {edges} --prefix none")
     linked = {tuple(line.split()[:2]) for line in tree.splitlines()}
@@ -36,7 +36,8 @@ def main() -> None:
     owners_by_text[(HERE / "protobuf.txt").read_text()].append("Protocol Buffers for Java")
     for crate in _linked_crates():
         print(f"{crate['name']} {crate['version']}: {crate['license']}")
-        # Crates that bundle C libraries have those libraries' licences further down.
+        # The search is recursive, because a crate that bundles a C library keeps that library's
+        # licence in a subdirectory.
         for file in sorted(Path(crate["manifest_path"]).parent.rglob("*")):
             if LICENCE_FILE.match(file.name) and file.is_file():
                 owners_by_text[file.read_text(errors="replace")].append(crate["name"])

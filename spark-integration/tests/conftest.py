@@ -1,4 +1,4 @@
-"""One JVM for each worker, in which each test gets a new session and an empty database."""
+"""Shared fixtures: one JVM per pytest worker, and a new session and empty database per test."""
 
 import itertools
 from collections import Counter, defaultdict
@@ -8,17 +8,19 @@ import pytest
 from bellows.compare import session
 from bellows.compare.locations import JAR
 
-_databases = itertools.count()
+_database_ids = itertools.count()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--thorough", action="store_true", help="run all of what is otherwise sampled")
-    parser.addoption("--seeds", default="0:4", metavar="FIRST:END", help="the fuzzer's seeds")
-    parser.addoption("--programs", default="0:60", metavar="FIRST:END", help="the programs' seeds")
+    parser.addoption("--thorough", action="store_true", help="run every case instead of a sample")
+    parser.addoption("--seeds", default="0:4", metavar="FIRST:END", help="the SQL fuzzer's seeds")
+    parser.addoption(
+        "--programs", default="0:60", metavar="FIRST:END", help="the program fuzzer's seeds"
+    )
 
 
 def pytest_terminal_summary(terminalreporter):
-    """Adds up the counts that tests have recorded as properties."""
+    """Prints the totals of the counts that tests saved with `record_property`."""
     totals = defaultdict(Counter)
     for outcome in ("passed", "failed"):
         for report in terminalreporter.getreports(outcome):
@@ -37,27 +39,27 @@ def thorough(request):
 
 @pytest.fixture(scope="session")
 def application(tmp_path_factory, thorough):
-    """The Spark application. Tests use `spark`, so that their settings do not leak."""
+    """The worker's Spark application. Tests use `spark` instead, so that settings do not leak."""
     if not JAR.exists():
         pytest.exit(f"{JAR} is missing: run the tests through build.sh", returncode=2)
     scratch = tmp_path_factory.mktemp("spark")
-    compilers = session.LONG_RUNS if thorough else session.SHORT_RUNS
-    jvm = f"{compilers} -XX:ErrorFile={scratch}/crash-%p.log"
-    settings = session.QUIET | {
+    base_options = session.LONG_RUN_JVM_OPTIONS if thorough else session.SHORT_RUN_JVM_OPTIONS
+    jvm_options = f"{base_options} -XX:ErrorFile={scratch}/crash-%p.log"
+    settings = session.NO_UI | {
         "spark.master": "local[2]",
         "spark.driver.memory": "3g",
-        "spark.driver.extraJavaOptions": jvm,
+        "spark.driver.extraJavaOptions": jvm_options,
         "spark.sql.ansi.enabled": "true",
         "spark.sql.shuffle.partitions": "4",
         "spark.sql.session.timeZone": "UTC",
-        # Spark 4's defaults. Spark 3.5 would refuse to write old dates.
+        # These are Spark 4's defaults. Without them, Spark 3.5 refuses to write old dates.
         "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
         "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",
         "spark.sql.warehouse.dir": str(scratch / "warehouse"),
         "spark.sql.artifact.isolation.enabled": "false",
         "spark.sql.codegen.cache.maxEntries": "4000",
     }
-    spark = session.start([*session.WITH_BELLOWS, *session.conf_arguments(settings)])
+    spark = session.start([*session.PLUGIN_ARGUMENTS, *session.conf_arguments(settings)])
     # Tasks that are meant to fail would bury a real failure in stack traces.
     logging = spark._jvm.org.apache.logging.log4j
     for name in ("executor.Executor", "scheduler.TaskSetManager"):
@@ -70,7 +72,7 @@ def application(tmp_path_factory, thorough):
 def spark(application):
     """A new session with the plugin on, in a database of its own."""
     spark = application.newSession()
-    database = f"test_{next(_databases)}"
+    database = f"test_{next(_database_ids)}"
     spark.sql(f"CREATE DATABASE {database}")
     spark.sql(f"USE {database}")
     yield spark

@@ -1,4 +1,4 @@
-"""An application that knows nothing of the harness: prints its answers and plans as JSON."""
+"""A Spark application that does not use the harness. It writes its answers and reports as JSON."""
 
 import json
 import re

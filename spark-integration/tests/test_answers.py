@@ -1,4 +1,4 @@
-"""The comparer accepts every answer that Spark could give, and no other."""
+"""The answer comparison accepts every result that Spark could give, and no other."""
 
 from decimal import Decimal
 from math import inf, nan
@@ -11,8 +11,8 @@ from bellows.compare.rows import QUERY_ERRORS, collect, condition
 from bellows.compare.session import Mode
 
 
-def agrees(expected, rows, **freedom):
-    return difference(Answer(expected, **freedom), rows, lambda: []) is None
+def agrees(expected, rows, **answer_flags):
+    return difference(Answer(expected, **answer_flags), rows, lambda: []) is None
 
 
 @pytest.mark.parametrize("inexact", [False, True])
@@ -69,7 +69,7 @@ def test_rows_are_a_multiset(inexact):
 
 
 @pytest.fixture
-def plain(spark):
+def plain_spark(spark):
     for key, value in Mode.SPARK.settings.items():
         spark.conf.set(key, value)
     spark.sql("CREATE TEMPORARY VIEW t AS SELECT id, id div 3 AS k FROM range(9)")
@@ -89,25 +89,25 @@ def plain(spark):
         ("SELECT id FROM range(5000) ORDER BY id div 4000 LIMIT 1", [3999], [4000]),
     ],
 )
-def test_ties_leave_only_sparks_freedom(plain, query, right, wrong):
-    frame = plain.sql(query)
-    expected = ordering.answer(frame, collect(frame))
-    ties = ordering.ties(frame, expected)
+def test_ties_allow_only_results_that_spark_could_give(plain_spark, query, right, wrong):
+    frame = plain_spark.sql(query)
+    expected = ordering.expected_answer(frame, collect(frame))
+    ties = ordering.find_ties(frame, expected)
     assert difference(expected, [(value,) for value in right], lambda: ties) is None
     assert difference(expected, [(value,) for value in wrong], lambda: ties) is not None
 
 
-def test_an_answer_knows_whether_its_query_aggregates(plain):
-    assert ordering.answer(plain.sql("SELECT stddev(id) FROM t"), []).inexact
-    assert not ordering.answer(plain.sql("SELECT max(id / 3) FROM t"), []).inexact
+def test_only_an_order_dependent_aggregate_is_inexact(plain_spark):
+    assert ordering.expected_answer(plain_spark.sql("SELECT stddev(id) FROM t"), []).inexact
+    assert not ordering.expected_answer(plain_spark.sql("SELECT max(id / 3) FROM t"), []).inexact
 
 
-def test_rows_keep_values_that_python_cannot_hold(plain):
-    frame = plain.sql("SELECT date_from_unix_date(9999999), struct(timestamp_micros(-1))")
+def test_rows_keep_values_that_python_cannot_hold(plain_spark):
+    frame = plain_spark.sql("SELECT date_from_unix_date(9999999), struct(timestamp_micros(-1))")
     assert collect(frame) == [(9999999, (-1,))]
 
 
-def test_an_error_is_named_by_its_condition(plain):
+def test_an_error_is_named_by_its_condition(plain_spark):
     with pytest.raises(QUERY_ERRORS) as raised:
-        collect(plain.sql("SELECT 1 / id FROM t"))
+        collect(plain_spark.sql("SELECT 1 / id FROM t"))
     assert condition(raised.value) == "DIVIDE_BY_ZERO"

@@ -1,4 +1,4 @@
-"""Cached data is columns in and out, whichever engine stores it and whichever reads it."""
+"""Cached data stays columnar, and Spark and Bellows can each read what the other cached."""
 
 import pytest
 from pyspark import StorageLevel
@@ -17,8 +17,8 @@ QUERIES = [
     "SELECT count(*) FROM t",
     "SELECT few, max(word), sum(cents_) FROM t GROUP BY few",
     *(
-        f"SELECT id FROM t WHERE {test}"
-        for test in (
+        f"SELECT id FROM t WHERE {condition}"
+        for condition in (
             "id = 8191",
             "odd > 9",
             "odd_ >= 0",
@@ -47,7 +47,7 @@ def answers(spark, mode):
     ],
     ids=["ours", "ours_as_rows", "spark_s"],
 )
-def test_either_engine_reads_either_s_cache(spark, storing, settings):
+def test_each_engine_reads_the_cache_of_either(spark, storing, settings):
     with configured(spark, settings):
         spark.sql(f"CREATE TEMP VIEW t AS {rows(FLAT | NESTED, 10_000)}")
         expected = answers(spark, Mode.SPARK)
@@ -56,31 +56,32 @@ def test_either_engine_reads_either_s_cache(spark, storing, settings):
             spark.sql("CACHE TABLE t")
         for mode in MODES:
             for sql, wanted, got in zip(QUERIES, expected, answers(spark, mode), strict=True):
-                # The bounds in Spark's own format leave out NaN, and so lose its rows.
+                # The min/max statistics of Spark's own cache format ignore NaN, so Spark drops
+                # those rows.
                 if storing is Mode.JIT or "odd >" not in sql:
                     assert difference(Answer(wanted), got, list) is None, (mode, sql)
 
 
 @pytest.mark.parametrize("level", [StorageLevel.MEMORY_AND_DISK_DESER, StorageLevel.DISK_ONLY])
-def test_no_row_is_made_on_the_way_in_or_out(spark, level):
+def test_caching_does_not_convert_to_rows(spark, level):
     cached = spark.range(0, 40_000, 1, 2).selectExpr("id % 9000 AS k", "string(id) AS s")
     cached = cached.groupBy("k").agg({"s": "max"}).persist(level)
     frame = cached.where("k < 500").groupBy().count()
     assert frame.collect() == [(500,)]
     assert all(operator.native for operator in report.operators(frame))
-    assert plans.final(frame).count("ColumnarToRow") == 1
-    assert "RowToColumnar" not in plans.final(frame)
+    assert plans.final_plan_text(frame).count("ColumnarToRow") == 1
+    assert "RowToColumnar" not in plans.final_plan_text(frame)
 
 
 def test_batches_are_skipped_by_their_bounds(spark):
     spark.range(0, 100_000, 1, 1).createTempView("t")
     spark.sql("CACHE TABLE t")
     operators = oracle.check(spark, "SELECT * FROM t WHERE id = 5")
-    (scan,) = (each for each in operators if each.kind in ("Scan", "InMemoryTableScan"))
+    (scan,) = (operator for operator in operators if operator.kind in ("Scan", "InMemoryTableScan"))
     assert 0 < scan.metrics["numOutputRows"] <= 4096
 
 
-def test_rows_from_spark_and_types_that_only_spark_orders(spark):
+def test_row_input_and_collated_strings(spark):
     values = "SELECT * FROM VALUES (1, 'a', array(1), NULL), (NULL, 'B', NULL, NULL) t(n, s, a, v)"
     spark.sql(f"CACHE TABLE plain AS {values}")
     spark.sql("CACHE TABLE collated AS SELECT s COLLATE UTF8_LCASE AS s FROM plain")

@@ -1,4 +1,4 @@
-"""Spark's own code inside native stages sees the rows that it would see in Spark, and no others."""
+"""A callback evaluates Spark's code on exactly the rows that plain Spark would evaluate it on."""
 
 import pytest
 
@@ -15,7 +15,8 @@ def spark(spark):
     return spark
 
 
-def calls(spark):
+def take_call_count(spark):
+    """Returns the number of calls to the `counted` UDF, and resets the count."""
     with configured(spark, Mode.SPARK.settings):
         return spark.sql("SELECT calls()").first()[0]
 
@@ -35,16 +36,16 @@ def calls(spark):
            GROUP BY k""",
     ],
 )
-def test_a_function_is_called_as_often_as_in_spark(spark, sql):
-    calls(spark)
+def test_a_udf_is_called_as_often_as_in_spark(spark, sql):
+    take_call_count(spark)
     reference = oracle.Reference(spark, sql)
-    expected = calls(spark)
+    expected = take_call_count(spark)
     for mode in (Mode.EVALUATOR, Mode.JIT):
         reference.check(mode.settings, [oracle.CALLBACK])
-        assert calls(spark) == expected > 0
+        assert take_call_count(spark) == expected > 0
 
 
-def test_a_function_s_accumulator_reaches_the_driver(spark):
+def test_accumulator_updates_reach_the_driver(spark):
     loader = spark._jsparkSession.sharedState().jarClassLoader()
     total = loader.loadClass("Udfs").getField("latestSum").get(None)
     reference = oracle.Reference(spark, "SELECT sum(summed(id)), sum(summed(2 * id)) FROM t")
@@ -54,13 +55,13 @@ def test_a_function_s_accumulator_reaches_the_driver(spark):
     assert total.value() == expected == 3 * sum(range(9000))
 
 
-def test_no_call_follows_one_that_raises(spark):
-    calls(spark)
+def test_a_udf_is_not_called_after_it_throws(spark):
+    take_call_count(spark)
     with pytest.raises(rows.QUERY_ERRORS) as error:
         spark.sql("SELECT sum(counted(100 - id)) FROM t").collect()
     assert rows.condition(error.value) == "FAILED_EXECUTE_UDF"
     assert "negative: -1" in rows.describe(error.value)
-    assert calls(spark) == 102
+    assert take_call_count(spark) == 102
 
 
 @pytest.mark.parametrize(
@@ -74,7 +75,7 @@ def test_no_call_follows_one_that_raises(spark):
         ("SELECT soundex(string(1 div k)) FROM t", "DIVIDE_BY_ZERO"),
     ],
 )
-def test_only_an_error_that_spark_reaches_is_raised(spark, sql, raises):
+def test_only_errors_that_spark_reaches_are_thrown(spark, sql, raises):
     oracle.check(spark, sql, on_spark=[oracle.CALLBACK], raises=raises)
 
 
@@ -90,5 +91,5 @@ def test_only_an_error_that_spark_reaches_is_raised(spark, sql, raises):
         "SELECT /*+ COALESCE(2) */ * FROM (SELECT id, rand(5) FROM range(0, 99, 1, 5))",
     ],
 )
-def test_state_runs_through_each_partition_as_in_spark(spark, sql):
+def test_stateful_expressions_match_spark(spark, sql):
     oracle.check(spark, sql, on_spark=[oracle.CALLBACK])

@@ -1,8 +1,8 @@
-"""The case parser keeps annotations with their query, and refuses files that would test less."""
+"""The SQL case parser attaches annotations to their query, and rejects malformed files."""
 
 import pytest
 
-from bellows.compare.locations import SPARK_LINE
+from bellows.compare.locations import SPARK_MINOR_VERSION
 from harness import cases
 
 
@@ -27,12 +27,12 @@ def test_annotations_belong_to_the_next_query(tmp_path):
     assert [statement.is_query for statement in case.statements] == [False, True, True]
 
 
-def test_annotations_for_some_spark_lines(tmp_path):
+def test_annotations_for_some_spark_versions(tmp_path):
     (case,) = parse(
         tmp_path,
         "-- case: a\n-- raises: X\n-- raises on 0.1: Y\n-- ends on 0.1: why\nSELECT 1;\n"
-        f"-- raises: X\n-- raises on 0.1 {SPARK_LINE}: nothing\nSELECT 2;\n"
-        f"-- ends on {SPARK_LINE}: why\nSELECT 3;",
+        f"-- raises: X\n-- raises on 0.1 {SPARK_MINOR_VERSION}: nothing\nSELECT 2;\n"
+        f"-- ends on {SPARK_MINOR_VERSION}: why\nSELECT 3;",
     )
     assert [statement.raises for statement in case.statements] == ["X", None]
 

@@ -1,4 +1,4 @@
-"""Faults of real executors on loopback, each of which must end in Spark's answer."""
+"""Queries on real executors on loopback recover from failures, and give Spark's answer."""
 
 import os
 import re
@@ -21,6 +21,7 @@ NO_AQE = {"spark.sql.adaptive.enabled": "false"}
 JOIN = f"""SELECT /*+ MERGE(b) */ a.id % 10, sum(b.id), max(md5(string(a.id)))
            FROM range({COUNT}) a JOIN range(0, {COUNT}, 3) b USING (id)
            JOIN range(0, {COUNT}, 2) c USING (id) GROUP BY 1"""
+# A wrapper for `java` that gives each executor its own loopback address as its host name.
 JAVA_ON_ITS_OWN_HOST = """#!/usr/bin/env bash
 for word; do
   [[ $last == --executor-id ]] && id=$word
@@ -31,15 +32,18 @@ exec {java} "${{words[@]}}"
 """
 
 
-def every_id_once(spark, layout, fault="none"):
-    """A frame whose first shuffle is `layout`'s. The fault strikes a task that reads that."""
+def shuffled_ids(spark, partitioning, fault="none"):
+    """Returns every id below `COUNT` once, after a shuffle with the given partitioning.
+
+    `fault` is passed to the `faulty` UDF, which runs in a task that reads that shuffle.
+    """
     udfs.register(spark)
     ids = spark.range(0, COUNT, 1, 6).repartition(5, "id").selectExpr("id + 0 AS id")
     ids = {
         "hash": ids.selectExpr("id", "id % 999 AS k").repartition(6, "k"),
         "round_robin": ids.repartition(6),
         "range": ids.selectExpr("id", "hash(id) AS k").repartitionByRange(6, "k"),
-    }[layout]
+    }[partitioning]
     value = "id" if fault == "none" else f"faulty(id, '{fault}')"
     return ids.selectExpr(f"{value} AS id").repartition(3).selectExpr("id")
 
@@ -50,13 +54,13 @@ def check_ids(frame):
 
 
 def failed_tasks(spark):
-    """Why each task that did not succeed ended."""
+    """Returns the status and error of each task of the latest job that did not succeed."""
     context = spark.sparkContext._jsc.sc()
     context.listenerBus().waitUntilEmpty()
     store, reasons = context.statusStore(), []
     job = store.jobsList(None).head()
-    for stage in plans.items(job.stageIds()):
-        for task in plans.items(store.taskList(stage, 0, 99)):
+    for stage in plans.to_list(job.stageIds()):
+        for task in plans.to_list(store.taskList(stage, 0, 99)):
             if task.status() != "SUCCESS":
                 reasons.append(f"{task.status()} {task.errorMessage()}")
     return " ".join(reasons)
@@ -69,7 +73,7 @@ def cluster(tmp_path_factory):
         "spark.memory.offHeap.enabled": "true",
         "spark.memory.offHeap.size": "256m",
         "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
-        # No codec will notice damage for us.
+        # Without compression, only the blocks' own checksums can detect corruption.
         "spark.shuffle.compress": "false",
     }
     with applications.local(tmp_path_factory.mktemp("cluster"), settings) as cluster:
@@ -77,18 +81,18 @@ def cluster(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("layout", "fault", "sign"),
+    ("partitioning", "fault", "failure_text"),
     [
         ("hash", "throw", "the fault"),
         ("round_robin", "halt", "ExecutorLost"),
         ("range", "halt", "ExecutorLost"),
     ],
 )
-def test_a_failed_task_or_executor(cluster, layout, fault, sign):
+def test_a_failed_task_or_executor(cluster, partitioning, fault, failure_text):
     @cluster.run
     def _(spark):
-        check_ids(every_id_once(spark, layout, fault))
-        assert sign in failed_tasks(spark)
+        check_ids(shuffled_ids(spark, partitioning, fault))
+        assert failure_text in failed_tasks(spark)
 
 
 @pytest.mark.parametrize("fault", ["throw", "halt"])
@@ -99,7 +103,7 @@ def test_a_retried_write_has_each_row_once(cluster, tmp_path, fault):
         frame = spark.range(0, 40_000, 1, 4).selectExpr(f"faulty(id, '{fault}') AS id")
         with report.recorded(spark) as operators:
             frame.write.option("maxRecordsPerFile", 2000).parquet(str(tmp_path / "t"))
-        assert "BellowsWriteFiles" in [each.name for each in operators]
+        assert "BellowsWriteFiles" in [operator.name for operator in operators]
         assert "FAILED" in failed_tasks(spark)
         written = rows.collect(spark.read.parquet(str(tmp_path / "t")))
         assert sorted(row[0] for row in written) == list(range(40_000))
@@ -107,7 +111,7 @@ def test_a_retried_write_has_each_row_once(cluster, tmp_path, fault):
     assert len(list(tmp_path.rglob("*.parquet"))) == 20
 
 
-def flip(file):
+def flip_one_bit(file):
     data = bytearray(file.read_bytes())
     data[len(data) // 2] ^= 0x10
     file.write_bytes(data)
@@ -115,7 +119,7 @@ def flip(file):
 
 @pytest.mark.parametrize(
     "damage",
-    [Path.unlink, flip, lambda file: file.write_bytes(file.read_bytes()[:-5])],
+    [Path.unlink, flip_one_bit, lambda file: file.write_bytes(file.read_bytes()[:-5])],
     ids=["lost", "corrupt", "cut"],
 )
 def test_a_damaged_shuffle_file_is_computed_again(cluster, damage):
@@ -124,7 +128,7 @@ def test_a_damaged_shuffle_file_is_computed_again(cluster, damage):
     @cluster.run
     def _(spark):
         before = set(local.rglob("shuffle_*.data"))
-        check_ids(frame := every_id_once(spark, "round_robin"))
+        check_ids(frame := shuffled_ids(spark, "round_robin"))
         for file in set(local.rglob("shuffle_*.data")) - before:
             if int(file.name.split("_")[2]) % 6 == 0:
                 damage(file)
@@ -132,7 +136,7 @@ def test_a_damaged_shuffle_file_is_computed_again(cluster, damage):
         assert "FetchFailed" in failed_tasks(spark)
 
 
-def test_a_checksum_is_of_the_rows_in_any_order(spark):
+def test_the_shuffle_checksum_ignores_row_order(spark):
     def checksum(values):
         frame = spark.range(0, 9000, 1, 1).selectExpr(
             f"{values} AS v", f"string({values}) || 'is not inline'"
@@ -141,7 +145,7 @@ def test_a_checksum_is_of_the_rows_in_any_order(spark):
         frame.collect()
         exchange = frame._jdf.queryExecution().executedPlan()
         while exchange.nodeName() != "BellowsExchange":
-            exchange = plans.inputs(exchange)[0]
+            exchange = plans.children(exchange)[0]
         tracker = spark._jvm.org.apache.spark.SparkEnv.get().mapOutputTracker()
         return (
             tracker.shuffleStatuses().apply(exchange.shuffleId()).mapStatuses()[0].checksumValue()
@@ -152,23 +156,23 @@ def test_a_checksum_is_of_the_rows_in_any_order(spark):
 
 
 @pytest.mark.parametrize("count", [3000, 30_000, 300_000])
-def test_many_partitions_take_no_more_bytes_than_spark_s(spark, count):
-    def written(mode):
+def test_many_partitions_shuffle_no_more_bytes_than_spark(spark, count):
+    def shuffle_bytes(mode):
         with configured(spark, mode.settings):
             columns = ["id", "hash(id) % 1000", "id * 1.25", "concat('name ', id % 977)", "id / 7"]
             frame = spark.range(0, count, 1, 2).selectExpr(*columns).repartition(10_000, "id")
             frame._jdf.queryExecution().executedPlan().execute().partitions()
             node = frame._jdf.queryExecution().executedPlan()
             while "Exchange" not in node.nodeName():
-                node = plans.inputs(node)[0]
+                node = plans.children(node)[0]
             return node.metrics().apply("shuffleBytesWritten").value()
 
-    assert 0 < written(Mode.JIT) <= written(Mode.SPARK)
+    assert 0 < shuffle_bytes(Mode.JIT) <= shuffle_bytes(Mode.SPARK)
 
 
 def test_another_shuffle_manager_encryption_and_speculation(tmp_path):
-    jar = str(udfs.compiled())
-    # Spark speculates only on another host, so each executor takes a loopback address of its own.
+    jar = str(udfs.helper_jar())
+    # Spark runs a speculative copy only on another host, so each executor needs its own address.
     java = tmp_path / "bin" / "java"
     java.parent.mkdir()
     java.write_text(JAVA_ON_ITS_OWN_HOST.format(java=shutil.which("java")))
@@ -189,7 +193,7 @@ def test_another_shuffle_manager_encryption_and_speculation(tmp_path):
         @application.run
         def _(spark):
             oracle.check(spark, JOIN, modes=[Mode.JIT])
-            check_ids(every_id_once(spark, "round_robin", "hang"))
+            check_ids(shuffled_ids(spark, "round_robin", "hang"))
             assert re.search("RUNNING|KILLED", failed_tasks(spark))
 
 
@@ -216,12 +220,15 @@ def test_an_executor_that_cannot_load_the_library(tmp_path):
 
 @pytest.fixture
 def standalone(tmp_path):
-    """Starts a master and a worker with a shuffle service, and gives the settings to use them."""
+    """Starts a master and a worker with a shuffle service, and yields the settings to use them."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
     service = {"spark.shuffle.service.enabled": "true", "spark.shuffle.service.port": port}
     settings = service | {"spark.master.rest.enabled": "false"}
-    options = [session.SHORT_RUNS, *(f"-D{key}={value}" for key, value in settings.items())]
+    options = [
+        session.SHORT_RUN_JVM_OPTIONS,
+        *(f"-D{key}={value}" for key, value in settings.items()),
+    ]
     environment = os.environ | {
         "SPARK_DAEMON_JAVA_OPTS": " ".join(options),
         "SPARK_LOCAL_DIRS": str(tmp_path),
@@ -265,7 +272,7 @@ def test_the_shuffle_service_outlives_executors(standalone, tmp_path):
 
         @application.run
         def _(spark):
-            check_ids(frame := every_id_once(spark, "hash"))
+            check_ids(frame := shuffled_ids(spark, "hash"))
             context = spark.sparkContext._jsc.sc()
             resources.wait_until(lambda: context.getExecutorIds().isEmpty())
             check_ids(frame)

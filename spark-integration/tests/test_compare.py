@@ -1,4 +1,4 @@
-"""The comparison tool: its arguments, its verdicts, and one real run."""
+"""Tests of the comparison tool: its arguments, its verdicts, its write guard and real runs."""
 
 import json
 import os
@@ -12,13 +12,13 @@ from bellows.compare import balance, chart, options, results, session, table
 from bellows.compare.answers import Answer
 from bellows.compare.duckdb_engine import as_spark_rows
 from bellows.compare.engines import ENGINES, Resources
-from bellows.compare.locations import SPARK_LINE
+from bellows.compare.locations import SPARK_MINOR_VERSION
 from bellows.compare.measurement import Measurement
-from bellows.compare.write_guard import RefusedError, WriteGuard
+from bellows.compare.write_guard import UnsafeWriteError, WriteGuard
 from bellows.report import Operator
 from benchmarks.__main__ import SUITES
 
-UNTIMED = os.environ | {"JAVA_TOOL_OPTIONS": session.SHORT_RUNS}
+SHORT_RUN_ENVIRONMENT = os.environ | {"JAVA_TOOL_OPTIONS": session.SHORT_RUN_JVM_OPTIONS}
 
 
 @pytest.mark.parametrize(
@@ -63,10 +63,11 @@ def test_every_engine_gets_the_same_memory(resources, off_heap):
     assert driver + max(resources.executors, 1) * (executor + native) == 8192
 
 
-def judged(**bellows):
+def verdict_and_table(**bellows):
+    """Compares a made-up Bellows measurement with Spark's. Returns (passed, Markdown text)."""
     spark = Measurement(seconds=[6.0], answer=Answer([(1,)]), files_read=5)
     measured = {"spark": {"q": spark}, "bellows": {"q": Measurement(**bellows)}}
-    document = results.document({"title": "", "conditions": ""}, ["q"], measured)
+    document = results.build_document({"title": "", "conditions": ""}, ["q"], measured)
     return results.passed(document), table.render(document)
 
 
@@ -75,7 +76,7 @@ def test_the_table_names_what_stayed_on_the_jvm():
         Operator("Scan parquet", False, "why", {}),
         Operator("BellowsSort", True, None, {}),
     ]
-    passed, text = judged(seconds=[9.0, 1.0, 2.0], runs=[operators] * 3)
+    passed, text = verdict_and_table(seconds=[9.0, 1.0, 2.0], runs=[operators] * 3)
     assert passed
     for fact in ("3.00x in total", "50%", "Table scans stayed on the JVM in q."):
         assert fact in text
@@ -90,7 +91,7 @@ def test_the_table_names_what_stayed_on_the_jvm():
     ],
 )
 def test_a_problem_fails_the_run(bellows, problem):
-    passed, text = judged(seconds=[1.0], runs=[[]], **bellows)
+    passed, text = verdict_and_table(seconds=[1.0], runs=[[]], **bellows)
     assert not passed
     assert problem in text
 
@@ -100,12 +101,12 @@ def test_every_engine_can_be_drawn(tmp_path):
         engine: {"q": Measurement(seconds=[1.0], answer=Answer([(1,)]), runs=[[]])}
         for engine in ENGINES
     }
-    document = results.document({"title": "", "conditions": ""}, ["q"], measured)
+    document = results.build_document({"title": "", "conditions": ""}, ["q"], measured)
     chart.draw(document, tmp_path / "chart.png")
     assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_projection_starts_each_task_on_the_first_free_core():
+def test_makespan_starts_each_task_on_the_first_free_core():
     assert balance.makespan([5, 1, 1, 4], cores=2) == 6
     assert balance.makespan([5, 1, 1, 4], cores=200) == 5
 
@@ -115,7 +116,7 @@ def test_duckdb_values_take_sparks_types():
     assert rows == [(Decimal("0.6667"), 1.5, None)]
 
 
-def test_a_user_s_file_is_cut_into_queries_and_their_commands(tmp_path):
+def test_a_sql_file_is_split_into_queries_and_their_commands(tmp_path):
     text = """\ufeff-- It's a comment; of one line.
         CREATE TEMP VIEW v AS SELECT 'a;\\'b' AS `c;d`;;
         /* And; another */ (SELECT * FROM v); select /*+ REPARTITION(2) */ 1;
@@ -136,14 +137,14 @@ def test_a_user_s_file_is_cut_into_queries_and_their_commands(tmp_path):
         (b"SELECT 1", ["--table", "t=/no/such"], "table t is not at /no/such"),
     ],
 )
-def test_a_user_s_bad_input(tmp_path, capsys, content, more, message):
+def test_bad_sql_files_and_tables(tmp_path, capsys, content, more, message):
     (tmp_path / "a.sql").write_bytes(content)
     with pytest.raises(SystemExit, match="2"):
         options.parse(["sql", str(tmp_path / "a.sql"), *more])
     assert message in capsys.readouterr().err
 
 
-def test_a_user_s_sql_runs_on_their_tables_and_cannot_write_to_them(tmp_path):
+def test_user_sql_can_read_but_not_write_its_tables(tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "data" / "a.csv").write_text("k,n\na,1\nb,2\na,3\n")
     (tmp_path / "job.sql").write_bytes(
@@ -155,7 +156,9 @@ def test_a_user_s_sql_runs_on_their_tables_and_cannot_write_to_them(tmp_path):
     )
     command = [sys.executable, "-m", "bellows.compare", "sql", "job.sql", "--memory", "2g"]
     command += ["--table", "sales=data", "--output", "out"]
-    done = subprocess.run(command, cwd=tmp_path, env=UNTIMED, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=tmp_path, env=SHORT_RUN_ENVIRONMENT, capture_output=True, text=True
+    )
     assert "2 of 4 answers are Spark's" in done.stdout, done.stdout + done.stderr
     assert "job:3, failed: `UNSUPPORTED_INSERT" in done.stdout
     assert "could change data outside the scratch folder" in done.stdout
@@ -164,7 +167,7 @@ def test_a_user_s_sql_runs_on_their_tables_and_cannot_write_to_them(tmp_path):
 
 @pytest.mark.parametrize("log", ["_delta_log/0.json", "metadata/v1.metadata.json"])
 @pytest.mark.parametrize("given", ["t", "t/day=1", "."])
-def test_a_table_format_s_files_are_not_read_bare(tmp_path, capsys, log, given):
+def test_delta_and_iceberg_files_are_not_read_as_plain_parquet(tmp_path, capsys, log, given):
     for file in (tmp_path / "t" / log, tmp_path / "t/day=1/a.parquet"):
         file.parent.mkdir(parents=True)
         file.touch()
@@ -175,7 +178,7 @@ def test_a_table_format_s_files_are_not_read_bare(tmp_path, capsys, log, given):
 
 
 @pytest.mark.smoke
-def test_a_user_s_statements_write_only_to_scratch(spark, tmp_path):
+def test_the_write_guard_allows_only_scratch_writes(spark, tmp_path):
     spark.range(3).write.parquet(real := str(tmp_path / "real"))
     guard = WriteGuard(spark, [])
     for sql in (
@@ -208,20 +211,20 @@ def test_a_user_s_statements_write_only_to_scratch(spark, tmp_path):
         "DROP TABLE lake.t",
         "DROP TABLE IDENTIFIER('lake' || '.t')",
         "TRUNCATE TABLE outside",
-        *["EXECUTE IMMEDIATE 'INSERT INTO outside VALUES (1)'"] * (SPARK_LINE != "3.5"),
-        *["BEGIN INSERT INTO outside VALUES (1); END"] * (SPARK_LINE >= "4.1"),
+        *["EXECUTE IMMEDIATE 'INSERT INTO outside VALUES (1)'"] * (SPARK_MINOR_VERSION != "3.5"),
+        *["BEGIN INSERT INTO outside VALUES (1); END"] * (SPARK_MINOR_VERSION >= "4.1"),
     ):
-        with pytest.raises(RefusedError, match="outside the scratch folder"):
+        with pytest.raises(UnsafeWriteError, match="outside the scratch folder"):
             guard.check(sql)
     assert (spark.table("own").count(), spark.read.parquet(real).count()) == (6, 3)
 
 
-def test_a_run_writes_its_results_and_the_next_reuses_sparks(tmp_path):
+def test_a_run_writes_results_and_the_next_reuses_the_baseline(tmp_path):
     def run(*arguments):
         tool = [sys.executable, "-m", "bellows.compare", "tpcds", "--scale", "0.1"]
         options = ["--memory", "2g", "--queries", "q3", "q96", "--output", tmp_path]
         command = [*tool, *options, *arguments]
-        done = subprocess.run(command, env=UNTIMED, capture_output=True, text=True)
+        done = subprocess.run(command, env=SHORT_RUN_ENVIRONMENT, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout, json.loads((tmp_path / "results.json").read_text())["engines"]
 

@@ -1,4 +1,4 @@
-"""Where native memory comes from in a container that has none to spare."""
+"""The native library finds memory in a container that has no spare room outside the heap."""
 
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -7,70 +7,72 @@ import pytest
 
 from bellows import report
 from bellows.compare import plans, rows
-from bellows.compare.locations import SPARK_LINE
+from bellows.compare.locations import SPARK_MINOR_VERSION
 from bellows.compare.session import Mode
 from harness import applications, oracle, resources
 
 HEAP_MIB = 1024
 G1 = f"-XX:+UseG1GC -XX:TieredStopAtLevel=1 -Xms{HEAP_MIB}m -XX:+AlwaysPreTouch"
-# Sorts about 250 MB in one task.
+# With `COUNT` rows, this query sorts about 250 MB in one task.
 SORT = """SELECT max(n) FROM (SELECT row_number() OVER (ORDER BY s) AS n
           FROM (SELECT repeat(md5(string(id)), 6) AS s FROM range(0, {}, 1, 1)))"""
 COUNT = 600_000
 
 
 def as_if_on_yarn(spark):
-    """This is all that tells an executor that it is YARN's."""
-    conf = resources.jvm(spark, "org.apache.spark.SparkEnv").get().conf()
+    """Makes the plugin size its memory as on YARN, which it detects only from these settings."""
+    conf = resources.jvm_class(spark, "org.apache.spark.SparkEnv").get().conf()
     conf.set("spark.master", "yarn").set("spark.executor.memory", f"{HEAP_MIB}m")
 
 
 @pytest.fixture(scope="module")
-def lending(tmp_path_factory):
-    with applications.local(tmp_path_factory.mktemp("lending"), {}, G1, is_long=True) as own:
-        own.run(as_if_on_yarn)
-        yield own
+def lending_app(tmp_path_factory):
+    with applications.local(
+        tmp_path_factory.mktemp("lending"), {}, G1, is_long_run=True
+    ) as application:
+        application.run(as_if_on_yarn)
+        yield application
 
 
-def test_a_loan_keeps_the_process_s_size_and_is_repaid(lending):
-    @lending.run
+def test_a_loan_does_not_grow_the_process_and_is_repaid(lending_app):
+    @lending_app.run
     def _(spark):
         assert rows.collect(spark.sql(SORT.format(9))) == [(9,)]
         resources.wait_until(lambda: resources.lent_mib(spark) == 0)
-        before, most_lent = resources.resident_mib(spark, peak=True), 0
+        before, peak_lent = resources.resident_mib(spark, peak=True), 0
         with ThreadPoolExecutor() as threads:
             running = threads.submit(rows.collect, frame := spark.sql(SORT.format(COUNT)))
             while not running.done():
-                most_lent = max(most_lent, resources.lent_mib(spark))
+                peak_lent = max(peak_lent, resources.lent_mib(spark))
         assert running.result() == [(COUNT,)]
-        assert all(each.native for each in report.operators(frame))
-        assert most_lent > 300
+        assert all(operator.native for operator in report.operators(frame))
+        assert peak_lent > 300
         assert resources.resident_mib(spark, peak=True) - before < 64
         resources.wait_until(lambda: resources.lent_mib(spark) == 0)
 
 
-def test_user_code_takes_the_heap_back(lending):
-    @lending.run
+def test_user_code_takes_the_heap_back(lending_app):
+    @lending_app.run
     def _(spark):
-        hoard = resources.jvm(spark, "java.util.ArrayDeque")()
+        heap_buffers = resources.jvm_class(spark, "java.util.ArrayDeque")()
         with ThreadPoolExecutor() as threads:
             running = threads.submit(rows.collect, spark.sql(SORT.format(5 * COUNT)))
             resources.wait_until(lambda: resources.lent_mib(spark) > 300 or running.done())
             assert not running.done()
             for _ in range(800):
-                hoard.add(spark._jvm.java.nio.ByteBuffer.allocate((1 << 20) - 64))
+                heap_buffers.add(spark._jvm.java.nio.ByteBuffer.allocate((1 << 20) - 64))
             assert running.result() == [(5 * COUNT,)]
         oracle.check(spark, SORT.format(9999), modes=[Mode.JIT])
-        hoard.clear()
+        heap_buffers.clear()
 
 
-def test_a_heap_that_turns_out_not_to_lend_leaves_later_queries_on_spark(tmp_path):
+def test_later_queries_fall_back_if_the_heap_cannot_lend(tmp_path):
     def work(spark):
         as_if_on_yarn(spark)
         assert rows.collect(spark.sql(SORT.format(COUNT))) == [(COUNT,)]
         frame = spark.sql(SORT.format(9))
         assert rows.collect(frame) == [(9,)]
-        assert "Bellows" not in plans.final(frame)
+        assert "Bellows" not in plans.final_plan_text(frame)
         spark._jsc.sc().listenerBus().waitUntilEmpty()
         with urllib.request.urlopen(f"{spark.sparkContext.uiWebUrl}/bellows/") as page:
             return page.read().decode(), report.jvm_api(frame).explainString(frame._jdf)
@@ -83,13 +85,15 @@ def test_a_heap_that_turns_out_not_to_lend_leaves_later_queries_on_spark(tmp_pat
 
 
 @pytest.mark.smoke
-@pytest.mark.skipif(SPARK_LINE >= "4.1", reason="Spark makes the profile after it starts plugins")
-def test_the_default_resource_profile_has_the_moved_sizes(tmp_path):
+@pytest.mark.skipif(
+    SPARK_MINOR_VERSION >= "4.1", reason="Spark makes the profile after it starts plugins"
+)
+def test_the_default_resource_profile_includes_memory_moved_off_heap(tmp_path):
     def work(spark):
         as_if_on_yarn(spark)
         context = spark.sparkContext._jsc.sc()
         context.conf().set("spark.executor.extraJavaOptions", "-XX:+UseSerialGC")
-        resources.jvm(spark, "dev.bellows.memory.ExecutorSetup").apply(context)
+        resources.jvm_class(spark, "dev.bellows.memory.ExecutorSetup").apply(context)
         wanted = context.resourceProfileManager().defaultResourceProfile().executorResourcesJMap()
         return [wanted[name].amount() for name in ("memory", "memoryOverhead", "offHeap")]
 

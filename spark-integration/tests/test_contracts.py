@@ -1,4 +1,4 @@
-"""Code on the JVM and in Python gets from the plugin what it gets from Spark."""
+"""Python UDFs, callbacks, Kryo and shuffle readers get the same inputs as on plain Spark."""
 
 import pyspark
 import pytest
@@ -24,7 +24,10 @@ def test_a_python_function_takes_any_type_in_an_empty_task(spark, argument):
     shown = functions.udf(lambda value: repr(value), useArrow=True)
     rows = spark.range(0, 8, 1, 2).where("id < 3")
     oracle.check(
-        spark, lambda: rows.select(shown(argument())), on_spark=[oracle.ANY], modes=[Mode.JIT]
+        spark,
+        lambda: rows.select(shown(argument())),
+        on_spark=[oracle.ANY_OPERATOR],
+        modes=[Mode.JIT],
     )
 
 
@@ -34,13 +37,13 @@ def test_a_python_function_rejects_repeated_field_names(spark):
     oracle.check(
         spark,
         lambda: spark.range(3).select(first(pair)),
-        on_spark=[oracle.ANY],
+        on_spark=[oracle.ANY_OPERATOR],
         raises="DUPLICATED_FIELD_NAME_IN_ARROW_STRUCT",
     )
 
 
-def test_a_callback_s_operands_keep_their_nullability(tmp_path):
-    """Avro puts a union's index before a value that may be null."""
+def test_callback_arguments_keep_their_nullability(tmp_path):
+    """`to_avro` reveals nullability, because Avro writes a union index before a nullable value."""
 
     def work(spark):
         sql = (
@@ -65,7 +68,7 @@ def test_kryo_with_registration_required(tmp_path):
         ):
             oracle.check(spark, sql, modes=[Mode.JIT])
         spark.conf.set("spark.bellows.excludedOperators", "BroadcastHashJoin")
-        oracle.check(spark, joined, on_spark=[oracle.ANY], modes=[Mode.JIT])
+        oracle.check(spark, joined, on_spark=[oracle.ANY_OPERATOR], modes=[Mode.JIT])
 
     settings = {
         "spark.serializer": "org.apache.spark.serializer.KryoSerializer",

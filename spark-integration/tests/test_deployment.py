@@ -1,4 +1,4 @@
-"""What the plugin does at its start, beside other extensions, and as a wheel."""
+"""Tests of the plugin's start-up checks, its use beside other extensions, and the wheel."""
 
 import os
 import socket
@@ -11,47 +11,49 @@ import pytest
 from test_submit import run_application
 
 from bellows.compare import plans, session
-from bellows.compare.locations import JAR, ROOT, SPARK_LINE, SPARK_VERSION
+from bellows.compare.locations import JAR, ROOT, SPARK_MINOR_VERSION, SPARK_VERSION
 from harness import applications, oracle, udfs
 
 SQL = "SELECT id % 7, count(*), mode(id * 0) FROM range(999) WHERE id > 5 GROUP BY 1"
 
 
 def built_for(version, tmp_path):
-    """The arguments for a jar that says it was built for another version."""
-    with zipfile.ZipFile(JAR) as whole, zipfile.ZipFile(tmp_path / JAR.name, "w") as copy:
-        for name in whole.namelist():
-            content = whole.read(name)
+    """Returns spark-submit's arguments for a copy of the jar that claims another Spark version."""
+    with zipfile.ZipFile(JAR) as original, zipfile.ZipFile(tmp_path / JAR.name, "w") as copy:
+        for name in original.namelist():
+            content = original.read(name)
             if name.endswith("build.properties"):
                 content = content.replace(SPARK_VERSION.encode(), version.encode())
             copy.writestr(name, content)
-    return [str(tmp_path / JAR.name) if word == str(JAR) else word for word in session.WITH_BELLOWS]
+    return [
+        str(tmp_path / JAR.name) if word == str(JAR) else word for word in session.PLUGIN_ARGUMENTS
+    ]
 
 
 def is_native(reports):
     return any(node["native"] for report in reports for node in report["operators"])
 
 
-def test_the_jar_of_another_line_warns_and_stays_off(tmp_path):
+def test_a_jar_for_another_spark_version_warns_and_stays_off(tmp_path):
     reports, log = run_application("local[2]", built_for("3.9.1", tmp_path), tmp_path)
     assert f"and Spark {SPARK_VERSION} needs {JAR.name}. This application runs on plain" in log
     assert not is_native(reports)
 
 
 @pytest.mark.smoke
-def test_another_release_of_the_line_is_checked_and_used(tmp_path):
-    arguments = built_for(f"{SPARK_LINE}.99", tmp_path)
+def test_a_jar_for_another_patch_release_is_checked_and_used(tmp_path):
+    arguments = built_for(f"{SPARK_MINOR_VERSION}.99", tmp_path)
     reports, log = run_application("local-cluster[1,1,1024]", arguments, tmp_path)
     assert is_native(reports), log
 
 
-def test_a_vendor_s_other_internals_warn_and_leave_it_off(tmp_path):
-    """Plain Spark has no use for this class in the application."""
+def test_a_vendor_spark_with_other_internals_disables_the_plugin(tmp_path):
+    """Replaces a Spark class that Bellows links to, but that plain Spark does not use here."""
     source = tmp_path / "DefaultCachedBatch.java"
     package = "org.apache.spark.sql.execution.columnar"
     source.write_text(f"package {package}; public class {source.stem} {{}}")
     subprocess.run(["javac", "-d", tmp_path / "vendor", source], check=True)
-    arguments = [*built_for(f"{SPARK_LINE}.99", tmp_path), "--driver-class-path", "vendor"]
+    arguments = [*built_for(f"{SPARK_MINOR_VERSION}.99", tmp_path), "--driver-class-path", "vendor"]
     reports, log = run_application("local[2]", arguments, tmp_path)
     assert "differs from Apache's" in log
     assert "DefaultCachedBatch" in log
@@ -62,9 +64,9 @@ def test_a_vendor_s_other_internals_warn_and_leave_it_off(tmp_path):
     ("key", "message"),
     [("jit.enabled", "must be true or false"), ("excludedRules", "names 'maybe', which is not")],
 )
-def test_a_bad_value_fails_at_the_start(tmp_path, key, message):
+def test_a_bad_setting_fails_at_start_up(tmp_path, key, message):
     with pytest.raises(AssertionError, match=f"spark.bellows.{key} {message}"):
-        arguments = [*session.WITH_BELLOWS, "--conf", f"spark.bellows.{key}=maybe"]
+        arguments = [*session.PLUGIN_ARGUMENTS, "--conf", f"spark.bellows.{key}=maybe"]
         run_application("local[2]", arguments, tmp_path)
 
 
@@ -74,7 +76,7 @@ def test_a_dry_run_with_misspelt_keys(tmp_path):
         for adaptive in ("true", "false"):
             spark.conf.set("spark.sql.adaptive.enabled", adaptive)
             assert len((frame := spark.sql(SQL)).collect()) == 7
-            assert "Bellows" not in plans.final(frame)
+            assert "Bellows" not in plans.final_plan_text(frame)
 
     settings = {"spark.bellows.dryRun": "true", "spark.bellows.enabeld": "false"}
     with applications.local(tmp_path, settings) as application:
@@ -89,7 +91,7 @@ def test_a_dry_run_with_misspelt_keys(tmp_path):
         assert application.log.count(text) == times, text
 
 
-def test_other_plugins_extensions_and_cache_serialisers_stay(tmp_path):
+def test_other_plugins_extensions_and_cache_serialisers_still_work(tmp_path):
     def work(spark):
         spark.sql(f"CACHE TABLE t AS {SQL}")
         oracle.check(spark, "SELECT * FROM t ORDER BY 1", on_spark=["Scan", "InMemoryTableScan"])
@@ -97,15 +99,15 @@ def test_other_plugins_extensions_and_cache_serialisers_stay(tmp_path):
         assert seen == ["ran", "ran"]
         return spark.conf.get("spark.sql.cache.serializer")
 
-    own = "org.apache.spark.sql.execution.columnar.DefaultCachedBatchSerializer"
+    serializer = "org.apache.spark.sql.execution.columnar.DefaultCachedBatchSerializer"
     settings = {
-        "spark.driver.extraClassPath": str(udfs.compiled()),
+        "spark.driver.extraClassPath": str(udfs.helper_jar()),
         "spark.plugins": f"OtherPlugin,{session.PLUGIN}",
         "spark.sql.extensions": "OtherPlugin",
-        "spark.sql.cache.serializer": own,
+        "spark.sql.cache.serializer": serializer,
     }
     with applications.local(tmp_path, settings) as application:
-        assert application.run(work) == own
+        assert application.run(work) == serializer
 
 
 @pytest.mark.smoke
@@ -147,9 +149,9 @@ def test_spark_connect(tmp_path):
 
 
 def test_the_wheel_runs_a_query_natively_outside_the_checkout(tmp_path):
-    """Spark and the other dependencies are this environment's, which spares fetching them again."""
+    """The wheel uses this environment's dependencies, to avoid fetching Spark again."""
     pip, target = [sys.executable, "-m", "pip", "--quiet"], tmp_path / "site"
-    building = os.environ | {"BELLOWS_SPARK": SPARK_LINE}
+    building = os.environ | {"BELLOWS_SPARK": SPARK_MINOR_VERSION}
     subprocess.run(
         [*pip, "install", "--no-deps", "--target", target, ROOT], env=building, check=True
     )

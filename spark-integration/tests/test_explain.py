@@ -1,4 +1,4 @@
-"""What users are shown of a plan, and that the reference tables are the code's."""
+"""Explain output shows what runs natively, and docs/reference.md matches the code."""
 
 import os
 
@@ -6,7 +6,7 @@ from bellows import report
 from bellows.compare.locations import ROOT
 
 
-def spark_s_explain(frame, mode):
+def spark_explain(frame, mode):
     return frame._sc._jvm.PythonSQLUtils.explainString(frame._jdf.queryExecution(), mode)
 
 
@@ -14,7 +14,7 @@ def test_a_scan_keeps_its_details(spark):
     spark.range(9).selectExpr("id", "id AS other").write.saveAsTable("t")
     frame = spark.sql("SELECT id + 1 FROM t WHERE id > 3")
     for mode in ("simple", "formatted"):
-        text = spark_s_explain(frame, mode)
+        text = spark_explain(frame, mode)
         for part in ("BellowsProject", "BellowsFilter", "BellowsScan parquet"):
             assert part in text
         assert "PushedFilters: [IsNotNull(id), GreaterThan(id,3)]" in text
@@ -54,7 +54,7 @@ def test_the_range_query_is_one_loop_that_is_compiled_once(spark):
 
 
 def test_the_reference_is_current(spark):
-    """`INSTA_UPDATE=always` rewrites it, as it does the native snapshots."""
+    """`INSTA_UPDATE=always` rewrites docs/reference.md, as it does the native snapshots."""
     path = ROOT / "docs" / "reference.md"
     written = path.read_text()
     current = written[: written.index("## Settings")] + report.jvm_api(spark.range(1)).reference()

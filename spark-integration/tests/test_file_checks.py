@@ -1,4 +1,4 @@
-"""A scan makes every check that Spark's does, and keeps to one version of a file."""
+"""A native scan makes every integrity check that Spark makes, and reads one version of a file."""
 
 import struct
 
@@ -11,12 +11,12 @@ from bellows.compare import balance, rows
 from bellows.compare.session import configured
 from harness import oracle, udfs
 
-RAW = {"compression": "none", "use_dictionary": False}
+PLAIN_ENCODING = {"compression": "none", "use_dictionary": False}
 CANNOT_READ = "FAILED_READ_FILE.NO_HINT"
 
 
 def replace_bytes(file, old, new):
-    """Replaces the last place that holds these 64-bit integers."""
+    """Replaces the last occurrence in the file of the 64-bit integers `old` with `new`."""
     old, new = (struct.pack(f"<{len(numbers)}q", *numbers) for numbers in (old, new))
     before, found, after = file.read_bytes().rpartition(old)
     assert found
@@ -25,7 +25,7 @@ def replace_bytes(file, old, new):
 
 @pytest.fixture
 def damaged(spark, tmp_path):
-    """A file with a `.crc`, one of whose values of `n` has changed since it was written."""
+    """A file with a Hadoop `.crc` checksum, in which one value of `n` has been corrupted."""
     options = {"compression": "none", "parquet.enable.dictionary": "false"}
     numbers = spark.range(0, 60000, 1, 1).selectExpr("id", "-id AS n")
     numbers.write.options(**options).parquet(str(tmp_path / "t"))
@@ -34,14 +34,18 @@ def damaged(spark, tmp_path):
     return file
 
 
-def test_hadoop_s_checksums(spark, damaged):
+def test_hadoop_checksums(spark, damaged):
     spark.read.parquet(str(damaged)).createTempView("t")
     oracle.check(spark, "SELECT sum(n) FROM t", raises=CANNOT_READ)
-    # Spark reads the damaged page here, though no row of it is wanted.
+    # Spark reads the damaged page here, although none of its rows matches the join.
     oracle.check(spark, "SELECT sum(n) FROM t JOIN range(9) USING (id)", raises=CANNOT_READ)
-    # It does not in these.
+    # Spark does not read the damaged page in these queries.
     oracle.check(spark, "SELECT sum(n) FROM t WHERE id < 9")
-    (scan,) = (each for each in oracle.check(spark, "SELECT sum(id) FROM t") if each.is_table_scan)
+    (scan,) = (
+        operator
+        for operator in oracle.check(spark, "SELECT sum(id) FROM t")
+        if operator.is_table_scan
+    )
     assert scan.metrics["filesReadBySpark"] == 0
 
 
@@ -57,7 +61,8 @@ def test_page_checksums(spark, damaged):
     "switch", ["spark.sql.parquet.filterPushdown", "parquet.filter.stats.enabled"]
 )
 def test_wrong_statistics_can_be_switched_off(spark, tmp_path, switch):
-    pq.write_table(pa.table({"id": range(1000, 2000)}), file := tmp_path / "t", **RAW)
+    pq.write_table(pa.table({"id": range(1000, 2000)}), file := tmp_path / "t", **PLAIN_ENCODING)
+    # The footer stores the maximum twice, in these two fields.
     for _ in ("max", "max_value"):
         replace_bytes(file, [1999], [1100])
     spark.read.parquet(str(file)).createTempView("t")
@@ -85,20 +90,20 @@ def test_encrypted_columns(spark, tmp_path, stores):
 
 @pytest.fixture
 def watched(spark, tmp_path, stores):
-    """The URI of the test's folder on a file system that is not local."""
+    """The URI of the test's folder on `Stores.Watched`, which Bellows treats as remote."""
     spark.conf.set("fs.watched.impl", "Stores$Watched")
     spark.conf.set("spark.sql.files.minPartitionNum", "1")
     return f"watched://{tmp_path}"
 
 
 def write_constant(file, value):
-    with pq.ParquetWriter(file, pa.schema({"n": pa.int64()}), **RAW) as writer:
+    with pq.ParquetWriter(file, pa.schema({"n": pa.int64()}), **PLAIN_ENCODING) as writer:
         for count in (1_000_000, 1_500_000):
             writer.write_table(pa.table({"n": pa.repeat(value, count)}), row_group_size=count)
 
 
-def values_while(spark, uri, change):
-    """The values that a scan gives, if `change` is called once it has begun."""
+def scan_while_changing(spark, uri, change):
+    """Returns the distinct values that a scan outputs, calling `change` after the first batch."""
 
     def distinct(batches):
         for index, batch in enumerate(batches):
@@ -114,9 +119,9 @@ def test_a_file_that_is_replaced_while_it_is_read(spark, tmp_path, watched):
     ones, twos = tmp_path / "ones", tmp_path / "twos"
     write_constant(ones, 1)
     write_constant(twos, 2)
-    assert values_while(spark, f"{watched}/ones", lambda: twos.replace(ones)) == {3}
+    assert scan_while_changing(spark, f"{watched}/ones", lambda: twos.replace(ones)) == {3}
 
-    # The threads that fetched it had the task's context, and Hadoop's.
+    # Bellows's fetching threads had both Spark's task context and Hadoop's caller context.
     store = spark._jsc.hadoopConfiguration().getClassByName("Stores$Watched")
     readers = store.getField("READERS").get(None)
     assert {reader for reader in readers if "bellows" in reader} == {"bellows true"}
@@ -125,16 +130,16 @@ def test_a_file_that_is_replaced_while_it_is_read(spark, tmp_path, watched):
 def test_a_file_that_is_deleted_while_it_is_read(spark, tmp_path, watched):
     write_constant(file := tmp_path / "ones", 1)
     with configured(spark, {"spark.sql.files.ignoreMissingFiles": "true"}):
-        assert values_while(spark, f"{watched}/ones", file.unlink) == {3}
+        assert scan_while_changing(spark, f"{watched}/ones", file.unlink) == {3}
     write_constant(file, 1)
     with pytest.raises(rows.QUERY_ERRORS, match="FILE_NOT_EXIST"):
-        values_while(spark, f"{watched}/ones", file.unlink)
+        scan_while_changing(spark, f"{watched}/ones", file.unlink)
 
 
 def test_an_error_names_its_own_file(spark, tmp_path, watched):
     missing, broken = tmp_path / "missing", tmp_path / "broken"
     for file, count in (missing, 2000), (broken, 1000):
-        pq.write_table(pa.table({"id": range(count)}), file, **RAW)
+        pq.write_table(pa.table({"id": range(count)}), file, **PLAIN_ENCODING)
     broken.write_bytes(b"PAR1" + b"\xff" * 16 + broken.read_bytes()[20:])
     spark.conf.set("spark.sql.files.ignoreMissingFiles", "true")
     frame = spark.read.schema("id long").parquet(watched)
@@ -144,7 +149,7 @@ def test_an_error_names_its_own_file(spark, tmp_path, watched):
 
 
 def test_input_metrics_count_each_row_once(spark, tmp_path):
-    """One task reads a file natively, and leaves one with an old date to Spark."""
+    """One task reads one file natively, and falls back to Spark's reader for the other file."""
     for name, day in ("native", 1), ("old", -1):
         days = pa.repeat(day, 1000).cast(pa.int32()).cast(pa.date32())
         pq.write_table(pa.table({"day": days}), tmp_path / name)
@@ -154,7 +159,7 @@ def test_input_metrics_count_each_row_once(spark, tmp_path):
     context = spark.sparkContext
     with balance.job_group(spark) as jobs:
         frame.collect()
-    (scan,) = (each for each in report.operators(frame) if each.is_table_scan)
+    (scan,) = (operator for operator in report.operators(frame) if operator.is_table_scan)
     assert scan.metrics["filesReadBySpark"] == 1
     context._jsc.sc().listenerBus().waitUntilEmpty()
     tracker, store = context.statusTracker(), context._jsc.sc().statusStore()

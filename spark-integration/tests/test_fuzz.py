@@ -1,4 +1,4 @@
-"""Random queries give Spark's answers. `--seeds FIRST:END` runs others, of 50 queries each."""
+"""Random queries give Spark's answers. `--seeds FIRST:END` picks the seeds, 50 queries each."""
 
 from harness.fuzz.run import Fuzzer
 

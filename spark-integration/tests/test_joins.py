@@ -1,4 +1,4 @@
-"""The rules on joins change the plans that they should, and no answer."""
+"""The join rules change the plans that they should, and never change an answer."""
 
 import random
 
@@ -21,7 +21,7 @@ TABLES = {
     ),
     "days": (300, "int(id) AS date, int(id div 30) AS month"),
 }
-# Spark broadcasts only the days, and the rules may broadcast the items too.
+# With these limits Spark broadcasts only `days`, and the rules may also broadcast `items`.
 LIMITS = {"spark.sql.autoBroadcastJoinThreshold": "4KB", "spark.bellows.maxBroadcastSize": "600KB"}
 
 
@@ -35,42 +35,46 @@ def tables(application, tmp_path_factory):
     spark.read.parquet(str(directory / "sales")).selectExpr("*", "n % 4 AS part").write.partitionBy(
         "part"
     ).parquet(str(directory / "parts"))
-    session.register(spark, {name: directory / name for name in [*TABLES, "parts"]})
+    session.register_tables(spark, {name: directory / name for name in [*TABLES, "parts"]})
     for key, value in LIMITS.items():
         spark.conf.set(key, value)
     return spark
 
 
-def rules(spark, sql):
+def applied_rules(spark, sql):
     return change_log.rules_applied(spark, lambda: spark.sql(sql).collect())
 
 
 def shuffled_rows(operators):
-    return sum(each.metrics["writtenRows"] for each in operators if each.kind == "BellowsExchange")
+    return sum(
+        operator.metrics["writtenRows"]
+        for operator in operators
+        if operator.kind == "BellowsExchange"
+    )
 
 
-FEW = "(SELECT * FROM sales WHERE day = 3)"
+FEW_SALES = "(SELECT * FROM sales WHERE day = 3)"
 EXAMPLES = {
     "ReorderJoins": """SELECT sum(n), max(reason) FROM sales JOIN returns ON id = sale
         JOIN days ON day = date WHERE month = 3""",
     "PostponeLookups": """SELECT sum(n), max(reason) FROM sales LEFT JOIN returns ON id = sale
         JOIN days ON day = date WHERE month = 3""",
     "BroadcastSmallSide": "SELECT kind, sum(n) FROM sales JOIN items ON item = key GROUP BY kind",
-    "SmallSideFirst": f"SELECT count(*), sum(a.n) FROM {FEW} a JOIN sales b USING (id)",
+    "SmallSideFirst": f"SELECT count(*), sum(a.n) FROM {FEW_SALES} a JOIN sales b USING (id)",
     "DistinctBeforeShuffle": "SELECT sum(back) FROM returns SEMI JOIN sales ON back = day",
-    "FilterByKeys": f"SELECT count(*), max(b.n) FROM {FEW} a LEFT JOIN sales b USING (id)",
+    "FilterByKeys": f"SELECT count(*), max(b.n) FROM {FEW_SALES} a LEFT JOIN sales b USING (id)",
 }
 
 
 @pytest.mark.parametrize(("rule", "sql"), EXAMPLES.items(), ids=EXAMPLES)
-def test_a_rule_saves_shuffling_and_can_be_switched_off(tables, rule, sql):
+def test_a_rule_shuffles_fewer_rows_and_can_be_switched_off(tables, rule, sql):
     reference = oracle.Reference(tables, sql)
-    assert rule in rules(tables, sql)
+    assert rule in applied_rules(tables, sql)
     with_rule = shuffled_rows(reference.check(Mode.JIT.settings).operators)
     excluded = {"spark.bellows.excludedRules": rule}
     assert with_rule < shuffled_rows(reference.check(excluded).operators) / 1.3
     with configured(tables, excluded):
-        assert rule not in rules(tables, sql)
+        assert rule not in applied_rules(tables, sql)
 
 
 @pytest.mark.parametrize("sql", EXAMPLES.values(), ids=EXAMPLES)
@@ -84,20 +88,20 @@ def test_a_rule_saves_shuffling_and_can_be_switched_off(tables, rule, sql):
     ],
     ids=str,
 )
-def test_any_mix_gives_the_answer(tables, sql, settings):
-    checked = oracle.Reference(tables, sql).check(settings, [oracle.ANY])
-    assert "Await" not in plans.final(checked.frame)
+def test_any_mix_of_settings_gives_the_same_answer(tables, sql, settings):
+    checked = oracle.Reference(tables, sql).check(settings, [oracle.ANY_OPERATOR])
+    assert "Await" not in plans.final_plan_text(checked.frame)
 
 
 @pytest.mark.parametrize("rule", [rule for rule in EXAMPLES if rule != "DistinctBeforeShuffle"])
-def test_a_hint_stands(tables, rule):
+def test_a_join_hint_is_respected(tables, rule):
     hinted = EXAMPLES[rule].replace("SELECT", "SELECT /*+ MERGE(returns, items, b) */", 1)
-    assert rule not in rules(tables, hinted)
+    assert rule not in applied_rules(tables, hinted)
 
 
-def test_a_wait_ends_on_a_side_that_has_run_already(tables):
-    """The subquery runs the very exchange that the join then waits for."""
-    joined = f"FROM sales b JOIN {FEW} a USING (id)"
+def test_waiting_for_a_side_that_has_already_run(tables):
+    """The subquery runs the same exchange that SmallSideFirst later makes the join wait for."""
+    joined = f"FROM sales b JOIN {FEW_SALES} a USING (id)"
     oracle.check(tables, f"SELECT max(b.n) {joined} WHERE b.day < (SELECT count(b.n) {joined})")
 
 
@@ -109,13 +113,13 @@ def test_a_wait_ends_on_a_side_that_has_run_already(tables):
     ],
 )
 def test_keys_are_not_read_from_a_stage_that_a_retry_could_change(tables, few):
-    sql = EXAMPLES["FilterByKeys"].replace(FEW, few)
-    assert "FilterByKeys" not in rules(tables, sql)
+    sql = EXAMPLES["FilterByKeys"].replace(FEW_SALES, few)
+    assert "FilterByKeys" not in applied_rules(tables, sql)
 
 
-def test_the_user_s_threshold_stands(tables):
+def test_an_explicit_broadcast_threshold_is_respected(tables):
     with configured(tables, {"spark.bellows.maxBroadcastSize": ""}):
-        assert "BroadcastSmallSide" not in rules(tables, EXAMPLES["BroadcastSmallSide"])
+        assert "BroadcastSmallSide" not in applied_rules(tables, EXAMPLES["BroadcastSmallSide"])
 
 
 def test_a_bad_size_is_named(tables):
@@ -129,7 +133,7 @@ def test_a_bad_size_is_named(tables):
 def test_a_side_that_proves_too_large_is_shuffled(tables):
     sql = """SELECT max(text) FROM sales JOIN
         (SELECT key, repeat(brand, 99) AS text FROM items) ON item = key"""
-    kinds = {each.kind for each in oracle.check(tables, sql)}
+    kinds = {operator.kind for operator in oracle.check(tables, sql)}
     assert "BellowsBroadcastExchange" not in kinds
 
 
@@ -142,57 +146,57 @@ def test_a_table_that_is_small_only_on_disk_is_not_broadcast(tables, tmp_path, c
     )
     sql = f"SELECT sum(hash(big, n)) FROM sales JOIN parquet.`{tmp_path}/t` ON item = key"
     with configured(tables, {"spark.sql.maxBroadcastTableSize": "1m"}):
-        kinds = {each.kind for each in oracle.check(tables, sql, modes=[Mode.JIT])}
+        kinds = {operator.kind for operator in oracle.check(tables, sql, modes=[Mode.JIT])}
     assert "BellowsBroadcastExchange" not in kinds
 
 
-def test_only_spark_s_own_broadcasts_time_out(tables):
+def test_only_broadcasts_that_spark_planned_time_out(tables):
     slow = (
         "(SELECT * FROM items WHERE key > 0 OR reflect('java.lang.Thread', 'sleep', 1500L) <> '')"
     )
     sql = f"SELECT {{}} count(*) FROM sales JOIN {slow} slow ON item = key"
     impatient = {"spark.sql.adaptive.enabled": "false", "spark.sql.broadcastTimeout": "1"}
     with configured(tables, impatient):
-        assert "BroadcastSmallSide" in rules(tables, sql.format(""))
+        assert "BroadcastSmallSide" in applied_rules(tables, sql.format(""))
         with pytest.raises(Exception, match="Could not execute broadcast in 1 sec"):
             tables.sql(sql.format("/*+ BROADCAST(slow) */")).collect()
 
 
-def test_a_key_filter_computes_no_key_that_a_join_drops(tables):
+def test_a_key_filter_does_not_evaluate_rows_that_a_join_drops(tables):
     keyed = "(SELECT coalesce(9999 div day, 0) AS id, day FROM sales)"
     many = f"(SELECT id, date FROM {keyed} JOIN (SELECT date + 1 AS date FROM days) ON day = date)"
-    oracle.check(tables, f"SELECT count(*), sum(date) FROM {FEW} LEFT JOIN {many} USING (id)")
+    oracle.check(tables, f"SELECT count(*), sum(date) FROM {FEW_SALES} LEFT JOIN {many} USING (id)")
 
 
 @pytest.mark.parametrize(
     "sql",
     [
-        # Only odd sales divide by zero, and those have no return.
+        # Only sales with an odd id divide by zero, and the join with `returns` drops those.
         """SELECT count(*) FROM sales JOIN returns ON id = sale
            JOIN days ON day = date AND 6 div (id % 2 - 1) < month WHERE date < 3""",
         """SELECT count(*) FROM sales SEMI JOIN returns ON id = sale
            JOIN days ON day = date AND 6 div (id % 2 - 1) < month WHERE date < 3""",
-        # No day is left, so Spark never reads the sales.
+        # The filter leaves no row of `days`, so Spark never reads `sales`.
         """SELECT count(*) FROM sales JOIN days ON day = date JOIN items ON item = key
            JOIN returns ON id = sale WHERE 6 div n > 1 AND month * 0 = 1 AND back = 3""",
     ],
 )
-def test_what_can_raise_sees_no_new_row(tables, sql):
+def test_a_throwing_expression_sees_no_extra_rows(tables, sql):
     oracle.check(tables, sql)
-    assert rules(tables, sql).isdisjoint({"ReorderJoins", "PostponeLookups"})
+    assert applied_rules(tables, sql).isdisjoint({"ReorderJoins", "PostponeLookups"})
 
 
-def test_an_unreadable_footer_is_the_scan_s_to_report(tables, tmp_path):
+def test_an_unreadable_footer_fails_in_the_scan(tables, tmp_path):
     (tmp_path / "damaged.parquet").write_bytes(b"not Parquet" * 9999)
     tables.read.schema("sale LONG").parquet(str(tmp_path)).createOrReplaceTempView("damaged")
     sql = "SELECT count(*) FROM sales JOIN damaged ON id = sale JOIN days ON day = date"
-    oracle.check(tables, sql, raises=oracle.WHATEVER)
+    oracle.check(tables, sql, raises=oracle.ANY_OUTCOME)
 
 
-def random_query(choose):
-    """Joins on a fact table, in any order that their conditions allow."""
-    pick, outer = choose.choice, ["JOIN", "JOIN", "JOIN", "LEFT JOIN", "SEMI JOIN", "ANTI JOIN"]
-    facts = pick(["sales", "parts", FEW, "(SELECT * FROM parts WHERE part = 1 AND day < 9)"])
+def random_query(rng):
+    """Returns a query that joins a fact table to several others, with random types and order."""
+    pick, outer = rng.choice, ["JOIN", "JOIN", "JOIN", "LEFT JOIN", "SEMI JOIN", "ANTI JOIN"]
+    facts = pick(["sales", "parts", FEW_SALES, "(SELECT * FROM parts WHERE part = 1 AND day < 9)"])
     totals = "(SELECT item, sum(n) AS total FROM sales GROUP BY item)"
     sides = [
         ("returns", "s.id = {0}.sale", ["{0}.reason < 2", "{0}.back = s.day"], "{0}.reason"),
@@ -205,9 +209,9 @@ def random_query(choose):
         (totals, "s.item = {0}.item", ["{0}.total > 90"], "{0}.total"),
     ]
     text, filters, columns = f"{facts} s", ["true"], ["s.n"]
-    for index, (table, key, tests, column) in enumerate(choose.sample(sides, pick([2, 3, 4]))):
+    for index, (table, key, predicates, column) in enumerate(rng.sample(sides, pick([2, 3, 4]))):
         name, kind = f"t{index}", pick([*outer, "EXISTS", "RIGHT JOIN"])
-        condition = " AND ".join([key, *choose.sample(tests, pick([0, 1, 1]))]).format(name)
+        condition = " AND ".join([key, *rng.sample(predicates, pick([0, 1, 1]))]).format(name)
         if kind == "EXISTS":
             filters.append(
                 f"{pick(['', 'NOT'])} EXISTS (SELECT 1 FROM {table} {name} WHERE {condition})"
@@ -216,7 +220,7 @@ def random_query(choose):
         text += f" {kind} {table} {name} ON {condition}"
         if "SEMI" not in kind and "ANTI" not in kind:
             columns.append(column.format(name))
-    keys = ", ".join(choose.sample(columns, min(2, len(columns))))
+    keys = ", ".join(rng.sample(columns, min(2, len(columns))))
     rows = f"sum(hash(s.id, {', '.join(columns)}))"
     return f"SELECT {keys}, count(*), {rows} FROM {text} WHERE {' AND '.join(filters)} GROUP BY ALL"
 
@@ -227,7 +231,7 @@ def test_random_joins(tables, thorough):
         sql = random_query(random.Random(seed))
         reference = oracle.Reference(tables, sql)
         try:
-            applied |= change_log.rules_applied(tables, lambda own=reference: own.check({}))
+            applied |= change_log.rules_applied(tables, lambda current=reference: current.check({}))
         except AssertionError as error:
             raise AssertionError(f"{sql}\n{error}") from None
     assert applied >= set(EXAMPLES) - {"DistinctBeforeShuffle"}
@@ -238,19 +242,20 @@ def test_random_joins(tables, thorough):
     [
         ("SELECT n, month, sum(day), count(*) FROM {} s, days GROUP BY ALL", True),
         ("SELECT month, avg(item), min(id) FROM days JOIN {} s ON day > date GROUP BY ALL", True),
-        # A function of the other side, a sum that can overflow, no key, and an error on no pair.
+        # The rule declines these: an aggregate over the broadcast side, a sum that can overflow, no
+        # key from the streamed side, and an error on a row that the join would drop.
         ("SELECT n, sum(date) FROM {} s, days GROUP BY ALL", False),
         ("SELECT n, sum(id) FROM {} s, days GROUP BY ALL", False),
         ("SELECT month, count(*) FROM {} s, days GROUP BY ALL", False),
         ("SELECT n, max(6 div day) FROM {} s JOIN days ON day > date GROUP BY ALL", False),
     ],
 )
-def test_grouping_before_a_loop(tables, sql, applies):
+def test_grouping_before_a_nested_loop_join(tables, sql, applies):
     sql = sql.format("(SELECT * FROM sales WHERE id < 2000)")
     reference = oracle.Reference(tables, sql)
     reference.check({})
-    reference.check({"spark.bellows.excludedOperators": "HashAggregate"}, [oracle.ANY])
-    assert ("GroupBeforeLoop" in rules(tables, sql)) == applies
+    reference.check({"spark.bellows.excludedOperators": "HashAggregate"}, [oracle.ANY_OPERATOR])
+    assert ("GroupBeforeLoop" in applied_rules(tables, sql)) == applies
 
 
 @pytest.mark.parametrize("kind", ["JOIN", "LEFT JOIN"])
@@ -263,7 +268,7 @@ def test_grouping_before_a_loop(tables, sql, applies):
         "concat(brand, n), brand",
     ],
 )
-def test_keys_from_a_joined_row(tables, kind, keys):
+def test_grouping_keys_from_the_build_side(tables, kind, keys):
     oracle.check(
         tables,
         f"""SELECT /*+ BROADCAST(items) */ {keys}, count(*), sum(other), max(n > 11), min(item > 0)
@@ -272,8 +277,11 @@ def test_keys_from_a_joined_row(tables, kind, keys):
     )
 
 
-def test_keys_from_joined_rows_that_repeat_only_late(tables):
-    """By then the search for equal rows has been given up."""
+def test_build_side_grouping_keys_that_repeat_late(tables):
+    """The partial aggregate groups by build row number, and merges build rows with equal keys.
+
+    It stops looking for equal keys if the first many are distinct. Here they repeat only later.
+    """
     named = "(SELECT sale, concat('the return numbered ', sale % 50000) AS name FROM returns) r"
     groups = f"""SELECT /*+ BROADCAST(r) */ name, count(*) AS rows, sum(n) AS total
                  FROM sales JOIN {named} ON id = sale GROUP BY name"""
@@ -284,7 +292,7 @@ def test_keys_from_joined_rows_that_repeat_only_late(tables):
 
 @pytest.mark.parametrize("function", ["row_number", "rank", "dense_rank"])
 @pytest.mark.parametrize("partition", ["", "PARTITION BY n", "PARTITION BY item, n"])
-def test_a_sort_leaves_out_only_rows_past_the_rank(tables, function, partition):
+def test_the_top_k_prefilter_drops_only_rows_past_the_rank(tables, function, partition):
     for order in ("day DESC, other", "item NULLS LAST", "concat('a long start ', other), day"):
         ranked = f"SELECT {function}() OVER ({partition} ORDER BY {order}) AS r, n FROM sales"
         columns = "r" if function == "row_number" else "r, n"

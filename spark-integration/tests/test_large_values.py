@@ -1,4 +1,4 @@
-"""Batches whose values are too large to compute at once give Spark's answers, within a bound."""
+"""Queries whose values are too large to compute a batch at a time run in bounded memory."""
 
 import pytest
 
@@ -8,7 +8,7 @@ from harness import applications, oracle, resources, udfs
 GROWING = "repeat('abcdefghij', IF(id < 4200, 1, 25000))"
 RANGE = "range(0, 8192, 1, 1)"
 ARRAYS = "(SELECT id, sequence(id, id + 199) AS a FROM range(0, 3000, 1, 1))"
-# Each would take several hundred MiB or more if its batches were computed whole.
+# Each query would need several hundred MiB or more if it computed a whole batch at once.
 QUERIES = {
     "late_growth": f"SELECT id % 3, sum(crc32({GROWING})) FROM {RANGE} WHERE id % 7 > 0 GROUP BY 1",
     "seeded_values": f"""SELECT r, n, crc32(s) FROM (
@@ -31,39 +31,39 @@ QUERIES = {
 
 
 @pytest.fixture(scope="module")
-def bounded(tmp_path_factory):
+def bounded_app(tmp_path_factory):
     settings = {"spark.sql.parquet.enableNestedColumnVectorizedReader": "false"}
     with applications.local(
         tmp_path_factory.mktemp("bounded"), settings, "-Xms1g -XX:+AlwaysPreTouch"
-    ) as own:
+    ) as application:
         wide = "array_repeat(repeat(string(id % 3), 4000), IF(id < 900, 2, 40)) AS a"
-        own.run(
+        application.run(
             lambda spark: spark.sql(
                 f"CREATE TABLE wide USING parquet AS SELECT id, {wide} FROM range(0, 5000, 1, 1)"
             ).count()
         )
-        yield own
+        yield application
 
 
 @pytest.mark.parametrize("name", QUERIES)
-def test_large_values(bounded, name):
-    @bounded.run
+def test_large_values(bounded_app, name):
+    @bounded_app.run
     def _(spark):
         reference = oracle.Reference(spark, QUERIES[name])
-        resources.library(spark).trim()
-        before = resources.restart_peak(spark)
+        resources.native_library(spark).trim()
+        before = resources.reset_peak(spark)
         reference.check(Mode.JIT.settings, [oracle.CALLBACK])
         assert resources.resident_mib(spark, peak=True) - before < 200
 
 
-def test_the_first_row_s_error_comes_first(bounded):
+def test_the_earliest_failing_row_decides_the_error(bounded_app):
     sql = f"""SELECT 1 div (id - 8000), crc32({GROWING}), bigint(IF(id = 7000, 'x', '1'))
               FROM {RANGE}"""
-    bounded.run(lambda spark: len(oracle.check(spark, sql, raises="CAST_INVALID_INPUT")))
+    bounded_app.run(lambda spark: len(oracle.check(spark, sql, raises="CAST_INVALID_INPUT")))
 
 
-def test_a_user_s_function_is_called_once_for_each_row(bounded):
-    @bounded.run
+def test_a_udf_is_called_once_for_each_row(bounded_app):
+    @bounded_app.run
     def _(spark):
         udfs.register(spark)
         spark.sql(f"SELECT max(crc32(counted(id) || {GROWING})) FROM {RANGE}").collect()

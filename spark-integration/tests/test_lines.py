@@ -1,13 +1,13 @@
-"""Where Spark's lines differ, each jar does as its own Spark does."""
+"""Where Spark versions behave differently, each jar matches the version that it was built for."""
 
 import pytest
 
-from bellows.compare.locations import SPARK_LINE
+from bellows.compare.locations import SPARK_MINOR_VERSION
 from bellows.compare.session import Mode
 from harness import applications, oracle, udfs
 
 pytestmark = pytest.mark.smoke
-IS_SINCE_4_3 = SPARK_LINE >= "4.3"
+IS_SINCE_4_3 = SPARK_MINOR_VERSION >= "4.3"
 
 
 @pytest.mark.parametrize("function", ["ceil", "floor"])
@@ -19,7 +19,7 @@ def test_rounding_a_double_past_a_long(spark, function):
 
 
 @pytest.mark.skipif(not IS_SINCE_4_3, reason="it crashes the JVM of an earlier plain Spark")
-def test_the_least_integer_as_an_index(spark):
+def test_the_minimum_integer_as_an_index(spark):
     sql = "SELECT try_element_at(array(id), int(id - 2147483648)) FROM range(1)"
     oracle.check(spark, sql, on_spark=[oracle.CALLBACK], modes=[Mode.JIT])
 
@@ -44,7 +44,7 @@ def test_plans_of_spark_4_3(spark, switch):
         "SELECT k, count(*) FROM t GROUP BY k",
         "SELECT a.k, count(b.id) FROM t a LEFT JOIN t b ON a.k = b.id AND a.id > 9 GROUP BY a.k",
     ):
-        oracle.check(spark, sql, on_spark=[oracle.ANY], modes=[Mode.JIT])
+        oracle.check(spark, sql, on_spark=[oracle.ANY_OPERATOR], modes=[Mode.JIT])
 
 
 @pytest.mark.skipif(not IS_SINCE_4_3, reason="a union keeps keyed partitions from Spark 4.3")
@@ -54,7 +54,7 @@ def test_a_union_of_keyed_partitions(spark):
     spark.conf.set("spark.sql.sources.v2.bucketing.enabled", "true")
     half = "(SELECT k, count(*) + {} AS n FROM t GROUP BY k)"
     sql = f"SELECT k, sum(n) FROM ({half.format(1)} UNION ALL {half.format(2)}) GROUP BY k"
-    operators = oracle.check(spark, sql, on_spark=[oracle.ANY], modes=[Mode.JIT])
+    operators = oracle.check(spark, sql, on_spark=[oracle.ANY_OPERATOR], modes=[Mode.JIT])
     assert "BellowsUnion" in [operator.kind for operator in operators]
 
 

@@ -10,67 +10,75 @@ from bellows.compare import rows
 from bellows.compare.session import Mode, configured
 from harness import applications, oracle, resources
 
-MARK = "a text to look for"
-# About 70 MB in one task.
-T = f"""(SELECT id, abs(hash(id)) % 400000 AS k, concat('{MARK}', md5(string(id)), id) AS s
+# Every string in `BIG` starts with this, so that a test can look for it in spill files.
+MARKER = "a text to look for"
+# This subquery produces about 70 MB in one task.
+BIG = f"""(SELECT id, abs(hash(id)) % 400000 AS k, concat('{MARKER}', md5(string(id)), id) AS s
          FROM range(0, 700000, 1, 1))"""
 ONE_TASK = {"spark.sql.shuffle.partitions": "1", "spark.sql.autoBroadcastJoinThreshold": "-1"}
-W = "PARTITION BY id < 9 ORDER BY id"
+WINDOW = "PARTITION BY id < 9 ORDER BY id"
 
 
 def digest(sql):
     return f"SELECT count(*), sum(hash(*)) FROM ({sql})"
 
 
-SORT = digest(f"SELECT s, row_number() OVER (ORDER BY k, s) FROM {T}")
-JOIN = f"SELECT a.s, b.s FROM {T} a FULL JOIN {T} b ON a.k = b.k AND a.id < b.id"
-# Each query, and the operator that must spill.
+SORT = digest(f"SELECT s, row_number() OVER (ORDER BY k, s) FROM {BIG}")
+JOIN = f"SELECT a.s, b.s FROM {BIG} a FULL JOIN {BIG} b ON a.k = b.k AND a.id < b.id"
+# Each query, with the kind of operator that must spill in it.
 QUERIES = {
     "sort": (SORT, "Sort"),
-    "nested_sort": (digest(f"SELECT id, rank() OVER (ORDER BY struct(k, s)) FROM {T}"), "Sort"),
-    "aggregate": (digest(f"SELECT s, sum(k), avg(id * 1.5) FROM {T} GROUP BY s"), "Aggregate"),
+    "nested_sort": (
+        digest(f"SELECT id, rank() OVER (ORDER BY struct(k, s)) FROM {BIG}"),
+        "Sort",
+    ),
+    "aggregate": (
+        digest(f"SELECT s, sum(k), avg(id * 1.5) FROM {BIG} GROUP BY s"),
+        "Aggregate",
+    ),
     "collections": (
         digest(f"""SELECT k, sort_array(collect_list(s)), sort_array(collect_set(id % 3)),
-                          percentile(id, 0.5), max_by(s, id) FROM {T} GROUP BY k"""),
+                          percentile(id, 0.5), max_by(s, id) FROM {BIG} GROUP BY k"""),
         "Aggregate",
     ),
     "join": (digest(JOIN), "Join"),
     "one_key": (
         digest(f"""SELECT /*+ BROADCAST(b) */ a.id, b.s FROM range(0, 4, 1, 1) a
-                   LEFT JOIN {T} b ON a.id % 2 = least(b.k, 0) AND b.id % 3 > a.id"""),
+                   LEFT JOIN {BIG} b ON a.id % 2 = least(b.k, 0) AND b.id % 3 > a.id"""),
         "Join",
     ),
     "broadcast_keeps_order": (
         digest(f"""SELECT /*+ BROADCAST(b) */ a.id, b.s, monotonically_increasing_id()
-                   FROM range(0, 90000, 1, 1) a LEFT JOIN {T} b ON hash(a.id) % 800000 = b.id"""),
+                   FROM range(0, 90000, 1, 1) a LEFT JOIN {BIG} b ON hash(a.id) % 800000 = b.id"""),
         "Join",
     ),
     "window": (
         digest(f"""SELECT s, lead(k, 9000) OVER w, cume_dist() OVER w, sum(id) OVER w,
-                          max(s) OVER ({W} ROWS BETWEEN 2 PRECEDING AND 1 FOLLOWING),
-                          count(*) OVER ({W} RANGE BETWEEN 3 PRECEDING AND 5 FOLLOWING)
-                   FROM {T} WINDOW w AS ({W})"""),
+                          max(s) OVER ({WINDOW} ROWS BETWEEN 2 PRECEDING AND 1 FOLLOWING),
+                          count(*) OVER ({WINDOW} RANGE BETWEEN 3 PRECEDING AND 5 FOLLOWING)
+                   FROM {BIG} WINDOW w AS ({WINDOW})"""),
         "Window",
     ),
-    "round_robin": (digest(f"SELECT /*+ REPARTITION(7) */ * FROM {T}"), "Exchange"),
+    "round_robin": (digest(f"SELECT /*+ REPARTITION(7) */ * FROM {BIG}"), "Exchange"),
 }
 
 
-def spilling(operators):
+def spilled_kinds(operators):
     return " ".join(operator.kind for operator in operators if operator.metrics.get("spillSize"))
 
 
-def check(spark, sql, settings=None, on_spark=(oracle.CALLBACK,)):
+def check_spilling(spark, sql, settings=None, on_spark=(oracle.CALLBACK,)):
+    """Checks the answer and that nothing leaks, and returns the kinds of operator that spilled."""
     with configured(spark, ONE_TASK | (settings or {})):
         operators = oracle.check(spark, sql, modes=[Mode.JIT], on_spark=on_spark)
-    # A spilled broadcast's files last until the executor idles.
+    # A spilled broadcast keeps its files until the executor is idle, which `trim` simulates.
     assert resources.leftovers(spark).keys() <= {"spill files"}
-    resources.library(spark).trim()
+    resources.native_library(spark).trim()
     assert resources.leftovers(spark) == {}
-    return spilling(operators)
+    return spilled_kinds(operators)
 
 
-def is_spilled_in_the_clear(spark):
+def spills_plain_text(spark):
     process, seen = resources.driver_pid(spark), []
     with configured(spark, ONE_TASK), ThreadPoolExecutor() as threads:
         running = threads.submit(spark.sql(SORT).collect)
@@ -81,42 +89,44 @@ def is_spilled_in_the_clear(spark):
                 )
         running.result()
     assert seen
-    return any(MARK.encode() in start for start in seen)
+    return any(MARKER.encode() in start for start in seen)
 
 
 @pytest.fixture(scope="module")
-def tight(tmp_path_factory):
+def tight_app(tmp_path_factory):
     settings = {
         "spark.memory.offHeap.enabled": "true",
         "spark.memory.offHeap.size": "32m",
         "spark.io.encryption.enabled": "true",
     }
-    with applications.local(tmp_path_factory.mktemp("tight"), settings, "-Xcheck:jni") as tight:
-        yield tight
-    # Other libraries' calls are reported too.
-    warnings = tight.log.split("WARNING")[1:]
+    with applications.local(tmp_path_factory.mktemp("tight"), settings, "-Xcheck:jni") as tight_app:
+        yield tight_app
+    # -Xcheck:jni also warns about other libraries' JNI calls, so look only at Bellows's.
+    warnings = tight_app.log.split("WARNING")[1:]
     assert not [text for text in warnings if "dev.bellows.jni.Native" in text.split("\n")[1]]
 
 
 @pytest.mark.parametrize("name", QUERIES)
-def test_spill(tight, name):
+def test_spill(tight_app, name):
     sql, operator = QUERIES[name]
-    assert operator in tight.run(lambda spark: check(spark, sql))
+    assert operator in tight_app.run(lambda spark: check_spilling(spark, sql))
 
 
-def test_spark_s_operators_get_memory_from_ours(tight):
-    groups = f"SELECT s, max(k) AS k FROM {T} WHERE id < 50000 GROUP BY s"
+def test_native_operators_spill_to_give_spark_memory(tight_app):
+    groups = f"SELECT s, max(k) AS k FROM {BIG} WHERE id < 50000 GROUP BY s"
     alone = digest(groups)
     beside = digest(f"SELECT row_number() OVER (ORDER BY repeat(s, 20), k) FROM ({groups})")
     on_spark = {"spark.bellows.excludedOperators": "Sort"}
-    assert tight.run(lambda spark: check(spark, alone)) == ""
-    assert "Aggregate" in tight.run(lambda spark: check(spark, beside, on_spark, [oracle.ANY]))
+    assert tight_app.run(lambda spark: check_spilling(spark, alone)) == ""
+    assert "Aggregate" in tight_app.run(
+        lambda spark: check_spilling(spark, beside, on_spark, [oracle.ANY_OPERATOR])
+    )
 
 
 def mib_returned_by_freeing_pages(spark):
-    """Allocates 256 MiB of Spark's off-heap pages, and frees every other one."""
+    """Allocates 256 MiB of off-heap pages, frees every other one, and returns the drop in RSS."""
     spark.range(9).selectExpr("sum(id)").collect()
-    platform, size = resources.jvm(spark, "org.apache.spark.unsafe.Platform"), 4 << 20
+    platform, size = resources.jvm_class(spark, "org.apache.spark.unsafe.Platform"), 4 << 20
     platform.freeMemory(platform.allocateMemory(2 * size))
     pages = [platform.allocateMemory(size) for _ in range(64)]
     for page in pages:
@@ -130,11 +140,11 @@ def mib_returned_by_freeing_pages(spark):
     return returned
 
 
-def test_spark_s_freed_pages_go_back_to_the_system(tight):
-    assert tight.run(mib_returned_by_freeing_pages) > 100
+def test_pages_that_spark_frees_go_back_to_the_system(tight_app):
+    assert tight_app.run(mib_returned_by_freeing_pages) > 100
 
 
-def test_the_user_s_malloc_settings_are_kept(tmp_path):
+def test_explicit_malloc_settings_are_kept(tmp_path):
     keeps_pages = {"MALLOC_MMAP_THRESHOLD_": str(16 << 20)}
     with applications.local(tmp_path, {}, environment=keeps_pages) as application:
         assert application.run(mib_returned_by_freeing_pages) < 40
@@ -161,15 +171,15 @@ def test_an_allocation_that_the_system_refuses_fails_only_the_task(tmp_path):
         application.run(work)
 
 
-def test_spills_are_encrypted_and_counted(tight, tmp_path):
+def test_spills_are_encrypted_and_counted(tight_app, tmp_path):
     tiny = {"spark.memory.offHeap.enabled": "true", "spark.memory.offHeap.size": "32m"}
     with applications.local(tmp_path, tiny) as unencrypted:
-        assert unencrypted.run(is_spilled_in_the_clear)
+        assert unencrypted.run(spills_plain_text)
 
-    @tight.run
+    @tight_app.run
     def _(spark):
         context = spark.sparkContext._jsc.sc()
-        assert not is_spilled_in_the_clear(spark)
+        assert not spills_plain_text(spark)
         context.listenerBus().waitUntilEmpty()
         store = context.statusStore()
         stages = store.job(store.jobsList(None).head().jobId()).stageIds()
@@ -177,10 +187,10 @@ def test_spills_are_encrypted_and_counted(tight, tmp_path):
         assert stage.memoryBytesSpilled() > stage.diskBytesSpilled() > 0
 
 
-def test_megabyte_strings(tight, thorough, tmp_path):
+def test_megabyte_strings(tight_app, thorough, tmp_path):
     count = 2100 if thorough else 150
 
-    @tight.run
+    @tight_app.run
     def _(spark):
         wide = f"SELECT id, repeat(md5(string(id)), 32768) AS s FROM range(0, {count}, 1, 1)"
         spark.sql(wide).write.parquet(path := str(tmp_path / "wide"))
@@ -188,12 +198,12 @@ def test_megabyte_strings(tight, thorough, tmp_path):
         sql = f"""SELECT a.id, crc32(b.s), row_number() OVER (ORDER BY a.s)
                   FROM parquet.`{path}` a JOIN ({wide}) b ON a.s = b.s"""
         small = {"spark.sql.parquet.columnarReaderBatchSize": "8"}
-        assert "Join" in check(spark, digest(sql), small)
+        assert "Join" in check_spilling(spark, digest(sql), small)
         assert resources.resident_mib(spark, peak=True) - before < 1024
 
 
-def test_a_full_disk_fails_the_task(tight):
-    @tight.run
+def test_a_full_disk_fails_the_task(tight_app):
+    @tight_app.run
     def _(spark):
         process = resources.driver_pid(spark)
         before = resource.prlimit(process, resource.RLIMIT_FSIZE)
@@ -212,14 +222,14 @@ def test_a_full_disk_fails_the_task(tight):
     "endless",
     [
         "SELECT max(n) FROM (SELECT rank() OVER (ORDER BY -id) n FROM range(0, 1e15::long, 1, 1))",
-        f"SELECT /*+ BROADCAST(b) */ max(b.s) FROM {T} a JOIN {T} b ON a.k < b.k - 999999",
+        f"SELECT /*+ BROADCAST(b) */ max(b.s) FROM {BIG} a JOIN {BIG} b ON a.k < b.k - 999999",
         """SELECT sum(m) FROM (SELECT max(id) OVER (ORDER BY id
            ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING) m FROM range(0, 9000000, 1, 1))""",
     ],
     ids=["sort", "join", "window"],
 )
-def test_cancellation(tight, endless):
-    @tight.run
+def test_cancellation(tight_app, endless):
+    @tight_app.run
     def _(spark):
         with ThreadPoolExecutor() as threads:
             running = threads.submit(spark.sql(endless).collect)
@@ -231,22 +241,24 @@ def test_cancellation(tight, endless):
         resources.wait_until(lambda: not resources.leftovers(spark))
 
 
-def test_a_spilled_broadcast_is_written_once(tight):
+def test_a_spilled_broadcast_is_written_once(tight_app):
     def spilled(tasks):
         sql = digest(f"""SELECT /*+ BROADCAST(b) */ a.id, b.s
-                         FROM range(0, 60, 1, {tasks}) a JOIN {T} b USING (id)""")
+                         FROM range(0, 60, 1, {tasks}) a JOIN {BIG} b USING (id)""")
 
         def work(spark):
             operators = oracle.check(spark, sql, modes=[Mode.JIT], on_spark=[oracle.CALLBACK])
             return sum(
-                each.metrics.get("spillSize", 0) for each in operators if "Join" in each.kind
+                operator.metrics.get("spillSize", 0)
+                for operator in operators
+                if "Join" in operator.kind
             )
 
-        return tight.run(work)
+        return tight_app.run(work)
 
     assert 0 < spilled(6) < 1.1 * spilled(1)
 
 
-def test_one_list_of_many_small_values(tight):
+def test_one_list_of_many_small_values(tight_app):
     sql = "SELECT size(collect_list(tinyint(id % 100))) FROM range(0, 14000000, 1, 1)"
-    assert tight.run(lambda spark: rows.collect(spark.sql(sql))) == [(14_000_000,)]
+    assert tight_app.run(lambda spark: rows.collect(spark.sql(sql))) == [(14_000_000,)]

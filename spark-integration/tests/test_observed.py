@@ -1,4 +1,4 @@
-"""Whatever can see the order, placement or count of rows sees Spark's."""
+"""Anything that can observe the order, partitioning or count of rows sees what it does on Spark."""
 
 import pytest
 from pyspark.sql import functions
@@ -7,23 +7,23 @@ from bellows import report
 from bellows.compare import rows
 from bellows.compare.session import Mode, configured
 from harness import change_log, oracle
-from harness.programs import tables as fuzzed
+from harness.programs import tables as program_tables
 
 
 @pytest.fixture(scope="module")
 def tables(application, tmp_path_factory):
     spark = application.newSession()
-    for key, value in fuzzed.SETTINGS.items():
+    for key, value in program_tables.SETTINGS.items():
         spark.conf.set(key, value)
-    fuzzed.create(spark, tmp_path_factory.mktemp("observed"))
+    program_tables.create(spark, tmp_path_factory.mktemp("observed"))
     return spark
 
 
-def on_both(spark, look):
-    """What `look` gives with the plugin on, which must be what it gives on plain Spark."""
+def same_on_both(spark, observe):
+    """Asserts that `observe` returns the same with the plugin off and on, and returns that."""
     with configured(spark, Mode.SPARK.settings):
-        expected = look()
-    assert look() == expected
+        expected = observe()
+    assert observe() == expected
     return expected
 
 
@@ -47,9 +47,9 @@ SEEDED = {
         "SELECT * FROM (SELECT k, g, v FROM facts) PIVOT (max(v) FOR g IN (1, 2))",
     ],
 )
-def test_seeded_values_are_spark_s(tables, sql, seeded):
+def test_seeded_values_match_spark(tables, sql, seeded):
     with configured(tables, {"spark.sql.adaptive.autoBroadcastJoinThreshold": "-1"}):
-        assert on_both(tables, lambda: rows.collect(seeded(tables.sql(sql))))
+        assert same_on_both(tables, lambda: rows.collect(seeded(tables.sql(sql))))
 
 
 def test_seeded_values_in_the_stage_of_a_later_join(tables):
@@ -57,18 +57,18 @@ def test_seeded_values_in_the_stage_of_a_later_join(tables):
                                 WHERE rand(3) < 0.6)
              ANTI JOIN (SELECT g AS other FROM facts) ON k = other"""
     with configured(tables, {"spark.sql.autoBroadcastJoinThreshold": "-1"}):
-        assert on_both(tables, lambda: sorted(rows.collect(tables.sql(sql))))
+        assert same_on_both(tables, lambda: sorted(rows.collect(tables.sql(sql))))
 
 
 @pytest.mark.parametrize("rank", ["rank", "dense_rank", "row_number"])
 def test_partition_ids_above_a_limit_on_ranks(tables, rank):
-    """AQE coalesces the shuffle by the size of what the partial limit passes."""
+    """AQE coalesces the shuffle by its size, which depends on what the partial limit outputs."""
     sql = f"""SELECT k, v, d, a, spark_partition_id()
               FROM (SELECT *, {rank}() OVER (PARTITION BY int(tag % 11) ORDER BY v) AS r
                     FROM (SELECT /*+ REPARTITION(4) */ * FROM facts) JOIN twice ON g = tg)
               WHERE r < 4"""
     with configured(tables, {"spark.sql.autoBroadcastJoinThreshold": "10m"}):
-        assert on_both(tables, lambda: rows.collect(tables.sql(sql)))
+        assert same_on_both(tables, lambda: rows.collect(tables.sql(sql)))
 
 
 def test_a_broadcast_join_stays_native_under_ids(tables):
@@ -77,7 +77,7 @@ def test_a_broadcast_join_stays_native_under_ids(tables):
     oracle.check(tables, sql, on_spark=[oracle.CALLBACK])
 
 
-def test_a_cached_join_keeps_spark_s_partitions_and_order(tables):
+def test_a_cached_join_has_the_same_partitions_and_order(tables):
     def numbered():
         try:
             return rows.collect(SEEDED["ids"](tables.sql(JOINED).cache()))
@@ -85,20 +85,20 @@ def test_a_cached_join_keeps_spark_s_partitions_and_order(tables):
             tables.catalog.clearCache()
 
     with configured(tables, {"spark.sql.adaptive.enabled": "false"}):
-        on_both(tables, numbered)
+        same_on_both(tables, numbered)
 
 
 @pytest.mark.smoke
-def test_round_robin_deals_every_type_as_spark_does(tables):
+def test_round_robin_partitions_every_type_as_spark_does(tables):
     wide = "nullif(CAST(v AS DECIMAL(30, 2)), 3)"
     columns = ["id", "k", "s", "a", "d", "g > 3", wide, f"struct({wide}, s)", "map(g, s)"]
     sql = f"SELECT /*+ REPARTITION(4) */ {', '.join(columns)} FROM facts"
-    on_both(tables, lambda: rows.collect(tables.sql(sql)))
+    same_on_both(tables, lambda: rows.collect(tables.sql(sql)))
     oracle.check(tables, sql, on_spark=[oracle.CALLBACK], modes=[Mode.JIT])
 
 
 @pytest.mark.parametrize("function", ["first(id)", "first(string(id))", "collect_list(id)"])
-def test_a_sort_that_spark_deletes_reaches_an_aggregate(tables, function):
+def test_an_aggregate_sees_the_order_of_a_sort_that_spark_deletes(tables, function):
     joined = """SELECT /*+ MERGE(b) */ id, id % 5 AS g FROM range(99, 0, -1, 1)
                 JOIN range(200, 0, -1, 1) b USING (id) SORT BY id"""
     with configured(tables, {"spark.sql.shuffle.partitions": "1"}):
@@ -107,7 +107,7 @@ def test_a_sort_that_spark_deletes_reaches_an_aggregate(tables, function):
 
 def test_an_unpivot_keeps_sorted_rows_in_order(tables):
     ordered = tables.table("facts").orderBy(functions.desc("id"))
-    on_both(tables, lambda: rows.collect(ordered.unpivot("k", ["id", "v"], "name", "value")))
+    same_on_both(tables, lambda: rows.collect(ordered.unpivot("k", ["id", "v"], "name", "value")))
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_a_requested_partitioning_reaches_a_write(tables, tmp_path, sql):
         return len(list(tmp_path.glob("k=0/*.parquet")))
 
     with configured(tables, {"spark.sql.autoBroadcastJoinThreshold": "-1"}):
-        assert on_both(tables, files_of_the_hot_key) == 1
+        assert same_on_both(tables, files_of_the_hot_key) == 1
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_a_requested_partitioning_reaches_a_write(tables, tmp_path, sql):
         lambda frame, one: frame.orderBy("n"),
     ],
 )
-def test_observe_counts_spark_s_rows(tables, above):
+def test_observe_counts_the_same_rows_as_spark(tables, above):
     def counted():
         totals = tables.sql("SELECT k, count(*) AS n FROM facts GROUP BY k")
         one = tables.sql("SELECT ik AS k FROM items WHERE ik = 7")
@@ -147,11 +147,15 @@ def test_observe_counts_spark_s_rows(tables, above):
         return frame._jdf.queryExecution().observedMetrics().toString()
 
     with configured(tables, {"spark.sql.adaptive.coalescePartitions.enabled": "false"}):
-        assert "seen" in on_both(tables, counted)
+        assert "seen" in same_on_both(tables, counted)
 
 
 def test_a_join_beside_a_repartition_keeps_its_shuffle(tables, tmp_path):
-    """With it broadcast, AQE would not trade the upper broadcast for the repartition."""
+    """The lower join's shuffles decide whether AQE keeps the other side's repartition.
+
+    If the lower join were broadcast, AQE would not give up the upper join's broadcast in order to
+    keep the repartition.
+    """
     sql = """SELECT *
              FROM (SELECT k FROM facts ANTI JOIN (SELECT g AS other FROM facts) ON k = other)
              JOIN (SELECT /*+ REPARTITION(3, ik) */ ik FROM items) ON k = ik"""

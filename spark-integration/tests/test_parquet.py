@@ -1,4 +1,4 @@
-"""Files from another writer, in each layout that it can make, and files that are damaged."""
+"""Native scans of files that PyArrow wrote in each of its layouts, and of damaged files."""
 
 import datetime
 import random
@@ -19,24 +19,26 @@ ROWS = 30_000
 
 @pytest.fixture(scope="module")
 def table():
-    """Nulls are scattered in some stretches, absent from some and all of others."""
-    dice = random.Random(1)
+    """A table in which nulls are scattered in some row ranges, absent from some, and fill one."""
+    rng = random.Random(1)
     epoch = datetime.datetime(1990, 1, 1, tzinfo=datetime.UTC)
 
     def column(value, kind):
-        share = [0.04, 0, 1, 0.5, 0.04, 0]
-        values = [None if dice.random() < share[n // 5000] else value(n) for n in range(ROWS)]
+        null_fractions = [0.04, 0, 1, 0.5, 0.04, 0]
+        values = [
+            None if rng.random() < null_fractions[n // 5000] else value(n) for n in range(ROWS)
+        ]
         return pa.array(values, kind)
 
     columns = {
         "id": pa.array(range(ROWS), pa.int64()),
         "flag": column(lambda n: n % 3 == 0, pa.bool_()),
         "tiny": column(lambda n: n % 256 - 128, pa.int8()),
-        "few": column(lambda n: dice.randrange(100), pa.int32()),
-        "many": column(lambda n: dice.getrandbits(64) - 2**63, pa.int64()),
-        "real": column(lambda n: dice.random(), pa.float32()),
-        "price": column(lambda n: Decimal(dice.randrange(-9999, 9999)) / 100, pa.decimal128(7, 2)),
-        "wide": column(lambda n: Decimal(dice.getrandbits(90) - 2**89), pa.decimal128(30, 0)),
+        "few": column(lambda n: rng.randrange(100), pa.int32()),
+        "many": column(lambda n: rng.getrandbits(64) - 2**63, pa.int64()),
+        "real": column(lambda n: rng.random(), pa.float32()),
+        "price": column(lambda n: Decimal(rng.randrange(-9999, 9999)) / 100, pa.decimal128(7, 2)),
+        "wide": column(lambda n: Decimal(rng.getrandbits(90) - 2**89), pa.decimal128(30, 0)),
         "day": column(lambda n: epoch.date() + datetime.timedelta(n // 9), pa.date32()),
         "at": column(lambda n: epoch + datetime.timedelta(seconds=n), pa.timestamp("ms", "UTC")),
         "text": column(lambda n: f"{n // 7:05}" + "é" * (n % 11), pa.string()),
@@ -147,17 +149,17 @@ NESTED_LAYOUTS = {
 
 @pytest.mark.parametrize("layout", NESTED_LAYOUTS)
 def test_nested_columns(spark, tmp_path, layout):
-    dice = random.Random(3)
+    rng = random.Random(3)
 
     def maybe(value):
-        return None if dice.random() < 0.15 else value
+        return None if rng.random() < 0.15 else value
 
     def some(make):
-        return maybe([make() for _ in range(dice.choice([0, 1, 2, 9]))])
+        return maybe([make() for _ in range(rng.choice([0, 1, 2, 9]))])
 
     def item():
         return maybe(
-            {"n": maybe(dice.randrange(9)), "texts": some(lambda: maybe("x" * dice.randrange(20)))}
+            {"n": maybe(rng.randrange(9)), "texts": some(lambda: maybe("x" * rng.randrange(20)))}
         )
 
     kind = pa.struct([("n", pa.int32()), ("texts", pa.list_(pa.string()))])
@@ -168,7 +170,7 @@ def test_nested_columns(spark, tmp_path, layout):
         "by_key": pa.array(
             [maybe([(k, item()) for k in range(n % 3)]) for n in ids], pa.map_(pa.int8(), kind)
         ),
-        "flags": [some(lambda: some(lambda: maybe(dice.random() < 0.5))) for _ in ids],
+        "flags": [some(lambda: some(lambda: maybe(rng.random() < 0.5))) for _ in ids],
     }
     write(spark, pa.table(columns), tmp_path / "t.parquet", **NESTED_LAYOUTS[layout])
     for condition in ["true", "id % 1000 = 7", "id > 10500 AND size(items) > 1", "items[0].n = 3"]:
@@ -229,7 +231,7 @@ def test_statistics_skip_row_groups_and_pages(spark, table, tmp_path):
     assert read[True] < read[False]
 
 
-def test_a_join_s_keys_filter_the_scan(spark, table, tmp_path):
+def test_build_side_keys_filter_the_scan(spark, table, tmp_path):
     write(spark, table, tmp_path / "t.parquet")
     sql = "SELECT /*+ BROADCAST(r) */ sum(few) FROM t JOIN range(0, 9000, 100) r USING (id)"
     metrics = scan_metrics(spark, sql)
@@ -252,11 +254,11 @@ def footer_start(file):
 @pytest.mark.parametrize("damage", ["deleted", "footer", "page"])
 def test_a_damaged_file_fails_as_in_spark(spark, table, tmp_path, damage):
     write(spark, table, path := tmp_path / "t.parquet")
-    whole = path.read_bytes()
+    original = path.read_bytes()
     path.unlink()
     if damage != "deleted":
-        start = footer_start(whole) if damage == "footer" else 4
-        path.write_bytes(whole[:start] + b"\xff" * 300 + whole[start + 300 :])
+        start = footer_start(original) if damage == "footer" else 4
+        path.write_bytes(original[:start] + b"\xff" * 300 + original[start + 300 :])
     conditions = set()
     for mode in (Mode.SPARK, Mode.JIT):
         with configured(spark, mode.settings), pytest.raises(rows.QUERY_ERRORS) as error:
@@ -273,11 +275,11 @@ def test_no_damage_to_pages_causes_a_panic(spark, table, tmp_path, is_nested):
         lists = [[{"n": n % 9, "texts": ["a", None][: n % 3]}] * (n % 4) for n in range(200)]
         table = pa.table({"id": table["id"], "lists": lists})
     write(spark, table, path, compression="none", write_page_index=True)
-    whole, dice, failures = path.read_bytes(), random.Random(2), 0
+    original, rng, failures = path.read_bytes(), random.Random(2), 0
     for _ in range(40):
-        damaged = bytearray(whole)
+        damaged = bytearray(original)
         for _ in range(6):
-            damaged[dice.randrange(4, footer_start(whole))] = dice.choice([0, 0x7F, 0x80, 0xFF])
+            damaged[rng.randrange(4, footer_start(original))] = rng.choice([0, 0x7F, 0x80, 0xFF])
         path.write_bytes(damaged)
         try:
             spark.sql("SELECT max(hash(*)) FROM t WHERE id > 0").collect()

@@ -1,4 +1,4 @@
-"""Native and JVM operators work together in every mix, under each of Spark's planning modes."""
+"""Native and Spark operators work together in every mix, with AQE on and off."""
 
 from itertools import pairwise
 
@@ -34,7 +34,7 @@ KINDS = [
     "Union",
     "Window",
 ]
-ANY = [*KINDS, "SortMergeJoin"]
+ALL_KINDS = [*KINDS, "SortMergeJoin"]
 
 
 @pytest.fixture(scope="module")
@@ -67,10 +67,10 @@ def test_everything_is_native(tables):
 )
 def test_one_kind_left_on_spark(tables, kind):
     tables.conf.set("spark.bellows.excludedOperators", kind)
-    oracle.check(tables, QUERY, on_spark=ANY, reasons=[f"names {kind}"], modes=[Mode.JIT])
+    oracle.check(tables, QUERY, on_spark=ALL_KINDS, reasons=[f"names {kind}"], modes=[Mode.JIT])
 
 
-def test_dynamic_pruning_shares_the_join_s_broadcast(tables):
+def test_dynamic_pruning_reuses_the_join_broadcast(tables):
     sql = "SELECT sum(price) FROM facts JOIN days USING (day) WHERE name = 'day 3'"
     kinds = [operator.kind for operator in oracle.check(tables, sql)]
     assert kinds.count("BellowsBroadcastExchange") == 1
@@ -82,7 +82,7 @@ def test_dynamic_pruning_shares_the_join_s_broadcast(tables):
     assert read[0] == read[1] < 14
 
 
-def test_a_deleted_sort_s_order_is_kept(tables):
+def test_the_order_of_a_sort_that_spark_deletes_is_kept(tables):
     joined = "SELECT /*+ MERGE(b) */ a.id FROM facts a JOIN facts b ON a.id = b.id"
     for sql in (
         f"{joined} SORT BY a.id",
@@ -96,20 +96,20 @@ def test_a_deleted_sort_s_order_is_kept(tables):
 
 
 @pytest.mark.parametrize("keys", ["id", "price, day", "string(id), double(price)"])
-def test_rows_go_to_spark_s_partitions(tables, keys):
+def test_rows_go_to_the_same_partitions_as_in_spark(tables, keys):
     sql = f"SELECT id, spark_partition_id() FROM (SELECT * FROM facts DISTRIBUTE BY {keys})"
     tables.conf.set("spark.sql.adaptive.coalescePartitions.enabled", "false")
     operators = oracle.check(tables, sql, on_spark=[oracle.CALLBACK], modes=[Mode.JIT])
     assert "BellowsExchange" in [operator.kind for operator in operators]
 
 
-def test_a_shuffle_s_records_are_its_rows(tables):
+def test_shuffle_record_metrics_count_rows(tables):
     operators = oracle.check(tables, "SELECT id FROM facts DISTRIBUTE BY id", modes=[Mode.JIT])
-    (metrics,) = (each.metrics for each in operators if each.kind == "BellowsExchange")
+    (metrics,) = (operator.metrics for operator in operators if operator.kind == "BellowsExchange")
     assert (metrics["shuffleRecordsWritten"], metrics["recordsRead"]) == (5000, 5000)
 
 
-def test_spark_s_skew_join_reads_native_blocks(spark):
+def test_an_aqe_skew_join_reads_native_blocks(spark):
     spark.conf.set("spark.sql.autoBroadcastJoinThreshold", "-1")
     spark.conf.set("spark.sql.adaptive.skewJoin.skewedPartitionThresholdInBytes", "10k")
     spark.conf.set("spark.sql.adaptive.advisoryPartitionSizeInBytes", "10k")
@@ -130,13 +130,13 @@ def test_a_join_demoted_to_a_broadcast_reads_locally(spark, threshold):
     assert "AQEShuffleRead local" in plan.toString()
 
 
-def test_a_join_does_not_hold_the_pairs_of_another(tables):
-    """The self-join's inputs are the smaller, and its output is 40 times the larger."""
+def test_the_output_of_another_join_is_not_the_build_side(tables):
+    """The self-join's inputs are smaller than `facts`, but its output is 40 times larger."""
     tables.conf.set("spark.sql.autoBroadcastJoinThreshold", "-1")
     few = "(SELECT id % 5 AS k FROM range(1000))"
     pairs = f"SELECT a.k FROM {few} a JOIN {few} b USING (k)"
     operators = oracle.check(tables, f"SELECT * FROM facts WHERE id IN ({pairs})", modes=[Mode.JIT])
-    assert max(each.metrics.get("peakMemory", 0) for each in operators) < 2 << 20
+    assert max(operator.metrics.get("peakMemory", 0) for operator in operators) < 2 << 20
 
 
 def test_bucketed_tables_join_with_a_native_exchange(spark):
@@ -147,14 +147,14 @@ def test_bucketed_tables_join_with_a_native_exchange(spark):
     assert [operator.kind for operator in operators].count("BellowsExchange") == 1
 
 
-def test_the_file_s_name_is_spark_s(tables):
+def test_input_file_name_matches_spark(tables):
     sql = "SELECT input_file_name(), id FROM facts WHERE id < 9"
     oracle.check(tables, sql, on_spark=[oracle.CALLBACK])
     with configured(tables, {"spark.bellows.excludedOperators": "Scan"}):
-        oracle.check(tables, sql, on_spark=ANY, reasons=["input files whose name"])
+        oracle.check(tables, sql, on_spark=ALL_KINDS, reasons=["input files whose name"])
 
 
-def test_rows_too_wide_for_codegen_are_byte_for_byte_spark_s(spark):
+def test_rows_too_wide_for_codegen_match_spark_byte_for_byte(spark):
     values = [
         "id % 2 = 0",
         "tinyint(-id % 99)",
@@ -168,7 +168,7 @@ def test_rows_too_wide_for_codegen_are_byte_for_byte_spark_s(spark):
     rows = "SELECT id, left('twenty-four bytes or less', int(id % 26)) AS repeated FROM range(5000)"
     sql = f"SELECT {', '.join(columns)} FROM ({rows})"
     oracle.check(spark, sql)
-    # Spark compares rows as bytes when it groups and sorts them.
+    # The bytes must match too, because Spark compares rows as bytes when it groups and sorts them.
     encoded = []
     for mode in (Mode.SPARK, Mode.JIT):
         with configured(spark, mode.settings):

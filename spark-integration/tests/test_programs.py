@@ -1,4 +1,4 @@
-"""Random DataFrame programs give Spark's answers. `--programs FIRST:END` runs other seeds."""
+"""Random DataFrame programs give Spark's answers. `--programs FIRST:END` picks the seeds."""
 
 import pytest
 
@@ -25,5 +25,8 @@ def test_programs(fuzzer, seeds, record_property):
 
 def pytest_generate_tests(metafunc):
     first, end = map(int, metafunc.config.getoption("--programs").split(":"))
-    chunks = [range(at, min(at + SEEDS_PER_TEST, end)) for at in range(first, end, SEEDS_PER_TEST)]
+    chunks = [
+        range(start, min(start + SEEDS_PER_TEST, end))
+        for start in range(first, end, SEEDS_PER_TEST)
+    ]
     metafunc.parametrize("seeds", chunks, ids=lambda seeds: str(seeds.start))

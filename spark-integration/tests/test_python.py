@@ -1,4 +1,4 @@
-"""Python functions get only their arguments, and the operators around them stay native."""
+"""A Python UDF receives only its arguments, and the operators around it stay native."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ import pytest
 from pyspark.sql import functions
 
 from bellows.compare import plans
-from bellows.compare.locations import SPARK_LINE
+from bellows.compare.locations import SPARK_MINOR_VERSION
 from bellows.compare.session import Mode, configured
 from harness import oracle
 
@@ -19,7 +19,9 @@ ROWS = """SELECT id, nullif(id % 7, 3) AS n, repeat('é', int(id % 20)) AS s, ar
 
 
 @pytest.fixture
-def functions_of(spark):
+def udf_session(spark):
+    """A session with the view `t`, and with Python UDFs of each kind registered."""
+
     def added(n: pd.Series, id: pd.Series) -> pd.Series:
         return n + id
 
@@ -33,13 +35,13 @@ def functions_of(spark):
         return id * 0 + len(id)
 
     spark.sql(ROWS).createTempView("t")
-    for name, function, result in [
+    for name, function, return_type in [
         ("added", added, "double"),
         ("lagging", lagging, "long"),
         ("record", record, "s string, a array<long>, hour int"),
         ("batch_size", size, "long"),
     ]:
-        spark.udf.register(name, functions.pandas_udf(function, result))
+        spark.udf.register(name, functions.pandas_udf(function, return_type))
     for name, arrow in (("pickled", False), ("converted", True)):
         spark.udf.register(name, functions.udf(lambda s, d=1: f"{s}{d}", "string", useArrow=arrow))
     spark.udf.register("one", lambda: 1, "int")
@@ -58,44 +60,44 @@ def functions_of(spark):
         ("one()", False),
     ],
 )
-def test_the_rest_stays_native(functions_of, call, is_columnar):
-    reference = oracle.Reference(functions_of, f"SELECT *, {call} FROM t WHERE id % 11 > 0")
-    plan = plans.final(reference.check(Mode.JIT.settings, PYTHON).frame)
+def test_surrounding_operators_stay_native(udf_session, call, is_columnar):
+    reference = oracle.Reference(udf_session, f"SELECT *, {call} FROM t WHERE id % 11 > 0")
+    plan = plans.final_plan_text(reference.check(Mode.JIT.settings, PYTHON).frame)
     assert "BellowsUnpackColumns" in plan
-    assert ("RowToColumnar" not in plan) == (is_columnar and SPARK_LINE >= "4.2")
+    assert ("RowToColumnar" not in plan) == (is_columnar and SPARK_MINOR_VERSION >= "4.2")
 
 
-def test_an_arrow_function_feeds_a_filter_and_an_aggregate(functions_of):
+def test_an_arrow_function_feeds_a_filter_and_an_aggregate(udf_session):
     def length(s: pa.Array) -> pa.Array:
         import pyarrow.compute
 
         return pyarrow.compute.utf8_length(s)
 
-    functions_of.udf.register("measured", functions.arrow_udf(length, "int"))
+    udf_session.udf.register("measured", functions.arrow_udf(length, "int"))
     sql = "SELECT n, sum(d), max(measured(s)) FROM t WHERE measured(s) > 3 GROUP BY n"
-    oracle.check(functions_of, sql, on_spark=PYTHON, modes=[Mode.JIT])
+    oracle.check(udf_session, sql, on_spark=PYTHON, modes=[Mode.JIT])
 
 
 @pytest.mark.parametrize("rows", ["700", "10000"])
 @pytest.mark.parametrize("limit", ["", "LIMIT 99999"])
-def test_python_gets_batches_of_spark_s_size(functions_of, rows, limit):
+def test_python_gets_the_same_batch_sizes_as_in_spark(udf_session, rows, limit):
     sql = f"SELECT id, n FROM (SELECT id, batch_size(id) AS n FROM t) WHERE n > 0 {limit}"
-    with configured(functions_of, {"spark.sql.execution.arrow.maxRecordsPerBatch": rows}):
-        oracle.check(functions_of, sql, on_spark=[oracle.ANY], modes=[Mode.JIT])
+    with configured(udf_session, {"spark.sql.execution.arrow.maxRecordsPerBatch": rows}):
+        oracle.check(udf_session, sql, on_spark=[oracle.ANY_OPERATOR], modes=[Mode.JIT])
 
 
 @pytest.mark.parametrize("call", ["inverse(id - 9000)", "added(1 div (id - 9000), id)"])
-def test_an_error_is_spark_s(functions_of, call):
-    reference = oracle.Reference(functions_of, f"SELECT sum({call}) FROM t", oracle.WHATEVER)
+def test_errors_match_spark(udf_session, call):
+    reference = oracle.Reference(udf_session, f"SELECT sum({call}) FROM t", oracle.ANY_OUTCOME)
     assert reference.plain.condition
-    reference.check(Mode.JIT.settings, [oracle.ANY])
+    reference.check(Mode.JIT.settings, [oracle.ANY_OPERATOR])
 
 
-def test_frames_reach_python_and_come_back(functions_of):
-    frame = functions_of.table("t").select("id", "n", "s", "d")
+def test_frames_reach_python_and_come_back(udf_session):
+    frame = udf_session.table("t").select("id", "n", "s", "d")
     tables = []
     for mode in (Mode.SPARK, Mode.JIT):
-        with configured(functions_of, mode.settings):
+        with configured(udf_session, mode.settings):
             mapped = frame.mapInArrow(lambda batches: batches, frame.schema)
             grouped = mapped.groupBy("n").applyInPandas(lambda rows: rows.head(9999), frame.schema)
             tables.append(grouped.orderBy("id").toArrow())

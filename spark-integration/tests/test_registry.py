@@ -6,8 +6,8 @@ from bellows.compare.locations import ROOT
 from bellows.compare.session import Mode, configured
 from harness import oracle, registry
 
-# These differ from one run to the next.
-VARYING = {
+# These functions are skipped, because their results differ from one run to the next.
+NON_DETERMINISTIC = {
     "aes_encrypt",
     "java_method",
     "rand",
@@ -18,33 +18,36 @@ VARYING = {
     "try_reflect",
     "uuid",
 }
+# The ways in which a function can run, best first.
 KINDS = ["Kernel", "Callback", "Spark"]
 MIXED = "Kernel for some arguments"
 
 
-def run(spark, sql, is_scalar):
-    """How it ran, or `None` if Spark does not take it or the example cannot tell."""
-    reference = oracle.Reference(spark, sql, raises=oracle.WHATEVER)
-    checked = reference.check(Mode.JIT.settings, [oracle.ANY])
+def tier_of_query(spark, sql, is_scalar):
+    """Returns which of `KINDS` ran the query, or None if Spark rejects it or it shows nothing."""
+    reference = oracle.Reference(spark, sql, raises=oracle.ANY_OUTCOME)
+    checked = reference.check(Mode.JIT.settings, [oracle.ANY_OPERATOR])
     if checked is None or reference.plain.condition:
         return None
-    operators = [each for each in checked.operators if each.kind != "LocalTableScan"]
+    operators = [operator for operator in checked.operators if operator.kind != "LocalTableScan"]
     if not operators or (is_scalar and registry.is_optimised_away(spark.sql(sql))):
         return None
-    if reasons := [each.reason or "" for each in operators if not each.native]:
+    if reasons := [operator.reason or "" for operator in operators if not operator.native]:
         return None if is_scalar and any("no native aggregate" in r for r in reasons) else "Spark"
-    return "Callback" if any(each.metrics.get("callbacks") for each in operators) else "Kernel"
+    return (
+        "Callback" if any(operator.metrics.get("callbacks") for operator in operators) else "Kernel"
+    )
 
 
 def tier_of_example(spark, function, example, thorough):
-    """The best way in which it ran, with one argument or another made to vary."""
+    """Returns the best way in which an example ran, over several choices of varying argument."""
     kinds, seen = set(), set()
     for which in (slice(0, 1), slice(-1, None), slice(1, 2), slice(None)):
-        sql = registry.varied(example, function.name, which)
+        sql = registry.with_varying_arguments(example, function.name, which)
         if sql and sql not in seen:
             seen.add(sql)
             try:
-                kinds.add(kind := run(spark, sql, function.is_scalar))
+                kinds.add(kind := tier_of_query(spark, sql, function.is_scalar))
             except AssertionError as failure:
                 raise AssertionError(f"{sql}\n{failure}") from None
             if not thorough and (kind == "Kernel" or (kind and example != function.examples[0])):
@@ -62,9 +65,11 @@ def test_documented_examples(spark, thorough):
     """`INSTA_UPDATE=always` rewrites the lists in docs/compatibility.md."""
     by_kind, failures = {kind: [] for kind in ("Kernel", MIXED, "Callback", "Spark")}, []
     with configured(spark, registry.SETTINGS):
-        for function in sorted(registry.functions(spark), key=lambda each: each.name):
+        for function in sorted(registry.functions(spark), key=lambda entry: entry.name):
             try:
-                kind = None if function.name in VARYING else tier(spark, function, thorough)
+                kind = (
+                    None if function.name in NON_DETERMINISTIC else tier(spark, function, thorough)
+                )
             except AssertionError as failure:
                 failures.append(str(failure)[:900])
                 continue

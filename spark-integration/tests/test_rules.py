@@ -1,4 +1,4 @@
-"""The rules on aggregates change the plans that they should, and no answer."""
+"""The aggregate rules change the plans that they should, and never change an answer."""
 
 import pytest
 
@@ -16,15 +16,16 @@ def tables(application, tmp_path_factory):
     rows.write.parquet(str(directory / "t"))
     rows.write.partitionBy("day").parquet(str(directory / "by_day"))
     spark.range(5).selectExpr("int(id) AS k", "id % 2 AS odd").write.parquet(str(directory / "d"))
-    session.register(spark, {name: directory / name for name in ("t", "by_day", "d")})
+    session.register_tables(spark, {name: directory / name for name in ("t", "by_day", "d")})
     return spark
 
 
-def rules(spark, sql):
+def optimizer_rules(spark, sql):
+    """Returns the Bellows rules that fire in logical optimisation, without running the query."""
     return change_log.rules_applied(spark, spark.sql(sql)._jdf.queryExecution().optimizedPlan)
 
 
-def scans(operators):
+def count_scans(operators):
     return sum(operator.is_table_scan for operator in operators)
 
 
@@ -40,14 +41,14 @@ EXAMPLES = {
 @pytest.mark.parametrize(("rule", "sql"), EXAMPLES.items(), ids=EXAMPLES)
 def test_a_rule_is_logged_and_can_be_switched_off(tables, rule, sql):
     oracle.check(tables, sql)
-    assert rules(tables, sql) == {rule}
+    assert optimizer_rules(tables, sql) == {rule}
     for settings in (
         {"spark.bellows.excludedRules": rule},
         {"spark.sql.optimizer.excludedRules": f"dev.bellows.optimizer.aggregates.{rule}"},
         Mode.SPARK.settings,
     ):
         with configured(tables, settings):
-            assert rules(tables, sql) == set()
+            assert optimizer_rules(tables, sql) == set()
 
 
 @pytest.mark.parametrize(
@@ -72,23 +73,25 @@ def test_a_rule_is_logged_and_can_be_switched_off(tables, rule, sql):
 def test_filters(tables, aggregates, rule):
     sql = f"SELECT k, {aggregates} FROM t GROUP BY k, zero"
     oracle.check(tables, sql)
-    assert rules(tables, sql) == ({rule} if rule else set())
+    assert optimizer_rules(tables, sql) == ({rule} if rule else set())
 
 
 def test_a_filter_can_tell_equal_keys_apart(tables, tmp_path):
     keys = tables.sql("SELECT IF(k = 0, 'a', 'A') COLLATE UTF8_LCASE AS key FROM t")
     keys.write.parquet(str(path := tmp_path / "keys"))
     sql = f"SELECT count(*) FILTER (WHERE ascii(key) = 97) FROM parquet.`{path}` GROUP BY key"
-    oracle.check(tables, sql, on_spark=[oracle.ANY])
+    oracle.check(tables, sql, on_spark=[oracle.ANY_OPERATOR])
     assert tables.sql(sql).collect() == [(60,)]
 
 
-def test_a_filter_s_subquery_runs_once(tables):
+def test_a_subquery_in_a_filter_runs_once(tables):
     wanted = "FILTER (WHERE x > (SELECT max(k) FROM d))"
-    assert scans(oracle.check(tables, f"SELECT sum(x) {wanted}, avg(id) {wanted} FROM t")) == 2
+    assert (
+        count_scans(oracle.check(tables, f"SELECT sum(x) {wanted}, avg(id) {wanted} FROM t")) == 2
+    )
 
 
-def test_every_spelling_is_one_loop_that_tests_each_predicate_once(tables):
+def test_all_conditional_aggregates_share_one_loop_and_predicate(tables):
     frame = tables.sql(
         """SELECT sum(id) FILTER (WHERE x > 3), avg(CASE WHEN x > 3 THEN k END),
                   sum(IF(x > 3, day, NULL)), count_if(x > 3) FROM t"""
@@ -96,7 +99,7 @@ def test_every_spelling_is_one_loop_that_tests_each_predicate_once(tables):
     partial = report.jvm_api(frame).explainString(frame._jdf).split("== Native run: ")[-1]
     assert (partial.count("function u0"), partial.count(" sgt ")) == (1, 1), partial
     frame.collect()
-    assert 300 in [each.metrics.get("compiledRows") for each in report.operators(frame)]
+    assert 300 in [operator.metrics.get("compiledRows") for operator in report.operators(frame)]
 
 
 @pytest.mark.parametrize(
@@ -108,11 +111,14 @@ def test_every_spelling_is_one_loop_that_tests_each_predicate_once(tables):
     ],
 )
 def test_a_pivot_is_compiled(tables, sql):
-    aggregates = [each for each in oracle.check(tables, sql) if "Aggregate" in each.kind]
+    aggregates = [
+        operator for operator in oracle.check(tables, sql) if "Aggregate" in operator.kind
+    ]
     assert aggregates[1].metrics["compiledRows"] > 0
 
 
-def rules_run(spark, sql):
+def executed_rules(spark, sql):
+    """Runs the query, and returns the Bellows rules that fired, including physical ones."""
     return change_log.rules_applied(spark, spark.sql(sql).collect)
 
 
@@ -123,7 +129,8 @@ def rules_run(spark, sql):
         ("sum(x / 8.0), avg(x / 8.0), sum(x::decimal(5, 2)), avg(x * 1.5)", "CUBE (k, day)", True),
         ("sum(int(12 div (x + 1))) FILTER (WHERE id > 9)", "CUBE (k, x % 2)", True),
         ("grouping_id(), sum(x)", "GROUPING SETS ((k, x), (k, x), (x), ())", True),
-        # A sum that can overflow, no set of every key, two kinds of zero, and other functions.
+        # The rule declines these: a sum that can overflow, no grouping set with every key, a
+        # floating-point key (which has two zeros), and unsupported aggregate functions.
         ("sum(id)", "ROLLUP (k, x)", False),
         ("sum(x)", "GROUPING SETS ((k), (day))", False),
         ("sum(x)", "ROLLUP (k, zero)", False),
@@ -134,13 +141,13 @@ def rules_run(spark, sql):
 def test_grouping_sets(tables, aggregates, sets, applies):
     sql = f"SELECT k, {aggregates} FROM t GROUP BY {sets}"
     oracle.check(tables, sql)
-    assert ("GroupBeforeExpand" in rules_run(tables, sql)) == applies
+    assert ("GroupBeforeExpand" in executed_rules(tables, sql)) == applies
     with configured(tables, {"spark.bellows.excludedRules": "GroupBeforeExpand"}):
-        assert "GroupBeforeExpand" not in rules_run(tables, sql)
+        assert "GroupBeforeExpand" not in executed_rules(tables, sql)
     on_spark = {"spark.bellows.excludedOperators": "HashAggregate"}
     for codegen in ("true", "false"):
         settings = on_spark | {"spark.sql.codegen.wholeStage": codegen}
-        oracle.Reference(tables, sql).check(settings, [oracle.ANY])
+        oracle.Reference(tables, sql).check(settings, [oracle.ANY_OPERATOR])
 
 
 @pytest.mark.parametrize(
@@ -155,7 +162,8 @@ def test_grouping_sets(tables, aggregates, sets, applies):
             "sum(x) FROM t JOIN d USING (k) WHERE odd = 0",
             2,
         ),
-        # Filters on two tables, a filter that can raise, pruned files, and no column in common.
+        # These are not merged: filters on two different tables, a filter that can throw, filters
+        # that prune partitions, and no column in common.
         (
             "count(*) FROM t JOIN d USING (k) WHERE odd = 1",
             "sum(x) FROM t JOIN d USING (k) WHERE x > 2",
@@ -169,13 +177,13 @@ def test_grouping_sets(tables, aggregates, sets, applies):
 @pytest.mark.parametrize("form", ["SELECT * FROM ({}), ({})", "SELECT ({}), ({}) FROM range(2)"])
 def test_merging(tables, form, first, second, count):
     sql = form.format(f"SELECT {first}", f"SELECT {second}")
-    assert scans(oracle.check(tables, sql, modes=[Mode.JIT])) == count
+    assert count_scans(oracle.check(tables, sql, modes=[Mode.JIT])) == count
 
 
 @pytest.mark.parametrize("name", ["q9", "q28", "q88"])
 def test_tpcds_scans_the_facts_once(application, name):
     spark = application.newSession()
-    session.register(spark, tpcds.tables(0.1))
+    session.register_tables(spark, tpcds.tables(0.1))
     spark.conf.set("spark.sql.adaptive.enabled", "false")
     spark.conf.set("spark.sql.maxMetadataStringLength", "9999")
     assert plans.outline(spark.sql(tpcds.query(name))).count("store_sales") == 1
@@ -200,8 +208,8 @@ def test_only_reads_of_the_same_rows_are_merged(spark, tmp_path):
     ]:
         a.createOrReplaceTempView("a")
         b.createOrReplaceTempView("b")
-        oracle.check(spark, sql, on_spark=[oracle.ANY], modes=[Mode.JIT])
-        assert ("MergeAggregates" in rules(spark, sql)) == merges
+        oracle.check(spark, sql, on_spark=[oracle.ANY_OPERATOR], modes=[Mode.JIT])
+        assert ("MergeAggregates" in optimizer_rules(spark, sql)) == merges
 
 
 @pytest.mark.parametrize(
@@ -212,8 +220,8 @@ def test_only_listed_functions_are_merged(tables, first):
     tables.udf.register("inverse", lambda k: 12 // k, "long")
     sql = f"""SELECT * FROM (SELECT {first} FROM t WHERE k = 4),
               (SELECT count(DISTINCT x) FROM t WHERE k = 0)"""
-    oracle.check(tables, sql, on_spark=[oracle.ANY], modes=[Mode.JIT])
-    assert "MergeAggregates" not in rules(tables, sql)
+    oracle.check(tables, sql, on_spark=[oracle.ANY_OPERATOR], modes=[Mode.JIT])
+    assert "MergeAggregates" not in optimizer_rules(tables, sql)
 
 
 CANCELLING = "sum(CASE k WHEN 0 THEN 1e15 WHEN 1 THEN -1e15 ELSE 0.3D END)"

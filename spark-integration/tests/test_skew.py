@@ -1,4 +1,4 @@
-"""Hot partitions are cut in every shape of join where that is sound, and in no other."""
+"""Skewed partitions are split in every join shape where that is sound, and in no other."""
 
 import random
 import re
@@ -37,19 +37,21 @@ def tables(application, database):
 
 
 def final_plan(spark, query, settings=None, on_spark=()):
-    return plans.final(oracle.Reference(spark, query).check(settings or {}, on_spark).frame)
+    return plans.final_plan_text(
+        oracle.Reference(spark, query).check(settings or {}, on_spark).frame
+    )
 
 
 @pytest.mark.parametrize(("name", "sql"), skew.queries().items(), ids=skew.queries())
 def test_no_task_reads_much(tables, name, sql):
     reference = oracle.Reference(tables, sql)
     with balance.job_group(tables) as jobs:
-        plan = plans.final(reference.check({}).frame)
+        plan = plans.final_plan_text(reference.check({}).frame)
     measured = balance.measure(tables, jobs)
     assert measured.rows_share < 0.1, plan
-    # The hot partition has no more tasks than all the partitions would have had.
+    # Splitting the hot partition adds fewer tasks than the shuffle has partitions.
     assert measured.tasks < 2 * skew.PARTITIONS, plan
-    unsplit = plans.final(reference.check(RULE_OFF).frame)
+    unsplit = plans.final_plan_text(reference.check(RULE_OFF).frame)
     added = 1 if name.startswith("grouped") else 0
     assert plan.count("BellowsExchange") == unsplit.count("BellowsExchange") + added
     assert plan.count("BellowsSort") == unsplit.count("BellowsSort")
@@ -59,7 +61,7 @@ def test_no_task_reads_much(tables, name, sql):
 def test_a_plan_without_skew_is_unchanged(tables, shape):
     sql = skew.queries()[shape].replace("facts", "(SELECT * FROM facts WHERE k > 0)")
     with_rule, without = (
-        re.sub(r"\d+", "", final_plan(tables, sql, each)) for each in ({}, RULE_OFF)
+        re.sub(r"\d+", "", final_plan(tables, sql, settings)) for settings in ({}, RULE_OFF)
     )
     assert with_rule == without
     assert SPLIT not in with_rule
@@ -74,19 +76,19 @@ def test_a_plan_without_skew_is_unchanged(tables, shape):
         {"spark.sql.adaptive.skewJoin.skewedPartitionThresholdInBytes": "9m"},
     ],
 )
-def test_the_settings_hold(tables, setting):
+def test_settings_can_prevent_a_split(tables, setting):
     with configured(tables, setting):
         (frame := tables.sql(skew.queries()["aggregate"])).collect()
-    assert SPLIT not in plans.final(frame)
+    assert SPLIT not in plans.final_plan_text(frame)
 
 
-def test_the_split_is_shown_and_its_pieces_share_a_table(tables):
+def test_the_split_is_shown_and_its_pieces_share_a_hash_table(tables):
     frame = tables.sql(skew.queries()["bucketed"])
     assert change_log.rules_applied(tables, frame.collect) == {"SplitSkewedJoins"}
-    assert "AQEShuffleRead skewed" in plans.final(frame)
-    assert re.search(r"BellowsRepeat 1 partitions for 1\d pieces", plans.final(frame))
+    assert "AQEShuffleRead skewed" in plans.final_plan_text(frame)
+    assert re.search(r"BellowsRepeat 1 partitions for 1\d pieces", plans.final_plan_text(frame))
     operators = report.operators(frame)
-    (scan,) = (each for each in operators if "bucketed_keys" in each.name)
+    (scan,) = (operator for operator in operators if "bucketed_keys" in operator.name)
     assert scan.metrics["numOutputRows"] == 2000
 
 
@@ -102,16 +104,16 @@ def test_the_split_is_shown_and_its_pieces_share_a_table(tables):
 )
 def test_an_unsound_split_is_not_made(tables, joined):
     sql = f"SELECT count(*), sum(w), max(noise) FROM {joined}"
-    assert SPLIT not in final_plan(tables, sql, on_spark=[oracle.ANY])
+    assert SPLIT not in final_plan(tables, sql, on_spark=[oracle.ANY_OPERATOR])
 
 
 def test_every_piece_sees_the_same_winner_of_a_tie(tables):
-    """Ties are broken by the other columns, so here the least `id` wins and not the first."""
+    """A repeated window breaks ties by its other columns, so the smallest `id` ranks first."""
     rows = "SELECT id % 2000 AS k, 7999 - id AS id FROM range(0, 8000, 1, 4)"
     ranked = f"SELECT *, row_number() OVER (PARTITION BY k ORDER BY k) AS n FROM ({rows})"
     frame = tables.sql(f"SELECT max(r.id) FROM facts JOIN ({ranked}) r USING (k) WHERE n = 1")
     assert frame.collect() == [(1999,)]
-    assert SPLIT in plans.final(frame)
+    assert SPLIT in plans.final_plan_text(frame)
 
 
 def test_a_repeated_floating_point_sum_reads_its_rows_in_one_order(tables):
@@ -123,14 +125,18 @@ def test_a_repeated_floating_point_sum_reads_its_rows_in_one_order(tables):
 
 
 @pytest.mark.parametrize("above", [lambda rows: rows, lambda rows: rows.coalesce(1)])
-def test_a_deleted_repartition_s_partitions_are_kept(tables, above):
+def test_a_repartition_that_spark_deletes_still_holds(tables, above):
     joined = tables.sql("SELECT k, noise FROM facts JOIN bucketed_keys USING (k)")
     frame = above(joined.repartition("k").selectExpr("k", "noise", "spark_partition_id() AS p"))
     assert len({row.p for row in frame.collect() if row.k == 0}) == 1
 
 
 def random_join(seed):
-    """Two or three inputs on one key, of which the first and perhaps another are skewed."""
+    """Returns a query and an operator to exclude.
+
+    The query joins two or three inputs on one key. The first input is skewed, and the others may
+    be.
+    """
     pick = random.Random(seed).choice
     hot = pick(["0", "17", "NULL"])
 
@@ -174,7 +180,9 @@ def test_random_joins(tables, thorough):
         sql, excluded = random_join(seed)
         settings = Mode.JIT.settings | {"spark.bellows.excludedOperators": excluded}
         try:
-            split += SPLIT in final_plan(tables, sql, settings, [oracle.ANY] if excluded else [])
+            split += SPLIT in final_plan(
+                tables, sql, settings, [oracle.ANY_OPERATOR] if excluded else []
+            )
         except AssertionError as failure:
             raise AssertionError(f"seed {seed}: {sql}") from failure
     assert len(seeds) > split >= len(seeds) / 4

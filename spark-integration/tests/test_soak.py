@@ -1,4 +1,4 @@
-"""Over many mixed queries, some failing and some cancelled, what the process holds levels off."""
+"""Memory, files and compiled code level off over many queries, some failing or cancelled."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,8 +10,8 @@ from harness import applications, resources
 ROUNDS = 10
 
 
-def one_query(spark, number):
-    # Each divisor needs a loop of its own.
+def run_query(spark, number):
+    # Divisors are compiled into the loop, so each query compiles new code.
     t = f"(SELECT id, id % {number + 7} AS k, md5(string(id)) AS s FROM t)"
     match number % 10:
         case 0:
@@ -36,8 +36,9 @@ def one_query(spark, number):
 
 
 def test_soak(tmp_path, thorough):
-    """`--thorough` runs 5,000 queries. Fewer end while the JVM itself is still growing."""
-    queries = 500 if thorough else 5
+    """Only `--thorough` checks resident memory, as the JVM still grows in a short run."""
+    # With `--thorough`, that makes 5,000 queries in all.
+    queries_per_round = 500 if thorough else 5
     settings = {"spark.memory.offHeap.enabled": "true", "spark.memory.offHeap.size": "16m"}
     with applications.local(tmp_path, settings, "-Xms1g -XX:+AlwaysPreTouch") as application:
 
@@ -45,10 +46,10 @@ def test_soak(tmp_path, thorough):
         def levels(spark):
             spark.range(0, 20000, 1, 2).write.parquet("t")
             spark.read.parquet("t").createOrReplaceTempView("t")
-            levels, library = [], resources.library(spark)
-            for start in range(0, ROUNDS * queries, queries):
-                for number in range(start, start + queries):
-                    one_query(spark, number)
+            levels, library = [], resources.native_library(spark)
+            for start in range(0, ROUNDS * queries_per_round, queries_per_round):
+                for number in range(start, start + queries_per_round):
+                    run_query(spark, number)
                 library.trim()
                 files = len(resources.open_files(resources.driver_pid(spark)))
                 levels.append((resources.resident_mib(spark), files, library.codeBytes()))

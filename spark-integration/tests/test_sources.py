@@ -1,4 +1,4 @@
-"""Spark's own readers feed native operators, wherever that gains."""
+"""Spark's own readers feed native operators wherever the conversion is worth its cost."""
 
 import pytest
 from test_writes import FLAT, NESTED, rows
@@ -26,7 +26,7 @@ def source(spark, tmp_path, request):
         spark._jvm.System.setProperty("derby.stream.error.file", str(tmp_path / "derby.log"))
         options = {"url": f"jdbc:derby:memory:{tmp_path.name};create=true", "dbtable": "t"}
     frame.write.format(kind).save(**options)
-    # Parquet is read as DataSource V2.
+    # Leaving Parquet out of this list makes Spark read it through DataSource V2.
     spark.conf.set("spark.sql.sources.useV1SourceList", "csv,json,orc")
     reader = spark.read.format(kind)
     (reader if kind == "jdbc" else reader.schema(frame.schema)).load(**options).createTempView("t")
@@ -34,11 +34,15 @@ def source(spark, tmp_path, request):
 
 
 def test_a_source_feeds_an_aggregate_and_an_exchange(spark, source):
-    plan = plans.final(oracle.Reference(spark, GROUPED).check(Mode.JIT.settings, SCANS).frame)
+    plan = plans.final_plan_text(
+        oracle.Reference(spark, GROUPED).check(Mode.JIT.settings, SCANS).frame
+    )
     assert ("RowToColumnar" in plan) == (source in ("csv", "json", "jdbc"))
     oracle.check(spark, "SELECT * FROM t DISTRIBUTE BY id", on_spark=SCANS, modes=[Mode.JIT])
     light = "SELECT id + 1 FROM t WHERE few * 2 = 4"
-    oracle.check(spark, light, on_spark=[oracle.ANY], reasons=["would cost more"], modes=[Mode.JIT])
+    oracle.check(
+        spark, light, on_spark=[oracle.ANY_OPERATOR], reasons=["would cost more"], modes=[Mode.JIT]
+    )
 
 
 def test_strings_are_copied_only_after_a_filter(spark, tmp_path):
@@ -46,7 +50,7 @@ def test_strings_are_copied_only_after_a_filter(spark, tmp_path):
     spark.read.orc(f"{tmp_path}/t").createTempView("t")
     for column, kind in (("s", "Filter"), ("id", "BellowsFilter")):
         sql = f"SELECT k, count(DISTINCT {column}) FROM t WHERE id < 9 GROUP BY k"
-        operators = oracle.check(spark, sql, on_spark=[oracle.ANY], modes=[Mode.JIT])
+        operators = oracle.check(spark, sql, on_spark=[oracle.ANY_OPERATOR], modes=[Mode.JIT])
         assert kind in [operator.kind for operator in operators]
 
 
@@ -62,7 +66,7 @@ def test_text_is_parsed_natively(spark, tmp_path):
 def test_a_stream_stays_on_spark_and_its_batches_do_not(spark, tmp_path):
     spark.range(999).selectExpr("id % 5 AS k").write.parquet(str(tmp_path / "in"))
     counts = spark.readStream.schema("k LONG").parquet(str(tmp_path / "in")).groupBy("k").count()
-    for turn, mode in enumerate([Mode.JIT, Mode.SPARK, Mode.JIT], 1):
+    for run_number, mode in enumerate([Mode.JIT, Mode.SPARK, Mode.JIT], 1):
         writer = counts.writeStream.outputMode("complete").trigger(availableNow=True)
         writer = writer.option("checkpointLocation", str(tmp_path / "state")).foreachBatch(
             lambda rows, _: rows.write.mode("overwrite").parquet(str(tmp_path / "out"))
@@ -71,7 +75,7 @@ def test_a_stream_stays_on_spark_and_its_batches_do_not(spark, tmp_path):
             (query := writer.start()).awaitTermination()
         assert "Bellows" not in query._jsq.explainInternal(False)
         totals = dict(spark.read.parquet(str(tmp_path / "out")).collect())
-        assert totals == {k: turn * (199 + (k < 4)) for k in range(5)}
+        assert totals == {k: run_number * (199 + (k < 4)) for k in range(5)}
         spark.range(999).selectExpr("id % 5 AS k").write.mode("append").parquet(
             str(tmp_path / "in")
         )

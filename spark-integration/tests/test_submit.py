@@ -1,4 +1,4 @@
-"""A real spark-submit, given nothing but the jar and the plugin's name."""
+"""Runs a real spark-submit, given nothing but the jar and the plugin's name."""
 
 import json
 import subprocess
@@ -13,11 +13,12 @@ from bellows.compare.locations import JAR
 
 
 def run_application(master, arguments, tmp_path):
-    """Returns each query's report, and the log."""
+    """Submits submitted_app.py and checks its answers. Returns each query's report, and the log."""
     submit = Path(sys.executable).with_name("spark-submit")
     application = Path(__file__).with_name("submitted_app.py")
     options = {
-        f"spark.{jvm}.extraJavaOptions": session.SHORT_RUNS for jvm in ("driver", "executor")
+        f"spark.{jvm}.extraJavaOptions": session.SHORT_RUN_JVM_OPTIONS
+        for jvm in ("driver", "executor")
     }
     arguments = [*arguments, *session.conf_arguments(options)]
     command = [submit, "--master", master, *arguments, application, tmp_path]
@@ -38,10 +39,10 @@ def run_application(master, arguments, tmp_path):
 
 def test_a_library_that_cannot_load_leaves_plain_spark(tmp_path):
     broken = tmp_path / JAR.name
-    with zipfile.ZipFile(JAR) as whole, zipfile.ZipFile(broken, "w") as copy:
-        for name in whole.namelist():
-            copy.writestr(name, b"no library" if name.endswith(".so") else whole.read(name))
-    arguments = [str(broken) if word == str(JAR) else word for word in session.WITH_BELLOWS]
+    with zipfile.ZipFile(JAR) as original, zipfile.ZipFile(broken, "w") as copy:
+        for name in original.namelist():
+            copy.writestr(name, b"no library" if name.endswith(".so") else original.read(name))
+    arguments = [str(broken) if word == str(JAR) else word for word in session.PLUGIN_ARGUMENTS]
     reports, log = run_application("local[2]", arguments, tmp_path)
     assert log.count("Bellows cannot load its library") == 1
     assert not any(node["native"] for report in reports for node in report["operators"])
@@ -49,7 +50,7 @@ def test_a_library_that_cannot_load_leaves_plain_spark(tmp_path):
 
 @pytest.mark.parametrize("master", ["local[2]", "local-cluster[2,1,1024]"])
 def test_spark_submit(master, tmp_path):
-    reports, _ = run_application(master, session.WITH_BELLOWS, tmp_path)
+    reports, _ = run_application(master, session.PLUGIN_ARGUMENTS, tmp_path)
     for report in reports:
         operators = [node for node in report["operators"] if not node["neutral"]]
         assert all(node["native"] for node in operators)

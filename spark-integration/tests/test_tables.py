@@ -1,10 +1,13 @@
-"""Table formats and stores, each in its own application. `--thorough` adds TPC-DS at scale 1."""
+"""Tests of table formats and object stores, each in its own Spark application.
+
+`--thorough` also runs TPC-DS at scale 1 on Iceberg and S3A.
+"""
 
 import pytest
 
 from bellows import report
 from bellows.compare import tpcds
-from bellows.compare.locations import SPARK_LINE
+from bellows.compare.locations import SPARK_MINOR_VERSION
 from bellows.compare.rows import collect
 from bellows.compare.session import Mode, configured
 from harness import applications, connectors, oracle
@@ -18,12 +21,17 @@ MERGE = """MERGE INTO {} t USING (SELECT id * 7 AS id FROM range(4000)) u ON t.i
 BUCKETS = ("bucket", "counted")
 
 
-def only_on(line):
-    return pytest.mark.skipif(line != SPARK_LINE, reason=f"its jar is for Spark {line}")
+def only_on(spark_version):
+    return pytest.mark.skipif(
+        spark_version != SPARK_MINOR_VERSION, reason=f"its jar is for Spark {spark_version}"
+    )
 
 
-def changes_alike(spark, prefix, create, changes):
-    """Each engine changes a table of its own, and both then read both."""
+def check_table_changes(spark, prefix, create, changes):
+    """Creates and changes a table with each engine, and checks that the tables are equal.
+
+    Then checks queries on Bellows's table, and returns the operators of the last query.
+    """
     results = []
     for mode in (Mode.SPARK, Mode.JIT):
         table = f"{prefix}_{mode.name.lower()}"
@@ -34,15 +42,19 @@ def changes_alike(spark, prefix, create, changes):
             results.append(sorted(collect(spark.table(table)), key=repr))
     assert results[0] == results[1]
     for sql in ("SELECT * FROM {} WHERE id % 3 = 0", GROUPED):
-        operators = oracle.check(spark, sql.format(table), on_spark=[oracle.ANY], modes=[Mode.JIT])
-    assert [each.native for each in operators if "Aggregate" in each.name] == [True] * 4
+        operators = oracle.check(
+            spark, sql.format(table), on_spark=[oracle.ANY_OPERATOR], modes=[Mode.JIT]
+        )
+    assert [operator.native for operator in operators if "Aggregate" in operator.name] == [True] * 4
     return operators
 
 
 def run_tpcds(spark):
     for name in tpcds.QUERIES:
-        operators = oracle.Reference(spark, tpcds.query(name)).check({}, [oracle.ANY]).operators
-        assert any(each.native for each in operators), name
+        operators = (
+            oracle.Reference(spark, tpcds.query(name)).check({}, [oracle.ANY_OPERATOR]).operators
+        )
+        assert any(operator.native for operator in operators), name
         print(name, "is Spark's answer", flush=True)
 
 
@@ -55,7 +67,7 @@ def test_iceberg(tmp_path, thorough):
             properties = f"TBLPROPERTIES ('format-version' = {version}{modes})"
             create = f"USING iceberg PARTITIONED BY (k) {properties}"
             changes = ["DELETE FROM {} WHERE id % 11 = 0", MERGE]
-            changes_alike(spark, f"iceberg.db.v{version}{mode[0]}", create, changes)
+            check_table_changes(spark, f"iceberg.db.v{version}{mode[0]}", create, changes)
         if thorough:
             for name, path in tpcds.tables(1).items():
                 spark.read.parquet(str(path)).writeTo(f"iceberg.tpcds.{name}").create()
@@ -63,7 +75,7 @@ def test_iceberg(tmp_path, thorough):
             run_tpcds(spark)
 
     settings = connectors.iceberg(tmp_path / "warehouse") | {"spark.driver.memory": "6g"}
-    with applications.local(tmp_path, settings, is_long=thorough) as application:
+    with applications.local(tmp_path, settings, is_long_run=thorough) as application:
         application.run(work)
 
 
@@ -74,7 +86,7 @@ def test_delta(tmp_path):
         properties = "'delta.enableDeletionVectors' = true, 'delta.columnMapping.mode' = 'name'"
         changes = ["DELETE FROM {} WHERE id % 11 = 0", MERGE]
         changes += [f"ALTER TABLE {{}} RENAME COLUMN {a} TO {b}" for a, b in ("sx", "xs")]
-        changes_alike(spark, "t", f"USING delta TBLPROPERTIES ({properties})", changes)
+        check_table_changes(spark, "t", f"USING delta TBLPROPERTIES ({properties})", changes)
 
     with applications.local(tmp_path, connectors.delta()) as application:
         application.run(work)
@@ -84,8 +96,8 @@ def test_delta(tmp_path):
 def test_hive(tmp_path):
     def work(spark):
         insert = "INSERT INTO {} SELECT id, k, s, a, d FROM " + f"({ROWS})"
-        operators = changes_alike(spark, "t", "STORED AS parquet", [insert])
-        assert all(each.native for each in operators)
+        operators = check_table_changes(spark, "t", "STORED AS parquet", [insert])
+        assert all(operator.native for operator in operators)
         spark.conf.set("hive.exec.dynamic.partition.mode", "nonstrict")
         spark.sql("CREATE TABLE p (id BIGINT) STORED AS parquet PARTITIONED BY (k INT)")
         spark.sql("INSERT INTO p SELECT id, k FROM t_jit")
@@ -93,9 +105,9 @@ def test_hive(tmp_path):
         assert spark.table("p").where("k = 3").count() == 8000
         with report.recorded(spark) as written:
             spark.sql(insert.format("t_jit"))
-        assert "BellowsWriteFiles" in [each.name for each in written]
+        assert "BellowsWriteFiles" in [operator.name for operator in written]
         spark.conf.set("spark.sql.hive.convertMetastoreParquet", "false")
-        changes_alike(spark, "serde", "STORED AS parquet", [insert])
+        check_table_changes(spark, "serde", "STORED AS parquet", [insert])
 
     with applications.local(tmp_path, {"spark.sql.catalogImplementation": "hive"}) as application:
         application.run(work)
@@ -106,7 +118,8 @@ def test_s3a(tmp_path, thorough):
     def work(spark):
         path = spark._jvm.org.apache.hadoop.fs.Path
         hadoop = spark._jsc.hadoopConfiguration()
-        # S3A's default stream keeps what Spark has just read, which would hide our requests.
+        # S3A's default input stream caches what Spark has just read, which would hide Bellows's
+        # requests from the count.
         hadoop.set("fs.s3a.bucket.counted.input.stream.type", "classic")
         store, counted = (path(f"s3a://{name}/").getFileSystem(hadoop) for name in BUCKETS)
         request = spark._jvm.software.amazon.awssdk.services.s3.model.CreateBucketRequest.builder()
@@ -118,8 +131,11 @@ def test_s3a(tmp_path, thorough):
             return counted.getIOStatistics().counters().get("action_http_get_request")
 
         spark.sql("CREATE DATABASE remote LOCATION 's3a://bucket/remote'")
-        operators = changes_alike(spark, "remote.t", "USING parquet PARTITIONED BY (k)", [])
-        assert all(each.native and not each.metrics.get("filesReadBySpark") for each in operators)
+        operators = check_table_changes(spark, "remote.t", "USING parquet PARTITIONED BY (k)", [])
+        assert all(
+            operator.native and not operator.metrics.get("filesReadBySpark")
+            for operator in operators
+        )
 
         columns = [f"xxhash64(id, {n}) AS c{n}" for n in range(40)]
         spark.range(0, 60_000, 1, 1).selectExpr(*columns).write.parquet("s3a://counted/wide")
@@ -132,7 +148,7 @@ def test_s3a(tmp_path, thorough):
         assert 0 < requests() - before <= 5, "40 columns and a footer, in 19 MB"
 
         counted.delete(path("/wide"), True)
-        reference = oracle.Reference(spark, "SELECT max(c1) FROM wide", oracle.WHATEVER)
+        reference = oracle.Reference(spark, "SELECT max(c1) FROM wide", oracle.ANY_OUTCOME)
         assert "FileNotFoundException" in reference.plain.message
         reference.check({})
         if thorough:
@@ -144,7 +160,7 @@ def test_s3a(tmp_path, thorough):
     with (
         connectors.s3() as settings,
         applications.local(
-            tmp_path, settings | {"spark.driver.memory": "6g"}, is_long=thorough
+            tmp_path, settings | {"spark.driver.memory": "6g"}, is_long_run=thorough
         ) as application,
     ):
         application.run(work)

@@ -1,4 +1,4 @@
-"""The TPC-DS queries on small data give Spark's answers natively, and in any mix with the JVM."""
+"""TPC-DS queries on small data give Spark's answers, fully native or mixed with Spark operators."""
 
 import os
 import re
@@ -14,15 +14,16 @@ SCALE = 0.1
 PLANS = Path(__file__).with_name("plans")
 NO_AQE = {"spark.sql.adaptive.enabled": "false"}
 
-# At this scale its divisor counts no rows.
+# At this scale, q90 divides by a count of zero rows.
 RAISES = {"q90": "DIVIDE_BY_ZERO"}
 
 
 @pytest.fixture(scope="module")
 def tables(application):
     spark = application.newSession()
-    session.register(spark, tpcds.tables(SCALE))
-    # The limit shrinks with the data, so that the fact tables are still shuffled to be joined.
+    session.register_tables(spark, tpcds.tables(SCALE))
+    # The broadcast limits are scaled down with the data, so that joins of fact tables still
+    # shuffle.
     spark.conf.set("spark.sql.autoBroadcastJoinThreshold", "1MB")
     spark.conf.set("spark.bellows.maxBroadcastSize", "4MB")
     return spark
@@ -42,16 +43,22 @@ def test_answer(tables, name, thorough):
 
     kinds = sorted({re.sub(r"^Bellows|\(.*", "", operator.kind) for operator in operators})
     variants = [(NO_AQE, ())]
-    variants += [({"spark.bellows.excludedOperators": kind}, [oracle.ANY]) for kind in kinds]
-    turn = tpcds.QUERIES.index(name)
-    sample = [variants[turn // 2 % len(variants)]] if turn % 2 == 0 else []
+    variants += [
+        ({"spark.bellows.excludedOperators": kind}, [oracle.ANY_OPERATOR]) for kind in kinds
+    ]
+    # Without --thorough, every second query runs one variant, chosen in rotation.
+    index = tpcds.QUERIES.index(name)
+    sample = [variants[index // 2 % len(variants)]] if index % 2 == 0 else []
     for settings, on_spark in variants if thorough else sample:
         reference.check(settings, on_spark)
 
 
 @pytest.mark.parametrize("name", tpcds.QUERIES)
 def test_plan(tables, name):
-    """`INSTA_UPDATE=always` rewrites these. With AQE, which stage ends first can change a plan."""
+    """Compares the plan with its snapshot, which `INSTA_UPDATE=always` rewrites.
+
+    AQE is off, because its plan can depend on which stage ends first.
+    """
     with configured(tables, NO_AQE | {"spark.sql.maxMetadataStringLength": "9999"}):
         outline = plans.outline(tables.sql(tpcds.query(name)))
     path = PLANS / f"{name}.txt"

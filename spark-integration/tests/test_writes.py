@@ -1,4 +1,4 @@
-"""A native write leaves the files that Spark's own would, for any reader."""
+"""A native write produces files that any reader finds equivalent to Spark's own."""
 
 import re
 from pathlib import Path
@@ -25,7 +25,7 @@ FLAT = {
     "sums": "CAST(-id * 1234567.891 AS DECIMAL(18, 3))",
     "huge": "CAST(id - 9 AS DECIMAL(9, 0)) * 12345678901234567890.5",
     "word": "repeat('é', int(id % 11))",
-    # Its dictionary is given up after the first pages.
+    # This column outgrows dictionary encoding after the first pages.
     "drifting": "IF(id < 25000, string(id % 9), concat(sha2(string(id), 256), id))",
     "bytes": "unhex(hex(id * 255))",
     "day": "date_add(DATE '1901-01-01', int(id))",
@@ -42,25 +42,30 @@ NESTED = {
 
 
 def rows(columns, count=50_000, parts=1):
+    """Returns a query with each column twice: as given, and with nulls added as `name_`."""
     required = [f"{value} AS {name}" for name, value in columns.items()]
     optional = [f"IF(id % 13 < 2, NULL, {value}) AS {name}_" for name, value in columns.items()]
     return f"SELECT id, {', '.join(required + optional)} FROM range(0, {count}, 1, {parts})"
 
 
-def names(directory):
-    """The files' names, without what differs between any two jobs."""
+def file_names(directory):
+    """Returns the files' relative paths, without the UUID that differs between jobs."""
     relative = (str(file.relative_to(directory)) for file in data_files(directory))
     return [re.sub(r"\w{8}(-\w{4}){3}-\w{12}", "", name) for name in relative]
 
 
-def written(spark, tmp_path, sql, layout="", reason=None):
-    """Writes a table with each engine, checks what must agree, and pairs their files."""
+def write_with_both(spark, tmp_path, sql, layout="", reason=None):
+    """Writes a table with each engine, and returns the pairs of Spark's and Bellows's files.
+
+    Checks that the rows, file names and metrics agree. The write must be native, or, if `reason` is
+    given, must fall back for that reason.
+    """
     results = []
     for mode in (Mode.SPARK, Mode.JIT):
-        place = tmp_path / mode.name
+        location = tmp_path / mode.name
         with configured(spark, mode.settings):
             spark.sql(
-                f"CREATE TABLE {mode.name} USING parquet {layout} LOCATION '{place}' AS {sql}"
+                f"CREATE TABLE {mode.name} USING parquet {layout} LOCATION '{location}' AS {sql}"
             )
             with report.recorded(spark) as operators:
                 again = spark.sql(f"INSERT OVERWRITE {mode.name} {sql}")
@@ -70,20 +75,22 @@ def written(spark, tmp_path, sql, layout="", reason=None):
             )
         command = again._jdf.queryExecution().executedPlan().commandPhysicalPlan()
         while not command.nodeName().startswith("Execute"):
-            (command,) = plans.inputs(command)
+            (command,) = plans.children(command)
         counts = [command.metrics().apply(key).value() for key in ("numOutputRows", "numFiles")]
-        results.append((names(place), counts))
-    spark_rows, spark_files, own_rows, own_files = results
-    assert own_rows == spark_rows
-    assert own_files == spark_files
-    (write,) = (each for each in operators if "WriteFiles" in each.name)
+        results.append((file_names(location), counts))
+    spark_rows, spark_files, bellows_rows, bellows_files = results
+    assert bellows_rows == spark_rows
+    assert bellows_files == spark_files
+    (write,) = (operator for operator in operators if "WriteFiles" in operator.name)
     assert write.native if reason is None else reason in write.reason
     return list(zip(data_files(tmp_path / "SPARK"), data_files(tmp_path / "JIT"), strict=True))
 
 
-def assert_alike(theirs, ours):
-    """To PyArrow and DuckDB, with the same schema, metadata and statistics."""
-    a, b = (pq.ParquetFile(path, page_checksum_verification=True) for path in (theirs, ours))
+def assert_equivalent(spark_file, bellows_file):
+    """Asserts that PyArrow and DuckDB read the same rows, schema, metadata and statistics."""
+    a, b = (
+        pq.ParquetFile(path, page_checksum_verification=True) for path in (spark_file, bellows_file)
+    )
     assert a.schema.equals(b.schema)
     assert a.metadata.metadata == b.metadata.metadata
     for name in a.schema_arrow.names:
@@ -94,9 +101,11 @@ def assert_alike(theirs, ours):
         "SELECT sum(hash(t)) FROM read_parquet(?, hive_partitioning = false) t",
         f"SELECT {statistics}, compression FROM parquet_metadata(?)",
     ):
-        left, right = (duckdb.execute(query, [str(path)]).fetchall() for path in (theirs, ours))
+        left, right = (
+            duckdb.execute(query, [str(path)]).fetchall() for path in (spark_file, bellows_file)
+        )
         assert left == right
-    assert ours.stat().st_size < 1.1 * theirs.stat().st_size
+    assert bellows_file.stat().st_size < 1.1 * spark_file.stat().st_size
 
 
 @pytest.mark.parametrize(
@@ -109,8 +118,8 @@ def assert_alike(theirs, ours):
 )
 def test_every_type(spark, tmp_path, settings):
     with configured(spark, settings):
-        (pair,) = written(spark, tmp_path, rows(FLAT | NESTED, 45_000))
-    assert_alike(*pair)
+        (pair,) = write_with_both(spark, tmp_path, rows(FLAT | NESTED, 45_000))
+    assert_equivalent(*pair)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +134,7 @@ def test_every_type(spark, tmp_path, settings):
 def test_codecs_and_timestamps(spark, tmp_path, codec, timestamps):
     spark.conf.set("spark.sql.parquet.outputTimestampType", timestamps)
     sql = rows({name: FLAT[name] for name in ("few", "word", "at", "local")}, 30_000)
-    assert_alike(*written(spark, tmp_path, sql, f"OPTIONS (compression '{codec}')")[0])
+    assert_equivalent(*write_with_both(spark, tmp_path, sql, f"OPTIONS (compression '{codec}')")[0])
 
 
 def test_intervals_and_times(spark, tmp_path):
@@ -135,23 +144,27 @@ def test_intervals_and_times(spark, tmp_path):
         "span": "make_dt_interval(int(-id), 1, 2, 3.000004)",
         "clock": "make_time(int(id % 24), 1, 2.000003)",
     }
-    assert_alike(*written(spark, tmp_path, rows(columns, 99))[0])
+    assert_equivalent(*write_with_both(spark, tmp_path, rows(columns, 99))[0])
 
 
-def test_spark_skips_no_row_by_our_statistics(spark, tmp_path):
-    written(spark, tmp_path, rows(FLAT), "OPTIONS (parquet.page.row.count.limit 1000)")
+def test_native_statistics_do_not_make_spark_skip_matching_rows(spark, tmp_path):
+    write_with_both(spark, tmp_path, rows(FLAT), "OPTIONS (parquet.page.row.count.limit 1000)")
     with configured(spark, Mode.SPARK.settings):
-        for test in ("odd > 9", "id = 31234", "huge_ < 0", "drifting > 'ff'", "day_ IS NULL"):
-            own, theirs = (spark.table(name).where(test).count() for name in ("JIT", "SPARK"))
-            assert own == theirs > 0, test
+        for predicate in ("odd > 9", "id = 31234", "huge_ < 0", "drifting > 'ff'", "day_ IS NULL"):
+            bellows_count, spark_count = (
+                spark.table(name).where(predicate).count() for name in ("JIT", "SPARK")
+            )
+            assert bellows_count == spark_count > 0, predicate
 
 
-def test_row_groups_are_of_spark_s_size(spark, tmp_path):
+def test_row_group_sizes_match_spark(spark, tmp_path):
     sql = rows({name: FLAT[name] for name in ("few", "big", "drifting")}, 150_000)
-    (pair,) = written(spark, tmp_path, sql, "OPTIONS (parquet.block.size 4000000)")
-    theirs, ours = (pq.read_metadata(path) for path in pair)
-    assert ours.num_row_groups == theirs.num_row_groups > 3
-    assert ours.row_group(1).num_rows == pytest.approx(theirs.row_group(1).num_rows, rel=0.05)
+    (pair,) = write_with_both(spark, tmp_path, sql, "OPTIONS (parquet.block.size 4000000)")
+    spark_metadata, bellows_metadata = (pq.read_metadata(path) for path in pair)
+    assert bellows_metadata.num_row_groups == spark_metadata.num_row_groups > 3
+    assert bellows_metadata.row_group(1).num_rows == pytest.approx(
+        spark_metadata.row_group(1).num_rows, rel=0.05
+    )
 
 
 KEYED = "SELECT id, string(id % 99) AS s, elt(int(id % 4 + 1), 'a=/b', '', NULL, 'é') AS p"
@@ -167,28 +180,32 @@ KEYED = "SELECT id, string(id % 99) AS s, elt(int(id % 4 + 1), 'a=/b', '', NULL,
     ],
 )
 @pytest.mark.parametrize("adaptive", ["true", "false"])
-def test_each_row_is_in_spark_s_file(spark, tmp_path, layout, adaptive):
+def test_each_row_is_in_the_same_file_as_in_spark(spark, tmp_path, layout, adaptive):
     spark.conf.set("spark.sql.adaptive.enabled", adaptive)
-    for theirs, ours in written(spark, tmp_path, f"{KEYED} FROM range(0, 10000, 1, 2)", layout):
-        assert pq.ParquetFile(theirs).read().equals(pq.ParquetFile(ours).read())
+    for spark_file, bellows_file in write_with_both(
+        spark, tmp_path, f"{KEYED} FROM range(0, 10000, 1, 2)", layout
+    ):
+        assert pq.ParquetFile(spark_file).read().equals(pq.ParquetFile(bellows_file).read())
 
 
 @pytest.mark.parametrize("source", ["range(0)", "range(0, 9, 1, 3) WHERE id * id = 2"])
 def test_no_rows_leave_one_file_with_the_schema(spark, tmp_path, source):
-    (pair,) = written(spark, tmp_path, f"{KEYED} FROM {source}")
+    (pair,) = write_with_both(spark, tmp_path, f"{KEYED} FROM {source}")
     assert pq.read_schema(pair[0]) == pq.read_schema(pair[1])
 
 
 def test_field_ids(spark, tmp_path):
     frame = spark.range(9).selectExpr("id", "struct(id) AS record")
     frame.withMetadata("record", {"parquet.field.id": 7}).createTempView("t")
-    (pair,) = written(spark, tmp_path, "SELECT /*+ COALESCE(1) */ * FROM t")
+    (pair,) = write_with_both(spark, tmp_path, "SELECT /*+ COALESCE(1) */ * FROM t")
     ids = [pq.read_schema(path).field("record").metadata for path in pair]
     assert ids == [{b"PARQUET:field_id": b"7"}] * 2
 
 
 def test_rows_from_spark_are_written_natively(spark, tmp_path):
-    written(spark, tmp_path, "SELECT * FROM VALUES (1, array('a')), (NULL, NULL) t(n, list)")
+    write_with_both(
+        spark, tmp_path, "SELECT * FROM VALUES (1, array('a')), (NULL, NULL) t(n, list)"
+    )
 
 
 def test_save_modes(spark, tmp_path):
@@ -215,9 +232,9 @@ def test_save_modes(spark, tmp_path):
         ({"spark.bellows.excludedOperators": "WriteFiles"}, "", "names WriteFiles"),
     ],
 )
-def test_what_only_spark_honours_is_written_by_spark(spark, tmp_path, settings, layout, reason):
+def test_unsupported_options_fall_back_to_spark(spark, tmp_path, settings, layout, reason):
     with configured(spark, settings):
-        written(spark, tmp_path, rows({"at": FLAT["at"]}, 5), layout, reason)
+        write_with_both(spark, tmp_path, rows({"at": FLAT["at"]}, 5), layout, reason)
 
 
 @pytest.mark.parametrize(
@@ -228,7 +245,7 @@ def test_what_only_spark_honours_is_written_by_spark(spark, tmp_path, settings, 
         "timestamp_seconds(-id * 200000)",
     ],
 )
-def test_a_failed_write_raises_spark_s_error_and_leaves_nothing(spark, tmp_path, value):
+def test_a_failed_write_throws_as_in_spark_and_leaves_no_files(spark, tmp_path, value):
     spark.conf.set("spark.sql.ansi.enabled", "true")
     for kind in ("datetime", "int96"):
         spark.conf.set(f"spark.sql.parquet.{kind}RebaseModeInWrite", "EXCEPTION")
@@ -242,6 +259,6 @@ def test_a_failed_write_raises_spark_s_error_and_leaves_nothing(spark, tmp_path,
     assert conditions[0] == conditions[1]
 
 
-def test_our_own_scan_reads_them(spark):
+def test_a_native_scan_reads_a_native_write(spark):
     spark.sql(f"CREATE TABLE t USING parquet AS {rows(FLAT | NESTED, 3000)}")
     oracle.check(spark, "SELECT * FROM t WHERE few < 5", modes=[Mode.JIT])

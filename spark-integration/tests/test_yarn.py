@@ -1,6 +1,7 @@
-"""With only the jar and the plugin, default containers on YARN run natively and are not killed.
+"""With only the jar and the plugin, default YARN containers run natively and are not killed.
 
-`--thorough` runs all of TPC-DS at scale 1 on three sizes of executor, and every collector.
+`--thorough` runs all of TPC-DS at scale 1 on three executor sizes, and tests every garbage
+collector.
 """
 
 import os
@@ -12,13 +13,15 @@ import pytest
 
 from bellows import report
 from bellows.compare import plans, rows, session, tpcds
-from bellows.compare.locations import SPARK_LINE
+from bellows.compare.locations import SPARK_MINOR_VERSION
 from harness import applications, oracle, resources, udfs, yarn
 
-pytestmark = pytest.mark.skipif(SPARK_LINE != "4.2", reason="the cluster has Spark 4.2's Hadoop")
+pytestmark = pytest.mark.skipif(
+    SPARK_MINOR_VERSION != "4.2", reason="the cluster has Spark 4.2's Hadoop"
+)
 
 SOME_QUERIES = ["q3", "q67", "q95"]
-# Fills a sort, a join and an aggregate with more than any of these executors has.
+# This query gives a sort, a join and an aggregate more data than any of these executors can hold.
 HEAVY = """SELECT count(*), max(n) FROM (
     SELECT a.s, row_number() OVER (PARTITION BY a.id % 2 ORDER BY b.s) AS n
     FROM {0} a JOIN (SELECT s, max(id) AS id FROM {0} GROUP BY s) b USING (id))"""
@@ -47,22 +50,22 @@ def tables(thorough):
 @pytest.fixture(scope="module")
 def reference(application, tables):
     spark = application.newSession()
-    session.register(spark, tables)
+    session.register_tables(spark, tables)
     return cache(lambda name: oracle.Reference(spark, tpcds.query(name)))
 
 
-def submitted(cluster, directory, cores, memory, settings=None):
-    own = session.QUIET | cluster.settings(cores, memory) | (settings or {})
-    return applications.submitted(directory, own, cluster.environment)
+def submit_to_yarn(cluster, directory, cores, memory, settings=None):
+    all_settings = session.NO_UI | cluster.settings(cores, memory) | (settings or {})
+    return applications.submit(directory, all_settings, cluster.environment)
 
 
-def executors(spark):
-    """The ids of all that there have been. Any but the first replaces one that was lost."""
+def executor_ids(spark):
+    """Returns the id of every executor so far. A second id means that the first was lost."""
     context = spark.sparkContext._jsc.sc()
     context.listenerBus().waitUntilEmpty()
-    return {each.id() for each in plans.items(context.statusStore().executorList(False))} - {
-        "driver"
-    }
+    return {
+        executor.id() for executor in plans.to_list(context.statusStore().executorList(False))
+    } - {"driver"}
 
 
 def peak_mib(spark):
@@ -71,8 +74,8 @@ def peak_mib(spark):
 
 def run_natively(spark, sql):
     answer = rows.collect(frame := spark.sql(sql))
-    on_spark = [each for each in report.operators(frame) if not each.native]
-    assert {each.kind for each in on_spark} <= oracle.ON_SPARK, on_spark
+    on_spark = [operator for operator in report.operators(frame) if not operator.native]
+    assert {operator.kind for operator in on_spark} <= oracle.ALWAYS_ON_SPARK, on_spark
     return answer
 
 
@@ -89,10 +92,10 @@ def test_yarn_runs_tpcds(cluster, tables, reference, thorough, tmp_path, cores, 
             spark.read.parquet(f"/tpcds/{name}").createTempView(name)
         answers = {name: run_natively(spark, tpcds.query(name)) for name in names}
         assert run_natively(spark, heavy(2_000_000)) == [(2_000_000, 1_000_000)]
-        assert executors(spark) == {"1"}
+        assert executor_ids(spark) == {"1"}
         return answers, peak_mib(spark)
 
-    with submitted(cluster, tmp_path, cores, memory) as application:
+    with submit_to_yarn(cluster, tmp_path, cores, memory) as application:
         answers, peak = application.run(work)
     print(f"The executor's peak was {peak:.0f} MiB")
     assert {
@@ -101,13 +104,13 @@ def test_yarn_runs_tpcds(cluster, tables, reference, thorough, tmp_path, cores, 
 
 
 def test_yarn_kills_a_container_that_is_too_large(cluster, tmp_path):
-    """Shows that the other tests could fail."""
+    """Shows that YARN enforces the memory limit, so that the other tests are able to fail."""
     settings = {
         "spark.executor.extraJavaOptions": "-Xms1g -XX:+AlwaysPreTouch",
         "spark.executor.memoryOverhead": "16m",
         "spark.scheduler.maxRegisteredResourcesWaitingTime": "1s",
     }
-    with submitted(cluster, tmp_path, 1, "1g", settings):
+    with submit_to_yarn(cluster, tmp_path, 1, "1g", settings):
         resources.wait_until(lambda: "beyond the 'PHYSICAL' memory limit" in cluster.log)
 
 
@@ -129,40 +132,43 @@ def beside_python_workers(spark, mib):
 
 
 @pytest.mark.parametrize(
-    ("job", "most_mib"), [(beside_a_full_cache, 550), (beside_python_workers, 900)]
+    ("job", "max_mib"), [(beside_a_full_cache, 550), (beside_python_workers, 900)]
 )
-def test_yarn_job_that_just_passes_on_spark(cluster, thorough, tmp_path, job, most_mib):
-    """The user's function takes less and less, until plain Spark first keeps its executor."""
+def test_yarn_job_that_just_passes_on_spark(cluster, thorough, tmp_path, job, max_mib):
+    """A job that only just fits its container on plain Spark also fits with Bellows.
+
+    The UDF's memory is lowered step by step, until plain Spark first keeps its executor.
+    """
     only_if_thorough(thorough)
     settings = {"spark.task.maxFailures": "1", "spark.executorEnv.PYSPARK_PYTHON": sys.executable}
 
-    def passes(mib, plugin):
+    def passes(mib, plugin_settings):
         def work(spark):
             try:
                 frame = spark.sql(job(spark, mib))
                 assert rows.collect(frame) == [(1_200_000, 1_199_999)]
             except rows.QUERY_ERRORS:
                 return False
-            assert plugin or any(each.native for each in report.operators(frame))
-            return executors(spark) == {"1"}
+            assert plugin_settings or any(operator.native for operator in report.operators(frame))
+            return executor_ids(spark) == {"1"}
 
-        with submitted(cluster, tmp_path, 1, "1g", settings | plugin) as application:
+        with submit_to_yarn(cluster, tmp_path, 1, "1g", settings | plugin_settings) as application:
             return application.run(work)
 
-    mib = next(mib for mib in range(most_mib, 0, -50) if passes(mib, {"spark.plugins": ""}))
+    mib = next(mib for mib in range(max_mib, 0, -50) if passes(mib, {"spark.plugins": ""}))
     print(f"Plain Spark passes with {mib} MiB")
-    assert mib < most_mib
+    assert mib < max_mib
     assert passes(mib, {})
 
 
 def java_homes():
-    """Java 17, and the one that `BELLOWS_NEWER_JAVA_HOME` names."""
+    """Returns None for the default Java 17, and `BELLOWS_NEWER_JAVA_HOME` if that is set."""
     return [None, *filter(None, [os.environ.get("BELLOWS_NEWER_JAVA_HOME")])]
 
 
 @pytest.fixture(scope="module")
-def lenient(tmp_path_factory, thorough):
-    """With a pre-touched heap, plain Spark's executor is itself larger than its container."""
+def unchecked_cluster(tmp_path_factory, thorough):
+    """A cluster with no memory check: with a pre-touched heap, even plain Spark would fail it."""
     only_if_thorough(thorough)
     with yarn.cluster(tmp_path_factory.mktemp("lenient"), checks_memory=False) as cluster:
         yield cluster
@@ -170,23 +176,25 @@ def lenient(tmp_path_factory, thorough):
 
 @pytest.mark.parametrize("home", java_homes(), ids=lambda home: Path(home or "default").name)
 @pytest.mark.parametrize("collector", ["G1", "Parallel", "Serial", "Z"])
-def test_yarn_peak_with_a_pre_touched_heap(lenient, tmp_path, collector, home):
+def test_yarn_peak_with_a_pre_touched_heap(unchecked_cluster, tmp_path, collector, home):
     heap, count = 2048, 6_000_000
     settings = {
         "spark.executor.extraJavaOptions": f"-Xms2g -XX:+AlwaysPreTouch -XX:+Use{collector}GC"
     }
     settings |= {"spark.executorEnv.JAVA_HOME": home} if home else {}
 
-    def peak(plugin, run):
+    def peak(plugin_settings, run):
         def work(spark):
             assert run(spark, heavy(count)) == [(count, count // 2)]
-            assert executors(spark) == {"1"}
+            assert executor_ids(spark) == {"1"}
             return peak_mib(spark)
 
-        with submitted(lenient, tmp_path, 2, f"{heap}m", settings | plugin) as application:
+        with submit_to_yarn(
+            unchecked_cluster, tmp_path, 2, f"{heap}m", settings | plugin_settings
+        ) as application:
             return application.run(work)
 
-    plain = peak({"spark.plugins": ""}, lambda spark, sql: rows.collect(spark.sql(sql)))
-    ours = peak({}, run_natively)
-    print(f"{collector}: {ours:.0f} MiB, and {plain:.0f} MiB on plain Spark")
-    assert ours <= max(heap + 384, 1.02 * plain)
+    spark_peak = peak({"spark.plugins": ""}, lambda spark, sql: rows.collect(spark.sql(sql)))
+    bellows_peak = peak({}, run_natively)
+    print(f"{collector}: {bellows_peak:.0f} MiB, and {spark_peak:.0f} MiB on plain Spark")
+    assert bellows_peak <= max(heap + 384, 1.02 * spark_peak)

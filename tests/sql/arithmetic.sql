@@ -1,5 +1,6 @@
 -- case: integral_divide_minimum
--- The smallest BIGINT div -1 raises under ANSI and wraps otherwise; narrower types widen and decimals wrap.
+-- The minimum BIGINT div -1 throws under ANSI and wraps otherwise. Narrower integers are widened
+-- first, and decimals wrap.
 CREATE TABLE t (l BIGINT, i INT, d DECIMAL(22,0), n INT) USING parquet;
 INSERT INTO t VALUES (-9223372036854775808, -2147483648, -9223372036854775808, -1), (-17, -17, -17, 5), (17, 17, 17, -5), (NULL, NULL, NULL, -1);
 -- raises: ARITHMETIC_OVERFLOW
@@ -9,7 +10,8 @@ SET spark.sql.ansi.enabled=false;
 SELECT l div n, i div n, d div n, l div (n - n) FROM t;
 
 -- case: remainder_signs_and_minimum
--- The remainder takes the dividend's sign, the minimum modulo -1 is zero, and pmod follows its own formula.
+-- The remainder takes the dividend's sign, the minimum modulo -1 is zero, and pmod follows its own
+-- formula.
 CREATE TABLE t (b TINYINT, i INT, l BIGINT, n TINYINT) USING parquet;
 INSERT INTO t VALUES (-128, -2147483648, -9223372036854775808, -1), (-11, -11, -11, 4), (11, 11, 11, -4), (-11, -11, -11, -4), (127, 2147483647, 9223372036854775807, -128), (-1, -1, -1, 127);
 SELECT b, n, b % n, i % n, l % n FROM t;
@@ -25,7 +27,8 @@ SET spark.sql.ansi.enabled=false;
 SELECT a, b, a / b, a % b, float(a) / float(b) FROM t;
 
 -- case: round_integer_negative_scale
--- Rounding an integer to tens or beyond can leave its type, which raises under ANSI and wraps otherwise.
+-- Rounding an integer to a negative scale can overflow its type, which throws under ANSI and wraps
+-- otherwise.
 CREATE TABLE t (b TINYINT, i INT, l BIGINT) USING parquet;
 INSERT INTO t VALUES (126, 2147483646, 7100000000000000000), (-45, -250, -6200000000000000000), (35, 350, 4999999999999999999), (NULL, NULL, NULL);
 -- raises: ARITHMETIC_OVERFLOW
@@ -38,7 +41,8 @@ SET spark.sql.ansi.enabled=false;
 SELECT round(b, -1), round(i, -1), round(l, -19), bround(b, -1), bround(l, -19) FROM t;
 
 -- case: negate_and_abs_minimum
--- Negating the smallest integer raises under ANSI, but not where that row has been turned into NULL.
+-- Negating the smallest integer throws under ANSI, but not where that row has been turned into
+-- NULL.
 CREATE TABLE t (s SMALLINT, i INT, l BIGINT, keep BOOLEAN) USING parquet;
 INSERT INTO t VALUES (-32768, -2147483648, -9223372036854775808, false), (-6, -6, -6, true), (NULL, NULL, NULL, true);
 -- raises: ARITHMETIC_OVERFLOW
@@ -53,7 +57,8 @@ SET spark.sql.ansi.enabled=false;
 SELECT -s, -i, -l, abs(s), abs(i), abs(l) FROM t;
 
 -- case: overflow_per_width_and_mode
--- Each integer width overflows at its own limit, with its own error condition, and try_ forms give NULL.
+-- Each integer width overflows at its own limit, with its own error condition, and try_ forms give
+-- NULL.
 CREATE TABLE t (b TINYINT, s SMALLINT, i INT, l BIGINT) USING parquet;
 INSERT INTO t VALUES (100, 20000, 2000000000, 9000000000000000000), (-3, -3, -3, -3);
 -- raises: BINARY_ARITHMETIC_OVERFLOW

@@ -1,5 +1,6 @@
 -- case: string_trimming
--- Casts from string trim ASCII control characters but not Unicode spaces, and the set depends on the target.
+-- Casts from string trim ASCII control characters but not Unicode spaces. Which characters are
+-- trimmed depends on the target type.
 CREATE TABLE p USING parquet AS SELECT * FROM VALUES (0, ''), (1, ' '), (2, chr(9)), (3, chr(0)), (4, chr(2)), (5, chr(27)), (6, chr(127)), (7, '\u00a0'), (8, '\u2009'), (9, '\u0085') AS v(id, c);
 SELECT id, try_cast(c || '58' || c AS INT), try_cast(c || '58' AS BIGINT), try_cast('5.25' || c AS DOUBLE), try_cast(c || '5.25' AS DECIMAL(5,2)), try_cast(c || 'no' || c AS BOOLEAN) FROM p;
 SELECT id, try_cast(c || '2031-07-09' || c AS DATE), try_cast(c || '2031-07-09 04:05:06' || c AS TIMESTAMP), try_cast('2031-07-09 04:05:06' || c AS TIMESTAMP_NTZ) FROM p;
@@ -28,7 +29,8 @@ SELECT CAST(s AS TIMESTAMP) FROM t WHERE s = '2033-04-05Z';
 SELECT CAST(s AS DATE) FROM t WHERE s = '2033-02-29';
 
 -- case: double_to_decimal
--- A double becomes a decimal by rounding its printed digits, and NaN and infinities become NULL even under ANSI.
+-- A double becomes a decimal by rounding its printed digits, and NaN and infinities become NULL
+-- even under ANSI.
 CREATE TABLE t USING parquet AS SELECT * FROM VALUES (1.115D), (8.345D), (-4.015D), (0.1D), (1.0E-7D), (123456789012345.67D), (double('NaN')), (double('-Infinity')), (double('-0.0')) AS v(x);
 SELECT x, CAST(x AS DECIMAL(20,2)), CAST(x AS DECIMAL(38,20)), CAST(float(x) AS DECIMAL(30,10)) FROM t;
 -- raises: NUMERIC_VALUE_OUT_OF_RANGE.WITH_SUGGESTION
@@ -38,7 +40,8 @@ CREATE TABLE q USING parquet AS SELECT id, id / 1000 AS x FROM range(5, 3000, 10
 SELECT id, CAST(x AS DECIMAL(6,2)), CAST(x * 3 AS DECIMAL(6,2)) FROM q;
 
 -- case: numbers_to_string
--- Floats switch to exponent form at the JVM's thresholds, and tiny decimals print differently with and without ANSI.
+-- Floats switch to exponent form at the JVM's thresholds, and tiny decimals print differently with
+-- and without ANSI.
 CREATE TABLE t USING parquet AS SELECT * FROM VALUES (0.001D), (0.00099D), (9999999.0D), (1.0E7D), (2.0E23D), (4.9E-324D), (1.0E-323D), (1.4E-45D), (1.7976931348623157E308D), (double('-0.0')), (100.0D), (double('NaN')) AS v(x);
 SELECT string(x) AS a, string(float(x)) AS b FROM t;
 CREATE TABLE d (a DECIMAL(20,12)) USING parquet;
@@ -48,7 +51,8 @@ SET spark.sql.ansi.enabled=false;
 SELECT string(a) FROM d;
 
 -- case: fraction_to_integer_limits
--- Values at the very edge of an integer type convert under ANSI; beyond it they raise, saturate or wrap.
+-- Values at the very edge of an integer type convert under ANSI. Values beyond it throw, saturate
+-- or wrap.
 CREATE TABLE t USING parquet AS SELECT * FROM VALUES (1, 2147483647.9D), (2, -2147483648.9D), (3, 2147483648.0D), (4, 9.223372036854775807E18D), (5, -9.223372036854775808E18D), (6, 1.0E19D), (7, double('NaN')), (8, 300.7D), (9, -128.9D) AS v(id, x);
 SELECT id, try_cast(x AS TINYINT), try_cast(x AS INT), try_cast(x AS BIGINT), try_cast(float(x) AS INT) FROM t;
 SELECT id, CAST(x AS BIGINT), CAST(IF(id < 3, x, 0) AS INT) FROM t WHERE id < 6;

@@ -1,5 +1,6 @@
 -- case: columns_dropped_before_their_use
--- Spark's generated code computes a column at its first use, so a row that is dropped sooner does not throw.
+-- Spark's generated code computes a column at its first use, so a row that is dropped before then
+-- does not throw.
 CREATE TABLE t USING parquet AS SELECT id, id % 10 AS k, slice(array(1, 2), 1, IF(id = 7, 0, 2)) AS a FROM range(0, 40, 1, 1);
 CREATE TEMP VIEW q AS SELECT id, k, a, 100 div (id - 7) AS q FROM t;
 CREATE TEMP VIEW twice AS SELECT id % 10 AS k, id AS tag FROM range(20);
@@ -27,7 +28,8 @@ SELECT k, min_by(100 div (id - 5), id), first(100 div (id - 6)) FROM t GROUP BY 
 SELECT k, min_by(id % 3, id), first(id) FROM t GROUP BY k;
 
 -- case: rows_that_are_never_pulled
--- A limit pulls no more of sorted input than it needs, and a sort-merge join stops at the end of either side.
+-- A limit reads only as much sorted input as it needs, and a sort-merge join stops at the end of
+-- either side.
 SET spark.sql.autoBroadcastJoinThreshold=-1;
 SET spark.sql.adaptive.enabled=false;
 SELECT id, 100 div (50 - id) FROM range(0, 100, 1, 1) ORDER BY id LIMIT 3;
@@ -42,7 +44,8 @@ SELECT k FROM (SELECT a.k FROM n a JOIN n b ON a.k = b.k AND 100 div (a.x - 2 * 
 SELECT /*+ MERGE(b) */ * FROM (SELECT id * 0 + 1 AS k, id AS x FROM range(999)) a LEFT JOIN (SELECT id % 4 AS k, 9 div min(id) AS q FROM range(8) GROUP BY 1) b USING (k);
 
 -- case: row_groups_that_spark_skips
--- Spark rules out row groups and pages by statistics and dictionaries, and so never casts their strings.
+-- Spark skips row groups and pages by their statistics and dictionaries, and so never casts the
+-- invalid strings in them.
 CREATE TABLE t USING parquet OPTIONS ('parquet.page.row.count.limit' 200, 'parquet.page.size.row.check.max' 100) AS SELECT double(id) AS d, named_struct('x', id) AS n, IF(id < 200, 'aa', 'zz') AS w, nullif(id >= 200, false) AS late, IF(id < 200, 'n/a', string(id)) AS s FROM range(0, 600, 1, 1);
 SELECT count(*) FROM t WHERE int(s) > 15 AND d >= 200;
 SELECT count(*) FROM t WHERE int(s) > 15 AND n.x >= 200;

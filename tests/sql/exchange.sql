@@ -9,7 +9,8 @@ SET spark.sql.adaptive.enabled=false;
 (SELECT k % 2, count(*) FROM l LEFT SEMI JOIN r USING (k) GROUP BY 1) UNION ALL (SELECT k % 2, count(*) FROM l LEFT ANTI JOIN r USING (k) GROUP BY 1);
 
 -- case: reuse_tells_small_differences_apart
--- Branches that differ only in an outer flag, a result expression, an offset or a partition filter stay separate.
+-- Branches that differ only in an outer flag, a result expression, an offset or a partition filter
+-- stay separate.
 CREATE TABLE t USING parquet PARTITIONED BY (p) AS SELECT id, IF(id % 3 = 0, array(), array(id)) AS a, id % 2 AS p FROM range(9);
 SET spark.sql.optimizer.excludedRules=org.apache.spark.sql.catalyst.optimizer.InferFiltersFromGenerate;
 (SELECT /*+ REPARTITION(2) */ * FROM (SELECT id, explode(a) FROM t)) UNION ALL (SELECT /*+ REPARTITION(2) */ * FROM (SELECT id, explode_outer(a) FROM t));
@@ -18,7 +19,8 @@ SET spark.sql.optimizer.excludedRules=org.apache.spark.sql.catalyst.optimizer.In
 SELECT sum(id) FROM t WHERE p = 0 GROUP BY id % 3 UNION ALL SELECT sum(id) FROM t WHERE p = 1 GROUP BY id % 3;
 
 -- case: union_of_partitioned_children
--- A union of children that are hashed alike may feed an aggregate or join with no further exchange.
+-- A union of children with the same hash partitioning may feed an aggregate or join with no further
+-- exchange.
 CREATE TABLE t USING parquet AS SELECT id, id % 7 AS k FROM range(50);
 SELECT k FROM t GROUP BY k EXCEPT ALL SELECT k FROM t WHERE k < 4 GROUP BY k;
 SELECT k, sum(n) FROM (SELECT k, count(*) AS n FROM t GROUP BY k UNION ALL SELECT k, max(id) FROM t WHERE id > 20 GROUP BY k) GROUP BY k;
@@ -27,7 +29,8 @@ SELECT k, count(*) FROM ((SELECT /*+ REPARTITION(4, k) */ k FROM t) UNION ALL (S
 SELECT k FROM t GROUP BY k INTERSECT ALL SELECT k FROM t WHERE k > 2 GROUP BY k;
 
 -- case: union_matches_by_position
--- Union columns are matched by position, whatever their names, with repeats, constants and empty branches.
+-- Union columns are matched by position and not by name, including with repeated columns, constants
+-- and empty branches.
 CREATE TABLE t USING parquet AS SELECT 'a' || id AS a, 'b' || id AS b, int(id) AS i FROM range(3);
 SELECT a, a, b, 1 AS c FROM t UNION ALL SELECT b, a, a, i FROM t UNION ALL SELECT '', NULL, b, 2.5 FROM t WHERE i % 9 = 8;
 SELECT x.a, y.a, x.b, y.b FROM t x JOIN t y ON x.i = y.i + 1 UNION SELECT b, b, a, a FROM t;
@@ -42,7 +45,8 @@ SELECT count(*), max(id) FROM (SELECT /*+ COALESCE(1) */ * FROM e);
 SELECT count(*) FROM (SELECT /*+ REBALANCE */ 1 FROM t UNION ALL SELECT 1 FROM e);
 
 -- case: scalar_subqueries_everywhere
--- A scalar subquery works in scan filters, partition filters and distribution keys, and merged ones stay distinct.
+-- A scalar subquery works in scan filters, partition filters and distribution keys, and merged ones
+-- stay distinct.
 CREATE TABLE t USING parquet PARTITIONED BY (p) AS SELECT id, CAST(id / 4 AS DECIMAL(22,2)) AS d, id % 3 AS p FROM range(18);
 SELECT id FROM t WHERE d > (SELECT avg(d) FROM t) AND p = (SELECT max(p) FROM t);
 SELECT id FROM t DISTRIBUTE BY id % (SELECT count(DISTINCT p) FROM t);
@@ -65,7 +69,7 @@ SELECT count(*), sum(id) FROM big JOIN small ON big.s = small.s WHERE f = 3;
 SELECT count(*), sum(id) FROM big JOIN small ON big.k = small.k WHERE f = 30;
 
 -- case: union_on_spark_over_native_over_rows
--- Spark inserts no transition under one that is there already.
+-- Spark does not insert row-to-columnar transitions below an existing transition, so Bellows must.
 SET spark.bellows.excludedOperators=Union;
 SET spark.sql.adaptive.enabled=false;
 -- spark: Union

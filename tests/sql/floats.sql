@@ -36,7 +36,7 @@ SELECT id, array_contains(array(1D, x), -x), array_position(array(1D, x), -x), a
 SELECT id, sort_array(array(x, 1D, -x)), sort_array(array(x, 1D, -x), false), array_sort(array(x, 1D, -x)), array_max(array(x, -x)), array_min(array(x, -x, 1D)) FROM t;
 
 -- case: map_keys
--- Map construction and lookup take both zeros for one key and NaN for a findable key.
+-- Map construction and lookup treat 0.0 and -0.0 as the same key, and can find a NaN key.
 CREATE TABLE t USING parquet AS SELECT * FROM VALUES (1, 0.0D), (2, double('-0.0')), (3, double('NaN')), (4, 2.0D) AS v(id, x);
 CREATE TABLE m USING parquet AS SELECT id, x, map(x, 'hit', 5D, 'other') AS m FROM t;
 SELECT id, map_keys(m), m[-x], try_element_at(m, -x), map_contains_key(m, -x) FROM m;
@@ -62,12 +62,13 @@ SELECT * FROM t WHERE x <= -0.0D;
 SELECT * FROM t WHERE y = 0D;
 
 -- case: digits_that_only_the_jvm_knows
--- Before Java 19 these print with more digits than they need.
+-- Before Java 19, the JVM prints some of these values with more digits than they need.
 CREATE TABLE t USING parquet AS SELECT * FROM VALUES (2e23D), (1e23D), (5.684341886080802e-14D), (4.9e-324D), (123456789012345678D), (2.82879384806159e17D), (1.7976931348623157e308D), (0.1D), (1e7D) AS v(x);
 -- spark: callback
 SELECT string(x), string(float(x)), string(array(x)), round(x, 30), try_cast(x AS DECIMAL(38, 3)), get_json_object(concat('[', x, ']'), '$[0]') FROM t;
 
 -- case: moments_merged_with_an_empty_side
--- Spark 4.3 no longer takes the distance from an empty side's mean, whose square can overflow.
+-- Before Spark 4.3, merging with an empty partial aggregate squares the distance between the two
+-- means, which can overflow. Spark 4.3 skips the empty side.
 CREATE TABLE t USING parquet AS SELECT IF(id < 2, NULL, 1e200D) AS x FROM range(0, 4, 1, 2);
 SELECT var_pop(x), skewness(x), covar_pop(x, x), regr_sxx(x, x) FROM t;

@@ -26,14 +26,15 @@ SELECT sqrt(x), isnan(x), round(x), bround(x), round(d, 2), bround(d), ceil(d), 
 SELECT hash(i, l, x, d), xxhash64(i, l, x, d), i IN (0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 33), try_add(l, 1), try_divide(d, i) FROM t;
 
 -- case: aggregates
--- Each native aggregate, grouped and not, through both of its phases.
+-- Each native aggregate, with and without grouping, as both a partial and a final aggregate.
 CREATE TABLE t USING parquet AS SELECT id % 3 AS g, nullif(id % 11, 4) AS n, cast(id / 8 AS DECIMAL(20,3)) AS d, id / 7 AS x, string(id) AS s, id % 2 = 0 AS b FROM range(0, 10000, 1, 2);
 SELECT g, count(n), count(n, s), sum(n), sum(d), sum(x), avg(n), avg(d), try_sum(n), min(s), max(d), min(b), max(x), stddev(x), var_pop(n), sum(n) FILTER (WHERE b) FROM t GROUP BY g;
 SELECT count(*), sum(d), avg(d), min(n), max(s), stddev_pop(x), variance(x), count(DISTINCT n), sum(DISTINCT g) FROM t;
 SELECT count(*), sum(d), avg(n), min(s), stddev(x) FROM t WHERE x < 0;
 
 -- case: decimal_total_too_large
--- The error depends on whether Spark has stored the total in a row, and an average may still fit.
+-- The error condition depends on whether Spark has stored the sum in a row. An average may still
+-- fit.
 CREATE TABLE t (g INT, d DECIMAL(38,6)) USING parquet;
 INSERT INTO t VALUES (1, 60000000000000000000000000000000);
 INSERT INTO t VALUES (1, 60000000000000000000000000000000);

@@ -1,5 +1,6 @@
 -- case: not_in_with_nulls
--- NOT IN keeps every row for an empty set, none if the set has a NULL, and otherwise drops NULL probes.
+-- NOT IN keeps every row if the subquery is empty, and no row if it contains a NULL. Otherwise it
+-- drops rows whose key is NULL.
 CREATE TABLE l USING parquet AS SELECT * FROM VALUES (1), (2), (2), (7), (NULL) AS v(k);
 CREATE TABLE r USING parquet AS SELECT IF(id = 9, NULL, int(id)) AS k, id FROM range(2, 10, 1, 4);
 SELECT k FROM l WHERE k NOT IN (SELECT k FROM r);
@@ -18,7 +19,8 @@ SELECT * FROM l WHERE a NOT IN (SELECT a FROM r WHERE r.b = l.b);
 SELECT * FROM l WHERE a NOT IN (SELECT a FROM r WHERE r.b < l.b);
 
 -- case: outer_join_with_condition
--- A row whose key matches but whose condition is false or NULL for every partner comes out once, padded.
+-- An outer row whose key matches, but whose condition is false or NULL for every match, is output
+-- once, padded with NULLs.
 CREATE TABLE l USING parquet AS SELECT * FROM VALUES (1, 50), (1, 5), (1, 5), (2, NULL), (3, 1), (NULL, 1) AS v(k, x);
 CREATE TABLE r USING parquet AS SELECT * FROM VALUES (1, 9), (1, 0), (1, 0), (1, NULL), (2, 9), (4, 9), (NULL, 9) AS v(k, y);
 SELECT /*+ MERGE(r) */ * FROM l FULL JOIN r ON l.k = r.k AND x < y;
@@ -28,7 +30,8 @@ SELECT /*+ BROADCAST(l) */ * FROM l RIGHT JOIN r ON l.k = r.k AND y > 0;
 SELECT /*+ MERGE(r) */ * FROM l LEFT JOIN r ON l.k = r.k AND x > 9;
 
 -- case: nested_loop_keeps_broadcast_side
--- Broadcast rows that a join preserves come out once in all, not once for each partition of the other side.
+-- An unmatched row of a preserved broadcast side is output once in total, and not once for each
+-- partition of the other side.
 CREATE TABLE l USING parquet AS SELECT * FROM VALUES (3), (6), (99), (NULL) AS v(x);
 CREATE TABLE r USING parquet AS SELECT id AS y FROM range(0, 8, 1, 4);
 SELECT /*+ BROADCAST(l) */ * FROM l LEFT JOIN r ON x < y;
@@ -46,7 +49,7 @@ SELECT /*+ BROADCAST(l) */ * FROM l FULL JOIN (SELECT * FROM r WHERE y > 99) ON 
 SELECT /*+ BROADCAST(l) */ * FROM (SELECT * FROM l WHERE x > 99) l FULL JOIN r ON x < y;
 
 -- case: existence_join
--- A subquery under OR or in the select list marks each row once, however many partners it has.
+-- A subquery under OR or in the select list outputs each row once, however many rows match it.
 CREATE TABLE l USING parquet AS SELECT * FROM VALUES (1, 1), (1, 8), (2, 1), (5, 1), (NULL, 9) AS v(k, x);
 CREATE TABLE r USING parquet AS SELECT * FROM VALUES (1, 4), (1, 5), (2, NULL), (NULL, 4) AS v(k, y);
 SELECT * FROM l WHERE x = 9 OR EXISTS (SELECT 1 FROM r WHERE r.k = l.k AND y > x);
@@ -55,7 +58,8 @@ SET spark.sql.autoBroadcastJoinThreshold=-1;
 SELECT * FROM l WHERE x = 8 OR NOT EXISTS (SELECT 1 FROM r WHERE r.k = l.k AND y > x);
 
 -- case: null_safe_keys
--- A null-safe key matches NULL with NULL but not with zero or the empty string, beside ordinary keys.
+-- A null-safe key matches NULL with NULL but not with zero or the empty string, beside ordinary
+-- keys.
 CREATE TABLE t USING parquet AS SELECT * FROM VALUES (1, 0, ''), (2, NULL, ''), (3, 0, NULL), (4, NULL, NULL), (5, 7, 'p') AS v(id, k, s);
 SELECT /*+ BROADCAST(b) */ a.id, b.id FROM t a JOIN t b ON a.k <=> b.k AND a.s = b.s;
 SELECT /*+ MERGE(b) */ a.id, b.id FROM t a FULL JOIN t b ON a.k <=> b.k AND a.s <=> b.s AND a.id <> 5;

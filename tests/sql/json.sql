@@ -6,7 +6,8 @@ SELECT id, get_json_object(j, '$.k'), get_json_object(j, '$.k.q'), from_json(j, 
 SELECT id, json_tuple(j, 'k', 'K') FROM t;
 
 -- case: extracted_numbers_and_subtrees
--- Extracted numbers and subtrees are written out again by the JSON writer rather than copied as text.
+-- Extracted numbers and subtrees are written out again by the JSON writer rather than copied as
+-- text.
 CREATE TABLE t USING parquet AS SELECT * FROM VALUES (1, '{"k":0.07182818284590452}'), (2, '{"k":1.50}'), (3, '{"k":2e3}'), (4, '{"k":123456789012345678901234567890}'), (5, '{"k": [ 1.10 , { "z" :\n true } ] }'), (6, r'{"k":{"s":"\u00e9\/\t"}}'), (7, r'{"k":"a\"b\u0041"}'), (8, '{"k":null}'), (9, '{"k":"null"}'), (10, '{"k":-0}'), (11, '{"k":1e999}') AS v(id, j);
 SELECT id, get_json_object(j, '$.k'), get_json_object(j, '$.k') IS NULL, get_json_object(j, '$') FROM t;
 SELECT id, json_tuple(j, 'k') FROM t;
@@ -21,13 +22,15 @@ SELECT path, get_json_object(j, path) FROM t;
 SELECT DISTINCT get_json_object(j, '$. k'), get_json_object(j, '$.r[*].x'), get_json_object(j, '$.o[*].x'), get_json_object(j, '$[k]') FROM t;
 
 -- case: tuple_keys_are_plain_names
--- json_tuple takes its keys literally, allows repeated and NULL keys, and yields a row for any input.
+-- json_tuple takes its keys literally, allows repeated and NULL keys, and outputs a row for any
+-- input.
 CREATE TABLE t USING parquet AS SELECT * FROM VALUES (1, '{"p.q":"flat","p":{"q":"deep"},"r[0]":1,"it\'s":2,"":3}', 'p'), (2, '[1]', 'p'), (3, NULL, 'p'), (4, '{"p":5}', NULL) AS v(id, j, k);
 -- spark: callback
 SELECT id, x.* FROM t LATERAL VIEW json_tuple(j, 'p.q', 'r[0]', 'it\'s', '', k, 'p', 'p') x AS a, b, c, d, e, f, g;
 
 -- case: to_json_special_values
--- to_json quotes non-finite numbers, escapes control characters and drops NULL fields but not NULL elements.
+-- to_json quotes non-finite numbers, escapes control characters and drops NULL fields but not NULL
+-- elements.
 CREATE TABLE t USING parquet AS SELECT * FROM VALUES (double('NaN'), 'q"\\/', 0.00000001), (double('-Infinity'), chr(1) || chr(127) || '\t', 10.5), (1.0E10D, '\u00e9\U0001F34E', 0), (double('-0.0'), 'Infinity', NULL), (NULL, NULL, NULL) AS v(x, s, d);
 -- spark: callback
 SELECT to_json(struct(x, s, d, float(x) AS f)), to_json(array(x, NULL)), to_json(map('k', s)) FROM t;

@@ -7,7 +7,8 @@ SELECT id FROM t WHERE s.n.b IS NOT NULL;
 SELECT x.c, count(*) FROM (SELECT /*+ REPARTITION(2) */ IF(id = 2, NULL, named_struct('c', 1, 'd', id)) AS x FROM t) GROUP BY x.c;
 
 -- case: explode_empty_and_null
--- Outer generators give one NULL row for an empty or NULL collection, and plain ones give none.
+-- Outer generators output one NULL row for an empty or NULL collection, and other generators output
+-- none.
 CREATE TABLE t (id INT, a ARRAY<INT>, m MAP<STRING,INT>, r ARRAY<STRUCT<x:INT,y:STRING>>) USING parquet;
 INSERT INTO t VALUES (1, array(4, NULL, 4), map('k', NULL, 'j', 2), array(named_struct('x', 1, 'y', 'p'), NULL)), (2, array(), map(), array()), (3, NULL, NULL, NULL);
 SELECT id, posexplode_outer(a) FROM t;
@@ -16,7 +17,8 @@ SELECT id, inline_outer(r) FROM t;
 SELECT count(*) FROM t LATERAL VIEW OUTER explode(a) x AS e;
 
 -- case: indexing
--- An array index out of range raises under ANSI, index zero always raises, and a missing map key is NULL.
+-- An array index out of range throws under ANSI, index zero always throws, and a missing map key is
+-- NULL.
 CREATE TABLE t (a ARRAY<INT>, i INT, m MAP<INT,STRING>) USING parquet;
 INSERT INTO t VALUES (array(7, NULL, 9), -1, map(-1, 'n')), (array(7), 2, map(1, 'p')), (array(), NULL, map()), (NULL, 1, NULL);
 -- raises: INVALID_ARRAY_INDEX_IN_ELEMENT_AT
@@ -35,13 +37,14 @@ SELECT id, array_distinct(a), array_union(a, b), array_intersect(a, b), array_ex
 SELECT id, array_contains(a, 4), array_contains(a, b[0]), array_position(a, b[0]), array_remove(a, b[0]), array_compact(a) FROM t;
 
 -- case: null_elements_stay_null
--- Reversing, flattening, zipping and concatenating keep NULL elements apart from empty ones.
+-- Reversing, flattening, zipping and concatenating distinguish NULL elements from empty ones.
 CREATE TABLE t (id INT, b ARRAY<BINARY>, n ARRAY<ARRAY<INT>>) USING parquet;
 INSERT INTO t VALUES (1, array(NULL, X'', X'0A'), array(array(1, NULL), array())), (2, array(NULL), array(array(2), NULL)), (3, NULL, array());
 SELECT id, transform(reverse(b), x -> hex(x)), reverse(n), flatten(n), concat(n, n), arrays_zip(n, flatten(n)), sort_array(n) FROM t;
 
 -- case: lambdas_capture_columns
--- A lambda may test an outer column or the index instead of its element, and inner variables shadow outer ones.
+-- A lambda may test an outer column or the index instead of its element, and inner variables shadow
+-- outer ones.
 CREATE TABLE t (id INT, a ARRAY<INT>, c INT) USING parquet;
 INSERT INTO t VALUES (1, array(2, NULL, 0), 6), (2, array(2, NULL), NULL), (3, array(), 1), (4, NULL, 1);
 SELECT id, filter(a, x -> c IS NOT NULL), filter(a, x -> x IS NOT NULL), filter(a, (x, i) -> i > 0), transform(a, x -> IF(x = 0, -1, c div x)) FROM t;
@@ -49,7 +52,8 @@ SELECT id, filter(a, x -> c IS NOT NULL), filter(a, x -> x IS NOT NULL), filter(
 SELECT id, exists(a, x -> x > c), forall(a, x -> x < c), aggregate(a, 0, (s, x) -> s + nvl(x, c)), transform(a, x -> transform(a, x -> x + id)) FROM t;
 
 -- case: struct_of_flat_fields
--- A projection packs any flat values into a struct, as Spark does with the results of merged subqueries.
+-- A projection packs any flat values into a struct, as Spark does with the results of merged
+-- subqueries.
 CREATE TABLE t USING parquet AS SELECT IF(id % 5 = 0, NULL, id - 4) AS n, repeat('ab', int(id)) AS s FROM range(12);
 SELECT struct(n > 0, tinyint(n), smallint(n), int(n), n, float(n), double(n), s, binary(s), NULL, 7) FROM t;
 SELECT named_struct('a', cast(n AS DECIMAL(9,2)), 'b', cast(n AS DECIMAL(20,0)) * 12345678901234567) FROM t WHERE n < 99;

@@ -1,8 +1,10 @@
--- Some cases read files with a schema other than the one they were written with. To do that with no path, a
--- temporary view keeps the plan of a table, which is then dropped and made again with other columns.
+-- Some cases read files with a schema other than the one they were written with. To do that without
+-- naming a path, a temporary view keeps the analysed plan of a table. The table is then dropped and
+-- created again with different columns.
 
 -- case: added_columns_and_defaults
--- Older files show a new column's default, or NULL, while a stored NULL stays NULL; filters see the same values.
+-- Older files show a new column's default, or NULL, while a stored NULL stays NULL; filters see the
+-- same values.
 CREATE TABLE t (id INT) USING parquet;
 INSERT INTO t VALUES (1), (2);
 ALTER TABLE t ADD COLUMNS (plain STRING, n INT DEFAULT 42, d DECIMAL(20,2) DEFAULT 1.5, a ARRAY<INT> DEFAULT array(1, 2), dt DATE DEFAULT DATE'2030-05-06');
@@ -17,7 +19,8 @@ SELECT count(plain), sum(n), count(*) FROM t;
 SELECT * FROM t;
 
 -- case: type_widening
--- Files with narrower types are read as wider ones, also in nested fields and under filters beyond the narrow range.
+-- Files with narrower types are read as wider ones, also in nested fields and under filters beyond
+-- the narrow range.
 -- ends on 3.5: it refuses to widen types, where Bellows reads them as Spark 4 does
 SET spark.sql.legacy.storeAnalyzedPlanForView=true;
 CREATE TABLE t (b INT, i BIGINT, j DOUBLE, f DOUBLE, d DECIMAL(25,4), n DECIMAL(12,2), dt TIMESTAMP_NTZ, a ARRAY<BIGINT>) USING parquet;
@@ -31,7 +34,8 @@ SELECT i FROM wide WHERE i < 5000000000;
 SELECT d FROM wide WHERE d = 0.01;
 
 -- case: column_name_case
--- File columns match without regard to case or order by default, and read as NULL once case matters.
+-- By default, file columns are matched by name in any case and order. With spark.sql.caseSensitive,
+-- a column whose case differs reads as NULL.
 SET spark.sql.legacy.storeAnalyzedPlanForView=true;
 CREATE TABLE t (id INT, qty INT, `größe` INT, s STRUCT<inner:INT>) USING parquet;
 CREATE TEMPORARY VIEW lowered AS SELECT * FROM t;
@@ -44,7 +48,8 @@ SET spark.sql.caseSensitive=true;
 SELECT * FROM lowered;
 
 -- case: ambiguous_file_columns
--- Two file columns that differ only in case raise when one is asked for, unless case matters.
+-- Reading one of two file columns that differ only in case throws, unless spark.sql.caseSensitive
+-- is on.
 SET spark.sql.legacy.storeAnalyzedPlanForView=true;
 CREATE TABLE t (id INT, val INT) USING parquet;
 CREATE TEMPORARY VIEW one AS SELECT * FROM t;
@@ -60,7 +65,8 @@ SELECT id FROM one;
 SELECT val FROM one;
 
 -- case: partition_values_with_odd_characters
--- Partition strings come back unescaped exactly once, and NULL and the empty string both read as NULL.
+-- Partition strings come back unescaped exactly once, and NULL and the empty string both read as
+-- NULL.
 CREATE TABLE t USING parquet PARTITIONED BY (p) AS SELECT * FROM VALUES (1, 'two words'), (2, 'x/y=z'), (3, '50%'), (4, '%41'), (5, 'p+q'), (6, 'a:b#c?'), (7, ''), (8, NULL), (9, '007'), (10, 'null'), (11, '[*]') AS v(id, p);
 SELECT id, p, p IS NULL FROM t;
 SELECT id FROM t WHERE p IN ('%41', 'x/y=z', 'two words') OR p IS NULL;
@@ -76,7 +82,8 @@ SELECT count(i), sum(d), max(ts) FROM t;
 SELECT id FROM t WHERE i = 0 OR id = 1;
 
 -- case: statistics_never_lose_rows
--- Skipping row groups and pages by statistics keeps every matching row, including NULLs, NaNs and negative decimals.
+-- Skipping row groups and pages by statistics keeps every matching row, including NULLs, NaNs and
+-- negative decimals.
 CREATE TABLE t USING parquet OPTIONS ('parquet.block.size' '8192', 'parquet.page.row.count.limit' '50') AS SELECT id, IF(id BETWEEN 500 AND 999, NULL, id div 100) AS n, IF(id % 700 = 3, double('NaN'), id / 2) AS x, CAST(id - 1000 AS DECIMAL(25,2)) AS d, IF(id < 1900, 'k', '\u00e9') || id AS s, array(id, id + 1) AS a FROM range(0, 2000, 1, 1);
 SELECT count(*), sum(id), sum(a[1]) FROM t WHERE n IS NULL OR n = 17;
 SELECT count(*), sum(id) FROM t WHERE NOT (n <=> 3) AND id BETWEEN 290 AND 520;

@@ -1,5 +1,6 @@
 -- case: classes_are_ascii
--- The shorthand classes and case-insensitive matching cover ASCII only, and the space class includes vertical tab.
+-- The shorthand classes and case-insensitive matching cover ASCII only, and the space class
+-- includes vertical tab.
 CREATE TABLE t USING parquet AS SELECT * FROM VALUES (1, '7'), (2, '\u0667'), (3, '\u00e4'), (4, '\u00c4'), (5, chr(11)), (6, '\u00a0'), (7, '\u2003'), (8, '\u212a'), (9, '_'), (10, NULL) AS v(id, s);
 -- spark: callback
 SELECT id, s RLIKE r'\d', s RLIKE r'\w', s RLIKE r'\s', s RLIKE r'\h', s RLIKE r'\p{Alpha}', s RLIKE r'\p{L}', s RLIKE r'\b' FROM t;
@@ -14,7 +15,8 @@ SELECT id, s RLIKE 'v$', s RLIKE r'v\z', s RLIKE 'v.', s RLIKE '(?s)v.', s RLIKE
 SELECT id, hex(regexp_extract(s, '=(.*)$', 1)), hex(regexp_extract(s, '=(.*)', 1)), hex(regexp_replace(s, '$', '#')) FROM t;
 
 -- case: empty_matches
--- An empty match may directly follow a non-empty one, and counts in replacing, extracting and counting.
+-- An empty match may directly follow a non-empty one, and counts in replacing, extracting and
+-- counting.
 CREATE TABLE t USING parquet AS SELECT * FROM VALUES ('baac'), ('aa'), (''), ('\u00e9a') AS v(s);
 SELECT s, regexp_replace(s, 'a*', '-'), regexp_replace(s, '', '.'), regexp_replace(s, '.*', 'X'), regexp_extract_all(s, 'a*', 0), regexp_count(s, 'a?'), regexp_instr(s, 'a'), regexp_substr(s, 'x*') FROM t;
 
@@ -25,7 +27,8 @@ CREATE TABLE t USING parquet AS SELECT * FROM VALUES ('noon 12.5'), ('a.b[c'), (
 SELECT s, s RLIKE r'(o)\1', s RLIKE 'a++a', regexp_extract(s, r'(?<=\s)\d+(?!\d)', 0), regexp_extract(s, r'(\d[[.]\d]*)', 1), regexp_replace(s, '[a-z&&[^aeo]]', '_'), s RLIKE r'\Q.b[\E', regexp_extract(s, '[[:alpha:]]+', 0) FROM t;
 
 -- case: split_edges
--- split keeps trailing empty pieces, honours its limit, and splits into characters on an empty pattern.
+-- split keeps trailing empty pieces, honours its limit, and splits into characters on an empty
+-- pattern.
 CREATE TABLE t USING parquet AS SELECT * FROM VALUES (',p,,q,,'), (''), ('p\u3001q'), ('p.q|r'), ('\U0001F34Ez'), (NULL) AS v(s);
 SELECT s, split(s, ','), split(s, ',', 2), split(s, ',', 0), split(s, '\u3001'), split(s, '.'), split(s, '[|.]') FROM t;
 -- spark: callback

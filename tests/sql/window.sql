@@ -5,14 +5,16 @@ SELECT o, s, c, r, p, count(*) FROM (SELECT o, sum(id) OVER w AS s, count(*) OVE
 SELECT sum(id * n), sum(l), count(l) FROM (SELECT id, row_number() OVER w AS n, lag(id, 4500) OVER w AS l FROM t WINDOW w AS (ORDER BY id DESC));
 
 -- case: row_frames
--- Row frames clip at the partition's edges, and an empty frame gives a count of zero and NULL otherwise.
+-- Row frames clip at the partition's edges, and an empty frame gives a count of zero and NULL
+-- otherwise.
 CREATE TABLE t USING parquet AS SELECT id % 2 AS g, id, IF(id IN (4, 6, 7), NULL, id * 3 % 7) AS x FROM range(11);
 SELECT id, sum(x) OVER w, count(x) OVER w, min(x) OVER w, avg(x) OVER w, collect_list(x) OVER w FROM t WINDOW w AS (PARTITION BY g ORDER BY id ROWS BETWEEN 1 PRECEDING AND CURRENT ROW);
 SELECT id, sum(x) OVER w, count(*) OVER w, max(x) OVER w, first(x) OVER w FROM t WINDOW w AS (PARTITION BY g ORDER BY id ROWS BETWEEN 2 FOLLOWING AND 3 FOLLOWING);
 SELECT id, sum(x) OVER (PARTITION BY g ORDER BY id DESC ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING), count(x) OVER (ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) FROM t;
 
 -- case: range_bound_overflows
--- A range bound is computed with ordinary arithmetic, so it can raise or wrap at the end of the key's type.
+-- A range bound is computed with ordinary arithmetic, so it can throw or wrap at the end of the
+-- key's type.
 CREATE TABLE t (l BIGINT, d DECIMAL(38,0)) USING parquet;
 INSERT INTO t VALUES (9223372036854775790, 99999999999999999999999999999999999980), (9223372036854775800, 99999999999999999999999999999999999990), (9223372036854775807, 99999999999999999999999999999999999999);
 -- raises: ARITHMETIC_OVERFLOW
@@ -23,7 +25,8 @@ SET spark.sql.ansi.enabled=false;
 SELECT l, count(*) OVER (ORDER BY l RANGE BETWEEN CURRENT ROW AND 10 FOLLOWING) FROM t;
 
 -- case: sliding_sum_recovers
--- Each sliding frame is summed afresh, so an overflow, NaN or huge value affects only the frames holding it.
+-- Each sliding frame is summed from scratch, so an overflow, NaN or huge value affects only the
+-- frames that contain it.
 CREATE TABLE t (id INT, d DECIMAL(38,0), x DOUBLE) USING parquet;
 INSERT INTO t VALUES (1, 1, 1.0E20D), (2, 80000000000000000000000000000000000000, 1), (3, 80000000000000000000000000000000000000, 1), (4, 2, double('NaN')), (5, 3, double('Infinity')), (6, 4, 2), (7, NULL, 3);
 -- raises: NUMERIC_VALUE_OUT_OF_RANGE.WITH_SUGGESTION

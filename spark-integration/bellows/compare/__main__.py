@@ -1,4 +1,4 @@
-"""`python -m bellows.compare`."""
+"""The entry point of `python -m bellows.compare`."""
 
 import sys
 

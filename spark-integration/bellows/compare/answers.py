@@ -1,8 +1,8 @@
-"""Decides whether rows are Spark's answer.
+"""Decides whether a query's rows match Spark's answer.
 
-That is the same multiset of rows, in the same order on the sort keys. Floating-point aggregates
-agree to a relative 1e-9, and everything else exactly. Where rows tie, any that Spark could have
-given will do.
+Rows match if they are the same multiset, in the same order on the sort keys. Floating-point
+aggregates must agree to a relative 1e-9, and everything else exactly. Where rows tie on the sort
+keys, any choice that Spark could have made is accepted.
 """
 
 import math
@@ -18,40 +18,43 @@ TOLERANCE = 1e-9
 
 @dataclass(frozen=True)
 class Answer:
-    """Plain Spark's rows, and the freedom that the query leaves."""
+    """Plain Spark's rows for a query, and the ways in which a correct result may differ."""
 
     rows: list[Row]
+    # Whether the query ends in a global sort, so that the order of the rows matters.
     ordered: bool = False
+    # Whether the query ends in a limit or offset, which may select other rows than Spark's did.
     limited: bool = False
-    # Whether it has an aggregate whose rounding depends on the order of the rows.
+    # Whether the query has an aggregate whose rounding depends on the order of its input.
     inexact: bool = False
 
 
 @dataclass(frozen=True)
-class Tie:
-    """All the rows with one sort key, of which the answer holds `taken`, in any order."""
+class TieGroup:
+    """All the rows that share a sort key. The answer contains `taken` of them, in any order."""
 
     rows: list[Row]
     taken: int
 
 
-def _key(value: Any, of_float: Callable[[float], Hashable]) -> Hashable:
+def _hashable(value: Any, float_key: Callable[[float], Hashable]) -> Hashable:
+    """Converts a value to a key that can be hashed, with `float_key` applied to each float."""
     if isinstance(value, float):
-        return (float, of_float(value))
+        return (float, float_key(value))
     if isinstance(value, tuple | list):
-        return tuple(_key(item, of_float) for item in value)
+        return tuple(_hashable(item, float_key) for item in value)
     if isinstance(value, dict):
-        return frozenset((_exact(k), _key(v, of_float)) for k, v in value.items())
+        return frozenset((_exact_key(k), _hashable(v, float_key)) for k, v in value.items())
     return (type(value).__name__, bytes(value) if isinstance(value, bytearray) else value)
 
 
-def _exact(value: Any) -> Hashable:
-    """Equal for equal values only. Zeros of different sign differ, and NaN equals NaN."""
-    return _key(value, float.hex)
+def _exact_key(value: Any) -> Hashable:
+    """Returns a key that only identical values share: 0.0 and -0.0 differ, and NaN equals NaN."""
+    return _hashable(value, float.hex)
 
 
 def same(left: Any, right: Any, inexact: bool) -> bool:
-    """Whether two values, or two rows, agree."""
+    """Whether two values or rows are equal. With `inexact`, floats may differ by `TOLERANCE`."""
     if inexact and type(left) is type(right):
         if isinstance(left, float) and left != 0 and math.isfinite(left):
             return math.isclose(left, right, rel_tol=TOLERANCE)
@@ -59,54 +62,56 @@ def same(left: Any, right: Any, inexact: bool) -> bool:
             pairs = zip(left, right, strict=False)
             return len(left) == len(right) and all(same(a, b, inexact) for a, b in pairs)
         if isinstance(left, dict):
-            by_key = {_exact(key): value for key, value in right.items()}
+            by_key = {_exact_key(key): value for key, value in right.items()}
             return len(left) == len(right) and all(
-                _exact(key) in by_key and same(value, by_key[_exact(key)], inexact)
+                _exact_key(key) in by_key and same(value, by_key[_exact_key(key)], inexact)
                 for key, value in left.items()
             )
-    return _exact(left) == _exact(right)
+    return _exact_key(left) == _exact_key(right)
 
 
-def _first_not_among(rows: list[Row], pool: list[Row], inexact: bool) -> Row | None:
-    """A row that has no partner of its own in the pool."""
-    unused = Counter(map(_exact, pool))
+def _first_unmatched(rows: list[Row], pool: list[Row], inexact: bool) -> Row | None:
+    """Pairs each row with a distinct equal row of `pool`, and returns the first left unpaired."""
+    unused = Counter(map(_exact_key, pool))
     unmatched = []
     for row in rows:
-        if unused[key := _exact(row)] > 0:
+        if unused[key := _exact_key(row)] > 0:
             unused[key] -= 1
         else:
             unmatched.append(row)
     if not unmatched or not inexact:
         return next(iter(unmatched), None)
 
-    # Only rows that differ in nothing but their floats can be close.
-    def shape(row: Row) -> Hashable:
-        return _key(row, lambda _: None)
+    # Pair the remaining rows within the tolerance. Two rows can be close only if they are identical
+    # apart from their floats.
+    def without_floats(row: Row) -> Hashable:
+        return _hashable(row, lambda _: None)
 
     candidates = defaultdict(list)
     for row in sorted(pool, key=repr):
-        if unused[key := _exact(row)] > 0:
+        if unused[key := _exact_key(row)] > 0:
             unused[key] -= 1
-            candidates[shape(row)].append(row)
+            candidates[without_floats(row)].append(row)
     for row in sorted(unmatched, key=repr):
-        alike = candidates[shape(row)]
-        index = next((i for i, other in enumerate(alike) if same(row, other, inexact)), None)
+        same_shape = candidates[without_floats(row)]
+        index = next((i for i, other in enumerate(same_shape) if same(row, other, inexact)), None)
         if index is None:
             return row
-        del alike[index]
+        del same_shape[index]
     return None
 
 
-def _against_ties(rows: list[Row], ties: list[Tie], inexact: bool) -> str | None:
+def _difference_from_ties(rows: list[Row], ties: list[TieGroup], inexact: bool) -> str | None:
+    """Checks that each consecutive slice of `rows` is drawn from the matching tie group."""
     start = 0
     for tie in ties:
-        stray = _first_not_among(rows[start : start + tie.taken], tie.rows, inexact)
-        if stray is not None:
+        unexpected = _first_unmatched(rows[start : start + tie.taken], tie.rows, inexact)
+        if unexpected is not None:
             if len(tie.rows) == 1:
-                return f"row {start + 1} is {stray}, where Spark has {tie.rows[0]}"
+                return f"row {start + 1} is {unexpected}, where Spark has {tie.rows[0]}"
             return (
-                f"rows {start + 1} to {start + tie.taken} hold {stray}, which is not left among "
-                f"the {len(tie.rows)} rows that may stand there, such as {tie.rows[0]}"
+                f"rows {start + 1} to {start + tie.taken} hold {unexpected}, which is not left "
+                f"among the {len(tie.rows)} rows that may stand there, such as {tie.rows[0]}"
             )
         start += tie.taken
     if start != len(rows):
@@ -114,10 +119,10 @@ def _against_ties(rows: list[Row], ties: list[Tie], inexact: bool) -> str | None
     return None
 
 
-def difference(expected: Answer, rows: list[Row], ties: Callable[[], list[Tie]]) -> str | None:
-    """How `rows` differ from Spark's answer, or None if they are one that Spark could give.
+def difference(expected: Answer, rows: list[Row], ties: Callable[[], list[TieGroup]]) -> str | None:
+    """Describes how `rows` differ from Spark's answer, or returns None if Spark could give them.
 
-    `ties` costs a query, so it is called only when nothing else settles the matter.
+    `ties` runs a query, so it is called only when a direct comparison is inconclusive.
     """
     if len(rows) != len(expected.rows):
         counts = f"{len(rows)} rows, where Spark has {len(expected.rows)}"
@@ -126,10 +131,10 @@ def difference(expected: Answer, rows: list[Row], ties: Callable[[], list[Tie]])
         if same(expected.rows, rows, expected.inexact):
             return None
     else:
-        stray = _first_not_among(rows, expected.rows, expected.inexact)
-        if stray is None:
+        unexpected = _first_unmatched(rows, expected.rows, expected.inexact)
+        if unexpected is None:
             return None
         if not expected.limited:
-            missing = _first_not_among(expected.rows, rows, expected.inexact)
-            return f"has the row {stray}, and lacks Spark's {missing}"
-    return _against_ties(rows, ties(), expected.inexact)
+            missing = _first_unmatched(expected.rows, rows, expected.inexact)
+            return f"has the row {unexpected}, and lacks Spark's {missing}"
+    return _difference_from_ties(rows, ties(), expected.inexact)

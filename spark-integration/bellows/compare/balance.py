@@ -9,28 +9,31 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-from bellows.compare.plans import items
+from bellows.compare.plans import to_list
 
+# The size of the hypothetical cluster for `Balance.projected_seconds`.
 PROJECTED_CORES = 200
 
-_groups = itertools.count()
+_job_group_ids = itertools.count()
 
 
 @dataclass(frozen=True)
 class Balance:
-    """The most that one task read, as a share of all that was shuffled."""
+    """How much of a query's shuffled data its busiest task read."""
 
+    # The most that any one task read, as a fraction of all that was shuffled.
     bytes_share: float
     rows_share: float
-    # Of the stage that read the most rows.
+    # The number of tasks in the stage that read the most rows.
     tasks: int
+    # How long that stage would take on `PROJECTED_CORES` cores.
     projected_seconds: float
 
 
 @contextmanager
 def job_group(spark: SparkSession) -> Iterator[str]:
-    """Runs jobs in a new group, and gives its name."""
-    name = f"balance-{next(_groups)}"
+    """Runs the block's jobs in a new job group, and yields the group's name."""
+    name = f"balance-{next(_job_group_ids)}"
     spark.sparkContext.setJobGroup(name, "")
     try:
         yield name
@@ -39,31 +42,34 @@ def job_group(spark: SparkSession) -> Iterator[str]:
 
 
 def makespan(seconds: list[float], cores: int) -> float:
-    """When the last task ends, if each in turn starts on the first core that is free."""
-    free = [0.0] * cores
+    """Returns when the last task ends, if each task in turn starts on the first free core."""
+    free_at = [0.0] * cores
     for task in seconds:
-        heapq.heapreplace(free, free[0] + task)
-    return max(free)
+        heapq.heapreplace(free_at, free_at[0] + task)
+    return max(free_at)
 
 
 def measure(spark: SparkSession, group: str) -> Balance:
+    """Measures the jobs of one job group, from the task metrics in Spark's status store."""
     context, tracker = spark.sparkContext._jsc.sc(), spark.sparkContext.statusTracker()
     context.listenerBus().waitUntilEmpty()
     jobs = [tracker.getJobInfo(job) for job in tracker.getJobIdsForGroup(group)]
 
-    def tasks_of(stage: int) -> list[Any]:
-        tasks = items(context.statusStore().taskList(stage, 0, 1_000_000))
+    def task_metrics(stage: int) -> list[Any]:
+        tasks = to_list(context.statusStore().taskList(stage, 0, 1_000_000))
         return [task.taskMetrics().get() for task in sorted(tasks, key=lambda task: task.index())]
 
-    stages = [tasks_of(stage) for stage in {id for job in jobs if job for id in job.stageIds}]
+    stages = [task_metrics(stage) for stage in {id for job in jobs if job for id in job.stageIds}]
     read = [task.shuffleReadMetrics() for stage in stages for task in stage]
     written = [task.shuffleWriteMetrics() for stage in stages for task in stage]
-    most_bytes = max(each.localBytesRead() + each.remoteBytesRead() for each in read)
-    most_rows = max(each.recordsRead() for each in read)
-    heaviest = max(stages, key=lambda s: sum(task.shuffleReadMetrics().recordsRead() for task in s))
+    most_bytes = max(metrics.localBytesRead() + metrics.remoteBytesRead() for metrics in read)
+    most_rows = max(metrics.recordsRead() for metrics in read)
+    heaviest_stage = max(
+        stages, key=lambda s: sum(task.shuffleReadMetrics().recordsRead() for task in s)
+    )
     return Balance(
-        most_bytes / max(1, sum(each.bytesWritten() for each in written)),
-        most_rows / max(1, sum(each.recordsWritten() for each in written)),
-        len(heaviest),
-        makespan([task.executorRunTime() / 1000 for task in heaviest], PROJECTED_CORES),
+        most_bytes / max(1, sum(metrics.bytesWritten() for metrics in written)),
+        most_rows / max(1, sum(metrics.recordsWritten() for metrics in written)),
+        len(heaviest_stage),
+        makespan([task.executorRunTime() / 1000 for task in heaviest_stage], PROJECTED_CORES),
     )

@@ -1,4 +1,7 @@
-"""Keeps other engines' runs, to reuse where the machine, data, settings and query are the same."""
+"""Caches the measurements of engines other than Bellows on disk.
+
+A measurement is reused only if the machine, data, settings and query are all the same.
+"""
 
 import hashlib
 import os
@@ -16,8 +19,8 @@ from bellows.compare.locations import CACHE
 from bellows.compare.measurement import Measurement
 from bellows.compare.suite import Query
 
-# Raise this when a change to the tool makes earlier measurements unreadable or incomparable.
-_FORMAT = 3
+# Increase this when a change to the tool makes earlier measurements unreadable or incomparable.
+_FORMAT_VERSION = 4
 
 
 @cache
@@ -39,10 +42,14 @@ def data_files(tables: dict[str, Path]) -> list[Path]:
 
 
 class Baselines:
+    """The cached measurements of one engine configuration, one file for each query."""
+
     def __init__(self, launch: Launch) -> None:
         data = [(f, f.stat().st_size, f.stat().st_mtime_ns) for f in data_files(launch.tables)]
         setup = (launch.version, launch.submit_arguments or launch.resources, launch.warm_up, data)
-        self.digest = hashlib.sha256(repr((_FORMAT, platform.node(), machine(), setup)).encode())
+        self.digest = hashlib.sha256(
+            repr((_FORMAT_VERSION, platform.node(), machine(), setup)).encode()
+        )
 
     def _path(self, query: Query) -> Path:
         digest = self.digest.copy()

@@ -1,4 +1,4 @@
-"""Draws each query's speed-up over Spark, and under it the share of native operators."""
+"""Draws a chart of each query's speed-up over Spark, above its share of native operators."""
 
 from itertools import cycle
 from math import nan
@@ -6,7 +6,15 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from bellows.compare.engines import BELLOWS, COMET, DUCKDB, EVALUATOR, OURS, SPARK, UNSPLIT
+from bellows.compare.engines import (
+    BELLOWS,
+    BELLOWS_ENGINES,
+    COMET,
+    DUCKDB,
+    EVALUATOR,
+    SPARK,
+    UNSPLIT,
+)
 from bellows.compare.results import Document
 
 _COLOURS = {
@@ -23,35 +31,36 @@ def draw(results: Document, path: Path) -> None:
     engines = {name: result for name, result in results["engines"].items() if name != SPARK}
     spare = cycle(_SPARE_COLOURS)
     colours = {engine: _COLOURS.get(engine) or next(spare) for engine in engines}
-    ours = next((engine for engine in OURS if engine in engines), None)
-    lead = engines[ours or next(iter(engines))]["queries"]
-    names = sorted(lead, key=lambda name: -lead[name].get("speed_up", 0))
-    places = range(len(names))
+    bellows_engine = next((engine for engine in BELLOWS_ENGINES if engine in engines), None)
+    # Queries are sorted by their speed-up on Bellows, or on the first engine if it did not run.
+    lead_queries = engines[bellows_engine or next(iter(engines))]["queries"]
+    names = sorted(lead_queries, key=lambda name: -lead_queries[name].get("speed_up", 0))
+    positions = range(len(names))
 
     figure = Figure(figsize=(max(8, 0.17 * len(names)), 6), layout="constrained")
-    heights = [4, 1] if ours else [1]
+    heights = [4, 1] if bellows_engine else [1]
     axes = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     width = 0.8 / len(engines)
     for index, (engine, result) in enumerate(engines.items()):
         entries = [result["queries"][name] for name in names]
-        # A wrong answer has no speed.
-        gains = [e.get("speed_up", nan) if e["status"] != "different" else nan for e in entries]
-        shifted = [place - 0.4 + (index + 0.5) * width for place in places]
+        # A query with a wrong answer gets no bar.
+        speed_ups = [e.get("speed_up", nan) if e["status"] != "different" else nan for e in entries]
+        shifted = [place - 0.4 + (index + 0.5) * width for place in positions]
         total = result["summary"].get("speed_up")
         label = result["title"] + (f": {total:.2f}x in total" if total else "")
-        rises = [gain - 1 for gain in gains]
-        axes[0].bar(shifted, rises, width, bottom=1, label=label, color=colours[engine])
+        bar_heights = [speed_up - 1 for speed_up in speed_ups]
+        axes[0].bar(shifted, bar_heights, width, bottom=1, label=label, color=colours[engine])
     axes[0].set_yscale("log", base=2)
     axes[0].axhline(1, color="black", linewidth=0.8)
     axes[0].set_ylabel(f"Speed-up over {results['engines'][SPARK]['title']}")
     axes[0].yaxis.set_major_formatter("{x:g}x")
     axes[0].set_title(results["conditions"], fontsize="small")
     axes[0].legend(frameon=False, ncols=min(len(engines), 3))
-    if ours:
-        shares = [100 * (lead[name].get("native_share") or 0) for name in names]
-        axes[1].bar(places, shares, 0.8, color=colours[ours])
+    if bellows_engine:
+        shares = [100 * (lead_queries[name].get("native_share") or 0) for name in names]
+        axes[1].bar(positions, shares, 0.8, color=colours[bellows_engine])
         axes[1].set(ylim=(0, 100), ylabel="Native\noperators (%)")
-    axes[-1].set_xticks(places, names, rotation=90 if len(names) > 8 else 0, fontsize="small")
+    axes[-1].set_xticks(positions, names, rotation=90 if len(names) > 8 else 0, fontsize="small")
     axes[-1].set_xlim(-0.7, len(names) - 0.3)
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)

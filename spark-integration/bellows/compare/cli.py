@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bellows.compare import baselines, engines, results, table, tpcds
 from bellows.compare.comparison import Comparison
-from bellows.compare.options import USERS_SQL, Options, parse
+from bellows.compare.options import USER_SQL, Options, parse
 from bellows.compare.suite import RANGE_WARM_UP, Suite
 from bellows.compare.worker import WorkerError
 
@@ -35,7 +35,7 @@ def _draw_chart(document: results.Document, path: Path) -> None:
         print("For a chart too: pip install 'bellows[chart]'", file=sys.stderr)
 
 
-def _setup(options: Options, launches: dict[str, engines.Launch]) -> results.Document:
+def _describe_setup(options: Options, launches: dict[str, engines.Launch]) -> results.Document:
     machine, resources = baselines.machine(), options.resources
     conditions = [
         resources.master,
@@ -52,7 +52,7 @@ def _setup(options: Options, launches: dict[str, engines.Launch]) -> results.Doc
 
 
 def compare(options: Options) -> bool:
-    """Whether every query ran and gave Spark's answer."""
+    """Runs the comparison, and returns whether every query ran and gave Spark's answer."""
     output = options.output
     output.mkdir(parents=True, exist_ok=True)
     tables, warm_up = _tables_and_warm_up(options)
@@ -61,14 +61,14 @@ def compare(options: Options) -> bool:
             engines.prepare(engine, options.resources, tables, warm_up, options.settings),
             measures_balance=options.suite.measures_balance,
             udfs=options.suite.udfs,
-            directory=Path.cwd() if options.suite is USERS_SQL else None,
+            directory=Path.cwd() if options.suite is USER_SQL else None,
         )
         for engine in options.engines
     }
     measured = Comparison(options.queries, launches, output, options.timeout, options.reuse).run()
 
     names = [query.name for query in options.queries]
-    document = results.document(_setup(options, launches), names, measured)
+    document = results.build_document(_describe_setup(options, launches), names, measured)
     (output / "results.json").write_text(json.dumps(document, indent=1) + "\n")
     (output / "results.md").write_text(text := table.render(document))
     if len(launches) > 1:
@@ -78,7 +78,8 @@ def compare(options: Options) -> bool:
 
 
 def main(more_suites: Sequence[Suite] = ()) -> int:
-    # Engines run in sessions of their own, and are stopped only if this process unwinds.
+    # Each engine runs in its own process session, so a signal to this process does not reach it.
+    # Turning SIGTERM into KeyboardInterrupt lets the `finally` blocks stop the engines.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return 0 if compare(parse(sys.argv[1:], more_suites)) else 1

@@ -6,28 +6,31 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bellows.compare.answers import Tie, difference
+from bellows.compare.answers import TieGroup, difference
 from bellows.compare.baselines import Baselines, data_files
 from bellows.compare.duckdb_engine import as_spark_rows
-from bellows.compare.engines import DUCKDB, OURS, SPARK, Launch, title
+from bellows.compare.engines import BELLOWS_ENGINES, DUCKDB, SPARK, Launch, title
 from bellows.compare.measurement import Measurement
 from bellows.compare.suite import Query
 from bellows.compare.worker import Worker, WorkerError
 
 
 class _TiesUnknownError(Exception):
-    """The check must wait until plain Spark can run again without disturbing a timing."""
+    """The check needs Spark's tie groups. Finding them waits, so that it disturbs no timing."""
 
 
-def _say(text: str) -> None:
+def _log(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
 def _warm_page_cache(launch: Launch, query: Query) -> None:
-    """No engine should pay for the disk. A virtual machine can drop pages that sit idle."""
+    """Reads the query's tables, so that no engine's time includes reading from disk.
+
+    This is done before every query, because a virtual machine can drop idle pages.
+    """
     text = " ".join([*query.steps, query.sql]).lower()
-    named = {name: path for name, path in launch.tables.items() if name.lower() in text}
-    for path in data_files(named):
+    used_tables = {name: path for name, path in launch.tables.items() if name.lower() in text}
+    for path in data_files(used_tables):
         with path.open("rb", buffering=0) as file:
             while file.read(1 << 20):
                 pass
@@ -35,6 +38,8 @@ def _warm_page_cache(launch: Launch, query: Query) -> None:
 
 @dataclass
 class Comparison:
+    """One run of the tool. Only one engine runs at a time."""
+
     queries: list[Query]
     launches: dict[str, Launch]
     output: Path
@@ -45,22 +50,22 @@ class Comparison:
         self.baselines = {
             engine: Baselines(launch)
             for engine, launch in self.launches.items()
-            if engine not in OURS
+            if engine not in BELLOWS_ENGINES
         }
         self.results: dict[str, dict[str, Measurement]] = {name: {} for name in self.launches}
 
     def run(self) -> dict[str, dict[str, Measurement]]:
-        """Each engine's measurement of each query."""
-        self._measure_each(SPARK, lambda _: "")
-        unsettled = [
+        """Returns the measurements, keyed by engine and then by query name."""
+        self._measure_queries(SPARK, lambda _: "")
+        needing_ties = [
             (engine, query)
             for engine in self.launches
             if engine != SPARK
-            for query in self._run_other(engine)
+            for query in self._measure_and_check(engine)
         ]
         with self._worker(SPARK) as worker:
-            for engine, query in unsettled:
-                self._settle(engine, query, worker)
+            for engine, query in needing_ties:
+                self._check_with_ties(engine, query, worker)
         return self.results
 
     @contextmanager
@@ -72,23 +77,25 @@ class Comparison:
         finally:
             worker.kill()
 
-    def _measure_each(self, engine: str, note: Callable[[Query], str]) -> None:
-        results, kept = self.results[engine], self.baselines.get(engine)
+    def _measure_queries(self, engine: str, check_result: Callable[[Query], str]) -> None:
+        """Measures every query on one engine. `check_result` returns text for the progress line."""
+        results, baselines = self.results[engine], self.baselines.get(engine)
         for query in self.queries:
-            if self.reuse and kept and (earlier := kept.load(query)):
+            if self.reuse and baselines and (earlier := baselines.load(query)):
                 results[query.name] = earlier
-                note(query)
+                check_result(query)
         if results:
-            _say(f"{title(engine)}: reusing its earlier run of {len(results)} of the queries")
+            _log(f"{title(engine)}: reusing its earlier run of {len(results)} of the queries")
         queries = [query for query in self.queries if query.name not in results]
         if not queries:
             return
 
-        _say(f"{title(engine)}: starting and warming up")
+        _log(f"{title(engine)}: starting and warming up")
         width = max(len(query.name) for query in queries)
         with self._worker(engine) as worker:
             for number, query in enumerate(queries, 1):
-                # An engine that cannot start ends the run, where a failing query does not.
+                # Started outside the `try`, because an engine that cannot start ends the run,
+                # whereas a failing query does not.
                 worker.start()
                 _warm_page_cache(self.launches[engine], query)
                 try:
@@ -99,32 +106,33 @@ class Comparison:
                 if result.error:
                     outcome = f"FAILED: {result.error.splitlines()[0][:200]}"
                 else:
-                    if kept and not query.is_users:
-                        kept.store(query, result)
-                    outcome = f"{result.median:8.2f} s  {note(query)}"
-                _say(f"  [{number:3}/{len(queries)}] {query.name:{width}} {outcome}".rstrip())
+                    if baselines and not query.is_user_sql:
+                        baselines.store(query, result)
+                    outcome = f"{result.median:8.2f} s  {check_result(query)}"
+                _log(f"  [{number:3}/{len(queries)}] {query.name:{width}} {outcome}".rstrip())
 
-    def _run_other(self, engine: str) -> list[Query]:
-        """Returns the queries whose check needs Spark's ties."""
-        unsettled = []
+    def _measure_and_check(self, engine: str) -> list[Query]:
+        """Runs an engine other than Spark, and returns the queries that still need tie groups."""
+        needing_ties = []
 
         def check(query: Query) -> str:
             try:
                 return self._check(engine, query)
             except _TiesUnknownError:
-                unsettled.append(query)
+                needing_ties.append(query)
                 return "to be checked against Spark's ties"
 
-        self._measure_each(engine, check)
-        return unsettled
+        self._measure_queries(engine, check)
+        return needing_ties
 
     def _check(self, engine: str, query: Query) -> str:
+        """Records how the engine's answer differs from Spark's, and returns a short verdict."""
         spark, result = self.results[SPARK][query.name], self.results[engine][query.name]
         if spark.median is None or result.median is None:
             result.difference = "not checked, because Spark failed"
             return result.difference
 
-        def ties() -> list[Tie]:
+        def ties() -> list[TieGroup]:
             if spark.ties is None:
                 raise _TiesUnknownError
             return spark.ties
@@ -136,17 +144,18 @@ class Comparison:
         verdict = "DIFFERENT ANSWER" if result.difference else "same answer"
         return f"{spark.median / result.median:6.2f}x  {verdict}"
 
-    def _settle(self, engine: str, query: Query, worker: Worker) -> None:
+    def _check_with_ties(self, engine: str, query: Query, worker: Worker) -> None:
+        """Finds a query's tie groups on plain Spark's `worker`, and repeats the check."""
         spark = self.results[SPARK][query.name]
-        if spark.ties is None and query.is_users:
+        if spark.ties is None and query.is_user_sql:
             self.results[engine][query.name].difference = "other rows, and too many ties to check"
             return
         if spark.ties is None:
-            _say(f"{title(SPARK)}: finding which rows of {query.name} tie")
+            _log(f"{title(SPARK)}: finding which rows of {query.name} tie")
             try:
                 spark.ties = worker.call("ties", query, spark.answer)
             except WorkerError as error:
                 self.results[engine][query.name].difference = f"Spark's ties are unknown: {error}"
                 return
             self.baselines[SPARK].store(query, spark)
-        _say(f"  {title(engine)}, {query.name}: {self._check(engine, query)}")
+        _log(f"  {title(engine)}, {query.name}: {self._check(engine, query)}")

@@ -23,7 +23,7 @@ class DuckDbEngine:
                 "threads": launch.resources.cores,
                 "memory_limit": f"{launch.resources.memory_mib}MiB",
                 "default_null_order": "nulls_first_on_asc_last_on_desc",
-                # It would keep the files' bytes from one query to the next; no other engine does.
+                # This cache keeps file contents between queries, which no other engine does.
                 "enable_external_file_cache": False,
             }
         )
@@ -59,5 +59,8 @@ def _as_type(value: Any, spark_type: str) -> Any:
 
 
 def as_spark_rows(rows: list[Row], types: list[str]) -> list[Row]:
-    """DuckDB divides and averages decimals as doubles, which are rounded here to Spark's scale."""
+    """Converts DuckDB's rows to the column types of Spark's result.
+
+    DuckDB divides and averages decimals as doubles, which are rounded here to Spark's scale.
+    """
     return [tuple(map(_as_type, row, types)) for row in rows]

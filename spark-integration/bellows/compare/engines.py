@@ -1,4 +1,4 @@
-"""How each engine is launched, so that all get the same cores and the same total memory."""
+"""Defines how each engine is launched, so that all get the same cores and total memory."""
 
 import subprocess
 import sys
@@ -10,24 +10,26 @@ from pathlib import Path
 from pyspark.sql import SparkSession
 
 from bellows.compare import session
-from bellows.compare.locations import CACHE, IS_CHECKOUT, ROOT, SPARK_LINE, SPARK_VERSION
+from bellows.compare.locations import CACHE, IS_CHECKOUT, ROOT, SPARK_MINOR_VERSION, SPARK_VERSION
 
+# The names that --engines takes. `title` says what each one is.
 SPARK, BELLOWS, EVALUATOR, COMET, DUCKDB = "spark", "bellows", "evaluator", "comet", "duckdb"
 UNSPLIT, TIGHT, STARVED, SPARK_TIGHT = "unsplit", "tight", "starved", "spark-tight"
 ENGINES = [SPARK, BELLOWS, EVALUATOR, UNSPLIT, TIGHT, STARVED, SPARK_TIGHT, COMET, DUCKDB]
-OURS = (BELLOWS, EVALUATOR, UNSPLIT, TIGHT, STARVED)
+BELLOWS_ENGINES = (BELLOWS, EVALUATOR, UNSPLIT, TIGHT, STARVED)
 
-# These engines have a small heap whatever the others have, and this many MiB off it.
+# The engines in `OFF_HEAP_MIB` run under memory pressure. They have a fixed small heap, whatever
+# --memory says, and the listed amount of off-heap memory.
 SMALL_HEAP_MIB = 2048
 OFF_HEAP_MIB = {TIGHT: 256, STARVED: 64, SPARK_TIGHT: 0}
 
-COMET_LINE, COMET_VERSION = "4.1", "1.2.0"
-_COMET_ARTIFACT = f"comet-spark-spark{COMET_LINE}_2.13"
+COMET_SPARK_VERSION, COMET_VERSION = "4.1", "1.2.0"
+_COMET_ARTIFACT = f"comet-spark-spark{COMET_SPARK_VERSION}_2.13"
 
 
 @dataclass(frozen=True)
 class Resources:
-    """What every engine gets. There are no executors of their own in local mode."""
+    """The cores and memory that every engine gets. `executors` is 0 in local mode."""
 
     cores: int
     memory_mib: int
@@ -45,22 +47,22 @@ class Resources:
         return self.memory_mib - self.executors * self.executor_mib
 
     def settings(self, off_heap: bool) -> dict[str, str]:
-        """A native engine has half of each executor's memory off the heap."""
-        share = self.executor_mib or self.memory_mib
-        native = share // 2 if off_heap else 0
+        """Returns Spark's settings. With `off_heap`, half of an executor's memory is off-heap."""
+        total_mib = self.executor_mib or self.memory_mib
+        off_heap_mib = total_mib // 2 if off_heap else 0
         settings = {"spark.master": self.master, "spark.driver.memory": f"{self.driver_mib}m"}
         settings[f"spark.{'executor' if self.executors else 'driver'}.memory"] = (
-            f"{share - native}m"
+            f"{total_mib - off_heap_mib}m"
         )
         if off_heap:
             settings["spark.memory.offHeap.enabled"] = "true"
-            settings["spark.memory.offHeap.size"] = f"{native}m"
+            settings["spark.memory.offHeap.size"] = f"{off_heap_mib}m"
         return settings
 
 
 @dataclass(frozen=True)
 class Launch:
-    """All that a worker process needs to be one engine."""
+    """Everything that a worker process needs in order to start one engine."""
 
     engine: str
     resources: Resources
@@ -69,9 +71,9 @@ class Launch:
     submit_arguments: list[str] = field(default_factory=list)
     python: str = sys.executable
     measures_balance: bool = False
-    # What registers the queries' functions with a session.
+    # Registers the UDFs that the queries call.
     udfs: Callable[[SparkSession], None] | None = None
-    # Where relative paths start, if the queries have any.
+    # The working directory, for queries that contain relative paths.
     directory: Path | None = None
 
     @property
@@ -96,8 +98,8 @@ def title(engine: str) -> str:
     }[engine]
 
 
-def _build_script(line: str, *arguments: str) -> None:
-    command = [str(ROOT / "build.sh"), "--spark", line, *arguments]
+def _run_build_script(spark_version: str, *arguments: str) -> None:
+    command = [str(ROOT / "build.sh"), "--spark", spark_version, *arguments]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
 
@@ -114,7 +116,7 @@ def _comet_jar() -> str:
 
 
 def _comet_settings() -> dict[str, str]:
-    """What Comet's installation and tuning guides ask for, and none of its experiments."""
+    """Returns the settings from Comet's installation and tuning guides, with none experimental."""
     jar = _comet_jar()
     return {
         "spark.jars": jar,
@@ -126,8 +128,8 @@ def _comet_settings() -> dict[str, str]:
     }
 
 
-def _small_settings(off_heap_mib: int) -> dict[str, str]:
-    """The whole heap is resident from the start, so that the rest can be measured."""
+def _small_heap_settings(off_heap_mib: int) -> dict[str, str]:
+    """Pre-touches the heap, so that memory outside it is the resident size minus the heap size."""
     return {
         "spark.driver.memory": f"{SMALL_HEAP_MIB}m",
         "spark.driver.extraJavaOptions": f"-Xms{SMALL_HEAP_MIB}m -XX:+AlwaysPreTouch",
@@ -143,30 +145,36 @@ def prepare(
     warm_up: list[str],
     overrides: dict[str, str],
 ) -> Launch:
-    """Builds or fetches what the engine needs."""
+    """Builds or fetches what the engine needs, and returns how to launch it."""
     if engine == DUCKDB:
         return Launch(engine, resources, tables, warm_up)
     settings = resources.settings(off_heap=engine != SPARK)
     if engine in OFF_HEAP_MIB:
-        settings |= _small_settings(OFF_HEAP_MIB[engine])
-    settings |= session.QUIET
+        settings |= _small_heap_settings(OFF_HEAP_MIB[engine])
+    settings |= session.NO_UI
     arguments, python = [], sys.executable
-    if engine in OURS:
+    if engine in BELLOWS_ENGINES:
         if IS_CHECKOUT:
-            _build_script(SPARK_LINE)
-        arguments = session.WITH_BELLOWS
+            _run_build_script(SPARK_MINOR_VERSION)
+        arguments = session.PLUGIN_ARGUMENTS
     if engine == EVALUATOR:
         settings |= session.Mode.EVALUATOR.settings
     if engine == UNSPLIT:
         settings["spark.bellows.excludedRules"] = "SplitSkewedJoins"
     if engine == COMET:
-        # Any command but a plain build fetches that line's Spark.
-        _build_script(COMET_LINE, "compare", "--help")
-        python = str(CACHE / f"venv-spark{COMET_LINE}" / "bin" / "python")
+        # A plain build does not install PySpark, so use a command that does. It creates the virtual
+        # environment for Comet's Spark version.
+        _run_build_script(COMET_SPARK_VERSION, "compare", "--help")
+        python = str(CACHE / f"venv-spark{COMET_SPARK_VERSION}" / "bin" / "python")
         settings |= _comet_settings()
-    # A plugin's settings mean nothing to another engine, whose run can so be reused.
-    own = BELLOWS if engine in OURS else engine
-    others = tuple(f"spark.{plugin}." for plugin in (BELLOWS, COMET) if plugin != own)
-    overrides = {key: value for key, value in overrides.items() if not key.startswith(others)}
+    # Drop the settings of plugins that this engine does not load. They have no effect on it, but
+    # would change its cache key and so stop its earlier measurements being reused.
+    plugin_in_use = BELLOWS if engine in BELLOWS_ENGINES else engine
+    other_prefixes = tuple(
+        f"spark.{plugin}." for plugin in (BELLOWS, COMET) if plugin != plugin_in_use
+    )
+    overrides = {
+        key: value for key, value in overrides.items() if not key.startswith(other_prefixes)
+    }
     arguments = [*arguments, *session.conf_arguments(settings | overrides)]
     return Launch(engine, resources, tables, warm_up, arguments, python)

@@ -1,9 +1,9 @@
-"""What one engine did with one query."""
+"""The result of running one query on one engine."""
 
 import statistics
 from dataclasses import dataclass, field
 
-from bellows.compare.answers import Answer, Tie
+from bellows.compare.answers import Answer, TieGroup
 from bellows.compare.balance import Balance
 from bellows.report import Operator
 
@@ -11,23 +11,23 @@ from bellows.report import Operator
 @dataclass
 class Measurement:
     error: str | None = None
-    # The timed runs.
+    # The duration of each timed run.
     seconds: list[float] = field(default_factory=list)
     answer: Answer = field(default_factory=lambda: Answer([]))
-    # Spark's name for each column's type.
+    # The Spark SQL type of each result column.
     types: list[str] = field(default_factory=list)
     files_read: int | None = None
     balance: Balance | None = None
-    # The process's peak so far, for an engine with a small heap.
+    # The process's peak resident memory so far, minus its heap. Only for the small-heap engines.
     mib_outside_heap: float | None = None
-    # Bellows's operators in every run, warm-ups first.
+    # For Bellows engines, the plan's operators in each run, starting with the warm-up runs.
     runs: list[list[Operator]] = field(default_factory=list)
 
-    # Whether it is from an earlier run of the tool.
+    # Whether this measurement was cached by an earlier run of the tool.
     reused: bool = False
 
-    # Plain Spark only: its ties, once a check has needed them.
-    ties: list[Tie] | None = None
+    # Plain Spark only: the answer's tie groups, once a check has needed them.
+    ties: list[TieGroup] | None = None
 
     # The other engines only: how the answer differs from Spark's.
     difference: str | None = None
@@ -50,12 +50,14 @@ class Measurement:
         return 1 - len(self.on_jvm) / len(self.operators) if self.operators else None
 
     def total(self, metric: str, run: int) -> float:
-        """A native metric in one run, summed over the operators."""
-        return sum(each.metrics.get(metric, 0) for each in self.runs[run] if each.native)
+        """Sums a metric over the native operators of one run. `run` is an index into `runs`."""
+        return sum(
+            operator.metrics.get(metric, 0) for operator in self.runs[run] if operator.native
+        )
 
     @property
     def seconds_outside_scans(self) -> float:
-        """The median time, summed over tasks, in native operators other than table scans."""
+        """The time in native operators other than scans, summed over tasks, in the median run."""
         return statistics.median(
             sum(op.metrics.get("nanos", 0) for op in run if op.native and not op.is_table_scan)
             / 1e9

@@ -7,47 +7,48 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 
-def items(sequence: Any) -> list[Any]:
-    """A Scala `Seq` as a list."""
+def to_list(sequence: Any) -> list[Any]:
+    """Converts a Scala `Seq` to a list."""
     return [sequence.apply(index) for index in range(sequence.size())]
 
 
-def inputs(node: Any) -> list[Any]:
-    """A node's children, or the plan that adaptive execution hides inside it."""
+def children(node: Any) -> list[Any]:
+    """Returns a node's children, or the inner plan of an AQE wrapper, which has no children."""
     name = node.nodeName()
     if name == "AdaptiveSparkPlan":
         return [node.executedPlan()]
     if name.endswith("QueryStage"):
         return [node.plan()]
-    return items(node.children())
+    return to_list(node.children())
 
 
-def _nodes(node: Any) -> Iterator[Any]:
+def _walk(node: Any) -> Iterator[Any]:
     yield node
     reused = [node.child()] if node.nodeName() in ("ReusedExchange", "ReusedSubquery") else []
-    for child in reused or inputs(node) + items(node.subqueries()):
-        yield from _nodes(child)
+    for child in reused or children(node) + to_list(node.subqueries()):
+        yield from _walk(child)
 
 
 def is_command(frame: DataFrame) -> bool:
     return bool(frame._jdf.queryExecution().executedPlan().nodeName() == "CommandResult")
 
 
-def final(frame: DataFrame) -> str:
-    """The text of the plan that ran."""
+def final_plan_text(frame: DataFrame) -> str:
+    """Returns the text of the plan that ran, without AQE's initial plan."""
     plan: str = frame._jdf.queryExecution().executedPlan().toString()
     return plan.partition("\n+- == Initial Plan ==")[0]
 
 
 def files_read(frame: DataFrame) -> int:
-    """How many files the query's scans were given, after static and dynamic pruning."""
+    """Counts the files that the query's scans were given, after static and dynamic pruning."""
     counts = {}
-    for node in _nodes(frame._jdf.queryExecution().executedPlan()):
+    for node in _walk(frame._jdf.queryExecution().executedPlan()):
         if (metric := node.metrics().get("numFiles")).isDefined():
             counts[metric.get().id()] = metric.get().value()
     return sum(counts.values())
 
 
+# One line of a plan's tree: its indentation, node name and details. `*(1)` is a codegen stage id.
 _NODE = re.compile(r"([ :+-]*)(?:\*\(\d+\) )?(\w+)(.*)")
 _DETAIL = re.compile(
     r"\w+(?=\.parquet\])|\w+[pP]artitioning(?=\()|SinglePartition|Build(?:Left|Right)"
@@ -56,7 +57,7 @@ _DETAIL = re.compile(
 
 
 def outline(frame: DataFrame) -> str:
-    """The plan's nodes with their tables, partitionings and kinds of join, and no expressions."""
+    """Returns the plan's tree with its tables, partitionings and join types, but no expressions."""
     tree = frame._jdf.queryExecution().executedPlan().toString()
     nodes = (_NODE.match(line) for line in tree.splitlines())
     return "".join(

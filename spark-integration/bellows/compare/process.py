@@ -1,4 +1,4 @@
-"""The memory of a process, as Linux counts it."""
+"""Reads the memory use of a process from Linux's `/proc`."""
 
 import re
 from pathlib import Path
@@ -11,7 +11,7 @@ def driver_pid(spark: SparkSession) -> int:
     return int(management.getRuntimeMXBean().getPid())
 
 
-def status_mib(process: int, field: str) -> float:
-    """One of the sizes in `/proc/PID/status`."""
-    status = Path(f"/proc/{process}/status").read_text()
+def status_mib(pid: int, field: str) -> float:
+    """Returns a size from `/proc/PID/status`, such as `VmRSS`, in MiB."""
+    status = Path(f"/proc/{pid}/status").read_text()
     return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) / 1024

@@ -1,10 +1,10 @@
-"""Turns measurements into the document that is saved as JSON, and drawn as a table and a chart."""
+"""Builds the results document, which is saved as JSON and rendered as a table and a chart."""
 
 import statistics
 from collections import defaultdict
 from typing import Any
 
-from bellows.compare.engines import DUCKDB, OURS, SPARK, title
+from bellows.compare.engines import BELLOWS_ENGINES, DUCKDB, SPARK, title
 from bellows.compare.measurement import Measurement
 
 Document = dict[str, Any]
@@ -29,7 +29,7 @@ def _native_figures(result: Measurement) -> Document:
     }
 
 
-def _query(engine: str, result: Measurement, spark: Measurement) -> Document:
+def _query_entry(engine: str, result: Measurement, spark: Measurement) -> Document:
     if result.median is None:
         return {"status": "failed", "problem": result.error}
     entry: Document = {
@@ -48,7 +48,7 @@ def _query(engine: str, result: Measurement, spark: Measurement) -> Document:
         return entry
     if spark.median is not None:
         entry["speed_up"] = spark.median / result.median
-    if engine in OURS:
+    if engine in BELLOWS_ENGINES:
         entry |= _native_figures(result)
         if entry["status"] == "ok" and (result.files_read or 0) > (spark.files_read or 0):
             entry["status"] = "more files"
@@ -57,7 +57,7 @@ def _query(engine: str, result: Measurement, spark: Measurement) -> Document:
 
 
 def _summary(queries: Document, spark: Document) -> Document:
-    """Totals cover the queries that both this engine and Spark finished."""
+    """Totals the times of the queries that both this engine and Spark finished."""
     timed = {name: entry for name, entry in queries.items() if "speed_up" in entry}
     if not timed:
         return {}
@@ -74,12 +74,14 @@ def _summary(queries: Document, spark: Document) -> Document:
     }
 
 
-def document(
+def build_document(
     setup: Document, names: list[str], results: dict[str, dict[str, Measurement]]
 ) -> Document:
     engines: Document = {}
     for engine, measured in results.items():
-        queries = {name: _query(engine, measured[name], results[SPARK][name]) for name in names}
+        queries = {
+            name: _query_entry(engine, measured[name], results[SPARK][name]) for name in names
+        }
         engines[engine] = {"title": title(engine), "queries": queries}
         if engine != SPARK:
             engines[engine]["summary"] = _summary(queries, engines[SPARK]["queries"])
@@ -87,16 +89,19 @@ def document(
 
 
 def jvm_operators(queries: Document) -> dict[str, list[str]]:
-    """For each kind of operator that stayed on the JVM, the queries in which it did."""
-    found = defaultdict(list)
+    """Maps each kind of operator that fell back to Spark to the queries in which it did."""
+    queries_by_kind = defaultdict(list)
     for name, entry in queries.items():
         for kind in {operator["name"] for operator in entry.get("jvm_operators", [])}:
-            found[kind].append(name)
-    return dict(sorted(found.items()))
+            queries_by_kind[kind].append(name)
+    return dict(sorted(queries_by_kind.items()))
 
 
 def passed(results: Document) -> bool:
-    """DuckDB has arithmetic of its own, so its differences are reported but fail nothing."""
+    """Whether every query succeeded and matched Spark.
+
+    DuckDB's arithmetic differs from Spark's, so its problems are reported but do not fail the run.
+    """
     return all(
         entry["status"] == "ok"
         for engine, result in results["engines"].items()

@@ -1,4 +1,4 @@
-"""Collects a query's rows as Spark holds them, and names the error when it fails."""
+"""Collects a query's rows in Spark's internal form, and identifies a failed query's error."""
 
 import importlib
 import io
@@ -10,18 +10,22 @@ from pyspark.errors.exceptions.captured import CapturedException
 from pyspark.serializers import BatchedSerializer, CPickleSerializer
 from pyspark.sql import DataFrame
 
-from bellows.compare.locations import SPARK_LINE
+from bellows.compare.locations import SPARK_MINOR_VERSION
 
-# Where Spark keeps the function that reads a result.
-rdd_module = importlib.import_module("pyspark.rdd" if SPARK_LINE == "3.5" else "pyspark.util")
+# The module that defines PySpark's `_load_from_socket`, which moved in Spark 4.0.
+rdd_module = importlib.import_module(
+    "pyspark.rdd" if SPARK_MINOR_VERSION == "3.5" else "pyspark.util"
+)
 
 Row = tuple[Any, ...]
 
-# What a failing query raises in Python.
+# The Python exceptions that a failing query can raise.
 QUERY_ERRORS = (CapturedException, Py4JJavaError)
 
 
 class _RawUnpickler(pickle.Unpickler):
+    """Unpickles rows as plain tuples, without PySpark's conversion of values to Python types."""
+
     def find_class(self, module: str, name: str) -> Any:
         if name == "_create_row_inbound_converter":
             return lambda _schema: lambda *values: values
@@ -36,9 +40,10 @@ class _RawSerializer(CPickleSerializer):
 
 
 def collect(frame: DataFrame) -> list[Row]:
-    """`frame.collect()`, but with dates left as days and timestamps as microseconds.
+    """Like `frame.collect()`, but leaves dates as days and timestamps as microseconds.
 
-    Python's own types end at the year 9999, and merge the two passes of a repeated hour.
+    Python's own types end at the year 9999, and cannot tell apart the two occurrences of an hour
+    that repeats when the clocks go back.
     """
     serializer = BatchedSerializer(_RawSerializer())  # type: ignore[no-untyped-call]
     stream: Any = rdd_module._load_from_socket(frame._jdf.collectToPython(), serializer)
@@ -49,6 +54,7 @@ def collect(frame: DataFrame) -> list[Row]:
 
 
 def _causes(error: Exception) -> list[Any]:
+    """Returns the JVM exception and its chain of causes, outermost first."""
     cause = error.java_exception if isinstance(error, Py4JJavaError) else vars(error)["_origin"]
     chain = []
     while cause is not None:
@@ -57,26 +63,27 @@ def _causes(error: Exception) -> list[Any]:
     return chain
 
 
-def _condition(error: Exception, step: int) -> str:
+def _first_condition(error: Exception, direction: int) -> str:
+    """Searches the causes from the outermost if `direction` is 1, or the innermost if it is -1."""
     chain = _causes(error)
-    for cause in chain[::step]:
+    for cause in chain[::direction]:
         if "getErrorClass" in dir(cause) and (name := cause.getErrorClass()):
             return str(name)
     return str(chain[-1].getClass().getName())
 
 
 def condition(error: Exception) -> str:
-    """Spark's outermost error condition, or the root cause's class where there is none."""
-    return _condition(error, 1)
+    """Returns Spark's outermost error condition, or the root cause's class if there is none."""
+    return _first_condition(error, 1)
 
 
 def root_condition(error: Exception) -> str:
-    """The innermost condition, which does not depend on how many stages failed at once."""
-    return _condition(error, -1)
+    """Returns the innermost error condition, which is the same however many stages failed."""
+    return _first_condition(error, -1)
 
 
 def describe(error: Exception) -> str:
-    """The error and its root cause, without their stack traces."""
+    """Returns the messages of the error and its root cause, without their stack traces."""
     chain = _causes(error)
     ends = chain if len(chain) == 1 else [chain[0], chain[-1]]
     return "\ncaused by ".join(cause.toString().split("\n\tat ")[0][:1500] for cause in ends)

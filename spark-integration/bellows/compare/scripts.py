@@ -1,4 +1,4 @@
-"""A user's own SQL files as queries."""
+"""Splits a user's SQL files into queries for the `sql` suite."""
 
 from argparse import ArgumentTypeError
 from pathlib import Path
@@ -11,7 +11,7 @@ _QUERY_WORDS = {"SELECT", "WITH", "VALUES", "FROM", "TABLE"}
 
 
 def _first_word(statement: str) -> str:
-    """Empty if it holds nothing but comments."""
+    """Returns a statement's first word in upper case, or an empty string if it is all comments."""
     words = (
         value
         for kind, value in sqlparse.lexer.tokenize(statement)  # type: ignore[no-untyped-call]
@@ -21,7 +21,10 @@ def _first_word(statement: str) -> str:
 
 
 def _jobs(path: Path) -> list[list[str]]:
-    """Each query with the commands before it, and then any commands that are left."""
+    """Splits a file into jobs, each of which is a query and the commands before it.
+
+    Any commands after the last query form a final job.
+    """
     try:
         text = path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
@@ -38,7 +41,10 @@ def _jobs(path: Path) -> list[list[str]]:
 
 
 def queries(paths: list[Path], repeats: int) -> list[Query]:
-    """They share one session, in order. Each is named for its file, and numbered if need be."""
+    """Returns the files' queries, which run in order in one session.
+
+    A query is named after its file, and is numbered if that name is not unique.
+    """
     jobs = [(path.stem, job) for path in paths for job in _jobs(path)]
     stems = [stem for stem, _ in jobs]
     return [
@@ -47,7 +53,7 @@ def queries(paths: list[Path], repeats: int) -> list[Query]:
             job[-1],
             repeats=repeats,
             steps=tuple(job[:-1]),
-            is_users=True,
+            is_user_sql=True,
         )
         for index, (stem, job) in enumerate(jobs)
     ]

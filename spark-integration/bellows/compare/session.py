@@ -1,4 +1,4 @@
-"""Starts stock Spark as a user would, and switches a session between Spark and the two tiers."""
+"""Starts Spark as a user would, and switches a session between Spark, the evaluator and the JIT."""
 
 import logging
 import os
@@ -15,15 +15,16 @@ from pyspark.sql import SparkSession
 from bellows import PLUGIN
 from bellows.compare.locations import JAR
 
-# All that a user adds to spark-submit. The jar stays off the system class path.
-WITH_BELLOWS = ["--jars", str(JAR), "--conf", f"spark.plugins={PLUGIN}"]
+# The only arguments that a user adds to spark-submit. The jar stays off the system class path.
+PLUGIN_ARGUMENTS = ["--jars", str(JAR), "--conf", f"spark.plugins={PLUGIN}"]
 
-# Tests' queries are too short for the optimising compiler to pay for itself.
-SHORT_RUNS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m"
-LONG_RUNS = "-XX:+UseSerialGC -XX:ReservedCodeCacheSize=512m -Xmn1g"
+# Test queries are too short for the JVM's optimising compiler to be worth its cost.
+SHORT_RUN_JVM_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m"
+LONG_RUN_JVM_OPTIONS = "-XX:+UseSerialGC -XX:ReservedCodeCacheSize=512m -Xmn1g"
 
-QUIET = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
+NO_UI = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
 
+# The data source format for each file suffix.
 _FORMATS = {f".{kind}": kind for kind in ("parquet", "orc", "csv", "json")}
 _FORMATS |= {".jsonl": "json", ".txt": "text", ".log": "text"}
 
@@ -44,31 +45,34 @@ class Mode(Enum):
 
 
 def conf_arguments(settings: Mapping[str, str]) -> list[str]:
-    """The spark-submit arguments for these settings."""
+    """Converts settings to spark-submit's `--conf` arguments."""
     return [word for key, value in settings.items() for word in ("--conf", f"{key}={value}")]
 
 
 def start(submit_arguments: list[str]) -> SparkSession:
     """Launches this process's JVM through spark-submit with these arguments."""
     os.environ["PYSPARK_SUBMIT_ARGS"] = shlex.join([*submit_arguments, "pyspark-shell"])
-    # PySpark would log each expected error whole, with its stack trace.
+    # PySpark would otherwise log every expected error in full, with its stack trace.
     logging.disable(logging.ERROR)
     return SparkSession.builder.getOrCreate()
 
 
 def data_files(path: Path) -> list[Path]:
-    """A table's files, without those that Spark hides."""
+    """Lists a table's files, without the `_` and `.` files that Spark ignores."""
     files = sorted(path.rglob("*")) if path.is_dir() else [path]
     return [file for file in files if file.is_file() and not file.name.startswith(("_", "."))]
 
 
-def register(spark: SparkSession, tables: Mapping[str, Path]) -> None:
-    """Makes a view of each file or directory, in the format that its files' names end in."""
+def register_tables(spark: SparkSession, tables: Mapping[str, Path]) -> None:
+    """Creates a temporary view of each file or directory. The file suffix decides the format."""
     for name, path in tables.items():
         suffixes = [suffix.lower() for file in data_files(path)[:1] for suffix in file.suffixes]
-        kind = next((_FORMATS[each] for each in reversed(suffixes) if each in _FORMATS), "parquet")
+        kind = next(
+            (_FORMATS[suffix] for suffix in reversed(suffixes) if suffix in _FORMATS), "parquet"
+        )
         options = {"header": "true", "inferSchema": "true"} if kind == "csv" else {}
-        # Spark would let a statement write to a bare relation.
+        # The projection makes the view read-only. Spark allows an INSERT into a view of a bare
+        # relation.
         rows = spark.read.load(str(path), kind, **options).select("*")
         rows.createOrReplaceTempView(f"`{name.replace('`', '``')}`")
 
@@ -80,7 +84,7 @@ def remove_executor_files(application_id: str) -> None:
 
 @contextmanager
 def configured(spark: SparkSession, settings: Mapping[str, str]) -> Iterator[None]:
-    """Applies session settings, and puts the earlier values back afterwards."""
+    """Applies session settings for the block, and restores the previous values afterwards."""
     before = {key: spark.conf.get(key, None) for key in settings}
     for key, value in settings.items():
         spark.conf.set(key, value)

@@ -1,4 +1,4 @@
-"""Runs queries on Spark, with whichever plugin it was launched."""
+"""Runs and times queries on Spark, with or without a plugin."""
 
 import os
 import time
@@ -8,54 +8,59 @@ from pyspark.sql import DataFrame
 
 from bellows import report
 from bellows.compare import balance, ordering, plans, process, session
-from bellows.compare.answers import Answer, Tie
-from bellows.compare.engines import OFF_HEAP_MIB, OURS, SMALL_HEAP_MIB, SPARK, Launch
+from bellows.compare.answers import Answer, TieGroup
+from bellows.compare.engines import BELLOWS_ENGINES, OFF_HEAP_MIB, SMALL_HEAP_MIB, SPARK, Launch
 from bellows.compare.measurement import Measurement
 from bellows.compare.rows import QUERY_ERRORS, collect, condition, describe
 from bellows.compare.suite import Query
-from bellows.compare.write_guard import RefusedError, WriteGuard
+from bellows.compare.write_guard import UnsafeWriteError, WriteGuard
 
 
 class SparkEngine:
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         warehouse = f"{os.environ.get('SPARK_LOCAL_DIRS', '.')}/warehouse"
-        own = session.conf_arguments({"spark.sql.warehouse.dir": warehouse})
-        self.spark = session.start([*launch.submit_arguments, *own])
-        session.register(self.spark, launch.tables)
+        warehouse_arguments = session.conf_arguments({"spark.sql.warehouse.dir": warehouse})
+        self.spark = session.start([*launch.submit_arguments, *warehouse_arguments])
+        session.register_tables(self.spark, launch.tables)
         self.guard = WriteGuard(self.spark, launch.tables)
         if launch.udfs:
             launch.udfs(self.spark)
 
-    def _checked(self, query: Query) -> DataFrame:
+    def _frame_to_check(self, query: Query) -> DataFrame:
+        """Returns the query whose rows are compared with Spark's."""
         frame = self.spark.sql(query.sql)
-        return frame.limit(query.sample) if query.sample else frame
+        return frame.limit(query.sample_rows) if query.sample_rows else frame
 
-    def _seconds_to_guard(self, sql: str) -> float:
+    def _run_write_guard(self, sql: str) -> float:
+        """Checks the statement, and returns the seconds that took, to leave out of the timing."""
         start = time.perf_counter()
         self.guard.check(sql)
         return time.perf_counter() - start
 
     def _measure(self, query: Query) -> Measurement:
         result = Measurement()
-        records = self.launch.engine in OURS and (query.steps or query.is_users)
+        # Commands run their own queries, whose operators are not in the final frame's plan.
+        needs_recording = self.launch.engine in BELLOWS_ENGINES and (
+            query.steps or query.is_user_sql
+        )
         for run in range(query.warm_ups + query.repeats):
-            with ExitStack() as run_ends:
-                if records:
-                    recorded = run_ends.enter_context(report.recorded(self.spark))
+            with ExitStack() as run_scope:
+                if needs_recording:
+                    recorded = run_scope.enter_context(report.recorded(self.spark))
                 start = time.perf_counter()
-                for sql in query.steps if query.only_checks else (*query.steps, query.sql):
-                    start += self._seconds_to_guard(sql) if query.is_users else 0
+                for sql in query.steps if query.sql_only_verifies else (*query.steps, query.sql):
+                    start += self._run_write_guard(sql) if query.is_user_sql else 0
                     frame = self.spark.sql(sql)
                 with balance.job_group(self.spark) as jobs:
-                    if query.sample:
+                    if query.sample_rows:
                         frame._jdf.queryExecution().toRdd().count()
                     else:
                         rows = collect(frame)
                 if run >= query.warm_ups:
                     result.seconds.append(time.perf_counter() - start)
-            if self.launch.engine in OURS:
-                result.runs.append(recorded if records else report.operators(frame))
+            if self.launch.engine in BELLOWS_ENGINES:
+                result.runs.append(recorded if needs_recording else report.operators(frame))
         if self.launch.measures_balance and query.warm_ups:
             result.balance = balance.measure(self.spark, jobs)
         if self.launch.engine in OFF_HEAP_MIB:
@@ -63,30 +68,31 @@ class SparkEngine:
             result.mib_outside_heap = peak - SMALL_HEAP_MIB
         if not query.steps and any(path.is_dir() for path in self.launch.tables.values()):
             result.files_read = plans.files_read(frame)
-        if query.sample:
-            rows = collect(self._checked(query))
-        if query.only_checks:
+        if query.sample_rows:
+            rows = collect(self._frame_to_check(query))
+        if query.sql_only_verifies:
             with session.configured(self.spark, session.Mode.SPARK.settings):
-                rows = collect(frame := self._checked(query))
-        # A command's rows can hold paths and times.
-        result.answer = ordering.answer(frame, [] if plans.is_command(frame) else rows)
-        is_open = result.answer.ordered or result.answer.limited
-        if query.is_users and self.launch.engine == SPARK and is_open:
+                rows = collect(frame := self._frame_to_check(query))
+        # A command's rows are not compared, because they can contain paths and times.
+        result.answer = ordering.expected_answer(frame, [] if plans.is_command(frame) else rows)
+        may_have_ties = result.answer.ordered or result.answer.limited
+        # A user's query can depend on the state of this session, so its ties cannot be found later.
+        if query.is_user_sql and self.launch.engine == SPARK and may_have_ties:
             with suppress(ValueError):
-                result.ties = ordering.ties(frame, result.answer)
+                result.ties = ordering.find_ties(frame, result.answer)
         result.types = [name for _, name in frame.dtypes]
         return result
 
     def measure(self, query: Query) -> Measurement:
         try:
             return self._measure(query)
-        except RefusedError as refusal:
+        except UnsafeWriteError as refusal:
             return Measurement(error=str(refusal))
         except QUERY_ERRORS as error:
             return Measurement(error=f"{condition(error)}: {describe(error)}")
 
-    def ties(self, query: Query, answer: Answer) -> list[Tie]:
-        return ordering.ties(self._checked(query), answer)
+    def ties(self, query: Query, answer: Answer) -> list[TieGroup]:
+        return ordering.find_ties(self._frame_to_check(query), answer)
 
     def close(self) -> None:
         application = self.spark.sparkContext.applicationId

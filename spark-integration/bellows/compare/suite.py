@@ -13,20 +13,25 @@ RANGE_WARM_UP = ("SELECT id % 7, count(*) FROM range(1000000) GROUP BY 1",)
 
 @dataclass(frozen=True)
 class Query:
+    """One named query or job, and how to time and check it."""
+
     name: str
     sql: str
-    # Runs that are not timed, and then runs that are.
+    # The number of untimed runs, and then the number of timed runs.
     warm_ups: int = 0
     repeats: int = 1
+    # Whether the query needs the TPC-DS tables, which are generated only if some query does.
     reads_tables: bool = True
-    # For a result too large to collect: its rows are made and counted, and this many are checked.
-    sample: int | None = None
-    # Statements that come before `sql`, and are timed with it.
+    # Set for a result too large to collect. The timed run then only counts the rows, and this many
+    # rows are checked afterwards.
+    sample_rows: int | None = None
+    # Statements that run before `sql`, and are timed with it.
     steps: tuple[str, ...] = ()
-    # Whether `sql` is not timed, and only has plain Spark read what the steps wrote.
-    only_checks: bool = False
-    # Whether it may depend on what the queries before it did in their session.
-    is_users: bool = False
+    # Whether `sql` only reads back what `steps` wrote. If so, it runs untimed with Bellows off.
+    sql_only_verifies: bool = False
+    # Whether the query comes from a user's file. Such a query may depend on earlier statements in
+    # its session, so its measurement is never cached.
+    is_user_sql: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,23 +39,23 @@ class Suite:
     """One subcommand of the tool."""
 
     name: str
-    # For --help.
+    # The subcommand's description in --help.
     summary: str
-    # For the results. It may have a placeholder for the TPC-DS scale.
+    # The title of the results. It may have a format placeholder for the TPC-DS scale factor.
     title: str
-    # Takes the number of timed runs.
+    # Builds the queries, given the number of timed runs.
     queries: Callable[[int], list[Query]]
     # The defaults of --engines and --repeats.
     engines: Sequence[str] = (BELLOWS,)
     repeats: int = 3
     # The default of --scale, if the queries read the TPC-DS tables.
     tpcds_scale: int | None = None
-    # Makes any other tables that the queries read.
+    # Creates any other tables that the queries read, and returns their paths.
     tables: Callable[[], dict[str, Path]] = dict
     settings: Mapping[str, str] = field(default_factory=dict)
     # Statements that each engine runs before it is timed.
     warm_up: Sequence[str] = RANGE_WARM_UP
-    # Registers the queries' functions with a session.
+    # Registers the UDFs that the queries call.
     udfs: Callable[[SparkSession], None] | None = None
     # Whether to report how evenly the shuffled data was spread over tasks.
     measures_balance: bool = False

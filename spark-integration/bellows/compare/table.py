@@ -1,7 +1,7 @@
 """Writes the results as Markdown that also reads well in a terminal."""
 
 from bellows.compare.balance import PROJECTED_CORES
-from bellows.compare.engines import BELLOWS, EVALUATOR, OURS, SPARK
+from bellows.compare.engines import BELLOWS, BELLOWS_ENGINES, EVALUATOR, SPARK
 from bellows.compare.results import Document, jvm_operators
 
 
@@ -42,30 +42,38 @@ def _columns(engine: str, result: Document) -> list[list[str]]:
     return columns
 
 
-def _times(engines: Document) -> str:
+def _times_table(engines: Document) -> str:
     columns = [["Query", *engines[SPARK]["queries"]]]
     for engine, result in engines.items():
         columns += _columns(engine, result)
     return _markdown([list(row) for row in zip(*columns, strict=True)])
 
 
-def _tiers(engines: Document) -> str:
-    """What compiling costs and gains, from the operators' own metrics."""
+def _jit_table(engines: Document) -> str:
+    """Tabulates what the JIT costs and gains, from the operators' own metrics."""
     times = ["Outside scans, no JIT", "Outside scans, JIT", "JIT's gain"]
     rows = [["Query", *times, "Loops compiled", "Time a loop", "Compiled on reruns"]]
     for name, jit in engines[BELLOWS]["queries"].items():
         evaluator = engines[EVALUATOR]["queries"][name]
-        slow, fast = (entry.get("seconds_outside_scans") for entry in (evaluator, jit))
-        if slow and fast:
+        evaluator_seconds, jit_seconds = (
+            entry.get("seconds_outside_scans") for entry in (evaluator, jit)
+        )
+        if evaluator_seconds and jit_seconds:
             loops = jit["compilations"]
-            each = f"{jit['compile_ms'] / loops:.2f} ms" if loops else ""
-            gain = [f"{slow:.3f} s", f"{fast:.3f} s", f"{slow / fast:.2f}x"]
-            rows.append([name, *gain, str(loops), each, _cell(jit, "compilations_on_reruns", "{}")])
+            time_per_loop = f"{jit['compile_ms'] / loops:.2f} ms" if loops else ""
+            gain = [
+                f"{evaluator_seconds:.3f} s",
+                f"{jit_seconds:.3f} s",
+                f"{evaluator_seconds / jit_seconds:.2f}x",
+            ]
+            rows.append(
+                [name, *gain, str(loops), time_per_loop, _cell(jit, "compilations_on_reruns", "{}")]
+            )
     return _markdown(rows)
 
 
-def _balance(engines: Document) -> str:
-    """How much the busiest task read, and what that would do to a large cluster."""
+def _balance_table(engines: Document) -> str:
+    """Tabulates how much the busiest task read, and the projected time on a large cluster."""
     projection = f"Projection: the stage on {PROJECTED_CORES} cores"
     rows = [["Query", "Engine", "Tasks", "Busiest task's bytes", "Its rows", projection]]
     figures = {
@@ -81,34 +89,35 @@ def _balance(engines: Document) -> str:
     return _markdown(rows)
 
 
-def _some(names: list[str]) -> str:
+def _abbreviate(names: list[str]) -> str:
     return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
 
 
 def _findings(engine: str, result: Document) -> list[str]:
+    """Returns the sentences that summarise one engine's results."""
     queries = result["queries"]
     lines = []
     if reused := [name for name, entry in queries.items() if entry.get("reused")]:
-        lines.append(f"Reused from an earlier run on this machine: {_some(reused)}.")
+        lines.append(f"Reused from an earlier run on this machine: {_abbreviate(reused)}.")
     if summary := result.get("summary"):
         lines.append(
             "{seconds:.1f} s against Spark's {spark_seconds:.1f} s for {queries} queries: "
             "{speed_up:.2f}x in total, {geometric_mean:.2f}x by geometric mean, and "
             "{worst[speed_up]:.2f}x at worst ({worst[query]}).".format_map(summary)
         )
-        right = sum(entry["status"] in ("ok", "more files") for entry in queries.values())
-        lines.append(f"{right} of {len(queries)} answers are Spark's.")
+        matching = sum(entry["status"] in ("ok", "more files") for entry in queries.values())
+        lines.append(f"{matching} of {len(queries)} answers are Spark's.")
     if peak := max(entry.get("mib_outside_heap") or 0 for entry in queries.values()):
         lines.append(f"Resident memory outside the heap peaked at {peak:.0f} MiB.")
-    if engine in OURS and summary:
+    if engine in BELLOWS_ENGINES and summary:
         scans = [name for name, entry in queries.items() if entry.get("scans_native") is False]
         lines.append(
-            f"Table scans stayed on the JVM in {_some(scans)}."
+            f"Table scans stayed on the JVM in {_abbreviate(scans)}."
             if scans
             else "Every table scan was native."
         )
         on_jvm = jvm_operators(queries).items()
-        lines += [f"{kind} stayed on the JVM in {_some(names)}." for kind, names in on_jvm]
+        lines += [f"{kind} stayed on the JVM in {_abbreviate(names)}." for kind, names in on_jvm]
         lines += [] if on_jvm else ["No operator stayed on the JVM."]
     for name, entry in queries.items():
         if entry["problem"]:
@@ -119,11 +128,11 @@ def _findings(engine: str, result: Document) -> list[str]:
 
 def render(results: Document) -> str:
     engines = results["engines"]
-    parts = [f"# {results['title']}", results["conditions"], _times(engines)]
+    parts = [f"# {results['title']}", results["conditions"], _times_table(engines)]
     if BELLOWS in engines and EVALUATOR in engines:
-        parts.append(_tiers(engines))
+        parts.append(_jit_table(engines))
     if any("tasks" in entry for entry in engines[SPARK]["queries"].values()):
-        parts.append(_balance(engines))
+        parts.append(_balance_table(engines))
     for engine, result in engines.items():
         if lines := _findings(engine, result):
             parts += [f"## {result['title']}", "\n".join(f"- {line}" for line in lines)]

@@ -1,4 +1,4 @@
-"""TPC-DS: the 103 query texts, and data made on first use in the user's cache."""
+"""The TPC-DS suite: 103 queries, and data that is generated in the user's cache on first use."""
 
 import re
 import subprocess
@@ -6,7 +6,7 @@ import sys
 from importlib.metadata import distribution
 from pathlib import Path
 
-from bellows.compare.locations import CACHE, made
+from bellows.compare.locations import CACHE, create_once
 from bellows.compare.suite import Query, Suite
 
 QUERIES = [
@@ -15,8 +15,8 @@ QUERIES = [
     for part in (("a", "b") if number in (14, 23, 24, 39) else ("",))
 ]
 
-# The fact tables, and the date key that partitions each.
-FACTS = {
+# Each fact table, and the date key that --partitioned partitions it by.
+FACT_TABLES = {
     "catalog_returns": "cr_returned_date_sk",
     "catalog_sales": "cs_sold_date_sk",
     "inventory": "inv_date_sk",
@@ -39,31 +39,33 @@ def _generate(scale: float, into: Path) -> None:
     subprocess.run([str(generator), "tpcds", "parquet", *options], check=True)
 
 
-def _partition(plain: Path, into: Path) -> None:
-    """Writes each fact table as one file a day, in directories named as Hive and Spark do."""
+def _partition_by_date(unpartitioned: Path, into: Path) -> None:
+    """Writes each fact table as one file per day, in Hive-style partition directories."""
     import duckdb  # An optional dependency.
 
     into.mkdir()
     settings = {"temp_directory": str(into.with_name("spill")), "threads": "1"}
     with duckdb.connect(config={**settings}) as database:
-        for table, key in FACTS.items():
-            rows = database.read_parquet(str(plain / f"{table}.parquet")).order(key)
+        for table, key in FACT_TABLES.items():
+            rows = database.read_parquet(str(unpartitioned / f"{table}.parquet")).order(key)
             rows.write_parquet(str(into / table), partition_by=[key])
 
 
 def tables(scale: float, partitioned: bool = False) -> dict[str, Path]:
-    """Each table's Parquet file, or its directory of partitions."""
-    plain = made(CACHE / "data" / f"tpcds-{scale:g}", lambda into: _generate(scale, into))
-    paths = {file.stem: file for file in sorted(plain.glob("*.parquet"))}
+    """Returns each table's Parquet file or partitioned directory, generating the data if needed."""
+    unpartitioned = create_once(
+        CACHE / "data" / f"tpcds-{scale:g}", lambda into: _generate(scale, into)
+    )
+    paths = {file.stem: file for file in sorted(unpartitioned.glob("*.parquet"))}
     if partitioned:
-        by_date = plain.with_name(f"{plain.name}-by-date")
-        made(by_date, lambda into: _partition(plain, into))
-        paths |= {table: by_date / table for table in FACTS}
+        by_date = unpartitioned.with_name(f"{unpartitioned.name}-by-date")
+        create_once(by_date, lambda into: _partition_by_date(unpartitioned, into))
+        paths |= {table: by_date / table for table in FACT_TABLES}
     return paths
 
 
-# Loads the classes and warms the code of scans, joins, shuffles, aggregates, windows and sorts,
-# with no query that will be timed.
+# These queries load the classes and warm up the code for scans, joins, shuffles, aggregates,
+# windows and sorts. None of them is a query that will be timed.
 WARM_UP = [
     """SELECT i_category, d_year, sum(sr_return_amt), avg(sr_fee), count(DISTINCT sr_store_sk)
        FROM store_returns, item, date_dim

@@ -1,4 +1,4 @@
-"""One engine in a process of its own, and the tool's handle on that process."""
+"""Runs one engine in a child process, and lets the tool call its methods through a pipe."""
 
 import os
 import signal
@@ -22,7 +22,7 @@ class WorkerError(Exception):
 
 
 class Worker:
-    """Starts the engine on the first call, and again after a crash or a timeout."""
+    """The handle on an engine's process, which starts on the first call and after a failure."""
 
     def __init__(self, launch: Launch, log: Path, timeout: float) -> None:
         self.launch = launch
@@ -34,13 +34,13 @@ class Worker:
         """Launches and warms up the engine, unless it is running."""
         if self.process is not None:
             return
-        self.connection, theirs = Pipe()
+        self.connection, child_end = Pipe()
         # Shuffle files and spills go here, so that they go away even if the engine is killed.
         self.scratch = tempfile.TemporaryDirectory(prefix="bellows-", ignore_cleanup_errors=True)
-        with self.log.open("ab") as log, theirs:
+        with self.log.open("ab") as log, child_end:
             self.process = subprocess.Popen(
-                [self.launch.python, "-m", __name__, str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
+                [self.launch.python, "-m", __name__, str(child_end.fileno())],
+                pass_fds=[child_end.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -48,13 +48,13 @@ class Worker:
                 env={**os.environ, "SPARK_LOCAL_DIRS": self.scratch.name},
                 start_new_session=True,
             )
-        self._exchange(self.launch, timeout=max(self.timeout, 600))
+        self._request(self.launch, timeout=max(self.timeout, 600))
 
     def call(self, method: str, *arguments: object) -> Any:
         self.start()
-        return self._exchange((method, arguments), self.timeout)
+        return self._request((method, arguments), self.timeout)
 
-    def _exchange(self, request: object, timeout: float) -> Any:
+    def _request(self, request: object, timeout: float) -> Any:
         try:
             self.connection.send(request)
             if self.connection.poll(timeout):
@@ -82,6 +82,7 @@ class Worker:
 
 
 def _serve(connection: Connection) -> None:
+    """The child's main loop: starts and warms up the engine, and then answers method calls."""
     launch = connection.recv()
     engine = DuckDbEngine(launch) if launch.engine == DUCKDB else SparkEngine(launch)
     for sql in launch.warm_up:

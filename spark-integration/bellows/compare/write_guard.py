@@ -1,7 +1,8 @@
-"""Refuses a user's statement unless all that it can change is in the engine's scratch folder.
+"""Rejects a user's statement unless it can change only the engine's scratch directory.
 
-Every engine runs every statement, so a write to a real table would be made several times. Only
-what is listed here passes. Statements are checked as parsed, because analysing some runs them.
+Every engine runs every statement, so a write to a real table would be made several times. Only the
+kinds of command listed here are allowed. The check uses the parsed plan, because Spark runs some
+statements while it analyses them.
 """
 
 import re
@@ -10,16 +11,16 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-from bellows.compare.plans import items
+from bellows.compare.plans import to_list
 
-# Spark's classes for statements that change only the session.
-_READS = re.compile(
+# The plan nodes of statements that change nothing outside the session.
+_SESSION_ONLY = re.compile(
     "(Show|Describe|Explain|Cache|Uncache|ClearCache|Refresh|AddJars|AddFiles).*"
     "|(Set|Reset|SetCatalog|SetNamespace|CreateView|CreateFunction|DropFunction)Command"
     "|CreateTempViewUsing|SetCatalogAndNamespace|(Create|Set|Drop)Variable"
 )
-# Those that change a table, and their methods that give it.
-_TARGETS = {
+# The nodes that modify a table, each with the method that returns its target table.
+_TARGET_GETTERS = {
     "InsertIntoStatement": "table",
     "MergeIntoTable": "targetTable",
     "UpdateTable": "table",
@@ -30,77 +31,91 @@ _TARGETS = {
     "AnalyzeColumn": "child",
 }
 _CREATES = {"CreateTable", "CreateTableAsSelect", "ReplaceTable", "ReplaceTableAsSelect"}
-# Dropping a table deletes files only if the catalogue manages it.
-_ENTRIES = {"CreateView", "DropView", "DropTable", "CreateNamespace", "DropNamespace"}
-# Not commands to Spark's parser, but they write, or run other statements.
+# The nodes that add or remove a catalogue entry. Dropping a table deletes its files only if the
+# catalogue manages the table.
+_CATALOG_CHANGES = {"CreateView", "DropView", "DropTable", "CreateNamespace", "DropNamespace"}
+# Nodes that Spark's parser does not class as commands, but that write or run other statements.
 _OTHER_WRITES = re.compile("InsertIntoDir|Compound.*|.*ExecuteImmediate.*|Call")
 
 _FILE_FORMATS = {"parquet", "orc", "csv", "json", "text", "avro", "xml"}
 _DELTA_CATALOG = "org.apache.spark.sql.delta.catalog.DeltaCatalog"
 
 
-class RefusedError(Exception):
-    pass
+class UnsafeWriteError(Exception):
+    """The statement could change data outside the scratch directory."""
 
 
-def _name(target: Any) -> list[str]:
-    """Empty unless it is written out, as `IDENTIFIER(...)` is not."""
+def _name_parts(target: Any) -> list[str]:
+    """Returns a target's multi-part name. Empty for a computed name, such as `IDENTIFIER(...)`."""
     while target.nodeName() == "SubqueryAlias":
         target = target.child()
-    method = next((own for own in ("multipartIdentifier", "nameParts") if own in dir(target)), None)
-    return items(getattr(target, method)()) if method else []
+    method = next(
+        (getter for getter in ("multipartIdentifier", "nameParts") if getter in dir(target)), None
+    )
+    return to_list(getattr(target, method)()) if method else []
 
 
 class WriteGuard:
-    """For a session whose warehouse is the scratch folder. `views` are the read-only `--table`s."""
+    """Checks statements for a session whose warehouse is in the scratch directory.
+
+    `views` names the read-only views that `--table` created.
+    """
 
     def __init__(self, spark: SparkSession, views: Collection[str]) -> None:
         self.spark, self.state = spark, spark._jsparkSession.sessionState()
         self.views = {name.lower(): self._view(name) for name in views}
         classes = getattr(spark._jvm, "java.lang.Class")
         package = "org.apache.spark.sql.catalyst.plans.logical"
-        self.commands = [
-            classes.forName(f"{package}.{own}") for own in ("Command", "ParsedStatement")
+        self.command_classes = [
+            classes.forName(f"{package}.{class_name}")
+            for class_name in ("Command", "ParsedStatement")
         ]
 
     def check(self, sql: str) -> None:
-        for node in self._nodes(self.state.sqlParser().parsePlan(sql)):
+        for node in self._walk(self.state.sqlParser().parsePlan(sql)):
             if not self._is_harmless(node):
-                raise RefusedError(
+                raise UnsafeWriteError(
                     "refused, as it could change data outside the scratch folder, once for each "
                     "engine. Write to a table that the script creates without a LOCATION: "
                     + " ".join(sql.split())[:200]
                 )
 
-    def _nodes(self, plan: Any) -> Iterator[Any]:
+    def _walk(self, plan: Any) -> Iterator[Any]:
         yield plan
         if plan.nodeName() == "PlanWithUnresolvedIdentifier":
-            # It stands for a statement that `IDENTIFIER(...)` will name, so give it an unsafe name.
+            # This node hides a statement whose table is named by `IDENTIFIER(...)`. Build that
+            # statement with a name that no check accepts as safe.
             jvm: Any = self.spark._jvm
             built = plan.planBuilder().apply(jvm.PythonUtils.toSeq(["?"]), plan.children())
-            yield from self._nodes(built)
-        for child in items(plan.children()):
-            yield from self._nodes(child)
+            yield from self._walk(built)
+        for child in to_list(plan.children()):
+            yield from self._walk(child)
 
     def _is_harmless(self, node: Any) -> bool:
         kind = node.nodeName()
-        if kind in _TARGETS:
-            return self._is_scratch_table(_name(getattr(node, _TARGETS[kind])()))
+        if kind in _TARGET_GETTERS:
+            return self._is_scratch_table(_name_parts(getattr(node, _TARGET_GETTERS[kind])()))
         if kind in _CREATES:
-            return self._is_in_memory(_name(node.name())) and self._stores_in_scratch(node)
-        if kind in _ENTRIES:
-            is_placed = kind == "CreateNamespace" and node.properties().contains("location")
-            return self._is_in_memory(_name(node.children().head())) and not is_placed
-        is_command = any(own.isInstance(node) for own in self.commands)
+            return self._is_in_memory_catalog(_name_parts(node.name())) and self._stores_in_scratch(
+                node
+            )
+        if kind in _CATALOG_CHANGES:
+            has_location = kind == "CreateNamespace" and node.properties().contains("location")
+            return (
+                self._is_in_memory_catalog(_name_parts(node.children().head())) and not has_location
+            )
+        is_command = any(command_class.isInstance(node) for command_class in self.command_classes)
         if kind in ("CreateFunctionCommand", "DropFunctionCommand"):
             return bool(node.isTemp())
-        return bool(_READS.fullmatch(kind)) or not (is_command or _OTHER_WRITES.fullmatch(kind))
+        return bool(_SESSION_ONLY.fullmatch(kind)) or not (
+            is_command or _OTHER_WRITES.fullmatch(kind)
+        )
 
     def _view(self, name: str) -> Any:
         return self.state.catalog().getRawTempView(name)
 
-    def _is_in_memory(self, name: list[str]) -> bool:
-        """Whether a name is in Spark's own catalogue, which ends with the engine."""
+    def _is_in_memory_catalog(self, name: list[str]) -> bool:
+        """Whether a name is in Spark's in-memory catalogue, which disappears with the engine."""
         conf = self.spark.conf
         parts = name[1:] if name[:1] == ["spark_catalog"] else name
         return (
@@ -115,24 +130,27 @@ class WriteGuard:
 
     def _is_scratch_table(self, name: list[str]) -> bool:
         if len(name) == 1 and (view := self._view(name[0])).isDefined():
-            # Spark itself refuses to write to these.
+            # Spark itself refuses to write to a `--table` view, unless the script replaced the
+            # view.
             return bool(view.equals(self.views.get(name[0].lower())))
         dotted, catalog = ".".join(name), self.spark.catalog
         return (
-            self._is_in_memory(name)
+            self._is_in_memory_catalog(name)
             and catalog.tableExists(dotted)
             and catalog.getTable(dotted).tableType == "MANAGED"
         )
 
     def _stores_in_scratch(self, create: Any) -> bool:
         spec = create.tableSpec()
-        given = spec.provider()
+        declared = spec.provider()
         provider = (
-            given.get() if given.isDefined() else self.spark.conf.get("spark.sql.sources.default")
+            declared.get()
+            if declared.isDefined()
+            else self.spark.conf.get("spark.sql.sources.default")
         ) or ""
-        # A plain CREATE TABLE of files or of JDBC only names them, for queries to read.
+        # A CREATE TABLE over files or JDBC, without AS SELECT, only gives existing data a name.
         if create.nodeName() == "CreateTable" and provider.lower() in {*_FILE_FORMATS, "jdbc"}:
             return True
-        options = [pair._1().lower() for pair in items(spec.optionExpression().options())]
+        options = [pair._1().lower() for pair in to_list(spec.optionExpression().options())]
         has_path = spec.location().isDefined() or "path" in options
         return provider.lower() in {*_FILE_FORMATS, "delta"} and not has_path

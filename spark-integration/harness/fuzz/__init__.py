@@ -1,1 +1,1 @@
-"""The differential fuzzer: random tables and queries, on plain Spark, the evaluator and the JIT."""
+"""A differential fuzzer that runs random queries on plain Spark, the evaluator and the JIT."""

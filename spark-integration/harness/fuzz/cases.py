@@ -1,4 +1,4 @@
-"""Makes random cases from the grammar, and smaller forms of one."""
+"""Generates random tables and queries from the grammar, and simplifies a query for shrinking."""
 
 import re
 from collections.abc import Iterator
@@ -11,12 +11,15 @@ from harness.fuzz.values import TYPES, value
 _CHOICE = re.compile(r"<([^<>]*\|[^<>]*)>")
 _SLOT = re.compile(f"<({'|'.join(TYPES)})>")
 _ZONES = ["UTC", "America/Los_Angeles", "America/Sao_Paulo", "Pacific/Apia", "+05:45"]
-_ROWS = 24
+_ROW_COUNT = 24
 
 
 @dataclass(frozen=True)
 class Node:
-    """Pieces of SQL with a child between each two. A query has no `kind`."""
+    """A query or an expression, as pieces of SQL with a child expression between each pair.
+
+    `kind` is the expression's type, as a key of `TYPES`. It is empty for a whole query.
+    """
 
     kind: str
     pieces: tuple[str, ...]
@@ -26,24 +29,29 @@ class Node:
         between = [*map(str, self.children), ""]
         return "".join(piece + child for piece, child in zip(self.pieces, between, strict=True))
 
-    def smaller(self) -> Iterator["Node"]:
+    def simplifications(self) -> Iterator["Node"]:
+        """Yields trees in which one expression is replaced by a column or by its own child."""
         if self.kind and self.children:
             yield Node(self.kind, (f"{self.kind}0",))
             yield from (child for child in self.children if child.kind == self.kind)
         for index, child in enumerate(self.children):
-            for smaller in child.smaller():
-                children = (*self.children[:index], smaller, *self.children[index + 1 :])
+            for simpler in child.simplifications():
+                children = (*self.children[:index], simpler, *self.children[index + 1 :])
                 yield replace(self, children=children)
 
 
 @dataclass(frozen=True)
 class Table:
-    # Each column's name, with a value for each row.
+    """The table `t` that one seed's queries read, and the session settings that they run under."""
+
+    # Each column's values as SQL, by column name. The name is the type and a digit, as in `int0`.
     columns: dict[str, list[str]]
+    # The indices of the rows to include. Shrinking removes some.
     rows: list[int]
     settings: dict[str, str]
 
     def statements(self, used_by: str | None = None) -> list[str]:
+        """Returns the SQL that creates the table, with only the columns that `used_by` names."""
         names = [
             name for name in self.columns if used_by is None or re.search(rf"\b{name}\b", used_by)
         ]
@@ -59,45 +67,44 @@ class Table:
         ]
 
 
-def table(dice: Random) -> Table:
-    names = {f"{kind}{n}": kind for kind in TYPES for n in range(dice.randint(1, 3))}
-    columns = {name: [value(kind, dice) for _ in range(_ROWS)] for name, kind in names.items()}
+def random_table(rng: Random) -> Table:
+    names = {f"{kind}{n}": kind for kind in TYPES for n in range(rng.randint(1, 3))}
+    columns = {name: [value(kind, rng) for _ in range(_ROW_COUNT)] for name, kind in names.items()}
     settings = {
-        "spark.sql.ansi.enabled": dice.choice(["true", "false", "false"]),
-        "spark.sql.session.timeZone": dice.choice(_ZONES),
-        "spark.sql.adaptive.enabled": dice.choice(["true", "false"]),
-        "spark.sql.parquet.writeLegacyFormat": dice.choice(["true", "false"]),
-        # Spark's reader tells 0.0 from -0.0 in a dictionary, and so loses rows that match.
+        "spark.sql.ansi.enabled": rng.choice(["true", "false", "false"]),
+        "spark.sql.session.timeZone": rng.choice(_ZONES),
+        "spark.sql.adaptive.enabled": rng.choice(["true", "false"]),
+        "spark.sql.parquet.writeLegacyFormat": rng.choice(["true", "false"]),
+        # Spark's dictionary filter distinguishes 0.0 from -0.0, and so drops rows that match.
         "parquet.filter.dictionary.enabled": "false",
     }
-    return Table(columns, list(range(_ROWS)), settings)
+    return Table(columns, list(range(_ROW_COUNT)), settings)
 
 
-def _filled(kind: str, template: str, of: Table, dice: Random, depth: int) -> Node:
+def _expand(kind: str, template: str, table: Table, rng: Random, depth: int) -> Node:
+    """Resolves a template's choices, and fills each of its slots with a random expression."""
     while choice := _CHOICE.search(template):
         template = (
-            template[: choice.start()]
-            + dice.choice(choice[1].split("|"))
-            + template[choice.end() :]
+            template[: choice.start()] + rng.choice(choice[1].split("|")) + template[choice.end() :]
         )
     parts = _SLOT.split(" ".join(template.split()))
-    children = (_expression(child, of, dice, depth) for child in parts[1::2])
+    children = (_random_expression(child, table, rng, depth) for child in parts[1::2])
     return Node(kind, tuple(parts[::2]), tuple(children))
 
 
-def _expression(kind: str, of: Table, dice: Random, depth: int) -> Node:
+def _random_expression(kind: str, table: Table, rng: Random, depth: int) -> Node:
     if depth == 0:
-        column = dice.choice([name for name in of.columns if name[:-1] == kind])
-        return Node(kind, (value(kind, dice) if dice.random() < 0.15 else column,))
-    templates = grammar.GENERIC if dice.random() < 0.1 else grammar.EXPRESSIONS[kind].split(";")
-    cast = dice.choice(["CAST", "CAST", "TRY_CAST"])
-    template = f"{cast}({dice.choice(templates).replace('@', kind).strip()} AS {TYPES[kind]})"
-    return _filled(kind, template, of, dice, dice.randrange(depth))
+        column = rng.choice([name for name in table.columns if name[:-1] == kind])
+        return Node(kind, (value(kind, rng) if rng.random() < 0.15 else column,))
+    templates = grammar.GENERIC if rng.random() < 0.1 else grammar.EXPRESSIONS[kind].split(";")
+    cast = rng.choice(["CAST", "CAST", "TRY_CAST"])
+    template = f"{cast}({rng.choice(templates).replace('@', kind).strip()} AS {TYPES[kind]})"
+    return _expand(kind, template, table, rng, rng.randrange(depth))
 
 
-def query(of: Table, dice: Random) -> Node:
-    template = dice.choice(grammar.QUERIES).replace("@", dice.choice(grammar.KEYS))
+def random_query(table: Table, rng: Random) -> Node:
+    template = rng.choice(grammar.QUERIES).replace("@", rng.choice(grammar.KEYS))
     template = re.sub(
-        "<#>", lambda _: f"<{dice.choice([*TYPES, 'int', 'string', 'string'])}>", template
+        "<#>", lambda _: f"<{rng.choice([*TYPES, 'int', 'string', 'string'])}>", template
     )
-    return _filled("", template, of, dice, dice.choice([1, 1, 2, 3]))
+    return _expand("", template, table, rng, rng.choice([1, 1, 2, 3]))

@@ -1,4 +1,7 @@
-"""Templates of expressions and queries. `<int>` is an expression, and `<a|b>` a choice."""
+"""The fuzzer's templates for expressions and queries.
+
+In a template, `<int>` is a slot for an expression of that type, and `<a|b>` is a random choice.
+"""
 
 _ORDERED = ["int", "long", "double", "decimal", "wide", "string", "date", "time", "ints", "struct"]
 _NUMBERS = ["tiny", "int", "long", "float", "double", "decimal", "wide"]
@@ -8,8 +11,8 @@ _ZONE = "'<America/Los_Angeles|Asia/Kolkata|Pacific/Apia|UTC|-03:30>'"
 _PATH = "'<$.a|$.b|$.c|$.c[2].d|$.c[0]|$[1]|$|$.c[*]|$.a.d>'"
 _UNIT = "<SECOND|HOUR|DAY|WEEK|MONTH|QUARTER|YEAR>"
 
-# For each type, templates with `;` between. Each is cast to the type. `element_at` has a
-# small index, as the least integer can crash plain Spark.
+# The templates for each type, separated by `;`. The result of a template is cast to the type.
+# `element_at` gets only small indices, because the minimum integer can crash plain Spark.
 EXPRESSIONS = {
     "bool": f"""<bool> AND <bool>; <bool> OR <bool>; NOT <bool>; <string> LIKE '<a%|%b_|_>';
         <int> IN (1, 2, <int>); <string> RLIKE {_PATTERN}; contains(<string>, <string>);
@@ -91,10 +94,10 @@ EXPRESSIONS = {
         sort_array(<structs>); array_distinct(<structs>)""",
 }
 
-# These apply to every type, which stands for `@`.
+# These templates apply to every type. `@` stands for the type.
 GENERIC = ["IF(<bool>, <@>, <@>)", "coalesce(<@>, <@>)", "CASE WHEN <bool> THEN <@> END"]
 
-# `@` is one type that can be a key, and `#` any type.
+# In a query, every `@` is the same type, chosen from `KEYS`. Each `#` is any type.
 KEYS = [*_ORDERED, "bool", "structs"]
 QUERIES = [
     *["SELECT id, <#> FROM t"] * 3,
@@ -112,7 +115,7 @@ QUERIES = [
        percentile_approx(<decimal>, 0.6) FROM t GROUP BY 1""",
     """SELECT id, rank() OVER (ORDER BY k), lag(v) OVER (ORDER BY id) FROM (SELECT id, <@> AS
        k, <#> AS v FROM t DISTRIBUTE BY 1)""",
-    # Only one side can raise, or the first to do so would be a matter of chance.
+    # Only one side of the join can throw. Otherwise the error would depend on which side ran first.
     """SELECT /*+ <MERGE|BROADCAST>(r) */ l.id, r.v
        FROM (SELECT id, @0 AS k FROM t DISTRIBUTE BY 1) l
        <INNER|LEFT|FULL> JOIN (SELECT <@> AS k, <#> AS v FROM t DISTRIBUTE BY 1) r

@@ -1,4 +1,4 @@
-"""The fuzzer's types, and values of each as SQL, most of them at some edge."""
+"""The fuzzer's types, and random SQL values of each type, most of which are edge cases."""
 
 from random import Random
 
@@ -33,7 +33,7 @@ _JSON = [
         '{"a":"1"',
     ],
 ]
-_MOMENTS = [
+_TIMESTAMPS = [
     *[
         "1970-01-01 00:00:00",
         "1969-12-31 23:59:59.999999",
@@ -44,7 +44,7 @@ _MOMENTS = [
     *["2011-12-30 10:00:00", "1883-11-18 19:59:00", "1582-10-15 00:00:00", "0001-01-02 00:00:00"],
     *["9999-12-30 23:59:59", "2021-01-03 23:00:00", "2023-01-31 06:00:00", "2150-07-01 00:00:00"],
 ]
-_FRACTIONS = [
+_FLOATS = [
     "0.0",
     "-0.0",
     "0.5",
@@ -59,7 +59,7 @@ _FRACTIONS = [
     "1e-7",
 ]
 
-# Each name stands in templates, and has its type in SQL.
+# The SQL type for each type name that the templates use.
 TYPES = {
     "bool": "BOOLEAN",
     "tiny": "TINYINT",
@@ -82,51 +82,50 @@ TYPES = {
 }
 
 
-def _integer(dice: Random, bits: int) -> int:
+def _integer(rng: Random, bits: int) -> int:
     edge = 1 << (bits - 1)
-    return dice.choice(
-        [-edge, edge - 1, dice.randrange(-edge, edge), *dice.choices(range(-3, 13), k=9)]
+    return rng.choice(
+        [-edge, edge - 1, rng.randrange(-edge, edge), *rng.choices(range(-3, 13), k=9)]
     )
 
 
-def _untyped(kind: str, dice: Random) -> str:
-    def several(of: str) -> str:
-        return ", ".join(value(of, dice) for _ in range(dice.choice([0, 1, 2, 3, 5])))
+def _uncast_value(kind: str, rng: Random) -> str:
+    def elements(element_kind: str) -> str:
+        return ", ".join(value(element_kind, rng) for _ in range(rng.choice([0, 1, 2, 3, 5])))
 
     match kind:
         case "bool":
-            return dice.choice(["true", "false"])
+            return rng.choice(["true", "false"])
         case "tiny" | "int" | "long":
-            return f"'{_integer(dice, {'tiny': 8, 'int': 32, 'long': 64}[kind])}'"
+            return f"'{_integer(rng, {'tiny': 8, 'int': 32, 'long': 64}[kind])}'"
         case "float" | "double":
-            return (
-                f"'{dice.choice([*_FRACTIONS, *(dice.uniform(-n, n) for n in (1, 1, 9, 9, 700))])}'"
-            )
+            return f"'{rng.choice([*_FLOATS, *(rng.uniform(-n, n) for n in (1, 1, 9, 9, 700))])}'"
         case "decimal":
-            return dice.choice(
-                ["0", "0.05", "-2.5", "9999999.99", "-9999999.99", f"{dice.randrange(9999) / 100}"]
+            return rng.choice(
+                ["0", "0.05", "-2.5", "9999999.99", "-9999999.99", f"{rng.randrange(9999) / 100}"]
             )
         case "wide":
-            return dice.choice(
+            return rng.choice(
                 ["0", "0.000001", "-1.5", "9" * 24 + ".999999", "-9223372036854.775809"]
             )
         case "string":
-            # No character is cut short at the end, where Spark's `substring` reads past the string.
-            return "X'61FF80E22062'" if dice.random() < 0.03 else f"'{dice.choice(_TEXT)}'"
+            # The invalid UTF-8 does not end in a truncated character, because Spark's `substring`
+            # would then read past the end of the string.
+            return "X'61FF80E22062'" if rng.random() < 0.03 else f"'{rng.choice(_TEXT)}'"
         case "json":
-            return f"'{dice.choice(_JSON)}'"
+            return f"'{rng.choice(_JSON)}'"
         case "date":
-            return f"'{dice.choice(_MOMENTS)[:10]}'"
+            return f"'{rng.choice(_TIMESTAMPS)[:10]}'"
         case "time" | "local":
-            return f"'{dice.choice(_MOMENTS)}{'Z' if kind == 'time' else ''}'"
+            return f"'{rng.choice(_TIMESTAMPS)}{'Z' if kind == 'time' else ''}'"
         case "map":
-            keys = dice.sample(["a", "abc", "", "é"], dice.randrange(4))
-            return "map(" + ", ".join(f"'{key}', {value('int', dice)}" for key in keys) + ")"
+            keys = rng.sample(["a", "abc", "", "é"], rng.randrange(4))
+            return "map(" + ", ".join(f"'{key}', {value('int', rng)}" for key in keys) + ")"
         case "struct":
-            return f"struct({', '.join(value(field, dice) for field in ('int', 'string', 'wide'))})"
+            return f"struct({', '.join(value(field, rng) for field in ('int', 'string', 'wide'))})"
         case _:
-            return f"array({several(kind.removesuffix('s'))})"
+            return f"array({elements(kind.removesuffix('s'))})"
 
 
-def value(kind: str, dice: Random) -> str:
-    return f"CAST({'NULL' if dice.random() < 0.12 else _untyped(kind, dice)} AS {TYPES[kind]})"
+def value(kind: str, rng: Random) -> str:
+    return f"CAST({'NULL' if rng.random() < 0.12 else _uncast_value(kind, rng)} AS {TYPES[kind]})"

@@ -1,4 +1,4 @@
-"""A seeded program: a source, steps, settings, and an action that looks at the result."""
+"""Generates a random program from a seed: a source, steps, settings, and a collect or a write."""
 
 import re
 from collections.abc import Iterator
@@ -7,20 +7,22 @@ from functools import cached_property
 from random import Random
 from typing import TypeVar
 
-from harness.programs.steps import FAMILIES, SOURCES, Known, Step
+from harness.programs.steps import FAMILIES, SOURCES, Guarantees, Step
 from harness.programs.tables import COLUMNS
 
 T = TypeVar("T")
 
+# The limit on `Guarantees.max_size`.
 _MAX_SIZE = 8
 
-# A program throws one condition at most, as Spark leaves open which of several comes first.
-_ERRORS = [
+# Each program uses one of these sets, whose expressions all throw the same error condition. With
+# two conditions, Spark would not determine which is thrown first.
+_THROWING_EXPRESSIONS = [
     {"RISKY": "(100 div v)", "CAST_OF_S": "(3500 div (length(s) - 3) / -99 + id - 35)"},
     {"RISKY": "bigint(s)", "CAST_OF_S": "bigint(s)"},
 ]
 
-# Each setting, its value, and the share of programs that have it.
+# Each setting's key and value, and the probability that a program uses it.
 _SETTINGS = [
     ("spark.sql.adaptive.enabled", "false", 0.2),
     ("spark.sql.adaptive.coalescePartitions.enabled", "false", 0.3),
@@ -43,13 +45,16 @@ class Program:
     writes: bool
 
     @cached_property
-    def known(self) -> Known | None:
-        """What is determined of the result, or None if a step needs what is left open."""
-        known = Known()
+    def guarantees(self) -> Guarantees | None:
+        """The guarantees on the result, or None if a precondition fails or it is too large."""
+        guarantees = Guarantees()
         for step in self.steps:
-            if not step.needs(known) or (known := step.effect(known)).size > _MAX_SIZE:
+            if (
+                not step.precondition(guarantees)
+                or (guarantees := step.effect(guarantees)).max_size > _MAX_SIZE
+            ):
                 return None
-        return known
+        return guarantees
 
     @property
     def source(self) -> str:
@@ -60,8 +65,8 @@ class Program:
         action = ".write.parquet(...)" if self.writes else ".collect()"
         return f"# with {dict(self.settings)}\n{self.source}{action}"
 
-    def smaller(self) -> Iterator["Program"]:
-        """Valid programs with one step, setting or column less."""
+    def simplifications(self) -> Iterator["Program"]:
+        """Yields the valid programs that have one step, setting or column fewer."""
         candidates = [
             *(replace(self, steps=_without(self.steps, i)) for i in range(1, len(self.steps))),
             *(
@@ -73,7 +78,7 @@ class Program:
                 for i in range(1, len(self.columns))
             ),
         ]
-        return (each for each in candidates if each.known)
+        return (candidate for candidate in candidates if candidate.guarantees)
 
 
 def _without(items: tuple[T, ...], index: int) -> tuple[T, ...]:
@@ -81,22 +86,24 @@ def _without(items: tuple[T, ...], index: int) -> tuple[T, ...]:
 
 
 def generate(seed: int) -> Program:
-    dice = Random(seed)
-    errors = dice.choice(_ERRORS)
+    rng = Random(seed)
+    errors = rng.choice(_THROWING_EXPRESSIONS)
 
-    def chosen(text: str) -> str:
-        text = re.sub("«(.*?)»", lambda m: dice.choice(m[1].split("|")), text)
+    def resolve(text: str) -> str:
+        text = re.sub("«(.*?)»", lambda m: rng.choice(m[1].split("|")), text)
         return re.sub("|".join(errors), lambda name: errors[name[0]], text)
 
     def step(family: list[Step]) -> Step:
-        template = dice.choice(family)
-        return replace(template, source=chosen(template.source))
+        template = rng.choice(family)
+        return replace(template, source=resolve(template.source))
 
-    settings = [(key, chosen(value)) for key, value, share in _SETTINGS if dice.random() < share]
-    columns = ("k", *(name for name in COLUMNS if name != "k" and dice.random() < 0.6))
-    program = Program((step(SOURCES),), tuple(settings), columns, writes=dice.random() < 0.2)
+    settings = [
+        (key, resolve(value)) for key, value, probability in _SETTINGS if rng.random() < probability
+    ]
+    columns = ("k", *(name for name in COLUMNS if name != "k" and rng.random() < 0.6))
+    program = Program((step(SOURCES),), tuple(settings), columns, writes=rng.random() < 0.2)
     families, weights = zip(*FAMILIES, strict=True)
-    for family in dice.choices(families, weights, k=dice.randint(1, 5)):
+    for family in rng.choices(families, weights, k=rng.randint(1, 5)):
         longer = replace(program, steps=(*program.steps, step(family)))
-        program = longer if longer.known else program
+        program = longer if longer.guarantees else program
     return program

@@ -1,4 +1,4 @@
-"""Runs programs on plain Spark and with the plugin, and shrinks those that differ."""
+"""Runs random programs on plain Spark and on Bellows, and shrinks those whose results differ."""
 
 import shutil
 from collections import Counter
@@ -15,17 +15,19 @@ from bellows.compare.session import Mode, configured
 from harness import change_log
 from harness.programs import tables
 from harness.programs.program import Program, generate
-from harness.programs.steps import Known
+from harness.programs.steps import Guarantees
 
-# AQE's plan depends on which stage ends first, so Spark can have several answers to one program.
+# How many more times Spark runs after a difference. AQE's plan depends on which stage ends first,
+# so Spark can give several answers to one program.
 _RERUNS = 4
 _NO_SKEW_SPLITS = {"spark.sql.adaptive.skewJoin.enabled": "false"}
 
 
 @dataclass(frozen=True)
 class _Outcome:
-    """Each written file's rows or else one list of all, and what `observe` saw. Or an error."""
+    """A program's rows and observed metrics, or its error."""
 
+    # The rows of each written file, or a single list if the program collects.
     parts: list[list[rows.Row]] = field(default_factory=list)
     observed: str = ""
     condition: str | None = None
@@ -37,6 +39,7 @@ class _Outcome:
 
 
 def _is_partitioned(outcome: _Outcome) -> bool:
+    """Whether no value of the key `k`, which is the first column, is in two files."""
     keys = [{row[0] for row in part} for part in outcome.parts]
     return sum(map(len, keys)) == len(set().union(*keys))
 
@@ -47,27 +50,42 @@ def _is_sorted(outcome: _Outcome) -> bool:
 
 
 def _difference(
-    program: Program, spark: _Outcome, ours: _Outcome, known: Known | None = None
+    program: Program, spark: _Outcome, bellows: _Outcome, guarantees: Guarantees | None = None
 ) -> str | None:
-    """How ours is not Spark's answer. Skipping work may remove an error, but never add one."""
-    if spark.condition or ours.condition:
-        is_right = ours.condition in (spark.condition, None)
+    """Describes how Bellows's outcome differs from Spark's, or returns None if it is acceptable.
+
+    Bellows may avoid one of Spark's errors by skipping work, but may never add an error.
+    """
+    if spark.condition or bellows.condition:
+        is_right = bellows.condition in (spark.condition, None)
         return (
-            None if is_right else f"Spark gives {spark.condition or 'rows'}, and we {ours.message}"
+            None
+            if is_right
+            else f"Spark gives {spark.condition or 'rows'}, and we {bellows.message}"
         )
-    known = known or program.known
-    assert known
-    if problem := difference(Answer(spark.rows, inexact=True), ours.rows, list):
+    guarantees = guarantees or program.guarantees
+    assert guarantees
+    if problem := difference(Answer(spark.rows, inexact=True), bellows.rows, list):
         return problem
-    if spark.observed != ours.observed:
-        return f"Spark observes {spark.observed}, and we {ours.observed}"
-    if (known.positioned or known.ordered) and not same(spark.rows, ours.rows, inexact=True):
+    if spark.observed != bellows.observed:
+        return f"Spark observes {spark.observed}, and we {bellows.observed}"
+    if (guarantees.fixed_positions or guarantees.globally_ordered) and not same(
+        spark.rows, bellows.rows, inexact=True
+    ):
         return "the rows are in another order"
-    if program.writes and known.placed and [*map(len, spark.parts)] != [*map(len, ours.parts)]:
+    if (
+        program.writes
+        and guarantees.fixed_partitions
+        and [*map(len, spark.parts)] != [*map(len, bellows.parts)]
+    ):
         return "the rows are in other files"
-    if program.writes and known.partitioned and _is_partitioned(spark) > _is_partitioned(ours):
+    if (
+        program.writes
+        and guarantees.partitioned_by_key
+        and _is_partitioned(spark) > _is_partitioned(bellows)
+    ):
         return "a key is in several files"
-    if program.writes and known.sorted and _is_sorted(spark) > _is_sorted(ours):
+    if program.writes and guarantees.sorted_by_key and _is_sorted(spark) > _is_sorted(bellows):
         return "a file is not sorted"
     return None
 
@@ -75,7 +93,7 @@ def _difference(
 class Fuzzer:
     def __init__(self, spark: SparkSession, folder: Path) -> None:
         self.spark, self.output = spark, folder / "output"
-        # How programs ended, and in how many each rule fired.
+        # The number of programs with each outcome, and the number in which each rule fired.
         self.outcomes: Counter[str] = Counter()
         self.rules: Counter[str] = Counter()
         for key, value in tables.SETTINGS.items():
@@ -86,7 +104,8 @@ class Fuzzer:
         def halved(value: int | None) -> int | None:
             return value and value // 2
 
-        self.names: dict[str, Any] = frames | {
+        # The names that a program's source can use.
+        self.namespace: dict[str, Any] = frames | {
             "spark": spark,
             "E": functions.expr,
             "COLUMNS": tables.COLUMNS,
@@ -95,7 +114,7 @@ class Fuzzer:
             "arrow_udf": functions.udf(halved, "long", useArrow=True),
         }
 
-    def _written(self, frame: DataFrame) -> list[list[rows.Row]]:
+    def _write_and_read(self, frame: DataFrame) -> list[list[rows.Row]]:
         shutil.rmtree(self.output, ignore_errors=True)
         frame.write.parquet(str(self.output))
         files = map(pyarrow.parquet.read_table, sorted(self.output.glob("part-*")))
@@ -103,14 +122,15 @@ class Fuzzer:
 
     def _run(self, program: Program, mode: Mode) -> _Outcome:
         settings = mode.settings | dict(program.settings)
-        # Spark's own layout would otherwise depend on compressed sizes, which nobody asked for.
+        # Coalescing would make the files depend on compressed shuffle sizes, which are not
+        # guaranteed.
         if program.writes:
             settings["spark.sql.adaptive.coalescePartitions.enabled"] = "false"
         with configured(self.spark, settings):
             try:
-                frame: DataFrame = eval(program.source, self.names)
+                frame: DataFrame = eval(program.source, self.namespace)
                 if program.writes:
-                    return _Outcome(self._written(frame))
+                    return _Outcome(self._write_and_read(frame))
                 collected = rows.collect(frame)
                 return _Outcome(
                     [collected], frame._jdf.queryExecution().observedMetrics().toString()
@@ -124,52 +144,59 @@ class Fuzzer:
     def _problem(self, program: Program) -> str | None:
         return _difference(program, self._run(program, Mode.SPARK), self._run(program, Mode.JIT))
 
-    def _shrunk(self, program: Program, problem: str) -> str:
-        for smaller in program.smaller():
-            if found := self._problem(smaller):
-                return self._shrunk(smaller, found)
+    def _shrink(self, program: Program, problem: str) -> str:
+        for simpler in program.simplifications():
+            if found := self._problem(simpler):
+                return self._shrink(simpler, found)
         return f"# {problem[:600]}\n{program}"
 
-    def _spark_lost_repartition(self, program: Program, spark: _Outcome, ours: _Outcome) -> bool:
-        """Spark drops a repartition by a join's key, and may then split that join's hot key."""
-        assert program.known
-        if not (program.writes and program.known.partitioned) or _is_partitioned(spark):
+    def _spark_lost_repartition(self, program: Program, spark: _Outcome, bellows: _Outcome) -> bool:
+        """Whether the results differ only because Spark lost the program's repartition.
+
+        Spark drops a repartition by a join's key as redundant, and may then split that join's hot
+        key across tasks.
+        """
+        assert program.guarantees
+        if not (program.writes and program.guarantees.partitioned_by_key) or _is_partitioned(spark):
             return False
         with configured(self.spark, _NO_SKEW_SPLITS):
-            return _difference(program, self._run(program, Mode.SPARK), ours) is None
+            return _difference(program, self._run(program, Mode.SPARK), bellows) is None
 
-    def _spark_deleted_sort(self, program: Program, spark: _Outcome, ours: _Outcome) -> bool:
-        """Spark's optimiser deletes a sort under a join, which leaves the rows' order open."""
-        assert program.known
-        if program.known.positioned or "cached" in program.source:
+    def _spark_deleted_sort(self, program: Program, spark: _Outcome, bellows: _Outcome) -> bool:
+        """Whether the results differ only in an order that Spark no longer guarantees.
+
+        Spark's optimiser deletes a sort below a join, which leaves the order of the rows undefined.
+        """
+        assert program.guarantees
+        if program.guarantees.fixed_positions or "cached" in program.source:
             return False
         with configured(self.spark, Mode.SPARK.settings):
-            frame: DataFrame = eval(program.source, self.names)
+            frame: DataFrame = eval(program.source, self.namespace)
             plan = frame._jdf.queryExecution().optimizedPlan().toString()
-        unordered = replace(program.known, ordered=False)
-        return "Sort [" not in plan and _difference(program, spark, ours, unordered) is None
+        unordered = replace(program.guarantees, globally_ordered=False)
+        return "Sort [" not in plan and _difference(program, spark, bellows, unordered) is None
 
     def check(self, seed: int) -> str | None:
-        """The smallest program found that differs as this seed's does, if it does."""
+        """Runs one seed's program. If the results differ, shrinks it and returns a report."""
         program = generate(seed)
         spark = self._run(program, Mode.SPARK)
-        with change_log.recorded(self.spark) as applied:
-            ours = self._run(program, Mode.JIT)
+        with change_log.record_rules(self.spark) as applied:
+            bellows = self._run(program, Mode.JIT)
         self.rules.update(applied)
-        problem = _difference(program, spark, ours)
+        problem = _difference(program, spark, bellows)
         if problem is None:
-            avoided = spark.condition and not ours.condition
+            avoided = spark.condition and not bellows.condition
             self.outcomes["error avoided" if avoided else spark.condition or "same rows"] += 1
             return None
         reruns = (self._run(program, Mode.SPARK) for _ in range(_RERUNS))
-        if any(_difference(program, other, ours) is None for other in reruns):
+        if any(_difference(program, other, bellows) is None for other in reruns):
             self.outcomes["one of Spark's several answers"] += 1
             return None
-        if self._spark_lost_repartition(program, spark, ours):
+        if self._spark_lost_repartition(program, spark, bellows):
             self.outcomes["repartition kept where Spark loses it"] += 1
             return None
-        if self._spark_deleted_sort(program, spark, ours):
+        if self._spark_deleted_sort(program, spark, bellows):
             self.outcomes["other order where Spark deletes the sort"] += 1
             return None
         self.outcomes["different"] += 1
-        return f"# seed {seed}\n{self._shrunk(program, problem)}"
+        return f"# seed {seed}\n{self._shrink(program, problem)}"

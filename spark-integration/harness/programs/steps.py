@@ -1,8 +1,9 @@
-"""The steps that programs are made of, and what each leaves determined.
+"""The steps that random programs are made of, and what each guarantees about its output.
 
-A step is Python source over `df`. Every step takes and gives the same seven columns, so that any
-can be left out when a program is shrunk. `«a|b»` stands for one of its choices, and `RISKY` for the
-program's expression that throws on a poisoned row.
+A step is Python source that chains a method call onto a DataFrame. Every step takes and returns the
+same seven columns, so that shrinking can drop any step. `«a|b»` stands for one of its choices.
+`RISKY` and `CAST_OF_S` stand for the program's expressions that throw on a poisoned row (see
+`tables.py`).
 """
 
 from collections.abc import Callable
@@ -11,51 +12,59 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Known:
-    """What Spark's answer determines of a frame, besides its multiset of rows."""
+class Guarantees:
+    """What Spark guarantees about a frame besides its multiset of rows, and so what is compared."""
 
-    # Which partition each row is in, and also where in it.
-    placed: bool = True
-    positioned: bool = True
-    # The order of all the rows, but perhaps not their partitions.
-    ordered: bool = False
-    # Whether a seeded step can see Spark's positions, which a cache of a join or aggregate hides.
-    seedable: bool = True
-    # Whether the user has asked for partitions by `k`, and for each to be sorted by it.
-    partitioned: bool = False
-    sorted: bool = False
+    # Whether each row's partition is determined.
+    fixed_partitions: bool = True
+    # Whether each row's position within its partition is determined too.
+    fixed_positions: bool = True
+    # Whether the overall order of the rows is determined, even if their partitions are not.
+    globally_ordered: bool = False
+    # Whether a seeded step would see Spark's row positions. Caching a join or aggregate hides them.
+    allows_seeded: bool = True
+    # Whether the program asked for partitioning by `k`, and for each partition to be sorted by `k`.
+    partitioned_by_key: bool = False
+    sorted_by_key: bool = False
     unique_ids: bool = True
-    observed: bool = False
-    # The most rows, as a multiple of the facts'.
-    size: float = 1
+    # Whether the program already has an `observe` step.
+    has_observe: bool = False
+    # An upper bound on the row count, as a multiple of the row count of `facts`.
+    max_size: float = 1
 
 
 @dataclass(frozen=True)
 class Step:
+    """A step's source, how it changes the guarantees, and which it needs to be deterministic."""
+
     source: str
-    effect: Callable[[Known], Known]
-    needs: Callable[[Known], bool] = lambda _: True
+    effect: Callable[[Guarantees], Guarantees]
+    precondition: Callable[[Guarantees], bool] = lambda _: True
 
 
-def _gives(*effects: Callable[[Known], Known], **facts: Any) -> Callable[[Known], Known]:
-    def effect(known: Known) -> Known:
-        for each in effects:
-            known = each(known)
-        return replace(known, **facts)
+def _effect(
+    *effects: Callable[[Guarantees], Guarantees], **changes: Any
+) -> Callable[[Guarantees], Guarantees]:
+    """Returns an effect that applies `effects` in order, and then sets the given fields."""
+
+    def effect(guarantees: Guarantees) -> Guarantees:
+        for earlier_effect in effects:
+            guarantees = earlier_effect(guarantees)
+        return replace(guarantees, **changes)
 
     return effect
 
 
-def _doubled(known: Known) -> Known:
-    return replace(known, size=2 * known.size, unique_ids=False)
+def _doubled(guarantees: Guarantees) -> Guarantees:
+    return replace(guarantees, max_size=2 * guarantees.max_size, unique_ids=False)
 
 
-def _new_v(expression: str) -> str:
+def _replace_v(expression: str) -> str:
     return f'.withColumn("v", E("bigint({expression})")).select(*COLUMNS)'
 
 
 def _aggregated(keys: str, v: str, d: str = "0D") -> str:
-    """The columns that are not keys are filled in."""
+    """Returns the source of an aggregate step, with filler values for the other columns."""
     k, g = (name if name in keys else "0" for name in "kg")
     columns = (
         f'"id", "{k} AS k", "{g} AS g", "bigint(v) AS v", "d", "string(v) AS s", "array(1) AS a"'
@@ -63,25 +72,27 @@ def _aggregated(keys: str, v: str, d: str = "0D") -> str:
     return f'.{keys}.agg(E("count(*) AS id"), E("{v} AS v"), E("{d} AS d")).selectExpr({columns})'
 
 
-_SAME = _gives()
-_MOVED = _gives(placed=False, positioned=False, ordered=False, sorted=False)
-_GROUPED = _gives(_MOVED, unique_ids=False)
-_SHUFFLED = _gives(_MOVED, partitioned=False)
-_KIND = "«inner|inner|left|semi|anti|right|full»"
+_UNCHANGED = _effect()
+_REORDERED = _effect(
+    fixed_partitions=False, fixed_positions=False, globally_ordered=False, sorted_by_key=False
+)
+_GROUPED = _effect(_REORDERED, unique_ids=False)
+_SHUFFLED = _effect(_REORDERED, partitioned_by_key=False)
+_JOIN_TYPE = "«inner|inner|left|semi|anti|right|full»"
 _HINT = '«||.hint("merge")|.hint("shuffle_hash")»'
 
 SOURCES = [
-    *[Step("facts", _SAME)] * 14,
-    Step('facts.where("g = 3")', _SAME),
+    *[Step("facts", _UNCHANGED)] * 14,
+    Step('facts.where("g = 3")', _UNCHANGED),
     Step(
         'spark.range(0, 200, 1, «1|2»).selectExpr("id", "int(id % 150) AS k", "int(id % 12) AS g",'
         ' "id % 199 AS v", "0.5D AS d", "IF(id = 150, \'n/a\', \'4\') AS s", "array(1) AS a")',
-        _SAME,
+        _UNCHANGED,
     ),
     Step(
         'staged.where("CAST_OF_S > 35 AND d >= 30").selectExpr("id", "int(id) AS k", "1 AS g",'
         ' "id AS v", "d", "s", "array(2) AS a")',
-        _SAME,
+        _UNCHANGED,
     ),
     *(
         Step(
@@ -89,7 +100,7 @@ SOURCES = [
             f'.crossJoin({second}.where("g > «2|7»")'
             '.agg(E("«sum(v)|count(DISTINCT v)|count(v)» AS v")))'
             '.selectExpr("id", "1 AS k", "1 AS g", "v", "0D AS d", "\'1\' AS s", "array(1) AS a")',
-            _MOVED,
+            _REORDERED,
         )
         for first, second in [("facts", "facts"), ("earlier", "later"), ("dirty", "dirty")]
     ),
@@ -97,11 +108,12 @@ SOURCES = [
 
 _NARROW = [
     Step(
-        ".where(\"«g < 9|k % 3 != 1|v > 5|id % 7 = 3 AND g < 3|s != 'n/a'|k IS NOT NULL»\")", _SAME
+        ".where(\"«g < 9|k % 3 != 1|v > 5|id % 7 = 3 AND g < 3|s != 'n/a'|k IS NOT NULL»\")",
+        _UNCHANGED,
     ),
-    Step(".where(\"v != 0 AND s != 'n/a' AND RISKY > 3\")", _SAME),
-    Step(_new_v("IF(v = 0 OR s = 'n/a', 1, RISKY)"), _SAME),
-    Step(_new_v("«length(soundex(s))|try_divide(60, v)|v ^ g»"), _SAME),
+    Step(".where(\"v != 0 AND s != 'n/a' AND RISKY > 3\")", _UNCHANGED),
+    Step(_replace_v("IF(v = 0 OR s = 'n/a', 1, RISKY)"), _UNCHANGED),
+    Step(_replace_v("«length(soundex(s))|try_divide(60, v)|v ^ g»"), _UNCHANGED),
     Step('.withColumn("g", E("«explode|explode_outer»(a)"))', _doubled),
     Step(
         '.unpivot(["id", "k", "g", "d", "s", "a"], ["v", E("-id AS w")], "name", "value")'
@@ -110,21 +122,22 @@ _NARROW = [
     ),
 ]
 
-_PYTHON = [Step('.withColumn("v", «plain_udf|plain_udf|arrow_udf»("v"))', _SAME)]
+_PYTHON = [Step('.withColumn("v", «plain_udf|plain_udf|arrow_udf»("v"))', _UNCHANGED)]
 
-_RISKY = [Step(_new_v("RISKY"), _SAME)]
+_RISKY = [Step(_replace_v("RISKY"), _UNCHANGED)]
 
 _JOINS = [
     Step(
-        f'.join(items{_HINT}, E("k = ik"), "«inner|left|right|full»")' + _new_v("v ^ kind"),
-        _gives(_MOVED, unique_ids=False),
+        f'.join(items{_HINT}, E("k = ik"), "«inner|left|right|full»")' + _replace_v("v ^ kind"),
+        _effect(_REORDERED, unique_ids=False),
     ),
     Step(
         f'.join(items{_HINT}, E("k = ik« | AND kind != g»"), "«inner|semi|anti»").select(*COLUMNS)',
-        _MOVED,
+        _REORDERED,
     ),
     Step(
-        '.join(items.hint("broadcast"), E("k = ik"), "«inner|semi|left»").select(*COLUMNS)', _SAME
+        '.join(items.hint("broadcast"), E("k = ik"), "«inner|semi|left»").select(*COLUMNS)',
+        _UNCHANGED,
     ),
     Step(
         '.join(twice.hint("broadcast"), E("g = tg« | AND tag != id»"))'
@@ -132,49 +145,53 @@ _JOINS = [
         _doubled,
     ),
     Step(
-        f'.join(returns{_HINT}, E("id = rid"), "{_KIND}").select(*COLUMNS)',
-        _gives(_MOVED, unique_ids=False),
+        f'.join(returns{_HINT}, E("id = rid"), "{_JOIN_TYPE}").select(*COLUMNS)',
+        _effect(_REORDERED, unique_ids=False),
     ),
     Step(
         '.join(returns, E("id = rid")).join(items, E("k = ik AND kind < «2|9»"))'
-        '.join(days.where("month = 2"), E("g = dg"))' + _new_v("reason ^ kind"),
-        _MOVED,
+        '.join(days.where("month = 2"), E("g = dg"))' + _replace_v("reason ^ kind"),
+        _REORDERED,
     ),
     Step(
         '.join(twice.hint("broadcast"), E("g = tg AND (id < 200 OR RISKY != tag)"), "«semi|anti»")',
-        _SAME,
+        _UNCHANGED,
     ),
     Step(
         '.join(twice.hint("broadcast"), E("g = tg"), "«inner|semi»")'
         '.join(items.hint("«broadcast|merge»"), E("«k = ik|v = ik|k = ik AND v != kind»"), "semi")'
         ".select(*COLUMNS)",
-        _gives(_doubled, _MOVED),
+        _effect(_doubled, _REORDERED),
     ),
     Step(
         '.join(facts.selectExpr("id AS rid", "g AS w").hint("merge"),'
         ' E("id = rid AND (id < 900 OR RISKY != w + 99)"))'
         '.join(returns.selectExpr("rid AS last").where("last < 600").hint("merge"),'
         ' E("id = last"), "«inner|semi|left»").select(*COLUMNS)',
-        _MOVED,
+        _REORDERED,
     ),
-    Step('.join(items, E("k = ik"))' + _new_v("length(brand)"), _MOVED),
+    Step('.join(items, E("k = ik"))' + _replace_v("length(brand)"), _REORDERED),
     Step(
         '.join(returns, E("id = rid"), "«inner|inner|left»")«|.join(items, E("k = ik"))»'
-        '.join(days.where("month = «1|4»"), E("g = dg"))' + _new_v("v ^ coalesce(reason, month)"),
-        _MOVED,
+        '.join(days.where("month = «1|4»"), E("g = dg"))'
+        + _replace_v("v ^ coalesce(reason, month)"),
+        _REORDERED,
     ),
     Step(
         '.where("g = «2|5» AND v < 30")'
         '.join(facts.selectExpr("id AS rid", "k AS w", "s AS t"), E("id = rid"),'
-        '  "«left|left|inner»")' + _new_v("w ^ length(t)"),
-        _MOVED,
+        '  "«left|left|inner»")' + _replace_v("w ^ length(t)"),
+        _REORDERED,
     ),
-    Step(f'.join(facts.selectExpr("g AS other"){_HINT}, E("k = other"), "«semi|anti»")', _MOVED),
+    Step(
+        f'.join(facts.selectExpr("g AS other"){_HINT}, E("k = other"), "«semi|anti»")',
+        _REORDERED,
+    ),
     Step(
         '.join(facts.groupBy(E("k AS other"))'
         '.agg(E("«max(v)|count(*)|100 div max(v)» AS w")).hint("merge"),'
         ' E("k = other"), "«inner|left»").withColumn("id", E("id + 0 * w")).select(*COLUMNS)',
-        _gives(_MOVED, unique_ids=False),
+        _effect(_REORDERED, unique_ids=False),
     ),
     Step(
         '.join(days, E("g < dg"))' + _aggregated('groupBy("g")', "«sum(k)|count(k)|max(v)|sum(v)»"),
@@ -182,21 +199,21 @@ _JOINS = [
     ),
     Step(
         '.join(items.selectExpr("ik AS k", "kind").repartition(3, "k"), "k").select(*COLUMNS)',
-        _gives(_MOVED, partitioned=True),
+        _effect(_REORDERED, partitioned_by_key=True),
     ),
 ]
 
 _SUBQUERIES = [
-    Step('.where("k «IN|NOT IN» (SELECT ik FROM items WHERE kind < 5)")', _MOVED),
+    Step('.where("k «IN|NOT IN» (SELECT ik FROM items WHERE kind < 5)")', _REORDERED),
     Step(
         '.where("«|NOT» EXISTS (SELECT 1 FROM returns WHERE rid = id AND reason > 2)'
         '« | OR g = 1»")',
-        _MOVED,
+        _REORDERED,
     ),
     Step(
         '.where("v <= (SELECT max(v) FROM facts WHERE g = 1)'
         ' AND id > (SELECT «count(v)|count(DISTINCT v)|avg(v)» FROM facts WHERE g > 9)")',
-        _SAME,
+        _UNCHANGED,
     ),
 ]
 
@@ -207,10 +224,12 @@ _TOTALS = (
 _AGGREGATES = [
     *(Step(_aggregated(keys, _TOTALS), _GROUPED) for keys in ('groupBy("g")', 'groupBy("k", "g")')),
     Step(_aggregated('«rollup|cube»("k", "g")', "«sum(int(v % 9))|max(v)|sum(v)»"), _GROUPED),
-    # Amounts that cancel have one total only if the rows come in one order.
+    # The large values of `d` cancel out, so their sum is determined only if the row order is.
     *(
         Step(
-            _aggregated(keys, "max(v)", "sum(d + 0.01D)"), _GROUPED, lambda known: known.positioned
+            _aggregated(keys, "max(v)", "sum(d + 0.01D)"),
+            _GROUPED,
+            lambda guarantees: guarantees.fixed_positions,
         )
         for keys in ('groupBy("g")', 'rollup("g", "k")')
     ),
@@ -220,7 +239,7 @@ _AGGREGATES = [
             "«first(v)|last(v)|hash(collect_list(v))|first(RISKY)|max_by(RISKY, id)»",
         ),
         _GROUPED,
-        lambda known: known.positioned,
+        lambda guarantees: guarantees.fixed_positions,
     ),
     Step(
         '.groupBy("k").pivot("g", [1, 2]).agg(E("max(v)"))'
@@ -228,87 +247,109 @@ _AGGREGATES = [
         ' "1 AS g", "`2` AS v", "0D AS d", "\'2\' AS s", "array(3) AS a")',
         _GROUPED,
     ),
-    Step(".distinct()", _MOVED),
+    Step(".distinct()", _REORDERED),
 ]
 
 _WINDOWS = [
-    Step(_new_v("«sum(v)|count(*)|rank()» OVER (PARTITION BY «g|k» ORDER BY id)"), _MOVED),
+    Step(_replace_v("«sum(v)|count(*)|rank()» OVER (PARTITION BY «g|k» ORDER BY id)"), _REORDERED),
     Step(
         '.withColumn("r", E("«rank|dense_rank»() OVER (PARTITION BY g ORDER BY v)"))'
         '.where("r < 4").drop("r")',
-        _MOVED,
+        _REORDERED,
     ),
 ]
 
 _UNIONS = [
-    Step('.union(facts.where("g < 2"))', _gives(_doubled, _SHUFFLED)),
-    Step(f'.union(facts.where("g = 0"){_new_v("RISKY")})', _gives(_doubled, _SHUFFLED)),
+    Step('.union(facts.where("g < 2"))', _effect(_doubled, _SHUFFLED)),
+    Step(f'.union(facts.where("g = 0"){_replace_v("RISKY")})', _effect(_doubled, _SHUFFLED)),
     Step(
         ".transform(lambda same: same.union(same))",
-        _gives(_doubled, _SHUFFLED),
-        lambda known: not known.observed,
+        _effect(_doubled, _SHUFFLED),
+        lambda guarantees: not guarantees.has_observe,
     ),
 ]
 
 _LAYOUTS = [
     Step(
         ".repartition(«2|4»)",
-        lambda known: replace(_SHUFFLED(known), placed=known.placed, positioned=known.placed),
+        lambda guarantees: replace(
+            _SHUFFLED(guarantees),
+            fixed_partitions=guarantees.fixed_partitions,
+            fixed_positions=guarantees.fixed_partitions,
+        ),
     ),
-    Step('.repartition(«2|3», "k")', _gives(_SHUFFLED, placed=True, partitioned=True)),
-    Step('.repartition("k")', _gives(_SHUFFLED, partitioned=True)),
-    Step(".coalesce(«1|2»)", _gives(sorted=False, ordered=False)),
-    Step('.sortWithinPartitions("k")', _gives(positioned=False, ordered=False, sorted=True)),
+    Step(
+        '.repartition(«2|3», "k")',
+        _effect(_SHUFFLED, fixed_partitions=True, partitioned_by_key=True),
+    ),
+    Step('.repartition("k")', _effect(_SHUFFLED, partitioned_by_key=True)),
+    Step(".coalesce(«1|2»)", _effect(sorted_by_key=False, globally_ordered=False)),
+    Step(
+        '.sortWithinPartitions("k")',
+        _effect(fixed_positions=False, globally_ordered=False, sorted_by_key=True),
+    ),
     Step(
         ".sortWithinPartitions(*COLUMNS)",
-        lambda known: replace(known, positioned=known.placed, ordered=False, sorted=False),
+        lambda guarantees: replace(
+            guarantees,
+            fixed_positions=guarantees.fixed_partitions,
+            globally_ordered=False,
+            sorted_by_key=False,
+        ),
     ),
-    Step(".orderBy(*COLUMNS)", _gives(_SHUFFLED, ordered=True)),
+    Step(".orderBy(*COLUMNS)", _effect(_SHUFFLED, globally_ordered=True)),
     Step(
         '.orderBy(E("id").«asc|desc»())',
-        _gives(_SHUFFLED, ordered=True),
-        lambda known: known.unique_ids,
+        _effect(_SHUFFLED, globally_ordered=True),
+        lambda guarantees: guarantees.unique_ids,
     ),
 ]
 
 _SEEDED = [
-    Step(source, effect, lambda known: known.seedable)
+    Step(source, effect, lambda guarantees: guarantees.allows_seeded)
     for source, effect in [
-        (".sample(«0.05|0.5», «1|2|3»)", _SAME),
-        (".randomSplit([0.6, 0.4], «1|2»)[0]", _gives(ordered=False, sorted=False)),
-        ('.withColumn("id", E("monotonically_increasing_id()"))', _gives(unique_ids=True)),
-        ('.withColumn("g", E("«int(rand(7) * 12)|spark_partition_id()»"))', _SAME),
-        ('.where("rand(3) < 0.6")', _SAME),
+        (".sample(«0.05|0.5», «1|2|3»)", _UNCHANGED),
+        (
+            ".randomSplit([0.6, 0.4], «1|2»)[0]",
+            _effect(globally_ordered=False, sorted_by_key=False),
+        ),
+        ('.withColumn("id", E("monotonically_increasing_id()"))', _effect(unique_ids=True)),
+        ('.withColumn("g", E("«int(rand(7) * 12)|spark_partition_id()»"))', _UNCHANGED),
+        ('.where("rand(3) < 0.6")', _UNCHANGED),
     ]
 ]
 
 _LIMITS = [
     Step(
         '.orderBy("id").«limit(5)|limit(30)|offset(1)|offset(1).limit(20)»',
-        _gives(_SHUFFLED),
-        lambda known: known.unique_ids,
+        _effect(_SHUFFLED),
+        lambda guarantees: guarantees.unique_ids,
     ),
     Step(".orderBy(*COLUMNS).limit(«3|200»)", _SHUFFLED),
-    Step(".«limit(7)|offset(1)|offset(1).limit(30)»", _SHUFFLED, lambda known: known.positioned),
+    Step(
+        ".«limit(7)|offset(1)|offset(1).limit(30)»",
+        _SHUFFLED,
+        lambda guarantees: guarantees.fixed_positions,
+    ),
 ]
 
 _OBSERVE = [
     Step(
         '.observe("seen", E("count(*)"), E("max(id)"))',
-        _gives(observed=True),
-        lambda known: not known.observed,
+        _effect(has_observe=True),
+        lambda guarantees: not guarantees.has_observe,
     )
 ]
 
 _CACHES = [
     Step(
         ".transform(cached)",
-        lambda known: replace(known, seedable=known.positioned),
-        lambda known: not known.observed,
+        lambda guarantees: replace(guarantees, allows_seeded=guarantees.fixed_positions),
+        lambda guarantees: not guarantees.has_observe,
     )
 ]
 
-# Each family, and how often it is chosen.
+# Each family of steps, with its relative chance of being chosen.
 FAMILIES = [
     (_NARROW, 5),
     (_PYTHON, 0.3),

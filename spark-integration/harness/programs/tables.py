@@ -1,7 +1,7 @@
-"""The tables that programs read. They are small, and the settings shrink Spark's thresholds to fit.
+"""The small tables that random programs read, and settings that lower Spark's thresholds to match.
 
-One fact in forty is poisoned: dividing by its `v` or casting its `s` throws. Its key is in no
-dimension and its array is empty, so most joins and generators drop it.
+One row of `facts` in forty is poisoned: dividing by its `v` or casting its `s` throws. Its key is
+in no dimension table and its array is empty, so most joins and generators drop it.
 """
 
 from pathlib import Path
@@ -21,18 +21,19 @@ _FACTS = f"""
     IF({_POISONED}, 'n/a', string(id % 31)) AS s,
     slice(array(int(id % 4), 7), 1, IF({_POISONED}, 0, int(1 + id % 2))) AS a"""
 
-# Each table's columns over `id`, its rows and its files.
+# For each table: its columns as expressions over `id`, its row count and its file count.
 _PARQUET = {
     "facts": (_FACTS, 1200, 3),
     "returns": ("id * 2 + 1 AS rid, int(id % 9) AS reason, xxhash64(id) AS noise", 600, 1),
     "items": ("int(id) AS ik, id % 8 AS kind, concat('brand ', id % 20) AS brand", 150, 1),
     "days": ("int(id) AS dg, id div 2 AS month", 12, 1),
     "twice": ("int(id % 12) AS tg, id AS tag", 24, 1),
-    # Statistics on `d` rule out the file whose strings are no numbers.
+    # A filter on `d` lets Spark skip, by its statistics, the file whose strings are not numbers.
     "staged": ("id, double(id) AS d, IF(id < 30, 'n/a', string(id)) AS s", 60, 2),
 }
 
-# Spark broadcasts the days and no larger table, and takes the facts' hot key for skew.
+# With these settings Spark broadcasts `days` but no larger table, and treats the hot key of `facts`
+# as skew.
 SETTINGS = {
     "spark.sql.ansi.enabled": "true",
     "spark.sql.shuffle.partitions": "3",
@@ -43,22 +44,23 @@ SETTINGS = {
     "spark.sql.adaptive.advisoryPartitionSizeInBytes": "2k",
     "spark.sql.adaptive.coalescePartitions.minPartitionSize": "1k",
     "spark.sql.ui.explainMode": "simple",
-    # Each file is a task.
+    # This stops Spark packing files together, so each file is one task.
     "spark.sql.files.openCostInBytes": "128m",
-    # The seed of a range partitioner's sample is an RDD's id, so the sample must be every row.
+    # A range partitioner seeds its sample with an RDD id, which differs between runs. Sampling
+    # every row makes the partition bounds repeatable.
     "spark.sql.execution.rangeExchange.sampleSizePerPartition": "20000",
 }
 
 
 def create(spark: SparkSession, folder: Path) -> dict[str, DataFrame]:
-    """Writes the tables, and makes each a view too."""
+    """Writes the tables, registers each as a view, and returns them by name."""
     tables = {}
     for name, (columns, rows, files) in _PARQUET.items():
         query = spark.sql(f"SELECT {columns} FROM range(0, {rows}, 1, {files})")
         query.write.parquet(str(folder / name))
         tables[name] = spark.read.parquet(str(folder / name))
 
-    # Two listings of one path, with an append between them.
+    # `earlier` and `later` read the same path, but list its files before and after an append.
     for name, first in ("earlier", 0), ("later", 50):
         added = spark.range(first, first + 50, 1, 1).selectExpr("id % 12 AS g", "id AS v", "id")
         added.write.mode("append").parquet(str(folder / "growing"))

@@ -8,8 +8,9 @@ import org.apache.hadoop.yarn.server.nodemanager.NodeManager;
 import org.apache.hadoop.yarn.server.resourcemanager.ResourceManager;
 
 /**
- * Runs HDFS and YARN in a directory until its input ends. YARN's settings come from the yarn-site.xml
- * on its class path. Hadoop's own MiniYARNCluster listens on the machine's name, and not on loopback.
+ * Runs HDFS and YARN in a directory until standard input is closed. YARN's settings come from the
+ * yarn-site.xml on the class path. Hadoop's MiniYARNCluster is not used, because it listens on the
+ * machine's host name and not on loopback.
  */
 public class Cluster {
   public static void main(String[] arguments) {

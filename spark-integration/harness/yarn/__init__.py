@@ -1,4 +1,4 @@
-"""A real YARN and HDFS on loopback, for Spark 4.2, whose Hadoop is of the same version."""
+"""Runs a real YARN and HDFS on loopback. Only Spark 4.2 has the matching Hadoop version."""
 
 import socket
 import subprocess
@@ -31,11 +31,11 @@ class Cluster:
 
     @property
     def environment(self) -> dict[str, str]:
-        """What spark-submit needs to find the cluster."""
+        """The environment variables with which spark-submit finds the cluster."""
         return {"HADOOP_CONF_DIR": str(self.directory / "conf")}
 
     def settings(self, cores: int, memory: str) -> dict[str, str]:
-        """For an application with one executor of this size."""
+        """Returns the settings for an application with one executor of this size."""
         return {
             "spark.master": "yarn",
             "spark.driver.host": _HOST,
@@ -52,7 +52,7 @@ class Cluster:
 
 
 def executor_pid(application_id: str) -> int:
-    """That of the application's only executor."""
+    """Returns the process id of the application's only executor."""
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             words = (process / "cmdline").read_text().split("\0")
@@ -64,7 +64,7 @@ def executor_pid(application_id: str) -> int:
 def _free_addresses(count: int) -> list[str]:
     with ExitStack() as probes:
         sockets = [probes.enter_context(socket.create_server((_HOST, 0))) for _ in range(count)]
-        return [f"{_HOST}:{each.getsockname()[1]}" for each in sockets]
+        return [f"{_HOST}:{probe.getsockname()[1]}" for probe in sockets]
 
 
 def _write_settings(file: Path, settings: Mapping[str, str]) -> None:
@@ -78,7 +78,7 @@ def _write_settings(file: Path, settings: Mapping[str, str]) -> None:
 
 @contextmanager
 def cluster(directory: Path, checks_memory: bool = True) -> Iterator[Cluster]:
-    """With `checks_memory`, YARN kills a container that has more resident than it was given."""
+    """Runs a cluster. With `checks_memory`, YARN kills a container that exceeds its memory."""
     yarn = dict(zip(_ADDRESSES, _free_addresses(len(_ADDRESSES)), strict=True)) | {
         "resourcemanager.hostname": _HOST,
         "nodemanager.hostname": _HOST,
@@ -86,13 +86,15 @@ def cluster(directory: Path, checks_memory: bool = True) -> Iterator[Cluster]:
         "nodemanager.log-dirs": str(directory / "logs"),
         "nodemanager.resource.memory-mb": "16384",
         "nodemanager.pmem-check-enabled": str(checks_memory).lower(),
-        # While this is on, the node manager leaves the check to control groups, even with none.
+        # If this is on, the node manager leaves the memory check to cgroups, even if there are
+        # none.
         "nodemanager.resource.memory.enforced": "false",
         "nodemanager.vmem-check-enabled": "false",
         "nodemanager.container-monitor.interval-ms": "500",
         "nodemanager.disk-health-checker.enable": "false",
         "resourcemanager.nodemanagers.heartbeat-interval-ms": "200",
-        # By default a request is rounded up to whole GiB, which is room that nobody asked for.
+        # By default YARN rounds a request up to whole GiB, which would give the container spare
+        # memory.
         "scheduler.minimum-allocation-mb": "1",
         "scheduler.maximum-allocation-mb": "16384",
         "scheduler.capacity.root.queues": "default",
