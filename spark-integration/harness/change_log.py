@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 
 from bellows.compare.session import configured
 
-# The name of each rule, qualified by its package below `dev.bellows`.
+# The name of each rule, qualified by its package below `dev.bellows.optimizer`.
 RULES = [
     "joins.BroadcastSmallSide",
     "joins.DistinctBeforeShuffle",
@@ -17,12 +17,12 @@ RULES = [
     "joins.PostponeLookups",
     "joins.ReorderJoins",
     "joins.SmallSideFirst",
-    "rules.FilterByGroup",
-    "rules.FilterToCase",
-    "rules.GroupBeforeExpand",
-    "rules.GroupBeforeLoop",
-    "rules.MergeAggregates",
-    "rules.PivotToCase",
+    "aggregates.FilterByGroup",
+    "aggregates.FilterToCase",
+    "aggregates.GroupBeforeExpand",
+    "aggregates.GroupBeforeLoop",
+    "aggregates.MergeAggregates",
+    "aggregates.PivotToCase",
     "skew.SplitSkewedJoins",
 ]
 
@@ -30,7 +30,7 @@ RULES = [
 # longer than running a small query.
 _SETTINGS = {
     "spark.sql.planChangeLog.level": "error",
-    "spark.sql.planChangeLog.rules": ",".join(f"dev.bellows.{rule}" for rule in RULES),
+    "spark.sql.planChangeLog.rules": ",".join(f"dev.bellows.optimizer.{rule}" for rule in RULES),
     "spark.sql.planChangeLog.batches": "none",
 }
 
@@ -53,7 +53,7 @@ def record_rules(spark: SparkSession) -> Iterator[set[str]]:
             yield applied
     finally:
         logger.removeAppender(appender)
-    applied.update(re.findall(r"Applying Rule dev\.bellows\.\w+\.(\w+)", text.toString()))
+    applied.update(re.findall(r"Applying Rule dev\.bellows\.optimizer\.\w+\.(\w+)", text.toString()))
 
 
 def rules_applied(spark: SparkSession, run: Callable[[], object]) -> set[str]:

@@ -104,6 +104,15 @@ def test_layout(spark, table, tmp_path, layout):
         assert scan_metrics(spark, digest(condition))["filesReadBySpark"] == 0
 
 
+@pytest.mark.parametrize("use_dictionary", [False, True])
+def test_values_that_look_like_a_huge_page_header(spark, tmp_path, use_dictionary):
+    values = pa.array([0x0180808080150015, 7])
+    fields = [pa.field("id", pa.int64(), nullable=False)]
+    table = pa.table([values], pa.schema(fields))
+    write(spark, table, tmp_path / "t.parquet", use_dictionary=use_dictionary, compression="none")
+    assert scan_metrics(spark, "SELECT id FROM t")["filesReadBySpark"] == 0
+
+
 def test_a_file_with_a_type_that_only_spark_converts_is_read_by_spark(spark, tmp_path):
     for name, kind in (("fixed", pa.binary(2)), ("varying", pa.binary())):
         pq.write_table(

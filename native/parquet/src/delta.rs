@@ -24,7 +24,7 @@ pub enum DeltaDecoder {
         suffix_lengths: PackedDeltas,
         /// The concatenated suffixes of the values that have not been read yet.
         suffixes: Bytes,
-        previous: Vec<u8>,
+        
         /// The length of every value, if the column is a `FIXED_LEN_BYTE_ARRAY`.
         width: Option<usize>,
     },
@@ -60,14 +60,17 @@ impl DeltaDecoder {
             prefix_lengths,
             suffix_lengths,
             suffixes: data,
-            previous: Vec::new(),
+            
             width,
         }))
     }
 
     /// Decodes the next `count` values, and appends them to `plain` in the `PLAIN` encoding. If
     /// `plain` is `None`, the values are skipped.
-    pub fn read(&mut self, count: usize, mut plain: Option<&mut Vec<u8>>) -> Result<()> {
+    ///
+    /// `previous` is the column's last byte array. It outlives the page, because parquet-mr before 1.8
+    /// let a page's first value share a prefix with the last value of the page before.
+    pub fn read(&mut self, count: usize, previous: &mut Vec<u8>, mut plain: Option<&mut Vec<u8>>) -> Result<()> {
         for _ in 0..count {
             match self {
                 Self::Integers(deltas, width) => {
@@ -76,7 +79,7 @@ impl DeltaDecoder {
                         plain.extend_from_slice(&value[..*width]);
                     }
                 }
-                Self::ByteArrays { prefix_lengths, suffix_lengths, suffixes, previous, width } => {
+                Self::ByteArrays { prefix_lengths, suffix_lengths, suffixes, width } => {
                     let next_length = |lengths: &mut PackedDeltas| {
                         lengths.next().map(|length| length as u32 as usize)
                     };
@@ -209,4 +212,30 @@ impl PackedDeltas {
 
 fn decode_zigzag(encoded: u64) -> i64 {
     (encoded >> 1) as i64 ^ -((encoded & 1) as i64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A `DELTA_BINARY_PACKED` stream of one small value, in blocks of 128 with 4 miniblocks.
+    fn one_value(value: u8) -> [u8; 5] {
+        [0x80, 1, 4, 1, 2 * value]
+    }
+
+    fn read_page(prefix_length: u8, suffix: &[u8], previous: &mut Vec<u8>) -> Result<Vec<u8>> {
+        let page = [&one_value(prefix_length), &one_value(suffix.len() as u8), suffix].concat();
+        let decoder = DeltaDecoder::new(Encoding::DELTA_BYTE_ARRAY, page.into(), 1, StoredType::ByteArray)?;
+        let mut plain = Vec::new();
+        decoder.expect("it is a delta encoding").read(1, previous, Some(&mut plain))?;
+        Ok(plain.split_off(4))
+    }
+
+    #[test]
+    fn a_prefix_can_come_from_the_page_before_but_not_from_nowhere() {
+        let mut previous = Vec::new();
+        assert!(read_page(2, b"x", &mut previous).is_err());
+        assert_eq!(read_page(0, b"abc", &mut previous).unwrap(), b"abc");
+        assert_eq!(read_page(2, b"x", &mut previous).unwrap(), b"abx");
+    }
 }

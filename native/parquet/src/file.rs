@@ -3,7 +3,6 @@
 
 use std::io::{self, Read};
 use std::ops::Range;
-
 use std::sync::{Arc, Mutex};
 
 use bellows_scan::ReadAt;
@@ -62,6 +61,17 @@ impl FileRegion {
         self.file.prefetch(ranges)
     }
 
+    /// Rejects the page whose header is at `start`, if it claims an implausible uncompressed size.
+    fn check_page_header(&self, start: u64) -> Result<()> {
+        if let Some(max_bytes) = self.max_page_bytes.filter(|_| start < self.end) {
+            let header = self.read_at_least(start, (self.end - start).min(HEADER_START_BYTES) as usize)?;
+            if limits::uncompressed_page_size(&header).is_some_and(|bytes| bytes > max_bytes) {
+                return Err(ParquetError::General("a page is larger than its column chunk".into()));
+            }
+        }
+        Ok(())
+    }
+
     /// Returns at least `length` bytes from the offset `start`, out of the buffer if they are all
     /// there.
     fn read_at_least(&self, start: u64, length: usize) -> Result<Bytes> {
@@ -89,17 +99,10 @@ impl ChunkReader for FileRegion {
     type T = Cursor;
 
     fn get_read(&self, start: u64) -> Result<Cursor> {
-        if let Some(max_bytes) = self.max_page_bytes.filter(|_| start < self.end) {
-            let header =
-                self.read_at_least(start, (self.end - start).min(HEADER_START_BYTES) as usize)?;
-            if limits::uncompressed_page_size(&header).is_some_and(|bytes| bytes > max_bytes) {
-                return Err(ParquetError::General("a page is larger than its column chunk".into()));
-            }
-        }
-        Ok(Cursor { region: self.clone(), next_offset: start, buffered: Bytes::new() })
-    }
+        Ok(Cursor { region: self.clone(), next_offset: start, buffered: Bytes::new(), is_unread: true })
+}
 
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
+fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
         Ok(self.read_at_least(start, length)?.slice(..length))
     }
 }
@@ -110,10 +113,16 @@ pub struct Cursor {
     /// The file offset just past `buffered`.
     next_offset: u64,
     buffered: Bytes,
+is_unread: bool,
 }
 
 impl Read for Cursor {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        // The crate also opens a cursor at the body of a page whose header it has peeked at, but never
+        // reads from that one. So only a cursor that is read from is known to be at a header.
+        if std::mem::take(&mut self.is_unread) {
+            self.region.check_page_header(self.next_offset)?;
+        }
         if self.buffered.is_empty() && self.next_offset < self.region.end {
             self.buffered = self.region.read_at_least(self.next_offset, 1)?;
             self.next_offset += self.buffered.len() as u64;

@@ -96,7 +96,12 @@ impl HybridDecoder {
             return Err(ScanError::Corrupt("dictionary codes are wider than 32 bits"));
         }
         let mut runs = Vec::new();
-        for_each_run(&data, width, count, |run| runs.push(run))?;
+        if width == 0 {
+            // Every value is zero, and some writers then store no run at all.
+            runs.push(Run { start: 0, end: count, content: RunContent::Repeated(0) });
+        } else {
+            for_each_run(&data, width, count, |run| runs.push(run))?;
+        }
         Ok(Self { data, width, runs })
     }
 

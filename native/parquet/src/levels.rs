@@ -23,6 +23,10 @@ const STEP_ENTRIES: usize = 2048;
 /// length, so their total size is checked more often.
 const SEQUENTIAL_STEP_ENTRIES: usize = 64;
 
+/// Spark cannot hold a larger row. A read stops only between rows, so this bounds what a few damaged
+/// bytes can expand to.
+const MAX_ROW_BYTES: usize = i32::MAX as usize;
+
 const TOO_FEW_ROWS: ScanError = ScanError::Corrupt("a column has fewer rows than its row group");
 
 /// The levels of consecutive entries. There is one entry for each value, null and empty list.
@@ -78,6 +82,10 @@ pub struct LevelReader {
     /// The number of entries in the pages that have not been opened yet.
     entries_left: usize,
     page: Option<OpenPage>,
+/// Whether the first entry is still to come.
+is_at_start: bool,
+/// See [`crate::delta::DeltaDecoder::read`].
+previous_value: Vec<u8>,
 }
 
 fn count_level(target: i16, levels: &[u32]) -> usize {
@@ -88,7 +96,7 @@ impl LevelReader {
     /// `entries` is the `num_values` of the chunk's metadata, which counts nulls and empty lists
     /// too.
     pub fn new(pages: ChunkPages, entries: usize) -> Self {
-        Self { pages, entries_left: entries, page: None }
+        Self { pages, entries_left: entries, page: None, is_at_start: true, previous_value: Vec::new() }
     }
 
     /// Skips `skipped` rows, and then reads up to `rows` rows. Stops early, at the end of a row,
@@ -161,14 +169,17 @@ impl LevelReader {
                 let value_count = count_level(self.pages.max_definition, &definitions);
                 page.next_value += value_count;
                 if let PageValues::Sequential(decoder) = &mut page.values {
-                    decoder.read(value_count, output.is_some().then_some(&mut plain))?;
+                    decoder.read(value_count, &mut self.previous_value, output.is_some().then_some(&mut plain))?;
                 }
                 if let Some(Output { levels, copied_bytes, .. }) = &mut output {
                     levels.repetitions.extend(repetitions.iter().map(|&level| level as i16));
                     levels.definitions.extend(definitions.iter().map(|&level| level as i16));
                     let bytes =
                         ENTRY_BYTES * levels.definitions.len() + *copied_bytes + plain.len();
-                    // Over the limit, finish the current row and start no other.
+                    if bytes.saturating_sub(max_bytes) > MAX_ROW_BYTES {
+return Err(ScanError::Corrupt("a row is larger than 2 GiB"));
+}
+// Over the limit, finish the current row and start no other.
                     if bytes > max_bytes && rows < requested_rows {
                         unread_rows += std::mem::take(&mut rows);
                     }
@@ -204,9 +215,11 @@ impl LevelReader {
     fn next_page(&mut self) -> Result<Option<OpenPage>> {
         // Spark's reader also stops once it has read the chunk's `num_values`, whatever bytes
         // follow.
-        if self.entries_left == 0 || self.pages.peek_entry_count()?.is_none() {
+        if self.entries_left == 0 {
             return Ok(None);
         }
+        let missing = ScanError::Corrupt("a column's pages have fewer values than its chunk");
+        self.pages.peek_entry_count()?.ok_or(missing)?;
         let page = self.pages.read_page()?;
         let (entries, max_definition) = (page.entries, self.pages.max_definition);
         let excess = ScanError::Corrupt("a column's pages have more values than its chunk");
@@ -214,7 +227,10 @@ impl LevelReader {
         let repetitions =
             PackedLevels::new(page.repetitions.clone(), self.pages.max_repetition, entries)?;
         let definitions = PackedLevels::new(page.definitions.clone(), max_definition, entries)?;
-        let count_values_in_step = |start: usize| {
+        if entries > 0 && std::mem::take(&mut self.is_at_start) && repetitions.read(0..1) != [0] {
+return Err(ScanError::Corrupt("a column starts in the middle of a row"));
+}
+let count_values_in_step = |start: usize| {
             count_level(max_definition, &definitions.read(start..entries.min(start + STEP_ENTRIES)))
         };
         let value_count = (0..entries).step_by(STEP_ENTRIES).map(count_values_in_step).sum();
