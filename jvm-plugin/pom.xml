@@ -1,5 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Builds the plugin's classes for one Spark line; build.sh adds the library.
+<!-- Builds the plugin's classes for one Spark version, which a profile selects.
+     build.sh then adds the native library to the jar.
      `mvn spotless:apply` formats the sources. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0"
          xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
@@ -11,11 +12,13 @@
   <version>0.1.0</version>
 
   <properties>
-    <!-- Where Maven writes, and where the jar ends up. -->
+    <!-- The directory for all of Maven's output, including the jar. -->
     <bellows.build.dir>${user.home}/.cache/bellows/build/maven/${spark.line}</bellows.build.dir>
     <protobuf.version>4.36.2</protobuf.version>
     <scala.binary.version>2.13</scala.binary.version>
-    <!-- Code that differs between lines is in src/main/before-X.Y and src/main/since-X.Y. -->
+    <!-- Code that differs between Spark versions is in src/main/before-X.Y and src/main/since-X.Y.
+         Each shim.X.Y property selects one of the two. Code for a single version is in
+         src/main/spark-X.Y. -->
     <shim.4.0>since</shim.4.0>
     <shim.4.1>since</shim.4.1>
     <shim.4.2>since</shim.4.2>
@@ -137,7 +140,7 @@
             <sourceDirectory>${project.basedir}/../native/plan/proto</sourceDirectory>
           </sourceDirectories>
           <ignoreProjectDependencies>true</ignoreProjectDependencies>
-          <!-- The lite runtime builds no descriptors, which shortens every JVM's first query. -->
+          <!-- The lite runtime builds no descriptors, which speeds up each JVM's first query. -->
           <liteOnly>true</liteOnly>
         </configuration>
         <executions>
@@ -200,8 +203,9 @@
         </executions>
       </plugin>
 
-      <!-- The Scala plugin compiles the generated Java. The plugin's own class must load on the
-           Java 11 of Spark 3.5, if only to say that it is the wrong jar. -->
+      <!-- Compiles only src/main/java, as scala-maven-plugin compiles the generated Java.
+           BellowsPlugin targets Java 11, which Spark 3.5 may run on, so that a jar built for
+           another Spark version can still load and report the mismatch. -->
       <plugin>
         <artifactId>maven-compiler-plugin</artifactId>
         <version>3.14.1</version>
@@ -244,7 +248,7 @@
           <systemProperties>
             <bellows.sources>${project.basedir}/src/main</bellows.sources>
           </systemProperties>
-          <!-- spark-submit opens these packages to Spark. -->
+          <!-- Spark needs these JDK packages opened, which spark-submit normally does. -->
           <argLine>-Xmx1g -XX:TieredStopAtLevel=1 -XX:+UseSerialGC --add-opens=java.base/java.nio=ALL-UNNAMED --add-opens=java.base/sun.nio.ch=ALL-UNNAMED --add-opens=java.base/sun.util.calendar=ALL-UNNAMED</argLine>
         </configuration>
         <executions>

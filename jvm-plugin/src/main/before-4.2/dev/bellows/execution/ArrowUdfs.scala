@@ -2,8 +2,9 @@ package dev.bellows.execution
 
 import org.apache.spark.sql.execution.SparkPlan
 
+/** A stub for the Spark versions that cannot pass batches to a Python UDF. See `since-4.2`. */
 private[bellows] object ArrowUdfs {
 
-  /** Before Spark 4.2 a Python function's node takes only rows. */
+  /** Always `None`, because before Spark 4.2 the Python UDF operators only accept rows. */
   val overBatches: SparkPlan => Option[SparkPlan] = _ => None
 }

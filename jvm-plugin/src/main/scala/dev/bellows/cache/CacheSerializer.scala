@@ -23,8 +23,11 @@ import dev.bellows.serde.ProtoTypes
 import dev.bellows.vector.RowsToBatches
 
 /**
- * Caches batches as the library's columns. Spark has one serialiser for the life of the JVM, so this
- * one is Spark's own wherever Bellows is off, and reads either format in either mode.
+ * Stores the table cache (`df.cache()`) in the native library's column encoding.
+ *
+ * Spark creates one cache serialiser for the life of the JVM, whereas Bellows can be switched on
+ * and off between queries. So this class writes Spark's default format while Bellows is off, and
+ * can read both formats at any time.
  */
 class CacheSerializer extends DefaultCachedBatchSerializer {
   import CacheSerializer._
@@ -35,7 +38,7 @@ class CacheSerializer extends DefaultCachedBatchSerializer {
   override def supportsColumnarOutput(schema: StructType): Boolean =
     isNative(schema.map(_.dataType)) || super.supportsColumnarOutput(schema)
 
-  /** Of the vectors that either format yields, only their common class is known. */
+  /** The two formats return different vector classes, so callers can only assume `ColumnVector`. */
   override def vectorTypes(attributes: Seq[Attribute], conf: SQLConf): Option[Seq[String]] = None
 
   override def convertColumnarBatchToCachedBatch(
@@ -44,13 +47,13 @@ class CacheSerializer extends DefaultCachedBatchSerializer {
       level: StorageLevel,
       conf: SQLConf): RDD[CachedBatch] = {
     val (types, compresses) = (schema.map(_.dataType).toList, conf.useCompression)
-    val messages =
+    val encode =
       BatchConversions.toBytes(schema, conf)(_.setStore(proto.Store.getDefaultInstance))
-    val stored = ShuffleAccess.map(input) { batches =>
-      for (batch <- messages(batches); row <- Iterator.range(0, batch.numRows))
-        yield StoredBatch.of(batch.column(0).getBinary(row), types, compresses)
+    val stored = ShuffleAccess.mapPartitions(input) { batches =>
+      for (batch <- encode(batches); row <- Iterator.range(0, batch.numRows))
+        yield StoredBatch.fromProto(batch.column(0).getBinary(row), types, compresses)
     }
-    new Formatted(stored, isOurs = true)
+    new FormatMarkerRDD(stored, isNativeFormat = true)
   }
 
   override def convertInternalRowToCachedBatch(
@@ -59,49 +62,59 @@ class CacheSerializer extends DefaultCachedBatchSerializer {
       level: StorageLevel,
       conf: SQLConf): RDD[CachedBatch] =
     if (Settings.isActive(conf) && canStore(schema.map(_.dataType)))
-      convertColumnarBatchToCachedBatch(batchesOf(input, schema), schema, level, conf)
+      convertColumnarBatchToCachedBatch(rowsToBatches(input, schema), schema, level, conf)
     else
-      new Formatted(
+      new FormatMarkerRDD(
         super.convertInternalRowToCachedBatch(input, schema, level, conf),
-        isOurs = false)
+        isNativeFormat = false)
 
   override def convertCachedBatchToColumnarBatch(
       input: RDD[CachedBatch],
-      all: Seq[Attribute],
-      wanted: Seq[Attribute],
+      cacheAttributes: Seq[Attribute],
+      selectedAttributes: Seq[Attribute],
       conf: SQLConf): RDD[ColumnarBatch] =
-    if (isOurs(input)) {
-      val ordinals = wanted.map(column => all.indexWhere(_.exprId == column.exprId)).toArray
-      val decoder = ColumnBlocks.decoder(wanted, conf)
-      ShuffleAccess.map(input)(batches =>
-        decoder(batches.map(batch => ColumnBlocks.record(StoredBatch.block(batch, ordinals)))))
+    if (isNativeFormat(input)) {
+      val ordinals = selectedAttributes
+        .map(column => cacheAttributes.indexWhere(_.exprId == column.exprId))
+        .toArray
+      val decoder = ColumnBlocks.decoder(selectedAttributes, conf)
+      ShuffleAccess.mapPartitions(input)(batches =>
+        decoder(batches.map(batch => ColumnBlocks.record(StoredBatch.toBlock(batch, ordinals)))))
     } else if (super.supportsColumnarOutput(
-        StructType(all.map(own => StructField(own.name, own.dataType))))) {
-      super.convertCachedBatchToColumnarBatch(input, all, wanted, conf)
-    } else batchesOf(super.convertCachedBatchToInternalRow(input, all, wanted, conf), wanted)
+        StructType(cacheAttributes.map(column => StructField(column.name, column.dataType))))) {
+      super.convertCachedBatchToColumnarBatch(input, cacheAttributes, selectedAttributes, conf)
+    } else
+      rowsToBatches(
+        super.convertCachedBatchToInternalRow(input, cacheAttributes, selectedAttributes, conf),
+        selectedAttributes)
 
   override def convertCachedBatchToInternalRow(
       input: RDD[CachedBatch],
-      all: Seq[Attribute],
-      wanted: Seq[Attribute],
+      cacheAttributes: Seq[Attribute],
+      selectedAttributes: Seq[Attribute],
       conf: SQLConf): RDD[InternalRow] =
-    if (isOurs(input)) {
-      val (rows, fields) =
-        (BatchConversions.toBytes(wanted, conf)(BatchConversions.unsafeRows), wanted.length)
-      ShuffleAccess.map(convertCachedBatchToColumnarBatch(input, all, wanted, conf))(batches =>
-        BatchConversions.pointAt(rows(batches), fields))
-    } else super.convertCachedBatchToInternalRow(input, all, wanted, conf)
+    if (isNativeFormat(input)) {
+      val toUnsafeRows =
+        BatchConversions.toBytes(selectedAttributes, conf)(BatchConversions.unsafeRows)
+      val numFields = selectedAttributes.length
+      ShuffleAccess.mapPartitions(
+        convertCachedBatchToColumnarBatch(input, cacheAttributes, selectedAttributes, conf))(
+        batches => BatchConversions.readUnsafeRows(toUnsafeRows(batches), numFields))
+    } else super.convertCachedBatchToInternalRow(input, cacheAttributes, selectedAttributes, conf)
 }
 
 private[bellows] object CacheSerializer {
 
-  /** Only Spark knows the bounds of a collated string, by which it skips batches. */
+  /**
+   * Whether the native format supports these types. Opaque types are excluded: Spark skips cached
+   * batches by their minimum and maximum, which only Spark can compute for a collated string.
+   */
   private def canStore(types: Seq[DataType]): Boolean =
     types.forall(ProtoTypes.of(_).exists(_.getKind != proto.DataType.Kind.OPAQUE))
 
   private def isNative(types: Seq[DataType]) = Settings.isActive(SQLConf.get) && canStore(types)
 
-  /** Whether it is the session's serialiser, and would store batches of these columns. */
+  /** Whether the session uses this serialiser, and would cache these columns natively. */
   def takes(columns: Seq[Attribute], conf: SQLConf): Boolean =
     conf.getConf(StaticSQLConf.SPARK_CACHE_SERIALIZER) == classOf[CacheSerializer].getName &&
       isNative(columns.map(_.dataType))
@@ -115,13 +128,16 @@ private[bellows] object CacheSerializer {
     case _ => false
   }
 
-  private def batchesOf(rows: RDD[InternalRow], schema: Seq[Attribute]) = {
+  private def rowsToBatches(rows: RDD[InternalRow], schema: Seq[Attribute]) = {
     val types = schema.map(_.dataType).toList
-    ShuffleAccess.map(rows)(RowsToBatches(_, types, TaskContext.get()))
+    ShuffleAccess.mapPartitions(rows)(RowsToBatches(_, types, TaskContext.get()))
   }
 
-  /** Records in a cache's lineage which format it has, as Spark's readers take whole RDDs. */
-  private final class Formatted(batches: RDD[CachedBatch], val isOurs: Boolean)
+  /**
+   * Marks in a cache's lineage which format its batches have. Spark's read methods take a whole
+   * RDD, so the format must be known before any batch is read.
+   */
+  private final class FormatMarkerRDD(batches: RDD[CachedBatch], val isNativeFormat: Boolean)
       extends RDD[CachedBatch](batches) {
     override protected def getPartitions: Array[Partition] = firstParent[CachedBatch].partitions
 
@@ -129,8 +145,8 @@ private[bellows] object CacheSerializer {
       firstParent[CachedBatch].iterator(split, context)
   }
 
-  @tailrec private def isOurs(batches: RDD[_]): Boolean = batches match {
-    case formatted: Formatted => formatted.isOurs
-    case _ => isOurs(batches.dependencies.head.rdd)
+  @tailrec private def isNativeFormat(batches: RDD[_]): Boolean = batches match {
+    case marker: FormatMarkerRDD => marker.isNativeFormat
+    case _ => isNativeFormat(batches.dependencies.head.rdd)
   }
 }

@@ -12,44 +12,52 @@ import dev.bellows.proto
 import dev.bellows.serde.ProtoTypes
 
 /**
- * Cached rows, as columns in the encoding of a block. They are held in Spark's own class, which an
- * application that requires registration with Kryo has registered. Each buffer is a column's length,
- * and then its bytes, which are compressed if they are fewer.
+ * Converts between column blocks and cached batches. A cached batch stores each column separately,
+ * so that any subset of the columns can be reassembled into a block.
+ *
+ * The container is Spark's own `DefaultCachedBatch`, because an application that requires Kryo
+ * registration has already registered that class. Each of its buffers holds a column's uncompressed
+ * length, followed by the column's bytes. The bytes are LZ4-compressed exactly when there are fewer
+ * of them than that length.
  */
 private[bellows] object StoredBatch {
   private lazy val lz4 = LZ4Factory.fastestInstance()
 
-  /** The share of its size under which a column is worth decompressing, as in Spark's cache. */
-  private val MaxCompressed = 0.8
+  /** As in Spark's cache, a column stays compressed only if it shrinks below this ratio. */
+  private val MaxCompressionRatio = 0.8
   private val LengthBytes = 4
 
-  def of(message: Array[Byte], types: Seq[DataType], compresses: Boolean): CachedBatch = {
+  /** Builds a cached batch from a serialised `proto.StoredBatch`. */
+  def fromProto(message: Array[Byte], types: Seq[DataType], compresses: Boolean): CachedBatch = {
     val batch = proto.StoredBatch.parseFrom(message)
     val columns = batch.getColumnsList.toArray(Array.empty[proto.StoredColumn])
-    val stats = columns.zip(types).flatMap { case (own, dataType) =>
-      val bounds = Seq(own.getMin, own.getMax).map(ProtoTypes.catalyst(_, dataType))
-      bounds ++ Seq[Any](own.getNulls, batch.getRows, own.getSize)
+    // Spark's five statistics per column: minimum, maximum, null count, row count and size.
+    val stats = columns.zip(types).flatMap { case (column, dataType) =>
+      val bounds = Seq(column.getMin, column.getMax).map(ProtoTypes.toCatalystValue(_, dataType))
+      bounds ++ Seq[Any](column.getNulls, batch.getRows, column.getSize)
     }
-    val buffers = columns.map(_.getEncoded.toByteArray).map { plain =>
-      val compressed = if (compresses) lz4.fastCompressor.compress(plain) else plain
-      val kept = if (compressed.length < MaxCompressed * plain.length) compressed else plain
-      ByteBuffer.allocate(LengthBytes + kept.length).putInt(plain.length).put(kept).array
+    val buffers = columns.map(_.getEncoded.toByteArray).map { raw =>
+      val compressed = if (compresses) lz4.fastCompressor.compress(raw) else raw
+      val stored = if (compressed.length < MaxCompressionRatio * raw.length) compressed else raw
+      ByteBuffer.allocate(LengthBytes + stored.length).putInt(raw.length).put(stored).array
     }
     DefaultCachedBatch(batch.getRows, buffers, new GenericInternalRow(stats))
   }
 
-  /** A block of some of a batch's columns. */
-  def block(batch: CachedBatch, ordinals: Array[Int]): Array[Byte] = {
+  /** Reassembles the columns at `ordinals` into a column block, which starts with a row count. */
+  def toBlock(batch: CachedBatch, ordinals: Array[Int]): Array[Byte] = {
     val columns = ordinals.map(batch.asInstanceOf[DefaultCachedBatch].buffers)
-    def length(column: Array[Byte]) = ByteBuffer.wrap(column).getInt
-    val block = new Array[Byte](4 + columns.map(length).sum)
-    ByteBuffer.wrap(block).order(ByteOrder.LITTLE_ENDIAN).putInt(batch.numRows)
-    columns.foldLeft(4) { (at, column) =>
-      val (stored, plain) = (column.length - LengthBytes, length(column))
-      if (stored == plain) System.arraycopy(column, LengthBytes, block, at, plain)
-      else lz4.safeDecompressor.decompress(column, LengthBytes, stored, block, at, plain)
-      at + plain
+    def uncompressedLength(column: Array[Byte]) = ByteBuffer.wrap(column).getInt
+    val bytes = new Array[Byte](4 + columns.map(uncompressedLength).sum)
+    ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN).putInt(batch.numRows)
+    columns.foldLeft(4) { (offset, column) =>
+      val storedLength = column.length - LengthBytes
+      val rawLength = uncompressedLength(column)
+      if (storedLength == rawLength) System.arraycopy(column, LengthBytes, bytes, offset, rawLength)
+      else
+        lz4.safeDecompressor.decompress(column, LengthBytes, storedLength, bytes, offset, rawLength)
+      offset + rawLength
     }
-    block
+    bytes
   }
 }

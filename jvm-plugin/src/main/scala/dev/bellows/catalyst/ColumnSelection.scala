@@ -4,7 +4,7 @@ import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression}
 import org.apache.spark.sql.catalyst.plans.logical.{LogicalPlan, Project}
 import org.apache.spark.sql.execution.{ProjectExec, SparkPlan}
 
-/** Matches the input of a projection that only picks columns. */
+/** Matches a projection that only selects columns and computes nothing. Extracts its child. */
 private[bellows] object ColumnSelection {
   def areColumns(expressions: Seq[Expression]): Boolean =
     expressions.forall(_.isInstanceOf[Attribute])

@@ -4,22 +4,24 @@ import scala.collection.mutable
 
 import org.apache.spark.sql.catalyst.expressions._
 
-/** Splits a filter's condition into conjuncts, in the order in which `FilterExec` evaluates them. */
+/** Splits a filter condition into conjuncts, in the order in which `FilterExec` evaluates them. */
 private[bellows] object FilterConjuncts extends PredicateHelper {
 
-  /** Spark tests `IS NOT NULL` just before the first conjunct that reads the column, or else last. */
+  /**
+   * Spark moves each `IS NOT NULL` check to just before the first conjunct that reads its column.
+   * The remaining null checks run last.
+   */
   def apply(condition: Expression): Seq[Expression] = {
-    val (notNull, others) = splitConjunctivePredicates(condition).partition {
+    val (nullChecks, others) = splitConjunctivePredicates(condition).partition {
       case IsNotNull(argument) => isNullIntolerant(argument)
       case _ => false
     }
-    def guards(conjunct: Expression) = notNull.filter(_.children.head match {
+    def nullChecksFor(conjunct: Expression) = nullChecks.filter(_.children.head match {
       case column: Attribute => conjunct.references.contains(column)
       case _ => false
     })
-    val all = others.flatMap(conjunct => guards(conjunct) :+ conjunct) ++ notNull
+    val ordered = others.flatMap(conjunct => nullChecksFor(conjunct) :+ conjunct) ++ nullChecks
     val seen = mutable.Set.empty[Expression]
-    all.filter(conjunct => !conjunct.deterministic || seen.add(conjunct))
+    ordered.filter(conjunct => !conjunct.deterministic || seen.add(conjunct))
   }
-
 }

@@ -3,7 +3,10 @@ package dev.bellows.catalyst
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.plans.QueryPlan
 
-/** Finds `input_file_name()` and its relatives, whose value depends on the file being read. */
+/**
+ * Finds `input_file_name()`, `input_file_block_start()` and `input_file_block_length()`, whose
+ * values depend on the file that the task is currently reading.
+ */
 private[bellows] object InputFileExpressions {
   def areUsedIn[Plan <: QueryPlan[Plan]](plan: Plan): Boolean =
     plan.exists(_.expressions.exists(_.exists {

@@ -4,8 +4,8 @@ import org.apache.spark.sql.catalyst.optimizer.{BuildLeft, BuildSide}
 import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.joins.BaseJoinExec
 
-/** The side of a join that is not built into its table. */
+/** Returns a join's streamed (probe) side, given its build side. */
 private[bellows] object StreamedSide {
-  def apply(join: BaseJoinExec, built: BuildSide): SparkPlan =
-    if (built == BuildLeft) join.right else join.left
+  def apply(join: BaseJoinExec, buildSide: BuildSide): SparkPlan =
+    if (buildSide == BuildLeft) join.right else join.left
 }

@@ -4,21 +4,24 @@ import org.apache.spark.SparkEnv
 import org.slf4j.LoggerFactory
 
 /**
- * The reason why a whole application must run on plain Spark, if one has come up since it started.
- * Spark creates session extensions by reflection, so the driver plugin cannot hand this to them.
+ * Records why a whole application must fall back to plain Spark, if a reason has come up since the
+ * application started. This is global state because Spark creates session extensions by reflection,
+ * so the driver plugin cannot pass the reason to them.
  */
 private[bellows] object ApplicationFallback {
 
   /** Keyed by `SparkEnv`, because one JVM can run several applications in turn. */
   @volatile private var recorded: Option[(SparkEnv, String)] = None
 
-  def reason: Option[String] = recorded.collect { case (env, why) if env eq SparkEnv.get => why }
+  def reason: Option[String] = recorded.collect {
+    case (env, cause) if env eq SparkEnv.get => cause
+  }
 
-  /** Leaves all later queries to Spark. Only the driver calls this. */
-  def record(why: String): Unit = if (reason.isEmpty) {
-    recorded = Some((SparkEnv.get, why))
+  /** Makes all later queries run on plain Spark. Only the driver calls this. */
+  def record(cause: String): Unit = if (reason.isEmpty) {
+    recorded = Some((SparkEnv.get, cause))
     LoggerFactory
       .getLogger("dev.bellows.ApplicationFallback")
-      .warn(s"This application runs on plain Spark, as $why.")
+      .warn(s"This application runs on plain Spark, as $cause.")
   }
 }

@@ -9,6 +9,8 @@ import org.slf4j.LoggerFactory
 
 /** The `spark.bellows.*` settings. Most are read when a query is planned or starts to run. */
 private[bellows] object Settings {
+
+  /** One setting. `meaning` is its description in `docs/reference.md`. */
   final case class Setting(key: String, default: String, meaning: String) {
     def text(conf: SQLConf): String = conf.getConfString(key, default).trim
 
@@ -18,7 +20,7 @@ private[bellows] object Settings {
       case value => throw new IllegalArgumentException(s"$key must be true or false, not '$value'")
     }
 
-    /** A size in Spark's notation, unless the setting is empty. */
+    /** Parses a size in Spark's notation, such as `64m`. `None` if the setting is empty. */
     def bytes(conf: SQLConf): Option[Long] = Some(text(conf)).filter(_.nonEmpty).map { value =>
       try JavaUtils.byteStringAsBytes(value)
       catch {
@@ -66,17 +68,21 @@ private[bellows] object Settings {
   /** Whether Bellows changes this session's query plans at all. */
   def isActive(conf: SQLConf): Boolean = isRequested(conf) && ApplicationFallback.reason.isEmpty
 
-  /** Whether the user asks for native execution. The application may still be unable to give it. */
+  /**
+   * Whether the user has asked for native execution. The application may still have to fall back:
+   * see [[ApplicationFallback]].
+   */
   def isRequested(conf: SQLConf): Boolean = Enabled.isOn(conf) && !DryRun.isOn(conf)
 
   private val Prefix = "spark.bellows."
-  private val warned = ConcurrentHashMap.newKeySet[String]
+  private val warnedKeys = ConcurrentHashMap.newKeySet[String]
 
-  /** Once for each key. */
+  /** Logs a warning, once per key, for each `spark.bellows.*` key that is not a setting. */
   def warnOfUnknown(keys: Iterable[String]): Unit =
     for (key <- keys if key.regionMatches(true, 0, Prefix, 0, Prefix.length)) {
-      if (!all.exists(_.key == key) && warned.add(key)) {
-        val nearest = all.minBy(own => LevenshteinDistance.getDefaultInstance.apply(own.key, key))
+      if (!all.exists(_.key == key) && warnedKeys.add(key)) {
+        val nearest =
+          all.minBy(setting => LevenshteinDistance.getDefaultInstance.apply(setting.key, key))
         LoggerFactory
           .getLogger("dev.bellows.Settings")
           .warn(s"$key is not a setting, and is ignored. The nearest is ${nearest.key}.")

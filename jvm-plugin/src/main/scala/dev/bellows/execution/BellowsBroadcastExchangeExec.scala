@@ -26,18 +26,21 @@ import org.apache.spark.unsafe.map.BytesToBytesMap
 import dev.bellows.runtime.{ColumnBlocks, NativeMetrics, PartitionRDDs}
 import dev.bellows.serde.PartitioningWriter
 
-/** Broadcasts column blocks. Spark's relation is made from them only if a JVM operator asks for it. */
+/**
+ * Broadcasts its child's output as column blocks. Spark's own broadcast relation, such as a
+ * `HashedRelation`, is built from the blocks only if a Spark operator asks for it.
+ */
 case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan)
     extends BroadcastExchangeLike
     with BellowsExec {
   override def nodeName: String = "BellowsBroadcastExchange"
   override def outputPartitioning: Partitioning = BroadcastPartitioning(mode)
-  override lazy val metrics: Map[String, SQLMetric] = NativeMetrics.ofExchange(sparkContext)
+  override lazy val metrics: Map[String, SQLMetric] = NativeMetrics.forExchange(sparkContext)
 
   override def runtimeStatistics: Statistics =
     Statistics(metrics("dataSize").value, Some(metrics("writtenRows").value))
 
-  /** A broadcast runs once, so its statistics must stay. */
+  /** A broadcast runs only once, so the metrics behind its statistics must not be reset. */
   override def resetMetrics(): Unit = ()
 
   @transient private lazy val promise = Promise[Broadcast[Any]]()
@@ -54,19 +57,21 @@ case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan)
         broadcast
       } catch {
         case thrown: Throwable =>
-          val failure = if (NonFatal(thrown)) thrown else QueryAccess.carrying(thrown)
+          val failure = if (NonFatal(thrown)) thrown else QueryAccess.wrapFatal(thrown)
           promise.tryFailure(failure)
           throw failure
       }
     }
 
   private def collectBlocks(): ByteArrays.Packed = {
-    val written = StageWriter.run(this) { writer =>
-      writer.measured(metrics)(
+    val partitioned = StageWriter.run(this) { writer =>
+      writer.withMetrics(metrics)(
         PartitioningWriter.write(writer.child(child), SinglePartition, Nil, writer))
     }
-    val blocks = ColumnBlocks.collect(written)
-    val (rows, bytes) = (metrics("writtenRows").value, metrics("dataSize").value)
+    val blocks = ColumnBlocks.collect(partitioned)
+    val rows = metrics("writtenRows").value
+    val bytes = metrics("dataSize").value
+    // The same limits as in Spark's `BroadcastExchangeExec`.
     val maxRows = mode match {
       case HashedRelationBroadcastMode(keys, _) if keys.map(_.dataType) != Seq(LongType) =>
         (BytesToBytesMap.MAX_CAPACITY / 1.5).toLong
@@ -80,40 +85,51 @@ case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan)
 
   override protected def doPrepare(): Unit = relationFuture
 
-  /** Waits for the broadcast as long as Spark would, which has no limit for a side that it shuffles. */
+  /**
+   * Waits for the broadcast, for up to `spark.sql.broadcastTimeout`. A broadcast that a Bellows
+   * rule added has no timeout, because Spark would have shuffled that side with no time limit.
+   */
   private[bellows] def blocks: Broadcast[ByteArrays.Packed] = executeQuery {
-    val isAdded = collectLeaves().forall(
+    val isAddedByRule = collectLeaves().forall(
       _.logicalLink.exists(
         _.exists(_.getTagValue(BellowsBroadcastExchangeExec.AddedByRule).isDefined)))
     try
       relationFuture
-        .get(if (isAdded) Long.MaxValue else conf.broadcastTimeout, TimeUnit.SECONDS)
+        .get(if (isAddedByRule) Long.MaxValue else conf.broadcastTimeout, TimeUnit.SECONDS)
         .asInstanceOf[Broadcast[ByteArrays.Packed]]
     catch {
       case timeout: TimeoutException =>
-        Shim.cancel(this, "The broadcast has timed out.")
+        Shim.cancelBroadcast(this, "The broadcast has timed out.")
         throw QueryAccess.broadcastTimedOut(conf.broadcastTimeout, timeout)
     }
   }
 
-  /** A lazy val of the node's own would wait for the blocks under the lock that making them needs. */
-  private final class ForSpark {
+  /**
+   * Holds the lazy relation in a separate object. A lazy val of the node itself would hold the
+   * node's lock while it waits for the blocks, and computing the blocks needs that lock.
+   */
+  private final class SparkRelationHolder {
     lazy val relation: Broadcast[Any] = makeRelation()
   }
 
-  @transient private lazy val forSpark = new ForSpark
+  @transient private lazy val relationHolder = new SparkRelationHolder
 
-  /** The library runs only in tasks, so one decodes the rows. */
+  /**
+   * Builds Spark's relation. Native plans only run in tasks, so a one-task job decodes the rows.
+   */
   private def makeRelation(): Broadcast[Any] = {
-    val (source, decoder, types) =
-      (blocks, ColumnBlocks.decoder(output, conf), output.map(_.dataType).toArray)
-    val decoded = ShuffleAccess.map(PartitionRDDs.oneEmptyPartition(sparkContext))(_ =>
-      ColumnBlocks.asRows(types, decoder(ColumnBlocks.records(source.value))))
-    val rows = RDDScanExec(output, decoded, nodeName).executeCollect()
+    val source = blocks
+    val decoder = ColumnBlocks.decoder(output, conf)
+    val types = output.map(_.dataType).toArray
+    val decodedRows =
+      ShuffleAccess.mapPartitions(PartitionRDDs.oneEmptyPartition(sparkContext))(_ =>
+        ColumnBlocks.copyToRows(types, decoder(ColumnBlocks.decompress(source.value))))
+    val rows = RDDScanExec(output, decodedRows, nodeName).executeCollect()
     sparkContext.broadcast(mode.transform(rows.iterator, Some(rows.length.toLong)))
   }
 
-  override def doExecuteBroadcast[T](): Broadcast[T] = forSpark.relation.asInstanceOf[Broadcast[T]]
+  override def doExecuteBroadcast[T](): Broadcast[T] =
+    relationHolder.relation.asInstanceOf[Broadcast[T]]
 
   override protected def doCanonicalize(): SparkPlan =
     BellowsBroadcastExchangeExec(mode.canonicalized, child.canonicalized)
@@ -124,7 +140,7 @@ case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan)
 
 object BellowsBroadcastExchangeExec {
 
-  /** On the logical table or stage that one of our rules, and not Spark, chose to broadcast. */
+  /** Tags a logical table or query stage that a Bellows rule, and not Spark, chose to broadcast. */
   private[bellows] val AddedByRule = TreeNodeTag[Unit]("bellows.broadcast")
 
   private lazy val threads =

@@ -10,9 +10,12 @@ import org.apache.spark.sql.execution.{ColumnarToRowTransition, SparkPlan}
 import dev.bellows.runtime.BatchConversions
 
 /**
- * Has the library write `UnsafeRow`s, and points at them. It is for nested values, and for rows with too
- * many fields for whole-stage codegen, both of which Spark's transition would copy a field at a time.
- * It also spares a query's result the compiling of Java code.
+ * Converts batches to rows by having the native library write `UnsafeRow`s, which the JVM reads in
+ * place.
+ *
+ * This replaces Spark's `ColumnarToRowExec` for nested values, and for rows with too many fields
+ * for whole-stage codegen, both of which Spark would copy one field at a time. At the root of a
+ * query it also avoids compiling Java code.
  */
 case class BellowsColumnarToRowExec(child: SparkPlan) extends ColumnarToRowTransition {
   override def output: Seq[Attribute] = child.output
@@ -20,10 +23,10 @@ case class BellowsColumnarToRowExec(child: SparkPlan) extends ColumnarToRowTrans
   override def outputOrdering: Seq[SortOrder] = child.outputOrdering
 
   override protected def doExecute(): RDD[InternalRow] = {
-    val fields = output.length
+    val numFields = output.length
     val encoded = StageWriter.run(this)(writer =>
-      BatchConversions.asBytes(writer.child(child), writer)(BatchConversions.unsafeRows))
-    ShuffleAccess.map(encoded)(BatchConversions.pointAt(_, fields))
+      BatchConversions.addBytesOperator(writer.child(child), writer)(BatchConversions.unsafeRows))
+    ShuffleAccess.mapPartitions(encoded)(BatchConversions.readUnsafeRows(_, numFields))
   }
 
   override protected def withNewChildInternal(newChild: SparkPlan): SparkPlan =

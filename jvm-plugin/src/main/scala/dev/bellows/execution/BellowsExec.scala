@@ -6,23 +6,26 @@ import org.apache.spark.sql.execution.{ColumnarToRowExec, SparkPlan}
 import org.apache.spark.sql.execution.adaptive.{AQEShuffleReadExec, ExchangeQueryStageExec}
 import org.apache.spark.sql.execution.exchange.ReusedExchangeExec
 
-/** A node that yields batches in the library's memory. */
+/** A plan node that outputs batches in native memory. */
 trait BellowsExec extends SparkPlan {
   final override def supportsColumnar: Boolean = true
 
-  /** For an exchange at the root of a plan, over which AQE allows no transition. */
+  /** Needed for an exchange at the root of a plan, above which AQE allows no transition to rows. */
   override protected def doExecute(): RDD[InternalRow] = ColumnarToRowExec(this).execute()
 }
 
 private[bellows] object BellowsExec {
 
-  /** The native node that `plan` is, or that it stands for. */
+  /**
+   * Returns `plan` if it is native, or else the native node behind wrappers such as a query stage,
+   * a reused exchange or a shuffle read.
+   */
   def unwrap(plan: SparkPlan): Option[BellowsExec] = plan match {
     case native: BellowsExec => Some(native)
     case stage: ExchangeQueryStageExec => unwrap(stage.plan)
     case reused: ReusedExchangeExec => unwrap(reused.child)
     case read: AQEShuffleReadExec => unwrap(read.child)
-    case reread: PartitionMappingExec => unwrap(reread.child)
+    case mapping: PartitionMappingExec => unwrap(mapping.child)
     case _ => None
   }
 }

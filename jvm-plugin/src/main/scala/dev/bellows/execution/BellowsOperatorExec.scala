@@ -14,24 +14,32 @@ import dev.bellows.scan.{NativeScan, ScanWriter}
 import dev.bellows.serde.{OperatorNames, OperatorOptions, OperatorRef, OperatorWriter, PlanWriter}
 
 /**
- * Runs natively what `original` describes. That node is never executed. It holds this one's
- * children, and gives it Spark's own attributes, partitioning, canonical form and text.
+ * The native replacement for the Spark operator `original`. The original node is never executed. It
+ * holds this node's children, and supplies its output attributes, partitioning, canonical form and
+ * plan text.
  *
  * @param fields
- *   the expressions of `original`, where Spark looks for subqueries to run and reuse
+ *   the expressions of `original`. Spark searches a node's constructor arguments for the subqueries
+ *   to run and reuse, so they have to be repeated here.
  */
 case class BellowsOperatorExec(
     original: SparkPlan,
     fields: Seq[Expression],
     options: OperatorOptions)
     extends BellowsExec {
-  private def kind = OperatorNames.byClass(original.getClass)
+  private def nativeName = OperatorNames.byClass(original.getClass)
 
-  /** Whether a hash table takes the place of Spark's sorted input, and so of its sorted output. */
+  /**
+   * Whether a hash-based operator replaces a sort-based one. The native operator then needs no
+   * sorted input, and does not produce sorted output.
+   */
   def dropsOrder: Boolean =
     original.isInstanceOf[SortMergeJoinExec] || original.isInstanceOf[SortAggregateExec]
 
-  /** The others only rearrange partitions. */
+  /**
+   * Whether this operator can be part of a native plan. A union or a coalesce cannot, because it
+   * only rearranges partitions.
+   */
   private[bellows] def isFusible: Boolean =
     !original.isInstanceOf[UnionExec] && !original.isInstanceOf[CoalesceExec]
 
@@ -47,8 +55,8 @@ case class BellowsOperatorExec(
 
   override lazy val metrics: Map[String, SQLMetric] = original match {
     case _ if !isFusible => Map.empty
-    case NativeScan(scan) => NativeMetrics.ofScan(sparkContext) ++ scan.driverMetrics
-    case _ => NativeMetrics.ofOperator(sparkContext)
+    case NativeScan(scan) => NativeMetrics.forScan(sparkContext) ++ scan.driverMetrics
+    case _ => NativeMetrics.forOperator(sparkContext)
   }
 
   /** Adds this operator to a native plan. */
@@ -57,7 +65,7 @@ case class BellowsOperatorExec(
     case _ => OperatorWriter.write(original, options, writer)
   }
 
-  /** The same for a plan that will run, which has to wait for the values of its subqueries. */
+  /** Like [[write]], for a plan that will run. First waits for this node's subqueries to finish. */
   private[execution] def writeForExecution(writer: PlanWriter): OperatorRef = executeQuery(
     write(writer))
 
@@ -83,21 +91,22 @@ case class BellowsOperatorExec(
   override protected def doCanonicalize(): SparkPlan =
     BellowsOperatorExec(original.canonicalized, Nil, OperatorOptions())
 
-  private def renamed(text: String) = s"Bellows$kind${text.dropWhile(_.isLetter)}"
+  /** Replaces the Spark operator's name at the start of `text` with the native operator's. */
+  private def withNativeName(text: String) = s"Bellows$nativeName${text.dropWhile(_.isLetter)}"
 
-  private def buildSide = original match {
+  private def buildSideSuffix = original match {
     case _: SortMergeJoinExec => if (options.buildLeft) ", BuildLeft" else ", BuildRight"
     case _ => ""
   }
 
-  override def nodeName: String = renamed(original.nodeName)
+  override def nodeName: String = withNativeName(original.nodeName)
 
   override def simpleString(maxFields: Int): String =
-    renamed(original.simpleString(maxFields)) + buildSide
+    withNativeName(original.simpleString(maxFields)) + buildSideSuffix
 
   override def verboseStringWithOperatorId(): String = {
     val details = original.verboseStringWithOperatorId().dropWhile(_ == '\n').dropWhile(_ != '\n')
-    s"\n$formattedNodeName$buildSide$details"
+    s"\n$formattedNodeName$buildSideSuffix$details"
   }
 }
 

@@ -10,7 +10,10 @@ import org.apache.spark.sql.vectorized.ColumnarBatch
 
 import dev.bellows.vector.RowsToBatches
 
-/** Writes rows straight into the library's memory, where Spark's transition would need a second copy. */
+/**
+ * Converts rows to batches directly in native memory. The output of Spark's `RowToColumnarExec`
+ * would have to be copied a second time.
+ */
 case class BellowsRowToColumnarExec(child: SparkPlan)
     extends RowToColumnarTransition
     with BellowsExec {
@@ -20,7 +23,7 @@ case class BellowsRowToColumnarExec(child: SparkPlan)
 
   override protected def doExecuteColumnar(): RDD[ColumnarBatch] = {
     val types = output.map(_.dataType).toList
-    ShuffleAccess.map(child.execute())(RowsToBatches(_, types, TaskContext.get()))
+    ShuffleAccess.mapPartitions(child.execute())(RowsToBatches(_, types, TaskContext.get()))
   }
 
   override protected def withNewChildInternal(newChild: SparkPlan): SparkPlan =

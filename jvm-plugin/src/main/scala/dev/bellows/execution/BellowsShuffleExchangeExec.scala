@@ -24,7 +24,7 @@ import dev.bellows.runtime.{ColumnBlocks, NativeMetrics}
 import dev.bellows.serde.PartitioningWriter
 import dev.bellows.shuffle.{BlockShuffle, ShuffleRowCounts}
 
-/** A shuffle of column blocks, which places each row where Spark's would. */
+/** A shuffle of column blocks, which sends each row to the same partition as Spark's would. */
 case class BellowsShuffleExchangeExec(
     override val outputPartitioning: Partitioning,
     child: SparkPlan,
@@ -34,7 +34,7 @@ case class BellowsShuffleExchangeExec(
     with BellowsExec {
   override def nodeName: String = "BellowsExchange"
 
-  private lazy val nativeMetrics = NativeMetrics.ofExchange(sparkContext)
+  private lazy val nativeMetrics = NativeMetrics.forExchange(sparkContext)
   private lazy val shuffleMetrics = BlockShuffle.metrics(sparkContext)
   override lazy val metrics: Map[String, SQLMetric] = nativeMetrics ++ shuffleMetrics
 
@@ -45,53 +45,58 @@ case class BellowsShuffleExchangeExec(
         (bounds, bounds.length + 1)
       case other => (Nil, other.numPartitions)
     }
-    val roundRobin =
+    val roundRobinPartitions =
       Some(partitions).filter(_ > 1 && outputPartitioning.isInstanceOf[RoundRobinPartitioning])
     val checksum = Shim.when(wantsChecksum)(new TaskChecksum)
-    val written = StageWriter.run(this, roundRobin, checksum) { writer =>
-      writer.measured(nativeMetrics)(
+    val mapOutput = StageWriter.run(this, roundRobinPartitions, checksum) { writer =>
+      writer.withMetrics(nativeMetrics)(
         PartitioningWriter
           .write(writer.child(child), outputPartitioning, bounds, writer, checksum.isDefined))
     }
     new BlockShuffle(
-      written,
+      mapOutput,
       partitions,
       output,
       conf,
       Some(shuffleMetrics),
-      roundRobin.isDefined && !conf.sortBeforeRepartition,
+      roundRobinPartitions.isDefined && !conf.sortBeforeRepartition,
       checksum)
   }
 
   /**
-   * A first phase of aggregation yields other rows when it has other memory, with the same totals.
-   * Spark would take that for a change, and might abort the job.
+   * Whether to checksum the map output, so that Spark can detect a retry that wrote different rows.
+   *
+   * A deterministic stage with a native partial aggregate is not checksummed. The rows that such an
+   * aggregate outputs depend on the memory that it had, although their totals do not. Spark would
+   * treat the difference as non-determinism, and might abort the job.
    */
   private def wantsChecksum: Boolean = {
-    def stage(node: SparkPlan): Seq[SparkPlan] = node match {
+    def nodesInStage(node: SparkPlan): Seq[SparkPlan] = node match {
       case _: Exchange => Nil
-      case _ => node +: node.children.flatMap(stage)
+      case _ => node +: node.children.flatMap(nodesInStage)
     }
-    val hasFirstPhase = stage(child).exists {
+    val hasPartialAggregate = nodesInStage(child).exists {
       case BellowsOperatorExec(aggregate: BaseAggregateExec, _, _) =>
         aggregate.requiredChildDistributionExpressions.isEmpty
       case _ => false
     }
     Shim.checksumsShuffles(conf) &&
-    (!hasFirstPhase || (this +: stage(child)).exists(_.expressions.exists(!_.deterministic)))
+    (!hasPartialAggregate || (this +: nodesInStage(child)).exists(
+      _.expressions.exists(!_.deterministic)))
   }
 
+  /** Samples the sort keys with Spark's `RangePartitioner`, to get the same bounds as Spark. */
   private def sampleBounds(order: Seq[SortOrder], count: Int): Seq[InternalRow] = {
     val columns = order.map(key => AttributeReference("key", key.dataType)())
     val keys = StageWriter.run(this)(writer =>
       writer.project(writer.child(child), order.map(_.child), columns))
     val types = order.map(_.dataType).toArray
-    val rows = ShuffleAccess.map(keys)(ColumnBlocks.asRows(types, _).map((_, null)))
+    val rows = ShuffleAccess.mapPartitions(keys)(ColumnBlocks.copyToRows(types, _).map((_, null)))
     implicit val ordering: Ordering[InternalRow] = new LazilyGeneratedOrdering(
       order.zipWithIndex.map { case (key, index) =>
         key.copy(child = BoundReference(index, key.dataType, key.nullable))
       })
-    ShuffleAccess.bounds(
+    ShuffleAccess.rangeBounds(
       new RangePartitioner(count, rows, true, conf.rangeExchangeSampleSizePerPartition))
   }
 
@@ -105,7 +110,7 @@ case class BellowsShuffleExchangeExec(
   def shuffleId: Int = shuffle.dependency.shuffleId
   override def getShuffleRDD(specs: Array[ShufflePartitionSpec]): RDD[_] = shuffle.read(specs)
 
-  /** AQE deletes operators on the strength of this count, so it is of rows and not of blocks. */
+  /** The count must be of rows and not of blocks, because AQE removes operators based on it. */
   override def runtimeStatistics: Statistics =
     Statistics(metrics("dataSize").value, Some(metrics("writtenRows").value))
 

@@ -13,8 +13,9 @@ import dev.bellows.runtime.NativeMetrics
 import dev.bellows.write.{NativeParquetWrite, WriteTaskAdapter}
 
 /**
- * Has the library encode Parquet pages, inside Spark's own write task, which names, counts and
- * commits the files. It extends Spark's node because Spark 3.5 looks for that very class.
+ * Writes Parquet files whose pages the native library encodes. Spark's own write task still names,
+ * counts and commits the files: see `WriteTaskAdapter`. This class extends `WriteFilesExec` because
+ * Spark 3.5 looks for that class in the plan.
  */
 class BellowsWriteFilesExec(
     batches: SparkPlan,
@@ -25,7 +26,7 @@ class BellowsWriteFilesExec(
     fixedPartitions: Map[String, String])
     extends WriteFilesExec(batches, format, partitionedBy, buckets, writeOptions, fixedPartitions) {
   override def nodeName: String = "BellowsWriteFiles"
-  override lazy val metrics: Map[String, SQLMetric] = NativeMetrics.ofWrite(sparkContext)
+  override lazy val metrics: Map[String, SQLMetric] = NativeMetrics.forWrite(sparkContext)
 
   override def canEqual(other: Any): Boolean = other.isInstanceOf[BellowsWriteFilesExec]
   override def equals(other: Any): Boolean = canEqual(other) && super.equals(other)
@@ -33,15 +34,17 @@ class BellowsWriteFilesExec(
 
   override protected def doExecuteWrite(spec: WriteFilesSpec): RDD[WriterCommitMessage] = {
     val job = spec.description
-    // Another tracker may look at each row.
+    // A custom statistics tracker may inspect every row, so fall back to Spark's writer.
     if (job.statsTrackers.exists(_.getClass != classOf[BasicWriteJobStatsTracker])) {
       copy(child = ColumnarToRowExec(child)).executeWrite(spec)
     } else {
       val steps = StageWriter.run(this)(writer =>
-        writer.measured(metrics)(NativeParquetWrite.write(writer.child(child), job, writer)))
-      val feed = new WriteTaskAdapter(job.allColumns.length)
-      val rows = RDDScanExec(child.output, ShuffleAccess.map(steps)(feed.firstRows), nodeName)
-      copy(child = rows).executeWrite(WriteFilesSpec(feed.describe(job), spec.committer, _ => None))
+        writer.withMetrics(metrics)(NativeParquetWrite.write(writer.child(child), job, writer)))
+      val adapter = new WriteTaskAdapter(job.allColumns.length)
+      val rows =
+        RDDScanExec(child.output, ShuffleAccess.mapPartitions(steps)(adapter.firstRows), nodeName)
+      copy(child = rows).executeWrite(
+        WriteFilesSpec(adapter.adaptJob(job), spec.committer, _ => None))
     }
   }
 

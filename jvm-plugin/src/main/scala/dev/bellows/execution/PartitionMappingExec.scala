@@ -20,46 +20,53 @@ import org.apache.spark.sql.vectorized.ColumnarBatch
 
 import dev.bellows.runtime.PartitionRDDs
 
-/** A node that hands on its child's rows or batches untouched, in other partitions. */
+/** A node that passes its child's rows or batches through, but rearranges their partitions. */
 sealed trait PartitionMappingExec extends UnaryExecNode {
-  protected def read[T: ClassTag](whole: => RDD[T]): RDD[T]
+  protected def rearrange[T: ClassTag](childRdd: => RDD[T]): RDD[T]
 
   final override def output: Seq[Attribute] = child.output
   final override def supportsColumnar: Boolean = child.supportsColumnar
   final override def vectorTypes: Option[Seq[String]] = child.vectorTypes
-  final override protected def doExecute(): RDD[InternalRow] = read(child.execute())
-  final override protected def doExecuteColumnar(): RDD[ColumnarBatch] = read(
+  final override protected def doExecute(): RDD[InternalRow] = rearrange(child.execute())
+  final override protected def doExecuteColumnar(): RDD[ColumnarBatch] = rearrange(
     child.executeColumnar())
 }
 
-/** Partition `i` is the child's partition `sources(i)`, which is computed again for each. */
+/**
+ * Repeats partitions of a join's input, to pair them with the splits of a skewed partition. Output
+ * partition `i` is the child's partition `sources(i)`, which is recomputed each time.
+ */
 final case class RepeatExec(child: SparkPlan, sources: Seq[Int]) extends PartitionMappingExec {
-  private def repeated = sources.groupBy(identity).values.map(_.length).filter(_ > 1)
+  private def repeatCounts = sources.groupBy(identity).values.map(_.length).filter(_ > 1)
 
   override def nodeName: String = "BellowsRepeat"
   override def outputPartitioning: Partitioning = UnknownPartitioning(sources.length)
   override def outputOrdering: Seq[SortOrder] = child.outputOrdering
   override def stringArgs: Iterator[Any] = Iterator(
-    s"${repeated.size} partitions for ${repeated.sum} pieces")
+    s"${repeatCounts.size} partitions for ${repeatCounts.sum} pieces")
 
   override lazy val metrics: Map[String, SQLMetric] = Map(
     "repeatedPartitions" -> SQLMetrics.createMetric(sparkContext, "number of repeated partitions"),
     "repeats" -> SQLMetrics.createMetric(sparkContext, "number of times that they are read")
   )
 
-  override protected def read[T: ClassTag](whole: => RDD[T]): RDD[T] = {
-    metrics("repeatedPartitions").set(repeated.size.toLong)
-    metrics("repeats").set(repeated.sum.toLong)
-    val execution = sparkContext.getLocalProperty(SQLExecution.EXECUTION_ID_KEY)
-    SQLMetrics.postDriverMetricUpdates(sparkContext, execution, metrics.values.toSeq)
-    PartitionRDDs.repeated(whole, sources.toVector)
+  override protected def rearrange[T: ClassTag](childRdd: => RDD[T]): RDD[T] = {
+    metrics("repeatedPartitions").set(repeatCounts.size.toLong)
+    metrics("repeats").set(repeatCounts.sum.toLong)
+    val executionId = sparkContext.getLocalProperty(SQLExecution.EXECUTION_ID_KEY)
+    SQLMetrics.postDriverMetricUpdates(sparkContext, executionId, metrics.values.toSeq)
+    PartitionRDDs.repeated(childRdd, sources.toVector)
   }
 
   override protected def withNewChildInternal(newChild: SparkPlan): SparkPlan =
     copy(child = newChild)
 }
 
-/** Reads an exchange inside a stage in the `ranges` that AQE chose for the stage, if it chose any. */
+/**
+ * Reads a shuffle that the skew rule added inside a query stage, where AQE does not coalesce it.
+ * The shuffle is read in the `ranges` of reduce partitions that follow from AQE's coalescing of the
+ * stage, or one partition at a time if `ranges` is empty.
+ */
 final case class ReshuffleExec(child: SparkPlan, ranges: Seq[CoalescedBoundary])
     extends PartitionMappingExec {
   override def nodeName: String = "BellowsReshuffle"
@@ -71,8 +78,8 @@ final case class ReshuffleExec(child: SparkPlan, ranges: Seq[CoalescedBoundary])
     case other => other
   }
 
-  override protected def read[T: ClassTag](whole: => RDD[T]): RDD[T] =
-    if (ranges.isEmpty) whole
+  override protected def rearrange[T: ClassTag](childRdd: => RDD[T]): RDD[T] =
+    if (ranges.isEmpty) childRdd
     else {
       val specs =
         ranges.map(range => CoalescedPartitionSpec(range.startReducerIndex, range.endReducerIndex))
@@ -88,14 +95,17 @@ final case class ReshuffleExec(child: SparkPlan, ranges: Seq[CoalescedBoundary])
 
 private[bellows] object PartitionMappingExec {
 
-  /** For each partition of a join's side, a value that is equal for those that hold the same rows. */
-  def contents(node: SparkPlan): Option[Seq[Any]] = node match {
-    case read: AQEShuffleReadExec => Some(read.partitionSpecs)
+  /**
+   * Returns an id for each partition of a join's input, such that partitions with equal ids hold
+   * the same rows. `None` if that cannot be determined.
+   */
+  def contentIds(node: SparkPlan): Option[Seq[Any]] = node match {
+    case shuffleRead: AQEShuffleReadExec => Some(shuffleRead.partitionSpecs)
     case repeat: RepeatExec => Some(repeat.sources)
     case _ =>
       val inputs = node.children
         .filterNot(_.outputPartitioning.isInstanceOf[BroadcastPartitioning])
-        .map(contents)
+        .map(contentIds)
       if (inputs.contains(None)) None else inputs.flatten.reduceOption[Seq[Any]](_.zip(_))
   }
 }

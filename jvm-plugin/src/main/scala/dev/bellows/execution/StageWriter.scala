@@ -25,7 +25,7 @@ import dev.bellows.scan.ScanProvider
 import dev.bellows.serde.{OperatorRef, PartitioningWriter, PlanWriter, SharedBuildSide}
 import dev.bellows.shuffle.BlockShuffle
 
-/** Writes adjacent native operators as one native plan, and makes the RDD that runs it. */
+/** Serialises adjacent native operators into one native plan, and creates the RDD that runs it. */
 private[execution] final class StageWriter private (root: SparkPlan)
     extends PlanWriter(root.conf, subqueriesHaveRun = true) {
   private[this] val inputs = mutable.Buffer.empty[NativeStage.Input]
@@ -33,27 +33,34 @@ private[execution] final class StageWriter private (root: SparkPlan)
 
   /** The operators whose counters have been assigned to some Spark node's metrics. */
   private[this] val measuredOperators = mutable.Set.empty[Int]
+
+  /** How many fused Spark nodes lie above the node being written. */
   private[this] var depth = 0
 
   override def child(node: SparkPlan): OperatorRef = node match {
     case native: BellowsOperatorExec if native.isFusible && depth < StageWriter.MaxFusedNodes =>
       depth += 1
-      try measured(native.metrics)(native.writeForExecution(this))
+      try withMetrics(native.metrics)(native.writeForExecution(this))
       finally depth -= 1
     case _ => rddInput(node.executeColumnar(), node.output)
   }
 
-  /** Feeds `nodeMetrics` from the operators that `write` adds, except those of the node's children. */
-  def measured(nodeMetrics: Map[String, SQLMetric])(write: => OperatorRef): OperatorRef = {
-    val start = size
+  /**
+   * Runs `write`, and attributes the counters of the operators that it adds to `nodeMetrics`.
+   * Operators that already belong to one of the node's children are excluded.
+   */
+  def withMetrics(nodeMetrics: Map[String, SQLMetric])(write: => OperatorRef): OperatorRef = {
+    val start = operatorCount
     val written = write
-    metrics ++= NativeMetrics.sinks(nodeMetrics, (start until size).filter(measuredOperators.add))
+    metrics ++= NativeMetrics.counterPositions(
+      nodeMetrics,
+      (start until operatorCount).filter(measuredOperators.add))
     written
   }
 
   private def rddInput(rdd: RDD[ColumnarBatch], output: Seq[Attribute]): OperatorRef = {
     inputs += NativeStage.RddInput(rdd)
-    measured(Map.empty)(input(output))
+    withMetrics(Map.empty)(input(output))
   }
 
   private def broadcastBlocks(node: SparkPlan) =
@@ -63,15 +70,15 @@ private[execution] final class StageWriter private (root: SparkPlan)
 
   override def broadcast(node: SparkPlan): OperatorRef = {
     inputs += NativeStage.BroadcastInput(broadcastBlocks(node).get)
-    decoded(node.output)
+    decodedInput(node.output)
   }
 
-  override def crossed(left: SparkPlan, right: SparkPlan): (OperatorRef, OperatorRef) = {
-    val (lefts, rights) = PartitionRDDs.crossed(left.executeColumnar(), right.executeColumnar())
+  override def cartesian(left: SparkPlan, right: SparkPlan): (OperatorRef, OperatorRef) = {
+    val (lefts, rights) = PartitionRDDs.cartesian(left.executeColumnar(), right.executeColumnar())
     (rddInput(lefts, left.output), rddInput(rights, right.output))
   }
 
-  override def gathered(write: PlanWriter => OperatorRef): OperatorRef = {
+  override def gather(write: PlanWriter => OperatorRef): OperatorRef = {
     val perPartition = new StageWriter(root)
     val rows = write(perPartition)
     val rdd =
@@ -83,7 +90,7 @@ private[execution] final class StageWriter private (root: SparkPlan)
     rddInput(rdd, rows.output)
   }
 
-  override def concatenated(
+  override def concatenate(
       first: PlanWriter => OperatorRef,
       second: PlanWriter => OperatorRef): OperatorRef = {
     val secondWriter = new StageWriter(root)
@@ -91,18 +98,23 @@ private[execution] final class StageWriter private (root: SparkPlan)
     rddInput(StageWriter.run(root)(first).union(secondWriter.finish(rows)), rows.output)
   }
 
-  /** Each leaf's source of files, if it is a scan, and its partitions. Valid once all are written. */
+  /**
+   * For each leaf operator, its `SplitSource` if it is a scan, and its partitions. Must not be
+   * accessed until every operator has been written.
+   */
   private lazy val plannedLeaves: Map[Int, (Option[SplitSource], Seq[LeafPartition])] =
     leaves.toMap.map {
-      case (operator, range: RangeExec) => (operator, (None, LeafPartition.of(range)))
+      case (operator, range: RangeExec) => (operator, (None, LeafPartition.forRange(range)))
       case (operator, scan) =>
         val (source, partitions) = ScanProvider.nativeScan(scan).get.splits()
         (operator, (Some(source), partitions.map(LeafPartition.FileSplits).toVector))
     }
 
   private def partitionCount: Int = {
-    val ofInputs = inputs.toList.collect { case NativeStage.RddInput(rdd) => rdd.getNumPartitions }
-    (ofInputs ++ plannedLeaves.values.map(_._2.length)).distinct match {
+    val inputCounts = inputs.toList.collect { case NativeStage.RddInput(rdd) =>
+      rdd.getNumPartitions
+    }
+    (inputCounts ++ plannedLeaves.values.map(_._2.length)).distinct match {
       case Seq(count) => count
       case counts =>
         throw new IllegalStateException(
@@ -114,18 +126,18 @@ private[execution] final class StageWriter private (root: SparkPlan)
     broadcastBlocks(side.node) match {
       case Some(blocks) =>
         val keys = BindReferences.bindReferences(side.keys, side.node.output)
-        Some(SharedHashTable.OfBroadcast(blocks, keys.map(_.canonicalized)))
-      case None => repeatedPartitions(side.node)
+        Some(SharedHashTable.ForBroadcast(blocks, keys.map(_.canonicalized)))
+      case None => sharedSkewedTable(side.node)
     }
 
-  /** The tasks of a skewed join that read the same partition of the build side share its table. */
-  private def repeatedPartitions(buildSide: SparkPlan): Option[SharedHashTable] = {
-    val contents = PartitionMappingExec.contents(buildSide).getOrElse(Nil)
-    val tasksByContent = contents.zipWithIndex.groupBy(_._1).values.map(_.map(_._2))
+  /** Tasks of a skewed join that read the same build-side partition share its hash table. */
+  private def sharedSkewedTable(buildSide: SparkPlan): Option[SharedHashTable] = {
+    val contentIds = PartitionMappingExec.contentIds(buildSide).getOrElse(Nil)
+    val tasksByContent = contentIds.zipWithIndex.groupBy(_._1).values.map(_.map(_._2))
     val firstReaders =
       tasksByContent.filter(_.length > 1).flatMap(tasks => tasks.map(_ -> tasks.head)).toMap
     Shim.when(firstReaders.nonEmpty) {
-      SharedHashTable.OfRepeats(
+      SharedHashTable.ForSkewedJoin(
         root.session.sparkContext.broadcast(new Array[Byte](1)),
         firstReaders)
     }
@@ -133,7 +145,7 @@ private[execution] final class StageWriter private (root: SparkPlan)
 
   private def finish(
       last: OperatorRef,
-      roundRobin: Option[Int] = None,
+      roundRobinPartitions: Option[Int] = None,
       checksum: Option[TaskChecksum] = None): RDD[ColumnarBatch] = {
     val scans = plannedLeaves.collect { case (operator, (Some(source), _)) => operator -> source }
     val sharedTables =
@@ -144,7 +156,7 @@ private[execution] final class StageWriter private (root: SparkPlan)
       inputs.toList,
       scans,
       sharedTables.toMap,
-      roundRobin,
+      roundRobinPartitions,
       checksum,
       new LazilyDeserialized(new ErrorReplay(calls.map(_.toMap).toVector, sumAdditions.toMap)),
       metrics.toList
@@ -159,15 +171,22 @@ private[execution] final class StageWriter private (root: SparkPlan)
 private[execution] object StageWriter {
 
   /**
-   * A native plan may be 100 operators deep. One Spark node becomes at most four of them, and the
-   * plan's input and output add fewer than twenty.
+   * The maximum depth of Spark nodes in one native plan. A native plan may be 100 operators deep.
+   * One Spark node becomes at most four operators, and the plan's input and output add fewer than
+   * twenty.
    */
   private final val MaxFusedNodes = 20
 
-  /** The RDD of the plan that `write` builds. See `NativeStage` for the optional arguments. */
-  def run(root: SparkPlan, roundRobin: Option[Int] = None, checksum: Option[TaskChecksum] = None)(
+  /**
+   * Returns the RDD that runs the plan that `write` builds. `NativeStage` describes the optional
+   * arguments.
+   */
+  def run(
+      root: SparkPlan,
+      roundRobinPartitions: Option[Int] = None,
+      checksum: Option[TaskChecksum] = None)(
       write: StageWriter => OperatorRef): RDD[ColumnarBatch] = {
     val writer = new StageWriter(root)
-    writer.finish(write(writer), roundRobin, checksum)
+    writer.finish(write(writer), roundRobinPartitions, checksum)
   }
 }

@@ -3,21 +3,26 @@ package dev.bellows.jni
 import org.slf4j.Logger
 
 /**
- * The library's JNI entry points, which `ffi/src/jvm` defines. Nothing checks an address or a
- * handle, so each has one owner on this side.
+ * The native library's JNI entry points, which are defined in `ffi/src/jvm`. Addresses and handles
+ * are raw pointers that nothing validates, so each must have exactly one owner in the JVM.
  */
 private[bellows] sealed class Native {
 
-  /** Readies the library, and sends `log` records to `logger`, up to `level`: 1 is error and 5 is trace. */
+  /**
+   * Initialises the native library, and forwards its log records to `logger`.
+   *
+   * @param level
+   *   the most verbose level to forward, from 1 (error) to 5 (trace)
+   */
   @native def start(logger: Logger, level: Int): Unit
 
-  /** A serialised `Verdict`. */
+  /** Checks whether a serialised `Plan` can run natively. Returns a serialised `Verdict`. */
   @native def validate(plan: Array[Byte]): Array[Byte]
 
   @native def explain(plan: Array[Byte]): String
 
   /**
-   * Starts an execution, and returns its handle.
+   * Starts executing a serialised `Plan` and `Task`, and returns the execution's handle.
    *
    * @param layouts
    *   the `Layout` letter of each output column
@@ -26,46 +31,60 @@ private[bellows] sealed class Native {
    */
   @native def open(plan: Array[Byte], task: Array[Byte], layouts: String, callbacks: AnyRef): Long
 
-  /** Releases what `array` holds, then exports the next batch to it. False at the end. */
+  /**
+   * Releases the contents of the `ArrowArray` struct at address `array`, then exports the next
+   * batch into it. Returns false when there are no more batches.
+   */
   @native def next(execution: Long, array: Long): Boolean
 
-  /** Spills the largest idle operator, if one is worth it. Any thread may call this, even under `next`. */
+  /**
+   * Spills the execution's largest idle operator, if it holds enough memory to be worth it, and
+   * returns whether an operator spilled. Any thread may call this, even while `next` is running.
+   */
   @native def spill(execution: Long): Boolean
 
+  /** Returns every `Metric` counter of operator 0, then those of operator 1, and so on. */
   @native def metrics(execution: Long): Array[Long]
 
   @native def close(execution: Long): Unit
 
-  /** Frees the join table that tasks shared under this name. */
-  @native def releaseTable(name: Long): Unit
+  /** Frees the join hash table that tasks shared under this id. */
+  @native def releaseTable(id: Long): Unit
 
+  /** The size of the cache of JIT-compiled code. */
   @native def codeBytes(): Long
 
-  /** Makes the process return freed memory the sooner, the smaller its budget is. */
+  /**
+   * Sets how long the allocators keep freed memory before they return it to the operating system.
+   * The smaller the `budget` in bytes, the sooner they return it.
+   */
   @native def configureAllocators(budget: Long, keepsFreedMemory: Boolean): Unit
 
-  /** Frees the join tables that no task is reading, in memory and on disk. */
+  /** Frees the shared join hash tables that no task is reading, both in memory and on disk. */
   @native def releaseIdleTables(): Unit
 
-  /** Returns all free memory to the system. */
+  /** Makes the allocators return all their free memory to the operating system. */
   @native def returnFreeMemory(): Unit
 
-  /** Gives the pages of an array that nothing will write back to the system, and says how many bytes that freed. */
+  /**
+   * Returns the pages of a ballast array to the operating system, and reports how many bytes that
+   * freed. The array must hold only zeros and must never be written.
+   */
   @native def releasePages(ballast: Array[Long]): Long
 
-  /** The address of a new `ArrowArray` struct that holds nothing. */
+  /** Allocates an empty `ArrowArray` struct, and returns its address. */
   @native def newArray(): Long
 
-  /** Releases what `array` holds, and makes it the owner of later calls to `allocate`. */
+  /** Releases the contents of `array`, and prepares it to own the memory from [[allocate]]. */
   @native def resetArray(array: Long): Unit
 
-  /** Uninitialised memory, aligned to 16 bytes, which the release callback of `array` frees. */
+  /** Allocates uninitialised memory, aligned to 16 bytes. Releasing `array` frees the memory. */
   @native def allocate(array: Long, bytes: Long): Long
 
-  /** Releases what `array` holds and frees the struct. */
+  /** Releases the contents of `array`, and frees the struct itself. */
   @native def freeArray(array: Long): Unit
 
-  /** How many executions, structs and owners of allocations exist in this JVM. */
+  /** Counts the live executions, `ArrowArray` structs and allocation owners, to detect leaks. */
   @native def liveObjects(): Long
 }
 

@@ -7,13 +7,20 @@ import org.slf4j.LoggerFactory
 import dev.bellows.conf.Settings
 import dev.bellows.proto.Verdict
 
-/** Loads the library from the jar, and asks it about plans without running them. */
+/**
+ * Loads the native library from the jar, and wraps the entry points that need no running execution,
+ * such as validating a plan. [[Native]] documents the entry points.
+ */
 object NativeLibrary {
-  private val Processor = System.getProperty("os.arch").replace("amd64", "x86_64")
-  private val Resource = s"/dev/bellows/native/linux-$Processor/libbellows.so"
+  private val Architecture = System.getProperty("os.arch").replace("amd64", "x86_64")
+  private val Resource = s"/dev/bellows/native/linux-$Architecture/libbellows.so"
 
-  /** What x86-64-v3 adds, as Linux names it. The library would kill the JVM without these. */
-  private val CpuFlags = Seq("avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe", "xsave")
+  /**
+   * The CPU features that x86-64-v3 adds, as `/proc/cpuinfo` names them. The native library is
+   * built for that level, and would crash the JVM on a CPU without them.
+   */
+  private val RequiredCpuFlags =
+    Seq("avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe", "xsave")
 
   private lazy val loaded: Unit = {
     checkPlatform()
@@ -23,16 +30,21 @@ object NativeLibrary {
     Native.start(log, 1 + levels.count(identity))
   }
 
-  /** Loads the library once, or throws an `UnsupportedOperationException` that says why not. */
+  /**
+   * Loads the library once. Throws `UnsupportedOperationException`, with the reason, on failure.
+   */
   def load(): Unit = loaded
 
-  /** The same, for a task that has been planned to run natively. */
+  /**
+   * Like [[load]], for a task whose plan is already native and so cannot fall back. The error tells
+   * the user how to switch Bellows off.
+   */
   def loadInTask(): Unit =
     try load()
     catch {
-      case refusal: UnsupportedOperationException =>
+      case failure: UnsupportedOperationException =>
         val advice = s"Set ${Settings.Enabled.key}=false to run on plain Spark."
-        throw new UnsupportedOperationException(s"${refusal.getMessage}. $advice", refusal.getCause)
+        throw new UnsupportedOperationException(s"${failure.getMessage}. $advice", failure.getCause)
     }
 
   def validate(plan: Array[Byte]): Verdict = {
@@ -40,15 +52,15 @@ object NativeLibrary {
     Verdict.parseFrom(Native.validate(plan))
   }
 
-  /** The plan's pipelines and the IR of their compiled loops. */
+  /** Describes the plan's pipelines, with the Cranelift IR of their compiled loops. */
   def explain(plan: Array[Byte]): String = {
     load()
     Native.explain(plan)
   }
 
-  def releaseTable(name: Long): Unit = {
+  def releaseTable(id: Long): Unit = {
     load()
-    Native.releaseTable(name)
+    Native.releaseTable(id)
   }
 
   def codeBytes(): Long = {
@@ -61,7 +73,7 @@ object NativeLibrary {
     Native.configureAllocators(budget, keepsFreedMemory)
   }
 
-  /** Frees the join tables that no task is reading, and then returns free memory. */
+  /** Frees the idle join hash tables, then returns free memory to the operating system. */
   def trim(): Unit = {
     load()
     Native.releaseIdleTables()
@@ -78,7 +90,7 @@ object NativeLibrary {
     Native.releasePages(ballast)
   }
 
-  /** How many native executions and batches are alive. None is once every task has ended. */
+  /** Counts the live native executions and batches. The count is zero once all tasks have ended. */
   def liveObjects(): Long = {
     load()
     Native.liveObjects()
@@ -86,20 +98,20 @@ object NativeLibrary {
 
   private def checkPlatform(): Unit = {
     val os = System.getProperty("os.name")
-    if (os != "Linux") refuse(s"it is for Linux, not $os")
-    if (Processor == "x86_64") checkFlags()
+    if (os != "Linux") failToLoad(s"it is for Linux, not $os")
+    if (Architecture == "x86_64") checkCpuFlags()
   }
 
-  private def checkFlags(): Unit = {
+  private def checkCpuFlags(): Unit = {
     val cpuInfo = Files.readString(Paths.get("/proc/cpuinfo")).split('\n')
     val flags = cpuInfo.find(_.startsWith("flags")).getOrElse("").split("\\s+").toSet
-    val missing = CpuFlags.filterNot(flags)
-    if (missing.nonEmpty) refuse(s"this CPU lacks ${missing.mkString(", ")}")
+    val missing = RequiredCpuFlags.filterNot(flags)
+    if (missing.nonEmpty) failToLoad(s"this CPU lacks ${missing.mkString(", ")}")
   }
 
   private def extractAndLoad(): Unit = {
     val library = getClass.getResourceAsStream(Resource)
-    if (library == null) refuse(s"the jar does not contain $Resource")
+    if (library == null) failToLoad(s"the jar does not contain $Resource")
     try {
       val file = Files.createTempFile("libbellows", ".so")
       try {
@@ -108,10 +120,10 @@ object NativeLibrary {
       } finally Files.delete(file)
     } catch {
       case cause @ (_: java.io.IOException | _: UnsatisfiedLinkError) =>
-        refuse(cause.toString, cause)
+        failToLoad(cause.toString, cause)
     } finally library.close()
   }
 
-  private def refuse(reason: String, cause: Throwable = null): Nothing =
+  private def failToLoad(reason: String, cause: Throwable = null): Nothing =
     throw new UnsupportedOperationException(s"Bellows cannot load its library: $reason", cause)
 }

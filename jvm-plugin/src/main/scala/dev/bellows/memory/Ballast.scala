@@ -10,99 +10,128 @@ import scala.annotation.tailrec
 import dev.bellows.jni.NativeLibrary
 
 /**
- * Arrays that fill a part of the heap and whose pages have been given back to the system. The library
- * can use as much memory as they released, and the process is no larger than its heap alone would make it.
+ * Lends heap memory to the native library. Ballast consists of arrays that occupy part of the Java
+ * heap, and whose pages have been returned to the operating system. The native library can use as
+ * much memory as those pages freed, and the process still grows no larger than its heap alone could
+ * make it. See "Loans from the heap" in `docs/operations.md`.
  *
- * The arrays are softly reachable, so the JVM takes them back before it would throw an
- * `OutOfMemoryError`. The only collection in which G1 moves large arrays clears them first.
+ * The arrays are softly reachable, so the JVM reclaims them before it would throw an
+ * `OutOfMemoryError`. Moving an array would make its pages resident again, but the only kind of
+ * collection in which G1 moves large arrays clears soft references first.
+ *
+ * @param regionBytes
+ *   the size of a G1 heap region. Each array fills a whole number of regions.
  */
 private[memory] final class Ballast(regionBytes: Long) {
   import Ballast._
 
   private[this] val arrayBytes = {
-    val wanted = (GarbageCollector.maxHeap / 64).max(LeastArrayBytes).min(MostArrayBytes)
+    val wanted = (GarbageCollector.maxHeap / 64).max(MinArrayBytes).min(MaxArrayBytes)
     (wanted + regionBytes - 1) / regionBytes * regionBytes
   }
-  private[this] val held = new ConcurrentLinkedDeque[Held]
-  private[this] val released = new AtomicLong
+  private[this] val lentArrays = new ConcurrentLinkedDeque[LentArray]
+  private[this] val releasedBytes = new AtomicLong
 
-  /** Arrays that were repaid. Until the collector takes them, borrowing them again costs nothing. */
-  private[this] val repaid = new ConcurrentLinkedQueue[(WeakReference[Array[Long]], Long)]
+  /**
+   * Arrays whose loan was repaid, with the bytes that each freed. Until the garbage collector
+   * reclaims them, they can be borrowed again at no cost.
+   */
+  private[this] val repaidArrays = new ConcurrentLinkedQueue[(WeakReference[Array[Long]], Long)]
 
-  /** Whether giving an array's pages back has been found to free nothing. */
-  @volatile var isFutile: Boolean = false
+  /** Set once releasing an array's pages has freed no memory. No more arrays are then allocated. */
+  @volatile var releaseFreesNothing: Boolean = false
 
-  /** The bytes that the library may use. */
-  def lent: Long = released.get
+  /** The current size of the loan: how many bytes the native library may use. */
+  def lentBytes: Long = releasedBytes.get
 
-  /** Adds an array, unless the heap has no room for it. */
-  def grow(): Boolean = reused().orElse(allocated()).exists { case (array, bytes) =>
-    held.push(new Held(array, bytes))
-    released.addAndGet(bytes)
+  /** Grows the loan by one array. Returns false if no array can be added. */
+  def grow(): Boolean = reuseRepaidArray().orElse(allocateArray()).exists { case (array, bytes) =>
+    lentArrays.push(new LentArray(array, bytes))
+    releasedBytes.addAndGet(bytes)
     true
   }
 
-  /** Repays arrays for as long as `needed`, which other threads may raise, stays covered. */
-  @tailrec def shrinkTo(needed: () => Long): Unit = Option(held.poll()) match {
-    // A task raises the demand and then reads the loan. Here the order is the reverse, so either the
-    // task sees the smaller loan and borrows, or this sees the larger demand and keeps the array.
-    case Some(last) if released.addAndGet(-last.bytes) >= needed() =>
-      Option(last.get).foreach(array => repaid.add((new WeakReference(array), last.bytes)))
-      last.clear()
+  /**
+   * Repays arrays while the rest of the loan still covers `needed`. Other threads may increase
+   * `needed` during the call.
+   */
+  @tailrec def shrinkTo(needed: () => Long): Unit = Option(lentArrays.poll()) match {
+    // A task increases the demand and then reads the loan. This thread does the reverse: it reduces
+    // the loan and then reads the demand. So either the task sees the smaller loan and borrows
+    // more, or this thread sees the larger demand and keeps the array.
+    case Some(newest) if releasedBytes.addAndGet(-newest.bytes) >= needed() =>
+      Option(newest.get).foreach(array =>
+        repaidArrays.add((new WeakReference(array), newest.bytes)))
+      newest.clear()
       shrinkTo(needed)
-    case last =>
-      last.foreach { own =>
-        released.addAndGet(own.bytes)
-        held.push(own)
+    case newest =>
+      newest.foreach { entry =>
+        releasedBytes.addAndGet(entry.bytes)
+        lentArrays.push(entry)
       }
   }
 
-  /** Whether the loan would still cover `needed` with one array less. */
-  def exceeds(needed: Long): Boolean = Option(held.peek).exists(lent - _.bytes >= needed)
+  /** Whether the loan would still cover `needed` bytes after repaying one array. */
+  def canShrinkTo(needed: Long): Boolean =
+    Option(lentArrays.peek).exists(lentBytes - _.bytes >= needed)
 
   /**
-   * Forgets the arrays that the JVM has taken back, and says if there were any. Reading the others marks
-   * them as recently used, so that the JVM clears them only when it needs the space.
+   * Removes the arrays that the JVM has reclaimed from the loan, and returns whether there were
+   * any. Reading the other soft references marks them as recently used, so that the JVM clears them
+   * only when it needs the space.
    */
-  def sweep(): Boolean = held.removeIf { own =>
-    val isCleared = own.get == null
-    if (isCleared) released.addAndGet(-own.bytes)
+  def removeReclaimed(): Boolean = lentArrays.removeIf { entry =>
+    val isCleared = entry.get == null
+    if (isCleared) releasedBytes.addAndGet(-entry.bytes)
     isCleared
   }
 
-  @tailrec private def reused(): Option[(Array[Long], Long)] = Option(repaid.poll()) match {
+  @tailrec private def reuseRepaidArray(): Option[(Array[Long], Long)] = Option(
+    repaidArrays.poll()) match {
     case None => None
     case Some((reference, bytes)) =>
       val array = reference.get
-      if (array == null) reused() else Some((array, bytes))
+      if (array == null) reuseRepaidArray() else Some((array, bytes))
   }
 
-  /** Spark's executors kill themselves on any `OutOfMemoryError`, so none may be risked. */
-  private def allocated(): Option[(Array[Long], Long)] =
-    if (isFutile || OldGeneration.getUsage.getUsed + arrayBytes > GarbageCollector.maxHeap * MostOldShare)
-      None
+  /**
+   * Allocates an array and releases its pages, but only if the old generation clearly has room.
+   * Spark's executors exit on any `OutOfMemoryError`, so the allocation must not risk one.
+   */
+  private def allocateArray(): Option[(Array[Long], Long)] =
+    if (releaseFreesNothing || isOldGenerationFull) None
     else {
       val array = new Array[Long](((arrayBytes - HeaderBytes) / 8).toInt)
       val bytes = NativeLibrary.releasePages(array)
-      isFutile = bytes == 0
-      Some((array, bytes)).filterNot(_ => isFutile)
+      releaseFreesNothing = bytes == 0
+      Some((array, bytes)).filterNot(_ => releaseFreesNothing)
     }
+
+  private def isOldGenerationFull: Boolean =
+    OldGeneration.getUsage.getUsed + arrayBytes > GarbageCollector.maxHeap * MaxOldFraction
 }
 
 private object Ballast {
 
-  /** An array keeps up to two huge pages, at its ends, and needs free regions next to each other. */
-  private val LeastArrayBytes = 16L << 20
-  private val MostArrayBytes = 64L << 20
+  /**
+   * The range of array sizes. Small arrays are wasteful, because up to two huge pages stay resident
+   * at an array's ends. Large arrays are hard to place, because they need contiguous free regions.
+   */
+  private val MinArrayBytes = 16L << 20
+  private val MaxArrayBytes = 64L << 20
 
-  /** More than any array's header, so that it never needs one more region. */
+  /** Larger than any JVM's array header, so that the header never takes up an extra region. */
   private val HeaderBytes = 64
 
-  /** G1 keeps a tenth of the heap in reserve, and needs a young generation. */
-  private val MostOldShare = 0.85
+  /**
+   * The fraction of the heap that the old generation may fill. G1 keeps a tenth of the heap in
+   * reserve, and also needs a young generation.
+   */
+  private val MaxOldFraction = 0.85
 
   private lazy val OldGeneration =
     ManagementFactory.getMemoryPoolMXBeans.stream.filter(_.getName == "G1 Old Gen").findAny.get
 
-  private final class Held(array: Array[Long], val bytes: Long) extends SoftReference(array)
+  /** A ballast array, and the number of bytes that releasing its pages freed. */
+  private final class LentArray(array: Array[Long], val bytes: Long) extends SoftReference(array)
 }

@@ -1,22 +1,26 @@
 package dev.bellows.memory
 
-/** Memory that the library reserves, by these methods' names. */
+/** A source of memory reservations. The native library calls these methods by name through JNI. */
 trait Budget {
 
-  /** Takes all of `bytes` or nothing. */
+  /** Reserves all of `bytes` and returns true, or reserves nothing and returns false. */
   def acquire(bytes: Long): Boolean
 
   def release(bytes: Long): Unit
 }
 
-/** One native execution's part of a task's memory. */
+/** The budget of one native execution, which is charged to its task's memory. */
 private[bellows] trait TaskBudget extends Budget {
 
-  /** Takes all of `bytes` beyond the budget, or nothing, for what cannot be spilled. */
+  /**
+   * Reserves `bytes` beyond the budget, for data that cannot be spilled. As with `acquire`, the
+   * request is granted in full or not at all.
+   */
   def overdraw(bytes: Long): Boolean
 
+  /** Releases bytes that were reserved with [[overdraw]]. */
   def repay(bytes: Long): Unit
 
-  /** Gives back whatever is left. */
+  /** Releases all remaining reservations and overdrafts. */
   def close(): Unit
 }

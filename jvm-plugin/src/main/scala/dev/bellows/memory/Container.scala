@@ -9,12 +9,14 @@ import org.apache.spark.SparkConf
 import org.apache.spark.sql.bellows.Shim
 
 /**
- * An executor's container, which is killed if its processes use more than its parts add up to.
+ * The memory limits of an executor's container, in bytes. The container is killed if its processes
+ * together use more than the sum of the four parts.
  *
  * @param overhead
- *   what the JVM has beside its heap and Spark's off-heap pool
+ *   the memory that the JVM may use outside its heap and Spark's off-heap pool
  * @param python
- *   what Python workers have to themselves. Past that they use the overhead.
+ *   the memory set aside for Python workers. Anything that they use beyond it comes out of the
+ *   overhead.
  */
 private[bellows] final case class Container(
     heap: Long,
@@ -23,84 +25,104 @@ private[bellows] final case class Container(
     python: Long) {
   import Container._
 
-  /** The part of the overhead that a JVM without Python workers will never need. */
-  def spareAtBest: Long = (overhead - heap / CollectorShare - WarmJvmBytes).max(0L)
+  /** The part of the overhead that the JVM will never need, assuming no Python workers. */
+  def maxSpareOverhead: Long = (overhead - heap / HeapToGcOverheadRatio - WarmJvmBytes).max(0L)
 
-  /** The same, by what the JVM and its workers use now. It reads `/proc`. */
-  def spare(): Long =
-    if (spareAtBest == 0) 0L
+  /** The spare overhead, given what the JVM and its Python workers use now. Reads `/proc`. */
+  def spareOverhead(): Long =
+    if (maxSpareOverhead == 0) 0L
     else
-      (spareAtBest - (outsideHeap() - WarmJvmBytes).max(0L) - workersInOverhead())
+      (maxSpareOverhead - (nonHeapBytes() - WarmJvmBytes).max(0L) - pythonBytesInOverhead())
         .max(0L)
 
-  /** What the processes could still take now, which counts heap that the JVM has yet to touch. */
+  /**
+   * How much more memory the processes could use right now before they reach the container's limit.
+   * This includes heap that the JVM has not touched yet.
+   */
   def headroom(): Long =
-    heap + offHeap + overhead - bytesOf("/proc/self/status", "VmRSS") - workersInOverhead()
+    heap + offHeap + overhead - residentBytes() - pythonBytesInOverhead()
 
-  private def workersInOverhead(): Long = (ofWorkers() - python).max(0L)
+  private def residentBytes(): Long = readProcBytes("/proc/self/status", "VmRSS")
+
+  private def pythonBytesInOverhead(): Long = (pythonWorkerBytes() - python).max(0L)
 }
 
 private[bellows] object Container {
 
-  /** What a JVM that has run many queries holds outside its heap, apart from its collector's tables. */
+  /**
+   * The memory that a JVM uses outside its heap after many queries, not counting the garbage
+   * collector's data structures.
+   */
   private val WarmJvmBytes = 576L << 20
 
-  /** Of that, what no bean reports: stacks, symbols, the compilers' arenas and allocators' slack. */
+  /**
+   * The part of `WarmJvmBytes` that no MXBean reports: thread stacks, symbols, the JIT compilers'
+   * arenas and the allocators' unused memory.
+   */
   private val UnreportedBytes = 320L << 20
 
-  /** The heap is about this many times the size of the collector's tables. */
-  private val CollectorShare = 20
+  /** The heap is about this many times the size of the garbage collector's data structures. */
+  private val HeapToGcOverheadRatio = 20
 
-  /** The container that YARN or Kubernetes is asked for. */
+  /** The container that Spark requests from YARN or Kubernetes. `None` for any other master. */
   def requested(conf: SparkConf): Option[Container] = {
     val master = conf.get("spark.master", "")
     Shim.when(master == "yarn" || master.startsWith("k8s:")) {
       val heap = ExecutorSize.heap(conf)
-      val ofKubernetes =
+      val kubernetesFactor =
         conf.getOption("spark.kubernetes.memoryOverheadFactor").filter(_ => master != "yarn")
       val factor = conf
         .getOption("spark.executor.memoryOverheadFactor")
-        .orElse(ofKubernetes)
+        .orElse(kubernetesFactor)
         .fold(0.1)(_.toDouble)
-      val least = Shim.leastOverheadMiB(conf)
-      val default = (factor * (heap >> 20)).toLong.max(least)
-      val overhead = ExecutorSize.mebibytes(conf, "spark.executor.memoryOverhead", default)
+      val minOverheadMiB = Shim.minMemoryOverheadMiB(conf)
+      val defaultOverheadMiB = (factor * (heap >> 20)).toLong.max(minOverheadMiB)
+      val overhead =
+        ExecutorSize.sizeSetting(conf, "spark.executor.memoryOverhead", defaultOverheadMiB)
       Container(heap, ExecutorSize.offHeap(conf), overhead, ExecutorSize.python(conf))
     }
   }
 
-  /** This process's container, if it is known to have one. */
-  def ofThisProcess(conf: SparkConf): Option[Container] = {
+  /**
+   * This process's container, if it is known to have one. If both the settings and a cgroup give a
+   * limit, the one with less overhead applies.
+   */
+  def forThisProcess(conf: SparkConf): Option[Container] = {
     val heap = GarbageCollector.maxHeap
-    // A stage's own resource profile can give an executor other sizes than the settings say.
-    val asked = requested(conf).map(own =>
-      if ((own.heap - heap).abs < heap / 32) own
-      else own.copy(heap = heap, overhead = own.overhead.min(heap / 10)))
-    (asked ++ limited(conf, heap)).toSeq.sortBy(_.overhead).headOption
+    // With a stage-level resource profile, an executor's sizes can differ from the settings. If the
+    // actual heap differs, assume an overhead of at most a tenth of it.
+    val fromSettings = requested(conf).map(container =>
+      if ((container.heap - heap).abs < heap / 32) container
+      else container.copy(heap = heap, overhead = container.overhead.min(heap / 10)))
+    (fromSettings ++ fromCgroupLimit(conf, heap)).toSeq.sortBy(_.overhead).headOption
   }
 
-  /** The JVM reports a control group's limit as the machine's memory. */
-  private def limited(conf: SparkConf, heap: Long) = {
+  /**
+   * The container that a cgroup memory limit implies. The JVM reports such a limit as the machine's
+   * total memory, so there is one if that total is below the total in `/proc/meminfo`.
+   */
+  private def fromCgroupLimit(conf: SparkConf, heap: Long) = {
     val limit =
       Shim.totalMemory(ManagementFactory.getPlatformMXBean(classOf[OperatingSystemMXBean]))
     val (offHeap, python) = (ExecutorSize.offHeap(conf), ExecutorSize.python(conf))
-    Shim.when(limit < bytesOf("/proc/meminfo", "MemTotal")) {
+    Shim.when(limit < readProcBytes("/proc/meminfo", "MemTotal")) {
       Container(heap, offHeap, limit - heap - offHeap - python, python)
     }
   }
 
-  private def outsideHeap(): Long = {
+  private def nonHeapBytes(): Long = {
     val buffers = ManagementFactory.getPlatformMXBeans(classOf[BufferPoolMXBean]).stream
     val direct = buffers.filter(_.getName == "direct").mapToLong(_.getMemoryUsed).sum
     ManagementFactory.getMemoryMXBean.getNonHeapMemoryUsage.getCommitted + direct + UnreportedBytes
   }
 
-  private def ofWorkers(): Long = ProcessHandle.current.descendants.mapToLong { worker =>
-    try bytesOf(s"/proc/${worker.pid}/status", "RssAnon")
-    catch { case _: IOException => 0L } // It has just ended.
+  private def pythonWorkerBytes(): Long = ProcessHandle.current.descendants.mapToLong { worker =>
+    try readProcBytes(s"/proc/${worker.pid}/status", "RssAnon")
+    catch { case _: IOException => 0L } // The worker has just exited.
   }.sum
 
-  private def bytesOf(file: String, field: String): Long =
+  /** Reads a line such as `VmRSS: 123 kB` from a file in `/proc`, and returns the size in bytes. */
+  private def readProcBytes(file: String, field: String): Long =
     s"$field:\\s*(\\d+) kB".r
       .findFirstMatchIn(Files.readString(Paths.get(file)))
       .fold(0L)(_.group(1).toLong << 10)

@@ -9,48 +9,61 @@ import org.apache.spark.sql.bellows.StorageAccess
 import dev.bellows.jni.NativeLibrary
 
 /**
- * An executor's native memory. Spark's pool says who may have how much, and [[ContainerAccount]] finds room for
- * it in the container. While native tasks run, a thread fits the loan to their demand.
+ * Manages an executor's native memory. A reservation needs two approvals: Spark's memory pool
+ * ([[SparkPool]]) decides how much each task may have, and [[ContainerAccount]] finds room for that
+ * memory in the container. While native tasks run, a watcher thread resizes the loan from the heap
+ * to match their demand.
  */
 private[bellows] final class ExecutorMemory private (private val env: SparkEnv) {
   import ExecutorMemory._
 
   private[this] val storage = new StorageAccess(env)
   private[this] val pool = new SparkPool(storage)
-  private[this] val unreserved = ExecutorSize.unreserved(env.conf)
-  private[this] val container = Container.ofThisProcess(env.conf)
+  private[this] val unreservedBytes = ExecutorSize.unreservedBytes(env.conf)
+  private[this] val container = Container.forThisProcess(env.conf)
 
-  private val backing = {
+  private val account = {
     val isLocal = ExecutorSize.isLocal(env.conf)
-    // A standalone worker shares its memory, and any limit, among executors by the size of their heaps.
+    // A standalone worker divides its memory, and any cgroup limit, among executors by their heap
+    // sizes. So an executor that can borrow from its heap does not count on any overhead.
     val isStandalone = !isLocal && Container.requested(env.conf).isEmpty
     val ballast =
-      GarbageCollector.lendingRegion.filter(_ => container.nonEmpty || !isLocal).map(new Ballast(_))
-    val own =
+      GarbageCollector.ballastRegionBytes
+        .filter(_ => container.nonEmpty || !isLocal)
+        .map(new Ballast(_))
+    val usableContainer =
       if (isStandalone && ballast.nonEmpty) container.map(_.copy(overhead = 0)) else container
-    new ContainerAccount(own, ballast, ExecutorSize.leastNativeBytes(env.conf))
+    new ContainerAccount(usableContainer, ballast, ExecutorSize.minNativeBytes(env.conf))
   }
 
-  private[this] val running = new AtomicInteger
-  private[this] val isWatched = new AtomicBoolean
-  private[this] val isChecked = new AtomicBoolean
-  private[this] val chargedCode = new AtomicLong
-  @volatile private[this] var lastClosed = 0L
+  private[this] val openExecutions = new AtomicInteger
+  private[this] val isWatcherRunning = new AtomicBoolean
+  private[this] val hasCheckedForShortage = new AtomicBoolean
 
-  /** For join tables, which outlive tasks. */
-  val shared: Budget = backed(pool.shared)
+  /** How many bytes of JIT-compiled code have been charged to the shared budget. */
+  private[this] val chargedCodeBytes = new AtomicLong
+  @volatile private[this] var lastCloseNanos = 0L
 
-  /** `spill` makes one of the execution's idle operators spill, and says whether one did. */
+  /** The budget for shared join hash tables, which outlive the tasks that build them. */
+  val shared: Budget = withContainerCheck(pool.shared)
+
+  /**
+   * Opens the budget for one native execution.
+   *
+   * @param spill
+   *   makes one of the execution's idle operators spill, and returns whether one did
+   */
   def open(context: TaskContext, spill: () => Boolean): TaskBudget = {
-    running.incrementAndGet()
-    watch()
-    val budget = backed(pool.open(context, spill))
+    openExecutions.incrementAndGet()
+    startWatcher()
+    val budget = withContainerCheck(pool.open(context, spill))
     new TaskBudget {
       private[this] val acquired, overdrawn = new AtomicLong
 
-      override def acquire(bytes: Long): Boolean = counted(acquired, bytes, budget.acquire(bytes))
+      override def acquire(bytes: Long): Boolean =
+        addIfGranted(acquired, bytes, budget.acquire(bytes))
       override def overdraw(bytes: Long): Boolean =
-        counted(overdrawn, bytes, backing.overdraw(bytes))
+        addIfGranted(overdrawn, bytes, account.overdraw(bytes))
 
       override def release(bytes: Long): Unit = {
         acquired.addAndGet(-bytes)
@@ -59,47 +72,54 @@ private[bellows] final class ExecutorMemory private (private val env: SparkEnv) 
 
       override def repay(bytes: Long): Unit = {
         overdrawn.addAndGet(-bytes)
-        backing.repay(bytes)
+        account.repay(bytes)
       }
 
       override def close(): Unit = {
         release(acquired.get)
         repay(overdrawn.get)
         chargeCode()
-        lastClosed = System.nanoTime
-        running.decrementAndGet(): Unit
+        lastCloseNanos = System.nanoTime
+        openExecutions.decrementAndGet(): Unit
       }
     }
   }
 
-  /** Spark's off-heap pool is a part of the container already. */
-  private def backed(budget: Budget): Budget =
+  /**
+   * Wraps a budget so that each reservation must also find room in the container. Spark's off-heap
+   * pool needs no such check, because the container's size already includes it.
+   */
+  private def withContainerCheck(budget: Budget): Budget =
     if (storage.isOffHeap) budget
     else
       new Budget {
         override def acquire(bytes: Long): Boolean = budget.acquire(bytes) && {
-          val hasRoom = backing.take(bytes)
+          val hasRoom = account.acquire(bytes)
           if (!hasRoom) budget.release(bytes)
           hasRoom
         }
 
         override def release(bytes: Long): Unit = {
-          backing.give(bytes)
+          account.release(bytes)
           budget.release(bytes)
         }
       }
 
-  /** The cache of compiled code has a bound of its own, so code that is refused is kept. */
+  /**
+   * Charges newly compiled code to the shared budget. The code cache has its own size limit, so the
+   * code is kept even if the budget refuses.
+   */
   private def chargeCode(): Unit = {
-    val all = NativeLibrary.codeBytes()
-    val uncharged = all - chargedCode.getAndAccumulate(all, _ max _)
-    if (uncharged > 0 && !pool.shared.acquire(uncharged)) chargedCode.addAndGet(-uncharged): Unit
+    val codeBytes = NativeLibrary.codeBytes()
+    val uncharged = codeBytes - chargedCodeBytes.getAndAccumulate(codeBytes, _ max _)
+    if (uncharged > 0 && !pool.shared.acquire(uncharged))
+      chargedCodeBytes.addAndGet(-uncharged): Unit
   }
 
-  private def watch(): Unit = if (isWatched.compareAndSet(false, true)) {
-    backing.force(unreserved)
-    if (isChecked.compareAndSet(false, true) && !backing.canBorrow) {
-      container.flatMap(MemoryShortage.of(_, env.conf)).foreach(MemoryShortage.report)
+  private def startWatcher(): Unit = if (isWatcherRunning.compareAndSet(false, true)) {
+    account.forceAcquire(unreservedBytes)
+    if (hasCheckedForShortage.compareAndSet(false, true) && !account.canBorrow) {
+      container.flatMap(MemoryShortage.detect(_, env.conf)).foreach(MemoryShortage.report)
     }
     val watcher = new Thread(null, () => watchUntilIdle(), "bellows-memory", 0, false)
     watcher.setDaemon(true)
@@ -108,43 +128,46 @@ private[bellows] final class ExecutorMemory private (private val env: SparkEnv) 
 
   private def watchUntilIdle(): Unit = {
     try
-      while (running.get > 0 || System.nanoTime - lastClosed < IdleNanos) {
-        Thread.sleep(WatchMilliseconds)
-        backing.adjust(storage.unusedHeapBytes)
+      while (openExecutions.get > 0 || System.nanoTime - lastCloseNanos < IdleNanos) {
+        Thread.sleep(WatchIntervalMillis)
+        account.adjustLoan(storage.unusedHeapBytes)
       }
     finally {
       NativeLibrary.trim()
-      backing.give(unreserved)
-      backing.adjust(unused = 0)
-      isWatched.set(false)
+      account.release(unreservedBytes)
+      account.adjustLoan(unusedPoolBytes = 0)
+      isWatcherRunning.set(false)
     }
-    if (running.get > 0) watch()
+    if (openExecutions.get > 0) startWatcher()
   }
 }
 
 private[bellows] object ExecutorMemory {
-  private val IdleNanos = TimeUnit.SECONDS.toNanos(1)
-  private val WatchMilliseconds = 50L
 
-  /** In local mode a process can have several applications, one after another. */
+  /** The watcher repays the loan and exits after this long without a native execution. */
+  private val IdleNanos = TimeUnit.SECONDS.toNanos(1)
+  private val WatchIntervalMillis = 50L
+
+  /** The latest application's instance. In local mode, one JVM can run several in turn. */
   private val latest = new AtomicReference[ExecutorMemory]
 
   def current: ExecutorMemory = {
-    val (known, env) = (latest.get, SparkEnv.get)
-    if (known != null && (known.env eq env)) known
+    val existing = latest.get
+    val env = SparkEnv.get
+    if (existing != null && (existing.env eq env)) existing
     else {
       NativeLibrary.configureAllocators(
         ExecutorSize.budget(env.conf),
         ExecutorSize.canKeepFreedMemory(env.conf))
-      latest.compareAndSet(known, new ExecutorMemory(env))
+      latest.compareAndSet(existing, new ExecutorMemory(env))
       current
     }
   }
 
-  /** What the heap has lent to the library now. */
-  def lentBytes(): Long = current.backing.lent
+  /** The current size of the loan from the heap. */
+  def lentBytes(): Long = current.account.lentBytes
 
-  private def counted(total: AtomicLong, bytes: Long, granted: Boolean) = {
+  private def addIfGranted(total: AtomicLong, bytes: Long, granted: Boolean) = {
     if (granted) total.addAndGet(bytes)
     granted
   }

@@ -7,22 +7,28 @@ import org.apache.spark.network.util.JavaUtils
 import org.apache.spark.sql.bellows.{QueryAccess, Shim}
 import org.slf4j.LoggerFactory
 
-/** Changes, before any executor starts, the settings that would leave it without native memory. */
+/**
+ * Runs on the driver before any executor starts, and changes the settings that would leave
+ * executors without native memory. See "Memory" in `docs/operations.md`.
+ */
 private[bellows] object ExecutorSetup {
   private val JavaOptions = "spark.executor.extraJavaOptions"
   private val OptionVariables = Seq("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS")
 
-  /** What Spark leaves out of the heap before it applies `spark.memory.fraction`. */
-  private val ReservedHeap = 300L << 20
+  /** The memory that Spark subtracts from the heap before it applies `spark.memory.fraction`. */
+  private val ReservedHeapBytes = 300L << 20
 
-  /** Spark refuses a heap of less than 450 MiB, and some collectors report less than they are given. */
-  private val LeastHeap = 512L << 20
+  /**
+   * The heap is never shrunk below this. Spark rejects a heap under 450 MiB, and some garbage
+   * collectors report a smaller heap than they were given.
+   */
+  private val MinHeapBytes = 512L << 20
 
-  /** The options that size a part of the heap. */
-  private val HeapSizes: Regex =
+  /** Matches the JVM options that set the size of some part of the heap. */
+  private val HeapSizeOption: Regex =
     "(-Xm[sn]|-XX:(?:InitialHeap|MinHeap|SoftMaxHeap|New|MaxNew|Old)Size=)(\\d+[kKmMgGtT]?)\\b".r
 
-  /** Gives the reason why the application must stay on Spark, if there is one. */
+  /** Adjusts the settings. Returns a reason if the application must fall back to plain Spark. */
   def apply(context: SparkContext): Option[String] = {
     val conf = QueryAccess.liveConf(context)
     val heap = ExecutorSize.heap(conf)
@@ -34,12 +40,15 @@ private[bellows] object ExecutorSetup {
   def configure(conf: SparkConf): Option[String] =
     if (ExecutorSize.isLocal(conf)) {
       Container
-        .ofThisProcess(conf)
-        .filter(_ => GarbageCollector.lendingRegion.isEmpty)
-        .flatMap(MemoryShortage.of(_, conf))
+        .forThisProcess(conf)
+        .filter(_ => GarbageCollector.ballastRegionBytes.isEmpty)
+        .flatMap(MemoryShortage.detect(_, conf))
     } else if (ExecutorSize.offHeap(conf) > 0) None
     else if (GarbageCollector.rulesOutLending(s"$inheritedOptions ${javaOptions(conf)}")) {
-      Container.requested(conf).filterNot(moveOffHeap(_, conf)).flatMap(MemoryShortage.of(_, conf))
+      Container
+        .requested(conf)
+        .filterNot(moveOffHeap(_, conf))
+        .flatMap(MemoryShortage.detect(_, conf))
     } else {
       preferG1(conf)
       None
@@ -52,13 +61,16 @@ private[bellows] object ExecutorSetup {
     keys.flatMap(conf.getOption).mkString(" ")
   }
 
-  /** Executors often share the driver's image, and so its environment. */
+  /**
+   * The driver's JVM option variables. Executors often run the same image, and so have them too.
+   */
   private def inheritedOptions: String = OptionVariables.flatMap(sys.env.get).mkString(" ")
 
   /**
-   * On one core, or in under 2 GiB, the JVM picks Serial. This has it pick G1, and unlike `-XX:+UseG1GC`
-   * it yields to a collector that is named where the driver cannot see. The flag is not added on a
-   * Java newer than Spark supports, where an unknown option could stop the executor from starting.
+   * Makes executors default to G1. On one core, or with under 2 GiB, the JVM would pick the Serial
+   * collector. Unlike `-XX:+UseG1GC`, this flag does not conflict with a collector that is chosen
+   * somewhere the driver cannot see. The flag is not added on a Java version newer than Spark
+   * supports, where an unknown option could stop the executor from starting.
    */
   private def preferG1(conf: SparkConf): Unit = if (Runtime.version.feature <= 25) {
     conf.set(
@@ -67,38 +79,48 @@ private[bellows] object ExecutorSetup {
   }
 
   /**
-   * Moves half of Spark's managed memory off-heap, unless the overhead has as much to spare or the heap
-   * is too small. The container keeps its size, and user code its part of the heap.
+   * Moves half of Spark's managed memory off-heap, and returns whether it did. Nothing moves if the
+   * overhead already has that much to spare, or if the heap is too small. The container keeps its
+   * total size, and user code keeps its share of the heap.
    */
   private def moveOffHeap(container: Container, conf: SparkConf): Boolean = {
-    val managed = (container.heap - ReservedHeap) * conf.getDouble("spark.memory.fraction", 0.6)
+    val managed =
+      (container.heap - ReservedHeapBytes) * conf.getDouble("spark.memory.fraction", 0.6)
+    // `>> 20 << 20` rounds down to a whole MiB.
     val moved = (managed / 2).toLong >> 20 << 20
-    val (heap, unreserved) =
-      (container.heap - moved, ExecutorSize.unreserved(conf).min(moved / 2) >> 20 << 20)
-    val moves =
-      container.spareAtBest < moved && heap >= LeastHeap && moved >= 2 * ExecutorSize.SlotBytes
-    if (moves) {
-      conf.set("spark.executor.memory", s"${heap >> 20}m")
+    val newHeap = container.heap - moved
+// Memory that the native library uses without reserving it goes to the overhead, not the pool.
+    val unreserved = ExecutorSize.unreservedBytes(conf).min(moved / 2) >> 20 << 20
+    val shouldMove =
+      container.maxSpareOverhead < moved && newHeap >= MinHeapBytes && moved >= 2 * ExecutorSize.SlotBytes
+    if (shouldMove) {
+      conf.set("spark.executor.memory", s"${newHeap >> 20}m")
       conf.set("spark.executor.memoryOverhead", s"${container.overhead + unreserved >> 20}m")
       conf.set("spark.memory.offHeap.enabled", "true")
       conf.set("spark.memory.offHeap.size", s"${moved - unreserved >> 20}m")
-      conf.set("spark.memory.fraction", ((managed - moved) / (heap - ReservedHeap)).toString)
-      // From Spark 4 this follows the off-heap setting, and no pool counts those vectors.
+      conf.set(
+        "spark.memory.fraction",
+        ((managed - moved) / (newHeap - ReservedHeapBytes)).toString)
+      // Since Spark 4 this setting defaults to `spark.memory.offHeap.enabled`, but no memory pool
+      // accounts for off-heap column vectors.
       conf.setIfMissing("spark.sql.columnVector.offheap.enabled", "false")
-      scaleHeapOptions(conf, heap, container.heap)
+      scaleHeapOptions(conf, newHeap, container.heap)
       LoggerFactory
         .getLogger("dev.bellows.memory.ExecutorSetup")
         .info(
           s"The executors' heap cannot lend memory, so ${moved >> 20} MiB of it moves off-heap.")
     }
-    moves
+    shouldMove
   }
 
-  /** A JVM does not start if `-Xms` exceeds its heap. Of two such options the later one counts. */
-  private def scaleHeapOptions(conf: SparkConf, heap: Long, before: Long): Unit = {
-    val scaled = HeapSizes.findAllMatchIn(javaOptions(conf)).map { option =>
+  /**
+   * Scales `-Xms` and similar options with the heap, because a JVM does not start if `-Xms` exceeds
+   * its heap. The scaled options are appended, since the JVM uses the last of any duplicates.
+   */
+  private def scaleHeapOptions(conf: SparkConf, newHeap: Long, oldHeap: Long): Unit = {
+    val scaled = HeapSizeOption.findAllMatchIn(javaOptions(conf)).map { option =>
       val bytes = JavaUtils.byteStringAsBytes(option.group(2))
-      s"${option.group(1)}${((bytes >> 20) * (heap >> 20) / (before >> 20)).max(1L)}m"
+      s"${option.group(1)}${((bytes >> 20) * (newHeap >> 20) / (oldHeap >> 20)).max(1L)}m"
     }
     conf.set(JavaOptions, (conf.getOption(JavaOptions) ++ scaled).mkString(" ")): Unit
   }

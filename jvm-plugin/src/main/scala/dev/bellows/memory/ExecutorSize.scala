@@ -3,54 +3,67 @@ package dev.bellows.memory
 import org.apache.spark.SparkConf
 import org.apache.spark.network.util.{ByteUnit, JavaUtils}
 
-/** An executor's memory and task slots, as an application's settings give them. */
+/** Derives an executor's memory sizes, in bytes, and its task slots from the Spark settings. */
 private[bellows] object ExecutorSize {
 
-  /** What a task holds unreserved, in batches and working memory. Also the least budget of use to one. */
+  /**
+   * The memory that one task uses without reserving it, for batches in flight and working memory.
+   * This is also the smallest budget that is of any use to a task.
+   */
   val SlotBytes: Long = 32L << 20
 
-  /** The library's code and tables, compiled loops, and what its allocator keeps for itself. */
+  /**
+   * The native library's fixed cost: its code and tables, compiled loops and allocator overhead.
+   */
   private val LibraryBytes = 64L << 20
 
   def isLocal(conf: SparkConf): Boolean = conf.get("spark.master", "").matches("local(\\[.*)?")
 
-  /** The value, in bytes, of a setting whose bare numbers are MiB. */
-  def mebibytes(conf: SparkConf, key: String, default: Long): Long =
-    conf.getOption(key).fold(default)(JavaUtils.byteStringAs(_, ByteUnit.MiB)) << 20
+  /** Returns, in bytes, a size setting whose default unit is MiB. */
+  def sizeSetting(conf: SparkConf, key: String, defaultMiB: Long): Long =
+    conf.getOption(key).fold(defaultMiB)(JavaUtils.byteStringAs(_, ByteUnit.MiB)) << 20
 
   def heap(conf: SparkConf): Long =
-    if (isLocal(conf)) GarbageCollector.maxHeap else mebibytes(conf, "spark.executor.memory", 1024)
+    if (isLocal(conf)) GarbageCollector.maxHeap
+    else sizeSetting(conf, "spark.executor.memory", 1024)
 
   def offHeap(conf: SparkConf): Long =
     if (conf.getBoolean("spark.memory.offHeap.enabled", false))
       conf.getSizeAsBytes("spark.memory.offHeap.size", "0")
     else 0L
 
-  def python(conf: SparkConf): Long = mebibytes(conf, "spark.executor.pyspark.memory", 0)
+  def python(conf: SparkConf): Long = sizeSetting(conf, "spark.executor.pyspark.memory", 0)
 
-  /** From Spark 4.3 a task can ask for a fraction of a core. */
-  def slots(conf: SparkConf): Int = {
+  /**
+   * How many tasks an executor runs at once. Since Spark 4.3, `spark.task.cpus` can be a fraction.
+   */
+  def taskSlots(conf: SparkConf): Int = {
     val master = conf.get("spark.master", "")
     val threads = "local\\[\\s*(\\d+)".r.findPrefixMatchOf(master).map(_.group(1).toInt)
-    val takesMachine = master != "yarn" && master != "local" && !master.startsWith("k8s:")
-    val default = if (takesMachine) Runtime.getRuntime.availableProcessors else 1
-    val cores = threads.getOrElse(conf.getInt("spark.executor.cores", default))
+    val usesAllCores = master != "yarn" && master != "local" && !master.startsWith("k8s:")
+    val defaultCores = if (usesAllCores) Runtime.getRuntime.availableProcessors else 1
+    val cores = threads.getOrElse(conf.getInt("spark.executor.cores", defaultCores))
     (BigDecimal(cores) / BigDecimal(conf.get("spark.task.cpus", "1").trim)).toInt.max(1)
   }
 
-  /** What the library holds while tasks run, without reserving it. */
-  def unreserved(conf: SparkConf): Long =
-    LibraryBytes + (slots(conf) * SlotBytes).min(maxSlotAllowance(conf))
+  /** The memory that the native library uses without reserving it while tasks run. */
+  def unreservedBytes(conf: SparkConf): Long =
+    LibraryBytes + (taskSlots(conf) * SlotBytes).min(maxUnreservedSlotBytes(conf))
 
-  /** Whether the slots' allowance has room for memory that the allocator keeps after it is freed. */
+  /**
+   * Whether the allocator may keep freed memory for reuse. It may not if there are so many task
+   * slots that their unreserved memory exceeds its cap.
+   */
   def canKeepFreedMemory(conf: SparkConf): Boolean =
-    slots(conf) * SlotBytes <= maxSlotAllowance(conf)
+    taskSlots(conf) * SlotBytes <= maxUnreservedSlotBytes(conf)
 
-  private def maxSlotAllowance(conf: SparkConf): Long = heap(conf) / 8
+  private def maxUnreservedSlotBytes(conf: SparkConf): Long = heap(conf) / 8
 
-  /** The least that the library can work in: what it does not reserve, and a small budget for each slot. */
-  def leastNativeBytes(conf: SparkConf): Long = unreserved(conf) + slots(conf) * SlotBytes
+  /**
+   * The minimum that the native library needs: its unreserved memory and a small budget per slot.
+   */
+  def minNativeBytes(conf: SparkConf): Long = unreservedBytes(conf) + taskSlots(conf) * SlotBytes
 
-  /** About what the library can reserve on an executor. */
+  /** Roughly how much memory the native library can reserve on one executor. */
   def budget(conf: SparkConf): Long = if (offHeap(conf) > 0) offHeap(conf) else heap(conf) / 2
 }

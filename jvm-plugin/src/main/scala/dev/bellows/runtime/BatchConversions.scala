@@ -10,7 +10,10 @@ import org.apache.spark.sql.vectorized.ColumnarBatch
 import dev.bellows.proto
 import dev.bellows.serde.{OperatorRef, PlanBuilder}
 
-/** Plans that only change the form of one input, and so need nothing of a stage. */
+/**
+ * Builds small native plans that only convert one input to another format, such as column blocks or
+ * `UnsafeRow`s. They have no expressions, scans or metrics, so they need no [[NativeStage]].
+ */
 private[bellows] object BatchConversions {
   final class Conversion private[BatchConversions] (plan: Array[Byte], types: Seq[DataType])
       extends Serializable {
@@ -29,21 +32,24 @@ private[bellows] object BatchConversions {
     new Conversion(writer.bytes, types)
   }
 
-  /** By an operator that yields one binary column. */
+  /** A conversion by one operator that outputs a single binary column. `setKind` defines it. */
   def toBytes(input: Seq[Attribute], conf: SQLConf)(
-      kind: proto.Operator.Builder => Any): Conversion =
-    apply(conf)(writer => asBytes(writer.input(input), writer)(kind))
+      setKind: proto.Operator.Builder => Any): Conversion =
+    apply(conf)(writer => addBytesOperator(writer.input(input), writer)(setKind))
 
-  def asBytes(child: OperatorRef, writer: PlanBuilder)(
-      kind: proto.Operator.Builder => Any): OperatorRef =
-    writer.add(Seq(child), Seq(AttributeReference("bytes", BinaryType)()))((to, _) => kind(to))
+  /** Adds an operator that outputs a single binary column to an existing plan. */
+  def addBytesOperator(child: OperatorRef, writer: PlanBuilder)(
+      setKind: proto.Operator.Builder => Any): OperatorRef =
+    writer.add(Seq(child), Seq(AttributeReference("bytes", BinaryType)()))((operator, _) =>
+      setKind(operator))
 
+  /** Defines the operator that encodes each row as an `UnsafeRow`. */
   def unsafeRows(operator: proto.Operator.Builder): Any =
     operator.setUnsafeRows(proto.UnsafeRows.getDefaultInstance)
 
-  /** The rows that [[unsafeRows]] has written, in place. */
-  def pointAt(batches: Iterator[ColumnarBatch], fields: Int): Iterator[InternalRow] = {
-    val row = new UnsafeRow(fields)
+  /** Reads the output of [[unsafeRows]] in place. The iterator reuses one row object. */
+  def readUnsafeRows(batches: Iterator[ColumnarBatch], numFields: Int): Iterator[InternalRow] = {
+    val row = new UnsafeRow(numFields)
     for (batch <- batches; index <- Iterator.range(0, batch.numRows)) yield {
       val bytes = batch.column(0).getUTF8String(index)
       row.pointTo(bytes.getBaseObject, bytes.getBaseOffset, bytes.numBytes)

@@ -14,10 +14,12 @@ import dev.bellows.proto.Failure
 import dev.bellows.vector.{ArrowBatch, BatchExporter}
 
 /**
- * What the library calls, by name, while it runs one task's plan.
+ * The methods that the native library calls, by name through JNI, while it runs one task's plan.
+ * The traits in `native/exec/src/host.rs` describe them.
  *
- * The library sees only that a call threw. The exception is kept here and thrown again once native
- * code has unwound, because Spark acts on its class: a `FetchFailedException` reruns a stage.
+ * Native code only learns that a call threw. The exception is saved here and rethrown after the
+ * native code has unwound, because Spark acts on its class: for example, a `FetchFailedException`
+ * reruns a stage.
  */
 private[runtime] final class Callbacks(
     host: TaskHost,
@@ -27,89 +29,106 @@ private[runtime] final class Callbacks(
     extends Budget {
   private[this] val budget = ExecutorMemory.current.open(context, spill)
   private[this] val inputs = mutable.Map.empty[Int, BatchExporter]
+
+  /** The splits that have fallen back to Spark's reader, by (operator, split). */
   private[this] val splits = mutable.Map.empty[(Int, Int), BatchExporter]
-  private[this] var thrown: Throwable = _
 
-  /** What reading the current split's file threw. The library survives that by leaving it to Spark. */
-  private[this] var thrownByFile: Throwable = _
+  /** The last exception that a call threw, which `fail` rethrows. */
+  private[this] var savedError: Throwable = _
 
+  /**
+   * The exception from reading the current split's file. The native library may recover from it by
+   * falling back to Spark's reader.
+   */
+  private[this] var fileError: Throwable = _
+
+  /** The evaluator of each callback expression, by (operator, expression index). */
   private[this] val runners = mutable.Map.empty[(Int, Int), CallbackRunner]
 
-  /** To the library this was a refusal or a row's error, which it may survive. The task must not. */
-  private[this] var fatal: Throwable = _
+  /**
+   * An exception that must fail the task. The native library saw it only as a refused reservation
+   * or an error on one row, and may carry on, so `checkFatal` rethrows it.
+   */
+  private[this] var fatalError: Throwable = _
 
-  def checkCancelled(): Unit = keeping {
+  def checkCancelled(): Unit = savingError {
     checkFatal()
     TaskAccess.throwIfKilled(context)
     if (isCompleting()) throw new TaskKilledException("the task has completed")
   }
 
-  def nextInput(index: Int): ArrowBatch = pull(inputs, index)(host.input(index))
+  def nextInput(index: Int): ArrowBatch = nextBatch(inputs, index)(host.input(index))
 
   def nextFromSplit(operator: Int, split: Int): ArrowBatch =
-    pull(splits, (operator, split))(host.scans(operator).readWithSpark(split))
+    nextBatch(splits, (operator, split))(host.scans(operator).readWithSpark(split))
 
   def evaluate(
       operator: Int,
       expr: Int,
       rows: Array[Byte],
-      ends: Array[Int],
-      faulty: Array[Int],
-      stops: Boolean): ArrowBatch =
+      rowEnds: Array[Int],
+      faults: Array[Int],
+      stopsAtError: Boolean): ArrowBatch =
     try {
       checkCancelled()
       val runner = runners.getOrElseUpdate((operator, expr), host.callback(operator, expr))
-      runner.evaluate(rows, ends, faulty, stops)
+      runner.evaluate(rows, rowEnds, faults, stopsAtError)
     } catch {
       case cause: Throwable =>
-        fatal = cause
+        fatalError = cause
         throw cause
     }
 
-  def enterSplit(operator: Int, split: Int): Unit = keeping {
-    thrownByFile = null
+  /** A negative `split` means that the scan is between splits. */
+  def enterSplit(operator: Int, split: Int): Unit = savingError {
+    fileError = null
     host.scans(operator).enterSplit(Some(split).filter(_ >= 0))
   }
 
-  def prefetch(operator: Int, split: Int, ends: Array[Long]): Unit =
-    reading(
-      host.scans(operator).prefetch(split, ends.grouped(2).map(own => (own(0), own(1))).toList))
+  /** `rangeBounds` holds flattened (start, end) pairs of byte offsets. */
+  def prefetch(operator: Int, split: Int, rangeBounds: Array[Long]): Unit =
+    savingFileError(
+      host
+        .scans(operator)
+        .prefetch(split, rangeBounds.grouped(2).map(pair => (pair(0), pair(1))).toList))
 
   def readFile(operator: Int, split: Int, offset: Long, into: ByteBuffer): Unit =
-    reading(host.scans(operator).read(split, offset, into))
+    savingFileError(host.scans(operator).read(split, offset, into))
 
-  def isFileIgnored(): Boolean = thrownByFile.isInstanceOf[IgnoredMissingFile]
+  def isFileIgnored(): Boolean = fileError.isInstanceOf[IgnoredMissingFile]
 
-  def sharedBudget(): Budget = keeping(ExecutorMemory.current.shared)
+  def sharedBudget(): Budget = savingError(ExecutorMemory.current.shared)
 
-  def spillDirectory(): String = keeping(SpillAccess.directory())
+  def spillDirectory(): String = savingError(SpillAccess.directory())
 
-  def encrypts(): Boolean = keeping(SpillAccess.encrypts)
+  def encrypts(): Boolean = savingError(SpillAccess.encrypts)
 
   def cipher(encrypts: Boolean, bytes: Array[Byte]): Array[Byte] =
-    keeping(if (encrypts) SpillAccess.encrypt(bytes) else SpillAccess.decrypt(bytes))
+    savingError(if (encrypts) SpillAccess.encrypt(bytes) else SpillAccess.decrypt(bytes))
 
-  override def acquire(bytes: Long): Boolean = refusingIfFatal(budget.acquire(bytes))
+  override def acquire(bytes: Long): Boolean = refusingOnError(budget.acquire(bytes))
 
   override def release(bytes: Long): Unit = budget.release(bytes)
 
-  def overdraw(bytes: Long): Boolean = refusingIfFatal(budget.overdraw(bytes))
+  def overdraw(bytes: Long): Boolean = refusingOnError(budget.overdraw(bytes))
 
   def repay(bytes: Long): Unit = budget.repay(bytes)
 
-  /** Throws the exception for a serialised `Failure`. */
+  /** Throws the JVM exception that corresponds to a serialised `Failure`. */
   def fail(serialised: Array[Byte]): Unit = {
     checkFatal()
     val failure = Failure.parseFrom(serialised)
     if (failure.hasFile) {
-      val (scan, split) = (host.scans(failure.getFile.getOperator), failure.getFile.getSplit)
-      throw Option(thrownByFile).getOrElse(scan.cannotRead(split, failure.getMessage))
+      val scan = host.scans(failure.getFile.getOperator)
+      val split = failure.getFile.getSplit
+      throw Option(fileError).getOrElse(scan.cannotRead(split, failure.getMessage))
     }
-    // An expression can only have failed on a row from before the one that threw.
-    if (thrown != null && !failure.hasExpression && !failure.hasAggregate) throw thrown
+    // An expression's or aggregate's failure takes priority over a saved exception, because it can
+    // only have happened on an earlier row.
+    if (savedError != null && !failure.hasExpression && !failure.hasAggregate) throw savedError
     if (failure.hasExpression) {
       val site = (failure.getExpression.getOperator, failure.getExpression.getExpr)
-      runners.get(site).flatMap(_.raised).foreach(throw _)
+      runners.get(site).flatMap(_.lastError).foreach(throw _)
     }
     if (failure.hasSpill) throw new IOException(failure.getMessage)
     if (!failure.hasMemory) throw host.exceptionFor(failure)
@@ -117,7 +136,7 @@ private[runtime] final class Callbacks(
     throw error.initCause(new IllegalStateException(failure.getMessage))
   }
 
-  def checkFatal(): Unit = if (fatal != null) throw fatal
+  def checkFatal(): Unit = if (fatalError != null) throw fatalError
 
   def close(): Unit = {
     (inputs.values ++ splits.values).foreach(_.close())
@@ -126,39 +145,39 @@ private[runtime] final class Callbacks(
     host.scans.values.foreach(_.close())
   }
 
-  private def pull[K](feeds: mutable.Map[K, BatchExporter], key: K)(
-      open: => Iterator[ColumnarBatch]): ArrowBatch = keeping {
-    val feed = feeds.getOrElseUpdate(key, new BatchExporter(open))
-    val batch = feed.next()
+  private def nextBatch[K](exporters: mutable.Map[K, BatchExporter], key: K)(
+      open: => Iterator[ColumnarBatch]): ArrowBatch = savingError {
+    val exporter = exporters.getOrElseUpdate(key, new BatchExporter(open))
+    val batch = exporter.next()
     if (batch == null) {
-      feed.close()
-      // Lets go of the reader, of which a task with many small files has many.
-      feeds(key) = new BatchExporter(Iterator.empty)
+      exporter.close()
+      // Drop the finished reader, since a task with many small files would accumulate them.
+      exporters(key) = new BatchExporter(Iterator.empty)
     }
     batch
   }
 
-  private def refusingIfFatal(grant: => Boolean): Boolean =
+  private def refusingOnError(grant: => Boolean): Boolean =
     try grant
     catch {
       case cause: Throwable =>
-        fatal = cause
+        fatalError = cause
         false
     }
 
-  private def reading(call: => Unit): Unit =
+  private def savingFileError(call: => Unit): Unit =
     try call
     catch {
       case cause: Throwable =>
-        thrownByFile = cause
+        fileError = cause
         throw cause
     }
 
-  private def keeping[T](call: => T): T =
+  private def savingError[T](call: => T): T =
     try call
     catch {
       case cause: Throwable =>
-        thrown = cause
+        savedError = cause
         throw cause
     }
 }

@@ -14,36 +14,50 @@ import org.apache.spark.sql.vectorized.ColumnarBatch
 
 import dev.bellows.vector.RowsToBatches
 
-/** Blocks of encoded rows on the JVM, each a row of one binary field so that Spark's readers carry it. */
+/**
+ * Handles column blocks in the JVM. A column block is a batch of rows that the native library has
+ * encoded for a shuffle, a broadcast or a cache. Each block is wrapped in a "record", a row with
+ * one binary field, so that Spark's row-based readers can carry it.
+ */
 private[bellows] object ColumnBlocks {
   def record(block: Array[Byte]): InternalRow = new GenericInternalRow(Array[Any](block))
 
-  /** A block starts with its number of rows. */
-  def rowsIn(block: Array[Byte]): Int = ByteBuffer.wrap(block).order(ByteOrder.LITTLE_ENDIAN).getInt
+  /** Reads the row count at the start of a block. */
+  def rowCount(block: Array[Byte]): Int =
+    ByteBuffer.wrap(block).order(ByteOrder.LITTLE_ENDIAN).getInt
 
   def asBatches(records: Iterator[InternalRow], context: TaskContext): Iterator[ColumnarBatch] =
     RowsToBatches(records, Seq(BinaryType), context)
 
-  /** The partitions and blocks that a native `Partition` operator yields. */
-  def written(batches: Iterator[ColumnarBatch]): Iterator[(Int, Array[Byte])] = batches.flatMap {
-    batch =>
+  /** Reads the (partition id, block) pairs that a native `Partition` operator outputs. */
+  def partitionedBlocks(batches: Iterator[ColumnarBatch]): Iterator[(Int, Array[Byte])] =
+    batches.flatMap { batch =>
       Iterator
         .range(0, batch.numRows)
         .map(row => (batch.column(0).getInt(row), batch.column(1).getBinary(row)))
-  }
+    }
 
-  /** A broadcast's blocks are compressed, as Spark's rows are when they count towards its limits. */
-  def collect(written: RDD[ColumnarBatch]): ByteArrays.Packed =
+  /**
+   * Collects the blocks of a broadcast on the driver. They are compressed, because Spark's
+   * collected rows are too when they count towards its size limits.
+   */
+  def collect(partitioned: RDD[ColumnarBatch]): ByteArrays.Packed =
     ByteArrays.pack(
-      written.context.runJob(written, new Compress).iterator.flatMap(ByteArrays.unpack))
+      partitioned.context
+        .runJob(partitioned, new CompressBlocks)
+        .iterator
+        .flatMap(ByteArrays.unpack))
 
-  /** Of a closure, Spark would read the bytecode of the enclosing class before every job. */
-  private final class Compress
+  /**
+   * This is a class and not a closure, because Spark's closure cleaner would read the bytecode of
+   * the enclosing class before every job.
+   */
+  private final class CompressBlocks
       extends ((TaskContext, Iterator[ColumnarBatch]) => ByteArrays.Packed)
       with Serializable {
     override def apply(task: TaskContext, batches: Iterator[ColumnarBatch]): ByteArrays.Packed = {
       val codec = ShuffleAccess.codec
-      ByteArrays.pack(written(batches).map { case (_, block) =>
+      ByteArrays.pack(partitionedBlocks(batches).map { case (_, block) =>
         val bytes = new ByteArrayOutputStream
         val out = codec.compressedOutputStream(bytes)
         try out.write(block)
@@ -53,7 +67,8 @@ private[bellows] object ColumnBlocks {
     }
   }
 
-  def records(compressed: ByteArrays.Packed): Iterator[InternalRow] = {
+  /** Decompresses the result of [[collect]] into records. */
+  def decompress(compressed: ByteArrays.Packed): Iterator[InternalRow] = {
     val codec = ShuffleAccess.codec
     ByteArrays.unpack(compressed).map { bytes =>
       val in = codec.compressedInputStream(new ByteArrayInputStream(bytes))
@@ -62,18 +77,20 @@ private[bellows] object ColumnBlocks {
     }
   }
 
-  /** Rows that outlive their batches. */
-  def asRows(types: Array[DataType], batches: Iterator[ColumnarBatch]): Iterator[InternalRow] = {
+  /** Copies batches into `UnsafeRow`s, which stay valid after their batch is released. */
+  def copyToRows(
+      types: Array[DataType],
+      batches: Iterator[ColumnarBatch]): Iterator[InternalRow] = {
     val toUnsafe = UnsafeProjection.create(types)
     batches.flatMap(batch =>
       Iterator.range(0, batch.numRows).map(row => toUnsafe(batch.getRow(row)).copy()))
   }
 
-  /** Turns a task's records back into batches. */
+  /** Returns a function that decodes a task's records back into batches. */
   def decoder(
       output: Seq[Attribute],
       conf: SQLConf): Iterator[InternalRow] => Iterator[ColumnarBatch] = {
-    val decode = BatchConversions(conf)(_.decoded(output))
+    val decode = BatchConversions(conf)(_.decodedInput(output))
     records => decode(asBatches(records, TaskContext.get()))
   }
 }

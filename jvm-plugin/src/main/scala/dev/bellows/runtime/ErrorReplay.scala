@@ -10,36 +10,44 @@ import org.apache.spark.sql.types.LongType
 import dev.bellows.proto
 import dev.bellows.serde.{ProtoTypes, SparkCall}
 
-/** Gets Spark's own exception for a native failure, by evaluating Spark's expression on its values. */
+/**
+ * Reproduces Spark's own exception for a native failure, by evaluating the Catalyst expression on
+ * the values that failed.
+ *
+ * @param calls
+ *   for each operator, the Catalyst expression of each call, by expression index
+ * @param sumAdditions
+ *   see `PlanBuilder.sumAdditions`
+ */
 private[bellows] final class ErrorReplay(
     val calls: Seq[Map[Int, SparkCall]],
-    additions: Map[Int, Seq[Option[Expression]]])
+    sumAdditions: Map[Int, Seq[Option[Expression]]])
     extends Serializable {
 
   def exceptionFor(failure: proto.Failure, partition: Int): Throwable = {
-    def raisedBy(call: SparkCall, args: Int => proto.Value): Option[Throwable] = {
-      val values = call.passed.map { case (arg, dataType) =>
-        ProtoTypes.catalyst(args(arg), dataType)
+    def thrownBy(call: SparkCall, args: Int => proto.Value): Option[Throwable] = {
+      val values = call.passedArgs.map { case (arg, dataType) =>
+        ProtoTypes.toCatalystValue(args(arg), dataType)
       }
       try {
         call.compile(partition)(InternalRow.fromSeq(values))
         None
-      } catch { case NonFatal(raised) => Some(raised) }
+      } catch { case NonFatal(thrown) => Some(thrown) }
     }
-    val raised =
+    val thrown =
       if (failure.hasExpression) {
         val call = failure.getExpression
-        raisedBy(calls(call.getOperator)(call.getExpr), call.getArgs)
+        thrownBy(calls(call.getOperator)(call.getExpr), call.getArgs)
       } else if (failure.hasAggregate) {
         val sum = failure.getAggregate
-        additions(sum.getOperator)(sum.getFunction).flatMap { add =>
-          raisedBy(
+        sumAdditions(sum.getOperator)(sum.getFunction).flatMap { add =>
+          thrownBy(
             SparkCall(add, Seq(0 -> LongType, 1 -> LongType)),
             Seq(sum.getBuffer, sum.getInput))
         }
       } else {
         None
       }
-    raised.getOrElse(SparkException.internalError(s"Bellows failed: ${failure.getMessage}"))
+    thrown.getOrElse(SparkException.internalError(s"Bellows failed: ${failure.getMessage}"))
   }
 }

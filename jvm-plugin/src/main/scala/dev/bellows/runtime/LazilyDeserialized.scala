@@ -6,17 +6,21 @@ import java.nio.ByteBuffer
 import org.apache.spark.SparkEnv
 
 /**
- * A part of a stage that few tasks need. Each task deserialises its stage, and Spark's expressions
- * and readers are most of that work, so they travel as bytes until they are asked for.
+ * Wraps a part of a stage that few tasks need, and deserialises it only on first use. Every task
+ * deserialises its stage, and Spark's expressions and file readers would be most of that work.
  *
  * @param original
- *   kept on the driver, which would otherwise clean up the broadcasts and accumulators in it
+ *   stays referenced on the driver, which would otherwise clean up the broadcasts and accumulators
+ *   inside it
  */
 private[bellows] final class LazilyDeserialized[T <: AnyRef](@transient private val original: T)
     extends Serializable {
   private[this] var bytes: Array[Byte] = _
 
-  /** Not before Spark serialises the task, so that a failure is reported as Spark's would be. */
+  /**
+   * Serialises the value only when Spark serialises the task, so that a failure is reported in the
+   * same way as on plain Spark.
+   */
   private def writeObject(out: ObjectOutputStream): Unit = synchronized {
     if (bytes == null) {
       val buffer = LazilyDeserialized.serializer.serialize[AnyRef](original)

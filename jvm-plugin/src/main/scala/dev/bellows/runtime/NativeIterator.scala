@@ -7,8 +7,9 @@ import dev.bellows.jni.Native
 import dev.bellows.vector.{ArrowBatch, BatchIterator}
 
 /**
- * Runs a serialised `Plan` and `Task`, with one native call for each batch. It starts at the first
- * pull, and closes at the last, at a failure, or when the task completes.
+ * Runs a serialised `Plan` and `Task`, with one JNI call for each batch. The native execution opens
+ * when the first batch is requested. It closes after the last batch, on a failure, or when the task
+ * completes.
  */
 private[runtime] final class NativeIterator(
     plan: Array[Byte],
@@ -19,17 +20,20 @@ private[runtime] final class NativeIterator(
     extends BatchIterator(output, context) {
   private[this] var callbacks: Callbacks = _
 
-  /** Set under a lock of its own, as another thread may ask for a spill while one pulls. */
+  /**
+   * The execution's handle, or 0 if it is not open. It is set under `spillLock` and not the
+   * iterator's lock, because another thread may request a spill while a batch is being computed.
+   */
   private[this] var execution = 0L
-  private[this] val spilling = new Object
+  private[this] val spillLock = new Object
 
-  private def spill(): Boolean = spilling.synchronized(execution != 0 && Native.spill(execution))
+  private def spill(): Boolean = spillLock.synchronized(execution != 0 && Native.spill(execution))
 
   private[bellows] override def fill(batch: ArrowBatch): Boolean = {
     if (callbacks == null) {
       callbacks = new Callbacks(host, context, () => isCompleting, () => spill())
       val opened = Native.open(plan, task, batch.layouts, callbacks)
-      spilling.synchronized { execution = opened }
+      spillLock.synchronized { execution = opened }
     }
     val filled = Native.next(execution, batch.address)
     callbacks.checkFatal()
@@ -39,7 +43,7 @@ private[runtime] final class NativeIterator(
   private[bellows] override def finish(): Unit =
     try {
       val closing = execution
-      spilling.synchronized { execution = 0L }
+      spillLock.synchronized { execution = 0L }
       if (closing != 0) {
         try host.reportMetrics(Native.metrics(closing))
         finally Native.close(closing)

@@ -6,7 +6,7 @@ import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
 import dev.bellows.proto.Metric
 import dev.bellows.proto.Metric._
 
-/** The library's counters as SQL metrics. */
+/** Exposes the native library's per-operator counters as Spark SQL metrics. */
 private[bellows] object NativeMetrics {
   import SQLMetrics.{
     createMetric => count,
@@ -14,36 +14,39 @@ private[bellows] object NativeMetrics {
     createSizeMetric => size
   }
 
-  private val PerOperator = Metric.values.count(_ != UNRECOGNIZED)
+  private val CountersPerOperator = Metric.values.count(_ != UNRECOGNIZED)
 
-  private final case class Kind(metric: Metric, key: String, create: SparkContext => SQLMetric)
+  private final case class Definition(
+      metric: Metric,
+      key: String,
+      create: SparkContext => SQLMetric)
 
-  private val kinds = Seq(
-    Kind(OUTPUT_ROWS, "numOutputRows", count(_, "number of output rows")),
-    Kind(NANOS, "nanos", time(_, "native time")),
-    Kind(COMPILATIONS, "compilations", count(_, "loops compiled")),
-    Kind(COMPILE_NANOS, "compileNanos", time(_, "compile time")),
-    Kind(COMPILED_ROWS, "compiledRows", count(_, "rows through compiled loops")),
-    Kind(PEAK_MEMORY, "peakMemory", size(_, "peak memory")),
-    Kind(BYTES_READ, "bytesRead", size(_, "bytes read")),
-    Kind(ROW_GROUPS_SKIPPED, "rowGroupsSkipped", count(_, "row groups skipped")),
-    Kind(ROWS_SKIPPED, "rowsSkipped", count(_, "rows skipped in row groups read")),
-    Kind(FILES_READ_BY_SPARK, "filesReadBySpark", count(_, "files read by Spark")),
-    Kind(WRITTEN_ROWS, "writtenRows", count(_, "number of rows")),
-    Kind(WRITTEN_ROW_BYTES, "dataSize", size(_, "data size")),
-    Kind(CALLBACKS, "callbacks", count(_, "values computed by Spark for want of a kernel")),
-    Kind(DEFERRALS, "deferrals", count(_, "values that a kernel left to Spark")),
-    Kind(SPILLED_BYTES, "spillSize", size(_, "spill size")),
-    Kind(SPILLED_DISK_BYTES, "spillDiskSize", size(_, "spill size on disk"))
+  private val definitions = Seq(
+    Definition(OUTPUT_ROWS, "numOutputRows", count(_, "number of output rows")),
+    Definition(NANOS, "nanos", time(_, "native time")),
+    Definition(COMPILATIONS, "compilations", count(_, "loops compiled")),
+    Definition(COMPILE_NANOS, "compileNanos", time(_, "compile time")),
+    Definition(COMPILED_ROWS, "compiledRows", count(_, "rows through compiled loops")),
+    Definition(PEAK_MEMORY, "peakMemory", size(_, "peak memory")),
+    Definition(BYTES_READ, "bytesRead", size(_, "bytes read")),
+    Definition(ROW_GROUPS_SKIPPED, "rowGroupsSkipped", count(_, "row groups skipped")),
+    Definition(ROWS_SKIPPED, "rowsSkipped", count(_, "rows skipped in row groups read")),
+    Definition(FILES_READ_BY_SPARK, "filesReadBySpark", count(_, "files read by Spark")),
+    Definition(WRITTEN_ROWS, "writtenRows", count(_, "number of rows")),
+    Definition(WRITTEN_ROW_BYTES, "dataSize", size(_, "data size")),
+    Definition(CALLBACKS, "callbacks", count(_, "values computed by Spark for want of a kernel")),
+    Definition(DEFERRALS, "deferrals", count(_, "values that a kernel left to Spark")),
+    Definition(SPILLED_BYTES, "spillSize", size(_, "spill size")),
+    Definition(SPILLED_DISK_BYTES, "spillDiskSize", size(_, "spill size on disk"))
   )
 
   private def create(context: SparkContext, metrics: Metric*): Map[String, SQLMetric] =
-    kinds
-      .filter(kind => metrics.contains(kind.metric))
-      .map(kind => kind.key -> kind.create(context))
+    definitions
+      .filter(definition => metrics.contains(definition.metric))
+      .map(definition => definition.key -> definition.create(context))
       .toMap
 
-  def ofOperator(context: SparkContext): Map[String, SQLMetric] =
+  def forOperator(context: SparkContext): Map[String, SQLMetric] =
     create(
       context,
       OUTPUT_ROWS,
@@ -57,7 +60,7 @@ private[bellows] object NativeMetrics {
       CALLBACKS,
       DEFERRALS)
 
-  def ofScan(context: SparkContext): Map[String, SQLMetric] =
+  def forScan(context: SparkContext): Map[String, SQLMetric] =
     create(
       context,
       OUTPUT_ROWS,
@@ -67,10 +70,10 @@ private[bellows] object NativeMetrics {
       ROWS_SKIPPED,
       FILES_READ_BY_SPARK)
 
-  def ofWrite(context: SparkContext): Map[String, SQLMetric] =
+  def forWrite(context: SparkContext): Map[String, SQLMetric] =
     create(context, NANOS, WRITTEN_ROWS, PEAK_MEMORY)
 
-  def ofExchange(context: SparkContext): Map[String, SQLMetric] =
+  def forExchange(context: SparkContext): Map[String, SQLMetric] =
     create(
       context,
       NANOS,
@@ -81,17 +84,24 @@ private[bellows] object NativeMetrics {
       CALLBACKS,
       DEFERRALS)
 
-  /** Where an operator's counter is in the library's array. */
-  def position(operator: Int, metric: Metric): Int = operator * PerOperator + metric.getNumber
+  /** The index of one operator's counter in the array that `Native.metrics` returns. */
+  def position(operator: Int, metric: Metric): Int =
+    operator * CountersPerOperator + metric.getNumber
 
-  /** The wrapping sum of every operator's counter. */
+  /** Sums one counter over all operators, wrapping on overflow. */
   def total(counters: Array[Long], metric: Metric): Long =
-    (metric.getNumber until counters.length by PerOperator).map(counters).sum
+    (metric.getNumber until counters.length by CountersPerOperator).map(counters).sum
 
-  /** Each of a node's metrics, with the counters that add to it. Its rows are its last operator's. */
-  def sinks(metrics: Map[String, SQLMetric], operators: Seq[Int]): Seq[(SQLMetric, Seq[Int])] =
-    for (kind <- kinds; metric <- metrics.get(kind.key).toSeq) yield {
-      val counted = if (kind.metric == OUTPUT_ROWS) operators.takeRight(1) else operators
-      (metric, counted.map(position(_, kind.metric)))
+  /**
+   * Pairs each of a Spark node's metrics with the positions of the counters that add up to it.
+   * `operators` are the native operators that implement the node. Only the last of them counts
+   * towards the node's output rows.
+   */
+  def counterPositions(
+      metrics: Map[String, SQLMetric],
+      operators: Seq[Int]): Seq[(SQLMetric, Seq[Int])] =
+    for (definition <- definitions; metric <- metrics.get(definition.key).toSeq) yield {
+      val counted = if (definition.metric == OUTPUT_ROWS) operators.takeRight(1) else operators
+      (metric, counted.map(position(_, definition.metric)))
     }
 }

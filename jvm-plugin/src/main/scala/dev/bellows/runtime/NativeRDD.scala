@@ -5,10 +5,12 @@ import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
 /**
+ * The input of one task of a [[NativeRDD]].
+ *
  * @param parents
- *   the partition to read of each input RDD, by input index
+ *   the partition to read from each input RDD, by input index
  * @param leaves
- *   the part to read of each scan or range, by operator index
+ *   the part to read from each scan or range, by operator index
  */
 private final case class NativePartition(
     index: Int,
@@ -16,7 +18,7 @@ private final case class NativePartition(
     leaves: Map[Int, LeafPartition])
     extends Partition
 
-/** Runs a native plan once for each partition, over the same-numbered partitions of its inputs. */
+/** Runs a native plan once for each partition. Task `i` reads partition `i` of every input. */
 private[bellows] final class NativeRDD(
     context: SparkContext,
     stage: NativeStage,

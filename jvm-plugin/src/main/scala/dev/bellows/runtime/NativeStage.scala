@@ -11,10 +11,14 @@ import org.apache.spark.sql.types.DataType
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
 /**
- * What all tasks of one native plan have in common. The maps are keyed by operator index.
+ * Everything that the tasks of one native plan share. The maps are keyed by operator index.
  *
- * @param roundRobin
- *   the number of partitions, if the plan ends in round-robin partitioning
+ * @param roundRobinPartitions
+ *   the number of output partitions, if the plan ends in round-robin partitioning
+ * @param checksum
+ *   receives the checksum of the task's shuffle output, if Spark wants one
+ * @param replay
+ *   the Catalyst expressions, for callbacks and for reproducing errors
  * @param metrics
  *   each SQL metric, with the positions of the native counters that add up to it
  */
@@ -24,7 +28,7 @@ private[bellows] final case class NativeStage(
     inputs: Seq[NativeStage.Input],
     scans: Map[Int, SplitSource],
     sharedTables: Map[Int, SharedHashTable],
-    roundRobin: Option[Int],
+    roundRobinPartitions: Option[Int],
     checksum: Option[TaskChecksum],
     replay: LazilyDeserialized[ErrorReplay],
     metrics: Seq[(SQLMetric, Seq[Int])]) {
@@ -46,8 +50,8 @@ private[bellows] object LeafPartition {
   final case class RangeSlice(start: Long, count: Long) extends LeafPartition
   final case class FileSplits(partition: FilePartition) extends LeafPartition
 
-  /** Divides a range at the same rows as Spark's `RangeExec` does. */
-  def of(range: RangeExec): Seq[LeafPartition] = {
+  /** Splits a range into partitions at the same rows as Spark's `RangeExec` does. */
+  def forRange(range: RangeExec): Seq[LeafPartition] = {
     def rowsBefore(slice: Int) = range.numElements * slice / range.numSlices
     (0 until (if (range.isEmptyRange) 0 else range.numSlices)).map { slice =>
       RangeSlice(

@@ -14,8 +14,9 @@ private final class NativeTask(
     context: TaskContext) {
   private[this] var bytesRead = 0L
 
-  // Spark's file reader overwrites the task's count of bytes read when the task completes. Listeners
-  // run in reverse order of registration, so this one adds to the count after that.
+  // Spark's file reader overwrites the task's bytes-read metric when the task completes. Completion
+  // listeners run in reverse order of registration, so registering this one first makes it add the
+  // native bytes afterwards.
   context.addTaskCompletionListener[Unit](QueryAccess.recordInput(_, bytesRead, rows = 0L))
 
   private[this] val scans: Map[Int, TaskScan] = partition.leaves.collect {
@@ -32,10 +33,11 @@ private final class NativeTask(
       failure => stage.replay.value.exceptionFor(failure, partition.index),
       reportMetrics
     )
-    new NativeIterator(stage.plan, description.toByteArray, stage.output, host, context)
+    new NativeIterator(stage.plan, taskProto.toByteArray, stage.output, host, context)
   }
 
-  private def description: proto.Task = {
+  /** Builds the protobuf `Task`: what this task adds to the plan that the stage shares. */
+  private def taskProto: proto.Task = {
     val task = proto.Task.newBuilder
     for ((operator, part) <- partition.leaves) {
       val leaf = proto.LeafPartition.newBuilder
@@ -46,9 +48,9 @@ private final class NativeTask(
       }
       task.putLeaves(operator, leaf.build)
     }
-    for ((join, table) <- stage.sharedTables; name <- table.name(partition.index))
-      task.putSharedTables(join, name)
-    stage.roundRobin.foreach(count =>
+    for ((join, table) <- stage.sharedTables; id <- table.id(partition.index))
+      task.putSharedTables(join, id)
+    stage.roundRobinPartitions.foreach(count =>
       task.setRoundRobinStart(ShuffleAccess.roundRobinStart(context.partitionId(), count)))
     task.build
   }
@@ -56,19 +58,19 @@ private final class NativeTask(
   private def input(index: Int): Iterator[ColumnarBatch] = stage.inputs(index) match {
     case NativeStage.RddInput(rdd) => rdd.iterator(partition.parents(index), context)
     case NativeStage.BroadcastInput(blocks) =>
-      ColumnBlocks.asBatches(ColumnBlocks.records(blocks.value), context)
+      ColumnBlocks.asBatches(ColumnBlocks.decompress(blocks.value), context)
   }
 
   private def reportMetrics(counters: Array[Long]): Unit = {
     def total(metric: Metric) = NativeMetrics.total(counters, metric)
-    def totalOfLeaves(metric: Metric) =
+    def leafTotal(metric: Metric) =
       partition.leaves.keysIterator.map(leaf => counters(NativeMetrics.position(leaf, metric))).sum
 
     for ((metric, positions) <- stage.metrics; sum = positions.map(counters).sum if sum > 0)
       metric.add(sum)
-    bytesRead = totalOfLeaves(Metric.BYTES_READ)
+    bytesRead = leafTotal(Metric.BYTES_READ)
     val rowsRead =
-      totalOfLeaves(Metric.OUTPUT_ROWS) - scans.valuesIterator.map(_.rowsReadBySpark).sum
+      leafTotal(Metric.OUTPUT_ROWS) - scans.valuesIterator.map(_.rowsReadBySpark).sum
     QueryAccess.recordInput(context, bytes = 0L, rowsRead.max(0L))
     SpillAccess.record(
       context,

@@ -11,43 +11,50 @@ import org.apache.spark.sql.catalyst.expressions.Expression
 
 import dev.bellows.jni.NativeLibrary
 
-/** A join's table that an executor builds once for several tasks, and frees with a broadcast. */
+/**
+ * Identifies a join hash table that an executor builds once and shares between tasks. The table's
+ * lifetime is tied to a broadcast: it is freed when the broadcast's value is garbage collected.
+ */
 private[bellows] sealed trait SharedHashTable extends Serializable {
 
-  /** The library's name for it in this process, if this partition's task shares it. */
-  def name(partition: Int): Option[Long]
+  /** The table's id in this process, or `None` if the task for `partition` does not share it. */
+  def id(partition: Int): Option[Long]
 }
 
 private[bellows] object SharedHashTable {
 
-  /** A broadcast's rows, hashed on some keys. */
-  final case class OfBroadcast(blocks: Broadcast[ByteArrays.Packed], keys: Seq[Expression])
+  /** The hash table of a broadcast join: the broadcast's rows, hashed on `keys`. */
+  final case class ForBroadcast(blocks: Broadcast[ByteArrays.Packed], keys: Seq[Expression])
       extends SharedHashTable {
-    override def name(partition: Int): Option[Long] = Some(nameOf(blocks.value, keys))
+    override def id(partition: Int): Option[Long] = Some(idFor(blocks.value, keys))
   }
 
   /**
-   * The partitions that the pieces of a skewed join repeat. `firstReaders` has, for each task that
-   * shares one, the first task that reads it. `lifetime` holds nothing.
+   * The hash tables of a skewed join, in which several tasks read the same build-side partition.
+   *
+   * @param lifetime
+   *   a dummy broadcast, which only determines when the tables are freed
+   * @param firstReaders
+   *   maps each task that shares a partition to the first task that reads the same partition
    */
-  final case class OfRepeats(lifetime: Broadcast[Array[Byte]], firstReaders: Map[Int, Int])
+  final case class ForSkewedJoin(lifetime: Broadcast[Array[Byte]], firstReaders: Map[Int, Int])
       extends SharedHashTable {
-    override def name(partition: Int): Option[Long] =
-      firstReaders.get(partition).map(nameOf(lifetime.value, _))
+    override def id(partition: Int): Option[Long] =
+      firstReaders.get(partition).map(idFor(lifetime.value, _))
   }
 
   private lazy val cleaner = Cleaner.create()
-  private val names = new WeakHashMap[AnyRef, mutable.Map[Any, Long]]
-  private var last = 0L
+  private val ids = new WeakHashMap[AnyRef, mutable.Map[Any, Long]]
+  private var lastId = 0L
 
-  private def nameOf(owner: AnyRef, key: Any): Long = synchronized {
-    names.computeIfAbsent(owner, _ => mutable.Map.empty).getOrElseUpdate(key, newName(owner))
+  private def idFor(owner: AnyRef, key: Any): Long = synchronized {
+    ids.computeIfAbsent(owner, _ => mutable.Map.empty).getOrElseUpdate(key, newId(owner))
   }
 
-  private def newName(owner: AnyRef): Long = {
-    last += 1
-    val name = last
-    cleaner.register(owner, () => NativeLibrary.releaseTable(name))
-    name
+  private def newId(owner: AnyRef): Long = {
+    lastId += 1
+    val id = lastId
+    cleaner.register(owner, () => NativeLibrary.releaseTable(id))
+    id
   }
 }

@@ -16,10 +16,10 @@ private[bellows] trait SplitSource extends Serializable {
 /** One task's part of a scan. A split is identified by its position in [[splits]]. */
 private[bellows] trait TaskScan {
 
-  /** The splits, as the native library is told of them. */
+  /** The task's splits, in the form that is sent to the native library. */
   def splits: proto.FilePartition
 
-  /** Says which split the scan's next rows come from. `None` means that it is between two. */
+  /** Reports which split the scan's next rows come from. `None` means that it is between splits. */
   def enterSplit(split: Option[Int]): Unit
 
   /** Announces the byte ranges that are about to be read, each as a start and an exclusive end. */
@@ -31,14 +31,17 @@ private[bellows] trait TaskScan {
   /** Reads a whole split with Spark's reader, partition columns included. */
   def readWithSpark(split: Int): Iterator[ColumnarBatch]
 
-  /** How many rows [[readWithSpark]] has returned. Spark has counted those in the task's metrics. */
+  /**
+   * How many rows [[readWithSpark]] has returned. Spark's reader has already added those to the
+   * task's input metrics.
+   */
   def rowsReadBySpark: Long
 
-  /** Spark's exception for a file that the native reader found damaged. */
+  /** Creates Spark's exception for a file that the native reader found to be corrupt. */
   def cannotRead(split: Int, message: String): Throwable
 
   def close(): Unit
 }
 
-/** Thrown by a read of a file that has gone missing, if `ignoreMissingFiles` is on. */
+/** Thrown when a file has gone missing and `ignoreMissingFiles` is on. */
 private[bellows] final class IgnoredMissingFile(cause: Throwable) extends Exception(cause)

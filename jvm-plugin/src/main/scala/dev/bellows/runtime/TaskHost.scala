@@ -7,19 +7,19 @@ import org.apache.spark.sql.vectorized.ColumnarBatch
 import dev.bellows.proto.Failure
 
 /**
- * What a running native plan needs from Spark, by role. All calls come on the thread that pulls the
- * plan's batches, and an exception from one reaches that thread unchanged.
+ * The services that a running native plan needs from Spark. All calls are made on the thread that
+ * reads the plan's output, and any exception from a call reaches that thread unchanged.
  *
  * @param input
- *   the batches of the `Input` operator with a given index, asked for once
+ *   returns the batches for the `Input` operator with a given input index. Called once per input.
  * @param scans
  *   the task's part of each scan, by operator index
  * @param callback
- *   makes the evaluator of an expression that has no kernel, given its operator and its index there
+ *   creates the runner for a callback, given the operator index and the expression index
  * @param exceptionFor
- *   Spark's own exception for any failure other than a lack of memory or disk, or an unreadable file
+ *   returns Spark's own exception for a failure. Not used for memory, spill or file failures.
  * @param reportMetrics
- *   takes every `Metric` of every operator, once, when the plan closes
+ *   receives every `Metric` of every operator, once, when the plan closes
  */
 private[runtime] final case class TaskHost(
     input: Int => Iterator[ColumnarBatch],

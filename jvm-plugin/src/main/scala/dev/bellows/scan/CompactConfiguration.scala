@@ -6,8 +6,9 @@ import org.apache.hadoop.conf.Configuration
 import org.apache.hadoop.io.{Text, WritableUtils}
 
 /**
- * A Hadoop configuration that is faster to serialise. For each of about a thousand properties, Hadoop
- * opens a gzip stream to record which file defined it. Readers never use that, so it is left out.
+ * A Hadoop configuration that is faster to serialise. For each of about a thousand properties,
+ * Hadoop opens a gzip stream to record which file defined the property. File readers never use that
+ * information, so this class omits it.
  */
 private[scan] final class CompactConfiguration(original: Configuration)
     extends Configuration(original) {

@@ -9,8 +9,9 @@ import org.apache.spark.sql.sources.Filter
 import org.apache.spark.sql.types.StructType
 
 /**
- * Spark's Parquet reader, for the files that the native reader declines. Every native scan prepares
- * it, which broadcasts the Hadoop configuration, so this subclass makes that broadcast cheaper.
+ * Spark's Parquet reader, for the files that the native reader does not support. Every native scan
+ * prepares this reader, and doing so broadcasts the Hadoop configuration. This subclass only makes
+ * that broadcast cheaper.
  */
 private[bellows] final class FallbackParquetFormat extends ParquetFileFormat {
   override def buildReaderWithPartitionValues(

@@ -16,27 +16,35 @@ import dev.bellows.serde.{ExpressionWriter, ProtoTypes, Unsupported}
 import dev.bellows.vector.UnsafeEncoding
 
 /**
- * The part of a [[ScanProvider]] that all of Spark's file formats share: listing and splitting files,
- * partition and metadata columns, column defaults, and falling back to Spark's reader for a file.
+ * The part of a [[ScanProvider]] that all of Spark's file formats share: listing and splitting
+ * files, partition and metadata columns, column defaults, and falling back to Spark's reader for
+ * individual files.
  */
 private[bellows] abstract class FileScanProvider extends ScanProvider {
 
-  /** Whether this is exactly the provider's format. A subclass, such as Delta's, may read other rows. */
-  protected def reads(format: FileFormat): Boolean
+  /**
+   * Whether this provider can read `format`. The class must match exactly, because a subclass such
+   * as Delta's may return different rows.
+   */
+  protected def supportsFormat(format: FileFormat): Boolean
 
-  /** Sets the format, and the options that change what it reads. */
+  /** Sets the scan's file format, and the options that affect what the scan reads. */
   protected def configure(spec: proto.Scan.Builder, relation: HadoopFsRelation, conf: SQLConf): Unit
 
-  /** Adds whatever identifies a column in this format besides its name. */
-  protected def identify(column: proto.ScanColumn.Builder, field: StructField, conf: SQLConf): Unit
+  /** Adds anything besides the name that identifies a column in this format, such as a field id. */
+  protected def identifyColumn(
+      column: proto.ScanColumn.Builder,
+      field: StructField,
+      conf: SQLConf): Unit
 
   protected def pushesDownFilters(conf: SQLConf): Boolean
 
-  /** The format that reads the files that the native reader declines. */
+  /** The Spark format that reads the files that the native reader does not support. */
   protected def fallbackFormat: FileFormat
 
   final override def nativeScan(node: SparkPlan): Option[NativeScan] = node match {
-    case scan: FileSourceScanExec if reads(scan.relation.fileFormat) => Some(new FileScan(scan))
+    case scan: FileSourceScanExec if supportsFormat(scan.relation.fileFormat) =>
+      Some(new FileScan(scan))
     case _ => None
   }
 
@@ -46,7 +54,7 @@ private[bellows] abstract class FileScanProvider extends ScanProvider {
     override def filters: Seq[Expression] = node.dataFilters
     override def pushesDownFilters: Boolean = FileScanProvider.this.pushesDownFilters(node.conf)
     override def driverMetrics: Map[String, SQLMetric] = node.driverMetrics
-    override def splits(): (SplitSource, Seq[FilePartition]) = FileSplitSource.of(node)
+    override def splits(): (SplitSource, Seq[FilePartition]) = FileSplitSource.forScan(node)
 
     override def prepared: SparkPlan = {
       val copy =
@@ -56,35 +64,36 @@ private[bellows] abstract class FileScanProvider extends ScanProvider {
     }
 
     override def describe: proto.Scan.Builder = {
-      // Spark then merges the files' partitions into one while it runs the scan.
+      // For such a scan, Spark merges the file partitions into one at execution time.
       Unsupported.when(node.outputPartitioning == SinglePartition, "it must run as a single task")
       val spec = proto.Scan.newBuilder.setCaseSensitive(node.conf.caseSensitiveAnalysis)
       configure(spec, relation, node.conf)
-      // Which rows of a corrupt file are returned is up to the reader.
+      // The rows that survive from a corrupt file depend on the reader, so Spark must read them.
       if (FileScanProvider.options(relation).ignoreCorruptFiles) spec.setHostReads(true)
       val defaults = ResolveDefaultColumns.getExistenceDefaultValues(node.requiredSchema)
       for ((field, default) <- node.requiredSchema.zip(defaults)) {
         spec.addColumns(
-          column(field)
+          describeColumn(field)
             .setType(ExpressionWriter.typeOf(field.dataType))
-            .setDefault(ProtoTypes.value(default, field.dataType)))
+            .setDefault(ProtoTypes.toProtoValue(default, field.dataType)))
       }
-      // Partition columns come next, and then `_metadata` fields. Both are constant within a file.
+      // The data columns are followed by partition columns and then `_metadata` fields, both of
+      // which are constant within a file.
       for (constant <- node.output.drop(node.requiredSchema.length))
         spec.addPartitionTypes(ExpressionWriter.typeOf(constant.dataType))
       spec
     }
 
-    private def column(field: StructField): proto.ScanColumn.Builder = {
+    private def describeColumn(field: StructField): proto.ScanColumn.Builder = {
       val column = proto.ScanColumn.newBuilder.setName(field.name)
-      identify(column, field, node.conf)
+      identifyColumn(column, field, node.conf)
       val children = UnsafeEncoding.sqlType(field.dataType) match {
         case struct: StructType => struct
         case ArrayType(element, _) => Seq(StructField("", element))
         case MapType(key, value, _) => Seq(StructField("", key), StructField("", value))
         case _ => Nil
       }
-      children.foreach(child => column.addChildren(this.column(child)))
+      children.foreach(child => column.addChildren(describeColumn(child)))
       column
     }
   }

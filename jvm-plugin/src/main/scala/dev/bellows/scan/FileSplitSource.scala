@@ -21,8 +21,9 @@ import dev.bellows.serde.ProtoTypes
 import dev.bellows.vector.RowsToBatches
 
 /**
- * Gives tasks the files of a `FileSourceScanExec`. The native library opens a local file itself, and
- * reads any other through Hadoop. Spark's reader takes the files that the library declines.
+ * Gives tasks access to the files of a `FileSourceScanExec`. The native library opens local files
+ * itself, and reads all others through Hadoop. Files that it does not support fall back to Spark's
+ * reader.
  *
  * @param metadataColumns
  *   how to compute each `_metadata` field that the scan returns
@@ -50,11 +51,11 @@ private[scan] final class FileSplitSource private (
       val value =
         if (file.partitionValues.isNullAt(index)) null
         else file.partitionValues.get(index, dataType)
-      split.addPartitionValues(ProtoTypes.value(value, dataType))
+      split.addPartitionValues(ProtoTypes.toProtoValue(value, dataType))
     }
     for ((extract, dataType) <- metadataColumns) {
       val value = CatalystTypeConverters.convertToCatalyst(extract(file))
-      split.addPartitionValues(ProtoTypes.value(value, dataType))
+      split.addPartitionValues(ProtoTypes.toProtoValue(value, dataType))
     }
     split.build
   }
@@ -62,14 +63,15 @@ private[scan] final class FileSplitSource private (
   private final class FileTaskScan(files: Array[PartitionedFile], context: TaskContext)
       extends TaskScan {
 
-    /** The current split's file, once it has been read through Hadoop. */
+    /** The current split's file, if it has been opened through Hadoop. */
     private[this] var remote: Option[RemoteFile] = None
     private[this] lazy val prefetchBuffers = HeapBuffers(context)
     var rowsReadBySpark = 0L
 
     override def splits: proto.FilePartition =
       files
-        .foldLeft(proto.FilePartition.newBuilder)((all, file) => all.addSplits(describe(file)))
+        .foldLeft(proto.FilePartition.newBuilder)((builder, file) =>
+          builder.addSplits(describe(file)))
         .build
 
     override def enterSplit(split: Option[Int]): Unit = {
@@ -103,7 +105,7 @@ private[scan] final class FileSplitSource private (
       closing.foreach(_.close())
     }
 
-    /** Turns I/O errors into the exceptions that Spark's reader throws. */
+    /** Opens the split's file if necessary, and converts I/O errors to those of Spark's reader. */
     private def withRemoteFile(split: Int)(use: RemoteFile => Unit): Unit = {
       def path = files(split).urlEncodedPath
       try {
@@ -119,7 +121,8 @@ private[scan] final class FileSplitSource private (
 
     private def openRemote(file: PartitionedFile): RemoteFile = {
       val fileSystem = file.toPath.getFileSystem(hadoopConf.get.value.value)
-      // With these options an object store need not ask for the length, or read on past a range.
+      // These options save an object store from requesting the file's length, and from reading
+      // ahead past a requested range.
       val stream = fileSystem
         .openFile(file.toPath)
         .opt("fs.option.openfile.length", file.fileSize.toString)
@@ -132,9 +135,13 @@ private[scan] final class FileSplitSource private (
 private[scan] object FileSplitSource {
   private def isLocal(file: PartitionedFile) = file.pathUri.getScheme == "file"
 
-  /** Spark's own scan lists, prunes, splits and buckets the files. */
-  def of(scan: FileSourceScanExec): (SplitSource, Seq[FilePartition]) = {
-    val (sparkReader, relation) = (scan.inputRDD.asInstanceOf[FileScanRDD], scan.relation)
+  /**
+   * Returns the source and the tasks' partitions. Spark's own scan does the listing, pruning,
+   * splitting and bucketing of the files.
+   */
+  def forScan(scan: FileSourceScanExec): (SplitSource, Seq[FilePartition]) = {
+    val sparkReader = scan.inputRDD.asInstanceOf[FileScanRDD]
+    val relation = scan.relation
     val hasRemoteFiles = sparkReader.filePartitions.exists(!_.files.forall(isLocal))
     val hadoopConf = Shim.when(hasRemoteFiles) {
       val conf = relation.sparkSession.sessionState.newHadoopConfWithOptions(relation.options)

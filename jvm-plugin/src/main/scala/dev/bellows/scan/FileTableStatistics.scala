@@ -11,7 +11,7 @@ import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.trees.TreeNodeTag
 import org.apache.spark.sql.execution.datasources.{HadoopFsRelation, LogicalRelation}
 
-/** Reads size information from one file of some format, such as from its footer. */
+/** Reads size information from a file's metadata, such as its footer, for one file format. */
 private[scan] trait FileMetadata {
   def summary(file: FileStatus, conf: => Configuration): FileSummary
 
@@ -19,22 +19,22 @@ private[scan] trait FileMetadata {
   def valueBytes(file: FileStatus, column: String, conf: => Configuration): Double
 }
 
-/** A file's row count, and its top-level columns by their names in lower case. */
+/** A file's row count, and statistics for its top-level columns by lower-case name. */
 private[scan] final case class FileSummary(rows: Double, columns: Map[String, ColumnStatistics])
 
 /**
- * Statistics for a table of files, from its listing and the files' metadata. An unreadable file gives
- * no statistics, and is left for the scan to report.
+ * Computes statistics for a file-based table from its file listing and the files' metadata. An
+ * unreadable file results in no statistics, and the scan reports the error later.
  *
- * @param describesRows
- *   whether the scan returns exactly the rows and columns that the metadata describes. Otherwise the
- *   metadata serves for estimates, but proves no bound.
+ * @param metadataIsExact
+ *   whether the scan returns exactly the rows and columns that the metadata describes. If not, the
+ *   metadata is good enough for estimates, but not for upper bounds.
  */
 private[scan] final class FileTableStatistics(
     table: LogicalRelation,
     relation: HadoopFsRelation,
     metadata: FileMetadata,
-    describesRows: Boolean)
+    metadataIsExact: Boolean)
     extends TableStatistics {
   import FileTableStatistics._
 
@@ -51,18 +51,18 @@ private[scan] final class FileTableStatistics(
   override def estimate(partitionFilters: Seq[Expression]): Option[TableEstimate] = {
     val key = (table.output, partitionFilters)
     table.getTagValue(LastEstimate).filter(_._1 == key).map(_._2).getOrElse {
-      val estimate = Try(fromSample(partitionFilters)).toOption
+      val estimate = Try(estimateFromSample(partitionFilters)).toOption
       table.setTagValue(LastEstimate, (key, estimate))
       estimate
     }
   }
 
-  /** Extrapolates from the first, middle and last file, by the files' sizes. */
-  private def fromSample(partitionFilters: Seq[Expression]): TableEstimate = {
+  /** Samples the first, middle and last file, and scales up by the total size of all files. */
+  private def estimateFromSample(partitionFilters: Seq[Expression]): TableEstimate = {
     val directories = relation.location.listFiles(partitionFilters, Nil)
     val files = directories.flatMap(_.files).filter(_.getLen > 0).toVector
-    val byName = if (files.length > 3) files.sortBy(_.getPath) else files
-    val sample = Seq(0, files.length / 2, files.length - 1).distinct.collect(byName)
+    val sortedFiles = if (files.length > 3) files.sortBy(_.getPath) else files
+    val sample = Seq(0, files.length / 2, files.length - 1).distinct.collect(sortedFiles)
     val summaries = sample.map(file => metadata.summary(file.fileStatus, conf))
     val rows =
       summaries.map(_.rows).sum * files.map(_.getLen).sum / sample.map(_.getLen).sum.max(1L)
@@ -81,15 +81,15 @@ private[scan] final class FileTableStatistics(
   }
 
   override def bound(variableWidth: Seq[Attribute]): Option[TableBound] =
-    if (describesRows) Try(fromEveryFile(variableWidth)).toOption.flatten else None
+    if (metadataIsExact) Try(boundFromAllFiles(variableWidth)).toOption.flatten else None
 
-  private def fromEveryFile(variableWidth: Seq[Attribute]): Option[TableBound] = {
+  private def boundFromAllFiles(variableWidth: Seq[Attribute]): Option[TableBound] = {
     val files =
       relation.location.listFiles(Nil, Nil).flatMap(_.files).map(_.fileStatus).filter(_.getLen > 0)
     Shim.when(files.length <= MaxFilesForBound) {
       val rows = files.map(metadata.summary(_, conf).rows)
       val valueBytes = for ((file, count) <- files.zip(rows); column <- variableWidth) yield {
-        // A partition value is a part of the file's path.
+        // A partition value is part of the file's path, so it is no longer than the path.
         if (partitionIndex(column) >= 0) count * file.getPath.toUri.toASCIIString.length
         else metadata.valueBytes(file, column.name, conf)
       }
@@ -100,12 +100,12 @@ private[scan] final class FileTableStatistics(
 
 private object FileTableStatistics {
 
-  /** For a bound, the driver has to read the metadata of every file. */
+  /** A bound needs the driver to read every file's metadata, so larger tables get no bound. */
   private val MaxFilesForBound = 16
 
   /**
-   * AQE runs the join rules again after every stage, and gives them nowhere to keep state for a query.
-   * Each query has its own copy of the table's node, so the estimate is cached there.
+   * Caches the last estimate on the table's plan node, of which each query has its own copy. AQE
+   * reruns the join rules after every stage, and gives them nowhere else to keep per-query state.
    */
   private val LastEstimate = TreeNodeTag[(Any, Option[TableEstimate])]("bellows.estimate")
 }

@@ -14,7 +14,7 @@ import org.apache.parquet.hadoop.util.HadoopInputFile
 import org.apache.parquet.io.api.Binary
 import org.apache.spark.sql.bellows.Shim
 
-/** Sums up a Parquet file's footer, once for each version of the file. */
+/** Reads statistics from Parquet footers, and caches them for each version of a file. */
 private[scan] object ParquetFooters extends FileMetadata {
 
   /** A file's summary, and the results of [[valueBytes]] so far. */
@@ -22,16 +22,18 @@ private[scan] object ParquetFooters extends FileMetadata {
     val valueBytes = TrieMap.empty[String, Double]
   }
 
-  private val MaxKept = 1000
+  private val MaxCachedFiles = 1000
 
-  /** About the size of a page's header. */
-  private val HeaderBytes = 14
+  /** The approximate size of a Parquet page header. */
+  private val PageHeaderBytes = 14
 
-  private type Version = (Path, Long, Long)
+  /** A file's path, length and modification time. */
+  private type FileVersion = (Path, Long, Long)
 
-  private val kept = new JavaLinkedHashMap[Version, Entry](16, 0.75f, true) {
-    override def removeEldestEntry(eldest: JavaMap.Entry[Version, Entry]): Boolean =
-      size > MaxKept
+  /** An LRU cache: the last argument orders the entries by access. */
+  private val cache = new JavaLinkedHashMap[FileVersion, Entry](16, 0.75f, true) {
+    override def removeEldestEntry(eldest: JavaMap.Entry[FileVersion, Entry]): Boolean =
+      size > MaxCachedFiles
   }
 
   override def summary(file: FileStatus, conf: => Configuration): FileSummary =
@@ -39,18 +41,22 @@ private[scan] object ParquetFooters extends FileMetadata {
 
   private def entry(file: FileStatus, conf: => Configuration): Entry = {
     val version = (file.getPath, file.getLen, file.getModificationTime)
-    Option(kept.synchronized(kept.get(version))).getOrElse {
-      val added = new Entry(read(file, conf))
-      kept.synchronized(kept.put(version, added))
+    Option(cache.synchronized(cache.get(version))).getOrElse {
+      val added = new Entry(readSummary(file, conf))
+      cache.synchronized(cache.put(version, added))
       added
     }
   }
 
   override def valueBytes(file: FileStatus, name: String, conf: => Configuration): Double =
-    entry(file, conf).valueBytes.getOrElseUpdate(name, reading(file, conf)(boundOfValues(_, name)))
+    entry(file, conf).valueBytes
+      .getOrElseUpdate(name, withReader(file, conf)(valueBytesBound(_, name)))
 
-  /** A value is stored whole in a data page, or else is an entry of its chunk's dictionary. */
-  private def boundOfValues(reader: ParquetFileReader, name: String): Double =
+  /**
+   * An upper bound on the total length of a column's values. Each value is either stored in full in
+   * a data page, or is no longer than the longest entry in its column chunk's dictionary.
+   */
+  private def valueBytesBound(reader: ParquetFileReader, name: String): Double =
     Seq
       .tabulate(reader.getRowGroups.size) { group =>
         val dictionaries = reader.getNextDictionaryReader
@@ -64,13 +70,14 @@ private[scan] object ParquetFooters extends FileMetadata {
               (0 to entries.getMaxId).foldLeft(0)(_ max entries.decodeToBinary(_).length)
             }
             chunk.getTotalUncompressedSize + longest.toDouble * chunk.getValueCount
-          // Shared prefixes, or the default of a missing column, can be of any length.
+          // There is no bound for prefix-compressed values, or for a missing column's default.
           case _ => Double.PositiveInfinity
         }
       }
       .sum
 
-  private def reading[T](file: FileStatus, conf: Configuration)(use: ParquetFileReader => T): T = {
+  private def withReader[T](file: FileStatus, conf: Configuration)(
+      use: ParquetFileReader => T): T = {
     val options = HadoopReadOptions.builder(conf, file.getPath).build
     val reader = ParquetFileReader.open(HadoopInputFile.fromStatus(file, conf), options)
     try use(reader)
@@ -80,32 +87,42 @@ private[scan] object ParquetFooters extends FileMetadata {
   private def chunksOf(reader: ParquetFileReader, group: Int): Seq[ColumnChunkMetaData] =
     reader.getRowGroups.get(group).getColumns.toArray(Array.empty[ColumnChunkMetaData]).toSeq
 
-  private def read(file: FileStatus, conf: Configuration): FileSummary = reading(file, conf) {
-    reader =>
+  private def readSummary(file: FileStatus, conf: Configuration): FileSummary =
+    withReader(file, conf) { reader =>
       val chunks = (0 until reader.getRowGroups.size).flatMap(chunksOf(reader, _))
       val rows = reader.getRecordCount.toDouble
       val columns =
-        chunks.filter(_.getPath.size == 1).groupBy(_.getPath.toDotString).map { case (name, own) =>
-          name.toLowerCase(java.util.Locale.ROOT) -> ColumnStatistics.combine(own.map(column), rows)
+        chunks.filter(_.getPath.size == 1).groupBy(_.getPath.toDotString).map {
+          case (name, columnChunks) =>
+            name.toLowerCase(java.util.Locale.ROOT) -> ColumnStatistics
+              .combine(columnChunks.map(chunkStatistics), rows)
         }
       FileSummary(rows, columns)
-  }
+    }
 
-  /** Footers seldom count distinct values, but a dictionary's size comes close. */
-  private def column(chunk: ColumnChunkMetaData): ColumnStatistics = {
+  /**
+   * Estimates the statistics of one column chunk. Footers seldom record the number of distinct
+   * values, so it is estimated from the size of the dictionary page.
+   */
+  private def chunkStatistics(chunk: ColumnChunkMetaData): ColumnStatistics = {
     val rows = chunk.getValueCount.toDouble.max(1)
-    val ends = Shim.when[(Any, Any)](chunk.getStatistics.hasNonNullValue)(
+    val minAndMax = Shim.when[(Any, Any)](chunk.getStatistics.hasNonNullValue)(
       (chunk.getStatistics.genericGetMin, chunk.getStatistics.genericGetMax))
-    val range = ends.collect {
+    val range = minAndMax.collect {
       case (min: Integer, max: Integer) => (min.doubleValue, max.doubleValue)
       case (min: java.lang.Long, max: java.lang.Long) => (min.doubleValue, max.doubleValue)
     }
-    val length = ends.collect { case (min: Binary, max: Binary) => (min.length + max.length) / 2.0 }
-    val isCoded = Option(chunk.getEncodingStats).exists(!_.hasNonDictionaryEncodedPages)
-    val dictionary = chunk.getFirstDataPageOffset - chunk.getStartingPos - HeaderBytes
-    val domain = if (isCoded && dictionary > 0) dictionary / (length.getOrElse(0.0) + 4) else rows
-    val width = length.fold(8.0)(8 + _.max(chunk.getTotalUncompressedSize / rows))
-    ColumnStatistics(domain.max(1), rows, width, range)
+    val averageLength = minAndMax.collect { case (min: Binary, max: Binary) =>
+      (min.length + max.length) / 2.0
+    }
+    val isDictionaryEncoded = Option(chunk.getEncodingStats).exists(!_.hasNonDictionaryEncodedPages)
+    val dictionaryBytes = chunk.getFirstDataPageOffset - chunk.getStartingPos - PageHeaderBytes
+    // A dictionary entry is taken to be 4 bytes, plus the average length for a string.
+    val distinctValues =
+      if (isDictionaryEncoded && dictionaryBytes > 0)
+        dictionaryBytes / (averageLength.getOrElse(0.0) + 4)
+      else rows
+    val width = averageLength.fold(8.0)(8 + _.max(chunk.getTotalUncompressedSize / rows))
+    ColumnStatistics(distinctValues.max(1), rows, width, range)
   }
-
 }

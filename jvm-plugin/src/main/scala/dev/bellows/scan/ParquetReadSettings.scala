@@ -4,32 +4,39 @@ import org.apache.parquet.hadoop.ParquetInputFormat._
 import org.apache.spark.sql.execution.datasources.HadoopFsRelation
 import org.apache.spark.sql.internal.SQLConf
 
-/** The settings of Spark and of Parquet's own library that change what a scan reads or checks. */
+/** The Spark and `parquet.*` settings that affect what a Parquet scan reads or verifies. */
 private[scan] final class ParquetReadSettings(relation: HadoopFsRelation, conf: SQLConf) {
 
-  /** In the order in which Spark layers them, but without copying all of Hadoop's settings. */
+  /**
+   * Looks up a setting with Spark's precedence: read options, then the session, then Hadoop. This
+   * avoids copying the whole Hadoop configuration.
+   */
   private def get(key: String): Option[String] =
     relation.options
       .get(key)
       .orElse(Option(conf.getConfString(key, null)))
       .orElse(Option(relation.sparkSession.sparkContext.hadoopConfiguration.get(key)))
 
-  private def is(value: Boolean)(key: String) =
+  private def isSetTo(value: Boolean)(key: String) =
     get(key).exists(_.trim.equalsIgnoreCase(value.toString))
 
-  /** Users switch off any of these to read files whose statistics are wrong. */
+  /**
+   * Whether the scan may skip data by its statistics. Users switch off any one of these settings in
+   * order to read files whose statistics are wrong.
+   */
   def usesStatistics: Boolean =
     conf.parquetFilterPushDown && conf.parquetFilterPushDownDate &&
       conf.parquetFilterPushDownTimestamp && conf.parquetFilterPushDownDecimal &&
       conf.parquetFilterPushDownInFilterThreshold > 0 &&
-      !Seq(STATS_FILTERING_ENABLED, COLUMN_INDEX_FILTERING_ENABLED).exists(is(false))
+      !Seq(STATS_FILTERING_ENABLED, COLUMN_INDEX_FILTERING_ENABLED).exists(isSetTo(false))
 
   /**
-   * Spark's non-vectorised reader converts some values differently.
-   * Only Parquet's library verifies pages' checksums, decrypts columns and applies filters of its own.
+   * Whether a setting requires Spark's reader for every file. Spark's non-vectorised reader
+   * converts some values differently, and only Parquet's Java library verifies page checksums,
+   * decrypts columns and applies a filter predicate from the configuration.
    */
-  def onlySparkReads: Boolean =
+  def requiresSparkReader: Boolean =
     conf.isParquetINT96TimestampConversion || !conf.parquetVectorizedReaderEnabled ||
-      is(true)(PAGE_VERIFY_CHECKSUM_ENABLED) ||
+      isSetTo(true)(PAGE_VERIFY_CHECKSUM_ENABLED) ||
       Seq("parquet.crypto.factory.class", FILTER_PREDICATE).exists(get(_).isDefined)
 }

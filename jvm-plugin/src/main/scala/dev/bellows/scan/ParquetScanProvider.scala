@@ -12,9 +12,9 @@ import org.apache.spark.sql.types.StructField
 
 import dev.bellows.proto
 
-/** Tables of plain Parquet files. */
+/** Provides native scans and statistics for tables in Spark's built-in Parquet format. */
 private[scan] object ParquetScanProvider extends FileScanProvider {
-  override protected def reads(format: FileFormat): Boolean =
+  override protected def supportsFormat(format: FileFormat): Boolean =
     isSparkParquet(format) || format.isInstanceOf[FallbackParquetFormat]
 
   private def isSparkParquet(format: FileFormat) = format.getClass == classOf[ParquetFileFormat]
@@ -27,13 +27,13 @@ private[scan] object ParquetScanProvider extends FileScanProvider {
     val settings = new ParquetReadSettings(relation, conf)
     spec
       .setFormat(proto.Scan.Format.PARQUET)
-      .setHostReads(settings.onlySparkReads)
+      .setHostReads(settings.requiresSparkReader)
       .setIgnoresStatistics(!settings.usesStatistics)
       .putOptions("datetimeRebaseMode", options.datetimeRebaseModeInRead)
       .putOptions("int96RebaseMode", options.int96RebaseModeInRead)
   }
 
-  override protected def identify(
+  override protected def identifyColumn(
       column: proto.ScanColumn.Builder,
       field: StructField,
       conf: SQLConf): Unit = {
@@ -50,10 +50,10 @@ private[scan] object ParquetScanProvider extends FileScanProvider {
     case table: LogicalRelation if !table.isStreaming =>
       Some(table.relation).collect {
         case files: HadoopFsRelation if files.fileFormat.isInstanceOf[ParquetFileFormat] =>
-          // With field ids, a column's name does not say which of a file's columns is read.
-          val describesRows =
+          // When columns are matched by field id, a name does not identify a column in the file.
+          val metadataIsExact =
             isSparkParquet(files.fileFormat) && !table.conf.parquetFieldIdReadEnabled
-          new FileTableStatistics(table, files, ParquetFooters, describesRows)
+          new FileTableStatistics(table, files, ParquetFooters, metadataIsExact)
       }
     case _ => None
   }

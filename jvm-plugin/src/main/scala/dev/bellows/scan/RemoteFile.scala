@@ -14,11 +14,13 @@ import org.apache.spark.TaskContext
 import org.apache.spark.sql.bellows.{QueryAccess, Shim, TaskAccess}
 
 /**
- * Reads a file through Hadoop in few, large requests, which run ahead of their use. It holds the wanted
- * columns of one row group on the heap, or as much of them as the task has memory for.
+ * Reads a file through Hadoop with a few large requests, which are issued before the data is
+ * needed. It buffers the required columns of one row group on the heap, or as much of them as the
+ * task has memory for.
  *
- * All reads go through one stream, which keeps to one version of the file. A second stream could open
- * a file that has been replaced since, and so could a positioned read on Hadoop's checksummed streams.
+ * All reads go through one stream, so that they all see the same version of the file. A second
+ * stream could open a file that has since been replaced, and so could a positioned read on one of
+ * Hadoop's checksummed streams.
  *
  * @param reserve
  *   resizes the memory reserved for prefetched data, and returns how many bytes were granted
@@ -26,12 +28,12 @@ import org.apache.spark.sql.bellows.{QueryAccess, Shim, TaskAccess}
 private[scan] final class RemoteFile(stream: FSDataInputStream, size: Long, reserve: Long => Long) {
   import RemoteFile._
 
-  /** The footer and the page indexes, or all of a small file. */
-  private[this] val tail = unfetched((size - TailBytes).max(0L), size)
-  private[this] var expected = Seq.empty[Piece]
+  /** The end of the file, which holds the footer and the page indexes, or all of a small file. */
+  private[this] val tail = newRequest((size - TailBytes).max(0L), size)
+  private[this] var prefetched = Seq.empty[Request]
 
-  private def unfetched(start: Long, end: Long) =
-    Piece(start, end, new FutureTask[ByteBuffer](() => fetch(start, end)))
+  private def newRequest(start: Long, end: Long) =
+    Request(start, end, new FutureTask[ByteBuffer](() => fetch(start, end)))
 
   private def fetch(start: Long, end: Long): ByteBuffer = synchronized {
     val bytes = new Array[Byte]((end - start).toInt)
@@ -40,22 +42,23 @@ private[scan] final class RemoteFile(stream: FSDataInputStream, size: Long, rese
     ByteBuffer.wrap(bytes)
   }
 
-  /** Starts to fetch these ranges, and forgets the earlier ones. */
+  /** Starts fetching these (start, end) ranges, and discards the previously prefetched data. */
   def prefetch(ranges: Seq[(Long, Long)]): Unit = {
-    forget()
-    val pieces = inPieces(ranges.map { case (start, end) => (start, end.min(tail.start)) })
-    val totals = pieces.scanLeft(0L) { case (total, (start, end)) => total + end - start }
-    val granted = reserve(totals.last)
-    val wanted = pieces.take(totals.count(_ <= granted) - 1)
-    if (wanted.nonEmpty) {
-      expected = synchronized(Shim.readVectored(stream, wanted)) match {
+    discardPrefetched()
+    val requests = planRequests(ranges.map { case (start, end) => (start, end.min(tail.start)) })
+    val runningTotals = requests.scanLeft(0L) { case (total, (start, end)) => total + end - start }
+    val granted = reserve(runningTotals.last)
+    val affordable = requests.take(runningTotals.count(_ <= granted) - 1)
+    if (affordable.nonEmpty) {
+      prefetched = synchronized(Shim.readVectored(stream, affordable)) match {
         case Some(futures) =>
-          wanted.zip(futures).map { case ((start, end), bytes) => Piece(start, end, bytes) }
+          affordable.zip(futures).map { case ((start, end), bytes) => Request(start, end, bytes) }
         case None =>
-          // Every column's first page is needed before any other.
-          val (first, later) = wanted
-            .map((unfetched _).tupled)
-            .partition(piece => ranges.exists(range => piece.holds(range._1)))
+          // Fetch the start of each range first, because decoding needs every column's first page
+          // before any later page.
+          val (first, later) = affordable
+            .map((newRequest _).tupled)
+            .partition(request => ranges.exists(range => request.contains(range._1)))
           inBackground((first ++ later).foreach(_.fetch()))
           first ++ later
       }
@@ -66,22 +69,25 @@ private[scan] final class RemoteFile(stream: FSDataInputStream, size: Long, rese
     val end = offset + into.remaining
     if (end > size) throw new EOFException(s"the file ends at byte $size, before $end")
     while (into.hasRemaining) {
-      val at = end - into.remaining
-      val piece = (tail +: expected).find(_.holds(at)).getOrElse(unfetched(at, end))
-      val bytes = piece.bytes.slice()
+      val position = end - into.remaining
+      val request =
+        (tail +: prefetched).find(_.contains(position)).getOrElse(newRequest(position, end))
+      val bytes = request.bytes.slice()
       into.put(
-        bytes.limit((piece.end.min(end) - piece.start).toInt).position((at - piece.start).toInt))
+        bytes
+          .limit((request.end.min(end) - request.start).toInt)
+          .position((position - request.start).toInt))
     }
   }
 
-  private def forget(): Unit = {
-    expected.foreach(_.future.cancel(false))
-    expected = Nil
+  private def discardPrefetched(): Unit = {
+    prefetched.foreach(_.future.cancel(false))
+    prefetched = Nil
     reserve(0): Unit
   }
 
   def close(): Unit = {
-    forget()
+    discardPrefetched()
     stream.close()
   }
 }
@@ -89,20 +95,24 @@ private[scan] final class RemoteFile(stream: FSDataInputStream, size: Long, rese
 private object RemoteFile {
   private val TailBytes = 512L << 10
 
-  /** A request to an object store takes about as long as this many bytes do. */
-  private val MaxGap = 1L << 20
-  private val PieceBytes = 8L << 20
+  /**
+   * Ranges this close together are merged. One request to an object store takes about as long as
+   * transferring this many bytes.
+   */
+  private val MaxGapBytes = 1L << 20
+  private val MaxRequestBytes = 8L << 20
 
-  /** Twice Spark's row group. What is beyond is fetched as it is read. */
-  private val MaxExpected = 256L << 20
+  /** Twice Spark's default row group size. Data beyond this limit is fetched on demand. */
+  private val MaxPrefetchBytes = 256L << 20
 
   private lazy val threads =
     QueryAccess.threadPool("bellows-fetch", 4 * Runtime.getRuntime.availableProcessors)
 
-  private final case class Piece(start: Long, end: Long, future: Future[ByteBuffer]) {
-    def holds(offset: Long): Boolean = start <= offset && offset < end
+  /** One read of the bytes from `start` until `end`, which may not have been issued yet. */
+  private final case class Request(start: Long, end: Long, future: Future[ByteBuffer]) {
+    def contains(offset: Long): Boolean = start <= offset && offset < end
 
-    /** Fetches it on this thread, unless Hadoop or another thread has begun to. */
+    /** Runs the request on this thread, unless Hadoop or another thread has already started it. */
     def fetch(): Unit = future match {
       case task: FutureTask[_] => task.run()
       case _ =>
@@ -115,31 +125,38 @@ private object RemoteFile {
     }
   }
 
-  /** Merges ranges across small gaps, and cuts the first of those bytes into pieces. */
-  private def inPieces(ranges: Seq[(Long, Long)]): Seq[(Long, Long)] = {
+  /**
+   * Merges ranges that have small gaps between them, and splits the result into requests of at most
+   * `MaxRequestBytes`. Returns only the first `MaxPrefetchBytes` of them.
+   */
+  private def planRequests(ranges: Seq[(Long, Long)]): Seq[(Long, Long)] = {
     val merged = mutable.Buffer.empty[(Long, Long)]
     for ((start, end) <- ranges.sorted if start < end) {
-      if (merged.lastOption.exists(start <= _._2 + MaxGap))
+      if (merged.lastOption.exists(start <= _._2 + MaxGapBytes))
         merged(merged.length - 1) = (merged.last._1, end.max(merged.last._2))
       else merged += ((start, end))
     }
-    val pieces = merged.iterator.flatMap { case (start, end) =>
+    val requests = merged.iterator.flatMap { case (start, end) =>
       Iterator
-        .iterate(start)(_ + PieceBytes)
+        .iterate(start)(_ + MaxRequestBytes)
         .takeWhile(_ < end)
-        .map(at => (at, end.min(at + PieceBytes)))
+        .map(position => (position, end.min(position + MaxRequestBytes)))
     }
     var total = 0L
-    pieces.takeWhile { case (start, end) =>
+    requests.takeWhile { case (start, end) =>
       total += end - start
-      total <= MaxExpected
+      total <= MaxPrefetchBytes
     }.toVector
   }
 
-  /** Credential providers and audit logs read the task, the user and the caller from the thread. */
+  /**
+   * Runs `work` on a pool thread with this thread's task context, Hadoop user and caller context,
+   * because credential providers and audit logs read those from the current thread.
+   */
   private def inBackground(work: => Unit): Unit = {
-    val (task, user, caller) =
-      (TaskContext.get(), UserGroupInformation.getCurrentUser, CallerContext.getCurrent)
+    val task = TaskContext.get()
+    val user = UserGroupInformation.getCurrentUser
+    val caller = CallerContext.getCurrent
     val action: PrivilegedAction[Unit] = () => TaskAccess.runAs(task)(work)
     threads.execute { () =>
       CallerContext.setCurrent(caller)

@@ -10,15 +10,16 @@ import dev.bellows.proto
 import dev.bellows.runtime.SplitSource
 
 /**
- * All that the planner knows about one kind of table. The provider's counterpart in the native library
- * is a `FormatReader`. To add a file format, extend [[FileScanProvider]] and list it in `all` below.
+ * Everything that the planner knows about one kind of table. Its counterpart in the native library
+ * is a `FormatReader`. To add a file format, extend [[FileScanProvider]] and add the new provider
+ * to `ScanProvider.all`.
  */
 private[bellows] trait ScanProvider {
 
-  /** The native form of a Spark scan, or `None` if the scan is of another provider's table. */
+  /** The native form of a Spark scan, or `None` if this provider does not handle the table. */
   def nativeScan(node: SparkPlan): Option[NativeScan]
 
-  /** Size information for the join rules, or `None` if the plan is not one of this provider's tables. */
+  /** Size information for the join rules, or `None` if this provider does not handle the table. */
   def statistics(table: LogicalPlan): Option[TableStatistics]
 }
 
@@ -35,19 +36,19 @@ private[bellows] object ScanProvider {
 /** One Spark scan node that the native library can read. */
 private[bellows] trait NativeScan {
 
-  /** The Spark node. Its output is the data columns, followed by those that are constant in a file. */
+  /** The Spark node. It outputs the data columns, then the columns that are constant per file. */
   def node: SparkPlan
 
-  /** The node that the native operator is to wrap, which may be cheaper to prepare than [[node]]. */
+  /** The equivalent of [[node]] that `BellowsOperatorExec` wraps. It may be cheaper to prepare. */
   def prepared: SparkPlan
 
-  /** The format, columns and read options. Throws `Unsupported` if this scan must stay on Spark. */
+  /** Describes the format, columns and read options. Throws `Unsupported` to fall back to Spark. */
   def describe: proto.Scan.Builder
 
-  /** The conditions that the operator above applies, and that the scan may use to drop rows early. */
+  /** The conditions of the filter above the scan. The scan may use them to drop rows early. */
   def filters: Seq[Expression]
 
-  /** Whether Spark's reader would skip data by the filters. */
+  /** Whether Spark's reader would use the filters to skip data. */
   def pushesDownFilters: Boolean
 
   /** The metrics that Spark sets on the driver, such as the number of files. */

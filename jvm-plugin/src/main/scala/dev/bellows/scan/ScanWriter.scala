@@ -14,10 +14,20 @@ import dev.bellows.serde.{
   Unsupported
 }
 
-/** Writes a scan of any format, and decides which of its filters the native reader may apply. */
+/** Serialises a scan of any format, and decides which filters the native reader may apply. */
 private[bellows] object ScanWriter {
 
-  /** The three lists of filters that `Scan` in `plan.proto` describes. */
+  /**
+   * The three lists of filters in `Scan` in `plan.proto`.
+   *
+   * @param all
+   *   the filters that the scan may use to drop rows
+   * @param pushed
+   *   the filters that Spark pushes down to its own reader. Only these are tested against
+   *   statistics.
+   * @param guarding
+   *   see [[ScanWriter.guarding]]
+   */
   private final case class Filters(
       all: Seq[Expression],
       pushed: Seq[Expression],
@@ -27,37 +37,46 @@ private[bellows] object ScanWriter {
     val conjuncts = scan.filters.reduceOption(And).toSeq.flatMap(FilterConjuncts(_))
     def areNative(filters: Seq[Expression]) =
       filters.reduceOption(And).forall(isNative(_, scan.node.output, plan.conf))
-    // A filter that only Spark can evaluate might throw, so no later one may drop its rows first.
+    // A filter that only Spark can evaluate might throw. The scan must not apply any later filter,
+    // which could drop the failing row first.
     val native =
       if (areNative(conjuncts)) conjuncts else conjuncts.takeWhile(filter => areNative(Seq(filter)))
     val pushable = if (scan.pushesDownFilters) conjuncts else Nil
     write(scan, Filters(native, pushable.filter(isPushedDown), guarding(pushable, plan.conf)), plan)
   }
 
-  /** The operator above a scan applies its filters again, so the scan is valid with none of them. */
+  /** Writes the scan without filters. This is valid because the operator above applies them all. */
   def writeUnfiltered(scan: NativeScan, plan: PlanBuilder): OperatorRef =
     write(scan, Filters(Nil, Nil, Nil), plan)
 
-  /** The conjuncts by which Spark may skip data, and that come after a conjunct that can throw. */
+  /**
+   * Returns the guarding filters: the pushed-down conjuncts that come after a conjunct that can
+   * throw. Spark may skip data by them and so never hit the error, so the native scan must skip
+   * that data too.
+   */
   def guarding(conjuncts: Seq[Expression], conf: SQLConf): Seq[Expression] =
     conjuncts
       .dropWhile(filter => isPushedDown(filter) || !CanThrow(Seq(filter), conf))
       .filter(isPushedDown)
 
   private def write(scan: NativeScan, filters: Filters, plan: PlanBuilder): OperatorRef = {
-    val (spec, output) = (scan.describe, scan.node.output)
+    val spec = scan.describe
+    val output = scan.node.output
     val written = plan.add(Nil, output, columns = output) { (operator, exprs) =>
       operator.setScan(
         spec
-          .addAllFilters(exprs.all(filters.all))
-          .addAllPushedFilters(exprs.all(filters.pushed))
-          .addAllGuardingFilters(exprs.all(filters.guarding)))
+          .addAllFilters(exprs.writeAll(filters.all))
+          .addAllPushedFilters(exprs.writeAll(filters.pushed))
+          .addAllGuardingFilters(exprs.writeAll(filters.guarding)))
     }
     plan.leaves(written.index) = scan.node
     written
   }
 
-  /** Before Spark pushes a filter down, it replaces each scalar subquery by its value. */
+  /**
+   * Whether Spark pushes `filter` down to its reader. Spark first replaces each scalar subquery
+   * with its value, so a placeholder literal is substituted here.
+   */
   private def isPushedDown(filter: Expression): Boolean =
     QueryAccess.isSourceFilter(filter.transformDown {
       case result if CallbackOperands.isSubqueryResult(result) => Literal.default(result.dataType)

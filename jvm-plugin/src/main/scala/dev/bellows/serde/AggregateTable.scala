@@ -4,20 +4,29 @@ import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.expressions.aggregate._
 import org.apache.spark.sql.types._
 
-/** Catalyst's aggregate functions that have a native one, as `plan.proto` lists them. */
+/** Maps Catalyst's aggregate functions to the native ones that `plan.proto` lists. */
 private[serde] object AggregateTable {
+
+  /**
+   * A call of a native aggregate function.
+   *
+   * @param parameter
+   *   a constant that the function cannot recover from a serialised buffer: a null of the collected
+   *   type, the relative error, or a Bloom filter's header
+   */
   final case class Entry(name: String, args: Seq[Expression], parameter: Option[Literal] = None)
 
   def apply(function: AggregateFunction): Entry = {
     def named(name: String) = Entry(name, function.children)
-    def counting(value: Expression, ignoreNulls: Boolean) =
+    // These functions take a second argument, and skip the rows on which it is null.
+    def withNullCheck(value: Expression, ignoreNulls: Boolean) =
       Seq(value, if (ignoreNulls) value else Literal(true))
-    def typeOf(value: Expression) = Some(Literal(null, value.dataType))
-    def collecting(name: String, value: Expression) =
+    def typedNull(value: Expression) = Some(Literal(null, value.dataType))
+    def collectEntry(name: String, value: Expression) =
       Entry(
         name,
-        counting(value, !function.dataType.asInstanceOf[ArrayType].containsNull),
-        typeOf(value))
+        withNullCheck(value, !function.dataType.asInstanceOf[ArrayType].containsNull),
+        typedNull(value))
     function match {
       case _: Count => named("count")
       case _: Sum => named("sum")
@@ -32,15 +41,15 @@ private[serde] object AggregateTable {
       case _: CentralMomentAgg => named("moments")
       case _: Covariance | _: PearsonCorrelation => named("co_moments")
       case _: HyperLogLogPlusPlus => named("approx_count_distinct")
-      case first: First => Entry("first", counting(first.child, first.ignoreNulls))
-      case last: Last => Entry("last", counting(last.child, last.ignoreNulls))
-      case list: CollectList => collecting("collect_list", list.child)
-      case set: CollectSet => collecting("collect_set", set.child)
-      case exact: PercentileBase if exact.frequencyExpression == Literal(1L) =>
-        Entry("percentile", Seq(exact.child), typeOf(exact.child))
-      case rough: ApproximatePercentile =>
-        val accuracy = rough.accuracyExpression.eval().asInstanceOf[Number].longValue
-        Entry("percentile_approx", Seq(asDouble(rough.child)), Some(Literal(1.0 / accuracy)))
+      case first: First => Entry("first", withNullCheck(first.child, first.ignoreNulls))
+      case last: Last => Entry("last", withNullCheck(last.child, last.ignoreNulls))
+      case list: CollectList => collectEntry("collect_list", list.child)
+      case set: CollectSet => collectEntry("collect_set", set.child)
+      case percentile: PercentileBase if percentile.frequencyExpression == Literal(1L) =>
+        Entry("percentile", Seq(percentile.child), typedNull(percentile.child))
+      case approximate: ApproximatePercentile =>
+        val accuracy = approximate.accuracyExpression.eval().asInstanceOf[Number].longValue
+        Entry("percentile_approx", Seq(asDouble(approximate.child)), Some(Literal(1.0 / accuracy)))
       case bloom: BloomFilterAggregate =>
         val header = bloom.serialize(bloom.createAggregationBuffer()).take(BloomHeaderBytes)
         Entry("bloom_filter", Seq(bloom.child), Some(Literal(header)))
@@ -48,7 +57,7 @@ private[serde] object AggregateTable {
     }
   }
 
-  /** The longer of the two versions'. */
+  /** Spark has two versions of the Bloom filter format. This is the longer header's size. */
   private final val BloomHeaderBytes = 16
 
   private def asDouble(value: Expression): Expression = value.dataType match {

@@ -15,49 +15,63 @@ import org.apache.spark.sql.catalyst.expressions.{
 import org.apache.spark.sql.catalyst.util.DateTimeUtils
 import org.apache.spark.sql.internal.SQLConf
 
-/** What a kernel must be told of the session and the JVM, to give Spark's result. */
+/**
+ * Builds the options of a native function call: the session settings and JVM properties that its
+ * kernel needs in order to give Spark's result.
+ */
 private[serde] object CallOptions {
   type Options = Map[String, String]
 
   def settings(keys: String*): Options =
     keys.map(key => key -> SQLConf.get.getConfString(key)).toMap
 
-  /** Java 19 changed the digits that a double prints as, which Spark rounds and casts through. */
+  /**
+   * Java 19 changed which digits `Double.toString` prints. Spark's rounding and some of its casts
+   * go through that string, so their results depend on the Java version.
+   */
   def javaVersion: Options = Map("java.specification.version" -> Runtime.version.feature.toString)
 
   def caseMapping: Options =
     Map("icu" -> Shim.mapsCaseWithIcu.toString, "user.language" -> Locale.getDefault.getLanguage)
 
   def sessionZone(expression: TimeZoneAwareExpression): Options =
-    expression.timeZoneId.map(_ => "zone" -> offsets(expression.zoneId)).toMap
+    expression.timeZoneId.map(_ => "zone" -> encodeZone(expression.zoneId)).toMap
 
   def timeParsing(expression: TimeZoneAwareExpression): Options =
     sessionZone(expression) ++ settings("spark.sql.legacy.timeParserPolicy")
 
-  /** Nothing unless `name` is a literal, and a zone's. */
+  /** Passes the time zone `name` as `option`. Empty unless `name` is a literal, valid zone id. */
   def namedZone(option: String, name: Expression): Options = name match {
     case StringLiteral(id) =>
-      Try(DateTimeUtils.getZoneId(id)).toOption.map(option -> offsets(_)).toMap
+      Try(DateTimeUtils.getZoneId(id)).toOption.map(option -> encodeZone(_)).toMap
     case _ => Map.empty
   }
 
-  /** Later instants are left to Spark in a zone whose offset still changes. */
+  /**
+   * Offset transitions are listed up to this instant. If a zone has later transitions, kernels
+   * defer later timestamps to Spark.
+   */
   private val Horizon = Instant.parse("2100-01-01T00:00:00Z")
 
-  private val listed = new ConcurrentHashMap[ZoneId, String]
+  private val encodedZones = new ConcurrentHashMap[ZoneId, String]
 
-  /** As `Zone::of` in the library reads them. */
-  private def offsets(zone: ZoneId): String = listed.computeIfAbsent(
+  /**
+   * Encodes a time zone for the native library's `Zone`, as numbers of seconds separated by spaces:
+   * the initial offset, then each transition's time and new offset, and finally the time of the
+   * first transition after the horizon, if there is one.
+   */
+  private def encodeZone(zone: ZoneId): String = encodedZones.computeIfAbsent(
     zone,
     _ => {
       val rules = zone.getRules
-      val all = Iterator.iterate(rules.nextTransition(Instant.MIN))(change =>
+      val transitions = Iterator.iterate(rules.nextTransition(Instant.MIN))(change =>
         rules.nextTransition(change.getInstant))
-      val (known, later) = all.takeWhile(_ != null).span(_.getInstant.isBefore(Horizon))
-      val changes = known
+      val (beforeHorizon, afterHorizon) =
+        transitions.takeWhile(_ != null).span(_.getInstant.isBefore(Horizon))
+      val changes = beforeHorizon
         .map(change => s" ${change.toEpochSecond} ${change.getOffsetAfter.getTotalSeconds}")
         .mkString
-      s"${rules.getOffset(Instant.MIN).getTotalSeconds}$changes${later.take(1).map(" " + _.toEpochSecond).mkString}"
+      s"${rules.getOffset(Instant.MIN).getTotalSeconds}$changes${afterHorizon.take(1).map(" " + _.toEpochSecond).mkString}"
     }
   )
 }

@@ -7,85 +7,115 @@ import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types.{ArrayType, DataType, MapType, StructType}
 
 /**
- * Divides an expression that has no native form between Spark and the library.
+ * Splits an expression that has no native function into a callback, which Spark evaluates, and the
+ * callback's operands, which the native library computes.
  * {{{
- *   soundex(udf(upper(a), 3))  =>  soundex(udf(field 0, 3)) in Spark, of upper(a) from the library
+ *   soundex(udf(upper(a), 3))
+ *     =>  callback: soundex(udf(field 0, 3))
+ *         operands: upper(a)
  * }}}
- * The library computes operands on every row that reaches the call. That cannot show, as they are
- * deterministic and an error in one is raised only if Spark's code reads it.
+ * The native library computes the operands for every row that reaches the call, even where Spark
+ * would skip them. A query cannot observe this: operands are deterministic, and an operand's error
+ * is thrown only if Spark's code reads that operand.
  */
 private[bellows] object CallbackOperands {
+
+  /** Whether the expression just returns the value of its child. */
   def isTransparent(expression: Expression): Boolean = expression match {
     case _: Alias | _: TaggingExpression | _: UnaryPositive => true
     case _ => false
   }
 
-  /** Spark merges scalar subqueries over the same input into one that yields a struct. */
+  /**
+   * Whether this is the value of a scalar subquery. It can be a struct field, because Spark merges
+   * scalar subqueries over the same input into one subquery that returns a struct.
+   */
   def isSubqueryResult(expression: Expression): Boolean = expression match {
     case GetStructField(struct, _, _) => isSubqueryResult(struct)
     case _ => expression.isInstanceOf[SubqueryResult]
   }
 
   /**
-   * The largest parts of `call` that are wholly native. Also any part that stands twice among
-   * `roots`, which Spark would compute once.
+   * Chooses the operands of `call`: its largest subexpressions that are entirely native. A
+   * subexpression that occurs more than once in `roots` is also an operand, because Spark would
+   * compute it only once.
+   *
+   * @param roots
+   *   the expressions that Spark evaluates together with `call`, such as a project list
+   * @param isInterpreted
+   *   whether Spark would evaluate `call` with its interpreter instead of generated code
    */
-  def of(call: Expression, roots: Seq[Expression], isInterpreted: Boolean): Seq[Expression] = {
-    def isRepeated(part: Expression) =
+  def select(call: Expression, roots: Seq[Expression], isInterpreted: Boolean): Seq[Expression] = {
+    def isRepeated(subexpression: Expression) =
       roots.iterator
         .flatMap(_.collect {
-          case same if same.getClass == part.getClass && same.semanticEquals(part) => same
+          case same
+              if same.getClass == subexpression.getClass && same.semanticEquals(subexpression) =>
+            same
         })
         .drop(1)
         .hasNext
 
-    // `to_json` prints such a key with `toString`, which depends on the class that holds it.
-    val hasNestedKeys = call.exists(each => hasNestedKey(each.dataType))
+    // `to_json` prints a nested map key with `toString`, whose output depends on the class that
+    // holds the key. So Spark must build the nested values of such a call itself.
+    val hasNestedKeys = call.exists(node => hasNestedKey(node.dataType))
 
-    // Under `isWrapped`, whatever can throw must do so inside Spark's code.
-    def inside(expression: Expression, bound: Set[ExprId], isWrapped: Boolean): Seq[Expression] =
+    // `lambdaVariables` are those bound by lambdas within the callback. `wrapsErrors` is true below
+    // a call that may catch and wrap errors, where anything that can throw must stay in Spark.
+    def operandsBelow(
+        expression: Expression,
+        lambdaVariables: Set[ExprId],
+        wrapsErrors: Boolean): Seq[Expression] =
       expression match {
         case _: PlanExpression[_] => Unsupported(s"no native form for ${expression.nodeName}")
         case _
-            if !isWrapped && mayWrapErrors(
+            if !wrapsErrors && mayWrapErrors(
               expression,
               isInterpreted || call.exists(ExpressionWriter.interpretsChildren)) =>
-          inside(expression, bound, isWrapped = true)
+          operandsBelow(expression, lambdaVariables, wrapsErrors = true)
         case lambda: LambdaFunction =>
-          part(lambda.function, bound ++ lambda.arguments.map(_.exprId), isWrapped)
-        case _ => expression.children.flatMap(part(_, bound, isWrapped))
+          operandsIn(
+            lambda.function,
+            lambdaVariables ++ lambda.arguments.map(_.exprId),
+            wrapsErrors)
+        case _ => expression.children.flatMap(operandsIn(_, lambdaVariables, wrapsErrors))
       }
-    def part(expression: Expression, bound: Set[ExprId], isWrapped: Boolean): Seq[Expression] = {
-      def isFree = !expression.exists {
-        case variable: NamedLambdaVariable => bound(variable.exprId)
+    def operandsIn(
+        expression: Expression,
+        lambdaVariables: Set[ExprId],
+        wrapsErrors: Boolean): Seq[Expression] = {
+      // False for a lambda, and for anything that reads a variable bound within the callback.
+      def isSelfContained = !expression.exists {
+        case variable: NamedLambdaVariable => lambdaVariables(variable.exprId)
         case other =>
-          other.isInstanceOf[objects.LambdaVariable] || other
-            .isInstanceOf[LambdaFunction] && (other eq expression)
+          other.isInstanceOf[objects.LambdaVariable] ||
+          other.isInstanceOf[LambdaFunction] && (other eq expression)
       }
-      def canLeave =
-        expression.deterministic && ProtoTypes.of(expression.dataType).isDefined && isFree &&
-          !(hasNestedKeys && isNested(expression.dataType))
+      def canBeOperand =
+        expression.deterministic && ProtoTypes.of(expression.dataType).isDefined &&
+          isSelfContained && !(hasNestedKeys && isNested(expression.dataType))
+      def isWorthComputingNatively =
+        isNative(expression) || (expression.children.nonEmpty && isRepeated(expression))
+      def mustThrowInSpark = wrapsErrors && CanThrow(Seq(expression), SQLConf.get)
       expression match {
         case _ if expression.foldable || isSubqueryResult(expression) => Nil
         case _: Attribute => Seq(expression)
-        case _
-            if canLeave && (isNative(expression) || (expression.children.nonEmpty && isRepeated(
-              expression))) && !(isWrapped && CanThrow(Seq(expression), SQLConf.get)) =>
-          Seq(expression)
-        case _ => inside(expression, bound, isWrapped)
+        case _ if canBeOperand && isWorthComputingNatively && !mustThrowInSpark => Seq(expression)
+        case _ => operandsBelow(expression, lambdaVariables, wrapsErrors)
       }
     }
-    inside(call, Set.empty, isWrapped = false)
+    operandsBelow(call, Set.empty, wrapsErrors = false)
   }
 
   /**
-   * Whether a call may catch an argument's error and throw its own. A Scala UDF does only when it is
-   * interpreted. Nothing is known of Hive's functions, or of other libraries' expressions.
+   * Whether a call may catch an error from one of its arguments and throw another instead. A Scala
+   * UDF does so only when it is interpreted. Hive functions and third-party expressions are
+   * unknown, so they are assumed to.
    */
   private def mayWrapErrors(call: Expression, isInterpreted: => Boolean): Boolean = call match {
     case _: CheckOverflowInTableInsert => true
     case _: ScalaUDF => isInterpreted
-    case _ => !Functions.isKnown(call.getClass)
+    case _ => !Functions.isBuiltIn(call.getClass)
   }
 
   private def isNested(dataType: DataType): Boolean = dataType match {
@@ -108,8 +138,11 @@ private[bellows] object CallbackOperands {
   }
 
   /**
-   * `call` over a row of `operands`. Spark may need a constant to be one, so those stay. A function
-   * such as `to_avro` gives another value for a nullable operand, so each keeps its nullability.
+   * Rewrites `call` to read its operands from the fields of an input row.
+   *
+   * Constant operands stay in place, because some Spark functions require a foldable argument. Each
+   * field keeps its operand's nullability, because functions such as `to_avro` return a different
+   * value for a nullable input.
    */
   def bind(
       call: Expression,
@@ -119,13 +152,14 @@ private[bellows] object CallbackOperands {
     for ((operand, field) <- operands.zipWithIndex if !operand.foldable) {
       fields.put(operand, BoundReference(field, operand.dataType, isNullable(operand)))
     }
-    def bound(expression: Expression): Expression =
+    def substitute(expression: Expression): Expression =
       if (fields.containsKey(expression)) fields.get(expression)
       else if (isSubqueryResult(expression)) Literal(expression.eval(), expression.dataType)
-      else expression.mapChildren(bound)
-    call.mapChildren(bound).transformUp {
-      case at: ElementAt if !Shim.checksLeastIndex && at.left.dataType.isInstanceOf[ArrayType] =>
-        at.withNewChildren(Seq(at.left, ElementIndex(at.right)))
+      else expression.mapChildren(substitute)
+    call.mapChildren(substitute).transformUp {
+      case elementAt: ElementAt
+          if !Shim.checksMinIntIndex && elementAt.left.dataType.isInstanceOf[ArrayType] =>
+        elementAt.withNewChildren(Seq(elementAt.left, ElementIndex(elementAt.right)))
     }
   }
 }

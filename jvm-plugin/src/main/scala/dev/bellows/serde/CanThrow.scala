@@ -7,10 +7,13 @@ import dev.bellows.catalyst.ColumnSelection
 import dev.bellows.jni.NativeLibrary
 import dev.bellows.proto
 
-/** Asks the native library whether expressions can throw. Its function descriptors say which can. */
+/** Asks the native library whether expressions can throw, which its function descriptors record. */
 private[bellows] object CanThrow {
 
-  /** False only if the library can run all of `expressions`, and knows that none of them throws. */
+  /**
+   * Returns false only if the native library supports all of `expressions` and knows that none of
+   * them can throw.
+   */
   def apply(expressions: Seq[Expression], conf: SQLConf): Boolean = {
     val computed = expressions.filter {
       case _: Attribute | Alias(_: Attribute | _: Literal, _) => false
@@ -18,21 +21,22 @@ private[bellows] object CanThrow {
     }
     try
       computed.nonEmpty && {
-        val known = verdict(computed, AttributeSet(computed).toSeq, conf)
-        known.hasRefusal || known.getCanFailList.contains(true)
+        val answer = askLibrary(computed, AttributeSet(computed).toSeq, conf)
+        answer.hasRefusal || answer.getCanFailList.contains(true)
       }
     catch { case _: Unsupported => true }
   }
 
   /**
-   * The same for expressions of an operator that is being written over the input `columns`. If the
-   * library cannot run them, validating that operator gives the better reason, so this is false.
+   * Like [[apply]], for the expressions of an operator that is being serialised over the input
+   * `columns`. Returns false if the native library rejects them, because validating the whole
+   * operator then gives a more useful fallback reason.
    */
-  def over(expressions: Seq[Expression], columns: Seq[Attribute], conf: SQLConf): Boolean =
+  def inOperator(expressions: Seq[Expression], columns: Seq[Attribute], conf: SQLConf): Boolean =
     !ColumnSelection.areColumns(expressions) &&
-      verdict(expressions, columns, conf).getCanFailList.contains(true)
+      askLibrary(expressions, columns, conf).getCanFailList.contains(true)
 
-  private def verdict(
+  private def askLibrary(
       expressions: Seq[Expression],
       columns: Seq[Attribute],
       conf: SQLConf): proto.Verdict = {

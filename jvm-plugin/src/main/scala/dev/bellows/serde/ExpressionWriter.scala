@@ -10,7 +10,15 @@ import org.apache.spark.sql.types.DataType
 
 import dev.bellows.proto
 
-/** Writes one operator's expressions as a flat list, in which equal ones are one entry. */
+/**
+ * Serialises one operator's expressions into a flat list, in which a call refers to its arguments
+ * by index. Equal subexpressions share one entry.
+ *
+ * @param columns
+ *   the operator's input columns
+ * @param subqueriesHaveRun
+ *   see [[PlanBuilder]]
+ */
 private[bellows] final class ExpressionWriter(
     columns: Seq[Attribute],
     operator: proto.Operator.Builder,
@@ -18,123 +26,142 @@ private[bellows] final class ExpressionWriter(
   import ExpressionWriter._
 
   private[this] val ordinals = columns.map(_.exprId).zipWithIndex.reverse.toMap
-  private[this] val leaves = mutable.HashMap.empty[proto.Expr, Int]
+  private[this] val leafEntries = mutable.HashMap.empty[proto.Expr, Int]
 
   /**
-   * Numeric literals, of which an `IN` list can have thousands. Hashing a protobuf message is slow. The
-   * keys are Java lists, as Java's `equals` tells `0.0` from `-0.0` and Scala's does not.
+   * The entries of numeric literals, by value and type. An `IN` list can have thousands, and
+   * hashing a protobuf message is slow. The keys are Java lists because Java's `equals`
+   * distinguishes `0.0` from `-0.0`, and Scala's `==` does not.
    */
-  private[this] val numbers = mutable.HashMap.empty[java.util.List[AnyRef], Int]
+  private[this] val numericLiterals = mutable.HashMap.empty[java.util.List[AnyRef], Int]
   private[this] val types = mutable.HashMap.empty[DataType, proto.DataType]
 
-  /** The plan does not hold all that Spark's expression does, so equal entries can be two calls. */
-  private[this] val written = mutable.HashMap.empty[proto.Expr, List[(Expression, Int)]]
+  /**
+   * The calls written so far, each with its Catalyst expression and its index. A protobuf entry
+   * omits some details of the expression, so two different calls can have equal entries.
+   */
+  private[this] val callEntries = mutable.HashMap.empty[proto.Expr, List[(Expression, Int)]]
 
-  /** Spark's expression for each call, for callbacks and to replay a failure on. */
+  /** The Catalyst expression of each call, by index, for callbacks and for replaying errors. */
   val calls: mutable.Map[Int, SparkCall] = mutable.HashMap.empty
 
-  def apply(expression: Expression): Int = root(expression, Scope(Seq(expression)))
+  /** Writes an expression, and returns the index of its entry. */
+  def apply(expression: Expression): Int = writeRoot(expression, Scope(Seq(expression)))
 
-  def all(expressions: Seq[Expression], isInterpreted: Boolean = false): java.util.List[Integer] =
-    boxed(expressions.map(root(_, Scope(expressions, isInterpreted))))
+  /** Writes expressions that Spark evaluates together, and returns their indices. */
+  def writeAll(
+      expressions: Seq[Expression],
+      isInterpreted: Boolean = false): java.util.List[Integer] =
+    boxed(expressions.map(writeRoot(_, Scope(expressions, isInterpreted))))
 
-  /** Marks the written calls that Spark computes once, ahead of `expressions`. */
-  def hoistRepeated(expressions: Seq[Expression]): Unit =
-    if (subqueriesHaveRun && SQLConf.get.subexpressionEliminationEnabled && written.nonEmpty) {
+  /**
+   * Marks the calls that Spark's subexpression elimination would evaluate before the rest of
+   * `expressions`. That order decides which error is thrown for a row that has several.
+   */
+  def hoistCommonSubexpressions(expressions: Seq[Expression]): Unit =
+    if (subqueriesHaveRun && SQLConf.get.subexpressionEliminationEnabled && callEntries.nonEmpty) {
       val equivalent = new EquivalentExpressions
       expressions.foreach(equivalent.addExprTree(_))
-      val entries = written.values.flatten.map { case (call, at) => (call.canonicalized, at) }.toMap
+      val entries = callEntries.values.flatten.map { case (call, index) =>
+        (call.canonicalized, index)
+      }.toMap
       equivalent.getCommonSubexpressions
         .flatMap(call => entries.get(call.canonicalized))
         .foreach(operator.addHoisted)
     }
 
-  private def root(expression: Expression, scope: Scope): Int = {
+  private def writeRoot(expression: Expression, scope: Scope): Int = {
     val index = write(expression, scope)
-    Unsupported.when(expression.exists(raisesAtStart), "a pattern or a time zone is invalid")
+    Unsupported.when(expression.exists(throwsBeforeFirstRow), "a pattern or a time zone is invalid")
     index
   }
 
   private def write(expression: Expression, scope: Scope): Int = {
     Unsupported.when(scope.depth > MaxDepth, s"an expression is nested more than $MaxDepth deep")
-    def of(dataType: DataType) =
+    def exprOfType(dataType: DataType) =
       proto.Expr.newBuilder.setType(types.getOrElseUpdate(dataType, typeOf(dataType)))
-    def instead(other: Expression) = write(other, scope)
+    def writeInstead(other: Expression) = write(other, scope)
     expression match {
-      case _ if CallbackOperands.isTransparent(expression) => instead(expression.children.head)
+      case _ if CallbackOperands.isTransparent(expression) => writeInstead(expression.children.head)
       case attribute: Attribute =>
         val ordinal =
           ordinals.getOrElse(attribute.exprId, Unsupported(s"$attribute is not an input"))
-        leaf(of(columns(ordinal).dataType).setColumn(ordinal))
-      case BoundReference(ordinal, dataType, _) => leaf(of(dataType).setColumn(ordinal))
+        addLeaf(exprOfType(columns(ordinal).dataType).setColumn(ordinal))
+      case BoundReference(ordinal, dataType, _) => addLeaf(exprOfType(dataType).setColumn(ordinal))
       case Literal(number: Number, dataType) =>
-        numbers.getOrElseUpdate(
+        numericLiterals.getOrElseUpdate(
           java.util.List.of[AnyRef](number, dataType),
-          append(of(dataType).setLiteral(ProtoTypes.value(number, dataType)).build))
+          append(exprOfType(dataType).setLiteral(ProtoTypes.toProtoValue(number, dataType)).build))
       case Literal(value, dataType) =>
-        leaf(of(dataType).setLiteral(ProtoTypes.value(value, dataType)))
+        addLeaf(exprOfType(dataType).setLiteral(ProtoTypes.toProtoValue(value, dataType)))
       case variable: NamedLambdaVariable =>
         val call = proto.Call.newBuilder.setName("lambda_variable")
-        leaf(of(variable.dataType).setCall(call.putOptions("id", variable.exprId.id.toString)))
+        addLeaf(
+          exprOfType(variable.dataType).setCall(call.putOptions("id", variable.exprId.id.toString)))
       case result if CallbackOperands.isSubqueryResult(result) =>
-        // The stand-in is no literal, so that the library assumes nothing of its value.
-        if (subqueriesHaveRun) instead(Literal(result.eval(), result.dataType))
-        else instead(Coalesce(Seq(Literal(null, result.dataType))))
+        // Until the subquery has run, a placeholder is written. The placeholder is not a bare
+        // literal, so that the native library assumes nothing about its value.
+        if (subqueriesHaveRun) writeInstead(Literal(result.eval(), result.dataType))
+        else writeInstead(Coalesce(Seq(Literal(null, result.dataType))))
       case _ =>
         val Functions.Call(name, args, mode, options) = Functions.call(expression).getOrElse {
           Functions.Call(
             Functions.key(expression),
-            CallbackOperands.of(expression, scope.roots, scope.isInterpreted))
+            CallbackOperands.select(expression, scope.roots, scope.isInterpreted))
         }
         val call = proto.Call.newBuilder.setName(name).setMode(mode)
-        // A lambda's body and variables are no arguments to Spark.
+        // The arguments of a native higher-order function include its lambda's body and variables.
+        // Spark cannot evaluate the function from those, so it has no callback.
         call.setHasCallback(
           !expression.isInstanceOf[HigherOrderFunction] || Functions.call(expression).isEmpty)
         call.setNondeterministic(!expression.deterministic)
         options.foreach { case (key, value) => call.putOptions(key, value) }
         if (scope.isInterpreted && expression.isInstanceOf[ArraysZip])
           call.putOptions("interpreted", "true")
-        val indices = args.map(write(_, scope.inside(expression)))
-        add(
-          of(expression.dataType).setCall(call.addAllArgs(boxed(indices))).build,
+        val indices = args.map(write(_, scope.forChildrenOf(expression)))
+        addCall(
+          exprOfType(expression.dataType).setCall(call.addAllArgs(boxed(indices))).build,
           expression,
           args.zip(indices),
           scope)
     }
   }
 
-  /** Spark takes an attribute's nullability from the input column that it binds it to. */
+  /** When Spark binds an attribute, it takes the nullability from the input column. */
   private def isNullable(operand: Expression): Boolean =
     operand.transformUp { case column: Attribute =>
-      ordinals.get(column.exprId).fold(column)(own => column.withNullability(columns(own).nullable))
+      ordinals
+        .get(column.exprId)
+        .fold(column)(ordinal => column.withNullability(columns(ordinal).nullable))
     }.nullable
 
   private def append(expr: proto.Expr) = operator.addExprs(expr).getExprsCount - 1
 
-  private def leaf(builder: proto.Expr.Builder): Int = {
+  private def addLeaf(builder: proto.Expr.Builder): Int = {
     val expr = builder.build
-    leaves.getOrElseUpdate(expr, append(expr))
+    leafEntries.getOrElseUpdate(expr, append(expr))
   }
 
-  private def add(
+  /** Appends a call unless an equal one exists, and records its [[SparkCall]]. */
+  private def addCall(
       expr: proto.Expr,
       expression: Expression,
       args: Seq[(Expression, Int)],
       scope: Scope): Int = {
-    val alike = written.getOrElse(expr, Nil)
-    alike
+    val sameEntry = callEntries.getOrElse(expr, Nil)
+    sameEntry
       .collectFirst { case (other, index) if other.semanticEquals(expression) => index }
       .getOrElse {
         val index = append(expr)
-        written(expr) = (expression, index) :: alike
+        callEntries(expr) = (expression, index) :: sameEntry
         if (subqueriesHaveRun && expr.getCall.getHasCallback) {
-          val passed = args.zipWithIndex.collect {
-            case ((arg, entry), place) if !operator.getExprs(entry).hasLiteral => (arg, place)
+          val passedArgs = args.zipWithIndex.collect {
+            case ((arg, entry), position) if !operator.getExprs(entry).hasLiteral => (arg, position)
           }
-          val bound = CallbackOperands.bind(expression, passed.map(_._1), isNullable)
+          val bound = CallbackOperands.bind(expression, passedArgs.map(_._1), isNullable)
           calls(index) = SparkCall(
             if (scope.isInterpreted) Interpreted(bound) else bound,
-            passed.map { case (arg, place) => (place, arg.dataType) }.toVector)
+            passedArgs.map { case (arg, position) => (position, arg.dataType) }.toVector)
         }
         index
       }
@@ -143,29 +170,44 @@ private[bellows] final class ExpressionWriter(
 
 private[bellows] object ExpressionWriter {
 
-  /** The library's own limit, which here keeps the recursion within the planner's stack. */
+  /** The native library's limit on nesting. Checking it here also protects the planner's stack. */
   private final val MaxDepth = 400
 
-  /** Where an expression stands: among which roots, whether Spark would interpret it, and how deep. */
+  /**
+   * The context of the expression being written.
+   *
+   * @param roots
+   *   the top-level expressions that are evaluated together with it
+   * @param isInterpreted
+   *   whether Spark would interpret it instead of generating code
+   * @param depth
+   *   how deeply it is nested
+   */
   private final case class Scope(
       roots: Seq[Expression],
       isInterpreted: Boolean = false,
       depth: Int = 0) {
-    def inside(parent: Expression): Scope =
+    def forChildrenOf(parent: Expression): Scope =
       Scope(roots, isInterpreted || interpretsChildren(parent), depth + 1)
   }
 
-  /** Spark compiles the generator that a `JsonTupleRow` stands for. */
+  /**
+   * Whether Spark interprets the children of `parent`. [[JsonTupleRow]] is a `CodegenFallback`, but
+   * it represents a generator for which Spark does generate code.
+   */
   def interpretsChildren(parent: Expression): Boolean = parent match {
     case _: JsonTupleRow | _: LeafExpression => false
     case _ => parent.isInstanceOf[CodegenFallback]
   }
 
-  /** Spark's generated code prepares these literals with or without a row, before any other error. */
-  private def raisesAtStart(call: Expression): Boolean = {
-    def withLiteralsOr(standIn: DataType => Expression) = call.mapChildren {
+  /**
+   * Whether a call has an invalid literal pattern or time zone. Spark's generated code parses such
+   * a literal up front, so it throws before any other error, and even if there are no rows.
+   */
+  private def throwsBeforeFirstRow(call: Expression): Boolean = {
+    def withLiteralsOr(placeholder: DataType => Expression) = call.mapChildren {
       case literal: Literal => literal
-      case other => standIn(other.dataType)
+      case other => placeholder(other.dataType)
     }
     call match {
       case _: StringRegexExpression | _: UTCTimestamp if call.children.last.isInstanceOf[Literal] =>
@@ -180,6 +222,6 @@ private[bellows] object ExpressionWriter {
   def typeOf(dataType: DataType): proto.DataType =
     ProtoTypes.of(dataType).getOrElse(Unsupported(s"no native type for ${dataType.catalogString}"))
 
-  def boxed(numbers: Seq[Int]): java.util.List[Integer] =
-    java.util.Arrays.asList(numbers.map(Int.box): _*)
+  def boxed(indices: Seq[Int]): java.util.List[Integer] =
+    java.util.Arrays.asList(indices.map(Int.box): _*)
 }

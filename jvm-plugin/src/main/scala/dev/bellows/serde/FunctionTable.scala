@@ -8,17 +8,23 @@ import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types._
 
 import dev.bellows.serde.CallOptions._
-import dev.bellows.serde.Functions.{named, row, Row}
+import dev.bellows.serde.Functions.{entryForKey, entry, Entry}
 
-/** Catalyst's expressions that have a native function, by family. */
+/**
+ * Lists the Catalyst expressions that have a native function, by family. [[Functions]] defines the
+ * syntax of an entry. Spark evaluates any expression that is not listed, through a callback.
+ */
 private[bellows] object FunctionTable {
-  private type Rows = Seq[Row[_ <: Expression]]
+  private type Entries = Seq[Entry[_ <: Expression]]
 
-  /** The library's types leave out an interval's fields, a time's precision and a user's class. */
-  private def isPlain(dataType: DataType): Boolean = dataType match {
-    case struct: StructType => struct.forall(field => isPlain(field.dataType))
-    case ArrayType(element, _) => isPlain(element)
-    case MapType(key, value, _) => isPlain(key) && isPlain(value)
+  /**
+   * Whether the native type carries everything that the Spark type does. Native types omit an
+   * interval's start and end fields, a time's precision and a user-defined type's class.
+   */
+  private def hasExactNativeType(dataType: DataType): Boolean = dataType match {
+    case struct: StructType => struct.forall(field => hasExactNativeType(field.dataType))
+    case ArrayType(element, _) => hasExactNativeType(element)
+    case MapType(key, value, _) => hasExactNativeType(key) && hasExactNativeType(value)
     case _: YearMonthIntervalType | _: DayTimeIntervalType | _: Shim.TimeType |
         _: UserDefinedType[_] =>
       false
@@ -31,271 +37,280 @@ private[bellows] object FunctionTable {
     settings(legacy: _*) ++ javaVersion ++ zone + ("parsesAnyZero" -> Shim.parsesAnyZero.toString)
   }
 
-  private def logic: Rows = Seq(
-    row[And],
-    row[Or],
-    row[Not],
-    row[CaseWhen],
-    row[If]("case_when"),
-    row[Coalesce],
-    row[IsNull],
-    row[IsNotNull],
-    row[In],
-    row[EqualTo]("equal"),
-    row[EqualNullSafe],
-    row[GreaterThan]("greater"),
-    row[GreaterThanOrEqual]("greater_or_equal"),
-    row[LessThan]("less"),
-    row[LessThanOrEqual]("less_or_equal"),
-    row[Greatest],
-    row[Least],
-    row[TryEval]("try"),
-    row[InSet]("in").taking(e => e.child +: e.hset.toSeq.map(Literal(_, e.child.dataType))),
-    row[Cast]
-      .when(e => isPlain(e.child.dataType) && isPlain(e.dataType) || e.child.dataType == NullType)
-      .in(_.evalMode)
-      .having(castOptions)
+  private def logic: Entries = Seq(
+    entry[And],
+    entry[Or],
+    entry[Not],
+    entry[CaseWhen],
+    entry[If]("case_when"),
+    entry[Coalesce],
+    entry[IsNull],
+    entry[IsNotNull],
+    entry[In],
+    entry[EqualTo]("equal"),
+    entry[EqualNullSafe],
+    entry[GreaterThan]("greater"),
+    entry[GreaterThanOrEqual]("greater_or_equal"),
+    entry[LessThan]("less"),
+    entry[LessThanOrEqual]("less_or_equal"),
+    entry[Greatest],
+    entry[Least],
+    entry[TryEval]("try"),
+    entry[InSet]("in").withArgs(e => e.child +: e.hset.toSeq.map(Literal(_, e.child.dataType))),
+    entry[Cast]
+      .onlyIf(e =>
+        hasExactNativeType(e.child.dataType) && hasExactNativeType(
+          e.dataType) || e.child.dataType == NullType)
+      .withMode(_.evalMode)
+      .withOptions(castOptions)
   )
 
-  private def numbers: Rows = Seq(
-    row[Add].in(_.evalMode),
-    row[Subtract].in(_.evalMode),
-    row[Multiply].in(_.evalMode),
-    row[Divide].in(_.evalMode),
-    row[IntegralDivide].in(_.evalMode),
-    row[Remainder].in(_.evalMode),
-    row[Pmod].in(_.evalMode),
-    row[Abs].raisingIf(_.failOnError),
-    row[UnaryMinus]("negate").raisingIf(_.failOnError),
-    row[Round].raisingIf(_.ansiEnabled).having(_ => javaVersion),
-    row[BRound].raisingIf(_.ansiEnabled).having(_ => javaVersion),
-    row[RoundCeil]("ceil").having(_ => javaVersion),
-    row[RoundFloor]("floor").having(_ => javaVersion),
-    row[MakeDecimal].raisingIf(!_.nullOnOverflow),
-    row[CheckOverflowInSum].raisingIf(!_.nullOnOverflow),
-    row[DecimalDivideWithOverflowCheck].raisingIf(!_.nullOnOverflow),
-    row[UnscaledValue],
-    row[Ceil].raisingIf(Shim.ceilRaises),
-    row[Floor].raisingIf(Shim.floorRaises),
-    row[Rint],
-    row[Signum],
-    row[Sqrt],
-    row[Exp],
-    row[Expm1],
-    row[Pow],
-    row[Log],
-    row[Log2],
-    row[Log10],
-    row[Logarithm],
-    row[Acos],
-    row[Asin],
-    row[Atan],
-    row[Atan2],
-    row[ToDegrees],
-    row[ToRadians],
-    row[Factorial],
-    row[IsNaN]("is_nan"),
-    row[NaNvl]("nanvl"),
-    row[NormalizeNaNAndZero]("normalize_nan_and_zero"),
-    row[BitwiseAnd],
-    row[BitwiseOr],
-    row[BitwiseXor],
-    row[BitwiseNot],
-    row[BitwiseCount],
-    row[BitwiseGet],
-    row[ShiftLeft],
-    row[ShiftRight],
-    row[ShiftRightUnsigned]
+  private def numbers: Entries = Seq(
+    entry[Add].withMode(_.evalMode),
+    entry[Subtract].withMode(_.evalMode),
+    entry[Multiply].withMode(_.evalMode),
+    entry[Divide].withMode(_.evalMode),
+    entry[IntegralDivide].withMode(_.evalMode),
+    entry[Remainder].withMode(_.evalMode),
+    entry[Pmod].withMode(_.evalMode),
+    entry[Abs].ansiIf(_.failOnError),
+    entry[UnaryMinus]("negate").ansiIf(_.failOnError),
+    entry[Round].ansiIf(_.ansiEnabled).withOptions(_ => javaVersion),
+    entry[BRound].ansiIf(_.ansiEnabled).withOptions(_ => javaVersion),
+    entry[RoundCeil]("ceil").withOptions(_ => javaVersion),
+    entry[RoundFloor]("floor").withOptions(_ => javaVersion),
+    entry[MakeDecimal].ansiIf(!_.nullOnOverflow),
+    entry[CheckOverflowInSum].ansiIf(!_.nullOnOverflow),
+    entry[DecimalDivideWithOverflowCheck].ansiIf(!_.nullOnOverflow),
+    entry[UnscaledValue],
+    entry[Ceil].ansiIf(Shim.ceilFailsOnError),
+    entry[Floor].ansiIf(Shim.floorFailsOnError),
+    entry[Rint],
+    entry[Signum],
+    entry[Sqrt],
+    entry[Exp],
+    entry[Expm1],
+    entry[Pow],
+    entry[Log],
+    entry[Log2],
+    entry[Log10],
+    entry[Logarithm],
+    entry[Acos],
+    entry[Asin],
+    entry[Atan],
+    entry[Atan2],
+    entry[ToDegrees],
+    entry[ToRadians],
+    entry[Factorial],
+    entry[IsNaN]("is_nan"),
+    entry[NaNvl]("nanvl"),
+    entry[NormalizeNaNAndZero]("normalize_nan_and_zero"),
+    entry[BitwiseAnd],
+    entry[BitwiseOr],
+    entry[BitwiseXor],
+    entry[BitwiseNot],
+    entry[BitwiseCount],
+    entry[BitwiseGet],
+    entry[ShiftLeft],
+    entry[ShiftRight],
+    entry[ShiftRightUnsigned]
   )
 
-  private def hashes: Rows = Seq(
-    row[Md5],
-    row[Sha1],
-    row[Sha2],
-    row[Crc32],
-    row[BloomFilterMightContain]("might_contain"),
-    row[Murmur3Hash].taking(e => Literal(e.seed) +: e.children),
-    row[XxHash64]("xxhash64").taking(e => Literal(e.seed) +: e.children)
+  private def hashes: Entries = Seq(
+    entry[Md5],
+    entry[Sha1],
+    entry[Sha2],
+    entry[Crc32],
+    entry[BloomFilterMightContain]("might_contain"),
+    entry[Murmur3Hash].withArgs(e => Literal(e.seed) +: e.children),
+    entry[XxHash64]("xxhash64").withArgs(e => Literal(e.seed) +: e.children)
   )
 
-  private def strings: Rows = Seq(
-    row[Length],
-    row[OctetLength],
-    row[BitLength],
-    row[Concat],
-    row[ConcatWs],
-    row[Substring],
-    row[SubstringIndex],
-    row[Overlay],
-    row[Contains],
-    row[StartsWith],
-    row[EndsWith],
-    row[StringInstr]("instr"),
-    row[StringLocate]("locate"),
-    row[FindInSet],
-    row[Levenshtein],
-    row[StringLPad]("lpad"),
-    row[StringRPad]("rpad"),
-    row[StringTrim]("trim"),
-    row[StringTrimLeft]("ltrim"),
-    row[StringTrimRight]("rtrim"),
-    row[StringReplace]("replace"),
-    row[StringTranslate]("translate"),
-    row[StringRepeat]("repeat"),
-    row[StringSpace]("space"),
-    row[StringSplitSQL]("split_sql"),
-    row[Reverse],
-    row[Empty2Null],
-    row[Ascii],
-    row[Chr],
-    row[Bin],
-    row[Hex],
-    row[UnBase64],
-    row[RLike],
-    row[StringSplit]("split"),
-    row[RegExpExtract]("regexp_extract"),
-    row[RegExpExtractAll]("regexp_extract_all"),
-    row[RegExpInStr]("regexp_instr"),
-    row[RegExpReplace]("regexp_replace"),
-    row[Like].having(e => Map("escape" -> e.escapeChar.toString)),
-    row[Lower].having(_ => caseMapping),
-    row[Upper].having(_ => caseMapping),
-    row[InitCap].having(_ => caseMapping),
-    row[Elt].raisingIf(_.failOnError),
-    row[Unhex].raisingIf(_.failOnError),
-    named("Base64.encode", "base64"),
-    named("Encode.encode", "recode"),
-    named("StringDecode.decode", "recode"),
-    named("UrlCodec.encode", "url_encode"),
-    named("CharVarcharCodegenUtils.readSidePadding", "read_side_padding"),
-    named("StringType.isValid", "is_valid_utf8"),
-    named("StringType.makeValid", "validated_utf8"),
-    named("ExpressionImplUtils.validateUTF8String", "validated_utf8"),
-    named("ExpressionImplUtils.tryValidateUTF8String", "validated_utf8")
+  private def strings: Entries = Seq(
+    entry[Length],
+    entry[OctetLength],
+    entry[BitLength],
+    entry[Concat],
+    entry[ConcatWs],
+    entry[Substring],
+    entry[SubstringIndex],
+    entry[Overlay],
+    entry[Contains],
+    entry[StartsWith],
+    entry[EndsWith],
+    entry[StringInstr]("instr"),
+    entry[StringLocate]("locate"),
+    entry[FindInSet],
+    entry[Levenshtein],
+    entry[StringLPad]("lpad"),
+    entry[StringRPad]("rpad"),
+    entry[StringTrim]("trim"),
+    entry[StringTrimLeft]("ltrim"),
+    entry[StringTrimRight]("rtrim"),
+    entry[StringReplace]("replace"),
+    entry[StringTranslate]("translate"),
+    entry[StringRepeat]("repeat"),
+    entry[StringSpace]("space"),
+    entry[StringSplitSQL]("split_sql"),
+    entry[Reverse],
+    entry[Empty2Null],
+    entry[Ascii],
+    entry[Chr],
+    entry[Bin],
+    entry[Hex],
+    entry[UnBase64],
+    entry[RLike],
+    entry[StringSplit]("split"),
+    entry[RegExpExtract]("regexp_extract"),
+    entry[RegExpExtractAll]("regexp_extract_all"),
+    entry[RegExpInStr]("regexp_instr"),
+    entry[RegExpReplace]("regexp_replace"),
+    entry[Like].withOptions(e => Map("escape" -> e.escapeChar.toString)),
+    entry[Lower].withOptions(_ => caseMapping),
+    entry[Upper].withOptions(_ => caseMapping),
+    entry[InitCap].withOptions(_ => caseMapping),
+    entry[Elt].ansiIf(_.failOnError),
+    entry[Unhex].ansiIf(_.failOnError),
+    entryForKey("Base64.encode", "base64"),
+    entryForKey("Encode.encode", "recode"),
+    entryForKey("StringDecode.decode", "recode"),
+    entryForKey("UrlCodec.encode", "url_encode"),
+    entryForKey("CharVarcharCodegenUtils.readSidePadding", "read_side_padding"),
+    entryForKey("StringType.isValid", "is_valid_utf8"),
+    entryForKey("StringType.makeValid", "validated_utf8"),
+    entryForKey("ExpressionImplUtils.validateUTF8String", "validated_utf8"),
+    entryForKey("ExpressionImplUtils.tryValidateUTF8String", "validated_utf8")
   )
 
-  private def times: Rows = Seq(
-    row[Year],
-    row[Quarter],
-    row[Month],
-    row[DayOfMonth],
-    row[DayOfWeek],
-    row[DayOfYear],
-    row[WeekDay]("weekday"),
-    row[WeekOfYear],
-    row[YearOfWeek],
-    named("MonthName", "month_name"),
-    named("DayName", "day_name"),
-    row[LastDay],
-    row[NextDay],
-    row[MakeDate],
-    row[DateAdd],
-    row[DateSub],
-    row[DateDiff],
-    row[AddMonths],
-    row[DateAddYMInterval]("add_months"),
-    row[SubtractDates],
-    row[TruncDate],
-    row[UnixDate],
-    row[DateFromUnixDate],
-    row[UnixSeconds],
-    row[UnixMillis],
-    row[UnixMicros],
-    row[SecondsToTimestamp],
-    row[MillisToTimestamp],
-    row[MicrosToTimestamp],
-    row[PreciseTimestampConversion],
-    row[Hour].having(sessionZone),
-    row[Minute].having(sessionZone),
-    row[Second].having(sessionZone),
-    row[SecondWithFraction].having(sessionZone),
-    row[TruncTimestamp].having(sessionZone),
-    row[MonthsBetween].having(sessionZone),
-    row[SubtractTimestamps].having(sessionZone),
-    row[Shim.TimestampAddInterval]("timestamp_add_interval").having(sessionZone),
-    row[TimestampAddYMInterval]("timestamp_add_interval").having(sessionZone),
-    row[TimestampAdd].having(e => sessionZone(e) + ("unit" -> e.unit)),
-    row[TimestampDiff].having(e => sessionZone(e) + ("unit" -> e.unit)),
-    row[FromUTCTimestamp]("from_utc_timestamp").having(e => namedZone("zone", e.right)),
-    row[ToUTCTimestamp]("to_utc_timestamp").having(e => namedZone("zone", e.right)),
-    row[ConvertTimezone].having(e => namedZone("from", e.sourceTz) ++ namedZone("to", e.targetTz)),
-    row[DateFormatClass]("date_format").having(timeParsing),
-    row[FromUnixTime].having(timeParsing),
-    row[GetTimestamp].having(timeParsing),
-    row[UnixTimestamp].having(timeParsing),
-    row[ToUnixTimestamp]("unix_timestamp").having(timeParsing)
+  private def datetimes: Entries = Seq(
+    entry[Year],
+    entry[Quarter],
+    entry[Month],
+    entry[DayOfMonth],
+    entry[DayOfWeek],
+    entry[DayOfYear],
+    entry[WeekDay]("weekday"),
+    entry[WeekOfYear],
+    entry[YearOfWeek],
+    entryForKey("MonthName", "month_name"),
+    entryForKey("DayName", "day_name"),
+    entry[LastDay],
+    entry[NextDay],
+    entry[MakeDate],
+    entry[DateAdd],
+    entry[DateSub],
+    entry[DateDiff],
+    entry[AddMonths],
+    entry[DateAddYMInterval]("add_months"),
+    entry[SubtractDates],
+    entry[TruncDate],
+    entry[UnixDate],
+    entry[DateFromUnixDate],
+    entry[UnixSeconds],
+    entry[UnixMillis],
+    entry[UnixMicros],
+    entry[SecondsToTimestamp],
+    entry[MillisToTimestamp],
+    entry[MicrosToTimestamp],
+    entry[PreciseTimestampConversion],
+    entry[Hour].withOptions(sessionZone),
+    entry[Minute].withOptions(sessionZone),
+    entry[Second].withOptions(sessionZone),
+    entry[SecondWithFraction].withOptions(sessionZone),
+    entry[TruncTimestamp].withOptions(sessionZone),
+    entry[MonthsBetween].withOptions(sessionZone),
+    entry[SubtractTimestamps].withOptions(sessionZone),
+    entry[Shim.TimestampAddInterval]("timestamp_add_interval").withOptions(sessionZone),
+    entry[TimestampAddYMInterval]("timestamp_add_interval").withOptions(sessionZone),
+    entry[TimestampAdd].withOptions(e => sessionZone(e) + ("unit" -> e.unit)),
+    entry[TimestampDiff].withOptions(e => sessionZone(e) + ("unit" -> e.unit)),
+    entry[FromUTCTimestamp]("from_utc_timestamp").withOptions(e => namedZone("zone", e.right)),
+    entry[ToUTCTimestamp]("to_utc_timestamp").withOptions(e => namedZone("zone", e.right)),
+    entry[ConvertTimezone].withOptions(e =>
+      namedZone("from", e.sourceTz) ++ namedZone("to", e.targetTz)),
+    entry[DateFormatClass]("date_format").withOptions(timeParsing),
+    entry[FromUnixTime].withOptions(timeParsing),
+    entry[GetTimestamp].withOptions(timeParsing),
+    entry[UnixTimestamp].withOptions(timeParsing),
+    entry[ToUnixTimestamp]("unix_timestamp").withOptions(timeParsing)
   )
 
-  private def fields(dataType: DataType): Seq[StructField] = dataType match {
-    case struct: StructType => struct.flatMap(field => field +: fields(field.dataType))
-    case ArrayType(element, _) => fields(element)
-    case MapType(_, value, _) => fields(value)
+  /** All struct fields in a type, in depth-first order. */
+  private def nestedFields(dataType: DataType): Seq[StructField] = dataType match {
+    case struct: StructType => struct.flatMap(field => field +: nestedFields(field.dataType))
+    case ArrayType(element, _) => nestedFields(element)
+    case MapType(_, value, _) => nestedFields(value)
     case _ => Nil
   }
 
-  /** Options, defaults and a column for corrupt records each change what is read. */
-  private def readsPlainly(parse: JsonToStructs) = parse.options.isEmpty && isPlain(parse.schema) &&
-    fields(parse.schema).forall(field =>
-      field.metadata == Metadata.empty && field.name != SQLConf.get.columnNameOfCorruptRecord)
+  /**
+   * Whether `from_json` parses in the default way. Options, column defaults (which are field
+   * metadata) and a corrupt-record column each change the result.
+   */
+  private def usesDefaultParsing(parse: JsonToStructs) =
+    parse.options.isEmpty && hasExactNativeType(parse.schema) &&
+      nestedFields(parse.schema).forall(field =>
+        field.metadata == Metadata.empty && field.name != SQLConf.get.columnNameOfCorruptRecord)
 
-  private def json: Rows = Seq(
-    row[GetJsonObject].having(_ => javaVersion),
-    row[JsonTupleRow]("json_tuple").having(_ => javaVersion),
-    row[JsonToStructs]("from_json")
-      .when(readsPlainly)
-      .taking(e => e.child +: fields(e.schema).map(field => Literal(field.name)))
-      .having(timeParsing),
-    named("JsonExpressionUtils.lengthOfJsonArray", "json_array_length"),
-    named("JsonExpressionUtils.jsonObjectKeys", "json_object_keys")
+  private def json: Entries = Seq(
+    entry[GetJsonObject].withOptions(_ => javaVersion),
+    entry[JsonTupleRow]("json_tuple").withOptions(_ => javaVersion),
+    entry[JsonToStructs]("from_json")
+      .onlyIf(usesDefaultParsing)
+      .withArgs(e => e.child +: nestedFields(e.schema).map(field => Literal(field.name)))
+      .withOptions(timeParsing),
+    entryForKey("JsonExpressionUtils.lengthOfJsonArray", "json_array_length"),
+    entryForKey("JsonExpressionUtils.jsonObjectKeys", "json_object_keys")
   )
 
-  private def lambda(function: SimpleHigherOrderFunction): Seq[Expression] =
+  /** A higher-order function's native arguments: the collection, lambda body and variables. */
+  private def lambdaArgs(function: SimpleHigherOrderFunction): Seq[Expression] =
     function.argument +: function.function.children
 
-  private def collections: Rows = Seq(
-    row[CreateArray]("array"),
-    row[CreateMap]("map"),
-    row[GetMapValue],
-    row[MapKeys],
-    row[MapValues],
-    row[MapEntries],
-    row[MapFromArrays],
-    row[MapFromEntries],
-    row[MapConcat],
-    row[ArrayContains],
-    row[ArrayPosition],
-    row[ArrayRemove],
-    row[ArrayMin],
-    row[ArrayMax],
-    row[ArrayJoin],
-    row[ArrayRepeat],
-    row[ArrayDistinct],
-    row[ArrayUnion],
-    row[ArrayIntersect],
-    row[ArrayExcept],
-    row[ArraysOverlap],
-    row[ArraysZip],
-    row[Flatten],
-    row[Slice],
-    row[SortArray],
-    row[Sequence],
-    row[BytesOf],
-    row[CreateNamedStruct]("struct").taking(_.valExprs),
-    row[GetStructField].taking(e => Seq(e.child, Literal(e.ordinal))),
-    row[GetArrayStructFields].taking(e => Seq(e.child, Literal(e.ordinal))),
-    row[GetArrayItem].raisingIf(_.failOnError),
-    row[ElementAt].taking(e => e.children ++ e.defaultValueOutOfBound).raisingIf(_.failOnError),
-    row[Size].raisingIf(!_.legacySizeOfNull),
-    row[ArrayInsert].when(!_.legacyNegativeIndex),
-    row[ArrayTransform]("transform").taking(lambda),
-    row[TransformValues]("transform").taking(lambda),
-    row[ArrayFilter]("filter").taking(lambda),
-    row[MapFilter]("filter").taking(lambda),
-    row[ArrayExists]("exists").when(_.followThreeValuedLogic).taking(lambda),
-    row[ArrayForAll]("forall").taking(lambda),
-    row[AggregateResult]("only_field").when(_.function.isInstanceOf[CollectList])
+  private def collections: Entries = Seq(
+    entry[CreateArray]("array"),
+    entry[CreateMap]("map"),
+    entry[GetMapValue],
+    entry[MapKeys],
+    entry[MapValues],
+    entry[MapEntries],
+    entry[MapFromArrays],
+    entry[MapFromEntries],
+    entry[MapConcat],
+    entry[ArrayContains],
+    entry[ArrayPosition],
+    entry[ArrayRemove],
+    entry[ArrayMin],
+    entry[ArrayMax],
+    entry[ArrayJoin],
+    entry[ArrayRepeat],
+    entry[ArrayDistinct],
+    entry[ArrayUnion],
+    entry[ArrayIntersect],
+    entry[ArrayExcept],
+    entry[ArraysOverlap],
+    entry[ArraysZip],
+    entry[Flatten],
+    entry[Slice],
+    entry[SortArray],
+    entry[Sequence],
+    entry[BytesOf],
+    entry[CreateNamedStruct]("struct").withArgs(_.valExprs),
+    entry[GetStructField].withArgs(e => Seq(e.child, Literal(e.ordinal))),
+    entry[GetArrayStructFields].withArgs(e => Seq(e.child, Literal(e.ordinal))),
+    entry[GetArrayItem].ansiIf(_.failOnError),
+    entry[ElementAt].withArgs(e => e.children ++ e.defaultValueOutOfBound).ansiIf(_.failOnError),
+    entry[Size].ansiIf(!_.legacySizeOfNull),
+    entry[ArrayInsert].onlyIf(!_.legacyNegativeIndex),
+    entry[ArrayTransform]("transform").withArgs(lambdaArgs),
+    entry[TransformValues]("transform").withArgs(lambdaArgs),
+    entry[ArrayFilter]("filter").withArgs(lambdaArgs),
+    entry[MapFilter]("filter").withArgs(lambdaArgs),
+    entry[ArrayExists]("exists").onlyIf(_.followThreeValuedLogic).withArgs(lambdaArgs),
+    entry[ArrayForAll]("forall").withArgs(lambdaArgs),
+    entry[AggregateResult]("only_field").onlyIf(_.function.isInstanceOf[CollectList])
   )
 
-  val rows: Seq[Row[_ <: Expression]] =
-    logic ++ numbers ++ hashes ++ strings ++ times ++ json ++ collections
+  val rows: Seq[Entry[_ <: Expression]] =
+    logic ++ numbers ++ hashes ++ strings ++ datetimes ++ json ++ collections
 }

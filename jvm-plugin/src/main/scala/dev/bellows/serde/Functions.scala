@@ -8,49 +8,70 @@ import org.apache.spark.sql.catalyst.expressions.objects.{Invoke, StaticInvoke}
 import dev.bellows.proto
 
 /**
- * Maps Catalyst's expressions to the library's functions. Which types and arguments a function
- * takes is for the library to say, and it calls back for the others.
+ * Translates Catalyst expressions into calls of native functions, using [[FunctionTable]]. The
+ * native library decides which types and arguments its kernels support, and calls back to Spark for
+ * the rest.
  */
 private[bellows] object Functions {
 
-  /** `args` must hold every child that is not constant, as Spark may have to evaluate it from them. */
+  /**
+   * A call of a native function. `args` must include every non-constant child of the expression,
+   * because Spark may have to evaluate the call from those arguments.
+   */
   final case class Call(
       name: String,
       args: Seq[Expression],
       mode: proto.EvalMode = proto.EvalMode.LEGACY,
       options: Map[String, String] = Map.empty)
 
-  /** One entry of the table, for expressions of type `E`. */
-  final case class Row[E <: Expression](
+  /**
+   * An entry of [[FunctionTable]], which translates expressions of type `E`. By default the call's
+   * arguments are the expression's children.
+   *
+   * @param key
+   *   identifies the expression: see [[Functions.key]]
+   * @param name
+   *   the name of the native function
+   * @param steps
+   *   each step modifies the call, or returns `None` to leave the expression to Spark
+   */
+  final case class Entry[E <: Expression](
       key: String,
       name: String,
       steps: Seq[(E, Call) => Option[Call]]) {
-    private def and(step: (E, Call) => Option[Call]) = copy(steps = steps :+ step)
+    private def withStep(step: (E, Call) => Option[Call]) = copy(steps = steps :+ step)
 
-    def taking(args: E => Seq[Expression]): Row[E] =
-      and((e, call) => Some(call.copy(args = args(e))))
-    def in(mode: E => EvalMode.Value): Row[E] =
-      and((e, call) => Some(call.copy(mode = Functions.mode(mode(e)))))
-    def raisingIf(raises: E => Boolean): Row[E] = in(e => EvalMode.fromBoolean(raises(e)))
-    def having(options: E => Map[String, String]): Row[E] =
-      and((e, call) => Some(call.copy(options = call.options ++ options(e))))
+    def withArgs(args: E => Seq[Expression]): Entry[E] =
+      withStep((e, call) => Some(call.copy(args = args(e))))
+    def withMode(mode: E => EvalMode.Value): Entry[E] =
+      withStep((e, call) => Some(call.copy(mode = Functions.mode(mode(e)))))
 
-    /** For what the library would not be told. */
-    def when(holds: E => Boolean): Row[E] = and((e, call) => Some(call).filter(_ => holds(e)))
+    /** Uses ANSI mode if `failsOnError` is true of the expression, and otherwise legacy mode. */
+    def ansiIf(failsOnError: E => Boolean): Entry[E] =
+      withMode(e => EvalMode.fromBoolean(failsOnError(e)))
+    def withOptions(options: E => Map[String, String]): Entry[E] =
+      withStep((e, call) => Some(call.copy(options = call.options ++ options(e))))
+
+    /** Restricts the entry by a property of the expression that the native library cannot see. */
+    def onlyIf(condition: E => Boolean): Entry[E] =
+      withStep((e, call) => Some(call).filter(_ => condition(e)))
 
     def apply(expression: Expression): Option[Call] =
       steps.foldLeft(Option(Call(name, expression.children)))((call, step) =>
         call.flatMap(step(expression.asInstanceOf[E], _)))
   }
 
-  /** Whether an expression's class is Catalyst's or ours. */
-  def isKnown(kind: Class[_]): Boolean =
-    Seq("org.apache.spark.sql.catalyst.", "dev.bellows.").exists(kind.getName.startsWith)
+  /** Whether an expression class belongs to Catalyst or Bellows, and not to a third party. */
+  def isBuiltIn(cls: Class[_]): Boolean =
+    Seq("org.apache.spark.sql.catalyst.", "dev.bellows.").exists(cls.getName.startsWith)
 
-  private def keyOf(kind: Class[_]) =
-    if (isKnown(kind)) kind.getName.split('.').last.stripSuffix("$") else kind.getName
+  private def keyOf(cls: Class[_]) =
+    if (isBuiltIn(cls)) cls.getName.split('.').last.stripSuffix("$") else cls.getName
 
-  /** Its class, or the method that it invokes. No native function has such a name. */
+  /**
+   * An expression's key in the table: its class name, or `Class.method` if it invokes a method. No
+   * native function has such a name, so the key also serves as the name of a callback.
+   */
   def key(expression: Expression): String = expression match {
     case invoke: StaticInvoke => s"${keyOf(invoke.staticObject)}.${invoke.functionName}"
     case invoke: Invoke =>
@@ -61,20 +82,23 @@ private[bellows] object Functions {
   private def snakeCase(key: String) =
     key.replaceAll("(?<=[a-z0-9])([A-Z])", "_$1").toLowerCase(java.util.Locale.ROOT)
 
-  /** The function has the class's name, in lower case with underscores, unless it is given one. */
-  def row[E <: Expression: ClassTag]: Row[E] = row[E](snakeCase(keyOf(classTag[E].runtimeClass)))
-  def row[E <: Expression: ClassTag](name: String): Row[E] =
-    Row[E](keyOf(classTag[E].runtimeClass), name, Nil)
+  /**
+   * An entry for class `E`. The native function's name defaults to the class name in snake case.
+   */
+  def entry[E <: Expression: ClassTag]: Entry[E] =
+    entry[E](snakeCase(keyOf(classTag[E].runtimeClass)))
+  def entry[E <: Expression: ClassTag](name: String): Entry[E] =
+    Entry[E](keyOf(classTag[E].runtimeClass), name, Nil)
 
-  /** By its [[key]], for a call of a method or an expression that some Spark line lacks. */
-  def named(key: String, name: String): Row[Expression] = Row(key, name, Nil)
+  /** An entry for a [[key]], for a method invocation or a class that some Spark versions lack. */
+  def entryForKey(key: String, name: String): Entry[Expression] = Entry(key, name, Nil)
 
   def mode(mode: EvalMode.Value): proto.EvalMode = proto.EvalMode.valueOf(mode.toString)
 
   private lazy val byKey: Map[String, Expression => Option[Call]] =
-    FunctionTable.rows.map(row => row.key -> ((call: Expression) => row(call))).toMap
+    FunctionTable.rows.map(entry => entry.key -> ((call: Expression) => entry(call))).toMap
 
-  /** None if only Spark can evaluate it. */
+  /** The native call for an expression, or `None` if only Spark can evaluate it. */
   def call(expression: Expression): Option[Call] = byKey
     .get(key(expression))
     .filter(_ => expression.deterministic)

@@ -6,31 +6,45 @@ import org.apache.spark.sql.types.{ArrayType, IntegerType, MapType, NullType, St
 
 import dev.bellows.proto
 
-/** Writes generators as the library's one, which yields an array's elements, between projections. */
+/**
+ * Serialises `GenerateExec`. The native `Generate` operator outputs one row for each element of an
+ * array. Spark's generators are expressed with projections before and after that operator.
+ */
 private[serde] object GenerateWriter {
   def write(node: GenerateExec, writer: PlanWriter): OperatorRef = {
     val child = writer.child(node.child)
-    val kept: Seq[Expression] = node.requiredChildOutput
-    // Outside whole-stage code, Spark interprets all of a generator.
+    val requiredColumns: Seq[Expression] = node.requiredChildOutput
+    // Without whole-stage codegen, Spark interprets a generator and all of its arguments.
     val isInterpreted = !writer.conf.wholeStageEnabled || !node.supportCodegen ||
       node.generator.exists(ExpressionWriter.interpretsChildren)
 
-    /** `columns` takes what is carried besides the kept columns, the position and the element. */
+    /**
+     * Writes a native `Generate` and the projections around it.
+     *
+     * @param source
+     *   the array to explode, or a BIGINT count of rows to generate
+     * @param carried
+     *   values to pass through in addition to `requiredColumns`
+     * @param columns
+     *   builds the generator's output from the carried values, the position and the element
+     */
     def explode(source: Expression, carried: Seq[Expression] = Nil)(
         columns: (Seq[Expression], Expression, Expression) => Seq[Expression]) = {
-      val (keyed, ordinals) = writer.withKeys(child, source +: (kept ++ carried), isInterpreted)
-      val element =
+      val (keyed, ordinals) =
+        writer.withKeyColumns(child, source +: (requiredColumns ++ carried), isInterpreted)
+      val elementType =
         Some(source.dataType).collect { case ArrayType(element, _) => element }.getOrElse(NullType)
-      val types = (kept ++ carried).map(_.dataType) ++ Seq(IntegerType, element)
+      val types = (requiredColumns ++ carried).map(_.dataType) ++ Seq(IntegerType, elementType)
       val spec = proto.Generate.newBuilder.setColumn(ordinals.head).setOuter(node.outer)
       val rows = writer.add(Seq(keyed), types.map(AttributeReference("generated", _)())) {
         (operator, _) =>
           operator.setGenerate(spec.addAllKeptColumns(ExpressionWriter.boxed(ordinals.tail)))
       }
-      val (own, added) = types.indices.map(writer.column(rows, _)).splitAt(kept.length)
+      val (required, added) =
+        types.indices.map(writer.column(rows, _)).splitAt(requiredColumns.length)
       writer.project(
         rows,
-        own ++ columns(added.dropRight(2), added(carried.length), added.last),
+        required ++ columns(added.dropRight(2), added(carried.length), added.last),
         node.output)
     }
 
@@ -39,8 +53,8 @@ private[serde] object GenerateWriter {
         val isMap = generator.child.dataType.isInstanceOf[MapType]
         explode(if (isMap) MapEntries(generator.child) else generator.child) {
           (_, position, element) =>
-            Seq(position).filter(_ => generator.position) ++ (if (isMap) fields(element)
-                                                              else Seq(element))
+            val positionColumn = Seq(position).filter(_ => generator.position)
+            positionColumn ++ (if (isMap) fields(element) else Seq(element))
         }
       case Inline(structs) => explode(structs)((_, _, element) => fields(element))
       case stack: Stack =>
@@ -56,8 +70,11 @@ private[serde] object GenerateWriter {
       case ReplicateRows(count +: values) if !node.outer =>
         explode(count, values)((carried, _, _) => carried)
       case JsonTuple(args) =>
-        val (keyed, ordinals) = writer.withKeys(child, Seq(JsonTupleRow(args)), isInterpreted)
-        writer.project(keyed, kept ++ fields(writer.column(keyed, ordinals.head)), node.output)
+        val (keyed, ordinals) = writer.withKeyColumns(child, Seq(JsonTupleRow(args)), isInterpreted)
+        writer.project(
+          keyed,
+          requiredColumns ++ fields(writer.column(keyed, ordinals.head)),
+          node.output)
       case other => Unsupported(s"no native generator for ${other.prettyName}")
     }
   }

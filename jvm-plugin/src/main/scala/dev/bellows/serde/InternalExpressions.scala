@@ -9,9 +9,10 @@ import org.apache.spark.sql.catalyst.expressions.aggregate.{
 import org.apache.spark.sql.catalyst.expressions.codegen.{CodegenContext, CodegenFallback, ExprCode}
 import org.apache.spark.sql.types.{BinaryType, DataType}
 
-// Steps of Spark's operators as expressions, so that they can be calls in a native plan.
+// Catalyst expressions that Bellows adds. They represent work that Spark does inside an operator or
+// an expression, so that a native plan can treat that work as an ordinary function call.
 
-/** The result of an imperative aggregate function, from the columns of its buffer. */
+/** Computes the result of an imperative aggregate function from the columns of its buffer. */
 private[serde] final case class AggregateResult(
     function: ImperativeAggregate,
     children: Seq[Expression])
@@ -30,7 +31,7 @@ private[serde] final case class AggregateResult(
     copy(children = buffer)
 }
 
-/** The one row that `json_tuple` yields. */
+/** The single row that the `json_tuple` generator outputs, as a struct. */
 private[serde] final case class JsonTupleRow(children: Seq[Expression])
     extends Expression
     with CodegenFallback {
@@ -45,7 +46,10 @@ private[serde] final case class JsonTupleRow(children: Seq[Expression])
     args)
 }
 
-/** A nested or opaque value as the library holds it, which always has a kernel. */
+/**
+ * The bytes in which the native library stores a nested or opaque value. This function always has a
+ * kernel, so Spark never has to evaluate it.
+ */
 private[serde] final case class BytesOf(child: Expression)
     extends UnaryExpression
     with Unevaluable {
@@ -54,8 +58,9 @@ private[serde] final case class BytesOf(child: Expression)
 }
 
 /**
- * The index of `element_at`. Spark's bounds check lets the least integer through, and the arrays of
- * a callback have no check of their own to raise this.
+ * Wraps the index of `element_at` in a callback, and throws if it is `Int.MinValue`. Before Spark
+ * 4.3 the bounds check misses that index, and the array access itself throws. The unsafe arrays
+ * that a callback receives do not check their bounds, so this expression throws instead.
  */
 private[serde] final case class ElementIndex(child: Expression) extends UnaryExpression {
   override def dataType: DataType = child.dataType
@@ -76,7 +81,10 @@ private[serde] final case class ElementIndex(child: Expression) extends UnaryExp
   override protected def withNewChildInternal(index: Expression): Expression = copy(index)
 }
 
-/** A call that Spark would interpret. Its generated code can raise another error, as `sequence` does. */
+/**
+ * Makes a callback use the interpreter where Spark would. For some functions, such as `sequence`,
+ * the generated code throws a different error.
+ */
 private[serde] final case class Interpreted(child: Expression)
     extends UnaryExpression
     with CodegenFallback {

@@ -9,34 +9,41 @@ import org.apache.spark.sql.types.BooleanType
 import dev.bellows.proto
 import dev.bellows.proto.Join.Kind
 
-/** Writes each of Spark's joins as the library's one, which is a nested loop when it has no keys. */
+/**
+ * Serialises all of Spark's joins as the native `Join` operator, which is a hash join, or a nested
+ * loop join if it has no keys.
+ */
 private[serde] object JoinWriter {
-  def write(join: BaseJoinExec, chosenLeft: Boolean, writer: PlanWriter): OperatorRef = {
+
+  /** `defaultBuildLeft` picks the build side of a sort-merge join or a Cartesian product. */
+  def write(join: BaseJoinExec, defaultBuildLeft: Boolean, writer: PlanWriter): OperatorRef = {
     val buildLeft = join match {
       case hash: HashJoin => hash.buildSide == BuildLeft
       case loop: BroadcastNestedLoopJoinExec => loop.buildSide == BuildLeft
-      case _ => chosenLeft
+      case _ => defaultBuildLeft
     }
     val kind = kindOf(join)
-    val streamsKeptSide =
+    // The preserved side is an outer join's outer side, or a semi, anti or existence join's left.
+    val streamsPreservedSide =
       kind == Kind.INNER || (kind != Kind.FULL_OUTER && buildLeft == (kind == Kind.RIGHT_OUTER))
-    if (isBroadcast(join) && !streamsKeptSide)
+    if (isBroadcast(join) && !streamsPreservedSide)
       PreservedBroadcastJoinWriter.write(join, kind, buildLeft, writer)
-    else inOnePass(join, kind, buildLeft, writer)
+    else writeSinglePass(join, kind, buildLeft, writer)
   }
 
   private def isBroadcast(join: BaseJoinExec) =
     join.isInstanceOf[BroadcastHashJoinExec] || join.isInstanceOf[BroadcastNestedLoopJoinExec]
 
-  def inOnePass(
+  /** Writes a join for which each task can decide its output from its own input alone. */
+  def writeSinglePass(
       join: BaseJoinExec,
       kind: Kind,
       buildLeft: Boolean,
       writer: PlanWriter): OperatorRef = {
-    val (leftKeys, rightKeys) =
-      (Option(join.leftKeys).getOrElse(Nil), Option(join.rightKeys).getOrElse(Nil))
+    val leftKeys = Option(join.leftKeys).getOrElse(Nil)
+    val rightKeys = Option(join.rightKeys).getOrElse(Nil)
     val (left, right) = join match {
-      case _: CartesianProductExec => writer.crossed(join.left, join.right)
+      case _: CartesianProductExec => writer.cartesian(join.left, join.right)
       case _ if !isBroadcast(join) => (writer.child(join.left), writer.child(join.right))
       case _ if buildLeft => (writer.broadcast(join.left), writer.child(join.right))
       case _ =>
@@ -44,24 +51,31 @@ private[serde] object JoinWriter {
         (writer.child(join.left), broadcast)
     }
     val (keyedLeft, keyedRight) =
-      (writer.withKeys(left, leftKeys), writer.withKeys(right, rightKeys))
+      (writer.withKeyColumns(left, leftKeys), writer.withKeyColumns(right, rightKeys))
     val mayReorder = join.isInstanceOf[SortMergeJoinExec] || join.isInstanceOf[CartesianProductExec]
     val joined = add(keyedLeft, keyedRight, kind, buildLeft, join.condition, writer, mayReorder)
-    val tasksRepeatBuildSide = join match {
+    val tasksShareBuildSide = join match {
       case shuffled: ShuffledJoin => shuffled.isSkewJoin
       case _ => isBroadcast(join)
     }
-    if (tasksRepeatBuildSide) {
+    if (tasksShareBuildSide) {
       writer.sharedBuildSides(joined.index) =
         if (buildLeft) SharedBuildSide(join.left, leftKeys)
         else SharedBuildSide(join.right, rightKeys)
     }
-    val added =
+    // Drop the computed key columns, which follow the columns of each side.
+    val remainingOrdinals =
       (0 until join.output.length - left.output.length).map(_ + keyedLeft._1.output.length)
-    writer.select(joined, left.output.indices ++ added, join.output)
+    writer.select(joined, left.output.indices ++ remainingOrdinals, join.output)
   }
 
-  /** Each side comes with its key columns. */
+  /**
+   * Adds a native `Join`. Each side is an operator with the ordinals of its key columns.
+   *
+   * @param mayReorder
+   *   whether the output may be in any order, so that a spill need not restore the probe side's
+   *   order
+   */
   def add(
       left: (OperatorRef, Seq[Int]),
       right: (OperatorRef, Seq[Int]),
@@ -72,7 +86,7 @@ private[serde] object JoinWriter {
       mayReorder: Boolean = false): OperatorRef = {
     val added = kind match {
       case Kind.EXISTENCE => Seq(AttributeReference("exists", BooleanType)())
-      case _ => if (isPairs(kind)) right._1.output else Nil
+      case _ => if (outputsBothSides(kind)) right._1.output else Nil
     }
     writer.add(Seq(left._1, right._1), left._1.output ++ added) { (operator, exprs) =>
       val spec =
@@ -85,7 +99,8 @@ private[serde] object JoinWriter {
     }
   }
 
-  def isPairs(kind: Kind): Boolean = kind.getNumber <= Kind.FULL_OUTER_VALUE
+  /** Whether the join outputs the columns of both sides, as inner and outer joins do. */
+  def outputsBothSides(kind: Kind): Boolean = kind.getNumber <= Kind.FULL_OUTER_VALUE
 
   private def kindOf(join: BaseJoinExec): Kind = (join, join.joinType) match {
     case (hash: BroadcastHashJoinExec, _) if hash.isNullAwareAntiJoin => Kind.NULL_AWARE_ANTI

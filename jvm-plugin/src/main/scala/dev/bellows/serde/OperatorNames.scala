@@ -11,10 +11,13 @@ import org.apache.spark.sql.execution.exchange.{BroadcastExchangeExec, ShuffleEx
 import org.apache.spark.sql.execution.joins._
 import org.apache.spark.sql.execution.window.{WindowExec, WindowGroupLimitExec}
 
-/** The Spark operators that have a native form. */
+/** Lists the Spark operators that have a native implementation. */
 private[bellows] object OperatorNames {
 
-  /** The name that follows `Bellows` in a plan, and that `spark.bellows.excludedOperators` takes. */
+  /**
+   * Each operator's native name. Plans show it after the prefix `Bellows`, and
+   * `spark.bellows.excludedOperators` accepts it.
+   */
   val byClass: Map[Class[_], String] = Map(
     classOf[BroadcastExchangeExec] -> "BroadcastExchange",
     classOf[BroadcastHashJoinExec] -> "BroadcastHashJoin",
@@ -42,5 +45,4 @@ private[bellows] object OperatorNames {
     classOf[WindowGroupLimitExec] -> "WindowGroupLimit",
     classOf[WriteFilesExec] -> "WriteFiles"
   )
-
 }

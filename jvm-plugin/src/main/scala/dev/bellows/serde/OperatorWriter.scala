@@ -10,22 +10,26 @@ import dev.bellows.catalyst.FilterConjuncts
 import dev.bellows.proto
 
 /**
- * What the converter has decided about an operator, beyond what Spark's node says.
+ * The decisions about an operator that are made during conversion, and that Spark's node does not
+ * record.
  *
  * @param buildLeft
- *   whether the left side is the build side, for a join on which Spark has chosen none
+ *   whether the left side is the build side, for a join on which Spark has not chosen one
  * @param keepsRowOrder
- *   whether an `Expand` must emit its rows in Spark's order, and not one projection at a time
+ *   whether an `Expand` must output its rows in Spark's order, instead of one projection at a time
  */
 final case class OperatorOptions(buildLeft: Boolean = false, keepsRowOrder: Boolean = false)
 
-/** Writes any Spark operator other than a scan: the simple ones here, and the rest by their writers. */
+/**
+ * Serialises any Spark operator except a scan. Simple operators are handled here, and the rest are
+ * passed to their own writers.
+ */
 private[bellows] object OperatorWriter {
   def write(node: SparkPlan, options: OperatorOptions, writer: PlanWriter): OperatorRef =
     node match {
       case range: RangeExec =>
-        val written = writer.add(Nil, range.output)((to, _) =>
-          to.setRange(proto.Range.newBuilder.setStep(range.step)))
+        val written = writer.add(Nil, range.output)((operator, _) =>
+          operator.setRange(proto.Range.newBuilder.setStep(range.step)))
         writer.leaves(written.index) = range
         written
       case filter: FilterExec =>
@@ -33,8 +37,8 @@ private[bellows] object OperatorWriter {
       case project: ProjectExec =>
         writer.add(Seq(writer.child(project.child)), node.output) { (operator, exprs) =>
           operator.setProject(
-            proto.Project.newBuilder.addAllOutputs(exprs.all(project.projectList)))
-          exprs.hoistRepeated(project.projectList)
+            proto.Project.newBuilder.addAllOutputs(exprs.writeAll(project.projectList)))
+          exprs.hoistCommonSubexpressions(project.projectList)
         }
       case aggregate: BaseAggregateExec => AggregateWriter.write(aggregate, writer)
       case join: BaseJoinExec => JoinWriter.write(join, options.buildLeft, writer)
@@ -47,21 +51,22 @@ private[bellows] object OperatorWriter {
       case limit: GlobalLimitExec =>
         this.limit(writer.child(limit.child), limit.offset, limit.limit, writer)
       case top: TakeOrderedAndProjectExec =>
-        def first(rows: OperatorRef, to: PlanWriter) =
-          SortWriter.write(rows, top.sortOrder, Some(top.limit), to)
-        // Spark pulls no more than the limit from input that is in order, and a later row may throw.
-        def ofTask(each: PlanWriter) =
+        def topK(rows: OperatorRef, target: PlanWriter) =
+          SortWriter.write(rows, top.sortOrder, Some(top.limit), target)
+        // If the input is already sorted, Spark reads only `limit` rows of it. A sort would read
+        // them all, and a later row might throw.
+        def topKPerPartition(taskWriter: PlanWriter) =
           if (SortOrder.orderingSatisfies(top.child.outputOrdering, top.sortOrder))
-            limit(each.child(top.child), 0, top.limit, each)
-          else first(each.child(top.child), each)
-        val sorted = first(writer.gathered(ofTask), writer)
+            limit(taskWriter.child(top.child), 0, top.limit, taskWriter)
+          else topK(taskWriter.child(top.child), taskWriter)
+        val sorted = topK(writer.gather(topKPerPartition), writer)
         writer.project(limit(sorted, top.offset, top.limit, writer), top.projectList, node.output)
       case expand: ExpandExec =>
         writer.add(Seq(writer.child(expand.child)), node.output) { (operator, exprs) =>
-          val all = proto.Expand.newBuilder.setKeepsOrder(options.keepsRowOrder)
-          expand.projections.foreach(each =>
-            all.addProjections(proto.Project.newBuilder.addAllOutputs(exprs.all(each))))
-          operator.setExpand(all)
+          val spec = proto.Expand.newBuilder.setKeepsOrder(options.keepsRowOrder)
+          expand.projections.foreach(projection =>
+            spec.addProjections(proto.Project.newBuilder.addAllOutputs(exprs.writeAll(projection))))
+          operator.setExpand(spec)
         }
       case _ => Unsupported(s"no native operator for ${node.nodeName}")
     }
@@ -69,10 +74,10 @@ private[bellows] object OperatorWriter {
   def filter(child: OperatorRef, condition: Expression, writer: PlanBuilder): OperatorRef =
     writer.add(Seq(child), child.output) { (operator, exprs) =>
       operator.setFilter(
-        proto.Filter.newBuilder.addAllConjuncts(exprs.all(FilterConjuncts(condition))))
+        proto.Filter.newBuilder.addAllConjuncts(exprs.writeAll(FilterConjuncts(condition))))
     }
 
-  /** Spark's limit counts the rows that the offset skips, and is negative if there is none. */
+  /** As in Spark, `limit` includes the rows that `offset` skips, and is negative for no limit. */
   private def limit(
       child: OperatorRef,
       offset: Int,

@@ -7,10 +7,20 @@ import org.apache.spark.sql.types.{BinaryType, IntegerType}
 
 import dev.bellows.proto
 
-/** Writes the operator that turns rows into (partition, block) records. */
+/**
+ * Serialises the native `Partition` operator, which turns rows into (partition id, column block)
+ * records for a shuffle or a broadcast.
+ */
 private[bellows] object PartitioningWriter {
 
-  /** `bounds` are the keys that end each range but the last. */
+  /**
+   * Adds a `Partition` operator above `child`.
+   *
+   * @param bounds
+   *   for range partitioning, the upper bound of every partition except the last
+   * @param checksum
+   *   whether to compute a checksum of the rows, for `TaskChecksum`
+   */
   def write(
       child: OperatorRef,
       partitioning: Partitioning,
@@ -22,17 +32,17 @@ private[bellows] object PartitioningWriter {
       case SinglePartition | RoundRobinPartitioning(1) => child
       case _: RoundRobinPartitioning
           if writer.conf.sortBeforeRepartition && child.output.nonEmpty =>
-        inDealingOrder(child, writer)
+        sortBeforeRoundRobin(child, writer)
       case _: RoundRobinPartitioning => child
       case HashPartitioning(keys, _) if keys.nonEmpty =>
-        val (keyed, columns) = writer.withKeys(child, keys)
+        val (keyed, columns) = writer.withKeyColumns(child, keys)
         spec.addAllHashColumns(ExpressionWriter.boxed(columns))
         keyed
       case RangePartitioning(order, _) if order.nonEmpty =>
-        val (keyed, columns) = writer.withKeys(child, order.map(_.child))
+        val (keyed, columns) = writer.withKeyColumns(child, order.map(_.child))
         spec.setCount(bounds.length + 1).addAllRangeKeys(SortWriter.sortKeys(order, columns))
         for (bound <- bounds; (key, index) <- order.zipWithIndex) {
-          spec.addRangeBounds(ProtoTypes.value(bound.get(index, key.dataType), key.dataType))
+          spec.addRangeBounds(ProtoTypes.toProtoValue(bound.get(index, key.dataType), key.dataType))
         }
         keyed
       case _ => Unsupported(s"no native ${partitioning.getClass.getSimpleName}")
@@ -44,13 +54,15 @@ private[bellows] object PartitioningWriter {
   }
 
   /**
-   * Spark sorts a task's rows before it deals them out, so that a retry deals them alike. The order is
-   * that of each `UnsafeRow`'s hash code, then its length, then its bytes.
+   * Spark sorts a task's rows before round-robin partitioning, so that a retry sends each row to
+   * the same partition. This reproduces Spark's order: by the `UnsafeRow`'s hash code (Murmur3 with
+   * seed 42), then by its length, then by its bytes.
    */
-  private def inDealingOrder(child: OperatorRef, writer: PlanBuilder): OperatorRef = {
+  private def sortBeforeRoundRobin(child: OperatorRef, writer: PlanBuilder): OperatorRef = {
     val fields = child.output.indices.flatMap(i => Seq(Literal("field"), writer.column(child, i)))
     val row = BytesOf(CreateNamedStruct(fields))
-    val (keyed, keys) = writer.withKeys(child, Seq(Murmur3Hash(Seq(row), 42), Length(row), row))
+    val (keyed, keys) =
+      writer.withKeyColumns(child, Seq(Murmur3Hash(Seq(row), 42), Length(row), row))
     SortWriter.write(keyed, keys.map(key => SortOrder(keyed.output(key), Ascending)), None, writer)
   }
 }

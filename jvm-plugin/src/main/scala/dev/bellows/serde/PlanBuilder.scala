@@ -11,45 +11,52 @@ import dev.bellows.conf.Settings
 import dev.bellows.jni.NativeLibrary
 import dev.bellows.proto
 
-/** An operator in the plan being built: its index there, and its output columns. */
+/** Refers to an operator in the plan being built, by its index and its output columns. */
 private[bellows] final case class OperatorRef(index: Int, output: Seq[Attribute])
 
-/** A join's build side whose hash table several tasks can share, and the keys that it is hashed on. */
+/** A build side whose hash table several tasks can share, with its join keys. */
 private[bellows] final case class SharedBuildSide(node: SparkPlan, keys: Seq[Expression])
 
 /**
- * Appends operators to a protobuf `Plan`. Beside the plan it records, by operator index, what only the
- * JVM needs in order to run them.
+ * Builds a protobuf `Plan` one operator at a time, children first. It also records, by operator
+ * index, the information that only the JVM needs in order to run the plan.
  *
  * @param subqueriesHaveRun
- *   false while a plan is only validated or displayed, when scalar subqueries have no value yet
+ *   false if the plan is only being validated or displayed, so scalar subqueries have no value yet
  */
 private[bellows] class PlanBuilder(val conf: SQLConf, subqueriesHaveRun: Boolean) {
   private[this] val plan = proto.Plan.newBuilder.setDisableJit(!Settings.Jit.isOn(conf))
-  private[this] var inputs = 0
+  private[this] var inputCount = 0
 
-  /** Spark's expression for each function call, by the call's index among its operator's expressions. */
+  /** For each operator, the Catalyst expression of each of its calls, by expression index. */
   protected val calls: mutable.Buffer[collection.Map[Int, SparkCall]] = mutable.Buffer.empty
 
-  /** The scan or range that each leaf operator reads. */
+  /** The Spark scan or range that each leaf operator reads. */
   val leaves: mutable.Map[Int, SparkPlan] = mutable.Map.empty
 
+  /** For each join whose hash table can be shared, its build side. */
   val sharedBuildSides: mutable.Map[Int, SharedBuildSide] = mutable.Map.empty
 
-  /** For each aggregate function that is a sum: the addition that throws Spark's overflow error. */
+  /**
+   * For each aggregate or window operator, one item per function. A sum has the addition that
+   * reproduces Spark's overflow error, and other functions have `None`.
+   */
   val sumAdditions: mutable.Map[Int, Seq[Option[Expression]]] = mutable.Map.empty
 
-  def size: Int = plan.getOperatorsCount
+  def operatorCount: Int = plan.getOperatorsCount
 
   def bytes: Array[Byte] = plan.build.toByteArray
 
-  /** Throws [[Unsupported]], with the library's reason, unless the library can run the plan so far. */
+  /** Throws [[Unsupported]], with the reason, if the native library cannot run the plan so far. */
   def validate(): Unit = {
     val verdict = NativeLibrary.validate(bytes)
     Unsupported.when(verdict.hasRefusal, verdict.getRefusal)
   }
 
-  /** Adds an operator, whose expressions are over `columns` or else its children's columns. */
+  /**
+   * Adds an operator, which `fill` defines. Its expressions read `columns`, or by default the
+   * output of its children.
+   */
   def add(children: Seq[OperatorRef], output: Seq[Attribute], columns: Seq[Attribute] = null)(
       fill: (proto.Operator.Builder, ExpressionWriter) => Any): OperatorRef = {
     val operator =
@@ -61,10 +68,10 @@ private[bellows] class PlanBuilder(val conf: SQLConf, subqueriesHaveRun: Boolean
     fill(operator, exprs)
     plan.addOperators(operator)
     calls += exprs.calls
-    OperatorRef(size - 1, output)
+    OperatorRef(operatorCount - 1, output)
   }
 
-  /** Tells an operator, if it is a sort, which of its rows are wanted. */
+  /** If `sort` is a sort operator, lets it drop the rows whose rank is over a limit. */
   def limitRanks(sort: OperatorRef, ranks: proto.Ranks.Builder): Unit = {
     val operator = plan.getOperators(sort.index)
     if (operator.hasSort) {
@@ -73,16 +80,16 @@ private[bellows] class PlanBuilder(val conf: SQLConf, subqueriesHaveRun: Boolean
     }
   }
 
-  /** The host's next input. */
+  /** Adds an `Input` operator, which reads batches from the JVM. Inputs are numbered in order. */
   def input(output: Seq[Attribute]): OperatorRef = add(Nil, output) { (operator, _) =>
-    val input = proto.Input.newBuilder.setIndex(inputs)
+    val input = proto.Input.newBuilder.setIndex(inputCount)
     output.foreach(column => input.addTypes(ExpressionWriter.typeOf(column.dataType)))
-    inputs += 1
+    inputCount += 1
     operator.setInput(input)
   }
 
-  /** The rows in the host's next input, which is of blocks. */
-  def decoded(output: Seq[Attribute]): OperatorRef =
+  /** Adds an input of column blocks, and a `Decode` operator that turns them back into rows. */
+  def decodedInput(output: Seq[Attribute]): OperatorRef =
     add(Seq(input(Seq(AttributeReference("block", BinaryType)()))), output) { (operator, _) =>
       val decode = proto.Decode.newBuilder
       output.foreach(column => decode.addTypes(ExpressionWriter.typeOf(column.dataType)))
@@ -96,10 +103,10 @@ private[bellows] class PlanBuilder(val conf: SQLConf, subqueriesHaveRun: Boolean
       isInterpreted: Boolean = false): OperatorRef =
     add(Seq(child), output) { (operator, exprs) =>
       operator.setProject(
-        proto.Project.newBuilder.addAllOutputs(exprs.all(expressions, isInterpreted)))
+        proto.Project.newBuilder.addAllOutputs(exprs.writeAll(expressions, isInterpreted)))
     }
 
-  /** Some of the child's columns, by position. */
+  /** Selects the child's columns at `ordinals`. Adds no operator if that would change nothing. */
   def select(child: OperatorRef, ordinals: Seq[Int], output: Seq[Attribute]): OperatorRef =
     if (ordinals == child.output.indices) child.copy(output = output)
     else project(child, ordinals.map(column(child, _)), output)
@@ -107,23 +114,25 @@ private[bellows] class PlanBuilder(val conf: SQLConf, subqueriesHaveRun: Boolean
   def column(child: OperatorRef, ordinal: Int): Expression =
     BoundReference(ordinal, child.output(ordinal).dataType, nullable = true)
 
-  /** The child with a column added for each key that is not one already, and the keys' columns. */
-  def withKeys(
+  /**
+   * Makes each key available as a column, by appending those that are not plain attributes to the
+   * child's output. Returns the resulting operator and the ordinal of each key.
+   */
+  def withKeyColumns(
       child: OperatorRef,
       keys: Seq[Expression],
       isInterpreted: Boolean = false): (OperatorRef, Seq[Int]) = {
-    val own = child.output.map(_.exprId)
+    val childIds = child.output.map(_.exprId)
     val computed = keys.filterNot(_.isInstanceOf[Attribute]).distinct
     val ordinals = keys.map {
-      case attribute: Attribute => own.indexOf(attribute.exprId)
-      case key => own.length + computed.indexOf(key)
+      case attribute: Attribute => childIds.indexOf(attribute.exprId)
+      case key => childIds.length + computed.indexOf(key)
     }
     val added = computed.map(key => AttributeReference("key", key.dataType)())
-    val kept = child.output.indices.map(column(child, _))
-    (
+    val childColumns = child.output.indices.map(column(child, _))
+    val keyed =
       if (computed.isEmpty) child
-      else project(child, kept ++ computed, child.output ++ added, isInterpreted),
-      ordinals)
+      else project(child, childColumns ++ computed, child.output ++ added, isInterpreted)
+    (keyed, ordinals)
   }
-
 }

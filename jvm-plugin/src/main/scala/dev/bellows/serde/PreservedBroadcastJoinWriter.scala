@@ -6,50 +6,73 @@ import org.apache.spark.sql.execution.joins.BaseJoinExec
 import dev.bellows.proto.Join.Kind
 
 /**
- * Writes a nested-loop join that keeps rows of its broadcast side. No task sees all that such a row
- * might match, so each sends the numbers of the rows that it matched to one task, which yields
- * those that are due. An outer join's pairs come from a second pass, as in Spark.
+ * Serialises a broadcast nested loop join that preserves its broadcast side, such as a left outer
+ * join that broadcasts the left side.
+ *
+ * No single task sees every row that a broadcast row might match. So the broadcast rows are
+ * numbered, and each task sends the numbers of the rows that it matched to one final task. That
+ * task outputs the matched or unmatched rows, as the join type requires. As in Spark, an outer join
+ * finds its matching pairs in a separate pass over the streamed side.
  */
 private[serde] object PreservedBroadcastJoinWriter {
   def write(join: BaseJoinExec, kind: Kind, buildLeft: Boolean, writer: PlanWriter): OperatorRef = {
-    val (kept, streamed) = if (buildLeft) (join.left, join.right) else (join.right, join.left)
-    val (columns, number) = (kept.output.indices, Seq(kept.output.length))
+    val (preserved, streamed) = if (buildLeft) (join.left, join.right) else (join.right, join.left)
+    val preservedOrdinals = preserved.output.indices
+    val rowNumberKey = Seq(preserved.output.length)
 
-    def numbered(to: PlanWriter) = WindowWriter.numbered(to.broadcast(kept), to)
+    def numberedRows(target: PlanWriter) =
+      WindowWriter.withRowNumbers(target.broadcast(preserved), target)
 
-    def due(kind: Kind, to: PlanWriter) = {
-      val matched = to.gathered { each =>
-        val (rows, others) = ((numbered(each), Nil), (each.child(streamed), Nil))
+    // Joins the broadcast rows, by a semi, anti or existence join, to the matched row numbers.
+    def joinWithMatches(kind: Kind, target: PlanWriter) = {
+      val matchedRowNumbers = target.gather { taskWriter =>
+        val (rows, streamedRows) =
+          ((numberedRows(taskWriter), Nil), (taskWriter.child(streamed), Nil))
         val found =
-          JoinWriter.add(rows, others, Kind.LEFT_SEMI, buildLeft = true, join.condition, each)
-        each.select(found, number, found.output.takeRight(1))
+          JoinWriter.add(
+            rows,
+            streamedRows,
+            Kind.LEFT_SEMI,
+            buildLeft = true,
+            join.condition,
+            taskWriter)
+        taskWriter.select(found, rowNumberKey, found.output.takeRight(1))
       }
-      JoinWriter.add((numbered(to), number), (matched, Seq(0)), kind, buildLeft = true, None, to)
+      JoinWriter.add(
+        (numberedRows(target), rowNumberKey),
+        (matchedRowNumbers, Seq(0)),
+        kind,
+        buildLeft = true,
+        None,
+        target)
     }
 
-    def unmatched(to: PlanWriter) = {
-      val rows = due(Kind.LEFT_ANTI, to)
-      val own = columns.map(to.column(rows, _))
+    def unmatchedRows(target: PlanWriter) = {
+      val rows = joinWithMatches(Kind.LEFT_ANTI, target)
+      val preservedColumns = preservedOrdinals.map(target.column(rows, _))
       val nulls = streamed.output.map(column => Literal(null, column.dataType))
-      to.project(rows, if (buildLeft) own ++ nulls else nulls ++ own, join.output)
+      target.project(
+        rows,
+        if (buildLeft) preservedColumns ++ nulls else nulls ++ preservedColumns,
+        join.output)
     }
 
-    def pairs(to: PlanWriter) = {
-      val ofStreamed = if (buildLeft) Kind.RIGHT_OUTER else Kind.LEFT_OUTER
-      JoinWriter.inOnePass(
+    def matchingPairs(target: PlanWriter) = {
+      val streamedOuter = if (buildLeft) Kind.RIGHT_OUTER else Kind.LEFT_OUTER
+      JoinWriter.writeSinglePass(
         join,
-        if (kind == Kind.FULL_OUTER) ofStreamed else Kind.INNER,
+        if (kind == Kind.FULL_OUTER) streamedOuter else Kind.INNER,
         buildLeft,
-        to)
+        target)
     }
 
-    if (JoinWriter.isPairs(kind)) {
-      // The projection counts the join's rows.
-      val rows = writer.concatenated(pairs, unmatched)
+    if (JoinWriter.outputsBothSides(kind)) {
+      // This identity projection gives the join an operator whose output row count it can report.
+      val rows = writer.concatenate(matchingPairs, unmatchedRows)
       writer.project(rows, rows.output.indices.map(writer.column(rows, _)), join.output)
     } else {
-      val rows = due(kind, writer)
-      writer.select(rows, rows.output.indices.diff(number), join.output)
+      val rows = joinWithMatches(kind, writer)
+      writer.select(rows, rows.output.indices.diff(rowNumberKey), join.output)
     }
   }
 }

@@ -12,18 +12,18 @@ import dev.bellows.proto.DataType.Kind
 import dev.bellows.proto.Value.KindCase
 import dev.bellows.vector.{Layout, UnsafeEncoding}
 
-/** Converts Catalyst's types and single values to and from those of the plan schema. */
+/** Converts Catalyst's data types and single values to and from their protobuf forms. */
 object ProtoTypes {
 
-  /** Protobuf stops at a depth of 100, and a scan describes each level twice over. */
+  /** Protobuf limits nesting to 100 levels, and a scan describes each level of a type twice. */
   private final val MaxDepth = 40
 
-  /** None for a type that the library lacks. */
+  /** The protobuf form of a type, or `None` if the native library does not support the type. */
   def of(dataType: DataType, depth: Int = 0): Option[proto.DataType] = {
     def ofKind(kind: Kind) = Some(proto.DataType.newBuilder.setKind(kind))
     def nested(kind: Kind, children: DataType*) =
       children.foldLeft[Option[proto.DataType.Builder]](ofKind(kind)) { (builder, child) =>
-        builder.flatMap(own => of(child, depth + 1).map(own.addFields(_)))
+        builder.flatMap(parent => of(child, depth + 1).map(parent.addFields(_)))
       }
     val builder = UnsafeEncoding.sqlType(dataType) match {
       case _ if depth > MaxDepth => None
@@ -37,7 +37,7 @@ object ProtoTypes {
       case DoubleType => ofKind(Kind.DOUBLE)
       case decimal: DecimalType if decimal.precision > 0 && decimal.scale >= 0 =>
         ofKind(Kind.DECIMAL).map(_.setPrecision(decimal.precision).setScale(decimal.scale))
-      // Equality leaves out other collations, CHAR and VARCHAR.
+      // Matching by equality excludes non-default collations, CHAR and VARCHAR.
       case StringType => ofKind(Kind.STRING)
       case BinaryType => ofKind(Kind.BINARY)
       case DateType => ofKind(Kind.DATE)
@@ -56,7 +56,7 @@ object ProtoTypes {
     builder.map(_.build)
   }
 
-  def value(catalystValue: Any, dataType: DataType): proto.Value = {
+  def toProtoValue(catalystValue: Any, dataType: DataType): proto.Value = {
     val value = proto.Value.newBuilder
     val filled = (catalystValue, UnsafeEncoding.sqlType(dataType)) match {
       case (null, _) => value
@@ -73,11 +73,11 @@ object ProtoTypes {
     filled.build
   }
 
-  def catalyst(value: proto.Value, dataType: DataType): Any =
+  def toCatalystValue(value: proto.Value, dataType: DataType): Any =
     UnsafeEncoding.sqlType(dataType) match {
       case _ if value.getKindCase == KindCase.KIND_NOT_SET => null
       case decimalType: DecimalType =>
-        // A running total that overflows has more digits than its type allows.
+        // A sum that has overflowed has more digits than its type allows.
         val unscaled = new BigInteger(value.getDecimal.toByteArray)
         val decimal = new JavaDecimal(unscaled, decimalType.scale)
         Decimal(decimal, decimalType.precision.max(decimal.precision), decimalType.scale)
@@ -85,7 +85,7 @@ object ProtoTypes {
         UnsafeEncoding.read(value.getBinary.toByteArray, dataType)
       case _: StringType => UTF8String.fromBytes(value.getBinary.toByteArray)
       case _ =>
-        Layout.of(dataType) match {
+        Layout.forType(dataType) match {
           case Layout.Bool => value.getBoolean
           case Layout.I8 => value.getInteger.toByte
           case Layout.I16 => value.getInteger.toShort

@@ -4,7 +4,7 @@ import org.apache.spark.sql.catalyst.expressions.{Descending, NullsFirst, SortOr
 
 import dev.bellows.proto
 
-/** Writes sorts, and the sort keys of windows and range partitioning. */
+/** Serialises sorts, and the sort keys of windows and range partitioning. */
 private[serde] object SortWriter {
   def sortKeys(order: Seq[SortOrder], columns: Seq[Int]): java.util.List[proto.SortKey] = {
     val keys = order.zip(columns).map { case (key, column) =>
@@ -15,16 +15,19 @@ private[serde] object SortWriter {
     java.util.Arrays.asList(keys: _*)
   }
 
-  /** Spark evaluates a later key only for rows that tie. We evaluate all, so none may throw. */
+  /**
+   * Spark evaluates a sort key after the first only for rows that tie on the earlier keys. The
+   * native sort evaluates every key for every row, so those later keys must not throw.
+   */
   private def withSortKeys(
       child: OperatorRef,
       order: Seq[SortOrder],
       writer: PlanBuilder): (OperatorRef, Seq[Int]) = {
     val keys = order.map(_.child)
     Unsupported.when(
-      CanThrow.over(keys.drop(1), child.output, writer.conf),
+      CanThrow.inOperator(keys.drop(1), child.output, writer.conf),
       "a sort key after the first can raise an error")
-    writer.withKeys(child, keys)
+    writer.withKeyColumns(child, keys)
   }
 
   def write(
@@ -38,5 +41,4 @@ private[serde] object SortWriter {
     val sorted = writer.add(Seq(keyed), keyed.output)((operator, _) => operator.setSort(sort))
     writer.select(sorted, child.output.indices, child.output)
   }
-
 }

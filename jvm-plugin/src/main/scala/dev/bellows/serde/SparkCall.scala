@@ -4,14 +4,18 @@ import org.apache.spark.sql.catalyst.expressions.{Expression, Literal, UnsafePro
 import org.apache.spark.sql.types.DataType
 
 /**
- * Spark's expression for one call of a plan, over a row of the arguments that are not literals.
+ * The Catalyst expression for one call in a native plan, which Spark evaluates for a callback or to
+ * reproduce an error. The expression reads a row that holds the call's non-literal arguments.
  *
- * @param passed
- *   the place of each of those among all the call's arguments, and its type
+ * @param passedArgs
+ *   for each field of that row, its position among all of the call's arguments, and its type
  */
-final case class SparkCall(expression: Expression, passed: Seq[(Int, DataType)]) {
+final case class SparkCall(expression: Expression, passedArgs: Seq[(Int, DataType)]) {
 
-  /** Spark's generated code for it. The row that it yields ends with the outcome for a value. */
+  /**
+   * Compiles the expression with Spark's code generator. The output row has two fields: the result,
+   * and the outcome code 0, which tells the native library that the call succeeded.
+   */
   def compile(partition: Int): UnsafeProjection = {
     val projection =
       UnsafeProjection.create(Seq(expression.freshCopyIfContainsStatefulExpression(), Literal(0)))

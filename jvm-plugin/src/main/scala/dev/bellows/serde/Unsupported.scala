@@ -2,7 +2,7 @@ package dev.bellows.serde
 
 import scala.util.control.NoStackTrace
 
-/** Says why an operator stays on Spark. Users see the reason. */
+/** Thrown when an operator must fall back to Spark. Users see the message as the reason. */
 final class Unsupported(reason: String) extends RuntimeException(reason) with NoStackTrace
 
 object Unsupported {

@@ -7,7 +7,7 @@ import org.apache.spark.sql.types.{DataType, DateType, DecimalType, IntegerType}
 
 import dev.bellows.proto
 
-/** Writes windows, and a limit on each group's rows as a window with a filter. */
+/** Serialises `WindowExec`, and `WindowGroupLimitExec` as a window followed by a filter on rank. */
 private[serde] object WindowWriter {
   def write(node: WindowExec, writer: PlanWriter): OperatorRef = {
     val windows =
@@ -25,7 +25,10 @@ private[serde] object WindowWriter {
       node.output)
   }
 
-  /** A sort keeps each partition's best keys in a list, which is slow to add to if it is long. */
+  /**
+   * The largest rank limit that is pushed into the sort below. That sort keeps each partition's
+   * best keys in a list, and inserting into a long list is slow.
+   */
   private val MaxTrackedRanks = 1000
 
   def write(node: WindowGroupLimitExec, writer: PlanWriter): OperatorRef = {
@@ -43,23 +46,23 @@ private[serde] object WindowWriter {
       node.orderSpec,
       Seq((node.rankLikeFunction, UnspecifiedFrame)),
       writer)
-    val kept =
+    val filtered =
       OperatorWriter.filter(written, LessThanOrEqual(ranks.head, Literal(node.limit)), writer)
-    writer.select(kept, child.output.indices, node.output)
+    writer.select(filtered, child.output.indices, node.output)
   }
 
-  /** The rows, with a last column that counts them. */
-  def numbered(child: OperatorRef, writer: PlanBuilder): OperatorRef =
+  /** Appends a `row_number()` column to the child's output. */
+  def withRowNumbers(child: OperatorRef, writer: PlanBuilder): OperatorRef =
     add(child, Nil, Nil, Seq((RowNumber(), UnspecifiedFrame)), writer)._1
 
-  /** The window operator, and each function's result over its columns. */
+  /** Adds a native `Window`. Returns it, with an expression for each function's result. */
   private def add(
       child: OperatorRef,
       partition: Seq[Expression],
       order: Seq[SortOrder],
       functions: Seq[(Expression, WindowFrame)],
       writer: PlanBuilder): (OperatorRef, Seq[Expression]) = {
-    val (keyed, columns) = writer.withKeys(child, partition ++ order.map(_.child))
+    val (keyed, columns) = writer.withKeyColumns(child, partition ++ order.map(_.child))
     val types = functions.map {
       case (aggregate: AggregateExpression, _) =>
         aggregate.aggregateFunction.aggBufferAttributes.map(_.dataType)
@@ -73,18 +76,21 @@ private[serde] object WindowWriter {
       for ((function, frame) <- functions) {
         val written = proto.WindowFunction.newBuilder.setCall(call(function, exprs))
         Some(frame).collect { case SpecifiedWindowFrame(kind, start, end) =>
-          written.setStart(bound(kind, start, order, exprs)).setEnd(bound(kind, end, order, exprs))
+          written
+            .setStart(frameBound(kind, start, order, exprs))
+            .setEnd(frameBound(kind, end, order, exprs))
         }
         spec.addFunctions(written)
       }
       operator.setWindow(spec)
     }
     writer.sumAdditions(written.index) = functions.map {
-      case (aggregate: AggregateExpression, _) => AggregateWriter.addition(aggregate)
+      case (aggregate: AggregateExpression, _) => AggregateWriter.overflowAddition(aggregate)
       case _ => None
     }
     val results = functions.zip(types.scanLeft(keyed.output.length)(_ + _.length)).map {
-      case ((aggregate: AggregateExpression, _), start) => AggregateWriter.result(aggregate, start)
+      case ((aggregate: AggregateExpression, _), start) =>
+        AggregateWriter.resultExpression(aggregate, start)
       case (_, start) => writer.column(written, start)
     }
     (written, results)
@@ -93,7 +99,7 @@ private[serde] object WindowWriter {
   private def call(function: Expression, exprs: ExpressionWriter): proto.AggregateFunction = {
     def named(name: String, args: Expression*) = proto.AggregateFunction.newBuilder
       .setName(name)
-      .addAllArgs(exprs.all(args))
+      .addAllArgs(exprs.writeAll(args))
       .addBufferTypes(ExpressionWriter.typeOf(function.dataType))
       .build
     function match {
@@ -103,23 +109,24 @@ private[serde] object WindowWriter {
         named(function.prettyName)
       case NTile(buckets) => named("ntile", buckets)
       case shift: FrameLessOffsetWindowFunction if !shift.ignoreNulls =>
-        named("shift", shift.input, typed(shift.default, shift.dataType))
+        named("shift", shift.input, typedDefault(shift.default, shift.dataType))
       case _ => Unsupported(s"no native window function for ${function.prettyName}")
     }
   }
 
-  private def typed(default: Expression, dataType: DataType) = default match {
+  /** Gives a null default of `lead` or `lag` the type of the function's result. */
+  private def typedDefault(default: Expression, dataType: DataType) = default match {
     case Literal(null, _) => Literal(null, dataType)
     case _ => default
   }
 
-  private def bound(
-      kind: FrameType,
+  private def frameBound(
+      frameType: FrameType,
       edge: Expression,
       order: Seq[SortOrder],
       exprs: ExpressionWriter): proto.FrameBound.Builder = {
     val bound = proto.FrameBound.newBuilder
-    (kind, edge, order) match {
+    (frameType, edge, order) match {
       case (_, UnboundedPreceding | UnboundedFollowing, _) => bound
       case (RowFrame, CurrentRow, _) => bound.setRows(0L)
       case (RowFrame, IntegerLiteral(offset), _) => bound.setRows(offset.toLong)
@@ -128,10 +135,12 @@ private[serde] object WindowWriter {
         val offset = if (key.direction == Descending) UnaryMinus(edge) else edge
         (key.dataType, offset.dataType) match {
           case (DateType, IntegerType) => bound.setValue(exprs(DateAdd(key.child, offset)))
-          case (a, b) if a == b && !a.isInstanceOf[DecimalType] =>
+          case (keyType, offsetType)
+              if keyType == offsetType && !keyType.isInstanceOf[DecimalType] =>
             bound.setValue(exprs(Add(key.child, offset)))
-          case (a, b) =>
-            Unsupported(s"no native range frame of ${b.catalogString} over ${a.catalogString}")
+          case (keyType, offsetType) =>
+            Unsupported(
+              s"no native range frame of ${offsetType.catalogString} over ${keyType.catalogString}")
         }
       case _ => Unsupported(s"no native frame bound for ${edge.sql}")
     }

@@ -26,18 +26,19 @@ import org.apache.spark.sql.catalyst.InternalRow
 import dev.bellows.runtime.ColumnBlocks
 
 /**
- * Writes a shuffle record as its block's length, checksum and bytes. Its key, the partition, is left
- * out. Only some of Spark's codecs would notice a damaged stream.
+ * Serialises each shuffle record as the length, CRC32C checksum and bytes of its column block. The
+ * record's key is the partition id, and is not written. The checksum is needed because only some of
+ * Spark's compression codecs detect a corrupt stream.
  */
 private[shuffle] final class BlockSerializer extends Serializer with Serializable {
 
-  /** Lets Spark sort serialised records, and fetch several partitions as one. */
+  /** Lets Spark sort records in serialised form, and fetch adjacent partitions in one request. */
   override def supportsRelocationOfSerializedObjects: Boolean = true
 
   private def checksum(block: Array[Byte]): Int = {
-    val sum = new CRC32C
-    sum.update(block)
-    sum.getValue.toInt
+    val crc = new CRC32C
+    crc.update(block)
+    crc.getValue.toInt
   }
 
   override def newInstance(): SerializerInstance = new SerializerInstance {
@@ -55,7 +56,7 @@ private[shuffle] final class BlockSerializer extends Serializer with Serializabl
           this
         }
 
-        override def writeObject[T: ClassTag](value: T): SerializationStream = onlyRecords
+        override def writeObject[T: ClassTag](value: T): SerializationStream = unsupported
         override def flush(): Unit = out.flush()
         override def close(): Unit = out.close()
       }
@@ -66,46 +67,54 @@ private[shuffle] final class BlockSerializer extends Serializer with Serializabl
 
         override def readKey[T: ClassTag](): T = 0.asInstanceOf[T]
 
-        /** Spark takes an `EOFException` for the stream's end, so a block cut short must not raise one. */
+        /**
+         * Spark treats `EOFException` as the normal end of the stream, so a truncated block must
+         * throw something else.
+         */
         override def readValue[T: ClassTag](): T = {
           val header = ByteBuffer.wrap(in.readNBytes(8))
           if (header.remaining == 0) throw new EOFException
-          if (header.remaining < 8 || header.getInt(0) < 0) damaged()
-          val block = read(header.getInt(0))
-          if (checksum(block) != header.getInt(4)) damaged()
+          if (header.remaining < 8 || header.getInt(0) < 0) failAsCorrupt()
+          val block = readBlock(header.getInt(0))
+          if (checksum(block) != header.getInt(4)) failAsCorrupt()
           ColumnBlocks.record(block).asInstanceOf[T]
         }
 
-        /** A length may be damaged, so a long one is believed only as its bytes arrive. */
-        private def read(length: Int): Array[Byte] = {
-          var block = new Array[Byte](length.min(BlockSerializer.TrustedBytes))
+        /**
+         * The length itself may be corrupt, so a large block's buffer grows only as its bytes
+         * arrive.
+         */
+        private def readBlock(length: Int): Array[Byte] = {
+          var block = new Array[Byte](length.min(BlockSerializer.MaxInitialBufferBytes))
           var filled = in.readNBytes(block, 0, block.length)
           while (filled == block.length && filled < length) {
             block = Arrays.copyOf(block, (2L * filled).min(length.toLong).toInt)
             filled += in.readNBytes(block, filled, block.length - filled)
           }
-          if (filled < length) damaged()
+          if (filled < length) failAsCorrupt()
           block
         }
 
-        private def damaged() =
+        private def failAsCorrupt() =
           ShuffleAccess.failFetch(
             stream,
             new IOException("a shuffle block is corrupt or cut short"))
 
-        override def readObject[T: ClassTag](): T = onlyRecords
+        override def readObject[T: ClassTag](): T = unsupported
         override def close(): Unit = in.close()
       }
 
-    override def serialize[T: ClassTag](value: T): ByteBuffer = onlyRecords
-    override def deserialize[T: ClassTag](bytes: ByteBuffer): T = onlyRecords
-    override def deserialize[T: ClassTag](bytes: ByteBuffer, loader: ClassLoader): T = onlyRecords
+    override def serialize[T: ClassTag](value: T): ByteBuffer = unsupported
+    override def deserialize[T: ClassTag](bytes: ByteBuffer): T = unsupported
+    override def deserialize[T: ClassTag](bytes: ByteBuffer, loader: ClassLoader): T = unsupported
 
-    private def onlyRecords = throw new UnsupportedOperationException(
+    private def unsupported = throw new UnsupportedOperationException(
       "only shuffle records are serialised")
   }
 }
 
 private object BlockSerializer {
-  private val TrustedBytes = 4 << 20
+
+  /** The most that is allocated for a block before any of its bytes have been read. */
+  private val MaxInitialBufferBytes = 4 << 20
 }

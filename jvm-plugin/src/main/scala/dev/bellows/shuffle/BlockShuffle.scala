@@ -16,34 +16,48 @@ import org.apache.spark.sql.vectorized.ColumnarBatch
 
 import dev.bellows.runtime.ColumnBlocks
 
-/** Sends a native `Partition` operator's blocks through the user's shuffle manager. */
+/**
+ * Shuffles the column blocks of a native `Partition` operator through the user's shuffle manager.
+ *
+ * @param mapOutput
+ *   batches of (partition id, block) records
+ * @param exchangeMetrics
+ *   the exchange's shuffle metrics, or `None` for a shuffle that has no node in the plan
+ * @param isOrderSensitive
+ *   whether a row's partition depends on the input order, as in an unsorted round-robin shuffle
+ */
 private[bellows] final class BlockShuffle(
-    written: RDD[ColumnarBatch],
+    mapOutput: RDD[ColumnarBatch],
     partitions: Int,
     output: Seq[Attribute],
     conf: SQLConf,
-    givenMetrics: Option[Map[String, SQLMetric]] = None,
+    exchangeMetrics: Option[Map[String, SQLMetric]] = None,
     isOrderSensitive: Boolean = false,
     checksum: Option[TaskChecksum] = None) {
-  private val metrics = givenMetrics.getOrElse(BlockShuffle.metrics(written.context))
+  private val metrics = exchangeMetrics.getOrElse(BlockShuffle.metrics(mapOutput.context))
 
   val rowCounts = new ShuffleRowCounts(partitions)
-  written.context.register(rowCounts)
+  mapOutput.context.register(rowCounts)
 
   val dependency: ShuffleAccess.Dependency = {
-    val (ofWriting, counts) = (metrics.filter(_._1.startsWith("shuffle")), rowCounts)
+    // Local values, so that the closure does not capture `this`.
+    val writeMetrics = metrics.filter(_._1.startsWith("shuffle"))
+    val counts = rowCounts
     val records =
-      ShuffleAccess.map(written, isOrderSensitive)(BlockShuffle.records(_, ofWriting, counts))
-    ShuffleAccess.dependency(records, partitions, new BlockSerializer, ofWriting, checksum)
+      ShuffleAccess.mapPartitions(mapOutput, isOrderSensitive)(
+        BlockShuffle.records(_, writeMetrics, counts))
+    ShuffleAccess.dependency(records, partitions, new BlockSerializer, writeMetrics, checksum)
   }
 
+  /** Reads the shuffle's output. By default there is one task for each reduce partition. */
   def read(specs: Array[ShufflePartitionSpec] = Array.tabulate(partitions)(i =>
     CoalescedPartitionSpec(i, i + 1))): RDD[ColumnarBatch] = {
-    val (decoder, all) = (ColumnBlocks.decoder(output, conf), metrics)
-    ShuffleAccess.map(new ShuffledRowRDD(dependency, all, specs)) { records =>
-      val count = ShuffleAccess.recordsRead(all)
+    val decoder = ColumnBlocks.decoder(output, conf)
+    val readMetrics = metrics
+    ShuffleAccess.mapPartitions(new ShuffledRowRDD(dependency, readMetrics, specs)) { records =>
+      val countRecords = ShuffleAccess.recordsReadCounter(readMetrics)
       decoder(records.map { record =>
-        count(BlockShuffle.uncountedRows(record.getBinary(0)))
+        countRecords(BlockShuffle.uncountedRows(record.getBinary(0)))
         record
       })
     }
@@ -55,20 +69,24 @@ private[bellows] object BlockShuffle {
     SQLShuffleReadMetricsReporter.createShuffleReadMetrics(context) ++
       SQLShuffleWriteMetricsReporter.createShuffleWriteMetrics(context)
 
-  /** Spark counts a block as one record, and users take records for rows. */
-  private def uncountedRows(block: Array[Byte]): Long = ColumnBlocks.rowsIn(block) - 1L
+  /**
+   * Spark counts a block as one record, but users read the record metrics as row counts. This is
+   * the difference, which has to be added for each block.
+   */
+  private def uncountedRows(block: Array[Byte]): Long = ColumnBlocks.rowCount(block) - 1L
 
   private def records(
       batches: Iterator[ColumnarBatch],
       metrics: Map[String, SQLMetric],
       counts: ShuffleRowCounts): Iterator[Product2[Int, InternalRow]] = {
-    val (count, rows) = (ShuffleAccess.recordsWritten(metrics), new Array[Long](counts.partitions))
+    val countRecords = ShuffleAccess.recordsWrittenCounter(metrics)
+    val rowsByPartition = new Array[Long](counts.partitions)
     TaskContext
       .get()
-      .addTaskCompletionListener[Unit](task => counts.add((task.partitionId(), rows)))
-    ColumnBlocks.written(batches).map { case (partition, block) =>
-      count(uncountedRows(block))
-      rows(partition) += ColumnBlocks.rowsIn(block)
+      .addTaskCompletionListener[Unit](task => counts.add((task.partitionId(), rowsByPartition)))
+    ColumnBlocks.partitionedBlocks(batches).map { case (partition, block) =>
+      countRecords(uncountedRows(block))
+      rowsByPartition(partition) += ColumnBlocks.rowCount(block)
       (partition, ColumnBlocks.record(block))
     }
   }

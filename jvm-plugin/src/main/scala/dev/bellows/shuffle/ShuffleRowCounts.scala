@@ -5,36 +5,41 @@ import scala.collection.concurrent.TrieMap
 import org.apache.spark.util.AccumulatorV2
 
 /**
- * How many rows each map task wrote to each partition, which Spark's map statuses do not say. Only
- * a task's heaviest partitions are counted apart. A task that runs again replaces its counts.
+ * Accumulates how many rows each map task wrote to each reduce partition. The skew rule needs this,
+ * and Spark's map statuses only report bytes.
+ *
+ * A task records exact counts for its heaviest partitions, and only the mean for the rest. A
+ * retried task replaces its earlier counts.
  */
 private[bellows] final class ShuffleRowCounts(val partitions: Int)
     extends AccumulatorV2[(Int, Array[Long]), Int] {
-  private val mappers = TrieMap.empty[Int, ShuffleRowCounts.OfMapper]
+  private val mappers = TrieMap.empty[Int, ShuffleRowCounts.MapperCounts]
 
+  /** The estimated number of rows that one map task wrote to one partition. */
   def of(mapper: Int, partition: Int): Long =
-    mappers.get(mapper).fold(0L)(own => own.heavy.getOrElse(partition, own.ordinary))
+    mappers.get(mapper).fold(0L)(counts => counts.heavy.getOrElse(partition, counts.meanOfRest))
 
+  /** The estimated number of rows in each partition, over all map tasks. */
   def byPartition: Array[Long] = {
-    val ordinary = mappers.values.map(_.ordinary).sum
-    val rows = Array.fill(partitions)(ordinary)
-    for (own <- mappers.values; (partition, heavy) <- own.heavy)
-      rows(partition) += heavy - own.ordinary
+    val meanOfRest = mappers.values.map(_.meanOfRest).sum
+    val rows = Array.fill(partitions)(meanOfRest)
+    for (counts <- mappers.values; (partition, heavy) <- counts.heavy)
+      rows(partition) += heavy - counts.meanOfRest
     rows
   }
 
-  /** Takes a map task's index, and its rows by partition. */
+  /** Records a map task's index and its row count for each partition. */
   override def add(written: (Int, Array[Long])): Unit = {
     val (mapper, rows) = written
     val total = rows.sum
     val heavy = rows.indices
       .filter(rows(_) > ShuffleRowCounts.HeavyFactor * total / partitions)
       .sortBy(-rows(_))
-      .take(ShuffleRowCounts.MaxHeavy)
+      .take(ShuffleRowCounts.MaxHeavyPartitions)
       .map(partition => partition -> rows(partition))
       .toMap
     mappers(mapper) =
-      ShuffleRowCounts.OfMapper(heavy, (total - heavy.values.sum) / (partitions - heavy.size))
+      ShuffleRowCounts.MapperCounts(heavy, (total - heavy.values.sum) / (partitions - heavy.size))
   }
 
   override def merge(other: AccumulatorV2[(Int, Array[Long]), Int]): Unit =
@@ -56,10 +61,17 @@ private[bellows] final class ShuffleRowCounts(val partitions: Int)
 
 private object ShuffleRowCounts {
 
-  /** `ordinary` is the mean of the partitions that are not heavy. */
-  private final case class OfMapper(heavy: Map[Int, Long], ordinary: Long)
+  /**
+   * One map task's row counts.
+   *
+   * @param heavy
+   *   the exact count for each heavy partition
+   * @param meanOfRest
+   *   the mean count of all other partitions
+   */
+  private final case class MapperCounts(heavy: Map[Int, Long], meanOfRest: Long)
 
-  /** A heavy partition has this many times the mean. */
+  /** A partition is heavy if it has more than this many times the task's mean row count. */
   private final val HeavyFactor = 1.5
-  private final val MaxHeavy = 32
+  private final val MaxHeavyPartitions = 32
 }

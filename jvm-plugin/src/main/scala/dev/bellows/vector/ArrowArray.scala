@@ -4,7 +4,10 @@ import org.apache.spark.unsafe.Platform
 
 import dev.bellows.jni.Native
 
-/** The fields of the Arrow C data interface's `ArrowArray` struct, by their offsets. */
+/**
+ * Reads and writes the `ArrowArray` struct of the Arrow C data interface in native memory. The
+ * constants are the byte offsets of its fields, and `Size` is the size of the whole struct.
+ */
 private[vector] object ArrowArray {
   final val Length = 0L
   final val NullCount = 8L
@@ -23,11 +26,11 @@ private[vector] object ArrowArray {
   def set(array: Long, field: Long, value: Long): Unit =
     Platform.putLong(null, array + field, value)
 
-  /** An entry of the list of pointers at `list`. */
+  /** Reads entry `index` of the C array of pointers at address `list`. */
   def pointer(list: Long, index: Int): Long = Platform.getLong(null, list + 8L * index)
 
-  /** Copies `values` into memory that `owner` frees. */
-  def list(owner: Long, values: Array[Long]): Long = {
+  /** Copies `values` into native memory that the struct `owner` frees, and returns the address. */
+  def copyToNative(owner: Long, values: Array[Long]): Long = {
     val address = Native.allocate(owner, 8L * values.length)
     Platform.copyMemory(
       values,
@@ -38,28 +41,28 @@ private[vector] object ArrowArray {
     address
   }
 
-  /** Sets every field but the two that say who owns the array. */
-  def describe(
+  /** Sets every field of `array` except `release` and `private_data`, which define its owner. */
+  def populate(
       owner: Long,
       array: Long,
       rows: Int,
       buffers: Array[Long],
       children: Array[Long]): Unit = {
     set(array, Length, rows.toLong)
-    // -1 leaves the counting to the reader.
+    // Buffer 0 is the validity bitmap. A null count of -1 means "not computed".
     set(array, NullCount, if (buffers(0) == 0) 0L else -1L)
     set(array, Offset, 0L)
     set(array, BufferCount, buffers.length.toLong)
     set(array, ChildCount, children.length.toLong)
-    set(array, Buffers, list(owner, buffers))
-    set(array, Children, if (children.isEmpty) 0L else list(owner, children))
+    set(array, Buffers, copyToNative(owner, buffers))
+    set(array, Children, if (children.isEmpty) 0L else copyToNative(owner, children))
     set(array, Dictionary, 0L)
   }
 
-  /** A new struct that describes a column, and whose memory all belongs to `parent`. */
-  def child(parent: Long, rows: Int, buffers: Array[Long]): Long = {
+  /** Allocates the struct for one column of the batch `parent`, which owns all of its memory. */
+  def newChild(parent: Long, rows: Int, buffers: Array[Long]): Long = {
     val array = Native.allocate(parent, Size)
-    describe(parent, array, rows, buffers, Array.emptyLongArray)
+    populate(parent, array, rows, buffers, Array.emptyLongArray)
     set(array, Release, get(parent, Release))
     set(array, PrivateData, 0L)
     array

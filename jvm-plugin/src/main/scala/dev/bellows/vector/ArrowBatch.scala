@@ -8,18 +8,21 @@ import org.apache.spark.sql.vectorized.{ColumnarBatch, ColumnVector}
 import dev.bellows.jni.{Native, NativeLibrary}
 
 /**
- * A `ColumnarBatch` over one `ArrowArray` struct, whose children are the columns. The struct is
- * filled again for each batch, and the library takes a batch by moving the struct's contents out.
+ * A `ColumnarBatch` backed by one `ArrowArray` struct, whose children are the columns. The struct
+ * is reused for successive batches. The native library takes ownership of a batch by moving the
+ * contents out of the struct.
  */
 private[bellows] final class ArrowBatch(types: Seq[DataType])
     extends ColumnarBatch(types.map(new ArrowVector(_)).toArray[ColumnVector]) {
   NativeLibrary.loadInTask()
 
-  /** The library reads these two. */
-  val layouts: String = types.map(Layout.of).mkString
+  /** Each column's [[Layout]] letter. The native library reads this by name through JNI. */
+  val layouts: String = types.map(Layout.forType).mkString
+
+  /** The address of the struct. The native library reads this by name through JNI. */
   val address: Long = Native.newArray()
 
-  /** Points the columns at what the struct now holds. */
+  /** Points the column vectors at the struct's current contents. */
   def bind(): Unit = {
     setNumRows(ArrowArray.get(address, ArrowArray.Length).toInt)
     val children = ArrowArray.get(address, ArrowArray.Children)
@@ -32,13 +35,14 @@ private[bellows] final class ArrowBatch(types: Seq[DataType])
 
   def free(): Unit = Native.freeArray(address)
 
-  /** Frees the struct once nothing refers to this batch, or when the result is cleaned. */
-  def freeLater(): Cleaner.Cleanable = ArrowBatch.freeAfter(this, address)
+  /** Frees the struct once this batch is unreachable, or when `clean()` is called on the result. */
+  def freeLater(): Cleaner.Cleanable = ArrowBatch.freeWhenUnreachable(this, address)
 }
 
 private object ArrowBatch {
   private lazy val cleaner = Cleaner.create()
 
-  private def freeAfter(batch: ArrowBatch, address: Long): Cleaner.Cleanable =
+  /** The cleanup action is created here so that it cannot capture the batch. */
+  private def freeWhenUnreachable(batch: ArrowBatch, address: Long): Cleaner.Cleanable =
     cleaner.register(batch, () => Native.freeArray(address))
 }

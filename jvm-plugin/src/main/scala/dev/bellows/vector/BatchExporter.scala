@@ -2,49 +2,52 @@ package dev.bellows.vector
 
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
-/** Offers batches to the library: its own as they are, and any other kind as copies. */
+/**
+ * Hands batches to the native library. An [[ArrowBatch]] passes through without a copy. Any other
+ * batch, such as one from Spark's vectorised reader, is copied into native memory.
+ */
 private[bellows] final class BatchExporter(batches: Iterator[ColumnarBatch]) {
   private[this] var writer: BatchWriter = _
-  private[this] var copy: ArrowBatch = _
+  private[this] var target: ArrowBatch = _
 
-  /** The batch being copied, of which `copied` rows are done. */
-  private[this] var foreign: ColumnarBatch = _
-  private[this] var copied = 0
+  /** The non-native batch being copied, and how many of its rows have been copied so far. */
+  private[this] var source: ColumnarBatch = _
+  private[this] var copiedRows = 0
 
-  /** A batch with at least one row, or null at the end. */
+  /** Returns the next non-empty batch, or null at the end of the input. */
   def next(): ArrowBatch = {
-    while (foreign == null && batches.hasNext) {
+    while (source == null && batches.hasNext) {
       batches.next() match {
         case empty if empty.numRows == 0 => empty.closeIfFreeable()
-        case own: ArrowBatch => return own
+        case native: ArrowBatch => return native
         case other =>
-          foreign = other
-          copied = 0
+          source = other
+          copiedRows = 0
       }
     }
-    if (foreign == null) null else copySome()
+    if (source == null) null else copyNextRows()
   }
 
-  def close(): Unit = if (copy != null) {
-    copy.free()
-    copy = null
+  def close(): Unit = if (target != null) {
+    target.free()
+    target = null
   }
 
-  private def copySome(): ArrowBatch = {
-    if (copy == null) {
-      val types = (0 until foreign.numCols).map(foreign.column(_).dataType)
+  private def copyNextRows(): ArrowBatch = {
+    if (target == null) {
+      val types = (0 until source.numCols).map(source.column(_).dataType)
       writer = new BatchWriter(types)
-      copy = new ArrowBatch(types)
+      target = new ArrowBatch(types)
     }
-    writer.start(copy)
-    writer.copy(foreign, copied)
+    writer.start(target)
+    writer.copy(source, copiedRows)
     writer.finish()
-    copied += writer.rows
-    if (copied == foreign.numRows) {
-      // As ColumnarToRow does with a batch that it has read.
-      foreign.closeIfFreeable()
-      foreign = null
+    copiedRows += writer.rows
+    if (copiedRows == source.numRows) {
+      // Spark's `ColumnarToRowExec` also closes each batch once it has read it.
+      source.closeIfFreeable()
+      source = null
     }
-    copy
+    target
   }
 }

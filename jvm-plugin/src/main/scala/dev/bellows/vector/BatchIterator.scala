@@ -7,19 +7,24 @@ import org.apache.spark.sql.types.DataType
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
 /**
- * Yields batches in the library's memory, and frees that however the task ends. As with Spark's own
- * readers, a batch is valid until the next call to `hasNext`.
+ * An iterator of batches in native memory, which frees that memory however the task ends. As with
+ * Spark's own readers, a batch is valid until the next call to `hasNext`.
  *
- * A script transform pulls from a thread of its own, even while the task completes. So closing
- * waits for a running pull, and leaves alone a batch that another thread may still be reading.
+ * A script transform (`SELECT TRANSFORM`) reads its input on a separate thread, possibly while the
+ * task is completing. So `close` waits for a running `hasNext`, and postpones freeing a batch that
+ * another thread may still be reading.
  */
 abstract class BatchIterator private[bellows] (types: Seq[DataType], context: TaskContext)
     extends Iterator[ColumnarBatch] {
   private[this] var batch: ArrowBatch = _
-  private[this] var reader: Thread = _
-  private[this] var stillRead: Cleaner.Cleanable = _
+
+  /** The thread that fetched the current batch. */
+  private[this] var readerThread: Thread = _
+
+  /** Frees the batch, if `close` could not because `readerThread` might still be using it. */
+  private[this] var postponedFree: Cleaner.Cleanable = _
   private[this] var failure: Throwable = _
-  private[this] var ready = false
+  private[this] var hasUnreadBatch = false
   private[this] var closed = false
   @volatile private[this] var completing = false
 
@@ -28,43 +33,46 @@ abstract class BatchIterator private[bellows] (types: Seq[DataType], context: Ta
     close()
   }
 
-  /** Puts the next batch in the struct of `batch`, or returns false at the end. */
+  /** Writes the next batch into the struct of `batch`. Returns false if there are no more. */
   private[bellows] def fill(batch: ArrowBatch): Boolean
 
-  /** Frees what `fill` has acquired. Called once, and only after a `fill`. */
+  /** Frees the resources that `fill` acquired. Called once, and only if `fill` has been called. */
   private[bellows] def finish(): Unit
 
-  /** Whether the task is waiting for a running `fill` to return. */
+  /** Whether the task is completing. If so, it is waiting for any running `fill` to return. */
   private[bellows] final def isCompleting: Boolean = completing
 
   final override def hasNext: Boolean = synchronized {
     if (failure != null) throw failure
-    if (!ready && stillRead != null) stillRead.clean()
-    if (!ready && !closed) {
+    if (!hasUnreadBatch && postponedFree != null) postponedFree.clean()
+    if (!hasUnreadBatch && !closed) {
       try advance()
       catch {
         case thrown: Throwable =>
           failure = thrown
           try close()
-          catch { case second: Throwable if second ne thrown => thrown.addSuppressed(second) }
+          catch {
+            case closeFailure: Throwable if closeFailure ne thrown =>
+              thrown.addSuppressed(closeFailure)
+          }
           throw thrown
       }
     }
-    ready
+    hasUnreadBatch
   }
 
   final override def next(): ColumnarBatch = synchronized {
     if (!hasNext) throw new NoSuchElementException("no batch is left")
-    ready = false
+    hasUnreadBatch = false
     batch
   }
 
   private def advance(): Unit = {
-    reader = Thread.currentThread
+    readerThread = Thread.currentThread
     if (batch == null) batch = new ArrowBatch(types)
     if (fill(batch)) {
       batch.bind()
-      ready = true
+      hasUnreadBatch = true
     } else {
       close()
     }
@@ -76,10 +84,10 @@ abstract class BatchIterator private[bellows] (types: Seq[DataType], context: Ta
     if (started) {
       try finish()
       finally {
-        if ((reader ne Thread.currentThread) && reader.isAlive) {
-          stillRead = batch.freeLater()
+        if ((readerThread ne Thread.currentThread) && readerThread.isAlive) {
+          postponedFree = batch.freeLater()
         } else {
-          ready = false
+          hasUnreadBatch = false
           batch.free()
         }
       }

@@ -6,7 +6,10 @@ import org.apache.spark.sql.vectorized.ColumnarBatch
 
 import dev.bellows.jni.Native
 
-/** Writes batches of bounded size into memory that their `ArrowArray` struct owns. */
+/**
+ * Copies Spark's rows or column vectors into an [[ArrowBatch]] of bounded size. The batch's
+ * `ArrowArray` struct owns the native memory.
+ */
 private[bellows] final class BatchWriter(types: Seq[DataType]) {
   import BatchWriter._
 
@@ -14,62 +17,68 @@ private[bellows] final class BatchWriter(types: Seq[DataType]) {
     Array.tabulate(types.length)(ordinal => new ColumnWriter(types(ordinal), ordinal))
   private[this] val (viewOrdinals, fixedOrdinals) =
     columns.indices.toArray.partition(columns(_).layout == Layout.View)
+
+  /** The maximum number of rows in a batch, which is lower for wide rows. */
   private[this] val capacity = {
-    val rowBits = columns.map(column => Layout.bits(column.layout).toLong).sum
+    val rowBits = columns.map(column => Layout.bitWidth(column.layout).toLong).sum
     (8 * MaxBytes / rowBits.max(1L)).min(MaxRows.toLong).max(1L).toInt
   }
   private[this] var array = 0L
-  private[this] var written = 0
+  private[this] var rowCount = 0
   private[this] var stringBytes = 0L
 
-  def rows: Int = written
+  def rows: Int = rowCount
 
-  def isFull: Boolean = written == capacity || stringBytes >= MaxBytes
+  def isFull: Boolean = rowCount == capacity || stringBytes >= MaxBytes
 
-  /** Releases what `batch` holds and begins to fill it again. */
+  /** Releases the previous contents of `batch`, and starts filling it again. */
   def start(batch: ArrowBatch): Unit = {
     array = batch.address
     Native.resetArray(array)
     columns.foreach(_.start(array, capacity))
-    written = 0
+    rowCount = 0
     stringBytes = 0L
   }
 
   def append(row: InternalRow): Unit = {
     var ordinal = 0
     while (ordinal < columns.length) {
-      stringBytes += columns(ordinal).write(written, row)
+      stringBytes += columns(ordinal).write(rowCount, row)
       ordinal += 1
     }
-    written += 1
+    rowCount += 1
   }
 
-  /** Fills the batch just started with as many rows of `source` as fit, beginning at `from`. */
+  /** Fills a newly started batch with as many rows of `source` as fit, beginning at row `from`. */
   def copy(source: ColumnarBatch, from: Int): Unit = {
     val available = source.numRows - from
-    if (viewOrdinals.isEmpty) written = available.min(capacity)
-    // Strings go first and by rows, because their sizes decide how many rows fit.
-    while (written < available && !isFull) {
-      val row = source.getRow(from + written)
+    if (viewOrdinals.isEmpty) rowCount = available.min(capacity)
+    // Variable-width columns are copied first, row by row, because their sizes decide how many rows
+    // fit.
+    while (rowCount < available && !isFull) {
+      val row = source.getRow(from + rowCount)
       var index = 0
       while (index < viewOrdinals.length) {
-        stringBytes += columns(viewOrdinals(index)).write(written, row)
+        stringBytes += columns(viewOrdinals(index)).write(rowCount, row)
         index += 1
       }
-      written += 1
+      rowCount += 1
     }
-    fixedOrdinals.foreach(ordinal => columns(ordinal).copy(source.column(ordinal), from, written))
+    fixedOrdinals.foreach(ordinal => columns(ordinal).copy(source.column(ordinal), from, rowCount))
   }
 
   def finish(): Unit =
-    ArrowArray.describe(array, array, written, Array(0L), columns.map(_.finish(written)))
+    ArrowArray.populate(array, array, rowCount, Array(0L), columns.map(_.finish(rowCount)))
 }
 
 private object BatchWriter {
 
-  /** The library's own batch size. */
+  /** The same batch size as in the native library. */
   private final val MaxRows = 4096
 
-  /** The bound on a batch's slots, and again on its strings, which one row may overshoot. */
+  /**
+   * Limits a batch's fixed-width data and, separately, its variable-width data. The last row may
+   * take the variable-width data over the limit.
+   */
   private final val MaxBytes = 4L << 20
 }

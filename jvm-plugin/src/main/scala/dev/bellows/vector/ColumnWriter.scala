@@ -13,164 +13,177 @@ import org.apache.spark.unsafe.types.UTF8String
 import dev.bellows.jni.Native
 
 /**
- * Writes one column of each batch into the library's memory. One class with a switch serves every
- * type, because a virtual call for each value costs more than writing it.
+ * Writes one column of each batch into native memory. A single class handles every type with a
+ * switch, because a virtual call for each value would cost more than writing the value.
  */
 private[vector] final class ColumnWriter(columnType: DataType, ordinal: Int) {
   import Layout._
 
   private[this] val dataType = UnsafeEncoding.sqlType(columnType)
-  val layout: Char = Layout.of(dataType)
-  private[this] val isVoid = dataType == NullType
+  val layout: Char = Layout.forType(dataType)
+  private[this] val isNullType = dataType == NullType
   private[this] val isBinary = dataType == BinaryType
-  private[this] val isPacked = UnsafeEncoding.appliesTo(dataType)
-  private[this] lazy val pack =
+  private[this] val isUnsafeEncoded = UnsafeEncoding.appliesTo(dataType)
+  private[this] lazy val toUnsafeRow =
     UnsafeProjection.create(Seq(BoundReference(ordinal, dataType, nullable = true)))
   private[this] val isDecimal = dataType.isInstanceOf[DecimalType]
   private[this] val precision = if (isDecimal) dataType.asInstanceOf[DecimalType].precision else 0
   private[this] val scale = if (isDecimal) dataType.asInstanceOf[DecimalType].scale else 0
 
+  /** The address of the batch's `ArrowArray` struct, which owns every buffer allocated here. */
   private[this] var owner = 0L
   private[this] var bitmapBytes = 0L
   private[this] var values = 0L
 
-  /** Zero until the first null. */
+  /** The address of the validity bitmap, or 0 until the first null is written. */
   private[this] var validity = 0L
 
-  /** The buffers that long strings go to. Only the last has room, from `used` to `room`. */
+  /**
+   * The data buffers, for strings that are too long to inline in their views. New strings are
+   * appended to the last one, `currentChunk`.
+   */
   private[this] val chunks = ArrayBuffer.empty[Long]
   private[this] val chunkSizes = ArrayBuffer.empty[Long]
-  private[this] var chunk = 0L
-  private[this] var used = 0
-  private[this] var room = 0
+  private[this] var currentChunk = 0L
+  private[this] var chunkUsed = 0
+  private[this] var chunkCapacity = 0
 
-  /** Begins a column of at most `capacity` rows, in memory that `array` frees. */
+  /** Starts a column of at most `capacity` rows, in memory that the struct `array` owns. */
   def start(array: Long, capacity: Int): Unit = {
     owner = array
     bitmapBytes = (capacity + 7L) / 8
-    values = Native.allocate(owner, (capacity.toLong * bits(layout) + 7) / 8)
+    values = Native.allocate(owner, (capacity.toLong * bitWidth(layout) + 7) / 8)
     if (layout == Bool) Platform.setMemory(values, 0, bitmapBytes)
     validity = 0L
     chunks.clear()
     chunkSizes.clear()
-    used = 0
-    room = 0
+    chunkUsed = 0
+    chunkCapacity = 0
   }
 
-  /** The `ArrowArray` struct for the first `rows` rows, all of which must have been written. */
+  /** Returns the column's `ArrowArray` struct. All of the first `rows` rows must be written. */
   def finish(rows: Int): Long = {
+    // In the C data interface, a view array ends with its data buffers and a buffer of their sizes.
     val variadic = if (layout == View) {
       endChunk()
-      chunks.toArray :+ ArrowArray.list(owner, chunkSizes.toArray)
+      chunks.toArray :+ ArrowArray.copyToNative(owner, chunkSizes.toArray)
     } else {
       Array.emptyLongArray
     }
-    ArrowArray.child(owner, rows, Array(validity, values) ++ variadic)
+    ArrowArray.newChild(owner, rows, Array(validity, values) ++ variadic)
   }
 
-  /** Writes its field of `row` as row `at`. Returns how many bytes it took outside its slot. */
-  def write(at: Int, row: InternalRow): Int =
-    if (isVoid || row.isNullAt(ordinal)) {
-      putNull(at)
+  /**
+   * Writes this column's field of `row` at position `rowId`. Returns the number of bytes that it
+   * added to the data buffers.
+   */
+  def write(rowId: Int, row: InternalRow): Int =
+    if (isNullType || row.isNullAt(ordinal)) {
+      putNull(rowId)
       0
     } else if (layout == View) {
-      // An UnsafeRow stores all of these as it does strings, and getUTF8String does not copy.
+      // An UnsafeRow stores binary and nested values as it does strings, and getUTF8String reads
+      // them without a copy.
       val bytes = row match {
         case unsafe: UnsafeRow => unsafe.getUTF8String(ordinal)
-        case _ if isPacked => pack(row).getUTF8String(0)
+        case _ if isUnsafeEncoded => toUnsafeRow(row).getUTF8String(0)
         case _ if isBinary => UTF8String.fromBytes(row.getBinary(ordinal))
         case _ => row.getUTF8String(ordinal)
       }
-      putBytes(at, bytes)
+      putBytes(rowId, bytes)
     } else {
       (layout: @switch) match {
-        case Bool => putBoolean(at, row.getBoolean(ordinal))
-        case I8 => Platform.putByte(null, values + at, row.getByte(ordinal))
-        case I16 => Platform.putShort(null, values + 2L * at, row.getShort(ordinal))
-        case I32 => Platform.putInt(null, values + 4L * at, row.getInt(ordinal))
-        case F32 => Platform.putFloat(null, values + 4L * at, row.getFloat(ordinal))
-        case F64 => Platform.putDouble(null, values + 8L * at, row.getDouble(ordinal))
+        case Bool => putBoolean(rowId, row.getBoolean(ordinal))
+        case I8 => Platform.putByte(null, values + rowId, row.getByte(ordinal))
+        case I16 => Platform.putShort(null, values + 2L * rowId, row.getShort(ordinal))
+        case I32 => Platform.putInt(null, values + 4L * rowId, row.getInt(ordinal))
+        case F32 => Platform.putFloat(null, values + 4L * rowId, row.getFloat(ordinal))
+        case F64 => Platform.putDouble(null, values + 8L * rowId, row.getDouble(ordinal))
         case _ =>
           row match {
-            case unsafe: UnsafeRow if layout == I128 => putBigEndian(at, unsafe)
-            case unsafe: UnsafeRow => putLong(at, unsafe.getLong(ordinal))
-            case _ if isDecimal => putDecimal(at, row.getDecimal(ordinal, precision, scale))
-            case _ => putLong(at, row.getLong(ordinal))
+            case unsafe: UnsafeRow if layout == I128 => putWideDecimal(rowId, unsafe)
+            case unsafe: UnsafeRow => putLong(rowId, unsafe.getLong(ordinal))
+            case _ if isDecimal => putDecimal(rowId, row.getDecimal(ordinal, precision, scale))
+            case _ => putLong(rowId, row.getLong(ordinal))
           }
       }
       0
     }
 
-  /** Writes `count` rows of a fixed-width `vector`, starting at its row `from`. */
+  /** Copies `count` rows of a fixed-width `vector`, starting at its row `from`. */
   def copy(vector: ColumnVector, from: Int, count: Int): Unit = {
-    var at = 0
-    while (at < count) {
-      val row = from + at
-      if (isVoid || vector.isNullAt(row)) putNull(at)
-      else if (isDecimal) putDecimal(at, vector.getDecimal(row, precision, scale))
+    var rowId = 0
+    while (rowId < count) {
+      val row = from + rowId
+      if (isNullType || vector.isNullAt(row)) putNull(rowId)
+      else if (isDecimal) putDecimal(rowId, vector.getDecimal(row, precision, scale))
       else {
         (layout: @switch) match {
-          case Bool => putBoolean(at, vector.getBoolean(row))
-          case I8 => Platform.putByte(null, values + at, vector.getByte(row))
-          case I16 => Platform.putShort(null, values + 2L * at, vector.getShort(row))
-          case I32 => Platform.putInt(null, values + 4L * at, vector.getInt(row))
-          case F32 => Platform.putFloat(null, values + 4L * at, vector.getFloat(row))
-          case F64 => Platform.putDouble(null, values + 8L * at, vector.getDouble(row))
-          case _ => putLong(at, vector.getLong(row))
+          case Bool => putBoolean(rowId, vector.getBoolean(row))
+          case I8 => Platform.putByte(null, values + rowId, vector.getByte(row))
+          case I16 => Platform.putShort(null, values + 2L * rowId, vector.getShort(row))
+          case I32 => Platform.putInt(null, values + 4L * rowId, vector.getInt(row))
+          case F32 => Platform.putFloat(null, values + 4L * rowId, vector.getFloat(row))
+          case F64 => Platform.putDouble(null, values + 8L * rowId, vector.getDouble(row))
+          case _ => putLong(rowId, vector.getLong(row))
         }
       }
-      at += 1
+      rowId += 1
     }
   }
 
-  /** The slot is zeroed too: kernels compute on null rows, and follow their views. */
-  private def putNull(at: Int): Unit = {
+  /** Also zeroes the value, because kernels compute on null rows and dereference their views. */
+  private def putNull(rowId: Int): Unit = {
     if (validity == 0) {
       validity = Native.allocate(owner, bitmapBytes)
       Platform.setMemory(validity, -1, bitmapBytes)
     }
-    flip(validity, at)
+    flipBit(validity, rowId)
     (layout: @switch) match {
       case Bool => ()
-      case I8 => Platform.putByte(null, values + at, 0)
-      case I16 => Platform.putShort(null, values + 2L * at, 0)
-      case I32 | F32 => Platform.putInt(null, values + 4L * at, 0)
-      case I64 | F64 => putLong(at, 0L)
-      case _ => putWide(at, 0L, 0L)
+      case I8 => Platform.putByte(null, values + rowId, 0)
+      case I16 => Platform.putShort(null, values + 2L * rowId, 0)
+      case I32 | F32 => Platform.putInt(null, values + 4L * rowId, 0)
+      case I64 | F64 => putLong(rowId, 0L)
+      case _ => put128(rowId, 0L, 0L)
     }
   }
 
-  private def flip(bitmap: Long, at: Int): Unit = {
-    val address = bitmap + (at >> 3)
-    Platform.putByte(null, address, (Platform.getByte(null, address) ^ 1 << (at & 7)).toByte)
+  private def flipBit(bitmap: Long, rowId: Int): Unit = {
+    val address = bitmap + (rowId >> 3)
+    Platform.putByte(null, address, (Platform.getByte(null, address) ^ 1 << (rowId & 7)).toByte)
   }
 
-  private def putBoolean(at: Int, value: Boolean): Unit = if (value) flip(values, at)
+  private def putBoolean(rowId: Int, value: Boolean): Unit = if (value) flipBit(values, rowId)
 
-  private def putLong(at: Int, value: Long): Unit = Platform.putLong(null, values + 8L * at, value)
+  private def putLong(rowId: Int, value: Long): Unit =
+    Platform.putLong(null, values + 8L * rowId, value)
 
-  private def putWide(at: Int, low: Long, high: Long): Unit = {
-    Platform.putLong(null, values + 16L * at, low)
-    Platform.putLong(null, values + 16L * at + 8, high)
+  private def put128(rowId: Int, low: Long, high: Long): Unit = {
+    Platform.putLong(null, values + 16L * rowId, low)
+    Platform.putLong(null, values + 16L * rowId + 8, high)
   }
 
-  /** As in Spark's row writer, a value is brought to its type's scale, and null if too large. */
-  private def putDecimal(at: Int, value: Decimal): Unit =
+  /** Like Spark's `UnsafeRowWriter`, rescales the value to its type and writes null on overflow. */
+  private def putDecimal(rowId: Int, value: Decimal): Unit =
     if (!value.changePrecision(precision, scale)) {
-      putNull(at)
+      putNull(rowId)
     } else if (layout == I64) {
-      putLong(at, value.toUnscaledLong)
+      putLong(rowId, value.toUnscaledLong)
     } else {
       val unscaled = value.toJavaBigDecimal.unscaledValue
       val low = unscaled.longValue
-      putWide(
-        at,
+      put128(
+        rowId,
         low,
         if (unscaled.bitLength < 64) low >> 63 else unscaled.shiftRight(64).longValue)
     }
 
-  /** An UnsafeRow holds a wide decimal as the bytes of a BigInteger, which need not be made. */
-  private def putBigEndian(at: Int, row: UnsafeRow): Unit = {
+  /**
+   * An `UnsafeRow` stores a decimal of over 18 digits as the big-endian bytes of a `BigInteger`.
+   * This sign-extends those bytes to 128 bits without allocating the `BigInteger`.
+   */
+  private def putWideDecimal(rowId: Int, row: UnsafeRow): Unit = {
     val offsetAndSize = row.getLong(ordinal)
     var address = row.getBaseOffset + (offsetAndSize >> 32)
     val end = address + offsetAndSize.toInt
@@ -181,41 +194,44 @@ private[vector] final class ColumnWriter(columnType: DataType, ordinal: Int) {
       low = low << 8 | Platform.getByte(row.getBaseObject, address) & 0xffL
       address += 1
     }
-    putWide(at, low, high)
+    put128(rowId, low, high)
   }
 
-  private def putBytes(at: Int, bytes: UTF8String): Int = {
-    val view = values + 16L * at
+  private def putBytes(rowId: Int, bytes: UTF8String): Int = {
+    val view = values + 16L * rowId
     val length = bytes.numBytes
-    // Short views are compared whole, so their padding must be zero.
-    putWide(at, length.toLong, 0L)
+    // Inline strings are compared as whole 16-byte views, so their padding must be zero.
+    put128(rowId, length.toLong, 0L)
     if (length <= MaxInline) {
       bytes.writeToMemory(null, view + 4)
       0
     } else {
-      if (length > room - used) newChunk(length)
-      bytes.writeToMemory(null, chunk + used)
-      Platform.putInt(null, view + 4, Platform.getInt(null, chunk + used))
+      if (length > chunkCapacity - chunkUsed) newChunk(length)
+      bytes.writeToMemory(null, currentChunk + chunkUsed)
+      Platform.putInt(null, view + 4, Platform.getInt(null, currentChunk + chunkUsed))
       Platform.putInt(null, view + 8, chunks.length - 1)
-      Platform.putInt(null, view + 12, used)
-      used += length
+      Platform.putInt(null, view + 12, chunkUsed)
+      chunkUsed += length
       length
     }
   }
 
-  private def newChunk(atLeast: Int): Unit = {
-    val size = atLeast.max(ColumnWriter.FirstChunk << chunks.length.min(ColumnWriter.Doublings))
-    chunk = Native.allocate(owner, size.toLong)
+  private def newChunk(minBytes: Int): Unit = {
+    val size =
+      minBytes.max(ColumnWriter.FirstChunkBytes << chunks.length.min(ColumnWriter.MaxDoublings))
+    currentChunk = Native.allocate(owner, size.toLong)
     endChunk()
-    chunks += chunk
-    used = 0
-    room = size
+    chunks += currentChunk
+    chunkUsed = 0
+    chunkCapacity = size
   }
 
-  private def endChunk(): Unit = if (chunks.nonEmpty) chunkSizes += used.toLong
+  private def endChunk(): Unit = if (chunks.nonEmpty) chunkSizes += chunkUsed.toLong
 }
 
 private object ColumnWriter {
-  private val FirstChunk = 16 << 10
-  private val Doublings = 6
+
+  /** The first data buffer has this size. Each later one doubles it, up to `MaxDoublings` times. */
+  private val FirstChunkBytes = 16 << 10
+  private val MaxDoublings = 6
 }

@@ -4,8 +4,8 @@ import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.types._
 
 /**
- * How a column lies in memory, named by the first letter of its Arrow format string. Both sides
- * compare a batch's letters before they read it.
+ * The physical layouts of columns, each named by the first letter of its Arrow format string. The
+ * JVM and the native library check that they agree on a batch's letters before the batch is read.
  */
 private[bellows] object Layout {
   final val Bool = 'b'
@@ -17,13 +17,16 @@ private[bellows] object Layout {
   final val F32 = 'f'
   final val F64 = 'g'
 
-  /** A length, then either the bytes or their first four, a buffer's index and an offset in it. */
+  /**
+   * Arrow's 16-byte binary view. A 4-byte length is followed either by the value itself, or by the
+   * value's first four bytes, the index of a data buffer and an offset into that buffer.
+   */
   final val View = 'v'
 
-  /** The most bytes that a view holds itself. */
+  /** The length of the longest value that is stored inline in its view. */
   final val MaxInline = 12
 
-  def of(dataType: DataType): Char = UnsafeEncoding.sqlType(dataType) match {
+  def forType(dataType: DataType): Char = UnsafeEncoding.sqlType(dataType) match {
     case NullType | BooleanType => Bool
     case ByteType => I8
     case ShortType => I16
@@ -38,7 +41,7 @@ private[bellows] object Layout {
     case _ => throw new IllegalArgumentException(s"Bellows has no layout for ${dataType.sql}")
   }
 
-  def bits(layout: Char): Int = layout match {
+  def bitWidth(layout: Char): Int = layout match {
     case Bool => 1
     case I8 => 8
     case I16 => 16

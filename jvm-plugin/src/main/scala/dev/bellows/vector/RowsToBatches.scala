@@ -7,7 +7,7 @@ import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.types.DataType
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
-/** Turns rows into batches that a [[NativeIterator]] takes without a copy. */
+/** Converts rows into batches in native memory, which the native library reads without a copy. */
 final class RowsToBatches private (
     rows: Iterator[InternalRow],
     types: Seq[DataType],
@@ -16,11 +16,14 @@ final class RowsToBatches private (
   private[this] val writer = new BatchWriter(types)
   private[this] var exhausted = false
 
-  /** Spark reads no row that a limit does not need, so an error waits for the rows before it. */
-  private[this] var postponed: Throwable = _
+  /**
+   * An error from the input, which is thrown only after the rows before it have been consumed.
+   * Under a limit, Spark might stop before the failing row and never see the error.
+   */
+  private[this] var postponedError: Throwable = _
 
   private[bellows] override def fill(batch: ArrowBatch): Boolean = {
-    if (postponed != null) throw postponed
+    if (postponedError != null) throw postponedError
     if (exhausted) return false
     writer.start(batch)
     try {
@@ -28,7 +31,7 @@ final class RowsToBatches private (
         if (rows.hasNext) writer.append(rows.next()) else exhausted = true
       }
     } catch {
-      case NonFatal(thrown) if writer.rows > 0 => postponed = thrown
+      case NonFatal(thrown) if writer.rows > 0 => postponedError = thrown
     }
     writer.finish()
     writer.rows > 0

@@ -6,10 +6,13 @@ import org.apache.spark.sql.catalyst.expressions.{BoundReference, InterpretedUns
 import org.apache.spark.sql.catalyst.expressions.codegen.UnsafeRowWriter
 import org.apache.spark.sql.types._
 
-/** The values that the library holds as the bytes that they are in an `UnsafeRow`. */
+/**
+ * Encodes structs, arrays, maps, variants and calendar intervals. The native library stores such a
+ * value as the bytes that it occupies in an `UnsafeRow`.
+ */
 private[bellows] object UnsafeEncoding {
 
-  /** The type whose values Catalyst holds for this one. */
+  /** Unwraps a user-defined type to the SQL type that Catalyst stores its values as. */
   def sqlType(dataType: DataType): DataType = dataType match {
     case userDefined: UserDefinedType[_] => sqlType(userDefined.sqlType)
     case _ => dataType
@@ -21,6 +24,7 @@ private[bellows] object UnsafeEncoding {
     case _ => false
   }
 
+  /** Decodes `bytes` to a Catalyst value. */
   def read(bytes: Array[Byte], dataType: DataType): AnyRef = {
     val writer = new UnsafeRowWriter(1, bytes.length + 8)
     writer.resetRowWriter()
@@ -28,6 +32,7 @@ private[bellows] object UnsafeEncoding {
     writer.getRow.get(0, dataType)
   }
 
+  /** Encodes a Catalyst value. */
   def write(value: Any, dataType: DataType): Array[Byte] = InterpretedUnsafeProjection
     .createProjection(Seq(BoundReference(0, dataType, nullable = true)))(InternalRow(value))
     .getBinary(0)

@@ -22,20 +22,25 @@ import dev.bellows.proto.WrittenLeaf.Stored
 import dev.bellows.serde.{ExpressionWriter, OperatorRef, PlanBuilder, Unsupported}
 import dev.bellows.vector.UnsafeEncoding
 
-/** Says which writes can be native, and writes the operator that encodes their pages. */
+/** Decides which Parquet writes can be native, and serialises the operator that encodes pages. */
 private[bellows] object NativeParquetWrite {
 
-  /** A type and each type inside it, parents first, with whether it can be null. */
-  private def nodes(dataType: DataType, isNullable: Boolean): Seq[(DataType, Boolean)] =
+  /** Lists a type and all types nested in it, parents first, each with its nullability. */
+  private def flattenType(dataType: DataType, isNullable: Boolean): Seq[(DataType, Boolean)] =
     (UnsafeEncoding.sqlType(dataType), isNullable) +: (UnsafeEncoding.sqlType(dataType) match {
-      case struct: StructType => struct.flatMap(field => nodes(field.dataType, field.nullable))
-      case array: ArrayType => nodes(array.elementType, array.containsNull)
-      case map: MapType => nodes(map.keyType, false) ++ nodes(map.valueType, map.valueContainsNull)
+      case struct: StructType =>
+        struct.flatMap(field => flattenType(field.dataType, field.nullable))
+      case array: ArrayType => flattenType(array.elementType, array.containsNull)
+      case map: MapType =>
+        flattenType(map.keyType, false) ++ flattenType(map.valueType, map.valueContainsNull)
       case _ => Nil
     })
 
-  /** The setting that says what becomes of a value from before the calendars agree. */
-  private def rebasing(dataType: DataType, conf: SQLConf): Option[String] = {
+  /**
+   * The key of the rebase mode setting for this type, if it has one. That setting says how to write
+   * dates and timestamps so old that the Julian and Gregorian calendars disagree.
+   */
+  private def rebaseModeKey(dataType: DataType, conf: SQLConf): Option[String] = {
     val isInt96 = conf.parquetOutputTimestampType == SQLConf.ParquetOutputTimestampType.INT96
     Some(dataType).collect {
       case TimestampType if isInt96 => SQLConf.PARQUET_INT96_REBASE_MODE_IN_WRITE.key
@@ -46,7 +51,9 @@ private[bellows] object NativeParquetWrite {
   private def isMode(mode: String, conf: SQLConf)(key: String) =
     conf.getConfString(key).equalsIgnoreCase(mode)
 
-  /** Throws unless the files would be what Spark's writer makes them. */
+  /**
+   * Throws [[Unsupported]] unless a native write would produce the same files as Spark's writer.
+   */
   def check(write: WriteFilesExec): Unit = {
     val conf = write.conf
     Unsupported.when(
@@ -56,63 +63,65 @@ private[bellows] object NativeParquetWrite {
       conf.maxConcurrentOutputFileWriters > 0 && (write.partitionColumns.nonEmpty || write.bucketSpec.nonEmpty),
       s"${SQLConf.MAX_CONCURRENT_OUTPUT_FILE_WRITERS.key} leaves the rows unsorted"
     )
-    for (column <- write.child.output; (own, _) <- nodes(column.dataType, true)) {
-      val kind = ExpressionWriter.typeOf(own).getKind
+    for (column <- write.child.output; (nestedType, _) <- flattenType(column.dataType, true)) {
+      val kind = ExpressionWriter.typeOf(nestedType).getKind
       Unsupported.when(
-        kind == proto.DataType.Kind.OPAQUE || own == NullType || own == new StructType,
-        s"no native writer for ${own.catalogString}")
-      rebasing(own, conf)
+        kind == proto.DataType.Kind.OPAQUE || nestedType == NullType || nestedType == new StructType,
+        s"no native writer for ${nestedType.catalogString}")
+      rebaseModeKey(nestedType, conf)
         .filter(isMode("LEGACY", conf))
         .foreach(key => Unsupported(s"$key is LEGACY"))
     }
-    val hadoop = write.session.sessionState.newHadoopConfWithOptions(write.options)
+    val hadoopConf = write.session.sessionState.newHadoopConfWithOptions(write.options)
     ParquetWriteSettings
-      .unknown(hadoop)
+      .firstUnsupported(hadoopConf)
       .foreach(key => Unsupported(s"only Spark's writer honours $key"))
     val settings = Try {
-      val codec = new ParquetOptions(write.options, conf).compressionCodecClassName
-      hadoop.set(ParquetOutputFormat.COMPRESSION, codec)
-      new ParquetWriteSettings(hadoop)
+      val codecName = new ParquetOptions(write.options, conf).compressionCodecClassName
+      hadoopConf.set(ParquetOutputFormat.COMPRESSION, codecName)
+      new ParquetWriteSettings(hadoopConf)
     }
-    Unsupported.when(!settings.toOption.exists(_.areSound), "a setting of the write is invalid")
-    codec(settings.get)
+    Unsupported.when(!settings.toOption.exists(_.areValid), "a setting of the write is invalid")
+    nativeCodec(settings.get)
   }
 
-  private def codec(settings: ParquetWriteSettings): proto.ParquetWrite.Codec =
+  private def nativeCodec(settings: ParquetWriteSettings): proto.ParquetWrite.Codec =
     proto.ParquetWrite.Codec.values
       .find(_.name == settings.codec.name)
       .getOrElse(Unsupported(s"no native codec for ${settings.codec}"))
 
   def write(child: OperatorRef, job: WriteJobDescription, writer: PlanBuilder): OperatorRef = {
-    val (hadoop, all) = (job.serializableHadoopConf.value, job.allColumns)
-    val settings = new ParquetWriteSettings(hadoop)
-    val (keyed, keys) = writer.withKeys(
-      child.copy(output = all),
+    val hadoopConf = job.serializableHadoopConf.value
+    val allColumns = job.allColumns
+    val settings = new ParquetWriteSettings(hadoopConf)
+    val (keyed, keys) = writer.withKeyColumns(
+      child.copy(output = allColumns),
       job.partitionColumns ++ job.bucketSpec.map(_.bucketIdExpression))
-    def place(column: Attribute) = all.indexWhere(_.exprId == column.exprId)
+    def ordinalOf(column: Attribute) = allColumns.indexWhere(_.exprId == column.exprId)
     val spec = proto.ParquetWrite.newBuilder
-      .addAllDataColumns(ExpressionWriter.boxed(job.dataColumns.map(place)))
+      .addAllDataColumns(ExpressionWriter.boxed(job.dataColumns.map(ordinalOf)))
       .addAllKeyColumns(ExpressionWriter.boxed(keys))
-      .setRowColumns(all.length)
-      .setCodec(codec(settings))
+      .setRowColumns(allColumns.length)
+      .setCodec(nativeCodec(settings))
       .setCodecLevel(settings.zstdLevel)
       .setFileRows(job.maxRecordsPerFile.max(0L))
-      .setGroupBytes(settings.groupBytes)
+      .setGroupBytes(settings.rowGroupBytes)
       .setPageBytes(settings.pageBytes.toLong)
       .setPageRows(settings.pageRows.toLong)
       .setDictionaryBytes(settings.dictionaryBytes.toLong)
-    val types = job.dataColumns.flatMap(column => nodes(column.dataType, column.nullable))
+    val types = job.dataColumns.flatMap(column => flattenType(column.dataType, column.nullable))
     types.foreach(node => spec.addOptional(node._2))
-    val leaves = new ParquetWriteSupport().init(hadoop).getSchema.getColumns
+    val leaves = new ParquetWriteSupport().init(hadoopConf).getSchema.getColumns
     for ((dataType, index) <- types.map(_._1).filterNot(UnsafeEncoding.appliesTo).zipWithIndex)
-      spec.addLeaves(leaf(dataType, leaves.get(index), writer.conf))
+      spec.addLeaves(describeLeaf(dataType, leaves.get(index), writer.conf))
     val output = Seq("step", "bytes").map(AttributeReference(_, BinaryType)())
     writer.add(Seq(keyed), output)((operator, _) => operator.setParquetWrite(spec))
   }
 
-  private def leaf(dataType: DataType, column: ColumnDescriptor, conf: SQLConf) = {
-    val own = column.getPrimitiveType
-    val stored = (own.getPrimitiveTypeName, own.getLogicalTypeAnnotation) match {
+  /** Describes how to store one leaf column, following the Parquet schema that Spark chose. */
+  private def describeLeaf(dataType: DataType, column: ColumnDescriptor, conf: SQLConf) = {
+    val primitive = column.getPrimitiveType
+    val stored = (primitive.getPrimitiveTypeName, primitive.getLogicalTypeAnnotation) match {
       case (INT96, _) => Stored.INT96
       case (FIXED_LEN_BYTE_ARRAY, _) => Stored.BIG_ENDIAN
       case (INT32, _: DecimalLogicalTypeAnnotation) => Stored.INT32
@@ -122,8 +131,8 @@ private[bellows] object NativeParquetWrite {
         Stored.THOUSANDTHS
       case _ => Stored.AS_IT_IS
     }
-    val leaf = proto.WrittenLeaf.newBuilder.setStored(stored).setLength(own.getTypeLength)
-    if (rebasing(dataType, conf).exists(isMode("EXCEPTION", conf))) {
+    val leaf = proto.WrittenLeaf.newBuilder.setStored(stored).setLength(primitive.getTypeLength)
+    if (rebaseModeKey(dataType, conf).exists(isMode("EXCEPTION", conf))) {
       leaf.setLeast(
         if (dataType == DateType) RebaseDateTime.lastSwitchGregorianDay.toLong
         else RebaseDateTime.lastSwitchGregorianTs)

@@ -21,46 +21,57 @@ import org.apache.spark.sql.execution.datasources.parquet.ParquetWriteSupport
 import dev.bellows.proto.Page
 
 /**
- * Lays the library's pages out with the classes that Spark's writer uses, so the schema, metadata,
- * statistics, indexes and checksums are Spark's. A row group waits on the heap, as it does there.
+ * Assembles natively encoded pages into a Parquet file. It uses the same Parquet classes as Spark's
+ * writer, so the schema, metadata, statistics, indexes and checksums match Spark's. As in Spark, a
+ * whole row group is buffered on the heap.
  */
 private[write] final class ParquetPageWriter(name: String, conf: Configuration)
     extends OutputWriter {
-  private[this] val (context, settings) =
-    (new ParquetWriteSupport().init(conf), new ParquetWriteSettings(conf))
+  private[this] val context = new ParquetWriteSupport().init(conf)
+  private[this] val settings = new ParquetWriteSettings(conf)
   private[this] val leaves = context.getSchema.getColumns
+
+  /** The pages of the current row group, for each leaf column. */
   private[this] val chunks = Array.fill(leaves.size)(mutable.Buffer.empty[(Page, Array[Byte])])
   private[this] val out = new ParquetFileWriter(
     HadoopOutputFile.fromPath(new Path(name), conf),
     context.getSchema,
     ParquetFileWriter.Mode.CREATE,
-    settings.groupBytes,
+    settings.rowGroupBytes,
     settings.maxPadding,
-    settings.indexedLength,
-    settings.statisticsLength,
+    settings.columnIndexTruncateLength,
+    settings.statisticsTruncateLength,
     settings.hasChecksums
   )
   out.start()
 
+  /** True until the first row group has been written. */
   var isEmpty = true
+
+  /** An error from writing pages, which `close` throws. [[WriteTaskAdapter]] explains why. */
   var failure: Option[Throwable] = None
 
   override def path(): String = name
 
-  /** The row only chose the file. */
+  /** Ignores the row, which only served to make Spark open this file. */
   override def write(row: InternalRow): Unit = ()
 
-  def add(page: Page, bytes: Array[Byte]): Unit = chunks(page.getLeaf) += ((page, bytes))
+  def addPage(page: Page, bytes: Array[Byte]): Unit = chunks(page.getLeaf) += ((page, bytes))
 
-  def refuseAncient(leaf: Int): Nothing = throw DataSourceUtils.newRebaseExceptionInWrite(
+  /**
+   * Throws Spark's error for a date or timestamp that is too old for the `EXCEPTION` rebase mode.
+   */
+  def throwRebaseError(leaf: Int): Nothing = throw DataSourceUtils.newRebaseExceptionInWrite(
     if (leaves.get(leaf).getPrimitiveType.getPrimitiveTypeName == INT96) "Parquet INT96"
     else "Parquet")
 
-  def endGroup(rows: Long): Unit = {
+  def endRowGroup(rows: Long): Unit = {
     out.startBlock(rows)
     for ((chunk, index) <- chunks.zipWithIndex) {
-      val (leaf, (dictionary, pages)) = (leaves.get(index), chunk.partition(_._1.getIsDictionary))
-      def levels(max: Int) = if (max > 0) Encoding.RLE else ParquetPageWriter.NoLevels
+      val leaf = leaves.get(index)
+      val (dictionary, pages) = chunk.partition(_._1.getIsDictionary)
+      def levelEncoding(maxLevel: Int) =
+        if (maxLevel > 0) Encoding.RLE else ParquetPageWriter.NoLevelsEncoding
       out.startColumn(leaf, pages.map(_._1.getEntries.toLong).sum, settings.codec)
       for ((page, bytes) <- dictionary) {
         out.writeDictionaryPage(
@@ -68,7 +79,7 @@ private[write] final class ParquetPageWriter(name: String, conf: Configuration)
             BytesInput.from(bytes),
             page.getRawBytes,
             page.getEntries,
-            ParquetPageWriter.Coded))
+            ParquetPageWriter.DictionaryEncoding))
       }
       for ((page, bytes) <- pages) {
         out.writeDataPage(
@@ -77,9 +88,9 @@ private[write] final class ParquetPageWriter(name: String, conf: Configuration)
           BytesInput.from(bytes),
           statistics(page, leaf),
           page.getRows.toLong,
-          levels(leaf.getMaxRepetitionLevel),
-          levels(leaf.getMaxDefinitionLevel),
-          if (page.getIsCoded) ParquetPageWriter.Coded else Encoding.PLAIN
+          levelEncoding(leaf.getMaxRepetitionLevel),
+          levelEncoding(leaf.getMaxDefinitionLevel),
+          if (page.getIsCoded) ParquetPageWriter.DictionaryEncoding else Encoding.PLAIN
         )
       }
       out.endColumn()
@@ -90,35 +101,37 @@ private[write] final class ParquetPageWriter(name: String, conf: Configuration)
   }
 
   private def statistics(page: Page, leaf: ColumnDescriptor): Statistics[_] = {
-    val all: Statistics[_] = Statistics.createStats(leaf.getPrimitiveType)
-    val stored = leaf.getPrimitiveType.getPrimitiveTypeName
+    val stats: Statistics[_] = Statistics.createStats(leaf.getPrimitiveType)
+    val physicalType = leaf.getPrimitiveType.getPrimitiveTypeName
     page.getBoundsList.forEach { bound =>
       val value = ByteBuffer.wrap(bound.toByteArray).order(ByteOrder.LITTLE_ENDIAN)
-      stored match {
-        case BOOLEAN => all.updateStats(value.get != 0)
-        case INT32 => all.updateStats(value.getInt)
-        case INT64 => all.updateStats(value.getLong)
-        case FLOAT => all.updateStats(value.getFloat)
-        case DOUBLE => all.updateStats(value.getDouble)
-        case _ => all.updateStats(Binary.fromConstantByteArray(value.array))
+      physicalType match {
+        case BOOLEAN => stats.updateStats(value.get != 0)
+        case INT32 => stats.updateStats(value.getInt)
+        case INT64 => stats.updateStats(value.getLong)
+        case FLOAT => stats.updateStats(value.getFloat)
+        case DOUBLE => stats.updateStats(value.getDouble)
+        case _ => stats.updateStats(Binary.fromConstantByteArray(value.array))
       }
     }
     for (_ <- 0 until page.getNans)
-      if (stored == FLOAT) all.updateStats(Float.NaN) else all.updateStats(Double.NaN)
-    all.incrementNumNulls(page.getNulls.toLong)
-    all
+      if (physicalType == FLOAT) stats.updateStats(Float.NaN) else stats.updateStats(Double.NaN)
+    stats.incrementNumNulls(page.getNulls.toLong)
+    stats
   }
 
   override def close(): Unit = {
     try out.end(context.getExtraMetaData)
-    catch { case later: Exception if failure.isDefined => failure.get.addSuppressed(later) }
+    catch {
+      case closeFailure: Exception if failure.isDefined => failure.get.addSuppressed(closeFailure)
+    }
     failure.foreach(throw _)
   }
 }
 
 private object ParquetPageWriter {
 
-  /** What Spark's writer names, though both have newer names. */
-  private val Coded = Encoding.valueOf("PLAIN_DICTIONARY")
-  private val NoLevels = Encoding.valueOf("BIT_PACKED")
+  /** The encodings that Spark's writer records. Parquet has since given both newer names. */
+  private val DictionaryEncoding = Encoding.valueOf("PLAIN_DICTIONARY")
+  private val NoLevelsEncoding = Encoding.valueOf("BIT_PACKED")
 }

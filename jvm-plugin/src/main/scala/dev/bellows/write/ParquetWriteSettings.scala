@@ -6,33 +6,33 @@ import org.apache.parquet.hadoop.{ParquetOutputFormat, ParquetWriter}
 import org.apache.parquet.hadoop.ParquetOutputFormat._
 import org.apache.parquet.hadoop.metadata.CompressionCodecName
 
-/** Parquet's own settings, as far as a native write honours them. */
+/** The `parquet.*` Hadoop settings that a native write supports. */
 private[write] final class ParquetWriteSettings(conf: Configuration) {
   val codec: CompressionCodecName = CompressionCodecName.fromConf(conf.get(COMPRESSION))
   val zstdLevel: Int = conf.getInt(ParquetWriteSettings.ZstdLevel, 3)
-  val groupBytes: Long = getLongBlockSize(conf)
+  val rowGroupBytes: Long = getLongBlockSize(conf)
   val pageBytes: Int = getPageSize(conf)
   val pageRows: Int = conf.getInt(PAGE_ROW_COUNT_LIMIT, DEFAULT_PAGE_ROW_COUNT_LIMIT)
   val dictionaryBytes: Int = if (getEnableDictionary(conf)) getDictionaryPageSize(conf) else 0
   val maxPadding: Int = conf.getInt(MAX_PADDING_BYTES, ParquetWriter.MAX_PADDING_SIZE_DEFAULT)
   val hasChecksums: Boolean = ParquetOutputFormat.getPageWriteChecksumEnabled(conf)
 
-  val indexedLength: Int =
+  val columnIndexTruncateLength: Int =
     conf.getInt(COLUMN_INDEX_TRUNCATE_LENGTH, DEFAULT_COLUMN_INDEX_TRUNCATE_LENGTH)
 
-  val statisticsLength: Int =
+  val statisticsTruncateLength: Int =
     conf.getInt(STATISTICS_TRUNCATE_LENGTH, DEFAULT_STATISTICS_TRUNCATE_LENGTH)
 
-  /** Whether Parquet's writer would take these, and not raise. */
-  def areSound: Boolean =
-    groupBytes > 0 && pageBytes > 0 && pageRows > 0 && dictionaryBytes >= 0 &&
-      indexedLength > 0 && statisticsLength > 0
+  /** Whether Parquet's own writer would accept these values without throwing. */
+  def areValid: Boolean =
+    rowGroupBytes > 0 && pageBytes > 0 && pageRows > 0 && dictionaryBytes >= 0 &&
+      columnIndexTruncateLength > 0 && statisticsTruncateLength > 0
 }
 
 private[write] object ParquetWriteSettings {
   private val ZstdLevel = "parquet.compression.codec.zstd.level"
 
-  private val Honoured = Set(
+  private val Supported = Set(
     COMPRESSION,
     ZstdLevel,
     BLOCK_SIZE,
@@ -46,12 +46,14 @@ private[write] object ParquetWriteSettings {
     STATISTICS_TRUNCATE_LENGTH
   )
 
-  /** Those of readers and of the committer. */
+  /**
+   * Settings for readers and for the output committer, which do not affect how a file is written.
+   */
   private val Irrelevant = "parquet\\.(filter|read|hadoop\\.vectored|summary|enable\\.summary).*".r
 
-  /** A setting that only Spark's writer honours. */
-  def unknown(conf: Configuration): Option[String] =
+  /** Finds a `parquet.*` setting in `conf` that only Spark's writer supports. */
+  def firstUnsupported(conf: Configuration): Option[String] =
     conf.getValByRegex("^parquet\\.").keySet.toArray(Array.empty[String]).sorted.find { key =>
-      !Honoured(key) && !Irrelevant.pattern.matcher(key).matches
+      !Supported(key) && !Irrelevant.pattern.matcher(key).matches
     }
 }

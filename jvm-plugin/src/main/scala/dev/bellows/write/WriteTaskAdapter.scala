@@ -12,32 +12,38 @@ import org.apache.spark.sql.vectorized.ColumnarBatch
 import dev.bellows.proto.WriteStep
 
 /**
- * Drives Spark's write task with one row for each file, under a limit of one row a file. Spark opens
- * the file that the row belongs in, and the file is filled while Spark asks for the next row.
+ * Lets Spark's own write task open, name and commit the files that a native write fills.
  *
- * Each task deserialises one copy, which its rows, its writers and its trackers share.
+ * Spark's task receives only the first row of each file, with `maxRecordsPerFile` set to 1. So for
+ * every row, Spark opens a new file in that row's partition and bucket. When Spark asks for the
+ * next row, the iterator first writes all of the open file's pages.
+ *
+ * Each task deserialises one copy of this object, which its row iterator, its output writers and
+ * its statistics trackers share.
  */
-private[bellows] final class WriteTaskAdapter(fields: Int) extends Serializable {
+private[bellows] final class WriteTaskAdapter(numFields: Int) extends Serializable {
   @transient private var file: ParquetPageWriter = _
   private var trackers = List.empty[WriteTaskStatsTracker]
 
-  def describe(job: WriteJobDescription): WriteJobDescription = new WriteJobDescription(
+  /** Copies the job description, with this adapter's writers and a limit of one row per file. */
+  def adaptJob(job: WriteJobDescription): WriteJobDescription = new WriteJobDescription(
     job.uuid,
     job.serializableHadoopConf,
-    new Factory(job.outputWriterFactory),
+    new PageWriterFactory(job.outputWriterFactory),
     job.allColumns,
     job.dataColumns,
     job.partitionColumns,
     job.bucketSpec,
     job.path,
     job.customPartitionLocations,
-    1L,
+    1L, // maxRecordsPerFile
     job.timeZoneId,
-    job.statsTrackers.map(new Tracker(_))
+    job.statsTrackers.map(new CapturingTracker(_))
   )
 
-  private final class Factory(spark: OutputWriterFactory) extends OutputWriterFactory {
-    override def getFileExtension(task: TaskAttemptContext): String = spark.getFileExtension(task)
+  private final class PageWriterFactory(delegate: OutputWriterFactory) extends OutputWriterFactory {
+    override def getFileExtension(task: TaskAttemptContext): String =
+      delegate.getFileExtension(task)
 
     override def newInstance(
         path: String,
@@ -48,48 +54,52 @@ private[bellows] final class WriteTaskAdapter(fields: Int) extends Serializable 
     }
   }
 
-  private final class Tracker(spark: WriteJobStatsTracker) extends WriteJobStatsTracker {
+  /** Captures the task's trackers, so that they can be told of the rows that Spark never sees. */
+  private final class CapturingTracker(delegate: WriteJobStatsTracker)
+      extends WriteJobStatsTracker {
     override def newTaskInstance(): WriteTaskStatsTracker = {
-      trackers ::= spark.newTaskInstance()
+      trackers ::= delegate.newTaskInstance()
       trackers.head
     }
 
     override def processStats(stats: Seq[WriteTaskStats], commitTime: Long): Unit =
-      spark.processStats(stats, commitTime)
+      delegate.processStats(stats, commitTime)
   }
 
+  /** Returns the first row of each file, and carries out the `WriteStep`s in between. */
   def firstRows(batches: Iterator[ColumnarBatch]): Iterator[InternalRow] = {
     val steps =
       for (batch <- batches; row <- Iterator.range(0, batch.numRows))
         yield (WriteStep.parseFrom(batch.column(0).getBinary(row)), batch.column(1).getBinary(row))
     steps.takeWhile(_ => file == null || file.failure.isEmpty).flatMap {
       case (step, bytes) if step.hasNewFile =>
-        val row = new UnsafeRow(fields)
+        val row = new UnsafeRow(numFields)
         row.pointTo(bytes, bytes.length)
         Iterator.single(row)
       case (step, bytes) =>
-        // Spark names a failed write as such only if the writer raises it, and so it waits for `close`.
-        try take(step, bytes)
+        // Spark reports an error as a failed write only if the output writer throws it. So the
+        // error is saved for the writer's `close`.
+        try applyStep(step, bytes)
         catch { case NonFatal(cause) => file.failure = Some(cause) }
         Iterator.empty
     }
   }
 
-  private def take(step: WriteStep, bytes: Array[Byte]): Unit =
-    if (step.hasPage) file.add(step.getPage, bytes)
-    else if (step.hasAncientLeaf) file.refuseAncient(step.getAncientLeaf)
+  private def applyStep(step: WriteStep, bytes: Array[Byte]): Unit =
+    if (step.hasPage) file.addPage(step.getPage, bytes)
+    else if (step.hasAncientLeaf) file.throwRebaseError(step.getAncientLeaf)
     else {
-      // Spark has counted the file's first row.
+      // Spark has already counted the file's first row.
       val uncounted = step.getGroupRows - (if (file.isEmpty) 1 else 0)
-      file.endGroup(step.getGroupRows)
-      trackers.foreach(count(_, uncounted))
+      file.endRowGroup(step.getGroupRows)
+      trackers.foreach(countRows(_, uncounted))
     }
 
-  private def count(tracker: WriteTaskStatsTracker, rows: Long): Unit = {
-    var left = rows
-    while (left > 0) {
+  private def countRows(tracker: WriteTaskStatsTracker, rows: Long): Unit = {
+    var remaining = rows
+    while (remaining > 0) {
       tracker.newRow(file.path(), InternalRow.empty)
-      left -= 1
+      remaining -= 1
     }
   }
 }

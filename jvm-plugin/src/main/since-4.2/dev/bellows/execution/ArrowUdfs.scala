@@ -11,17 +11,23 @@ import org.apache.spark.sql.execution.python.ArrowEvalPythonExec
 import org.apache.spark.sql.types._
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
-/** Has Spark's node exchange Arrow batches with Python, while the packed blocks wait beside it. */
+/**
+ * Feeds Spark's `ArrowEvalPythonExec` with batches instead of rows. Only the UDFs' arguments go
+ * through that operator, while the packed column blocks bypass it in a queue.
+ */
 private[bellows] object ArrowUdfs {
 
-  /** For a Python node over a [[BellowsPackColumnsExec]], if it answers each batch with one batch. */
+  /**
+   * Rewrites a Python UDF operator above a [[BellowsPackColumnsExec]] to use batches. `None` unless
+   * its types are supported, and it returns exactly one batch for each input batch.
+   */
   val overBatches: SparkPlan => Option[SparkPlan] = {
     case python: ArrowEvalPythonExec
-        if ArrowExchange.isOneForOne(
+        if ArrowExchange.returnsOneBatchPerInput(
           python.evalType,
           python.conf) && python.child.output.length > 1 &&
           (python.child.output ++ python.resultAttrs).forall(column =>
-            crossesInBatches(column.dataType)) =>
+            supportsBatches(column.dataType)) =>
       Some(python.copy(child = BellowsToArrowExec(python.child)))
         .filter(_.supportsColumnar)
         .map(BellowsFromArrowExec(python.child.output.head, python.resultAttrs.length, _))
@@ -29,21 +35,23 @@ private[bellows] object ArrowUdfs {
   }
 
   /**
-   * Given no batch, Spark's node prepares a converter of rows that lacks the other types. And only over
-   * rows does it reject a struct with repeated field names.
+   * Whether Spark's operator handles this type correctly on batches. If its input has no batch, it
+   * prepares a row converter that supports only these types. And it rejects a struct with duplicate
+   * field names only when it reads rows, so such a struct must keep using rows.
    */
-  private def crossesInBatches(dataType: DataType): Boolean = dataType match {
+  private def supportsBatches(dataType: DataType): Boolean = dataType match {
     case struct: StructType =>
-      struct.names.distinct.length == struct.length && struct.forall(own =>
-        crossesInBatches(own.dataType))
-    case ArrayType(element, _) => crossesInBatches(element)
-    case MapType(key, value, _) => crossesInBatches(key) && crossesInBatches(value)
+      struct.names.distinct.length == struct.length && struct.forall(field =>
+        supportsBatches(field.dataType))
+    case ArrayType(element, _) => supportsBatches(element)
+    case MapType(key, value, _) => supportsBatches(key) && supportsBatches(value)
     case BooleanType | StringType | BinaryType | DateType | TimestampType | TimestampNTZType => true
     case _: NumericType | _: YearMonthIntervalType | _: DayTimeIntervalType => true
     case _ => false
   }
 }
 
+/** A node on either side of an `ArrowEvalPythonExec` that reads batches. */
 private[execution] sealed trait ArrowTransition extends UnaryExecNode with PythonTransition {
   final override def supportsColumnar: Boolean = true
   final override def outputPartitioning: Partitioning = child.outputPartitioning
@@ -51,7 +59,7 @@ private[execution] sealed trait ArrowTransition extends UnaryExecNode with Pytho
   final override protected def doExecute(): RDD[InternalRow] = ColumnarToRowExec(this).execute()
 }
 
-/** Yields the arguments as vectors of Arrow Java. */
+/** Outputs the UDFs' arguments as Arrow Java vectors, and queues the column blocks. */
 case class BellowsToArrowExec(child: SparkPlan) extends ArrowTransition {
   override def output: Seq[Attribute] = child.output.tail
 
@@ -59,13 +67,13 @@ case class BellowsToArrowExec(child: SparkPlan) extends ArrowTransition {
 
   override protected def doExecuteColumnar(): RDD[ColumnarBatch] = {
     val shared = exchange
-    ShuffleAccess.map(child.executeColumnar())(shared.send(_, TaskContext.get()))
+    ShuffleAccess.mapPartitions(child.executeColumnar())(shared.send(_, TaskContext.get()))
   }
 
   override protected def withNewChildInternal(newChild: SparkPlan): SparkPlan = copy(newChild)
 }
 
-/** Yields the blocks again, beside Python's results. */
+/** Outputs the queued column blocks, followed by the last `results` columns of its child. */
 case class BellowsFromArrowExec(blocks: Attribute, results: Int, child: SparkPlan)
     extends ArrowTransition {
   override def output: Seq[Attribute] = blocks +: child.output.takeRight(results)
@@ -74,7 +82,7 @@ case class BellowsFromArrowExec(blocks: Attribute, results: Int, child: SparkPla
   override protected def doExecuteColumnar(): RDD[ColumnarBatch] = {
     val shared = child.collectFirst { case sender: BellowsToArrowExec => sender.exchange }.get
     val count = results
-    ShuffleAccess.map(child.executeColumnar())(shared.receive(_, count))
+    ShuffleAccess.mapPartitions(child.executeColumnar())(shared.receive(_, count))
   }
 
   override protected def withNewChildInternal(newChild: SparkPlan): SparkPlan =

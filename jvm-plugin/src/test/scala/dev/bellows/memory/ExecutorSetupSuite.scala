@@ -3,7 +3,7 @@ package dev.bellows.memory
 import org.apache.spark.SparkConf
 import org.scalatest.funsuite.AnyFunSuite
 
-/** The sizes of executors' containers, and how the driver changes their settings. */
+/** Tests the calculation of container sizes, and the driver's changes to executor settings. */
 class ExecutorSetupSuite extends AnyFunSuite {
   private val JavaOptions = "spark.executor.extraJavaOptions"
   private val MiB = 1L << 20
@@ -23,17 +23,20 @@ class ExecutorSetupSuite extends AnyFunSuite {
   }
 
   test("Python workers' memory comes on top of the overhead") {
-    val roomy = "spark.executor.memoryOverhead" -> "2g"
-    val withPython = Container.requested(conf(roomy, "spark.executor.pyspark.memory" -> "3g")).get
+    val largeOverhead = "spark.executor.memoryOverhead" -> "2g"
+    val withPython =
+      Container.requested(conf(largeOverhead, "spark.executor.pyspark.memory" -> "3g")).get
     assert(withPython.python == 3072 * MiB)
-    assert(withPython.spareAtBest == Container.requested(conf(roomy)).get.spareAtBest)
-    assert(withPython.spareAtBest > 1000 * MiB)
+    assert(
+      withPython.maxSpareOverhead == Container.requested(conf(largeOverhead)).get.maxSpareOverhead)
+    assert(withPython.maxSpareOverhead > 1000 * MiB)
   }
 
   test("task slots follow from the cores and the master") {
-    assert(ExecutorSize.slots(conf("spark.executor.cores" -> "8", "spark.task.cpus" -> "3")) == 2)
-    assert(ExecutorSize.slots(conf("spark.master" -> "local[16, 4]")) == 16)
-    assert(ExecutorSize.slots(conf().remove("spark.executor.cores")) == 1)
+    assert(
+      ExecutorSize.taskSlots(conf("spark.executor.cores" -> "8", "spark.task.cpus" -> "3")) == 2)
+    assert(ExecutorSize.taskSlots(conf("spark.master" -> "local[16, 4]")) == 16)
+    assert(ExecutorSize.taskSlots(conf().remove("spark.executor.cores")) == 1)
   }
 
   test("freed memory is not kept if task slots have under 256 MiB of heap each") {
@@ -50,6 +53,8 @@ class ExecutorSetupSuite extends AnyFunSuite {
         "spark.memory.fraction" -> "0.8")
     )) {
     test(s"moving memory off-heap keeps the container's size and the user's heap: $settings") {
+
+      /** The MiB of heap outside Spark's reserved 300 MiB and its managed memory. */
       def userHeap(conf: SparkConf) =
         (conf.getSizeAsMb("spark.executor.memory") - 300) * (1 - conf.getDouble(
           "spark.memory.fraction",

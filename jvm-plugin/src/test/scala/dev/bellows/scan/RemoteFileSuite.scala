@@ -5,11 +5,12 @@ import java.nio.ByteBuffer
 import org.apache.hadoop.fs.{FSDataInputStream, FSInputStream}
 import org.scalatest.funsuite.AnyFunSuite
 
+/** Tests how [[RemoteFile]] merges ranges, and limits prefetching to the memory that it gets. */
 class RemoteFileSuite extends AnyFunSuite {
   private val MiB = 1L << 20
 
-  /** A file in which each byte is the number of the MiB that it lies in. */
-  private final class Stream extends FSInputStream {
+  /** A fake file that records the ranges read from it. The byte at `offset` is `offset / MiB`. */
+  private final class RecordingStream extends FSInputStream {
     private var position = 0L
     @volatile var requests = Vector.empty[(Long, Long)]
 
@@ -33,7 +34,7 @@ class RemoteFileSuite extends AnyFunSuite {
   }
 
   test("ranges with a small gap between them are fetched as one") {
-    val stream = new Stream
+    val stream = new RecordingStream
     val file = new RemoteFile(new FSDataInputStream(stream), 99 * MiB, identity)
     file.prefetch(Seq((0L, MiB), (2 * MiB, 3 * MiB), (9 * MiB, 10 * MiB)))
     assert(Seq(0L, 2L, 9L).map(mib => byteAt(file, mib * MiB)) == Seq(0, 2, 9))
@@ -41,7 +42,7 @@ class RemoteFileSuite extends AnyFunSuite {
   }
 
   test("only as much is prefetched as is granted, and closing gives it back") {
-    val stream = new Stream
+    val stream = new RecordingStream
     var reserved = 0L
     def reserve(bytes: Long) = {
       reserved = bytes.min(10 * MiB)

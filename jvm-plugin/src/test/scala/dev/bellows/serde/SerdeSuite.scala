@@ -5,8 +5,11 @@ import org.apache.spark.sql.types._
 
 import dev.bellows.{proto, PlanSuite}
 
+/** Tests the serialisation of Catalyst expressions, types and values to the protobuf plan. */
 class SerdeSuite extends PlanSuite {
-  private def written(outputs: Seq[Expression]): proto.Operator = {
+
+  /** Serialises and validates a projection of `outputs`. Operator 0 is its input. */
+  private def serializeProject(outputs: Seq[Expression]): proto.Operator = {
     val plan = new PlanBuilder(conf, subqueriesHaveRun = true)
     plan.project(plan.input(AttributeSet(outputs).toSeq), outputs, Nil)
     plan.validate()
@@ -14,7 +17,7 @@ class SerdeSuite extends PlanSuite {
   }
 
   private def callsIn(selectList: String): Seq[String] = {
-    val operator = written(expressions(selectList))
+    val operator = serializeProject(expressions(selectList))
     (0 until operator.getExprsCount).map(operator.getExprs).filter(_.hasCall).map(_.getCall.getName)
   }
 
@@ -24,7 +27,7 @@ class SerdeSuite extends PlanSuite {
 
   test("literals are shared only if they are identical") {
     val literals = Seq(Literal(0.0), Literal(-0.0), Literal(1), Literal(1, DateType), Literal(0.0))
-    assert(written(literals).getProject.getOutputsList.toArray.toSeq == Seq(0, 1, 2, 3, 0))
+    assert(serializeProject(literals).getProject.getOutputsList.toArray.toSeq == Seq(0, 1, 2, 3, 0))
   }
 
   test("a function without a kernel takes its native arguments from the library") {
@@ -45,7 +48,8 @@ class SerdeSuite extends PlanSuite {
       Literal(Decimal("-12345678901234567890.50"), DecimalType(30, 2)),
       Literal(null, DateType))
     for (Literal(value, dataType) <- literals)
-      assert(ProtoTypes.catalyst(ProtoTypes.value(value, dataType), dataType) == value)
+      assert(
+        ProtoTypes.toCatalystValue(ProtoTypes.toProtoValue(value, dataType), dataType) == value)
   }
 
   test("a type that is nested too deeply has no native form") {

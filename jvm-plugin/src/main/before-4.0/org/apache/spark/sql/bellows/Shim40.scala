@@ -12,13 +12,16 @@ import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.exchange.BroadcastExchangeLike
 import org.apache.spark.sql.types.DataType
 
+/** Stands in for `VariantType`, which Spark 3.5 lacks. It has no instances. */
 sealed trait NoVariantType extends DataType
 
+/** Stands in for `VariantVal`, which Spark 3.5 lacks. It has no instances. */
 sealed trait NoVariant {
   def getValue: Array[Byte]
   def getMetadata: Array[Byte]
 }
 
+/** The APIs that changed in Spark 4.0, for earlier versions. See `since-4.0` for descriptions. */
 trait Shim40 {
   type HttpRequest = javax.servlet.http.HttpServletRequest
   type VariantType = NoVariantType
@@ -28,7 +31,7 @@ trait Shim40 {
 
   def isBinaryStable(dataType: DataType): Boolean = true
 
-  val leastOverheadMiB: SparkConf => Long = _ => 384L
+  val minMemoryOverheadMiB: SparkConf => Long = _ => 384L
 
   def mapsCaseWithIcu: Boolean = false
 
@@ -37,11 +40,11 @@ trait Shim40 {
   val fileNotFound: (FileNotFoundException, String) => Throwable =
     (cause, _) => QueryExecutionErrors.readCurrentFileNotFoundError(cause)
 
-  /** Spark 3.5's Hadoop has no vectored reads. */
+  /** The Hadoop version in Spark 3.5 has no vectored reads. */
   val readVectored: (FSDataInputStream, Seq[(Long, Long)]) => Option[Seq[Future[ByteBuffer]]] =
     (_, _) => None
 
-  def cancel(broadcast: BroadcastExchangeLike, reason: String): Unit =
+  def cancelBroadcast(broadcast: BroadcastExchangeLike, reason: String): Unit =
     broadcast.session.sparkContext.cancelJobsWithTag(broadcast.jobTag)
 
   def totalMemory(system: OperatingSystemMXBean): Long = system.getTotalPhysicalMemorySize

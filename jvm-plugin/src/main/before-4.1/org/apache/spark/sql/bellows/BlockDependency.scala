@@ -3,14 +3,15 @@ package org.apache.spark.sql.bellows
 import org.apache.spark.ShuffleDependency
 import org.apache.spark.sql.catalyst.InternalRow
 
-private class BlockDependency(parts: ShuffleAccess.Parts)
+/** The dependency of a shuffle of column blocks, for Spark versions without row checksums. */
+private class BlockDependency(args: ShuffleAccess.DependencyArgs)
     extends ShuffleDependency[Int, InternalRow, InternalRow](
-      parts.records,
-      parts.partitioner,
-      parts.serializer,
-      shuffleWriterProcessor = parts.processor)
+      args.records,
+      args.partitioner,
+      args.serializer,
+      shuffleWriterProcessor = args.processor)
 
-/** Before Spark 4.1 no shuffle asks for one. */
+/** A placeholder that is never instantiated: shuffles have no row checksums before Spark 4.1. */
 final class TaskChecksum extends Serializable {
   var value = 0L
 }

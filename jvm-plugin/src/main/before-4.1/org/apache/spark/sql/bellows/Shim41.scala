@@ -9,8 +9,10 @@ import org.apache.spark.sql.execution.exchange.BroadcastExchangeExec
 import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types.DataType
 
+/** Stands in for `TimeType`, which Spark lacks before 4.1. It has no instances. */
 sealed trait NoTimeType extends DataType
 
+/** The APIs that changed in Spark 4.1, for earlier versions. See `since-4.1` for descriptions. */
 trait Shim41 {
   type TimeType = NoTimeType
   type TimestampAddInterval = TimeAdd
@@ -19,14 +21,21 @@ trait Shim41 {
 
   val checksumsShuffles: SQLConf => Boolean = _ => false
 
-  /** `ColumnarToRow` asserts that its child is columnar, and a shuffle stage's canonical form is not. */
+  /**
+   * In these versions `ColumnarToRowExec` asserts that its child is columnar, and the canonical
+   * form of a shuffle query stage is not.
+   */
   def convertsShuffleStages: Boolean = false
 
   def evalMode(sum: Sum): EvalMode.Value = sum.evalMode
 
-  def addAs(sum: Sum, left: Expression, right: Expression): Add = Add(left, right, sum.evalMode)
+  def addWithModeOf(sum: Sum, left: Expression, right: Expression): Add =
+    Add(left, right, sum.evalMode)
 
-  /** Before 4.1 Spark makes the default resource profile before it starts plugins, and has no way to replace it. */
+  /**
+   * These versions create the default resource profile before they start plugins, and have no API
+   * to replace it. So the whole `ResourceProfileManager` is replaced by reflection.
+   */
   def refreshDefaultProfile(context: SparkContext): Unit = {
     ResourceProfile.clearDefaultProfile()
     val manager = classOf[SparkContext].getDeclaredField("_resourceProfileManager")
@@ -34,6 +43,7 @@ trait Shim41 {
     manager.set(context, new ResourceProfileManager(context.conf, context.listenerBus))
   }
 
+  /** Never called, because a union reports no output partitioning in these versions. */
   def zipUnion[T](rdds: Seq[RDD[T]], partitions: Int): RDD[T] =
     throw new IllegalStateException(s"a union of ${rdds.length} claims $partitions partitions")
 }

@@ -5,10 +5,13 @@ import java.nio.ByteBuffer
 import org.apache.spark.util.io.ChunkedByteBuffer
 
 /**
- * Packs byte arrays for a task's result or a broadcast. Kryo may require every class to be registered,
- * and Spark registers the one that it collects rows in, but not an array of byte arrays.
+ * Packs byte arrays into a `ChunkedByteBuffer`, for a task result or a broadcast. Kryo may be
+ * configured to reject unregistered classes. Spark registers `ChunkedByteBuffer`, in which it
+ * collects rows, but not `Array[Array[Byte]]`.
  */
 object ByteArrays {
+
+  /** A `ChunkedByteBuffer`, which code outside Spark's packages cannot name. */
   type Packed = AnyRef
 
   def pack(arrays: Iterator[Array[Byte]]): Packed =

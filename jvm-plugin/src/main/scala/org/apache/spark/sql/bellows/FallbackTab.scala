@@ -9,11 +9,11 @@ import org.apache.spark.sql.execution.ui.SparkListenerSQLExecutionEnd
 import org.apache.spark.sql.internal.StaticSQLConf
 import org.apache.spark.ui.{SparkUI, SparkUITab, UIUtils, WebUIPage}
 
-/** A tab of Spark's UI that says, of each finished query, what stayed on Spark and why. */
+/** A Spark UI tab that shows, for each finished query, which operators fell back and why. */
 final class FallbackTab private (
     ui: SparkUI,
-    retained: Int,
-    sumUp: SparkPlan => FallbackTab.Summary)
+    maxQueries: Int,
+    summarize: SparkPlan => FallbackTab.Summary)
     extends SparkUITab(ui, "bellows") {
   @volatile private[this] var queries = Vector.empty[(Long, FallbackTab.Summary)]
 
@@ -21,9 +21,9 @@ final class FallbackTab private (
     override def onOtherEvent(event: SparkListenerEvent): Unit = event match {
       // A query that failed may have no plan.
       case end: SparkListenerSQLExecutionEnd if end.qe != null && end.executionFailure.isEmpty =>
-        val query = sumUp(end.qe.executedPlan)
+        val query = summarize(end.qe.executedPlan)
         if (query.native > 0 || query.fallbacks.nonEmpty) {
-          queries = ((end.executionId, query) +: queries).take(retained)
+          queries = ((end.executionId, query) +: queries).take(maxQueries)
         }
       case _ =>
     }
@@ -49,11 +49,15 @@ final class FallbackTab private (
 }
 
 object FallbackTab {
+
+  /** A query's number of native operators, and a line of text for each operator that fell back. */
   final case class Summary(native: Int, fallbacks: Seq[String])
 
-  def attach(context: SparkContext, sumUp: SparkPlan => Summary): Unit = context.ui.foreach { ui =>
-    val tab = new FallbackTab(ui, context.conf.get(StaticSQLConf.UI_RETAINED_EXECUTIONS), sumUp)
-    context.addSparkListener(tab.listener)
-    ui.attachTab(tab)
+  def attach(context: SparkContext, summarize: SparkPlan => Summary): Unit = context.ui.foreach {
+    ui =>
+      val tab =
+        new FallbackTab(ui, context.conf.get(StaticSQLConf.UI_RETAINED_EXECUTIONS), summarize)
+      context.addSparkListener(tab.listener)
+      ui.attachTab(tab)
   }
 }

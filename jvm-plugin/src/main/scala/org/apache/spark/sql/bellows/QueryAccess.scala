@@ -9,10 +9,10 @@ import org.apache.spark.sql.errors.QueryExecutionErrors
 import org.apache.spark.sql.execution.datasources.{DataSourceStrategy, PartitionedFile}
 import org.apache.spark.util.{SparkFatalException, ThreadUtils, Utils}
 
-/** The `private[spark]` parts of an application and a running query that the plugin needs. */
+/** Exposes the `private[spark]` APIs of an application and a query that the plugin needs. */
 object QueryAccess {
 
-  /** `getConf` gives a copy. */
+  /** The context's actual, mutable configuration. `SparkContext.getConf` only returns a copy. */
   def liveConf(context: SparkContext): SparkConf = context.conf
 
   def awaitListeners(context: SparkContext): Unit = context.listenerBus.waitUntilEmpty()
@@ -24,20 +24,20 @@ object QueryAccess {
   def redact(pattern: Option[scala.util.matching.Regex], text: String): String =
     Utils.redact(pattern, text)
 
-  /** A future does not complete on a fatal error, and Spark unwraps this one. */
-  def carrying(fatal: Throwable): Exception = new SparkFatalException(fatal)
+  /** Wraps a fatal error, which would not complete a Scala future. Spark unwraps it again. */
+  def wrapFatal(fatal: Throwable): Exception = new SparkFatalException(fatal)
 
   def recordInput(context: TaskContext, bytes: Long, rows: Long): Unit = {
     context.taskMetrics().inputMetrics.incBytesRead(bytes)
     context.taskMetrics().inputMetrics.incRecordsRead(rows)
   }
 
-  /** What `input_file_name()` and its kin give on this thread. */
+  /** Sets the file that `input_file_name()` and the related functions report on this thread. */
   def setInputFile(file: Option[PartitionedFile]): Unit = file.fold(InputFileBlockHolder.unset()) {
-    own => InputFileBlockHolder.set(own.urlEncodedPath, own.start, own.length)
+    split => InputFileBlockHolder.set(split.urlEncodedPath, split.start, split.length)
   }
 
-  /** Whether Spark can hand a filter to a data source. */
+  /** Whether Spark can translate a filter for pushdown to a data source. */
   def isSourceFilter(filter: Expression): Boolean =
     DataSourceStrategy.translateFilter(filter, supportNestedPredicatePushdown = true).isDefined
 

@@ -42,31 +42,33 @@ import org.apache.spark.storage.{
 }
 import org.apache.spark.util.random.XORShiftRandom
 
-/** The `private[spark]` parts of shuffles and partitioning that the plugin needs. */
+/** Exposes the `private[spark]` shuffle and partitioning APIs that the plugin needs. */
 object ShuffleAccess {
   type Dependency = ShuffleDependency[Int, InternalRow, InternalRow]
   type Statistics = MapOutputStatistics
 
-  /** The records' keys are their partitions. */
+  /** Creates a shuffle dependency. Each record's key is the id of its reduce partition. */
   def dependency(
       records: RDD[Product2[Int, InternalRow]],
       partitions: Int,
       serializer: Serializer,
       writeMetrics: Map[String, SQLMetric],
       checksum: Option[TaskChecksum]): Dependency = {
-    val parts = Parts(
+    val args = DependencyArgs(
       records,
       new PartitionIdPassthrough(partitions),
       serializer,
       ShuffleExchangeExec.createShuffleWriteProcessor(writeMetrics),
       checksum
     )
-    val isStock = Seq("sort", "tungsten-sort", classOf[SortShuffleManager].getName)
+    val isSortShuffle = Seq("sort", "tungsten-sort", classOf[SortShuffleManager].getName)
       .exists(SparkEnv.get.conf.get("spark.shuffle.manager", "sort").equalsIgnoreCase)
-    if (isStock && partitions > 1) new OneFile(parts) else new BlockDependency(parts)
+    if (isSortShuffle && partitions > 1) new SingleFileDependency(args)
+    else new BlockDependency(args)
   }
 
-  private[bellows] final case class Parts(
+  /** The arguments of `BlockDependency`, which has a separate definition per Spark version. */
+  private[bellows] final case class DependencyArgs(
       records: RDD[Product2[Int, InternalRow]],
       partitioner: Partitioner,
       serializer: Serializer,
@@ -74,66 +76,74 @@ object ShuffleAccess {
       checksum: Option[TaskChecksum])
 
   /**
-   * For few partitions, the stock manager opens a file for each to save sorting its records. Blocks
-   * are so few that the files cost more, so this asks for the writer that it uses for many.
+   * Asks `SortShuffleManager` for its serialised writer, which writes one file per task. With few
+   * partitions, the manager would choose its bypass writer, which opens a file per partition to
+   * avoid sorting records. A task has so few blocks that those files cost more than the sort.
    */
-  private final class OneFile(parts: Parts) extends BlockDependency(parts) {
+  private final class SingleFileDependency(args: DependencyArgs) extends BlockDependency(args) {
     override val shuffleHandle: ShuffleHandle =
       if (SortShuffleManager.canUseSerializedShuffle(this))
         new SerializedShuffleHandle(shuffleId, this)
       else new BaseShuffleHandle(shuffleId, this)
   }
 
-  /** Makes Spark recompute the map output that `stream` is of, if it is from the stock reader. */
+  /**
+   * Throws a `FetchFailedException`, so that Spark recomputes the map output that `stream` reads.
+   * If the stream is not from Spark's built-in shuffle reader, throws `cause` instead.
+   */
   def failFetch(stream: InputStream, cause: IOException): Nothing = {
-    def mapIndex = field[Int](stream, "mapIndex")
-    def fail(shuffle: Int, map: Long, mapIndex: Int, partition: Int) =
+    def mapIndex = readPrivateField[Int](stream, "mapIndex")
+    def fail(shuffleId: Int, mapId: Long, mapIndex: Int, partition: Int) =
       throw new FetchFailedException(
-        field[BlockManagerId](stream, "address"),
-        shuffle,
-        map,
+        readPrivateField[BlockManagerId](stream, "address"),
+        shuffleId,
+        mapId,
         mapIndex,
         partition,
         cause)
     if (stream.getClass.getName != "org.apache.spark.storage.BufferReleasingInputStream")
       throw cause
-    field[BlockId](stream, "blockId") match {
-      case ShuffleBlockId(shuffle, map, partition) => fail(shuffle, map, mapIndex, partition)
-      case ShuffleBlockBatchId(shuffle, map, partition, _) =>
-        fail(shuffle, map, mapIndex, partition)
-      // This makes the driver forget the merged partition, so that a retry reads the original blocks.
-      case ShuffleBlockChunkId(shuffle, _, partition, _) =>
+    readPrivateField[BlockId](stream, "blockId") match {
+      case ShuffleBlockId(shuffleId, mapId, partition) =>
+        fail(shuffleId, mapId, mapIndex, partition)
+      case ShuffleBlockBatchId(shuffleId, mapId, partition, _) =>
+        fail(shuffleId, mapId, mapIndex, partition)
+      // A chunk of a push-based shuffle. This map id makes the driver forget the merged partition,
+      // so that the retry reads the original blocks.
+      case ShuffleBlockChunkId(shuffleId, _, partition, _) =>
         val merged = MapOutputTracker.SHUFFLE_PUSH_MAP_ID
-        fail(shuffle, merged.toLong, merged, partition)
+        fail(shuffleId, merged.toLong, merged, partition)
       case _ => throw cause
     }
   }
 
-  private def field[T](owner: AnyRef, name: String): T = {
+  private def readPrivateField[T](owner: AnyRef, name: String): T = {
     val field = owner.getClass.getDeclaredField(name)
     field.setAccessible(true)
     field.get(owner).asInstanceOf[T]
   }
 
-  /** What adds to the running task's count, and to the exchange's. */
-  def recordsWritten(metrics: Map[String, SQLMetric]): Long => Unit = {
-    val ofTask = TaskContext.get().taskMetrics().shuffleWriteMetrics
-    new SQLShuffleWriteMetricsReporter(ofTask, metrics).incRecordsWritten
+  /** Returns a function that adds to the records-written metrics of the task and the exchange. */
+  def recordsWrittenCounter(metrics: Map[String, SQLMetric]): Long => Unit = {
+    val taskMetrics = TaskContext.get().taskMetrics().shuffleWriteMetrics
+    new SQLShuffleWriteMetricsReporter(taskMetrics, metrics).incRecordsWritten
   }
 
-  def recordsRead(metrics: Map[String, SQLMetric]): Long => Unit = {
-    val ofTask = TaskContext.get().taskMetrics().createTempShuffleReadMetrics()
-    new SQLShuffleReadMetricsReporter(ofTask, metrics).incRecordsRead
+  def recordsReadCounter(metrics: Map[String, SQLMetric]): Long => Unit = {
+    val taskMetrics = TaskContext.get().taskMetrics().createTempShuffleReadMetrics()
+    new SQLShuffleReadMetricsReporter(taskMetrics, metrics).incRecordsRead
   }
 
   def codec: CompressionCodec = CompressionCodec.createCodec(SparkEnv.get.conf)
 
-  /** AQE takes null for the statistics of a stage without tasks. */
+  /** Submits the map stage. AQE expects null as the statistics of a stage that has no tasks. */
   def runMapStage(dependency: Dependency): Future[Statistics] =
     if (dependency.rdd.getNumPartitions == 0) Future.successful(null)
     else dependency.rdd.context.submitMapStage(dependency)
 
-  /** The size of one partition's block from each map task, unless some have been lost. */
+  /**
+   * The size of each map task's block for one partition. `None` if any map output has been lost.
+   */
   def blockSizes(shuffleId: Int, partition: Int): Option[Seq[Long]] = {
     val tracker = SparkEnv.get.mapOutputTracker.asInstanceOf[MapOutputTrackerMaster]
     tracker.shuffleStatuses(shuffleId).withMapStatuses { statuses =>
@@ -142,14 +152,18 @@ object ShuffleAccess {
     }
   }
 
-  def map[A, B: ClassTag](rdd: RDD[A], isOrderSensitive: Boolean = false)(
+  /** Like `RDD.mapPartitions`, but skips Spark's closure cleaner. */
+  def mapPartitions[A, B: ClassTag](rdd: RDD[A], isOrderSensitive: Boolean = false)(
       f: Iterator[A] => Iterator[B]): RDD[B] =
     rdd.mapPartitionsWithIndexInternal((_, items) => f(items), isOrderSensitive = isOrderSensitive)
 
+  /** The position from which Spark's round-robin partitioning starts in a given map task. */
   def roundRobinStart(mapPartition: Int, partitions: Int): Int =
     new XORShiftRandom(mapPartition.toLong).nextInt(partitions)
 
-  /** Spark keeps the bounds to itself, and its sampler is the only way to get the same ones. */
-  def bounds(partitioner: RangePartitioner[InternalRow, _]): Seq[InternalRow] =
-    field[Array[InternalRow]](partitioner, "rangeBounds").toSeq
+  /**
+   * Reads a partitioner's private bounds. Only Spark's own sampler gives the same bounds as Spark.
+   */
+  def rangeBounds(partitioner: RangePartitioner[InternalRow, _]): Seq[InternalRow] =
+    readPrivateField[Array[InternalRow]](partitioner, "rangeBounds").toSeq
 }

@@ -4,19 +4,19 @@ import java.io.{ByteArrayInputStream, ByteArrayOutputStream}
 
 import org.apache.spark.{SparkEnv, TaskContext}
 
-/** Where Spark spills, how it encrypts what it spills, and how it counts that. */
+/** Exposes Spark's spill directories, spill encryption and spill metrics. */
 object SpillAccess {
 
-  /** One of the local directories, picked as for a file of Spark's. */
+  /** Picks one of Spark's local directories, in the same way as for Spark's own spill files. */
   def directory(): String =
     SparkEnv.get.blockManager.diskBlockManager.createTempLocalBlock()._2.getParent
 
   def encrypts: Boolean = SparkEnv.get.serializerManager.encryptionEnabled
 
-  def encrypt(plain: Array[Byte]): Array[Byte] = {
-    val bytes = new ByteArrayOutputStream(plain.length + 16)
+  def encrypt(plaintext: Array[Byte]): Array[Byte] = {
+    val bytes = new ByteArrayOutputStream(plaintext.length + 16)
     val out = SparkEnv.get.serializerManager.wrapForEncryption(bytes)
-    try out.write(plain)
+    try out.write(plaintext)
     finally out.close()
     bytes.toByteArray
   }

@@ -4,11 +4,11 @@ import org.apache.spark.TaskContext
 import org.apache.spark.errors.SparkCoreErrors
 import org.apache.spark.memory.TaskMemoryManager
 
-/** The `private[spark]` parts of a running task that the boundary needs. */
+/** Exposes the `private[spark]` APIs of a running task that the plugin needs. */
 object TaskAccess {
   def memoryManager(context: TaskContext): TaskMemoryManager = context.taskMemoryManager()
 
-  /** Runs `work` on this thread as a part of the task. */
+  /** Runs `work` with `context` as the current thread's `TaskContext`. */
   def runAs(context: TaskContext)(work: => Unit): Unit = {
     TaskContext.setTaskContext(context)
     try work

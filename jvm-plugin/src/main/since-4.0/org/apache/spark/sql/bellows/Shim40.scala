@@ -15,6 +15,7 @@ import org.apache.spark.sql.execution.exchange.BroadcastExchangeLike
 import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types.DataType
 
+/** The APIs that changed in Spark 4.0, for that version and later ones. */
 trait Shim40 {
   type HttpRequest = jakarta.servlet.http.HttpServletRequest
   type VariantType = org.apache.spark.sql.types.VariantType
@@ -22,33 +23,38 @@ trait Shim40 {
 
   def isEmptyRelation(node: SparkPlan): Boolean = node.isInstanceOf[EmptyRelationExec]
 
-  /** Whether equal values have equal bytes, which they need not under a collation. */
+  /** Whether equal values always have equal bytes. Strings with a collation may not. */
   def isBinaryStable(dataType: DataType): Boolean = UnsafeRowUtils.isBinaryStable(dataType)
 
-  def leastOverheadMiB(conf: SparkConf): Long = conf.get(EXECUTOR_MIN_MEMORY_OVERHEAD)
+  def minMemoryOverheadMiB(conf: SparkConf): Long = conf.get(EXECUTOR_MIN_MEMORY_OVERHEAD)
 
+  /** Whether `upper`, `lower` and `initcap` use ICU's case mappings instead of the JVM's. */
   def mapsCaseWithIcu: Boolean = SQLConf.get.getConf(SQLConf.ICU_CASE_MAPPINGS_ENABLED)
 
-  /** Whether a string that is zero with any exponent can be cast to a decimal. */
+  /** Whether casting a string to a decimal accepts a zero with any exponent, however large. */
   def parsesAnyZero: Boolean = true
 
   def fileNotFound(cause: FileNotFoundException, path: String): Throwable =
     QueryExecutionErrors.fileNotExistError(path, cause)
 
-  /** Starts to read these ranges side by side, if the store can. */
+  /**
+   * Starts reading these (start, end) ranges in parallel. `None` if the stream does not support
+   * vectored reads.
+   */
   def readVectored(
       stream: FSDataInputStream,
       ranges: Seq[(Long, Long)]): Option[Seq[Future[ByteBuffer]]] =
     Option.when(stream.hasCapability(StreamCapabilities.VECTOREDIO)) {
-      val wanted = ranges.map { case (start, end) =>
+      val fileRanges = ranges.map { case (start, end) =>
         FileRange.createFileRange(start, (end - start).toInt)
       }
-      stream.readVectored(java.util.Arrays.asList(wanted: _*), ByteBuffer.allocate(_))
-      wanted.map(_.getData)
+      stream.readVectored(java.util.Arrays.asList(fileRanges: _*), ByteBuffer.allocate(_))
+      fileRanges.map(_.getData)
     }
 
-  def cancel(broadcast: BroadcastExchangeLike, reason: String): Unit =
+  def cancelBroadcast(broadcast: BroadcastExchangeLike, reason: String): Unit =
     broadcast.cancelBroadcastJob(Some(reason))
 
+  /** The machine's memory as the JVM sees it, which is the cgroup's limit if there is one. */
   def totalMemory(system: OperatingSystemMXBean): Long = system.getTotalMemorySize
 }

@@ -19,13 +19,18 @@ import org.apache.spark.sql.vectorized.{ArrowColumnVector, ColumnarBatch, Column
 import org.apache.spark.util.Utils
 
 /**
- * Sends all but a batch's first column to Python, in batches of Spark's size. The first has blocks,
- * which wait in a queue that can spill, as Spark sends as far ahead as the socket takes. Each task
- * deserialises one copy, which both ends share.
+ * Passes batches to Spark's Python UDF operator, and matches the results up with their input.
+ *
+ * The first input column holds column blocks. The other columns are the UDFs' arguments, which are
+ * sent to Python in batches of Spark's configured size. The blocks wait in a queue that can spill,
+ * because Spark sends as far ahead as the socket allows.
+ *
+ * Each task deserialises one copy of this object, which the sending and receiving sides share.
  */
 final class ArrowExchange(arguments: StructType, @transient private val conf: SQLConf)
     extends Serializable {
-  private val (zone, isLarge) = (conf.sessionLocalTimeZone, conf.arrowUseLargeVarTypes)
+  private val timeZone = conf.sessionLocalTimeZone
+  private val usesLargeVarTypes = conf.arrowUseLargeVarTypes
   private val maxRows = Some(conf.arrowMaxRecordsPerBatch).filter(_ > 0).getOrElse(Int.MaxValue)
   private val maxBytes = conf.arrowMaxBytesPerBatch
 
@@ -36,13 +41,13 @@ final class ArrowExchange(arguments: StructType, @transient private val conf: SQ
     current
   }
 
-  /** The blocks, and the last `count` columns of each answer. */
-  def receive(answers: Iterator[ColumnarBatch], count: Int): Iterator[ColumnarBatch] = {
+  /** For each batch from Python, returns the queued blocks and its last `resultCount` columns. */
+  def receive(outputs: Iterator[ColumnarBatch], resultCount: Int): Iterator[ColumnarBatch] = {
     val sender = current
-    answers.map { answer =>
-      val results = (answer.numCols - count until answer.numCols).map(answer.column)
-      new ColumnarBatch((sender.blocksOfNext() +: results).toArray, answer.numRows) {
-        // The results are those of Spark's reader, which fills them again.
+    outputs.map { output =>
+      val results = (output.numCols - resultCount until output.numCols).map(output.column)
+      new ColumnarBatch((sender.dequeueBlocks() +: results).toArray, output.numRows) {
+        // The result vectors belong to Spark's reader, which reuses them.
         override def closeIfFreeable(): Unit = ()
       }
     }
@@ -50,26 +55,26 @@ final class ArrowExchange(arguments: StructType, @transient private val conf: SQ
 
   private final class Sender(batches: Iterator[ColumnarBatch], context: TaskContext)
       extends Iterator[ColumnarBatch] {
-    private[this] val schema = ArrowUtils.toArrowSchema(arguments, zone, isLarge)
+    private[this] val schema = ArrowUtils.toArrowSchema(arguments, timeZone, usesLargeVarTypes)
     private[this] val allocator =
       ArrowUtils.rootAllocator.newChildAllocator("bellows", 0, Long.MaxValue)
-    private[this] val asRow = UnsafeProjection.create(Array[DataType](BinaryType))
+    private[this] val toUnsafeRow = UnsafeProjection.create(Array[DataType](BinaryType))
     private[this] val blocks =
       HybridRowQueue(context.taskMemoryManager(), new File(Utils.getLocalDir(SparkEnv.get.conf)), 1)
 
-    /** Each batch that has no answer yet, and the rows at which its blocks begin. */
-    private[this] val sent = mutable.Queue.empty[(VectorSchemaRoot, mutable.BitSet)]
+    /** The batches that await a result from Python, each with the rows that have a block. */
+    private[this] val pending = mutable.Queue.empty[(VectorSchemaRoot, mutable.BitSet)]
     private[this] var isClosed = false
 
-    /** The batch being sent, without its blocks, and its next row. */
+    /** The input batch being sent: its argument columns, its block column and its next row. */
     private[this] var source = new ColumnarBatch(Array.empty, 0)
     private[this] var sourceBlocks: ColumnVector = _
     private[this] var row = 0
 
     context.addTaskCompletionListener[Unit] { _ =>
-      sent.synchronized {
+      pending.synchronized {
         isClosed = true
-        sent.foreach(_._1.close())
+        pending.foreach(_._1.close())
       }
       blocks.close()
       allocator.close()
@@ -86,9 +91,9 @@ final class ArrowExchange(arguments: StructType, @transient private val conf: SQ
     }
 
     override def next(): ColumnarBatch = {
-      val (root, starts) = (VectorSchemaRoot.create(schema, allocator), mutable.BitSet.empty)
+      val (root, rowsWithBlock) = (VectorSchemaRoot.create(schema, allocator), mutable.BitSet.empty)
       val writer = whileOpen {
-        sent += ((root, starts))
+        pending += ((root, rowsWithBlock))
         ArrowWriter.create(root)
       }
       var rows = 0
@@ -97,8 +102,8 @@ final class ArrowExchange(arguments: StructType, @transient private val conf: SQ
           val end = row + (source.numRows - row).min(maxRows - rows)
           while (row < end) {
             if (!sourceBlocks.isNullAt(row)) {
-              blocks.add(asRow(InternalRow(sourceBlocks.getBinary(row))): UnsafeRow)
-              starts += rows
+              blocks.add(toUnsafeRow(InternalRow(sourceBlocks.getBinary(row))): UnsafeRow)
+              rowsWithBlock += rows
             }
             writer.write(source.getRow(row))
             row += 1
@@ -110,18 +115,21 @@ final class ArrowExchange(arguments: StructType, @transient private val conf: SQ
       new ColumnarBatch(vectors.toArray, rows)
     }
 
-    /** Spark may send from a thread of its own, even while the task completes. */
-    private def whileOpen[T](work: => T): T = sent.synchronized {
+    /** Spark may send batches from a separate thread, even while the task is completing. */
+    private def whileOpen[T](work: => T): T = pending.synchronized {
       if (isClosed) throw new InterruptedException("the task has completed")
       work
     }
 
-    /** A column that must be read once, in order. */
-    def blocksOfNext(): ColumnVector = {
-      val (root, starts) = sent.synchronized(sent.dequeue())
+    /**
+     * Returns the block column of the oldest pending batch. Reading a block removes it from the
+     * queue, so the column must be read exactly once, in order.
+     */
+    def dequeueBlocks(): ColumnVector = {
+      val (root, rowsWithBlock) = pending.synchronized(pending.dequeue())
       root.close()
       new ConstantColumnVector(0, BinaryType) {
-        override def isNullAt(row: Int): Boolean = !starts.contains(row)
+        override def isNullAt(row: Int): Boolean = !rowsWithBlock.contains(row)
         override def getBinary(row: Int): Array[Byte] = blocks.remove().getBinary(0)
       }
     }
@@ -129,7 +137,9 @@ final class ArrowExchange(arguments: StructType, @transient private val conf: SQ
 }
 
 object ArrowExchange {
-  def isOneForOne(evalType: Int, conf: SQLConf): Boolean =
+
+  /** Whether this kind of UDF returns exactly one batch for each batch that it is sent. */
+  def returnsOneBatchPerInput(evalType: Int, conf: SQLConf): Boolean =
     Seq(SQL_ARROW_BATCHED_UDF, SQL_SCALAR_PANDAS_UDF, SQL_SCALAR_ARROW_UDF).contains(evalType) &&
       conf.arrowMaxRecordsPerOutputBatch <= 0 && conf.arrowMaxBytesPerOutputBatch <= 0
 }
