@@ -37,7 +37,7 @@ parse_arguments() {
   while (($#)); do
     case $1 in
       --spark)
-        (($# > 1)) || fail "--spark needs a Spark line, such as 4.2"
+        (($# > 1)) || fail "--spark needs a Spark version, such as 4.2"
         line=$2
         shift
         ;;
@@ -56,8 +56,8 @@ pom_values() { sed -n "s|.*<$1>\(.*\)</$1>.*|\1|p" "$root/jvm-plugin/pom.xml"; }
 # Checks the Spark version, and sets the paths that depend on it.
 locate() {
   root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
-  lines=$(pom_values spark.line)
-  grep -qxF -- "$line" <<<"$lines" || fail "no Spark line '$line'; choose from: ${lines//$'\n'/, }"
+  lines=$(pom_values spark.minor.version)
+  grep -qxF -- "$line" <<<"$lines" || fail "no Spark version '$line'; choose from: ${lines//$'\n'/, }"
   spark_version=$(pom_values spark.version | grep "^$line\.")
 
   cache=${XDG_CACHE_HOME:-$HOME/.cache}/bellows
@@ -213,7 +213,7 @@ test_everything() {
   step "Running the Spark tests"
   spark_tests
   # Run two versions at a time, because fetching and compiling keep only one core busy.
-  step "Running the smoke tests on the other Spark lines"
+  step "Running the smoke tests on the other Spark versions"
   grep -vxF -- "$line" <<<"$lines" |
     xargs -P 2 -I LINE "$root/build.sh" --spark LINE test smoke --numprocesses=0
 }

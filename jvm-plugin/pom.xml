@@ -13,7 +13,7 @@
 
   <properties>
     <!-- The directory for all of Maven's output, including the jar. -->
-    <bellows.build.dir>${user.home}/.cache/bellows/build/maven/${spark.line}</bellows.build.dir>
+    <bellows.build.dir>${user.home}/.cache/bellows/build/maven/${spark.minor.version}</bellows.build.dir>
     <protobuf.version>4.36.2</protobuf.version>
     <scala.binary.version>2.13</scala.binary.version>
     <!-- Code that differs between Spark versions is in src/main/before-X.Y and src/main/since-X.Y.
@@ -31,7 +31,7 @@
     <profile>
       <id>spark-3.5</id>
       <properties>
-        <spark.line>3.5</spark.line>
+        <spark.minor.version>3.5</spark.minor.version>
         <spark.version>3.5.10</spark.version>
         <scala.version>2.12.18</scala.version>
         <scala.binary.version>2.12</scala.binary.version>
@@ -44,7 +44,7 @@
     <profile>
       <id>spark-4.0</id>
       <properties>
-        <spark.line>4.0</spark.line>
+        <spark.minor.version>4.0</spark.minor.version>
         <spark.version>4.0.5</spark.version>
         <scala.version>2.13.16</scala.version>
         <shim.4.1>before</shim.4.1>
@@ -54,7 +54,7 @@
     <profile>
       <id>spark-4.1</id>
       <properties>
-        <spark.line>4.1</spark.line>
+        <spark.minor.version>4.1</spark.minor.version>
         <spark.version>4.1.4</spark.version>
         <scala.version>2.13.17</scala.version>
         <shim.4.2>before</shim.4.2>
@@ -66,7 +66,7 @@
         <activeByDefault>true</activeByDefault>
       </activation>
       <properties>
-        <spark.line>4.2</spark.line>
+        <spark.minor.version>4.2</spark.minor.version>
         <spark.version>4.2.1</spark.version>
         <scala.version>2.13.18</scala.version>
       </properties>
@@ -74,7 +74,7 @@
     <profile>
       <id>spark-4.3</id>
       <properties>
-        <spark.line>4.3</spark.line>
+        <spark.minor.version>4.3</spark.minor.version>
         <spark.version>4.3.0</spark.version>
         <scala.version>2.13.18</scala.version>
         <shim.4.3>since</shim.4.3>
@@ -110,7 +110,7 @@
 
   <build>
     <directory>${bellows.build.dir}</directory>
-    <finalName>bellows-spark${spark.line}_${scala.binary.version}</finalName>
+    <finalName>bellows-spark${spark.minor.version}_${scala.binary.version}</finalName>
     <sourceDirectory>src/main/scala</sourceDirectory>
     <resources>
       <resource>
@@ -168,7 +168,7 @@
                 <source>src/main/${shim.4.1}-4.1</source>
                 <source>src/main/${shim.4.2}-4.2</source>
                 <source>src/main/${shim.4.3}-4.3</source>
-                <source>src/main/spark-${spark.line}</source>
+                <source>src/main/spark-${spark.minor.version}</source>
               </sources>
             </configuration>
           </execution>

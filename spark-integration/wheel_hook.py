@@ -18,7 +18,7 @@ class JarBuildHook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
         supported = re.findall(
-            r"<spark\.line>(.*?)<", (root / "jvm-plugin" / "pom.xml").read_text()
+            r"<spark\.minor\.version>(.*?)<", (root / "jvm-plugin" / "pom.xml").read_text()
         )
         for spark_version in (
             os.environ.get("BELLOWS_SPARK", "").replace(",", " ").split() or supported

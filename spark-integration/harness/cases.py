@@ -107,7 +107,7 @@ def parse(path: Path) -> list[Case]:
         if annotation := _ANNOTATION.fullmatch(text):
             kind, versions, value = annotation.groups()
             parser.require(
-                versions or kind != "ends", "'ends' needs the Spark lines that it is for"
+                versions or kind != "ends", "'ends' needs the Spark versions that it is for"
             )
             if not versions or SPARK_MINOR_VERSION in versions.split():
                 parser.annotate(kind, value)

@@ -53,7 +53,9 @@ def record_rules(spark: SparkSession) -> Iterator[set[str]]:
             yield applied
     finally:
         logger.removeAppender(appender)
-    applied.update(re.findall(r"Applying Rule dev\.bellows\.optimizer\.\w+\.(\w+)", text.toString()))
+    applied.update(
+        re.findall(r"Applying Rule dev\.bellows\.optimizer\.\w+\.(\w+)", text.toString())
+    )
 
 
 def rules_applied(spark: SparkSession, run: Callable[[], object]) -> set[str]:

@@ -45,7 +45,7 @@ def test_annotations_for_some_spark_versions(tmp_path):
         ("-- case: a\nSELECT 1;\n-- raises: X", "has no query"),
         ("-- case: a\nSET a=b;", "a has no query"),
         ("-- case: a\n-- raises: X\nDROP TABLE t;", "not a query"),
-        ("-- case: a\n-- ends: why\nSELECT 1;", "needs the Spark lines"),
+        ("-- case: a\n-- ends: why\nSELECT 1;", "needs the Spark versions"),
         ("-- case: a\nSELECT 1;\n-- case: a\nSELECT 1;", "a appears twice"),
     ],
 )

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use bellows_exec::{Cipher, Holders, Host, HostError, SpillStorage, TaskControl};
+use bellows_exec::{Cipher, Host, HostError, SpillStorage, SpillableOperators, TaskControl};
 use bellows_memory::{Budget, FixedBudget};
 use bellows_plan::DataType::{Binary, Long};
 use bellows_plan::{JoinKind, Metric};
@@ -35,7 +35,7 @@ enum Failure {
 struct FailureInjector {
     budget: FixedBudget,
     directory: PathBuf,
-    holders: OnceLock<Arc<Holders>>,
+    spillable_operators: OnceLock<Arc<SpillableOperators>>,
     failure: Failure,
     /// How many more opportunities to let pass before injecting the failure. The count wraps below
     /// zero when the failure is injected.
@@ -88,7 +88,7 @@ impl TaskControl for FailureInjector {
         if self.should_inject(Failure::SpillRequest)
             || self.should_inject(Failure::SpillRequestWithoutDisk)
         {
-            while self.holders.get().unwrap().spill_largest(0) {}
+            while self.spillable_operators.get().unwrap().spill_largest(0) {}
         }
         self.fail_if_injected(Failure::Cancellation)
     }
@@ -141,7 +141,7 @@ fn inject_at_every_opportunity(failure: Failure, limit: usize) -> (usize, usize)
         let injector = Arc::new(FailureInjector {
             budget: FixedBudget::new(limit),
             directory: directory.path().into(),
-            holders: OnceLock::new(),
+            spillable_operators: OnceLock::new(),
             failure,
             countdown: opportunity.into(),
         });
@@ -149,7 +149,7 @@ fn inject_at_every_opportunity(failure: Failure, limit: usize) -> (usize, usize)
         let host =
             Host { task: injector.clone(), spill: injector.clone(), ..Host::standalone(inputs) };
         let execution = start(&plan.bytes(false), host, injector.clone());
-        injector.holders.get_or_init(|| execution.holders());
+        injector.spillable_operators.get_or_init(|| execution.spillable_operators());
         let outcome = run_to_end(execution);
         let open_paths = std::fs::read_dir("/proc/self/fd")
             .unwrap()

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use bellows_exec::{Error, Execution, Host, HostError, PhysicalPlan};
 use bellows_memory::{Budget, FixedBudget};
-use bellows_plan::{DataType, Metric, Physical, Task, Value};
+use bellows_plan::{DataType, Metric, PhysicalType, Task, Value};
 use bellows_vector::{Batch, from_values, value_at};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -167,10 +167,10 @@ pub fn values(data_type: &DataType, edge_percent: u32, null_percent: u32) -> Box
                 edge.to_vec(),
             )
         }
-        (_, Physical::Bool) => {
+        (_, PhysicalType::Bool) => {
             ([true, false].map(Value::Boolean).into(), vec![Value::Boolean(true)])
         }
-        (_, Physical::Bytes) => (
+        (_, PhysicalType::Bytes) => (
             [&b""[..], b"a", b"a\0", b"b", b"seven..", b"seven..\0", b"twelve bytes", b"\xff"]
                 .map(bytes)
                 .into(),

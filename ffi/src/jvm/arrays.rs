@@ -5,7 +5,7 @@ use arrow_array::ffi::{FFI_ArrowArray, from_ffi_and_data_type};
 use arrow_array::{Array, StructArray, make_array};
 use arrow_buffer::MutableBuffer;
 use arrow_schema::{ArrowError, Field, Fields};
-use bellows_plan::{DataType, Physical};
+use bellows_plan::{DataType, PhysicalType};
 use bellows_vector::{Batch, arrow_type};
 
 use super::LiveToken;
@@ -21,15 +21,15 @@ pub struct BatchLayout {
 impl BatchLayout {
     pub fn new(types: &[DataType]) -> Self {
         let letter = |data_type: &DataType| match data_type.physical() {
-            Physical::Bool => 'b',
-            Physical::I8 => 'c',
-            Physical::I16 => 's',
-            Physical::I32 => 'i',
-            Physical::I64 => 'l',
-            Physical::I128 => 'd',
-            Physical::F32 => 'f',
-            Physical::F64 => 'g',
-            Physical::Bytes => 'v',
+            PhysicalType::Bool => 'b',
+            PhysicalType::I8 => 'c',
+            PhysicalType::I16 => 's',
+            PhysicalType::I32 => 'i',
+            PhysicalType::I64 => 'l',
+            PhysicalType::I128 => 'd',
+            PhysicalType::F32 => 'f',
+            PhysicalType::F64 => 'g',
+            PhysicalType::Bytes => 'v',
         };
         let fields =
             types.iter().map(|data_type| Field::new("", arrow_type(data_type.physical()), true));

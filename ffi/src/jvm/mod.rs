@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow_array::ffi::FFI_ArrowArray;
-use bellows_exec::{Error, Execution, Holders, PhysicalPlan};
+use bellows_exec::{Error, Execution, PhysicalPlan, SpillableOperators};
 use bellows_plan::{Plan, Task, malformed};
 use jni::errors::{Result, ThrowRuntimeExAndDefault};
 use jni::objects::{JByteArray, JLongArray, JObject, JString};
@@ -47,7 +47,7 @@ struct Handle {
     execution: Mutex<Execution>,
     /// Kept outside the execution's lock, because a spill request can arrive while the execution is
     /// running.
-    holders: Arc<Holders>,
+    spillable_operators: Arc<SpillableOperators>,
     /// The layouts of the output columns.
     layout: BatchLayout,
     callbacks: Arc<JavaObject>,
@@ -117,8 +117,8 @@ entry_points! {
         };
         let callbacks = Arc::new(JavaObject::new(env, &callbacks)?);
         let execution = Execution::new(plan, task, host::host(callbacks.clone()), callbacks.clone());
-        let (holders, execution) = (execution.holders(), Mutex::new(execution));
-        Ok(Box::into_raw(Box::new(Handle { execution, holders, layout, callbacks, _live: LiveToken::new() })) as i64)
+        let (spillable_operators, execution) = (execution.spillable_operators(), Mutex::new(execution));
+        Ok(Box::into_raw(Box::new(Handle { execution, spillable_operators, layout, callbacks, _live: LiveToken::new() })) as i64)
     }
 
     fn next(env, handle: i64, array: i64) -> bool {
@@ -137,7 +137,7 @@ entry_points! {
     fn spill(_env, handle: i64) -> bool {
         // SAFETY: the task's budget holds its lock during this call, and forgets the handle under
         // that lock before the handle is closed.
-        Ok(unsafe { borrow(handle) }.holders.spill_largest(bellows_memory::WORKING_BYTES))
+        Ok(unsafe { borrow(handle) }.spillable_operators.spill_largest(bellows_memory::WORKING_BYTES))
     }
 
     fn metrics(env, handle: i64) -> JLongArray<'a> {

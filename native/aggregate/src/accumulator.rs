@@ -4,7 +4,7 @@
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBuffer;
 use bellows_expr::SqlOrd;
-use bellows_plan::{DataType, Physical};
+use bellows_plan::{DataType, PhysicalType};
 use bellows_vector::{Native, collect_array, match_native, values};
 
 use crate::Targets;
@@ -24,9 +24,9 @@ pub enum Kind {
     /// Only the final total is checked against the result type.
     SumWide,
     /// A 128-bit sum with a third word that tracks overflow, and is not zero while the sum is
-    /// invalid. With [`Excess::Lost`] that word is a flag that stays set. Otherwise it is the net
+    /// invalid. With [`OverflowPolicy::StickyNull`] that word is a flag that stays set. Otherwise it is the net
     /// number of times that the sum has wrapped.
-    SumGuarded(Excess),
+    SumGuarded(OverflowPolicy),
     /// `Min` and `Max` take integers of up to 64 bits, or floating-point numbers, which they store
     /// as doubles.
     Min,
@@ -40,13 +40,13 @@ pub enum Kind {
 
 /// What happens to a 128-bit sum that is too large for its result type.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Excess {
+pub enum OverflowPolicy {
     /// The sum stays null from the first overflow on, as it does in the rows of Spark's hash map.
-    Lost,
+    StickyNull,
     /// The sum is null, unless later input brings it back into range.
     Null,
     /// The sum is output as it is if it fits in 128 bits, and is otherwise null.
-    Kept,
+    KeepValue,
     /// The sum is output as it is if it fits in 128 bits, and is otherwise `i128::MAX`, so that a
     /// later overflow check throws.
     Saturated,
@@ -63,7 +63,7 @@ pub struct Overflow {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Accumulator {
     pub kind: Kind,
-    pub input: Physical,
+    pub input: PhysicalType,
     /// The type of the output column, or of each column if there are several.
     pub result: DataType,
     /// The offset of the state in a table row, in words.
@@ -135,14 +135,14 @@ impl Accumulator {
                 update.for_each_integer(self.input, |[low, high, carry], input| {
                     let (sum, wrapped) = join_words(*low, *high).overflowing_add(input);
                     [*low, *high] = split_words(sum);
-                    if excess == Excess::Lost {
+                    if excess == OverflowPolicy::StickyNull {
                         *carry |= u64::from(wrapped || sum < min || sum > max);
                     } else if wrapped {
                         *carry = carry.wrapping_add(input.signum() as u64);
                     }
                 });
             }
-            (Kind::Min | Kind::Max, Physical::F32 | Physical::F64) => {
+            (Kind::Min | Kind::Max, PhysicalType::F32 | PhysicalType::F64) => {
                 update.for_each_double(self.input, |[best], input| {
                     let current = f64::from_bits(*best);
                     let is_better = if self.kind == Kind::Min {
@@ -193,23 +193,26 @@ impl Accumulator {
                 let (min, max) = self.result.integer_range().unwrap_or_default();
                 let total = |state: &[u64]| match (self.kind, join_words(state[0], state[1])) {
                     (Kind::SumGuarded(excess), _) if state[2] != 0 => {
-                        (excess == Excess::Saturated).then_some(i128::MAX)
+                        (excess == OverflowPolicy::Saturated).then_some(i128::MAX)
                     }
-                    (Kind::SumGuarded(Excess::Kept | Excess::Saturated), total) => Some(total),
+                    (
+                        Kind::SumGuarded(OverflowPolicy::KeepValue | OverflowPolicy::Saturated),
+                        total,
+                    ) => Some(total),
                     (_, total) => (min..=max).contains(&total).then_some(total),
                 };
                 let totals = || states().map(|state| total(state).unwrap_or(0));
                 let nulls: NullBuffer = states().map(|state| total(state).is_some()).collect();
                 let nulls = Some(nulls).filter(|nulls| nulls.null_count() > 0);
                 match physical {
-                    Physical::I64 => collect_array(totals().map(|total| total as i64), nulls),
+                    PhysicalType::I64 => collect_array(totals().map(|total| total as i64), nulls),
                     _ => collect_array(totals(), nulls),
                 }
             }
-            (_, Physical::F32) => {
+            (_, PhysicalType::F32) => {
                 collect_array(states().map(|state| f64::from_bits(state[0]) as f32), None)
             }
-            (_, Physical::F64) => {
+            (_, PhysicalType::F64) => {
                 collect_array(states().map(|state| f64::from_bits(state[word])), None)
             }
             (_, physical) => {
@@ -260,25 +263,25 @@ impl Update<'_> {
 
     fn for_each_integer<const N: usize>(
         self,
-        input: Physical,
+        input: PhysicalType,
         mut f: impl FnMut(&mut [u64; N], i128),
     ) {
         match input {
-            Physical::I8 => self.for_each_value(|state, value: i8| f(state, value.into())),
-            Physical::I16 => self.for_each_value(|state, value: i16| f(state, value.into())),
-            Physical::I32 => self.for_each_value(|state, value: i32| f(state, value.into())),
-            Physical::I64 => self.for_each_value(|state, value: i64| f(state, value.into())),
+            PhysicalType::I8 => self.for_each_value(|state, value: i8| f(state, value.into())),
+            PhysicalType::I16 => self.for_each_value(|state, value: i16| f(state, value.into())),
+            PhysicalType::I32 => self.for_each_value(|state, value: i32| f(state, value.into())),
+            PhysicalType::I64 => self.for_each_value(|state, value: i64| f(state, value.into())),
             _ => self.for_each_value(f),
         }
     }
 
     fn for_each_double<const N: usize>(
         self,
-        input: Physical,
+        input: PhysicalType,
         mut f: impl FnMut(&mut [u64; N], f64),
     ) {
         match input {
-            Physical::F32 => self.for_each_value(|state, value: f32| f(state, value.into())),
+            PhysicalType::F32 => self.for_each_value(|state, value: f32| f(state, value.into())),
             _ => self.for_each_value(f),
         }
     }

@@ -8,6 +8,6 @@ mod merge;
 pub mod summaries;
 mod targets;
 
-pub use accumulator::{Accumulator, Excess, Kind, Overflow};
+pub use accumulator::{Accumulator, Kind, Overflow, OverflowPolicy};
 pub use merge::Merge;
 pub use targets::{Frame, Targets};

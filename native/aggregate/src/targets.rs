@@ -18,7 +18,7 @@ pub struct Frame {
 #[derive(Clone, Copy)]
 pub enum Targets<'a> {
     /// There are this many rows, and they all update the first state.
-    One(usize),
+    SingleGroup(usize),
     /// Each row updates the state of its group id.
     Groups(&'a [u32]),
     /// State `i` is updated with the rows of frame `i`.
@@ -40,11 +40,11 @@ impl Targets<'_> {
         let items_of =
             |group: usize| group * stride + state_range.start..group * stride + state_range.end;
         match (self, nulls.filter(|nulls| nulls.null_count() > 0)) {
-            (Self::One(rows), None) => {
+            (Self::SingleGroup(rows), None) => {
                 let state = &mut states[items_of(0)];
                 (0..rows).for_each(|row| update(state, row));
             }
-            (Self::One(_), Some(nulls)) => {
+            (Self::SingleGroup(_), Some(nulls)) => {
                 let state = &mut states[items_of(0)];
                 nulls.valid_indices().for_each(|row| update(state, row));
             }

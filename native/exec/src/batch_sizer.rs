@@ -5,7 +5,7 @@
 //! reserved from the budget, like an operator's state.
 
 use bellows_expr::{Evaluator, Failure, Postponed, Program, Usage};
-use bellows_memory::meter::{Allowance, Exceeded};
+use bellows_memory::meter::{Allowance, AllowanceExceeded};
 use bellows_memory::{Reservation, WORKING_BYTES};
 use bellows_vector::{BATCH_BYTES, BATCH_ROWS, Batch, EVALUATION_BYTES};
 
@@ -123,7 +123,9 @@ impl BatchSizer {
                     self.adjust(tried_rows, Usage { peak: allowance.peak(), halvings: 0 })?;
                     return Ok(result);
                 }
-                Err(Exceeded(peak)) => self.adjust(tried_rows, Usage { peak, halvings: 1 })?,
+                Err(AllowanceExceeded(peak)) => {
+                    self.adjust(tried_rows, Usage { peak, halvings: 1 })?
+                }
             }
         }
     }

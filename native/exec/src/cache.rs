@@ -4,9 +4,9 @@
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use bellows_plan::proto::{StoredBatch, StoredColumn};
-use bellows_plan::{DataType, Physical, Value};
+use bellows_plan::{DataType, PhysicalType, Value};
 use bellows_shuffle::encode;
-use bellows_vector::{BATCH_ROWS, Batch, Extremes, build};
+use bellows_vector::{BATCH_ROWS, Batch, MinMax, build};
 use prost::Message;
 
 use crate::Result;
@@ -59,7 +59,7 @@ impl Transform for Store {
 
 fn encode_column((array, data_type): (&ArrayRef, &DataType)) -> StoredColumn {
     let (physical, mut encoded, mut extremes) =
-        (data_type.physical(), Vec::new(), Extremes::default());
+        (data_type.physical(), Vec::new(), MinMax::default());
     encode(array, physical, &mut encoded);
     // Spark never skips a cached batch by the bounds of a binary or nested column.
     if data_type.is_flat() && *data_type != DataType::Binary {
@@ -71,7 +71,9 @@ fn encode_column((array, data_type): (&ArrayRef, &DataType)) -> StoredColumn {
     let [min, max] = [min.or(nan.clone()), nan.or(max)].map(|bound| Some(bound?.encode(data_type)));
     // The size that Spark's own cache would report.
     let size = match physical {
-        Physical::Bytes => array.as_binary_view().lengths().map(|length| 4 + length as usize).sum(),
+        PhysicalType::Bytes => {
+            array.as_binary_view().lengths().map(|length| 4 + length as usize).sum()
+        }
         _ => array.len() * physical.width(),
     };
     StoredColumn { encoded, nulls: array.null_count() as u32, size: size as u64, min, max }

@@ -4,7 +4,7 @@
 use arrow_array::cast::AsArray;
 use bellows_expr::{Callback, Request, Response};
 use bellows_memory::meter;
-use bellows_plan::{DataType, Metric, Physical, Value};
+use bellows_plan::{DataType, Metric, PhysicalType, Value};
 use bellows_vector::{BATCH_ROWS, Batch, concat, repeat, unsafe_rows, values};
 
 use crate::HostCall;
@@ -54,7 +54,8 @@ impl Callback for Context {
             if stops && has_thrown {
                 // No later row matters, so report them all as having thrown, without evaluating
                 // them.
-                let rest = [(Value::Null, result.physical()), (Value::Integer(-1), Physical::I32)];
+                let rest =
+                    [(Value::Null, result.physical()), (Value::Integer(-1), PhysicalType::I32)];
                 let rows = args.rows - std::mem::replace(&mut answered_rows, args.rows);
                 answers.push(Batch {
                     columns: rest.map(|(value, physical)| repeat(&value, physical, rows)).into(),

@@ -8,7 +8,7 @@ use bellows_expr::Program;
 use bellows_memory::{Budget, Reservation};
 use bellows_plan::{DataType, Metric};
 
-use crate::{Holders, Host, Result, release_idle_tables};
+use crate::{Host, Result, SpillableOperators, release_idle_tables};
 
 /// The number of metrics for each operator. `RowChecksum` is the last `Metric`.
 const METRIC_COUNT: usize = Metric::RowChecksum as usize + 1;
@@ -18,7 +18,7 @@ pub struct Context {
     pub host: Arc<Host>,
     pub budget: Arc<dyn Budget>,
     /// The operators of this execution that can be asked to spill.
-    pub holders: Arc<Holders>,
+    pub spillable_operators: Arc<SpillableOperators>,
     /// The operator's index in the plan.
     pub operator: usize,
     /// All the metrics of operator 0, then all those of operator 1, and so on.
@@ -33,7 +33,7 @@ impl Context {
         Self {
             host: Arc::new(host),
             budget,
-            holders: Arc::default(),
+            spillable_operators: Arc::default(),
             operator: 0,
             counters,
             counts_rows: true,
@@ -84,7 +84,8 @@ impl Context {
         self.counter(Metric::PeakMemory).fetch_max(bytes as u64, Relaxed);
         while !reservation.resize(bytes) {
             let working = self.budget.working_bytes();
-            if !release_idle_tables() && !self.holders.spill_largest(bytes.max(working)) {
+            if !release_idle_tables() && !self.spillable_operators.spill_largest(bytes.max(working))
+            {
                 return bytes <= working;
             }
         }
@@ -95,7 +96,7 @@ impl Context {
     /// smaller operators too, and overdraws as a last resort.
     pub fn require(&self, reservation: &mut Reservation, bytes: usize) -> Result<()> {
         while !self.reserve(reservation, bytes) {
-            if !self.holders.spill_largest(self.budget.working_bytes()) {
+            if !self.spillable_operators.spill_largest(self.budget.working_bytes()) {
                 return Ok(reservation.overdraw()?);
             }
         }

@@ -6,7 +6,7 @@ use arrow_buffer::Buffer;
 use bellows_hash::hash_rows;
 use bellows_plan::{DataType, Metric};
 use bellows_shuffle::{BlockReader, Partitioner, encode, new_block, unsafe_row_bytes};
-use bellows_vector::{BATCH_ROWS, Batch, Strings, gather, group_rows, primitive, view};
+use bellows_vector::{BATCH_ROWS, Batch, StringArena, gather, group_rows, primitive, view};
 
 use crate::Result;
 use crate::batch_buffer::BatchBuffer;
@@ -98,7 +98,7 @@ impl Partition {
         let buffers = blocks.into_iter().map(|(.., block)| Buffer::from_vec(block)).collect();
         Batch {
             rows: partitions.len(),
-            columns: vec![primitive(partitions, None), Strings::array(views, buffers, None)],
+            columns: vec![primitive(partitions, None), StringArena::array(views, buffers, None)],
         }
     }
 }

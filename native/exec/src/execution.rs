@@ -9,7 +9,7 @@ use bellows_vector::Batch;
 use crate::context::Context;
 use crate::instantiate::Instantiator;
 use crate::pipeline::Pipeline;
-use crate::{Holders, Host, PhysicalPlan, Result};
+use crate::{Host, PhysicalPlan, Result, SpillableOperators};
 
 enum State {
     New,
@@ -41,8 +41,8 @@ impl Execution {
     }
 
     /// The operators that can be asked to spill, even while the execution is running.
-    pub fn holders(&self) -> Arc<Holders> {
-        self.context.holders.clone()
+    pub fn spillable_operators(&self) -> Arc<SpillableOperators> {
+        self.context.spillable_operators.clone()
     }
 
     /// Returns a batch with at least one row, or `None` at the end. The operators' memory is freed

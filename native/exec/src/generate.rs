@@ -6,7 +6,7 @@
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBuffer;
-use bellows_plan::{DataType, Physical, Value};
+use bellows_plan::{DataType, PhysicalType, Value};
 use bellows_vector::nested::Lists;
 use bellows_vector::{BATCH_ROWS, Batch, gather, gather_nullable, primitive, repeat, values};
 
@@ -56,7 +56,7 @@ impl Transform for Generate {
         });
         let counts = counts.collect();
         self.current = Some(PendingBatch {
-            carried_columns: batch.pick(&self.carried_columns),
+            carried_columns: batch.select_columns(&self.carried_columns),
             counts,
             lists,
             row: 0,
@@ -97,7 +97,7 @@ impl Transform for Generate {
                 let indices: Vec<i32> = parents.iter().zip(&positions).map(index).collect();
                 gather_nullable(&lists.elements, &indices, nulls.as_ref())
             }
-            None => repeat(&Value::Null, Physical::Bool, rows),
+            None => repeat(&Value::Null, PhysicalType::Bool, rows),
         };
         let columns = carried_columns.iter().map(|column| gather(column, &parents));
         let columns = columns.chain([primitive(positions, nulls), elements]).collect();

@@ -44,6 +44,6 @@ pub use host::{
 };
 pub use join::{release_idle_tables, release_shared_table, release_spilled_tables};
 pub use physical_plan::PhysicalPlan;
-pub use spill::Holders;
+pub use spill::SpillableOperators;
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -7,7 +7,7 @@ use arrow_array::ArrayRef;
 use bellows_expr::{Evaluator, Lookup, NodeId, Program};
 use bellows_hash::KeyTable;
 use bellows_jit::{Coverage, Loop, Sink};
-use bellows_plan::{Metric, Physical};
+use bellows_plan::{Metric, PhysicalType};
 
 use crate::context::Context;
 
@@ -195,7 +195,7 @@ impl<'a> PassPlanner<'a> {
         let program = self.program;
         let mut computed: Vec<NodeId> = values.to_vec();
         computed.retain(|&node| {
-            self.compiles(node) && program.data_type(node).physical() != Physical::Bytes
+            self.compiles(node) && program.data_type(node).physical() != PhysicalType::Bytes
         });
         computed.sort_unstable();
         computed.dedup();

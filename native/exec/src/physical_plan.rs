@@ -127,7 +127,7 @@ fn push_through_join(
     let (left, mut right): (Routes, Routes) =
         routes.into_iter().partition(|route| route.column < left_columns);
     right.iter_mut().for_each(|route| route.column -= left_columns);
-    right.retain(|_| join.yields_pairs());
+    right.retain(|_| join.outputs_both_sides());
     let (mut build_routes, mut probe_routes) =
         if join.build_left { (left, right) } else { (right, left) };
     // Filtering one side must not leave a row of the other side unmatched, if the join would then

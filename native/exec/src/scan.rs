@@ -100,7 +100,7 @@ impl ScanSource {
         let file = Arc::new(SplitFile { location, context: self.context.clone() });
         let reader = format_reader(self.scan.spec.format).open(&self.scan, file.clone(), split)?;
         if let (Some(path), Location::Local(local)) = (&split.local_path, &file.location)
-            && let Some(checksums) = Checksums::beside(path.as_ref())?
+            && let Some(checksums) = Checksums::open_for(path.as_ref())?
         {
             checksums.verify(local, reader.ranges_that_spark_reads(&self.scan))?;
         }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use bellows_plan::{DataType, Ranks, SortKey};
-use bellows_sort::{KeyColumn, sorted_rows};
+use bellows_sort::{key_columns, sorted_rows};
 use bellows_vector::{BATCH_ROWS, Batch};
 
 use crate::Result;
@@ -47,17 +47,6 @@ impl Sorted {
         let rows: Vec<u32> = self.order.by_ref().take(BATCH_ROWS).collect();
         (!rows.is_empty()).then(|| self.batch.gather(&rows))
     }
-}
-
-/// Returns the batch's sort key columns, in a form that can be compared.
-pub fn key_columns<'a>(
-    batch: &'a Batch,
-    types: &[DataType],
-    keys: &[SortKey],
-) -> Vec<KeyColumn<'a>> {
-    let column =
-        |key: &SortKey| KeyColumn::new(&batch.columns[key.column], &types[key.column], *key);
-    keys.iter().map(column).collect()
 }
 
 impl Sort {

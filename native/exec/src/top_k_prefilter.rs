@@ -47,14 +47,15 @@ impl TopKPrefilter {
     }
 
     pub fn filter(&mut self, batch: Batch) -> Batch {
-        let ids = self.partitions.insert(&batch.pick(&self.partition_columns), batch.rows);
+        let ids =
+            self.partitions.insert(&batch.select_columns(&self.partition_columns), batch.rows);
         self.best.resize(self.partitions.len(), Vec::new());
         let (key, data_type) = &self.order;
         let column = KeyColumn::new(&batch.columns[key.column], data_type, *key);
         let Ranks { limit, is_dense, .. } = self.ranks;
         let mut selection = Vec::new();
         for (row, id) in ids.into_iter().enumerate() {
-            let (best, prefix) = (&mut self.best[id as usize], column.leading_digit(row));
+            let (best, prefix) = (&mut self.best[id as usize], column.key_prefix(row));
             if best.len() == limit && best.last().is_none_or(|&worst| worst < prefix) {
                 continue;
             }

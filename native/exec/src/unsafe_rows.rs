@@ -1,13 +1,13 @@
 //! Converts batches to Spark's `UnsafeRow`s, which it outputs as one binary column.
 
-use bellows_plan::{DataType, Physical};
+use bellows_plan::{DataType, PhysicalType};
 use bellows_vector::{Batch, unsafe_rows};
 
 use crate::Result;
 use crate::pipeline::Transform;
 
 pub struct UnsafeRows {
-    layouts: Vec<Physical>,
+    layouts: Vec<PhysicalType>,
     /// The current batch, and the number of its rows that have been converted.
     current: Option<(Batch, usize)>,
 }

@@ -5,10 +5,10 @@ use arrow_array::cast::AsArray;
 use arrow_buffer::Buffer;
 use bellows_hash::{KeyLayout, KeyTable};
 use bellows_memory::Reservation;
-use bellows_parquet::write::{Ancient, Pages, RowGroup};
+use bellows_parquet::write::{AncientDatetime, Pages, RowGroupWriter};
 use bellows_plan::proto::{ParquetWrite, WriteStep, write_step::Kind};
-use bellows_plan::{DataType, Metric, Physical};
-use bellows_vector::{Batch, Strings, build, unsafe_rows, view};
+use bellows_plan::{DataType, Metric, PhysicalType};
+use bellows_vector::{Batch, StringArena, build, unsafe_rows, view};
 use prost::Message;
 
 use crate::Result;
@@ -24,11 +24,11 @@ pub struct Write {
     key_columns: Vec<usize>,
     /// The layouts of the leading columns. Each new file's first row is sent to the JVM with these
     /// columns, as an `UnsafeRow`.
-    row_layouts: Vec<Physical>,
+    row_layouts: Vec<PhysicalType>,
     max_file_rows: usize,
     /// Gives an id to each distinct value of the key columns.
     keys: KeyTable,
-    row_group: RowGroup,
+    row_group: RowGroupWriter,
     /// The open file's key id, and how many more rows the file can take.
     file: Option<(u32, usize)>,
     /// The current batch, each row's key id, and the number of rows already written.
@@ -57,7 +57,7 @@ impl Write {
             row_layouts: row.map(DataType::physical).collect(),
             max_file_rows: if spec.file_rows == 0 { usize::MAX } else { spec.file_rows as usize },
             keys: KeyTable::new(KeyLayout::new(&keys, true), Vec::new()),
-            row_group: RowGroup::new(spec, &data)?,
+            row_group: RowGroupWriter::new(spec, &data)?,
             file: None,
             input: None,
             steps: Vec::new(),
@@ -94,10 +94,10 @@ impl Write {
         };
         let same_file_rows = keys.iter().take(capacity).take_while(|&&key| key == keys[0]).count();
         let (columns, mut pages) =
-            (batch.slice(0, same_file_rows).pick(&self.data_columns), Pages::new());
+            (batch.slice(0, same_file_rows).select_columns(&self.data_columns), Pages::new());
         let rows = match self.row_group.write(&columns, same_file_rows, &mut pages) {
             Ok(rows) => rows,
-            Err(Ancient(leaf)) => {
+            Err(AncientDatetime(leaf)) => {
                 self.steps.push((Kind::AncientLeaf(leaf as u32), Vec::new()));
                 self.has_ancient_value = true;
                 return batch.rows;
@@ -117,7 +117,7 @@ impl Write {
 
 impl Transform for Write {
     fn push(&mut self, batch: Batch) -> Result<()> {
-        let keys = self.keys.insert(&batch.pick(&self.key_columns), batch.rows);
+        let keys = self.keys.insert(&batch.select_columns(&self.key_columns), batch.rows);
         self.input = Some((batch, keys, 0)).filter(|_| !self.has_ancient_value);
         Ok(())
     }
@@ -145,7 +145,7 @@ impl Transform for Write {
             contents.iter().enumerate().map(|(index, bytes)| view(bytes, index, 0, bytes.len()));
         let (views, buffers) = (views.collect(), contents.into_iter().map(Buffer::from_vec));
         Ok(Some(Batch {
-            columns: vec![steps, Strings::array(views, buffers.collect(), None)],
+            columns: vec![steps, StringArena::array(views, buffers.collect(), None)],
             rows,
         }))
     }

@@ -3,7 +3,7 @@
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::BooleanBuffer;
 use bellows_plan::DataType;
-use bellows_vector::{Batch, from_values, gather, set_rows};
+use bellows_vector::{Batch, from_values, gather, set_bit_positions};
 
 use crate::fault::{Evaluated, Fault};
 use crate::vector::Vector;
@@ -80,7 +80,7 @@ impl Evaluator<'_> {
         computed: &ArrayRef,
         deferred: &BooleanBuffer,
     ) -> (ArrayRef, BooleanBuffer) {
-        let rows = set_rows(deferred);
+        let rows = set_bit_positions(deferred);
         let column = |&arg: &usize| match &args[arg] {
             arg if arg.constant => arg.to_array(rows.len()),
             arg => gather(&arg.array, &rows),

@@ -4,7 +4,7 @@ use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
 use bellows_memory::meter::{self, Allowance};
 use bellows_plan::{Call, EvalMode, ExprKind, Value};
-use bellows_vector::{Batch, array_bytes, gather, set_rows, value_at};
+use bellows_vector::{Batch, array_bytes, gather, set_bit_positions, value_at};
 use hashbrown::HashMap;
 
 use crate::fault::{Evaluated, Fault, nullify};
@@ -86,7 +86,7 @@ impl<'a> Evaluator<'a> {
     pub fn filter(&mut self, predicate: NodeId) {
         let passing = self.run_within_allowance(|this| this.true_rows(predicate));
         if passing.count_set_bits() < passing.len() {
-            self.keep(set_rows(&passing));
+            self.keep(set_bit_positions(&passing));
         }
     }
 
@@ -376,11 +376,11 @@ impl<'a> Evaluator<'a> {
         let computed = kernel(&args, if constant { 1 } else { rows });
         let mut array = computed.array;
         if let Some(mut failed) = computed.failed.filter(|failed| failed.count_set_bits() > 0) {
-            let Node { raises, defers, .. } = self.program[node];
+            let Node { throws, defers, .. } = self.program[node];
             if defers {
                 (array, failed) = self.defer(node, &args, &array, &failed);
             }
-            if !raises && !defers {
+            if !throws && !defers {
                 array = nullify(&array, failed);
             } else if failed.count_set_bits() > 0 {
                 let failed = if constant { BooleanBuffer::new_set(rows) } else { failed };

@@ -44,7 +44,7 @@ impl Evaluator<'_> {
             (_, values) => {
                 let passes = body.vector.rows_that_are(true, parents.len());
                 let filtered = |elements: &ArrayRef| {
-                    Lists::picked(elements, rows, lists.nulls.clone(), |row, picks| {
+                    Lists::from_indices(elements, rows, lists.nulls.clone(), |row, picks| {
                         picks.extend(
                             lists
                                 .range(row)

@@ -5,7 +5,7 @@
 //! evaluator.
 
 use arrow_array::ArrayRef;
-use bellows_memory::meter::{self, Allowance, Exceeded};
+use bellows_memory::meter::{self, Allowance, AllowanceExceeded};
 
 use crate::liveness::Liveness;
 use crate::vector::Vector;
@@ -93,7 +93,7 @@ impl Evaluator<'_> {
             self.allowance = Some(allowance);
             match outcome {
                 Ok(result) => return result,
-                Err(Exceeded(needed)) => {
+                Err(AllowanceExceeded(needed)) => {
                     self.usage = Usage {
                         peak: self.usage.peak.max(needed),
                         halvings: self.usage.halvings + 1,
@@ -106,7 +106,10 @@ impl Evaluator<'_> {
     }
 
     /// Runs `work`. If it exceeds the allowance, pops the nested scopes that it left open.
-    pub(crate) fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Result<T, Exceeded> {
+    pub(crate) fn attempt<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> Result<T, AllowanceExceeded> {
         let (nested, may_discard_faults) = (self.nested_scopes, self.may_discard_faults);
         let outcome = meter::attempt(|| work(self));
         self.scopes.truncate(self.scopes.len() - (self.nested_scopes - nested));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use bellows_plan::{
-    Call, DataType, Expr, ExprKind, Options, Physical, PlanError, Value, unsupported,
+    Call, DataType, Expr, ExprKind, Options, PhysicalType, PlanError, Value, unsupported,
 };
 use bellows_vector::from_values;
 use hashbrown::HashMap;
@@ -33,7 +33,7 @@ pub struct Node {
     /// The expression, with [`NodeId`]s as its arguments.
     pub expr: Expr,
     /// Whether this call itself can throw.
-    pub raises: bool,
+    pub throws: bool,
     /// Whether this call or anything under it can throw.
     pub can_fail: bool,
     /// Why this call has no kernel, if it is a callback.
@@ -161,7 +161,7 @@ impl Program {
             };
             self.push(Node {
                 expr,
-                raises: false,
+                throws: false,
                 can_fail: false,
                 callback_reason: None,
                 calls_back: false,
@@ -263,7 +263,7 @@ impl Program {
             self.nodes[node].function,
             Some(Function { body: Body::SpecialForm(SpecialForm::LambdaVariable), .. })
         );
-        self.data_type(node).physical() == Physical::Bytes
+        self.data_type(node).physical() == PhysicalType::Bytes
             && !is_variable
             && !self.is_nondeterministic(node)
     }
@@ -285,20 +285,24 @@ impl Program {
     }
 
     /// Like [`Self::call`], for a boolean result.
-    pub fn test(&mut self, function: Intrinsic, args: &[NodeId]) -> Result<NodeId, PlanError> {
+    pub fn boolean_call(
+        &mut self,
+        function: Intrinsic,
+        args: &[NodeId],
+    ) -> Result<NodeId, PlanError> {
         self.call(function, args, &DataType::Boolean)
     }
 
     /// Whether a call can neither throw nor need Spark.
-    pub fn is_plain_call(&self, node: NodeId) -> bool {
+    pub fn is_infallible_native_call(&self, node: NodeId) -> bool {
         let call = &self.nodes[node];
-        !call.raises && !call.defers && call.callback_reason.is_none()
+        !call.throws && !call.defers && call.callback_reason.is_none()
     }
 
     /// Copies `roots` into a new program whose only column stands for the node `input`. Returns
     /// that program and the roots' nodes in it. The roots must depend on no column except through
     /// `input`.
-    pub fn over(&self, input: NodeId, roots: &[NodeId]) -> (Self, Vec<NodeId>) {
+    pub fn extract_subprogram(&self, input: NodeId, roots: &[NodeId]) -> (Self, Vec<NodeId>) {
         let mut program = Self::new(std::slice::from_ref(self.data_type(input)));
         program.callback = self.callback.clone();
         let mut copied = HashMap::from([(input, 0)]);
@@ -348,14 +352,14 @@ impl Program {
         if depth > MAX_DEPTH {
             return Err(unsupported!("an expression is nested more than {MAX_DEPTH} deep"));
         }
-        let raises =
+        let throws =
             matches!(function.on_failure, OnFailure::Throw | OnFailure::Defer { may_throw: true });
         let defers = matches!(function.on_failure, OnFailure::Defer { .. });
         let calls_back =
             matches!(function.body, Body::Callback) || children().any(|child| child.calls_back);
         let is_try = matches!(function.body, Body::SpecialForm(SpecialForm::Try));
-        let can_fail = raises || (!is_try && children().any(|child| child.can_fail));
-        let is_fixed_size = expr.data_type.physical() != Physical::Bytes
+        let can_fail = throws || (!is_try && children().any(|child| child.can_fail));
+        let is_fixed_size = expr.data_type.physical() != PhysicalType::Bytes
             || matches!(lookup, Some(Lookup::Fetch(_)));
         let is_lambda = matches!(function.body, Body::SpecialForm(SpecialForm::Lambda(_)));
         let is_cheap =
@@ -363,7 +367,7 @@ impl Program {
         let calls = children().fold(1usize, |calls, child| calls.saturating_add(child.calls));
         Ok(self.push(Node {
             expr,
-            raises,
+            throws,
             can_fail,
             callback_reason: None,
             calls_back,

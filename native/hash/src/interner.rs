@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 
 use arrow_array::{Array, BinaryViewArray};
 use arrow_buffer::ScalarBuffer;
-use bellows_vector::{MAX_INLINE, Strings};
+use bellows_vector::{MAX_INLINE, StringArena};
 use hashbrown::HashTable;
 
 /// The view that a lookup returns for a string that was never interned. No real view has this
@@ -14,7 +14,7 @@ const NOT_INTERNED: u128 = u32::MAX as u128;
 
 #[derive(Default)]
 pub struct Interner {
-    strings: Strings,
+    strings: StringArena,
     /// The hash and the view of each interned string. Storing the hash lets the table grow without
     /// reading any string.
     interned: HashTable<(u64, [u64; 2])>,
@@ -74,7 +74,7 @@ impl Interner {
         self.strings.allocated_bytes() + self.interned.allocation_size()
     }
 
-    pub fn into_strings(self) -> Strings {
+    pub fn into_strings(self) -> StringArena {
         self.strings
     }
 }

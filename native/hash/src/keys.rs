@@ -6,13 +6,13 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryViewArray, BooleanArray};
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
-use bellows_plan::Physical;
-use bellows_vector::{Native, Strings, collect_array, values};
+use bellows_plan::PhysicalType;
+use bellows_vector::{Native, StringArena, collect_array, values};
 
 /// The position of one column in a packed key. Only a 128-bit value spans two words.
 #[derive(Debug, Clone, Copy)]
 pub struct KeyField {
-    pub physical: Physical,
+    pub physical: PhysicalType,
     /// The value's offset from the start of the key, in bits.
     pub bit: usize,
     /// The offset of the bit that is set for a null, if the layout is nullable.
@@ -29,7 +29,7 @@ pub struct KeyLayout {
 
 impl KeyLayout {
     /// If `nullable` is false, the layout has no null bits, and a null packs the same as a zero.
-    pub fn new(columns: &[Physical], nullable: bool) -> Self {
+    pub fn new(columns: &[PhysicalType], nullable: bool) -> Self {
         let field = |&physical| KeyField { physical, bit: 0, null_bit: None };
         let mut fields: Vec<KeyField> = columns.iter().map(field).collect();
         // Widths are powers of two, so placing the widest fields first means that no field of up to
@@ -65,15 +65,23 @@ impl KeyLayout {
             }
             let mut writer = FieldWriter { packed: &mut packed, words: self.words, bit: field.bit };
             match field.physical {
-                Physical::Bool => writer.put(array.as_boolean().values().iter().map(u64::from)),
-                Physical::I8 => writer.put_fixed_width(array, |value: i8| (value as u8).into()),
-                Physical::I16 => writer.put_fixed_width(array, |value: i16| (value as u16).into()),
-                Physical::I32 => writer.put_fixed_width(array, |value: i32| (value as u32).into()),
-                Physical::I64 => writer.put_fixed_width(array, |value: i64| value as u64),
-                Physical::F32 => writer.put_fixed_width(array, |value: f32| value.to_bits().into()),
-                Physical::F64 => writer.put_fixed_width(array, f64::to_bits),
-                Physical::I128 => writer.put_wide(values::<i128>(array).iter().map(|&v| v as u128)),
-                Physical::Bytes => {
+                PhysicalType::Bool => writer.put(array.as_boolean().values().iter().map(u64::from)),
+                PhysicalType::I8 => writer.put_fixed_width(array, |value: i8| (value as u8).into()),
+                PhysicalType::I16 => {
+                    writer.put_fixed_width(array, |value: i16| (value as u16).into())
+                }
+                PhysicalType::I32 => {
+                    writer.put_fixed_width(array, |value: i32| (value as u32).into())
+                }
+                PhysicalType::I64 => writer.put_fixed_width(array, |value: i64| value as u64),
+                PhysicalType::F32 => {
+                    writer.put_fixed_width(array, |value: f32| value.to_bits().into())
+                }
+                PhysicalType::F64 => writer.put_fixed_width(array, f64::to_bits),
+                PhysicalType::I128 => {
+                    writer.put_wide(values::<i128>(array).iter().map(|&v| v as u128))
+                }
+                PhysicalType::Bytes => {
                     writer.put_wide(interned_views(column, array.as_binary_view()).iter().copied())
                 }
             }
@@ -106,19 +114,19 @@ impl KeyLayout {
                 u128::from(bits(row, field.bit)) | u128::from(bits(row, field.bit + 64)) << 64
             });
             match field.physical {
-                Physical::Bool => {
+                PhysicalType::Bool => {
                     Arc::new(BooleanArray::new(words.map(|word| word & 1 == 1).collect(), nulls))
                 }
-                Physical::I8 => collect_array(words.map(|word| word as i8), nulls),
-                Physical::I16 => collect_array(words.map(|word| word as i16), nulls),
-                Physical::I32 => collect_array(words.map(|word| word as i32), nulls),
-                Physical::I64 => collect_array(words.map(|word| word as i64), nulls),
-                Physical::F32 => {
+                PhysicalType::I8 => collect_array(words.map(|word| word as i8), nulls),
+                PhysicalType::I16 => collect_array(words.map(|word| word as i16), nulls),
+                PhysicalType::I32 => collect_array(words.map(|word| word as i32), nulls),
+                PhysicalType::I64 => collect_array(words.map(|word| word as i64), nulls),
+                PhysicalType::F32 => {
                     collect_array(words.map(|word| f32::from_bits(word as u32)), nulls)
                 }
-                Physical::F64 => collect_array(words.map(f64::from_bits), nulls),
-                Physical::I128 => collect_array(wide.map(|value| value as i128), nulls),
-                Physical::Bytes => Strings::array(wide.collect(), strings.clone(), nulls),
+                PhysicalType::F64 => collect_array(words.map(f64::from_bits), nulls),
+                PhysicalType::I128 => collect_array(wide.map(|value| value as i128), nulls),
+                PhysicalType::Bytes => StringArena::array(wide.collect(), strings.clone(), nulls),
             }
         };
         self.fields.iter().map(unpack).collect()

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
-use bellows_plan::{DataType, Physical};
+use bellows_plan::{DataType, PhysicalType};
 use bellows_vector::{MAX_INLINE, unpack_bits, values};
 
 /// The word that is hashed in place of a null ("nullnull" in ASCII). Also used as an arbitrary
@@ -40,17 +40,17 @@ pub fn hash_rows(columns: &[ArrayRef], types: &[DataType], seeds: &mut [u64]) {
             };
         }
         match data_type.physical() {
-            Physical::Bool => {
+            PhysicalType::Bool => {
                 mix_column(seeds, array, array.as_boolean().values().iter().map(u64::from))
             }
-            Physical::I8 => mix_fixed_width!(i8, |value| value as u64),
-            Physical::I16 => mix_fixed_width!(i16, |value| value as u64),
-            Physical::I32 => mix_fixed_width!(i32, |value| value as u64),
-            Physical::I64 => mix_fixed_width!(i64, |value| value as u64),
-            Physical::I128 => mix_fixed_width!(i128, |value| fold_to_word(value as u128)),
-            Physical::F32 => mix_fixed_width!(f32, |value| value.to_bits().into()),
-            Physical::F64 => mix_fixed_width!(f64, f64::to_bits),
-            Physical::Bytes => {
+            PhysicalType::I8 => mix_fixed_width!(i8, |value| value as u64),
+            PhysicalType::I16 => mix_fixed_width!(i16, |value| value as u64),
+            PhysicalType::I32 => mix_fixed_width!(i32, |value| value as u64),
+            PhysicalType::I64 => mix_fixed_width!(i64, |value| value as u64),
+            PhysicalType::I128 => mix_fixed_width!(i128, |value| fold_to_word(value as u128)),
+            PhysicalType::F32 => mix_fixed_width!(f32, |value| value.to_bits().into()),
+            PhysicalType::F64 => mix_fixed_width!(f64, f64::to_bits),
+            PhysicalType::Bytes => {
                 let (strings, hasher) =
                     (array.as_binary_view(), foldhash::fast::FixedState::default());
                 let word = |(row, &view): (usize, &u128)| match view as u32 as usize {

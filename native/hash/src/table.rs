@@ -89,7 +89,7 @@ impl KeyTable {
 
     /// The peak memory use while `more` keys are added. A vector that must grow is counted with
     /// both its old and its new allocation.
-    pub fn bytes_with(&self, more: usize) -> usize {
+    pub fn peak_bytes_after_adding(&self, more: usize) -> usize {
         let peak_words = |capacity: usize, needed: usize| match needed > capacity {
             true => capacity + needed.max(2 * capacity),
             false => capacity,
@@ -258,14 +258,14 @@ fn prefetch(word: *const u64) {
 mod tests {
     use std::collections::HashMap;
 
-    use bellows_plan::Physical;
+    use bellows_plan::PhysicalType;
     use bellows_vector::primitive;
 
     use super::*;
 
     #[test]
     fn keys_with_the_same_tag_get_different_ids() {
-        let mut table = KeyTable::new(KeyLayout::new(&[Physical::I64], false), Vec::new());
+        let mut table = KeyTable::new(KeyLayout::new(&[PhysicalType::I64], false), Vec::new());
         let keys: Vec<u64> = (0..400_000u64).map(|n| n.pow(3).rotate_left(21)).collect();
         let (tags, mut first) = (table.tags::<1>(&keys), HashMap::new());
         let pairs =

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use bellows_expr::{NodeId, Program};
-use bellows_plan::Physical;
+use bellows_plan::PhysicalType;
 
 use cranelift_codegen::ir::types::{F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{Block, InstBuilder, MemFlagsData, Type, Value};
@@ -30,7 +30,7 @@ pub enum Parameter {
     /// Where to store the number of rows that passed all filters, followed by the number that each
     /// filter except the last dropped.
     Counts,
-    /// Each row's group id, for [`crate::Grouping::Given`].
+    /// Each row's group id, for [`crate::Grouping::GroupIds`].
     GroupIds,
     /// The hash table's slots.
     Slots,
@@ -80,13 +80,13 @@ pub struct Emitter<'a> {
 pub const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
 
 /// The Cranelift type in which a layout is loaded and stored. A 16-byte layout uses two `I64`s.
-pub fn stored_type(physical: Physical) -> Type {
+pub fn stored_type(physical: PhysicalType) -> Type {
     match physical {
-        Physical::Bool | Physical::I8 => I8,
-        Physical::I16 => I16,
-        Physical::I32 | Physical::F32 => I32,
-        Physical::F64 => F64,
-        Physical::I64 | Physical::I128 | Physical::Bytes => I64,
+        PhysicalType::Bool | PhysicalType::I8 => I8,
+        PhysicalType::I16 => I16,
+        PhysicalType::I32 | PhysicalType::F32 => I32,
+        PhysicalType::F64 => F64,
+        PhysicalType::I64 | PhysicalType::I128 | PhysicalType::Bytes => I64,
     }
 }
 
@@ -163,7 +163,7 @@ impl Emitter<'_> {
         let physical = data_type.physical();
         let address = self.element_address(array, index, physical.width());
         let mut bits = self.builder.ins().load(stored_type(physical), FLAGS, address, 0);
-        if matches!(physical, Physical::I8 | Physical::I16 | Physical::I32) {
+        if matches!(physical, PhysicalType::I8 | PhysicalType::I16 | PhysicalType::I32) {
             bits = self.builder.ins().sextend(I64, bits);
         }
         let high =
@@ -172,10 +172,16 @@ impl Emitter<'_> {
     }
 
     /// Stores a value, or a validity byte, at `index` in an array with the given layout.
-    pub fn store(&mut self, value: RowValue, physical: Physical, array: Parameter, index: Value) {
+    pub fn store(
+        &mut self,
+        value: RowValue,
+        physical: PhysicalType,
+        array: Parameter,
+        index: Value,
+    ) {
         let address = self.element_address(array, index, physical.width());
         let bits = match physical {
-            Physical::I8 | Physical::I16 | Physical::I32 => {
+            PhysicalType::I8 | PhysicalType::I16 | PhysicalType::I32 => {
                 self.builder.ins().ireduce(stored_type(physical), value.bits)
             }
             _ => value.bits,

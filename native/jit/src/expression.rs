@@ -3,7 +3,7 @@
 
 use arrow_array::Array;
 use bellows_expr::{Lookup, NodeId};
-use bellows_plan::{Physical, Value as Literal};
+use bellows_plan::{PhysicalType, Value as Literal};
 use bellows_vector::view;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F64, I8, I16, I32, I64};
@@ -73,7 +73,8 @@ impl Emitter<'_> {
     /// does not fit.
     pub fn narrow_value(&mut self, node: NodeId) -> RowValue {
         let mut value = self.value(node);
-        if let (Some(high), Physical::I128) = (value.high, self.program.data_type(node).physical())
+        if let (Some(high), PhysicalType::I128) =
+            (value.high, self.program.data_type(node).physical())
         {
             let sign = self.builder.ins().sshr_imm_u(value.bits, 63);
             let is_wide = self.builder.ins().icmp(IntCC::NotEqual, high, sign);
@@ -96,7 +97,7 @@ impl Emitter<'_> {
             Literal::Bytes(bytes) => view(bytes, 0, 0, bytes.len()),
         };
         let loaded = match data_type.physical() {
-            physical @ (Physical::Bool | Physical::F64) => stored_type(physical),
+            physical @ (PhysicalType::Bool | PhysicalType::F64) => stored_type(physical),
             _ => I64,
         };
         let is_wide = data_type.physical().width() == 16;
@@ -164,7 +165,7 @@ impl Emitter<'_> {
             Operation::FloatingDivide => {
                 let zero = self.builder.ins().f64const(0.0);
                 let is_zero = self.builder.ins().fcmp(FloatCC::Equal, b.bits, zero);
-                if program[node].raises {
+                if program[node].throws {
                     let fails = self.and_conditions(Some(is_zero), valid).unwrap_or(is_zero);
                     self.stop_if(fails);
                 } else {

@@ -41,5 +41,5 @@ pub enum Grouping {
     /// The loop packs these keys and looks them up in the hash table.
     Keys(Vec<NodeId>, KeyLayout),
     /// The caller has already looked up the keys, and passes each row's group id.
-    Given,
+    GroupIds,
 }

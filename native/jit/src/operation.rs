@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use bellows_aggregate::{Accumulator, Kind};
 use bellows_expr::{Intrinsic, Lookup, NodeId, Program, pow10};
-use bellows_plan::{DataType, EvalMode, Physical, Value};
+use bellows_plan::{DataType, EvalMode, PhysicalType, Value};
 use cranelift_codegen::ir::condcodes::IntCC;
 
 /// An expression with more calls than this runs on the evaluator, which can skip the branches that
@@ -106,8 +106,9 @@ impl Operation {
             Some(Value::Bytes(bytes)) => bytes.len() <= MAX_INLINE,
             _ => false,
         };
-        let is_supported_scalar =
-            |data_type: &DataType| !matches!(data_type.physical(), Physical::F32 | Physical::Bytes);
+        let is_supported_scalar = |data_type: &DataType| {
+            !matches!(data_type.physical(), PhysicalType::F32 | PhysicalType::Bytes)
+        };
         // The power of ten for a shift must fit in 64 bits.
         let checked_shift =
             |digits: i16| (digits.abs() <= DataType::MAX_LONG_DIGITS.into()).then_some(digits);
@@ -183,7 +184,8 @@ impl Operation {
         match lookup {
             Lookup::Probe(index) => index.dense().map(|_| Self::Probe),
             Lookup::Fetch(column) => {
-                let is_loadable = !matches!(result.physical(), Physical::Bool | Physical::F32);
+                let is_loadable =
+                    !matches!(result.physical(), PhysicalType::Bool | PhysicalType::F32);
                 (is_loadable && !column.is_empty()).then_some(Self::Fetch)
             }
         }
@@ -212,13 +214,13 @@ pub fn can_update(accumulator: &Accumulator) -> bool {
     match accumulator.kind {
         Kind::Count => true,
         Kind::Moments { merge } => merge.is_none(),
-        _ => accumulator.input != Physical::F32,
+        _ => accumulator.input != PhysicalType::F32,
     }
 }
 
 /// Whether a loop can pack a column with this layout into a grouping key.
-pub fn can_pack(physical: Physical) -> bool {
-    physical != Physical::F32
+pub fn can_pack(physical: PhysicalType) -> bool {
+    physical != PhysicalType::F32
 }
 
 /// Decides, and remembers, which nodes of a program a loop computes. The evaluator computes the

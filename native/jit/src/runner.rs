@@ -9,7 +9,7 @@ use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_buffer::{Buffer, MutableBuffer, NullBuffer, ScalarBuffer};
 use bellows_expr::{Lookup, NodeId, Program};
 use bellows_hash::KeyTable;
-use bellows_plan::Physical;
+use bellows_plan::PhysicalType;
 use bellows_vector::{match_native, pack_bits, primitive, unpack_bits, values};
 
 use crate::cache::{self, Code};
@@ -84,7 +84,7 @@ pub struct Loop {
     filters: Vec<NodeId>,
     sink: Sink,
     inputs: Vec<NodeId>,
-    input_layouts: Vec<Physical>,
+    input_layouts: Vec<PhysicalType>,
     /// Indexed by whether the inputs have nulls. The outer `None` means not compiled yet, and the
     /// inner `None` means that the loop could not be compiled.
     variants: [Option<Option<CompiledVariant>>; 2],
@@ -174,9 +174,9 @@ impl Loop {
         rows: usize,
     ) -> Option<Selected> {
         assert!(matches!(self.sink, Sink::Rows(_)));
-        let layouts: Vec<Physical> =
+        let layouts: Vec<PhysicalType> =
             self.outputs().iter().map(|&node| program.data_type(node).physical()).collect();
-        assert!(!layouts.contains(&Physical::Bytes), "a view is nothing without its buffers");
+        assert!(!layouts.contains(&PhysicalType::Bytes), "a view is nothing without its buffers");
         let mut outputs: Vec<_> = layouts
             .iter()
             .map(|physical| (OutputBuffer::new(rows * physical.width()), None))
@@ -216,7 +216,7 @@ impl Loop {
     }
 
     /// Runs a loop with a [`Sink::Update`], and returns how many leading rows it processed. The
-    /// evaluator must process the rest. `ids` holds each row's group id for [`Grouping::Given`].
+    /// evaluator must process the rest. `ids` holds each row's group id for [`Grouping::GroupIds`].
     pub fn update(
         &mut self,
         program: &Program,
@@ -232,7 +232,7 @@ impl Loop {
         assert!(match grouping {
             Grouping::Single => !table.is_empty(),
             Grouping::Keys(_, layout) => layout.words == table.layout().words,
-            Grouping::Given =>
+            Grouping::GroupIds =>
                 ids.len() == rows
                     && (ids.iter().fold(0, |max, &id| id.max(max)) as usize) < table.len(),
         });
@@ -283,7 +283,7 @@ impl Loop {
             Parameter::StopRow => &raw mut stop_row as u64,
             Parameter::Counts => self.counts.as_mut_ptr() as u64,
             Parameter::Input(index) => match self.input_layouts[index] {
-                Physical::Bool => unpacked(
+                PhysicalType::Bool => unpacked(
                     inputs[index].as_boolean().values(),
                     &mut self.unpacked_bitmaps[index][1],
                 ),
@@ -325,7 +325,7 @@ impl Loop {
 }
 
 /// The address of an array's values or views. Panics unless the array has the given layout.
-pub(crate) fn values_address(array: &ArrayRef, physical: Physical) -> u64 {
+pub(crate) fn values_address(array: &ArrayRef, physical: PhysicalType) -> u64 {
     match_native!(physical, T => values::<T>(array).as_ptr() as u64,
         _ => array.as_binary_view().views().as_ptr() as u64)
 }

@@ -4,7 +4,7 @@
 use bellows_aggregate::{Accumulator, Kind};
 use bellows_expr::NodeId;
 use bellows_hash::{HASH_FACTOR, KeyLayout};
-use bellows_plan::Physical;
+use bellows_plan::PhysicalType;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I32, I64};
 use cranelift_codegen::ir::{InstBuilder, Type, Value};
@@ -86,7 +86,7 @@ impl Emitter<'_> {
         let row = match grouping {
             Grouping::Single => return self.update_single(single_group, updates),
             Grouping::Keys(keys, layout) => self.find_group(keys, layout, stride),
-            Grouping::Given => {
+            Grouping::GroupIds => {
                 let address = self.element_address(Parameter::GroupIds, self.row, 4);
                 let id = self.builder.ins().uload32(FLAGS, address, 0);
                 self.element_address(Parameter::GroupRows, id, 8 * stride)
@@ -99,7 +99,7 @@ impl Emitter<'_> {
         if let Some(position) = position {
             self.store(
                 RowValue::new(self.row, None),
-                Physical::I32,
+                PhysicalType::I32,
                 Parameter::Selection,
                 position,
             );
@@ -116,7 +116,7 @@ impl Emitter<'_> {
             if let Some(valid) = value.valid {
                 self.store(
                     RowValue::new(valid, None),
-                    Physical::Bool,
+                    PhysicalType::Bool,
                     Parameter::OutputValidity(index),
                     position,
                 );
@@ -131,8 +131,8 @@ impl Emitter<'_> {
         for (&key, field) in keys.iter().zip(&layout.fields) {
             let value = self.value(key);
             let mut parts = vec![match field.physical {
-                Physical::Bool => self.builder.ins().uextend(I64, value.bits),
-                Physical::F64 => self.reinterpret(value.bits, I64),
+                PhysicalType::Bool => self.builder.ins().uextend(I64, value.bits),
+                PhysicalType::F64 => self.reinterpret(value.bits, I64),
                 physical if physical.width() < 8 => {
                     self.builder.ins().band_imm_u(value.bits, (1i64 << (8 * physical.width())) - 1)
                 }
@@ -142,7 +142,7 @@ impl Emitter<'_> {
                 parts.push(self.high_word(value));
             }
             parts.iter_mut().for_each(|part| *part = self.or_zero(value.valid, *part));
-            if field.physical == Physical::Bytes {
+            if field.physical == PhysicalType::Bytes {
                 // The table stores a long string as an interned view, which differs from the
                 // input's view, so only inline strings can be looked up here.
                 let length = self.builder.ins().ireduce(I32, parts[0]);

@@ -70,9 +70,9 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Metered<A> {
 
 /// Work was aborted because it exceeded its allowance. It needed at least this many bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Exceeded(pub usize);
+pub struct AllowanceExceeded(pub usize);
 
-impl Exceeded {
+impl AllowanceExceeded {
     /// Aborts the enclosing work too, by unwinding.
     pub fn propagate(self) -> ! {
         resume_unwind(Box::new(self))
@@ -85,7 +85,7 @@ pub fn check(more: usize) {
     let (used, limit) = METER.with(|meter| (meter.used.get(), meter.limit.get()));
     let needed = used.saturating_add_unsigned(more);
     if needed > limit {
-        Exceeded(needed as usize).propagate()
+        AllowanceExceeded(needed as usize).propagate()
     }
 }
 
@@ -110,10 +110,12 @@ pub fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
 
 /// Runs `work` under the current allowance, and returns an error if [`check`] aborts it. Other
 /// panics keep unwinding.
-pub fn attempt<T>(work: impl FnOnce() -> T) -> Result<T, Exceeded> {
-    catch_unwind(AssertUnwindSafe(work)).map_err(|payload| match payload.downcast::<Exceeded>() {
-        Ok(exceeded) => *exceeded,
-        Err(panic) => resume_unwind(panic),
+pub fn attempt<T>(work: impl FnOnce() -> T) -> Result<T, AllowanceExceeded> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
+        match payload.downcast::<AllowanceExceeded>() {
+            Ok(exceeded) => *exceeded,
+            Err(panic) => resume_unwind(panic),
+        }
     })
 }
 
@@ -147,7 +149,7 @@ impl Allowance {
     }
 
     /// Runs one step under this allowance. Allocations between steps are not counted.
-    pub fn run<T>(&mut self, work: impl FnOnce() -> T) -> Result<T, Exceeded> {
+    pub fn run<T>(&mut self, work: impl FnOnce() -> T) -> Result<T, AllowanceExceeded> {
         /// Restores the enclosing allowance when dropped, even after a panic.
         struct RestoreOnDrop<'a>(&'a mut Allowance);
 
@@ -190,7 +192,7 @@ mod tests {
         let mut allowance = Allowance::new(1000);
         let retained = allowance.run(|| allocate(600)).unwrap();
         let _between = allocate(5000);
-        assert_eq!(allowance.run(|| allocate(500).len()), Err(Exceeded(1100)));
+        assert_eq!(allowance.run(|| allocate(500).len()), Err(AllowanceExceeded(1100)));
         assert_eq!(allowance.run(|| allocate(400).len()), Ok(400));
         allowance.run(|| drop(retained)).unwrap();
         assert_eq!(allowance.run(|| allocate(1000).len()), Ok(1000));
@@ -205,6 +207,6 @@ mod tests {
             check(0);
             retained
         });
-        assert_eq!((finished, outcome), (true, Err(Exceeded(600))));
+        assert_eq!((finished, outcome), (true, Err(AllowanceExceeded(600))));
     }
 }

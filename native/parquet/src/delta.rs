@@ -24,7 +24,7 @@ pub enum DeltaDecoder {
         suffix_lengths: PackedDeltas,
         /// The concatenated suffixes of the values that have not been read yet.
         suffixes: Bytes,
-        
+
         /// The length of every value, if the column is a `FIXED_LEN_BYTE_ARRAY`.
         width: Option<usize>,
     },
@@ -56,13 +56,7 @@ impl DeltaDecoder {
             _ => return Ok(None),
         };
         let suffix_lengths = next_stream()?;
-        Ok(Some(Self::ByteArrays {
-            prefix_lengths,
-            suffix_lengths,
-            suffixes: data,
-            
-            width,
-        }))
+        Ok(Some(Self::ByteArrays { prefix_lengths, suffix_lengths, suffixes: data, width }))
     }
 
     /// Decodes the next `count` values, and appends them to `plain` in the `PLAIN` encoding. If
@@ -70,7 +64,12 @@ impl DeltaDecoder {
     ///
     /// `previous` is the column's last byte array. It outlives the page, because parquet-mr before 1.8
     /// let a page's first value share a prefix with the last value of the page before.
-    pub fn read(&mut self, count: usize, previous: &mut Vec<u8>, mut plain: Option<&mut Vec<u8>>) -> Result<()> {
+    pub fn read(
+        &mut self,
+        count: usize,
+        previous: &mut Vec<u8>,
+        mut plain: Option<&mut Vec<u8>>,
+    ) -> Result<()> {
         for _ in 0..count {
             match self {
                 Self::Integers(deltas, width) => {
@@ -225,7 +224,8 @@ mod tests {
 
     fn read_page(prefix_length: u8, suffix: &[u8], previous: &mut Vec<u8>) -> Result<Vec<u8>> {
         let page = [&one_value(prefix_length), &one_value(suffix.len() as u8), suffix].concat();
-        let decoder = DeltaDecoder::new(Encoding::DELTA_BYTE_ARRAY, page.into(), 1, StoredType::ByteArray)?;
+        let decoder =
+            DeltaDecoder::new(Encoding::DELTA_BYTE_ARRAY, page.into(), 1, StoredType::ByteArray)?;
         let mut plain = Vec::new();
         decoder.expect("it is a delta encoding").read(1, previous, Some(&mut plain))?;
         Ok(plain.split_off(4))

@@ -64,7 +64,8 @@ impl FileRegion {
     /// Rejects the page whose header is at `start`, if it claims an implausible uncompressed size.
     fn check_page_header(&self, start: u64) -> Result<()> {
         if let Some(max_bytes) = self.max_page_bytes.filter(|_| start < self.end) {
-            let header = self.read_at_least(start, (self.end - start).min(HEADER_START_BYTES) as usize)?;
+            let header =
+                self.read_at_least(start, (self.end - start).min(HEADER_START_BYTES) as usize)?;
             if limits::uncompressed_page_size(&header).is_some_and(|bytes| bytes > max_bytes) {
                 return Err(ParquetError::General("a page is larger than its column chunk".into()));
             }
@@ -99,10 +100,15 @@ impl ChunkReader for FileRegion {
     type T = Cursor;
 
     fn get_read(&self, start: u64) -> Result<Cursor> {
-        Ok(Cursor { region: self.clone(), next_offset: start, buffered: Bytes::new(), is_unread: true })
-}
+        Ok(Cursor {
+            region: self.clone(),
+            next_offset: start,
+            buffered: Bytes::new(),
+            is_unread: true,
+        })
+    }
 
-fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
         Ok(self.read_at_least(start, length)?.slice(..length))
     }
 }
@@ -113,7 +119,7 @@ pub struct Cursor {
     /// The file offset just past `buffered`.
     next_offset: u64,
     buffered: Bytes,
-is_unread: bool,
+    is_unread: bool,
 }
 
 impl Read for Cursor {

@@ -82,10 +82,10 @@ pub struct LevelReader {
     /// The number of entries in the pages that have not been opened yet.
     entries_left: usize,
     page: Option<OpenPage>,
-/// Whether the first entry is still to come.
-is_at_start: bool,
-/// See [`crate::delta::DeltaDecoder::read`].
-previous_value: Vec<u8>,
+    /// Whether the first entry is still to come.
+    is_at_start: bool,
+    /// See [`crate::delta::DeltaDecoder::read`].
+    previous_value: Vec<u8>,
 }
 
 fn count_level(target: i16, levels: &[u32]) -> usize {
@@ -96,7 +96,13 @@ impl LevelReader {
     /// `entries` is the `num_values` of the chunk's metadata, which counts nulls and empty lists
     /// too.
     pub fn new(pages: ChunkPages, entries: usize) -> Self {
-        Self { pages, entries_left: entries, page: None, is_at_start: true, previous_value: Vec::new() }
+        Self {
+            pages,
+            entries_left: entries,
+            page: None,
+            is_at_start: true,
+            previous_value: Vec::new(),
+        }
     }
 
     /// Skips `skipped` rows, and then reads up to `rows` rows. Stops early, at the end of a row,
@@ -169,7 +175,11 @@ impl LevelReader {
                 let value_count = count_level(self.pages.max_definition, &definitions);
                 page.next_value += value_count;
                 if let PageValues::Sequential(decoder) = &mut page.values {
-                    decoder.read(value_count, &mut self.previous_value, output.is_some().then_some(&mut plain))?;
+                    decoder.read(
+                        value_count,
+                        &mut self.previous_value,
+                        output.is_some().then_some(&mut plain),
+                    )?;
                 }
                 if let Some(Output { levels, copied_bytes, .. }) = &mut output {
                     levels.repetitions.extend(repetitions.iter().map(|&level| level as i16));
@@ -177,9 +187,9 @@ impl LevelReader {
                     let bytes =
                         ENTRY_BYTES * levels.definitions.len() + *copied_bytes + plain.len();
                     if bytes.saturating_sub(max_bytes) > MAX_ROW_BYTES {
-return Err(ScanError::Corrupt("a row is larger than 2 GiB"));
-}
-// Over the limit, finish the current row and start no other.
+                        return Err(ScanError::Corrupt("a row is larger than 2 GiB"));
+                    }
+                    // Over the limit, finish the current row and start no other.
                     if bytes > max_bytes && rows < requested_rows {
                         unread_rows += std::mem::take(&mut rows);
                     }
@@ -228,9 +238,9 @@ return Err(ScanError::Corrupt("a row is larger than 2 GiB"));
             PackedLevels::new(page.repetitions.clone(), self.pages.max_repetition, entries)?;
         let definitions = PackedLevels::new(page.definitions.clone(), max_definition, entries)?;
         if entries > 0 && std::mem::take(&mut self.is_at_start) && repetitions.read(0..1) != [0] {
-return Err(ScanError::Corrupt("a column starts in the middle of a row"));
-}
-let count_values_in_step = |start: usize| {
+            return Err(ScanError::Corrupt("a column starts in the middle of a row"));
+        }
+        let count_values_in_step = |start: usize| {
             count_level(max_definition, &definitions.read(start..entries.min(start + STEP_ENTRIES)))
         };
         let value_count = (0..entries).step_by(STEP_ENTRIES).map(count_values_in_step).sum();

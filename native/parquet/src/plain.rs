@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BooleanArray};
 use arrow_buffer::{BooleanBuffer, Buffer};
-use bellows_plan::{DataType, Physical, from_big_endian};
-use bellows_vector::{Native, Strings, primitive, view};
+use bellows_plan::{DataType, PhysicalType, from_big_endian};
+use bellows_vector::{Native, StringArena, primitive, view};
 use bytes::Bytes;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type};
 use parquet::schema::types::ColumnDescriptor;
@@ -53,7 +53,7 @@ impl StoredType {
 #[derive(Debug, Clone, Copy)]
 pub struct Conversion {
     pub stored: StoredType,
-    pub target: Physical,
+    pub target: PhysicalType,
 }
 
 impl Conversion {
@@ -149,7 +149,7 @@ impl Conversion {
                 Ok(primitive(micros.collect::<Option<Vec<i64>>>().ok_or(overflow)?, None))
             }
             StoredType::Int96 => Ok(collect(fixed_width(&data, count)?.map(int96_to_micros))),
-            StoredType::Float if self.target == Physical::F64 => Ok(collect(
+            StoredType::Float if self.target == PhysicalType::F64 => Ok(collect(
                 fixed_width(&data, count)?.map(|bytes| f64::from(f32::from_le_bytes(bytes))),
             )),
             StoredType::Float => Ok(collect(fixed_width(&data, count)?.map(f32::from_le_bytes))),
@@ -166,11 +166,11 @@ impl Conversion {
     fn cast_integers<T: Into<i128>>(self, values: impl Iterator<Item = T>) -> ArrayRef {
         let values = values.map(T::into);
         match self.target {
-            Physical::I8 => collect(values.map(|value| value as i8)),
-            Physical::I16 => collect(values.map(|value| value as i16)),
-            Physical::I32 => collect(values.map(|value| value as i32)),
-            Physical::I64 => collect(values.map(|value| value as i64)),
-            Physical::F64 => collect(values.map(|value| value as i64 as f64)),
+            PhysicalType::I8 => collect(values.map(|value| value as i8)),
+            PhysicalType::I16 => collect(values.map(|value| value as i16)),
+            PhysicalType::I32 => collect(values.map(|value| value as i32)),
+            PhysicalType::I64 => collect(values.map(|value| value as i64)),
+            PhysicalType::F64 => collect(values.map(|value| value as i64 as f64)),
             _ => collect(values),
         }
     }
@@ -205,5 +205,5 @@ fn decode_byte_arrays(data: Bytes, count: usize) -> Result<ArrayRef> {
         }
         views.push(view(&data, 0, position - length, length));
     }
-    Ok(Strings::array(views, [Buffer::from(data)].into(), None))
+    Ok(StringArena::array(views, [Buffer::from(data)].into(), None))
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use bellows_plan::{Physical, Value, from_big_endian};
+use bellows_plan::{PhysicalType, Value, from_big_endian};
 use bellows_scan::{ColumnStatistics, StatisticsFilter};
 use parquet::basic::ColumnOrder;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
@@ -159,7 +159,7 @@ fn integer_bounds<T: Copy + Into<i128>>(
     let value = |value: &T| Value::Integer((*value).into() * factor);
     // Two cases make the bounds unusable. A narrower target type wraps the values that do not fit,
     // and the bounds of an unsigned column are read as signed.
-    let wraps = matches!(conversion.target, Physical::I8 | Physical::I16)
+    let wraps = matches!(conversion.target, PhysicalType::I8 | PhysicalType::I16)
         || matches!(conversion.stored, StoredType::Unsigned32 | StoredType::Unsigned64);
     (!wraps).then(|| (value(min), value(max)))
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use arrow_array::ArrayRef;
-use bellows_plan::{Physical, Value};
+use bellows_plan::{PhysicalType, Value};
 use bellows_vector::{BATCH_BYTES, primitive, repeat};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 
@@ -28,7 +28,7 @@ pub struct RowGroup<'a> {
     /// The source of each of the scan's columns.
     pub sources: &'a [ColumnSource],
     /// The layout of each of the scan's columns.
-    pub layouts: &'a [Physical],
+    pub layouts: &'a [PhysicalType],
 }
 
 impl RowGroup<'_> {
@@ -67,7 +67,7 @@ impl RowGroup<'_> {
 pub enum ColumnReader {
     Flat(Box<FlatColumnReader>),
     Assembled(Box<Assembler>),
-    Constant(Value, Physical),
+    Constant(Value, PhysicalType),
     /// Holds the position in the file of the row group's first row.
     RowIndex(i64),
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use bellows_plan::FileSplit;
 use bellows_scan::{FormatReader, ReadAt, RowFilter, Scan, SplitReader};
-use bellows_vector::{BATCH_BYTES, BATCH_ROWS, Batch, set_rows};
+use bellows_vector::{BATCH_BYTES, BATCH_ROWS, Batch, set_bit_positions};
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::Length;
 
@@ -242,7 +242,7 @@ impl ParquetSplit {
             let count = passed.count_set_bits();
             filter.record(count, rows.len());
             if count < rows.len() {
-                let mut passing_rows = set_rows(&passed);
+                let mut passing_rows = set_bit_positions(&passed);
                 match rows {
                     RowSelection::Range(span) => {
                         passing_rows.iter_mut().for_each(|row| *row += span.start as u32)

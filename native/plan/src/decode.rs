@@ -76,7 +76,7 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
         Kind::Aggregate(aggregate) => {
             let aggregate = decode_aggregate(aggregate, &exprs)?;
             let mut output = types_of(&aggregate.keys);
-            check_key_types(&output, DataType::is_transparent)?;
+            check_key_types(&output, DataType::is_hashable)?;
             output.extend(
                 aggregate.functions.iter().flat_map(|function| function.buffer_types.clone()),
             );
@@ -263,7 +263,7 @@ fn decode_partition(partition: proto::Partition, columns: &[DataType]) -> Result
         return Err(malformed!("there cannot be {count} partitions"));
     } else if !partition.hash_columns.is_empty() {
         let keys = indices(&partition.hash_columns, columns.len(), "column")?;
-        check_key_types(keys.iter().map(|&key| &columns[key]), DataType::is_transparent)?;
+        check_key_types(keys.iter().map(|&key| &columns[key]), DataType::is_hashable)?;
         Partitioning::Hash(keys)
     } else if keys.is_empty() {
         Partitioning::RoundRobin

@@ -17,7 +17,7 @@ pub struct Join {
 
 impl Join {
     /// Whether the output has the columns of both sides.
-    pub fn yields_pairs(&self) -> bool {
+    pub fn outputs_both_sides(&self) -> bool {
         use JoinKind::*;
         matches!(self.kind, Inner | LeftOuter | RightOuter | FullOuter)
     }
@@ -30,14 +30,14 @@ impl Join {
     /// Whether the join must record which build rows matched, because it outputs build rows after
     /// the last probe row.
     pub fn tracks_build_rows(&self) -> bool {
-        self.keeps_unmatched(self.build_left) || (self.build_left && !self.yields_pairs())
+        self.keeps_unmatched(self.build_left) || (self.build_left && !self.outputs_both_sides())
     }
 
     /// Whether the output for a probe row depends on whether the row has any match at all. This is
     /// true of an outer join that preserves the probe side, and of a semi, anti or existence join
     /// that probes with its left side.
-    pub fn keeps_or_tests_probe_rows(&self) -> bool {
-        self.keeps_unmatched_probe_rows() || !(self.build_left || self.yields_pairs())
+    pub fn tracks_probe_matches(&self) -> bool {
+        self.keeps_unmatched_probe_rows() || !(self.build_left || self.outputs_both_sides())
     }
 
     /// Whether a key's build rows must be tried in reverse order of insertion, as they are in
@@ -67,7 +67,7 @@ impl Join {
 
     pub(crate) fn output(&self, left: &[DataType], right: &[DataType]) -> Vec<DataType> {
         match self.kind {
-            _ if self.yields_pairs() => [left, right].concat(),
+            _ if self.outputs_both_sides() => [left, right].concat(),
             JoinKind::Existence => [left, &[DataType::Boolean]].concat(),
             _ => left.to_vec(),
         }
@@ -85,7 +85,7 @@ impl Join {
         if !left_keys.iter().map(|&key| &left[key]).eq(right_keys.iter().map(|&key| &right[key])) {
             return Err(malformed!("the two sides' join keys differ in type"));
         }
-        check_key_types(left_keys.iter().map(|&key| &left[key]), DataType::is_transparent)?;
+        check_key_types(left_keys.iter().map(|&key| &left[key]), DataType::is_hashable)?;
         let condition = predicates(join.condition.as_slice(), exprs)?.pop();
         let build_left = join.build_left;
         if kind == JoinKind::NullAwareAnti

@@ -30,7 +30,7 @@ pub use operator::{
 pub use proto::scan::Format as ScanFormat;
 pub use proto::{EvalMode, Metric};
 pub use task::{FileSplit, Task};
-pub use types::{DataType, Physical};
+pub use types::{DataType, PhysicalType};
 pub use value::Value;
 pub use window::{FrameBound, Window, WindowFunction};
 

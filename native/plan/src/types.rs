@@ -40,7 +40,7 @@ pub enum DataType {
 
 /// A memory layout. Kernels that only move or compare values are written once per layout.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Physical {
+pub enum PhysicalType {
     Bool,
     I8,
     I16,
@@ -60,27 +60,29 @@ impl DataType {
     /// The maximum precision of a decimal that is stored in 64 bits.
     pub const MAX_LONG_DIGITS: u8 = 18;
 
-    pub fn physical(&self) -> Physical {
+    pub fn physical(&self) -> PhysicalType {
         match self {
-            Self::Void | Self::Boolean => Physical::Bool,
-            Self::Byte => Physical::I8,
-            Self::Short => Physical::I16,
-            Self::Int | Self::Date | Self::YearMonthInterval => Physical::I32,
+            Self::Void | Self::Boolean => PhysicalType::Bool,
+            Self::Byte => PhysicalType::I8,
+            Self::Short => PhysicalType::I16,
+            Self::Int | Self::Date | Self::YearMonthInterval => PhysicalType::I32,
             Self::Long
             | Self::Timestamp
             | Self::TimestampNtz
             | Self::DayTimeInterval
-            | Self::Time => Physical::I64,
-            Self::Decimal { precision, .. } if *precision <= Self::MAX_LONG_DIGITS => Physical::I64,
-            Self::Decimal { .. } => Physical::I128,
-            Self::Float => Physical::F32,
-            Self::Double => Physical::F64,
+            | Self::Time => PhysicalType::I64,
+            Self::Decimal { precision, .. } if *precision <= Self::MAX_LONG_DIGITS => {
+                PhysicalType::I64
+            }
+            Self::Decimal { .. } => PhysicalType::I128,
+            Self::Float => PhysicalType::F32,
+            Self::Double => PhysicalType::F64,
             Self::String
             | Self::Binary
             | Self::Struct(_)
             | Self::Array(_)
             | Self::Map(_)
-            | Self::Opaque(_) => Physical::Bytes,
+            | Self::Opaque(_) => PhysicalType::Bytes,
         }
     }
 
@@ -114,7 +116,7 @@ impl DataType {
 
     /// Whether the type contains no opaque type. If so, the native library can hash its values, and
     /// can use them as keys once Spark has normalised them.
-    pub fn is_transparent(&self) -> bool {
+    pub fn is_hashable(&self) -> bool {
         !self.contains(|inner| matches!(inner, Self::Opaque(_)))
     }
 
@@ -151,10 +153,10 @@ impl DataType {
             return Some((-max, max));
         }
         match self.physical() {
-            Physical::I8 => Some((i8::MIN.into(), i8::MAX.into())),
-            Physical::I16 => Some((i16::MIN.into(), i16::MAX.into())),
-            Physical::I32 => Some((i32::MIN.into(), i32::MAX.into())),
-            Physical::I64 => Some((i64::MIN.into(), i64::MAX.into())),
+            PhysicalType::I8 => Some((i8::MIN.into(), i8::MAX.into())),
+            PhysicalType::I16 => Some((i16::MIN.into(), i16::MAX.into())),
+            PhysicalType::I32 => Some((i32::MIN.into(), i32::MAX.into())),
+            PhysicalType::I64 => Some((i64::MIN.into(), i64::MAX.into())),
             _ => None,
         }
     }
@@ -207,7 +209,7 @@ impl DataType {
     }
 }
 
-impl Physical {
+impl PhysicalType {
     /// Bytes per value. A boolean counts as one byte, and a byte string as its 16-byte view.
     pub fn width(self) -> usize {
         match self {

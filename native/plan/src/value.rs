@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use crate::proto::value::Kind;
-use crate::{DataType, Physical, PlanError, from_big_endian, malformed, proto};
+use crate::{DataType, PhysicalType, PlanError, from_big_endian, malformed, proto};
 
 /// A value whose [`DataType`] comes from its context. Equality compares bits, unlike SQL's `=`.
 #[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
@@ -44,7 +44,7 @@ impl Value {
                 data_type.integer_range().is_some_and(|(min, max)| (min..=max).contains(value))
             }
             Self::Floating(_) => data_type.is_floating(),
-            Self::Bytes(_) => data_type.physical() == Physical::Bytes,
+            Self::Bytes(_) => data_type.physical() == PhysicalType::Bytes,
         };
         if fits { Ok(value) } else { Err(malformed!("{value} is not a value of type {data_type}")) }
     }

@@ -23,7 +23,7 @@ pub struct Checksums {
 impl Checksums {
     /// Opens the `.crc` file of the data file at `path`. Returns `None` if there is no such file,
     /// as Hadoop then reads the data unchecked.
-    pub fn beside(path: &Path) -> io::Result<Option<Self>> {
+    pub fn open_for(path: &Path) -> io::Result<Option<Self>> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let crc_file = match File::open(path.with_file_name(format!(".{name}.crc"))) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),

@@ -2,7 +2,7 @@
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::BooleanBuffer;
-use bellows_plan::Physical;
+use bellows_plan::PhysicalType;
 use bellows_vector::{pack_bits, values};
 
 /// A key range up to this wide gets one bit for each possible key, however few keys there are. A
@@ -18,7 +18,7 @@ const MAX_TESTED_RANGE: i128 = 4096;
 /// bitmap. It never gives false negatives.
 #[derive(Debug)]
 pub struct RuntimeFilter {
-    physical: Physical,
+    physical: PhysicalType,
     min: i64,
     /// The largest key minus `min`.
     span: u64,
@@ -28,15 +28,19 @@ pub struct RuntimeFilter {
 
 impl RuntimeFilter {
     /// Returns `None` unless the keys are 32-bit or 64-bit integers and at least one is not null.
-    pub fn new(keys: &ArrayRef, physical: Physical) -> Option<Self> {
+    pub fn new(keys: &ArrayRef, physical: PhysicalType) -> Option<Self> {
         match physical {
-            Physical::I32 => Self::from_keys(physical, non_null_keys(keys, values::<i32>(keys))),
-            Physical::I64 => Self::from_keys(physical, non_null_keys(keys, values::<i64>(keys))),
+            PhysicalType::I32 => {
+                Self::from_keys(physical, non_null_keys(keys, values::<i32>(keys)))
+            }
+            PhysicalType::I64 => {
+                Self::from_keys(physical, non_null_keys(keys, values::<i64>(keys)))
+            }
             _ => None,
         }
     }
 
-    fn from_keys(physical: Physical, keys: impl Iterator<Item = i64> + Clone) -> Option<Self> {
+    fn from_keys(physical: PhysicalType, keys: impl Iterator<Item = i64> + Clone) -> Option<Self> {
         let (min, max) = (keys.clone().min()?, keys.clone().max()?);
         let span = max.abs_diff(min);
         let bits = span.saturating_add(1).min(EXACT_BITS.max(8 * keys.clone().count() as u64));
@@ -58,7 +62,7 @@ impl RuntimeFilter {
     /// Returns a bitmap of the rows whose key may be on the build side. A null key never matches.
     pub(crate) fn evaluate(&self, keys: &ArrayRef) -> BooleanBuffer {
         let flags: Vec<u8> = match self.physical {
-            Physical::I32 => {
+            PhysicalType::I32 => {
                 values::<i32>(keys).iter().map(|&key| self.contains(key.into()).into()).collect()
             }
             _ => values::<i64>(keys).iter().map(|&key| self.contains(key).into()).collect(),

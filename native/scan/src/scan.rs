@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bellows_expr::{Intrinsic, Predicate};
-use bellows_plan::{Operator, Physical, PlanError};
+use bellows_plan::{Operator, PhysicalType, PlanError};
 
 use crate::{RowFilter, RuntimeFilter, StatisticsFilter};
 
@@ -31,7 +31,7 @@ pub struct GuardingFilter {
 pub struct Scan {
     pub spec: bellows_plan::Scan,
     /// The layout of each output column.
-    pub layouts: Vec<Physical>,
+    pub layouts: Vec<PhysicalType>,
     /// The filters that Spark pushes down to its own reader.
     pub pushed_filter: StatisticsFilter,
     /// The pushed-down filters together with the runtime filters. The native reader tests this

@@ -18,8 +18,8 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer, NullBufferBuilder};
-use bellows_plan::{DataType, Physical};
-use bellows_vector::{Batch, MAX_INLINE, Native, Strings, primitive, values, view};
+use bellows_plan::{DataType, PhysicalType};
+use bellows_vector::{Batch, MAX_INLINE, Native, StringArena, primitive, values, view};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("a shuffle or broadcast block is corrupt")]
@@ -37,7 +37,7 @@ pub fn new_block(rows: usize) -> Vec<u8> {
 }
 
 /// Appends one column to a block.
-pub fn encode(array: &ArrayRef, physical: Physical, block: &mut Vec<u8>) {
+pub fn encode(array: &ArrayRef, physical: PhysicalType, block: &mut Vec<u8>) {
     let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
     let tag_offset = block.len();
     block.push(if nulls.is_some() { HAS_NULLS } else { 0 });
@@ -45,18 +45,18 @@ pub fn encode(array: &ArrayRef, physical: Physical, block: &mut Vec<u8>) {
         put_bits(nulls.inner(), block);
     }
     match physical {
-        Physical::Bool => put_bits(array.as_boolean().values(), block),
-        Physical::I8 => {
+        PhysicalType::Bool => put_bits(array.as_boolean().values(), block),
+        PhysicalType::I8 => {
             put_integers(values::<i8>(array).iter().map(|&v| v.into()), tag_offset, block)
         }
-        Physical::I16 => {
+        PhysicalType::I16 => {
             put_integers(values::<i16>(array).iter().map(|&v| v.into()), tag_offset, block)
         }
-        Physical::I32 => {
+        PhysicalType::I32 => {
             put_integers(values::<i32>(array).iter().map(|&v| v.into()), tag_offset, block)
         }
-        Physical::I64 => put_integers(values::<i64>(array).iter().copied(), tag_offset, block),
-        Physical::I128 => {
+        PhysicalType::I64 => put_integers(values::<i64>(array).iter().copied(), tag_offset, block),
+        PhysicalType::I128 => {
             let values = values::<i128>(array);
             put_integers(values.iter().map(|&v| v as i64), tag_offset, block);
             // The high word is XORed with the sign of the low word. That gives zero for every value
@@ -69,9 +69,9 @@ pub fn encode(array: &ArrayRef, physical: Physical, block: &mut Vec<u8>) {
                 block,
             );
         }
-        Physical::F32 => block.extend_from_slice(bytemuck::cast_slice(values::<f32>(array))),
-        Physical::F64 => block.extend_from_slice(bytemuck::cast_slice(values::<f64>(array))),
-        Physical::Bytes => {
+        PhysicalType::F32 => block.extend_from_slice(bytemuck::cast_slice(values::<f32>(array))),
+        PhysicalType::F64 => block.extend_from_slice(bytemuck::cast_slice(values::<f64>(array))),
+        PhysicalType::Bytes => {
             let strings = array.as_binary_view();
             let mut lengths: Vec<u32> = strings.lengths().collect();
             if let Some(nulls) = nulls {
@@ -133,8 +133,8 @@ fn put_integers(
 pub fn unsafe_row_bytes(batch: &Batch, types: &[DataType]) -> usize {
     let variable_length_bytes =
         |(array, data_type): (&ArrayRef, &DataType)| match data_type.physical() {
-            Physical::I128 => 16 * batch.rows,
-            Physical::Bytes => {
+            PhysicalType::I128 => 16 * batch.rows,
+            PhysicalType::Bytes => {
                 let lengths = array.as_binary_view().lengths().enumerate();
                 let non_null = lengths.filter(|(row, _)| array.is_valid(*row));
                 non_null.map(|(_, length)| (length as usize).next_multiple_of(8)).sum()
@@ -155,7 +155,7 @@ pub struct BlockReader {
 
 /// Accumulates one column across blocks. The physical layout decides which fields are used.
 struct ColumnBuilder {
-    physical: Physical,
+    physical: PhysicalType,
     nulls: NullBufferBuilder,
     /// Boolean values.
     bits: BooleanBufferBuilder,
@@ -262,7 +262,7 @@ fn read_integers(
 }
 
 impl ColumnBuilder {
-    fn new(physical: Physical) -> Self {
+    fn new(physical: PhysicalType) -> Self {
         Self {
             physical,
             nulls: NullBufferBuilder::new(0),
@@ -284,19 +284,19 @@ impl ColumnBuilder {
             self.nulls.append_buffer(&NullBuffer::new(bits));
         }
         match self.physical {
-            Physical::Bool => {
+            PhysicalType::Bool => {
                 self.bits.append_packed_range(0..rows, take_bytes(rest, rows.div_ceil(8))?)
             }
-            Physical::F32 | Physical::F64 => {
+            PhysicalType::F32 | PhysicalType::F64 => {
                 let width = self.physical.width();
                 read_words(take_bytes(rest, width * rows)?, width, 0, &mut self.words)?;
             }
-            Physical::I128 => {
+            PhysicalType::I128 => {
                 read_integers(rest, tag, rows, &mut self.words)?;
                 let tag = take_bytes(rest, 1)?[0];
                 read_integers(rest, tag, rows, &mut self.high_words)?;
             }
-            Physical::Bytes => {
+            PhysicalType::Bytes => {
                 self.words.clear();
                 read_integers(rest, tag, rows, &mut self.words)?;
                 let lengths = || self.words.iter().map(|&length| length as u32 as usize);
@@ -325,18 +325,18 @@ impl ColumnBuilder {
         }
         let (nulls, words) = (self.nulls.finish(), self.words);
         match self.physical {
-            Physical::Bool => Arc::new(BooleanArray::new(self.bits.finish(), nulls)),
-            Physical::I8 => map(&words, nulls, |word| word as i8),
-            Physical::I16 => map(&words, nulls, |word| word as i16),
-            Physical::I32 => map(&words, nulls, |word| word as i32),
-            Physical::I64 => primitive(words, nulls),
-            Physical::F32 => map(&words, nulls, |word| f32::from_bits(word as u32)),
-            Physical::F64 => map(&words, nulls, |word| f64::from_bits(word as u64)),
-            Physical::I128 => {
+            PhysicalType::Bool => Arc::new(BooleanArray::new(self.bits.finish(), nulls)),
+            PhysicalType::I8 => map(&words, nulls, |word| word as i8),
+            PhysicalType::I16 => map(&words, nulls, |word| word as i16),
+            PhysicalType::I32 => map(&words, nulls, |word| word as i32),
+            PhysicalType::I64 => primitive(words, nulls),
+            PhysicalType::F32 => map(&words, nulls, |word| f32::from_bits(word as u32)),
+            PhysicalType::F64 => map(&words, nulls, |word| f64::from_bits(word as u64)),
+            PhysicalType::I128 => {
                 let join = |(&low, high): (&i64, i64)| i128::from(low) ^ i128::from(high) << 64;
                 primitive(words.iter().zip(self.high_words).map(join).collect::<Vec<_>>(), nulls)
             }
-            Physical::Bytes => Strings::array(self.views, self.buffers.into(), nulls),
+            PhysicalType::Bytes => StringArena::array(self.views, self.buffers.into(), nulls),
         }
     }
 }

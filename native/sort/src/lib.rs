@@ -10,9 +10,9 @@ use std::cmp::Ordering;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryViewArray};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
-use bellows_plan::{DataType, Physical, SortKey};
+use bellows_plan::{DataType, PhysicalType, SortKey};
 use bellows_vector::nested::order_keys;
-use bellows_vector::{floating_rank, values};
+use bellows_vector::{Batch, double_sort_key, values};
 
 /// The number of string bytes in one digit. The digit's last byte says how many of them are
 /// present, or is 8 if the string continues in another digit.
@@ -32,7 +32,7 @@ enum KeyValues<'a> {
     I128(&'a [i128]),
     F32(&'a [f32]),
     F64(&'a [f64]),
-    /// Strings, or the sort keys of nested values.
+    /// StringArena, or the sort keys of nested values.
     Bytes(BinaryViewArray),
 }
 
@@ -49,15 +49,15 @@ impl<'a> KeyColumn<'a> {
             _ if data_type.is_nested() => {
                 KeyValues::Bytes(order_keys(array, data_type).as_binary_view().clone())
             }
-            Physical::Bool => KeyValues::Bool(array.as_boolean().values()),
-            Physical::I8 => KeyValues::I8(values(array)),
-            Physical::I16 => KeyValues::I16(values(array)),
-            Physical::I32 => KeyValues::I32(values(array)),
-            Physical::I64 => KeyValues::I64(values(array)),
-            Physical::I128 => KeyValues::I128(values(array)),
-            Physical::F32 => KeyValues::F32(values(array)),
-            Physical::F64 => KeyValues::F64(values(array)),
-            Physical::Bytes => KeyValues::Bytes(array.as_binary_view().clone()),
+            PhysicalType::Bool => KeyValues::Bool(array.as_boolean().values()),
+            PhysicalType::I8 => KeyValues::I8(values(array)),
+            PhysicalType::I16 => KeyValues::I16(values(array)),
+            PhysicalType::I32 => KeyValues::I32(values(array)),
+            PhysicalType::I64 => KeyValues::I64(values(array)),
+            PhysicalType::I128 => KeyValues::I128(values(array)),
+            PhysicalType::F32 => KeyValues::F32(values(array)),
+            PhysicalType::F64 => KeyValues::F64(values(array)),
+            PhysicalType::Bytes => KeyValues::Bytes(array.as_binary_view().clone()),
         };
         Self { key_values, nulls: array.nulls().filter(|nulls| nulls.null_count() > 0), key }
     }
@@ -73,7 +73,7 @@ impl<'a> KeyColumn<'a> {
         }
         // Flipping the sign bit turns signed order into unsigned order.
         let signed = |value: i64| value as u64 ^ 1 << 63;
-        let floating = |value: f64| signed(floating_rank(value));
+        let floating = |value: f64| signed(double_sort_key(value));
         let (digit, has_more) = match self.key_values {
             KeyValues::Bool(bits) => (bits.value(row).into(), false),
             KeyValues::I8(values) => (signed(values[row].into()), false),
@@ -107,7 +107,7 @@ impl<'a> KeyColumn<'a> {
     /// Returns a row's first digit. A row with a smaller first digit sorts earlier, but equal first
     /// digits do not imply equal values.
     #[inline]
-    pub fn leading_digit(&self, row: usize) -> u128 {
+    pub fn key_prefix(&self, row: usize) -> u128 {
         self.digit(row, 0).0
     }
 
@@ -209,10 +209,21 @@ fn sort_cancellably<E>(
 
 /// Sets `marks[row]` for each row whose keys differ from those of the previous row. Marks that are
 /// already set stay set.
-pub fn changes(keys: &[KeyColumn], marks: &mut [bool]) {
+pub fn mark_key_changes(keys: &[KeyColumn], marks: &mut [bool]) {
     for key in keys {
         for (row, mark) in marks.iter_mut().enumerate().skip(1) {
             *mark = *mark || key.compare(row - 1, key, row).is_ne();
         }
     }
+}
+
+/// Returns the batch's sort key columns, in a form that can be compared.
+pub fn key_columns<'a>(
+    batch: &'a Batch,
+    types: &[DataType],
+    keys: &[SortKey],
+) -> Vec<KeyColumn<'a>> {
+    let column =
+        |key: &SortKey| KeyColumn::new(&batch.columns[key.column], &types[key.column], *key);
+    keys.iter().map(column).collect()
 }

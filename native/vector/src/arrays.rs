@@ -5,28 +5,28 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, BinaryViewArray, BooleanArray};
 use arrow_buffer::NullBuffer;
-use bellows_plan::{Physical, Value};
+use bellows_plan::{PhysicalType, Value};
 
 use crate::{Native, gather, match_native, primitive, values};
 
 /// The Arrow type of the arrays that have the given physical layout.
-pub fn arrow_type(physical: Physical) -> arrow_schema::DataType {
+pub fn arrow_type(physical: PhysicalType) -> arrow_schema::DataType {
     match_native!(physical, T => <T as Native>::Arrow::DATA_TYPE,
-        Physical::Bool => arrow_schema::DataType::Boolean,
-        Physical::Bytes => arrow_schema::DataType::BinaryView,
+        PhysicalType::Bool => arrow_schema::DataType::Boolean,
+        PhysicalType::Bytes => arrow_schema::DataType::BinaryView,
     )
 }
 
-pub fn from_values(items: &[Value], physical: Physical) -> ArrayRef {
+pub fn from_values(items: &[Value], physical: PhysicalType) -> ArrayRef {
     let nulls = items
         .iter()
         .any(Value::is_null)
         .then(|| items.iter().map(|item| !item.is_null()).collect::<NullBuffer>());
     match_native!(physical, T => primitive(items.iter().map(T::from_value).collect::<Vec<_>>(), nulls),
-        Physical::Bool => {
+        PhysicalType::Bool => {
             Arc::new(BooleanArray::new(items.iter().map(|item| *item == Value::Boolean(true)).collect(), nulls))
         }
-        Physical::Bytes => {
+        PhysicalType::Bytes => {
             let bytes = items.iter().map(|item| if let Value::Bytes(bytes) = item { Some(&**bytes) } else { None });
             Arc::new(bytes.collect::<BinaryViewArray>())
         }
@@ -34,16 +34,16 @@ pub fn from_values(items: &[Value], physical: Physical) -> ArrayRef {
 }
 
 /// Builds an array of `rows` copies of one value.
-pub fn repeat(value: &Value, physical: Physical, rows: usize) -> ArrayRef {
+pub fn repeat(value: &Value, physical: PhysicalType, rows: usize) -> ArrayRef {
     gather(&from_values(std::slice::from_ref(value), physical), &vec![0; rows])
 }
 
-pub fn value_at(array: &dyn Array, physical: Physical, row: usize) -> Value {
+pub fn value_at(array: &dyn Array, physical: PhysicalType, row: usize) -> Value {
     if array.is_null(row) {
         return Value::Null;
     }
     match_native!(physical, T => values::<T>(array)[row].to_value(),
-        Physical::Bool => Value::Boolean(array.as_boolean().value(row)),
-        Physical::Bytes => Value::Bytes(array.as_binary_view().value(row).into()),
+        PhysicalType::Bool => Value::Boolean(array.as_boolean().value(row)),
+        PhysicalType::Bytes => Value::Bytes(array.as_binary_view().value(row).into()),
     )
 }

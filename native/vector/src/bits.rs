@@ -37,7 +37,7 @@ pub fn unpack_bits(bits: &BooleanBuffer, bytes: &mut [u8]) {
 }
 
 /// Returns the positions of the set bits, as a selection vector.
-pub fn set_rows(bits: &BooleanBuffer) -> Vec<u32> {
+pub fn set_bit_positions(bits: &BooleanBuffer) -> Vec<u32> {
     // For each byte value, the positions of its set bits, followed by unused entries.
     const POSITIONS: [[u32; 8]; 256] = {
         let mut table = [[0; 8]; 256];
@@ -84,7 +84,7 @@ mod tests {
             let mut bytes = [9; 256];
             unpack_bits(&slice, &mut bytes);
             assert_eq!(bytes[..length], slice.iter().map(u8::from).collect::<Vec<_>>());
-            assert_eq!(set_rows(&slice), slice.set_indices_u32().collect::<Vec<_>>());
+            assert_eq!(set_bit_positions(&slice), slice.set_indices_u32().collect::<Vec<_>>());
             assert_eq!(pack_bits(&bytes[..length]), slice);
         }
     }

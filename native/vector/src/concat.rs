@@ -3,9 +3,9 @@
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBufferBuilder;
-use bellows_plan::{DataType, Physical};
+use bellows_plan::{DataType, PhysicalType};
 
-use crate::{Batch, MAX_INLINE, Strings};
+use crate::{Batch, MAX_INLINE, StringArena};
 
 /// Concatenates batches into one. Strings are copied, so the result does not keep alive the Parquet
 /// pages or dictionaries that they pointed into.
@@ -21,7 +21,7 @@ pub fn concat(types: &[DataType], batches: Vec<Batch>) -> Batch {
     let columns = types.iter().map(|data_type| {
         let arrays: Vec<ArrayRef> =
             remaining_columns.iter_mut().filter_map(Iterator::next).collect();
-        if data_type.physical() == Physical::Bytes {
+        if data_type.physical() == PhysicalType::Bytes {
             return concat_strings(&arrays, rows);
         }
         let arrays: Vec<&dyn Array> = arrays.iter().map(AsRef::as_ref).collect();
@@ -32,7 +32,7 @@ pub fn concat(types: &[DataType], batches: Vec<Batch>) -> Batch {
 
 fn concat_strings(arrays: &[ArrayRef], rows: usize) -> ArrayRef {
     let (mut views, mut nulls) = (Vec::with_capacity(rows), NullBufferBuilder::new(rows));
-    let mut strings = Strings::default();
+    let mut strings = StringArena::default();
     for array in arrays {
         let array = array.as_binary_view();
         match array.nulls() {
@@ -45,7 +45,7 @@ fn concat_strings(arrays: &[ArrayRef], rows: usize) -> ArrayRef {
             _ => strings.add(array.value(row)),
         }));
     }
-    Strings::array(views, strings.into_buffers(), nulls.finish())
+    StringArena::array(views, strings.into_buffers(), nulls.finish())
 }
 
 /// Copies the strings of any column that uses less than half of its data buffers, so that the batch

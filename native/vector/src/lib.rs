@@ -1,6 +1,6 @@
 //! Batches of Arrow arrays, and the basic operations on them.
 //!
-//! An array's Arrow type reflects only its [`Physical`] layout. The Spark type is recorded in the
+//! An array's Arrow type reflects only its [`PhysicalType`] layout. The Spark type is recorded in the
 //! plan. For example, a date is an `Int32Array`, a decimal of up to 18 digits is an `Int64Array`, a
 //! string is a `BinaryViewArray`, and `void` is an all-null `BooleanArray`.
 
@@ -8,8 +8,8 @@ mod arrays;
 mod bits;
 mod concat;
 mod counting_sort;
-mod extremes;
 mod gather;
+mod min_max;
 mod native;
 pub mod nested;
 mod size;
@@ -19,18 +19,18 @@ mod views;
 use arrow_array::ArrayRef;
 use bellows_plan::DataType;
 #[cfg(doc)]
-use bellows_plan::Physical;
+use bellows_plan::PhysicalType;
 
 pub use arrays::{arrow_type, from_values, repeat, value_at};
-pub use bits::{pack_bits, set_rows, unpack_bits};
+pub use bits::{pack_bits, set_bit_positions, unpack_bits};
 pub use concat::{compacted, concat};
 pub use counting_sort::group_rows;
-pub use extremes::Extremes;
 pub use gather::{gather, gather_nullable};
-pub use native::{Native, collect_array, floating_rank, primitive, values};
+pub use min_max::MinMax;
+pub use native::{Native, collect_array, double_sort_key, primitive, values};
 pub use size::array_bytes;
 pub use unsafe_rows::unsafe_rows;
-pub use views::{MAX_INLINE, Strings, build, view};
+pub use views::{MAX_INLINE, StringArena, build, view};
 
 /// The maximum number of rows in a batch. Small enough that a segment's columns stay in the L2
 /// cache.
@@ -61,7 +61,7 @@ impl Batch {
     }
 
     /// Returns the arrays of the given columns.
-    pub fn pick(&self, columns: &[usize]) -> Vec<ArrayRef> {
+    pub fn select_columns(&self, columns: &[usize]) -> Vec<ArrayRef> {
         columns.iter().map(|&column| self.columns[column].clone()).collect()
     }
 

@@ -58,11 +58,11 @@ pub fn primitive<T: Native>(
     Arc::new(PrimitiveArray::<T::Arrow>::new(values.into(), nulls))
 }
 
-/// Matches on a `Physical`. The first arm handles every fixed-width layout, with `$T` as its
+/// Matches on a `PhysicalType`. The first arm handles every fixed-width layout, with `$T` as its
 /// [`Native`] type. The remaining arms must handle `Bool` and `Bytes`.
 ///
 /// ```
-/// # use bellows_plan::Physical;
+/// # use bellows_plan::PhysicalType;
 /// let width = bellows_vector::match_native!(Physical::I32, T => size_of::<T>(), _ => 0);
 /// assert_eq!(width, 4);
 /// ```
@@ -70,13 +70,13 @@ pub fn primitive<T: Native>(
 macro_rules! match_native {
     ($physical:expr, $T:ident => $body:expr, $($rest:tt)*) => {
         match $physical {
-            bellows_plan::Physical::I8 => { type $T = i8; $body }
-            bellows_plan::Physical::I16 => { type $T = i16; $body }
-            bellows_plan::Physical::I32 => { type $T = i32; $body }
-            bellows_plan::Physical::I64 => { type $T = i64; $body }
-            bellows_plan::Physical::I128 => { type $T = i128; $body }
-            bellows_plan::Physical::F32 => { type $T = f32; $body }
-            bellows_plan::Physical::F64 => { type $T = f64; $body }
+            bellows_plan::PhysicalType::I8 => { type $T = i8; $body }
+            bellows_plan::PhysicalType::I16 => { type $T = i16; $body }
+            bellows_plan::PhysicalType::I32 => { type $T = i32; $body }
+            bellows_plan::PhysicalType::I64 => { type $T = i64; $body }
+            bellows_plan::PhysicalType::I128 => { type $T = i128; $body }
+            bellows_plan::PhysicalType::F32 => { type $T = f32; $body }
+            bellows_plan::PhysicalType::F64 => { type $T = f64; $body }
             $($rest)*
         }
     };
@@ -85,7 +85,7 @@ macro_rules! match_native {
 /// Maps a double to an integer that sorts as the double does in Spark: `-0.0` equals `0.0`, and NaN
 /// is greater than every other value.
 #[inline]
-pub fn floating_rank(value: f64) -> i64 {
+pub fn double_sort_key(value: f64) -> i64 {
     // Adding zero turns `-0.0` into `0.0`.
     let bits = if value.is_nan() { i64::MAX } else { (value + 0.0).to_bits() as i64 };
     bits ^ ((bits >> 63) & i64::MAX)

@@ -6,9 +6,9 @@
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::Buffer;
-use bellows_plan::{Physical, significant_bytes};
+use bellows_plan::{PhysicalType, significant_bytes};
 
-use crate::{Batch, Native, Strings, values, view};
+use crate::{Batch, Native, StringArena, values, view};
 
 /// The target size of a chunk. Rows are written one column at a time, so a whole chunk must fit in
 /// the CPU cache.
@@ -16,23 +16,29 @@ const CHUNK_BYTES: usize = 256 << 10;
 
 /// Converts one chunk of `batch`, starting at row `first`, to a single binary column of
 /// `UnsafeRow`s. The result's row count tells the caller where the next chunk starts.
-pub fn unsafe_rows(batch: &Batch, layouts: &[Physical], first: usize) -> Batch {
+pub fn unsafe_rows(batch: &Batch, layouts: &[PhysicalType], first: usize) -> Batch {
     let mut chunk = Chunk::new(batch, layouts, first);
     for (index, (array, physical)) in batch.columns.iter().zip(layouts).enumerate() {
         let slot = layouts.len().div_ceil(64) + index;
         match physical {
-            Physical::Bool => {
+            PhysicalType::Bool => {
                 chunk.put_words(slot, array.as_boolean().values().iter().skip(first).map(u64::from))
             }
-            Physical::I8 => chunk.put_fixed_width(slot, array, |value: i8| (value as u8).into()),
-            Physical::I16 => chunk.put_fixed_width(slot, array, |value: i16| (value as u16).into()),
-            Physical::I32 => chunk.put_fixed_width(slot, array, |value: i32| (value as u32).into()),
-            Physical::I64 => chunk.put_fixed_width(slot, array, |value: i64| value as u64),
-            Physical::F32 => {
+            PhysicalType::I8 => {
+                chunk.put_fixed_width(slot, array, |value: i8| (value as u8).into())
+            }
+            PhysicalType::I16 => {
+                chunk.put_fixed_width(slot, array, |value: i16| (value as u16).into())
+            }
+            PhysicalType::I32 => {
+                chunk.put_fixed_width(slot, array, |value: i32| (value as u32).into())
+            }
+            PhysicalType::I64 => chunk.put_fixed_width(slot, array, |value: i64| value as u64),
+            PhysicalType::F32 => {
                 chunk.put_fixed_width(slot, array, |value: f32| value.to_bits().into())
             }
-            Physical::F64 => chunk.put_fixed_width(slot, array, f64::to_bits),
-            Physical::I128 | Physical::Bytes => chunk.put_variable_length(slot, array),
+            PhysicalType::F64 => chunk.put_fixed_width(slot, array, f64::to_bits),
+            PhysicalType::I128 | PhysicalType::Bytes => chunk.put_variable_length(slot, array),
         }
         let Some(nulls) = array.nulls() else { continue };
         for row in (!&nulls.inner().slice(first, chunk.starts.len())).set_indices() {
@@ -48,7 +54,7 @@ pub fn unsafe_rows(batch: &Batch, layouts: &[Physical], first: usize) -> Batch {
         .iter()
         .zip(chunk.ends)
         .map(|(start, end)| view(&bytes, 0, 8 * start, 8 * (end - start)));
-    Batch { columns: vec![Strings::array(views.collect(), [bytes].into(), None)], rows }
+    Batch { columns: vec![StringArena::array(views.collect(), [bytes].into(), None)], rows }
 }
 
 /// The `UnsafeRow`s that are being written, end to end.
@@ -63,15 +69,16 @@ struct Chunk {
 }
 
 impl Chunk {
-    fn new(batch: &Batch, layouts: &[Physical], first: usize) -> Self {
+    fn new(batch: &Batch, layouts: &[PhysicalType], first: usize) -> Self {
         let columns_with_layout = |wanted| {
             batch.columns.iter().zip(layouts).filter(move |(_, physical)| **physical == wanted)
         };
-        let strings: Vec<_> =
-            columns_with_layout(Physical::Bytes).map(|(array, _)| array.as_binary_view()).collect();
+        let strings: Vec<_> = columns_with_layout(PhysicalType::Bytes)
+            .map(|(array, _)| array.as_binary_view())
+            .collect();
         let (fixed_words, decimal_words) = (
             layouts.len().div_ceil(64) + layouts.len(),
-            2 * columns_with_layout(Physical::I128).count(),
+            2 * columns_with_layout(PhysicalType::I128).count(),
         );
         let (mut starts, mut total_words) = (Vec::new(), 0);
         for row in first..batch.rows {

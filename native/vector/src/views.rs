@@ -35,13 +35,13 @@ pub fn view(data: &[u8], buffer: usize, offset: usize, length: usize) -> u128 {
 
 /// An arena for strings that are too long to be inline. Its chunks are never reallocated.
 #[derive(Default)]
-pub struct Strings {
+pub struct StringArena {
     chunks: Vec<Vec<u8>>,
     /// The total capacity of the chunks.
     bytes: usize,
 }
 
-impl Strings {
+impl StringArena {
     /// A new chunk doubles the arena's size, within these limits.
     const CHUNK_BYTES: std::ops::RangeInclusive<usize> = 4 << 10..=8 << 20;
 
@@ -119,5 +119,5 @@ pub fn build(
     if !data.is_empty() {
         full_buffers.push(Buffer::from_vec(data));
     }
-    Strings::array(views, full_buffers.into(), nulls)
+    StringArena::array(views, full_buffers.into(), nulls)
 }

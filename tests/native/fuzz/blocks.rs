@@ -46,7 +46,7 @@ fn shuffle_blocks() {
     let decode = Plan::input(0, &[Binary]).decode(&types).bytes(false);
     assert!(blocks.iter().all(|block| accepts(&decode, block.clone())));
     fuzz(100_000, Panics::OnlyInLibraries, move |mutator| {
-        let block = mutator.pick(&blocks);
+        let block = mutator.select_columns(&blocks);
         accepts(&decode, mutator.damage(block, &[]))
     });
 }
@@ -99,6 +99,6 @@ fn nested_values() {
     assert!(plans.iter().all(|plan| accepts(plan, value.clone())));
     fuzz(50_000, Panics::Allowed, move |mutator| {
         let damaged = mutator.damage(&value, &[]);
-        accepts(&mutator.pick(&plans)[..], damaged)
+        accepts(&mutator.select_columns(&plans)[..], damaged)
     });
 }

@@ -30,7 +30,7 @@ impl Mutator {
         self.0.usize(..bound.max(1))
     }
 
-    pub fn pick<'a, T>(&mut self, items: &'a [T]) -> &'a T {
+    pub fn select_columns<'a, T>(&mut self, items: &'a [T]) -> &'a T {
         &items[self.below(items.len())]
     }
 
@@ -41,14 +41,14 @@ impl Mutator {
             let Some(&old) = bytes.get(position) else { return };
             let new = match self.below(5) {
                 0 => vec![old ^ 1 << self.below(8)],
-                1 => vec![old.wrapping_add(*self.pick(&[1, 2, 254, 255]))],
+                1 => vec![old.wrapping_add(*self.select_columns(&[1, 2, 254, 255]))],
                 2 => vec![self.0.u8(..)],
                 3 => bytes[self.below(bytes.len())..]
                     .iter()
                     .take(1 + self.below(16))
                     .copied()
                     .collect(),
-                _ => self.pick(&BOUNDARY_VALUES).to_vec(),
+                _ => self.select_columns(&BOUNDARY_VALUES).to_vec(),
             };
             bytes[position..].iter_mut().zip(new).for_each(|(old, new)| *old = new);
         }
@@ -69,10 +69,10 @@ impl Mutator {
                 }
                 2 => drop(bytes.splice(
                     position..span.end.min(position + 1),
-                    self.pick(&BOUNDARY_VALUES).to_vec(),
+                    self.select_columns(&BOUNDARY_VALUES).to_vec(),
                 )),
                 3..6 if !tokens.is_empty() => {
-                    drop(bytes.splice(position..position, self.pick(tokens).to_vec()))
+                    drop(bytes.splice(position..position, self.select_columns(tokens).to_vec()))
                 }
                 _ => self.overwrite(&mut bytes, all),
             }

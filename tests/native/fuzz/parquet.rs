@@ -177,11 +177,11 @@ fn with_footer(pages: &[u8], footer: &[u8]) -> Vec<u8> {
 fn footers() {
     let (files, filters) = (files(), filters());
     fuzz(20_000, Panics::OnlyInLibraries, move |mutator| {
-        let file = mutator.pick(&files);
+        let file = mutator.select_columns(&files);
         let (pages, footer) = file[..file.len() - 8].split_at(footer_start(file));
         succeeds(scan(
             with_footer(pages, &mutator.damage(footer, &[])),
-            &mutator.pick(&filters)[..],
+            &mutator.select_columns(&filters)[..],
         ))
     });
 }
@@ -190,14 +190,14 @@ fn footers() {
 fn pages_and_levels() {
     let (files, filters) = (files(), filters());
     fuzz(20_000, Panics::OnlyInLibraries, move |mutator| {
-        let mut file = mutator.pick(&files).clone();
+        let mut file = mutator.select_columns(&files).clone();
         let pages = 4..footer_start(&file);
         // Half the cases keep their mutations close together, which can change a count and its data
         // so that they still agree.
         let start = pages.start + mutator.below(pages.len());
         let part = if mutator.below(2) == 0 { pages } else { start..pages.end.min(start + 32) };
         mutator.overwrite(&mut file, part);
-        succeeds(scan(file, &mutator.pick(&filters)[..]))
+        succeeds(scan(file, &mutator.select_columns(&filters)[..]))
     });
 }
 

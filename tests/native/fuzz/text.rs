@@ -31,7 +31,7 @@ fn maybe_damaged(
     tokens: &[&[u8]],
     one_in: usize,
 ) -> Vec<u8> {
-    let sample = mutator.pick(samples).as_bytes();
+    let sample = mutator.select_columns(samples).as_bytes();
     if mutator.below(one_in) == 0 { mutator.damage(sample, tokens) } else { sample.into() }
 }
 

@@ -15,8 +15,8 @@ use arrow_array::{Array, ArrayRef};
 
 pub use self::collect::{CollectList, CollectSet};
 pub use self::moments::{CoMoments, HigherMoments};
-pub use self::percentile::{Counts, Quantiles};
-pub use self::single_value::{Best, Bits, Edge};
+pub use self::percentile::{ApproxPercentile, ExactPercentile};
+pub use self::single_value::{BitwiseAggregate, FirstOrLast, MinMaxBy};
 pub use self::sketches::{Bloom, HyperLogLog};
 use self::state::State;
 use crate::Targets;

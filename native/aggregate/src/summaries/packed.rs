@@ -7,7 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer};
 use bellows_memory::meter;
-use bellows_plan::Physical;
+use bellows_plan::PhysicalType;
 use bellows_vector::{build, match_native, pack_bits, primitive, values};
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +33,7 @@ impl PackedValues {
         self.len
     }
 
-    pub fn extend(&mut self, array: &ArrayRef, physical: Physical, rows: Range<usize>) {
+    pub fn extend(&mut self, array: &ArrayRef, physical: PhysicalType, rows: Range<usize>) {
         if let Some(nulls) = array.nulls() {
             let null_positions =
                 (self.len as u32..).zip(rows.clone()).filter(|&(_, row)| nulls.is_null(row));
@@ -42,8 +42,8 @@ impl PackedValues {
         self.len += rows.len();
         match_native!(physical,
             T => self.bytes.extend_from_slice(bytemuck::cast_slice(&values::<T>(array)[rows])),
-            Physical::Bool => self.bytes.extend(rows.map(|row| u8::from(array.as_boolean().value(row)))),
-            Physical::Bytes => for row in rows {
+            PhysicalType::Bool => self.bytes.extend(rows.map(|row| u8::from(array.as_boolean().value(row)))),
+            PhysicalType::Bytes => for row in rows {
                 let string = array.as_binary_view().value(row);
                 self.bytes.extend_from_slice(&(string.len() as u32).to_ne_bytes());
                 self.bytes.extend_from_slice(string);
@@ -52,7 +52,7 @@ impl PackedValues {
     }
 
     /// Concatenates the values of all the lists into one array.
-    pub fn unpack(lists: &[Self], physical: Physical) -> ArrayRef {
+    pub fn unpack(lists: &[Self], physical: PhysicalType) -> ArrayRef {
         let count = lists.iter().map(Self::len).sum();
         meter::check(count * physical.width());
         let nulls = Self::nulls(lists, count);
@@ -61,12 +61,12 @@ impl PackedValues {
                 Self::copy_into(lists, bytemuck::cast_slice_mut(&mut all));
                 primitive(all, nulls)
             },
-            Physical::Bool => {
+            PhysicalType::Bool => {
                 let mut all = vec![0; count];
                 Self::copy_into(lists, &mut all);
                 Arc::new(BooleanArray::new(pack_bits(&all), nulls))
             }
-            Physical::Bytes => {
+            PhysicalType::Bytes => {
                 let non_null = lists.iter().flat_map(Self::strings).enumerate();
                 let mut non_null = non_null.filter(|&(index, _)| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(index)));
                 build(count, nulls.clone(), |_, out| {

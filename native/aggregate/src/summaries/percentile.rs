@@ -2,7 +2,7 @@
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
-use bellows_plan::Physical;
+use bellows_plan::PhysicalType;
 use bellows_vector::{build, values};
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
@@ -12,18 +12,18 @@ use super::state::{COUNT_ENTRY_BYTES, State};
 
 /// Converts each value to the word that it has in an `UnsafeRow`, with all NaNs made equal. The
 /// layout must be at most 64 bits wide.
-pub(super) fn unsafe_row_words(array: &ArrayRef, physical: Physical) -> Vec<u64> {
+pub(super) fn unsafe_row_words(array: &ArrayRef, physical: PhysicalType) -> Vec<u64> {
     fn map_words<T: bellows_vector::Native>(array: &ArrayRef, word: impl Fn(T) -> u64) -> Vec<u64> {
         values(array).iter().map(|&value| word(value)).collect()
     }
     match physical {
-        Physical::I8 => map_words(array, |value: i8| (value as u8).into()),
-        Physical::I16 => map_words(array, |value: i16| (value as u16).into()),
-        Physical::I32 => map_words(array, |value: i32| (value as u32).into()),
-        Physical::F32 => map_words(array, |value: f32| {
+        PhysicalType::I8 => map_words(array, |value: i8| (value as u8).into()),
+        PhysicalType::I16 => map_words(array, |value: i16| (value as u16).into()),
+        PhysicalType::I32 => map_words(array, |value: i32| (value as u32).into()),
+        PhysicalType::F32 => map_words(array, |value: f32| {
             if value.is_nan() { f32::NAN } else { value }.to_bits().into()
         }),
-        Physical::F64 => {
+        PhysicalType::F64 => {
             map_words(array, |value: f64| if value.is_nan() { f64::NAN } else { value }.to_bits())
         }
         _ => map_words(array, |value: i64| value as u64),
@@ -34,12 +34,12 @@ pub(super) fn unsafe_row_words(array: &ArrayRef, physical: Physical) -> Vec<u64>
 ///
 /// Spark's serialised buffer has a 28-byte entry per value: a four-byte size, then an `UnsafeRow`
 /// of a null bitmap, the value and the count. A size of -1 ends the buffer.
-pub struct Counts {
+pub struct ExactPercentile {
     /// The layout of the input values, or `None` when merging buffers.
-    pub input: Option<Physical>,
+    pub input: Option<PhysicalType>,
 }
 
-impl Summarise for Counts {
+impl Summarise for ExactPercentile {
     type State = HashMap<u64, u64>;
 
     fn row_updater<'a>(
@@ -83,7 +83,7 @@ const MAX_PENDING: usize = 50_000;
 const COMPRESS_THRESHOLD: usize = 10_000;
 
 /// `percentile_approx` of doubles, using the quantile summary of Greenwald and Khanna (2001).
-pub struct Quantiles {
+pub struct ApproxPercentile {
     /// The relative error, which is `1 / accuracy`.
     pub error: f64,
     /// Whether the input is serialised digests instead of single values.
@@ -206,7 +206,7 @@ impl State for (Digest, usize) {
     }
 }
 
-impl Summarise for Quantiles {
+impl Summarise for ApproxPercentile {
     /// The digest, and the peak size of its heap memory.
     type State = (Digest, usize);
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BooleanArray};
-use bellows_plan::{DataType, Physical, Value};
+use bellows_plan::{DataType, PhysicalType, Value};
 use bellows_vector::nested::order_keys;
-use bellows_vector::{floating_rank, from_values, value_at};
+use bellows_vector::{double_sort_key, from_values, value_at};
 
 use super::Summarise;
 use super::state::{State, value_heap_bytes};
@@ -16,7 +16,7 @@ use super::state::{State, value_heap_bytes};
 /// Builds an array from optional values, with null for `None`.
 fn nullable_column<'a>(
     values: impl Iterator<Item = Option<&'a Value>>,
-    physical: Physical,
+    physical: PhysicalType,
 ) -> ArrayRef {
     from_values(
         &values.map(|value| value.cloned().unwrap_or(Value::Null)).collect::<Vec<_>>(),
@@ -25,12 +25,12 @@ fn nullable_column<'a>(
 }
 
 /// `first` or `last`. The buffer has two columns: the value, and whether a value was set.
-pub struct Edge {
+pub struct FirstOrLast {
     pub is_last: bool,
-    pub physical: Physical,
+    pub physical: PhysicalType,
 }
 
-impl Summarise for Edge {
+impl Summarise for FirstOrLast {
     type State = Option<Value>;
 
     fn row_updater<'a>(
@@ -56,14 +56,14 @@ impl Summarise for Edge {
 /// Keeps the arguments of the row whose last argument is the smallest or the largest. With one
 /// argument, this is `min` or `max`. With two, it is `min_by` or `max_by`, where the later row wins
 /// a tie.
-pub struct Best {
+pub struct MinMaxBy {
     /// `Less` for a minimum, and `Greater` for a maximum.
     pub wanted: Ordering,
     /// The types of the arguments.
     pub types: Vec<DataType>,
 }
 
-impl Summarise for Best {
+impl Summarise for MinMaxBy {
     /// The best row's comparison key, followed by its arguments. Empty before the first row.
     type State = Vec<Value>;
 
@@ -75,7 +75,7 @@ impl Summarise for Best {
         let keys = if data_type.is_nested() { order_keys(last, data_type) } else { last.clone() };
         let rank = |value: &Value| match *value {
             Value::Integer(value) => value,
-            Value::Floating(value) => floating_rank(value).into(),
+            Value::Floating(value) => double_sort_key(value).into(),
             _ => (*value == Value::Boolean(true)).into(),
         };
         move |state, row| {
@@ -110,12 +110,12 @@ impl Summarise for Best {
 }
 
 /// `bit_and`, `bit_or` or `bit_xor`.
-pub struct Bits {
+pub struct BitwiseAggregate {
     pub combine: fn(i64, i64) -> i64,
-    pub physical: Physical,
+    pub physical: PhysicalType,
 }
 
-impl Summarise for Bits {
+impl Summarise for BitwiseAggregate {
     type State = Option<i64>;
 
     fn row_updater<'a>(

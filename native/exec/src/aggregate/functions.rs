@@ -4,10 +4,10 @@
 //! For example, `avg(x)` needs a sum and a count, and `sum(x)` needs a count too, because it is
 //! null if it had no input. Functions share equal accumulators.
 
-use bellows_aggregate::{Accumulator, Excess, Kind, Merge};
+use bellows_aggregate::{Accumulator, Kind, Merge, OverflowPolicy};
 use bellows_expr::{Intrinsic, NodeId, Program};
 use bellows_plan::{
-    AggregateFunction, DataType, EvalMode, Physical, PlanError, Value, unsupported,
+    AggregateFunction, DataType, EvalMode, PhysicalType, PlanError, Value, unsupported,
 };
 
 use super::accumulators::{Accumulators, Entry, State};
@@ -126,13 +126,13 @@ impl<'a> AggregateBinder<'a> {
                 let has_rows = match merge {
                     true => self
                         .input
-                        .test(Intrinsic::Not, &[args[1]])
+                        .boolean_call(Intrinsic::Not, &[args[1]])
                         .and_then(|any| self.any_true(any))?,
                     false => self.has_rows(arg)?,
                 };
                 vec![
                     self.wide_sum(arg, total, function)?,
-                    self.accumulators.output.test(Intrinsic::Not, &[has_rows])?,
+                    self.accumulators.output.boolean_call(Intrinsic::Not, &[has_rows])?,
                 ]
             }
             ("avg", [total, Long]) if *total == Double || (is_exact(total) && *total != Long) => {
@@ -153,16 +153,16 @@ impl<'a> AggregateBinder<'a> {
                 vec![self.null_if_empty(arg, is_ever_true)?]
             }
             ("min", [Boolean]) if *input == Boolean => {
-                let is_false = self.input.test(Intrinsic::Not, &[arg])?;
+                let is_false = self.input.boolean_call(Intrinsic::Not, &[arg])?;
                 let is_ever_false = self.any_true(is_false)?;
                 let is_always_true =
-                    self.accumulators.output.test(Intrinsic::Not, &[is_ever_false])?;
+                    self.accumulators.output.boolean_call(Intrinsic::Not, &[is_ever_false])?;
                 vec![self.null_if_empty(arg, is_always_true)?]
             }
             (name @ ("min" | "max"), [_])
                 if !matches!(
                     input.physical(),
-                    Physical::Bool | Physical::I128 | Physical::Bytes
+                    PhysicalType::Bool | PhysicalType::I128 | PhysicalType::Bytes
                 ) =>
             {
                 let best = self.in_row_accumulator(
@@ -209,7 +209,7 @@ impl<'a> AggregateBinder<'a> {
     /// Returns a node with the last argument's value, or null if any argument is null.
     fn last_unless_any_is_null(&mut self, args: &[NodeId]) -> Result<NodeId> {
         args[1..].iter().try_fold(args[0], |before, &next| {
-            let is_present = self.input.test(Intrinsic::IsNotNull, &[before])?;
+            let is_present = self.input.boolean_call(Intrinsic::IsNotNull, &[before])?;
             self.input.when(is_present, next)
         })
     }
@@ -226,7 +226,7 @@ impl<'a> AggregateBinder<'a> {
     fn has_rows(&mut self, arg: NodeId) -> Result<NodeId> {
         let (count, zero) =
             (self.count(arg), self.accumulators.output.literal(Value::Integer(0), &DataType::Long));
-        self.accumulators.output.test(Intrinsic::Greater, &[count, zero])
+        self.accumulators.output.boolean_call(Intrinsic::Greater, &[count, zero])
     }
 
     /// Returns an output node that is true if `test` was true on any row of the group.
@@ -251,13 +251,13 @@ impl<'a> AggregateBinder<'a> {
         function: &AggregateFunction,
     ) -> Result<NodeId> {
         let excess = match (
-            function.keeps_excess && total.physical() == Physical::I128,
+            function.keeps_excess && total.physical() == PhysicalType::I128,
             function.name.as_str(),
         ) {
-            _ if self.is_grouped || *total == DataType::Long => Excess::Lost,
-            (true, "sum") => Excess::Saturated,
-            (true, _) => Excess::Kept,
-            (false, _) => Excess::Null,
+            _ if self.is_grouped || *total == DataType::Long => OverflowPolicy::StickyNull,
+            (true, "sum") => OverflowPolicy::Saturated,
+            (true, _) => OverflowPolicy::KeepValue,
+            (false, _) => OverflowPolicy::Null,
         };
         let kind = match (self.input.data_type(arg).as_decimal(), total.as_decimal()) {
             (Some((digits, _)), Some((total_digits, _))) if digits + SUM_DIGITS <= total_digits => {
@@ -270,9 +270,10 @@ impl<'a> AggregateBinder<'a> {
             return Ok(sum);
         }
         // A partial sum that overflowed arrives as null.
-        let has_overflowed = self.input.test(Intrinsic::IsNull, &[arg])?;
+        let has_overflowed = self.input.boolean_call(Intrinsic::IsNull, &[arg])?;
         let any_overflowed = self.any_true(has_overflowed)?;
-        let none_overflowed = self.accumulators.output.test(Intrinsic::Not, &[any_overflowed])?;
+        let none_overflowed =
+            self.accumulators.output.boolean_call(Intrinsic::Not, &[any_overflowed])?;
         self.accumulators.output.when(none_overflowed, sum)
     }
 

@@ -210,7 +210,7 @@ impl Groups {
             groups >= min_groups && groups as f64 > ratio * self.input_rows as f64
         };
         let new_groups = if self.key_types.is_empty() { 0 } else { BATCH_ROWS };
-        let bytes = self.table.bytes_with(new_groups)
+        let bytes = self.table.peak_bytes_after_adding(new_groups)
             + self.accumulators.external_bytes(groups + new_groups);
         if !self.uses_table()
             || (self.key_types.is_empty() && self.accumulators.external_bytes(0) == 0)

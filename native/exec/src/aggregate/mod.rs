@@ -14,7 +14,7 @@ use bellows_aggregate::Targets;
 use bellows_expr::{Evaluator, Intrinsic, NodeId, Program};
 use bellows_hash::{KeyLayout, KeyTable};
 use bellows_jit::{Grouping, Sink};
-use bellows_plan::{Aggregate as Spec, AggregateFunction, DataType, Physical};
+use bellows_plan::{Aggregate as Spec, AggregateFunction, DataType, PhysicalType};
 use bellows_vector::Batch;
 
 pub use accumulators::Accumulators;
@@ -76,7 +76,7 @@ impl Aggregate {
             true => SurrogateKeys::new(&context, &mut segment.program, &mut keys)?,
             false => SurrogateKeys::none(&context),
         };
-        let layouts: Vec<Physical> =
+        let layouts: Vec<PhysicalType> =
             keys.iter().map(|&key| segment.program.data_type(key).physical()).collect();
         let layout = KeyLayout::new(&layouts, true);
         let mut binder = AggregateBinder::new(&mut segment.program, layout.words);
@@ -106,7 +106,7 @@ impl Aggregate {
         let update_loop = if keys.is_empty() || accumulators.entries.is_empty() {
             None
         } else {
-            compile(&[], Grouping::Given)
+            compile(&[], Grouping::GroupIds)
         };
         // Without keys, the fused loop stops only at rows where any other loop would stop too. So
         // the rows that it leaves go straight to the evaluator.
@@ -209,7 +209,7 @@ impl Loops {
         }
         let args = evaluator.columns(&groups.accumulators.args());
         let targets = match evaluator.rows() {
-            rows if self.keys.is_empty() => Targets::One(rows),
+            rows if self.keys.is_empty() => Targets::SingleGroup(rows),
             rows => Targets::Groups(&ids[done..done + rows]),
         };
         groups.update(targets, &args)

@@ -7,7 +7,7 @@ use bellows_aggregate::Merge;
 use bellows_aggregate::summaries::*;
 use bellows_expr::BloomShape;
 use bellows_plan::DataType::{self, Binary, Boolean, Double, Long};
-use bellows_plan::{AggregateFunction, Physical, Value};
+use bellows_plan::{AggregateFunction, PhysicalType, Value};
 
 /// Returns the summaries for `function`, or `None` if it has no native implementation for these
 /// types.
@@ -26,13 +26,13 @@ pub fn bind(
     let (physical, columns) = (args.first()?.physical(), buffer.len());
     Some(match (name, args, buffer) {
         ("first" | "last", [input, _], [value, Boolean]) if input == value => {
-            summaries(Edge { is_last: name == "last", physical })
+            summaries(FirstOrLast { is_last: name == "last", physical })
         }
         ("min" | "max", [key], _) | ("min_by" | "max_by", [_, key], _)
             if args == buffer && key.is_ordered() =>
         {
             let wanted = if name.starts_with("min") { Ordering::Less } else { Ordering::Greater };
-            summaries(Best { wanted, types: args.into() })
+            summaries(MinMaxBy { wanted, types: args.into() })
         }
         ("bit_and" | "bit_or" | "bit_xor", [input], _) if args == buffer && input.is_integral() => {
             let combine = match name {
@@ -40,7 +40,7 @@ pub fn bind(
                 "bit_or" => |a, b| a | b,
                 _ => |a, b| a ^ b,
             };
-            summaries(Bits { combine, physical })
+            summaries(BitwiseAggregate { combine, physical })
         }
         ("moments", [_, rest @ ..], [_, _, _, _] | [_, _, _, _, _])
             if all(args, Double) && all(buffer, Double) && (merge || rest.is_empty()) =>
@@ -73,7 +73,7 @@ pub fn bind(
             }
         }
         ("approx_count_distinct", [input, rest @ ..], _)
-            if all(buffer, Long) && (merge || (rest.is_empty() && input.is_transparent())) =>
+            if all(buffer, Long) && (merge || (rest.is_empty() && input.is_hashable())) =>
         {
             summaries(HyperLogLog::new(columns, (!merge).then(|| input.clone()))?)
         }
@@ -82,13 +82,16 @@ pub fn bind(
         ("percentile", [input], [Binary]) => {
             let (_, input_type) =
                 parameter.filter(|(_, input_type)| merge || *input_type == input)?;
-            (!matches!(input_type.physical(), Physical::Bool | Physical::I128 | Physical::Bytes))
-                .then_some(())?;
-            summaries(Counts { input: (!merge).then_some(physical) })
+            (!matches!(
+                input_type.physical(),
+                PhysicalType::Bool | PhysicalType::I128 | PhysicalType::Bytes
+            ))
+            .then_some(())?;
+            summaries(ExactPercentile { input: (!merge).then_some(physical) })
         }
         ("percentile_approx", [input], [Binary]) if merge || *input == Double => {
             let (&Value::Floating(error), _) = parameter? else { return None };
-            summaries(Quantiles { error, merge })
+            summaries(ApproxPercentile { error, merge })
         }
         ("bloom_filter", [input], [Binary]) if merge || *input == Long => {
             let (Value::Bytes(header), _) = parameter? else { return None };

@@ -16,7 +16,7 @@ use bellows_expr::{Evaluator, KeyIndex, Lookup, NodeId, Program};
 use bellows_hash::{KeyLayout, KeyTable};
 use bellows_memory::Reservation;
 use bellows_memory::meter::{self, Allowance};
-use bellows_plan::{DataType, Physical, PlanError};
+use bellows_plan::{DataType, PhysicalType, PlanError};
 use bellows_vector::{Batch, EVALUATION_BYTES, array_bytes, primitive, values};
 
 use crate::batch_sizer::BatchSizer;
@@ -90,7 +90,7 @@ impl SurrogateKeys {
         for (row, (positions, origin)) in by_row {
             let roots: Vec<NodeId> =
                 positions.iter().map(|&position| original_keys[position]).collect();
-            let (key_program, nodes) = program.over(row, &roots);
+            let (key_program, nodes) = program.extract_subprogram(row, &roots);
             let set = Arc::new(KeyExprs { program: key_program, nodes });
             let index = SurrogateIndex::new(context, set.clone(), origin.rows);
             sets.push((keys.len(), positions, set));
@@ -148,10 +148,12 @@ impl KeyOrigin {
                     let (row, origin) = found.get_or_insert((current.expr.args()[0], origin));
                     (*row == current.expr.args()[0]).then_some(())?;
                     origin.has_long_strings |= program.data_type(node).physical()
-                        == Physical::Bytes
+                        == PhysicalType::Bytes
                         && column.to_data().buffers().len() > 1;
                 }
-                None if !current.expr.args().is_empty() && program.is_plain_call(node) => {
+                None if !current.expr.args().is_empty()
+                    && program.is_infallible_native_call(node) =>
+                {
                     pending.extend(current.expr.args());
                 }
                 _ => return None,
@@ -184,7 +186,7 @@ struct IndexState {
 
 impl SurrogateIndex {
     fn new(context: &Context, keys: Arc<KeyExprs>, rows: usize) -> Self {
-        let layouts: Vec<Physical> =
+        let layouts: Vec<PhysicalType> =
             keys.nodes.iter().map(|&node| keys.program.data_type(node).physical()).collect();
         let state = IndexState {
             surrogates: Vec::new(),
@@ -208,7 +210,7 @@ impl SurrogateIndex {
     ) {
         let IndexState { surrogates, distinct_keys, rows_seen, reservation } = state;
         let Some((table, first_rows)) = distinct_keys else { return };
-        let bytes = 4 * (self.rows + 2 * first_rows.len()) + table.bytes_with(count);
+        let bytes = 4 * (self.rows + 2 * first_rows.len()) + table.peak_bytes_after_adding(count);
         let is_mostly_distinct = table.len() >= DISTINCT_KEYS_TO_STOP
             && table.len() as f64 > DISTINCT_RATIO_TO_STOP * *rows_seen as f64;
         if is_mostly_distinct

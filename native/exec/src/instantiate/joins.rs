@@ -80,7 +80,7 @@ impl Instantiator<'_> {
             }
             builder.fuse(input, |segment| {
                 let key = segment.columns[join.probe_keys[0]];
-                let is_present = segment.program.test(Intrinsic::IsNotNull, &[key])?;
+                let is_present = segment.program.boolean_call(Intrinsic::IsNotNull, &[key])?;
                 segment.add_operator(
                     context.clone().without_row_count(),
                     &[is_present],

@@ -105,7 +105,7 @@ impl Instantiator<'_> {
                     std::mem::replace(&mut builder.segment, Segment::new(&context, output));
                 let aggregate =
                     Aggregate::new(context.clone(), segment, spec, &nodes, builder.jit)?;
-                builder.pipeline.then(context, self.context.holders.add(aggregate));
+                builder.pipeline.then(context, self.context.spillable_operators.add(aggregate));
             }
             OperatorKind::Expand { projections, keeps_order } => {
                 let mut program = context.program(input);

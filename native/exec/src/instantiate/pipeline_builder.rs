@@ -56,7 +56,7 @@ impl PipelineBuilder {
         operator: impl Spill + 'static,
         types: &[DataType],
     ) {
-        self.then(context.clone(), context.holders.add(operator), types);
+        self.then(context.clone(), context.spillable_operators.add(operator), types);
     }
 
     /// Calls `add` on the open segment. If that fails, as it does when inlining would nest an

@@ -96,7 +96,7 @@ impl SpilledSide {
         let (mut partitioner, mut has_null_key) =
             (SpillPartitioner::new(context, &types, keys, 0)?, false);
         let mut push = |batch: Batch| {
-            has_null_key |= any_null(&batch.pick(keys)).is_some();
+            has_null_key |= any_null(&batch.select_columns(keys)).is_some();
             context.timed(|| partitioner.push(batch))
         };
         buffered_rows.drain().into_iter().try_for_each(&mut push)?;

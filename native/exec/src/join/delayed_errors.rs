@@ -32,7 +32,7 @@ fn first_non_null_key(keys: &[ArrayRef]) -> Option<usize> {
 
 impl Transform for FailAtKey {
     fn push(&mut self, batch: Batch) -> Result<()> {
-        let first = first_non_null_key(&batch.pick(&self.keys));
+        let first = first_non_null_key(&batch.select_columns(&self.keys));
         self.should_throw = first.is_some();
         self.output = Some(batch.slice(0, first.unwrap_or(batch.rows)));
         Ok(())

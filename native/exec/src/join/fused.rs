@@ -14,7 +14,7 @@ type Result<T> = std::result::Result<T, PlanError>;
 
 /// Whether each probe row produces at most one output row, and no build rows are output afterwards.
 pub fn is_fusible(join: &Join, table: &JoinTable) -> bool {
-    let only_tests_existence = !join.yields_pairs() && join.condition.is_none();
+    let only_tests_existence = !join.outputs_both_sides() && join.condition.is_none();
     !join.tracks_build_rows() && (table.is_unique() || only_tests_existence)
 }
 
@@ -45,7 +45,7 @@ pub fn output_columns(
 ) -> Vec<NodeId> {
     let left = if join.build_left { build } else { probe };
     match join.kind {
-        _ if join.yields_pairs() => left_then_right(join, probe, build),
+        _ if join.outputs_both_sides() => left_then_right(join, probe, build),
         JoinKind::Existence => [left, &[is_matched]].concat(),
         _ => left.to_vec(),
     }
@@ -62,7 +62,7 @@ pub fn fuse(
     let Segment { program, columns: probe, .. } = segment;
     let keys: Vec<NodeId> = join.probe_keys.iter().map(|&key| probe[key]).collect();
     let row = program.lookup(Lookup::Probe(table.clone()), &keys, &DataType::Int)?;
-    let is_found = program.test(Intrinsic::IsNotNull, &[row])?;
+    let is_found = program.boolean_call(Intrinsic::IsNotNull, &[row])?;
     let mut build = fetch_build_columns(program, table, row)?;
     let nodes = program.bind(context.operator, exprs, &left_then_right(join, probe, &build))?;
     let condition = join.condition.map(|condition| nodes[condition]);
@@ -71,8 +71,8 @@ pub fn fuse(
     // This join keeps unmatched probe rows, so the condition cannot be a filter. A row that fails
     // it counts as unmatched, and its build columns are null.
     if let Some(condition) = condition.filter(|_| join.keeps_unmatched_probe_rows()) {
-        let both = program.test(Intrinsic::And, &[is_found, condition])?;
-        is_matched = program.test(Intrinsic::Coalesce, &[both, never])?;
+        let both = program.boolean_call(Intrinsic::And, &[is_found, condition])?;
+        is_matched = program.boolean_call(Intrinsic::Coalesce, &[both, never])?;
         let matched_row = program.when(is_matched, row)?;
         build = fetch_build_columns(program, table, matched_row)?;
     }
@@ -81,11 +81,11 @@ pub fn fuse(
         JoinKind::NullAwareAnti if table.has_null_key => vec![never],
         JoinKind::NullAwareAnti => {
             vec![
-                program.test(Intrinsic::IsNotNull, &keys)?,
-                program.test(Intrinsic::Not, &[is_matched])?,
+                program.boolean_call(Intrinsic::IsNotNull, &keys)?,
+                program.boolean_call(Intrinsic::Not, &[is_matched])?,
             ]
         }
-        JoinKind::LeftAnti => vec![program.test(Intrinsic::Not, &[is_matched])?],
+        JoinKind::LeftAnti => vec![program.boolean_call(Intrinsic::Not, &[is_matched])?],
         _ if join.keeps_unmatched_probe_rows() => vec![],
         _ => [is_found].into_iter().chain(condition).collect(),
     };

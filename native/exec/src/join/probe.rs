@@ -10,7 +10,7 @@ use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_buffer::{NullBuffer, bit_util};
 use bellows_expr::{Failure, KeyIndex};
 use bellows_plan::{DataType, Expr, Join, JoinKind, Value};
-use bellows_vector::{BATCH_ROWS, Batch, repeat, set_rows, values};
+use bellows_vector::{BATCH_ROWS, Batch, repeat, set_bit_positions, values};
 
 use super::JoinTable;
 use super::condition::{Condition, ConditionResult};
@@ -141,8 +141,8 @@ impl ProbeOperator {
         // A semi, anti or existence join needs only one match for each left row. Without a
         // condition, it skips a key whose left rows have all matched. With one, the left side is
         // the build side here, and build rows that have matched are left out.
-        let may_skip = !self.join.yields_pairs() && self.condition.is_none();
-        let drops_matched = !self.join.yields_pairs() && self.condition.is_some();
+        let may_skip = !self.join.outputs_both_sides() && self.condition.is_none();
+        let drops_matched = !self.join.outputs_both_sides() && self.condition.is_some();
         while probe.next_found < probe.found.len() && pairs.build.len() < BATCH_ROWS {
             let row = probe.found[probe.next_found];
             let entry = entries[row as usize] as u32;
@@ -205,7 +205,7 @@ impl ProbeOperator {
                 // Spark stops at a left row's first match, so it would never have evaluated this
                 // pair. Ignore the error, and test the later pairs of unmatched build rows.
                 Some((failed_pair, _))
-                    if !self.join.yields_pairs()
+                    if !self.join.outputs_both_sides()
                         && self.is_build_matched[pairs.build[failed_pair] as usize] =>
                 {
                     let later = pairs.probe.iter().copied().zip(pairs.build).skip(failed_pair + 1);
@@ -284,7 +284,7 @@ impl ProbeOperator {
         // The probe rows whose outcome has just become final. There are none before the last round.
         let finished = first..if has_more_rounds { first } else { probe.finished_rows as u32 };
         let is_matched = |row: &u32| probe.is_matched[*row as usize];
-        if !self.join.yields_pairs() {
+        if !self.join.outputs_both_sides() {
             pairs.probe = finished
                 .filter(|row| !self.join.build_left && self.outputs_left_row(is_matched(row)))
                 .collect();
@@ -345,16 +345,17 @@ fn with_unmatched(pairs: RowPairs, unmatched: impl Iterator<Item = u32>) -> RowP
 
 impl Transform for ProbeOperator {
     fn push(&mut self, batch: Batch) -> Result<()> {
-        let entries = self.table.find(&batch.pick(&self.join.probe_keys), batch.rows);
-        let found: Vec<u32> = entries
-            .nulls()
-            .map_or_else(|| (0..batch.rows as u32).collect(), |nulls| set_rows(nulls.inner()));
+        let entries = self.table.find(&batch.select_columns(&self.join.probe_keys), batch.rows);
+        let found: Vec<u32> = entries.nulls().map_or_else(
+            || (0..batch.rows as u32).collect(),
+            |nulls| set_bit_positions(nulls.inner()),
+        );
         let is_matched = self
             .rounds
             .as_mut()
             .map_or_else(|| vec![false; batch.rows], |rounds| rounds.load(batch.rows));
         let seeks_first_match =
-            !self.join.yields_pairs() && !self.join.build_left && self.condition.is_some();
+            !self.join.outputs_both_sides() && !self.join.build_left && self.condition.is_some();
         let unresolved = seeks_first_match.then(|| {
             let rows = found.iter().filter(|&&row| !is_matched[row as usize]);
             let entries = values::<i32>(&entries);

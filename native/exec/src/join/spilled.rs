@@ -153,8 +153,7 @@ impl SpilledJoin {
             width,
         )?;
         let rest = (!rounds.is_last).then(|| (build, probe.clone()));
-        operator.rounds =
-            Some(rounds).filter(|_| !must_fit && self.join.keeps_or_tests_probe_rows());
+        operator.rounds = Some(rounds).filter(|_| !must_fit && self.join.tracks_probe_matches());
         self.rounds_started += 1;
         self.round = Some(Round { table, operator, probe: Some(probe.reader()), rest });
         Ok(true)

@@ -7,10 +7,11 @@ use arrow_buffer::NullBuffer;
 use bellows_expr::KeyIndex;
 use bellows_hash::{KeyLayout, KeyTable};
 use bellows_memory::Reservation;
-use bellows_plan::{DataType, Physical};
+use bellows_plan::{DataType, PhysicalType};
 use bellows_scan::RuntimeFilter;
 use bellows_vector::{
-    BATCH_ROWS, Batch, array_bytes, gather, group_rows, pack_bits, primitive, set_rows, values,
+    BATCH_ROWS, Batch, array_bytes, gather, group_rows, pack_bits, primitive, set_bit_positions,
+    values,
 };
 
 use crate::Result;
@@ -43,7 +44,7 @@ impl Index {
         match self {
             Self::Dense { entries, .. } => 4 * entries.len(),
             Self::Hashed(table, entries) => {
-                table.bytes_with(0) + 4 * entries.as_ref().map_or(0, Vec::len)
+                table.peak_bytes_after_adding(0) + 4 * entries.as_ref().map_or(0, Vec::len)
             }
         }
     }
@@ -61,7 +62,7 @@ pub struct JoinTable {
     /// concatenated.
     lists: Option<(Vec<u32>, Vec<u32>)>,
     /// The key columns, without the rows that have a null key.
-    keys: Vec<(ArrayRef, Physical)>,
+    keys: Vec<(ArrayRef, PhysicalType)>,
     runtime_filters: OnceLock<Vec<Option<Arc<RuntimeFilter>>>>,
     types: Vec<DataType>,
     reservation: Reservation,
@@ -82,21 +83,21 @@ impl JoinTable {
     /// Builds the table from the rows in a buffer that [`Self::buffer`] created.
     pub fn build(context: &Context, mut input: BatchBuffer, keys: &[usize]) -> Result<Self> {
         let (layout, mut bytes) = (layout(&input.types, keys), input.bytes() + input.rows());
-        let layouts: Vec<Physical> = layout.fields.iter().map(|field| field.physical).collect();
+        let layouts: Vec<PhysicalType> = layout.fields.iter().map(|field| field.physical).collect();
         let rows = input.take();
         context.host.task.check_cancelled()?;
-        let mut keys = rows.pick(keys);
-        let non_null_rows = any_null(&keys).map(|nulls| set_rows(nulls.inner()));
+        let mut keys = rows.select_columns(keys);
+        let non_null_rows = any_null(&keys).map(|nulls| set_bit_positions(nulls.inner()));
         if let Some(non_null_rows) = &non_null_rows {
             keys.iter_mut().for_each(|key| *key = gather(key, non_null_rows));
         }
         let count = non_null_rows.as_ref().map_or(rows.rows, Vec::len);
         let (mut index, ids, distinct) = match layouts[..] {
             _ if count == 0 => (Index::Dense { least: 0, entries: vec![-1] }, Vec::new(), 0),
-            [Physical::I32] if let Some(dense) = build_dense_index(values::<i32>(&keys[0])) => {
+            [PhysicalType::I32] if let Some(dense) = build_dense_index(values::<i32>(&keys[0])) => {
                 dense
             }
-            [Physical::I64] if let Some(dense) = build_dense_index(values::<i64>(&keys[0])) => {
+            [PhysicalType::I64] if let Some(dense) = build_dense_index(values::<i64>(&keys[0])) => {
                 dense
             }
             _ => build_hash_index(context, &keys, layout, count)?,
@@ -167,7 +168,7 @@ impl JoinTable {
 
     /// For each key column, a filter that passes every value that can match, if one can be built.
     pub fn runtime_filters(&self) -> &[Option<Arc<RuntimeFilter>>] {
-        let set = |(key, physical): &(ArrayRef, Physical)| {
+        let set = |(key, physical): &(ArrayRef, PhysicalType)| {
             RuntimeFilter::new(key, *physical).map(Arc::new)
         };
         self.runtime_filters.get_or_init(|| self.keys.iter().map(set).collect())
@@ -182,7 +183,7 @@ impl KeyIndex for JoinTable {
                 let entry =
                     |key: i64| entries[(key.wrapping_sub(*least) as usize).min(entries.len() - 1)];
                 match self.keys[0].1 {
-                    Physical::I32 => {
+                    PhysicalType::I32 => {
                         values::<i32>(&keys[0]).iter().map(|&key| entry(key.into())).collect()
                     }
                     _ => values::<i64>(&keys[0]).iter().map(|&key| entry(key)).collect(),
@@ -202,7 +203,7 @@ impl KeyIndex for JoinTable {
 
     fn dense(&self) -> Option<(i64, &[i32])> {
         match (&self.index, &self.keys[..]) {
-            (Index::Dense { least, entries }, [(_, Physical::I32 | Physical::I64)]) => {
+            (Index::Dense { least, entries }, [(_, PhysicalType::I32 | PhysicalType::I64)]) => {
                 Some((*least, entries))
             }
             _ => None,

@@ -8,7 +8,7 @@ use std::cmp::Ordering;
 use arrow_array::ArrayRef;
 use bellows_memory::Reservation;
 use bellows_plan::{DataType, SortKey};
-use bellows_sort::{KeyColumn, sorted_rows};
+use bellows_sort::{KeyColumn, key_columns, sorted_rows};
 use bellows_vector::nested::order_keys;
 use bellows_vector::{Batch, concat};
 
@@ -16,7 +16,6 @@ use super::{Run, RunReader};
 use crate::Result;
 use crate::context::Context;
 use crate::pipeline::Source;
-use crate::sort::key_columns;
 
 /// The numbers of runs to merge at once, in order of preference. The smallest needs about an
 /// operator's working memory.

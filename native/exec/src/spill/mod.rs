@@ -2,13 +2,13 @@
 //! spill requests.
 
 mod file;
-mod holders;
 mod merge;
 mod partitioner;
 mod run;
+mod spillable_operators;
 
 pub use file::SpillFile;
-pub use holders::{Holders, Spill};
 pub use merge::Merge;
 pub use partitioner::SpillPartitioner;
 pub use run::{Run, RunReader, StoredRun};
+pub use spillable_operators::{Spill, SpillableOperators};

@@ -61,7 +61,7 @@ impl SpillPartitioner {
         let types: Vec<DataType> = self.keys.iter().map(|&key| self.types[key].clone()).collect();
         let seed = (self.depth as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let mut hashes = vec![seed; rows.rows];
-        hash_rows(&rows.pick(&self.keys), &types, &mut hashes);
+        hash_rows(&rows.select_columns(&self.keys), &types, &mut hashes);
         let partition_ids: Vec<u32> =
             hashes.iter().map(|hash| (hash >> (64 - PARTITION_BITS)) as u32).collect();
         let (order, starts) = group_rows(&partition_ids, self.partitions.len());

@@ -4,12 +4,11 @@ use std::ops::Range;
 
 use arrow_array::ArrayRef;
 use bellows_plan::{DataType, SortKey};
-use bellows_sort::{KeyColumn, changes};
+use bellows_sort::{KeyColumn, key_columns, mark_key_changes};
 use bellows_vector::{BATCH_ROWS, Batch};
 
 use super::frames::{FrameInput, PartitionView, RowPosition, is_before};
 use crate::Result;
-use crate::sort::key_columns;
 
 pub struct InMemoryPartitions<'a> {
     batch: &'a Batch,
@@ -29,9 +28,9 @@ impl<'a> InMemoryPartitions<'a> {
         (keys, order): (&[SortKey], &'a [SortKey]),
     ) -> Self {
         let mut starts_partition = vec![false; batch.rows];
-        changes(&key_columns(batch, types, keys), &mut starts_partition);
+        mark_key_changes(&key_columns(batch, types, keys), &mut starts_partition);
         let mut starts_peers = starts_partition.clone();
-        changes(&key_columns(batch, types, order), &mut starts_peers);
+        mark_key_changes(&key_columns(batch, types, order), &mut starts_peers);
         Self { batch, types, order, starts_partition, starts_peers }
     }
 }

@@ -11,7 +11,7 @@ mod in_memory;
 mod spilled;
 
 use bellows_plan::{DataType, Expr, SortKey, Window as Spec};
-use bellows_sort::{KeyColumn, changes};
+use bellows_sort::{KeyColumn, key_columns, mark_key_changes};
 use bellows_vector::Batch;
 
 use self::functions::{Functions, PreparedBatch};
@@ -21,7 +21,6 @@ use crate::Result;
 use crate::batch_buffer::BatchBuffer;
 use crate::context::Context;
 use crate::pipeline::Transform;
-use crate::sort::key_columns;
 use crate::spill::{Run, Spill};
 
 /// The extra bytes reserved for each row: this many for its frame, and as many again for each
@@ -74,7 +73,7 @@ impl Window {
     fn partition_starts(&mut self, batch: &Batch) -> Vec<bool> {
         let keys = |batch| key_columns(batch, &self.input.types, &self.partition_keys);
         let (batch_keys, mut starts) = (keys(batch), vec![false; batch.rows]);
-        changes(&batch_keys, &mut starts);
+        mark_key_changes(&batch_keys, &mut starts);
         let differs = |last| KeyColumn::compare_rows(&keys(last), 0, &batch_keys, 0).is_ne();
         starts[0] = self.last_row.as_ref().is_some_and(differs);
         self.last_row = Some(batch.slice(batch.rows - 1, 1));

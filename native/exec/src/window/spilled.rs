@@ -6,13 +6,12 @@ use std::ops::Range;
 
 use arrow_array::ArrayRef;
 use bellows_plan::{DataType, SortKey};
-use bellows_sort::KeyColumn;
+use bellows_sort::{KeyColumn, key_columns};
 use bellows_vector::Batch;
 
 use super::frames::{FrameInput, PartitionView, RowPosition, is_before};
 use crate::Result;
 use crate::pipeline::Source;
-use crate::sort::key_columns;
 use crate::spill::{Run, RunReader};
 
 pub struct SpilledPartition {

@@ -3,7 +3,7 @@
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, BinaryViewArray};
 use arrow_buffer::BooleanBuffer;
-use bellows_plan::{DataType, Physical};
+use bellows_plan::{DataType, PhysicalType};
 use bellows_vector::nested::order_keys;
 use bellows_vector::{match_native, pack_bits};
 
@@ -35,7 +35,7 @@ pub enum Comparison {
 /// one row.
 pub fn compare(
     comparison: Comparison,
-    physical: Physical,
+    physical: PhysicalType,
     left: &Vector,
     right: &Vector,
     rows: usize,
@@ -44,14 +44,14 @@ pub fn compare(
             Comparison::Equal => compare_values(left.values(), right.values(), T::sql_eq),
             Comparison::Less => compare_values(left.values(), right.values(), T::sql_lt),
         },
-        Physical::Bool => {
+        PhysicalType::Bool => {
             let (left, right) = (left.rows_that_are(true, rows), right.rows_that_are(true, rows));
             match comparison {
                 Comparison::Equal => !&(&left ^ &right),
                 Comparison::Less => &!&left & &right,
             }
         }
-        Physical::Bytes => {
+        PhysicalType::Bytes => {
             let (a, b) = (left.array.as_binary_view(), right.array.as_binary_view());
             match comparison {
                 Comparison::Equal => BooleanBuffer::collect_bool(rows, |row| bytes_equal(a, left.index(row), b, right.index(row))),
@@ -82,12 +82,12 @@ fn bytes_equal(left: &BinaryViewArray, i: usize, right: &BinaryViewArray, j: usi
 }
 
 /// The physical type to compare in, if all of `types` are the same flat type.
-pub(super) fn common_flat_type(types: &[DataType]) -> Option<Physical> {
+pub(super) fn common_flat_type(types: &[DataType]) -> Option<PhysicalType> {
     let first = types.first().filter(|first| first.is_flat())?;
     types.iter().all(|other| other == first).then(|| first.physical())
 }
 
-fn operand_type(signature: &Signature) -> Option<Physical> {
+fn operand_type(signature: &Signature) -> Option<PhysicalType> {
     let ([left, right], DataType::Boolean) = (signature.args, signature.result) else {
         return None;
     };

@@ -5,7 +5,7 @@
 //! `p1`, `s1`, `p2` and `s2` are the precisions and scales of the left and right operands.
 
 use arrow_buffer::i256;
-use bellows_plan::{DataType, EvalMode, Physical};
+use bellows_plan::{DataType, EvalMode, PhysicalType};
 
 use crate::descriptor::{Descriptor, Intrinsic, function};
 
@@ -112,25 +112,25 @@ fn wide_divide_half_up(dividend: i256, divisor: i256) -> i256 {
 }
 
 /// Converts a vector of integers or decimals to 128-bit values.
-pub fn widen(vector: &Vector, physical: Physical) -> Vector {
+pub fn widen(vector: &Vector, physical: PhysicalType) -> Vector {
     let array = match physical {
-        Physical::I8 => map1::<i8, _>(vector, i128::from).array,
-        Physical::I16 => map1::<i16, _>(vector, i128::from).array,
-        Physical::I32 => map1::<i32, _>(vector, i128::from).array,
-        Physical::I64 => map1::<i64, _>(vector, i128::from).array,
+        PhysicalType::I8 => map1::<i8, _>(vector, i128::from).array,
+        PhysicalType::I16 => map1::<i16, _>(vector, i128::from).array,
+        PhysicalType::I32 => map1::<i32, _>(vector, i128::from).array,
+        PhysicalType::I64 => map1::<i64, _>(vector, i128::from).array,
         _ => vector.array.clone(),
     };
     Vector { array, constant: vector.constant }
 }
 
 /// Converts a 128-bit result to `physical`. A value that does not fit wraps.
-pub fn narrow(computed: KernelOutput, physical: Physical) -> KernelOutput {
+pub fn narrow(computed: KernelOutput, physical: PhysicalType) -> KernelOutput {
     let vector = Vector::column(computed.array);
     let array = match physical {
-        Physical::I8 => map1(&vector, |value: i128| value as i8).array,
-        Physical::I16 => map1(&vector, |value: i128| value as i16).array,
-        Physical::I32 => map1(&vector, |value: i128| value as i32).array,
-        Physical::I64 => map1(&vector, |value: i128| value as i64).array,
+        PhysicalType::I8 => map1(&vector, |value: i128| value as i8).array,
+        PhysicalType::I16 => map1(&vector, |value: i128| value as i16).array,
+        PhysicalType::I32 => map1(&vector, |value: i128| value as i32).array,
+        PhysicalType::I64 => map1(&vector, |value: i128| value as i64).array,
         _ => vector.array,
     };
     KernelOutput { array, failed: computed.failed }
@@ -158,7 +158,7 @@ fn is_all_64_bit(signature: &Signature) -> bool {
         .args
         .iter()
         .chain([signature.result])
-        .all(|data_type| data_type.physical() == Physical::I64)
+        .all(|data_type| data_type.physical() == PhysicalType::I64)
 }
 
 pub fn add(signature: &Signature) -> Option<Function> {
@@ -342,7 +342,7 @@ pub fn divide_with_overflow_check(signature: &Signature) -> Option<Function> {
 pub fn check_overflow_in_sum(signature: &Signature) -> Option<Function> {
     let (precision, _) = signature.result.as_decimal().filter(|_| signature.is_uniform(1))?;
     let (is_wide, check_precision) =
-        (signature.result.physical() == Physical::I128, precision_checker(precision));
+        (signature.result.physical() == PhysicalType::I128, precision_checker(precision));
     let kernel = move |args: &[Vector], rows| {
         let checked = if is_wide {
             try_map1(&args[0], check_precision)

@@ -3,7 +3,7 @@
 
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
-use bellows_plan::{DataType, Physical, significant_bytes};
+use bellows_plan::{DataType, PhysicalType, significant_bytes};
 use bellows_vector::nested::{Part, Slots};
 use bellows_vector::{Native, primitive, values};
 use twox_hash::XxHash64;
@@ -134,18 +134,22 @@ fn hash_column<H: SparkHash>(array: &dyn Array, data_type: &DataType, hashes: &m
                     part(row).map_or(*hash, |part| hash_variable_length(*hash, part, data_type));
             }
         }
-        Physical::Bool => {
+        PhysicalType::Bool => {
             let bits = array.as_boolean().values();
             hashes.iter_mut().zip(bits).for_each(|(hash, bit)| *hash = hash.int(bit.into()));
         }
-        Physical::I8 => hash_primitives(array, hashes, |hash, value: i8| hash.int(value.into())),
-        Physical::I16 => hash_primitives(array, hashes, |hash, value: i16| hash.int(value.into())),
-        Physical::I32 => hash_primitives(array, hashes, H::int),
-        Physical::I64 => hash_primitives(array, hashes, H::long),
-        Physical::I128 => hash_primitives(array, hashes, H::wide_decimal),
-        Physical::F32 => hash_primitives(array, hashes, H::float),
-        Physical::F64 => hash_primitives(array, hashes, H::double),
-        Physical::Bytes => {
+        PhysicalType::I8 => {
+            hash_primitives(array, hashes, |hash, value: i8| hash.int(value.into()))
+        }
+        PhysicalType::I16 => {
+            hash_primitives(array, hashes, |hash, value: i16| hash.int(value.into()))
+        }
+        PhysicalType::I32 => hash_primitives(array, hashes, H::int),
+        PhysicalType::I64 => hash_primitives(array, hashes, H::long),
+        PhysicalType::I128 => hash_primitives(array, hashes, H::wide_decimal),
+        PhysicalType::F32 => hash_primitives(array, hashes, H::float),
+        PhysicalType::F64 => hash_primitives(array, hashes, H::double),
+        PhysicalType::Bytes => {
             let strings = array.as_binary_view().bytes_iter();
             hashes.iter_mut().zip(strings).for_each(|(hash, bytes)| *hash = hash.bytes(bytes));
         }
@@ -179,14 +183,14 @@ fn hash_variable_length<H: SparkHash>(hash: H, part: Part, data_type: &DataType)
 fn hash_slot<H: SparkHash>(hash: H, slots: &Slots, index: usize, data_type: &DataType) -> H {
     match data_type.physical() {
         _ if slots.is_null(index) => hash,
-        Physical::Bool | Physical::I8 => hash.int(slots.get::<i8>(index).into()),
-        Physical::I16 => hash.int(slots.get::<i16>(index).into()),
-        Physical::I32 => hash.int(slots.get(index)),
-        Physical::I64 => hash.long(slots.get(index)),
-        Physical::I128 => hash.wide_decimal(slots.get(index)),
-        Physical::F32 => hash.float(slots.get(index)),
-        Physical::F64 => hash.double(slots.get(index)),
-        Physical::Bytes => hash_variable_length(hash, slots.part(index), data_type),
+        PhysicalType::Bool | PhysicalType::I8 => hash.int(slots.get::<i8>(index).into()),
+        PhysicalType::I16 => hash.int(slots.get::<i16>(index).into()),
+        PhysicalType::I32 => hash.int(slots.get(index)),
+        PhysicalType::I64 => hash.long(slots.get(index)),
+        PhysicalType::I128 => hash.wide_decimal(slots.get(index)),
+        PhysicalType::F32 => hash.float(slots.get(index)),
+        PhysicalType::F64 => hash.double(slots.get(index)),
+        PhysicalType::Bytes => hash_variable_length(hash, slots.part(index), data_type),
     }
 }
 
@@ -203,7 +207,7 @@ fn bind<H: SparkHash>(signature: &Signature, result: &DataType) -> Option<Functi
     let (seed_type, types) = signature.args.split_first()?;
     (seed_type == result && signature.result == result).then_some(())?;
     let seed = H::from_value(signature.literals[0]?);
-    let types = types.iter().all(DataType::is_transparent).then(|| types.to_vec())?;
+    let types = types.iter().all(DataType::is_hashable).then(|| types.to_vec())?;
     Some(Function::evaluating(ArgEvaluation::All, move |args, rows| {
         let mut hashes = vec![seed; rows];
         for (arg, data_type) in args[1..].iter().zip(&types) {

@@ -2,8 +2,8 @@
 
 use arrow_array::cast::AsArray;
 use arrow_buffer::{BooleanBuffer, NullBuffer};
-use bellows_plan::{DataType, Physical, Value};
-use bellows_vector::{Native, floating_rank};
+use bellows_plan::{DataType, PhysicalType, Value};
+use bellows_vector::{Native, double_sort_key};
 use hashbrown::HashSet;
 
 use super::comparison::common_flat_type;
@@ -28,10 +28,10 @@ pub fn bind(signature: &Signature) -> Option<Function> {
     };
     let has_null = items.iter().any(|item| item.is_null());
     Some(match physical {
-        Physical::Bool => Function::special_form(SpecialForm::In),
-        Physical::F32 => floating_set_kernel::<f32>(&items, has_null),
-        Physical::F64 => floating_set_kernel::<f64>(&items, has_null),
-        Physical::Bytes => {
+        PhysicalType::Bool => Function::special_form(SpecialForm::In),
+        PhysicalType::F32 => floating_set_kernel::<f32>(&items, has_null),
+        PhysicalType::F64 => floating_set_kernel::<f64>(&items, has_null),
+        PhysicalType::Bytes => {
             let bytes = items.iter().filter_map(|item| {
                 if let Value::Bytes(bytes) = item { Some(bytes.clone()) } else { None }
             });
@@ -57,12 +57,12 @@ pub fn bind(signature: &Signature) -> Option<Function> {
 
 fn floating_set_kernel<T: Native + Into<f64>>(items: &[&Value], has_null: bool) -> Function {
     let ranks = items.iter().filter_map(|item| {
-        if let Value::Floating(item) = item { Some(floating_rank(*item)) } else { None }
+        if let Value::Floating(item) = item { Some(double_sort_key(*item)) } else { None }
     });
     let set: HashSet<_> = ranks.collect();
     set_kernel(has_null, move |value, rows| {
         let values = value.values::<T>();
-        BooleanBuffer::collect_bool(rows, |row| set.contains(&floating_rank(values[row].into())))
+        BooleanBuffer::collect_bool(rows, |row| set.contains(&double_sort_key(values[row].into())))
     })
 }
 

@@ -1,6 +1,6 @@
 //! `round`, `bround`, `ceil` and `floor`.
 
-use bellows_plan::{DataType, Physical, Value};
+use bellows_plan::{DataType, PhysicalType, Value};
 use num_traits::AsPrimitive;
 
 use super::decimal::{narrow, pow10, widen};
@@ -133,7 +133,7 @@ fn round_exact(signature: &Signature, rounding: Rounding, scale: i32) -> Option<
     let throws =
         (round(least) < min || round(greatest) > max) && (signature.is_ansi() || !to.is_integral());
     let (source, target) = (from.physical(), to.physical());
-    if (source, target, throws) == (Physical::I64, Physical::I64, false) {
+    if (source, target, throws) == (PhysicalType::I64, PhysicalType::I64, false) {
         return Some(Function::new(move |args, _| {
             map1(&args[0], |value: i64| round(value.into()) as i64)
         }));

@@ -7,17 +7,17 @@ use arrow_array::{Array, ArrayRef};
 use bellows_hash::{KeyLayout, KeyTable};
 use bellows_plan::proto::written_leaf::Stored;
 use bellows_plan::proto::{Page, WrittenLeaf};
-use bellows_plan::{Physical, PlanError, Value, malformed};
-use bellows_vector::{Extremes, from_values, gather, pack_bits};
+use bellows_plan::{PhysicalType, PlanError, Value, malformed};
+use bellows_vector::{MinMax, from_values, gather, pack_bits};
 
 use super::codec::Codec;
 use super::shred::{LeafType, LevelPair, Levels};
-use super::{Ancient, Pages, hybrid, plain};
+use super::{AncientDatetime, Pages, hybrid, plain};
 
 /// Writes the column chunks of one leaf, one row group after another.
 pub struct LeafWriter {
     index: usize,
-    physical: Physical,
+    physical: PhysicalType,
     max_levels: LevelPair,
     spec: WrittenLeaf,
     /// The size limit of the dictionary. Zero if the leaf uses no dictionary.
@@ -41,7 +41,7 @@ struct PageBuffer {
     indices: Vec<u32>,
     /// For each dictionary index, whether the page has that value. Tracked only for strings.
     seen: Vec<bool>,
-    extremes: Extremes,
+    extremes: MinMax,
 }
 
 #[derive(Default)]
@@ -70,7 +70,7 @@ impl LeafWriter {
         if !plain::is_storable(physical, spec) || spec.definition != max_levels.definition.into() {
             return Err(malformed!("leaf {index} of a write cannot hold its column"));
         }
-        let uses_dictionary = physical != Physical::Bool && spec.stored() != Stored::BigEndian;
+        let uses_dictionary = physical != PhysicalType::Bool && spec.stored() != Stored::BigEndian;
         let max_dictionary_bytes = if uses_dictionary { max_dictionary_bytes } else { 0 };
         let (page, dictionary) = Default::default();
         Ok(Self {
@@ -92,7 +92,7 @@ impl LeafWriter {
     pub fn memory_bytes(&self) -> usize {
         let (page, dictionary) = (&self.page, &self.dictionary);
         let levels = page.levels.definition.capacity() + page.levels.repetition.capacity();
-        let table = dictionary.table.as_ref().map_or(0, |table| table.bytes_with(0));
+        let table = dictionary.table.as_ref().map_or(0, |table| table.peak_bytes_after_adding(0));
         levels
             + page.plain.capacity()
             + 4 * page.indices.capacity()
@@ -102,7 +102,12 @@ impl LeafWriter {
 
     /// Adds `rows` rows to the unfinished page, given their levels and non-null values. Fails if a
     /// date or timestamp is earlier than the settings allow.
-    pub fn add(&mut self, rows: usize, levels: &Levels, values: &ArrayRef) -> Result<(), Ancient> {
+    pub fn add(
+        &mut self,
+        rows: usize,
+        levels: &Levels,
+        values: &ArrayRef,
+    ) -> Result<(), AncientDatetime> {
         let page = &mut self.page;
         page.rows += rows;
         page.values += values.len();
@@ -119,7 +124,7 @@ impl LeafWriter {
             (&page.extremes.bounds, self.spec.least)
             && *min < min_allowed.into()
         {
-            return Err(Ancient(self.index));
+            return Err(AncientDatetime(self.index));
         }
         Ok(())
     }
@@ -145,7 +150,7 @@ impl LeafWriter {
             }
             plain::append(&gather(values, &first_rows), self.physical, &self.spec, plain);
         }
-        let distinct = (self.physical == Physical::Bytes).then(|| {
+        let distinct = (self.physical == PhysicalType::Bytes).then(|| {
             let seen = &mut self.page.seen;
             seen.resize(table.len(), false);
             let is_new =
@@ -180,7 +185,7 @@ impl LeafWriter {
         let encoded_indices = self.dictionary.encode(&page);
         match (&encoded_indices, self.physical) {
             (Some(indices), _) => bytes.extend(indices),
-            (None, Physical::Bool) => {
+            (None, PhysicalType::Bool) => {
                 bytes.extend(&pack_bits(&page.plain).values()[..page.values.div_ceil(8)])
             }
             (None, _) => bytes.extend(&page.plain),

@@ -21,7 +21,7 @@ use self::shred::{LevelPair, SchemaNode};
 const MIN_STEP_ROWS: usize = 100;
 
 /// Encodes one row group at a time. [`Self::finish`] ends a row group and starts the next.
-pub struct RowGroup {
+pub struct RowGroupWriter {
     /// The root of each column's schema tree.
     nodes: Vec<SchemaNode>,
     leaves: Vec<LeafWriter>,
@@ -40,12 +40,12 @@ pub struct RowGroup {
 /// The error for a date or timestamp that is so early that Spark's rebase settings forbid writing
 /// it. Holds the index of the leaf.
 #[derive(Debug)]
-pub struct Ancient(pub usize);
+pub struct AncientDatetime(pub usize);
 
 /// The header and compressed bytes of each page, in the order in which the pages were finished.
 pub type Pages = Vec<(Page, Vec<u8>)>;
 
-impl RowGroup {
+impl RowGroupWriter {
     pub fn new(spec: &ParquetWrite, types: &[DataType]) -> Result<Self, PlanError> {
         let (mut optional, mut leaf_types) = (spec.optional.iter().copied(), Vec::new());
         let nodes = types.iter().map(|data_type| {
@@ -98,7 +98,7 @@ impl RowGroup {
         columns: &[ArrayRef],
         rows: usize,
         pages: &mut Pages,
-    ) -> Result<usize, Ancient> {
+    ) -> Result<usize, AncientDatetime> {
         let sizes = || columns.iter().map(array_bytes);
         let rows_within = |room: usize, bytes: usize| room.saturating_mul(rows) / bytes.max(1);
         let fitting_rows = rows_within(self.max_page_bytes, sizes().max().unwrap_or(0))

@@ -2,7 +2,7 @@
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
-use bellows_plan::Physical;
+use bellows_plan::PhysicalType;
 use bellows_plan::proto::WrittenLeaf;
 use bellows_plan::proto::written_leaf::Stored;
 use bellows_vector::{MAX_INLINE, values};
@@ -12,19 +12,20 @@ const MICROS_PER_DAY: i64 = 86_400_000_000;
 const JULIAN_DAY_OF_EPOCH: i64 = 2_440_588;
 
 /// Whether [`append`] can write values of this layout in the form that `leaf` asks for.
-pub fn is_storable(physical: Physical, leaf: &WrittenLeaf) -> bool {
+pub fn is_storable(physical: PhysicalType, leaf: &WrittenLeaf) -> bool {
     match leaf.stored() {
-        Stored::AsItIs => physical != Physical::I128,
-        Stored::Int32 | Stored::Int96 | Stored::Thousandths => physical == Physical::I64,
+        Stored::AsItIs => physical != PhysicalType::I128,
+        Stored::Int32 | Stored::Int96 | Stored::Thousandths => physical == PhysicalType::I64,
         Stored::BigEndian => {
-            matches!(physical, Physical::I64 | Physical::I128) && (1..=16).contains(&leaf.length)
+            matches!(physical, PhysicalType::I64 | PhysicalType::I128)
+                && (1..=16).contains(&leaf.length)
         }
     }
 }
 
 /// Appends the values of `array`, which must have no nulls. Each boolean takes a whole byte here,
 /// and the caller packs them into bits when the page ends.
-pub fn append(array: &ArrayRef, physical: Physical, leaf: &WrittenLeaf, out: &mut Vec<u8>) {
+pub fn append(array: &ArrayRef, physical: PhysicalType, leaf: &WrittenLeaf, out: &mut Vec<u8>) {
     fn append_fixed<T: Copy, const N: usize>(
         values: &[T],
         out: &mut Vec<u8>,
@@ -39,25 +40,29 @@ pub fn append(array: &ArrayRef, physical: Physical, leaf: &WrittenLeaf, out: &mu
     let mut big_endian =
         |value: i128| out.extend_from_slice(&value.to_be_bytes()[16 - leaf.length as usize..]);
     match (physical, leaf.stored()) {
-        (Physical::I128, _) => values::<i128>(array).iter().copied().for_each(big_endian),
-        (Physical::I64, Stored::BigEndian) => {
+        (PhysicalType::I128, _) => values::<i128>(array).iter().copied().for_each(big_endian),
+        (PhysicalType::I64, Stored::BigEndian) => {
             values::<i64>(array).iter().for_each(|&value| big_endian(value.into()))
         }
-        (Physical::I64, Stored::Int32) => {
+        (PhysicalType::I64, Stored::Int32) => {
             append_fixed(values(array), out, |v: i64| (v as i32).to_le_bytes())
         }
-        (Physical::I64, Stored::Thousandths) => {
+        (PhysicalType::I64, Stored::Thousandths) => {
             append_fixed(values(array), out, |v: i64| v.div_euclid(1000).to_le_bytes())
         }
-        (Physical::I64, Stored::Int96) => append_fixed(values(array), out, int96),
-        (Physical::I64, Stored::AsItIs) => append_fixed(values(array), out, i64::to_le_bytes),
-        (Physical::I8, _) => append_fixed(values(array), out, |v: i8| i32::from(v).to_le_bytes()),
-        (Physical::I16, _) => append_fixed(values(array), out, |v: i16| i32::from(v).to_le_bytes()),
-        (Physical::I32, _) => append_fixed(values(array), out, i32::to_le_bytes),
-        (Physical::F32, _) => append_fixed(values(array), out, f32::to_le_bytes),
-        (Physical::F64, _) => append_fixed(values(array), out, f64::to_le_bytes),
-        (Physical::Bool, _) => out.extend(array.as_boolean().values().iter().map(u8::from)),
-        (Physical::Bytes, _) => {
+        (PhysicalType::I64, Stored::Int96) => append_fixed(values(array), out, int96),
+        (PhysicalType::I64, Stored::AsItIs) => append_fixed(values(array), out, i64::to_le_bytes),
+        (PhysicalType::I8, _) => {
+            append_fixed(values(array), out, |v: i8| i32::from(v).to_le_bytes())
+        }
+        (PhysicalType::I16, _) => {
+            append_fixed(values(array), out, |v: i16| i32::from(v).to_le_bytes())
+        }
+        (PhysicalType::I32, _) => append_fixed(values(array), out, i32::to_le_bytes),
+        (PhysicalType::F32, _) => append_fixed(values(array), out, f32::to_le_bytes),
+        (PhysicalType::F64, _) => append_fixed(values(array), out, f64::to_le_bytes),
+        (PhysicalType::Bool, _) => out.extend(array.as_boolean().values().iter().map(u8::from)),
+        (PhysicalType::Bytes, _) => {
             let strings = array.as_binary_view();
             for (row, &view) in strings.views().iter().enumerate() {
                 // A view starts with a 4-byte length, as a `PLAIN` string does, and a short

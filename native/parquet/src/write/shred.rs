@@ -2,11 +2,11 @@
 //! shredding.
 
 use arrow_array::{Array, ArrayRef};
-use bellows_plan::{DataType, Physical};
+use bellows_plan::{DataType, PhysicalType};
 use bellows_vector::nested::{Lists, field};
-use bellows_vector::{gather, set_rows, unpack_bits};
+use bellows_vector::{gather, set_bit_positions, unpack_bits};
 
-use super::Ancient;
+use super::AncientDatetime;
 
 /// A column, or a field, element, key or value that is nested in a column.
 pub struct SchemaNode {
@@ -28,7 +28,7 @@ pub struct LevelPair {
 }
 
 /// A leaf's layout, and its maximum levels.
-pub type LeafType = (Physical, LevelPair);
+pub type LeafType = (PhysicalType, LevelPair);
 
 /// The levels of consecutive entries. `repetition` is empty for a node that is not in a list or
 /// map.
@@ -39,7 +39,7 @@ pub struct Levels {
 }
 
 /// Receives a leaf's index, its levels and its non-null values.
-type LeafVisitor<'a> = dyn FnMut(usize, &Levels, &ArrayRef) -> Result<(), Ancient> + 'a;
+type LeafVisitor<'a> = dyn FnMut(usize, &Levels, &ArrayRef) -> Result<(), AncientDatetime> + 'a;
 
 impl SchemaNode {
     /// Builds the tree for `data_type`, and appends its leaves to `leaves`. `optional` says whether
@@ -74,7 +74,7 @@ impl SchemaNode {
     }
 
     /// Calls `visit` for each leaf of `column`.
-    pub fn shred(&self, column: &ArrayRef, visit: &mut LeafVisitor) -> Result<(), Ancient> {
+    pub fn shred(&self, column: &ArrayRef, visit: &mut LeafVisitor) -> Result<(), AncientDatetime> {
         self.shred_with_levels(
             column,
             Levels { definition: vec![0; column.len()], repetition: vec![] },
@@ -89,7 +89,7 @@ impl SchemaNode {
         array: &ArrayRef,
         mut levels: Levels,
         visit: &mut LeafVisitor,
-    ) -> Result<(), Ancient> {
+    ) -> Result<(), AncientDatetime> {
         let array =
             if self.is_optional { self.drop_nulls(array, &mut levels) } else { array.clone() };
         if self.children.is_empty() {
@@ -133,7 +133,7 @@ impl SchemaNode {
             let reached = entries.iter_mut().filter(|level| **level == parent_level);
             reached.zip(valid).for_each(|(level, valid)| *level += valid);
         }
-        gather(array, &set_rows(nulls.inner()))
+        gather(array, &set_bit_positions(nulls.inner()))
     }
 }
 

@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBuffer;
 use bellows_memory::meter;
-use bellows_plan::{DataType, Physical, significant_bytes};
+use bellows_plan::{DataType, PhysicalType, significant_bytes};
 
 use super::slots::slot_width;
 use super::{Part, Slots, collect_slots};
@@ -73,7 +73,7 @@ impl Lists {
 
     /// Builds lists by gathering from `elements`. For each row that is not null, `pick` appends the
     /// indices of the row's elements, with -1 for a null element.
-    pub fn picked(
+    pub fn from_indices(
         elements: &ArrayRef,
         rows: usize,
         nulls: Option<NullBuffer>,
@@ -155,11 +155,11 @@ fn array_writer<'a>(
     element: &DataType,
 ) -> impl Fn(Range<usize>, &mut Vec<u8>) + use<'a> {
     let source = match element.physical() {
-        Physical::I128 => ElementSource::Wide(values(elements)),
+        PhysicalType::I128 => ElementSource::Wide(values(elements)),
         physical => {
             match_native!(physical, T => ElementSource::Fixed(bytemuck::cast_slice(values::<T>(elements))),
-                Physical::Bool => ElementSource::Bits(elements.as_boolean()),
-                Physical::Bytes => ElementSource::Bytes(elements.as_binary_view()),
+                PhysicalType::Bool => ElementSource::Bits(elements.as_boolean()),
+                PhysicalType::Bytes => ElementSource::Bytes(elements.as_binary_view()),
             )
         }
     };

@@ -2,7 +2,7 @@
 //! values.
 
 use arrow_array::{Array, ArrayRef};
-use bellows_plan::{DataType, Physical};
+use bellows_plan::{DataType, PhysicalType};
 
 use super::{Part, Slots};
 use crate::build;
@@ -54,14 +54,14 @@ fn encode_slot(slots: &Slots, index: usize, data_type: &DataType, out: &mut Vec<
     out.push(2);
     let physical = data_type.physical();
     let (value, width) = match physical {
-        Physical::Bytes => return encode_variable_length(slots.part(index), data_type, out),
-        Physical::Bool | Physical::I8 => (slots.get::<i8>(index).into(), 1),
-        Physical::I16 => (slots.get::<i16>(index).into(), 2),
-        Physical::I32 => (slots.get::<i32>(index).into(), 4),
-        Physical::I64 => (slots.get::<i64>(index).into(), 8),
-        Physical::I128 => (slots.get::<i128>(index), 16),
-        Physical::F32 => (crate::floating_rank(slots.get::<f32>(index).into()).into(), 8),
-        Physical::F64 => (crate::floating_rank(slots.get(index)).into(), 8),
+        PhysicalType::Bytes => return encode_variable_length(slots.part(index), data_type, out),
+        PhysicalType::Bool | PhysicalType::I8 => (slots.get::<i8>(index).into(), 1),
+        PhysicalType::I16 => (slots.get::<i16>(index).into(), 2),
+        PhysicalType::I32 => (slots.get::<i32>(index).into(), 4),
+        PhysicalType::I64 => (slots.get::<i64>(index).into(), 8),
+        PhysicalType::I128 => (slots.get::<i128>(index), 16),
+        PhysicalType::F32 => (crate::double_sort_key(slots.get::<f32>(index).into()).into(), 8),
+        PhysicalType::F64 => (crate::double_sort_key(slots.get(index)).into(), 8),
     };
     // With the sign bit flipped, big-endian bytes sort in signed order.
     out.extend_from_slice(&(value ^ 1 << (8 * width - 1)).to_be_bytes()[16 - width..]);

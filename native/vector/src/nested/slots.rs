@@ -6,9 +6,9 @@ use arrow_array::builder::make_view;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_buffer::NullBuffer;
-use bellows_plan::{DataType, Physical, from_big_endian};
+use bellows_plan::{DataType, PhysicalType, from_big_endian};
 
-use crate::{Native, Strings, match_native, pack_bits, primitive};
+use crate::{Native, StringArena, match_native, pack_bits, primitive};
 
 /// The bytes of a nested value, or of a piece of one. The buffer index and offset say where the
 /// bytes are in their column, so that a view can point at them without a copy.
@@ -156,7 +156,7 @@ impl<'a> Slots<'a> {
 /// must belong to values of `source`, because the new column shares the buffers of `source`.
 pub fn collect_slots<'a>(
     source: &'a dyn Array,
-    physical: Physical,
+    physical: PhysicalType,
     slots: impl Iterator<Item = Option<(Slots<'a>, usize)>>,
 ) -> ArrayRef {
     fn collect<'a, T: Default>(
@@ -175,13 +175,13 @@ pub fn collect_slots<'a>(
             let (values, nulls) = collect(slots, |slots, index| slots.get::<T>(index));
             primitive(values, nulls)
         },
-        Physical::Bool => {
+        PhysicalType::Bool => {
             let (bytes, nulls) = collect(slots, |slots, index| u8::from(slots.get::<i8>(index) != 0));
             Arc::new(BooleanArray::new(pack_bits(&bytes), nulls))
         }
-        Physical::Bytes => {
+        PhysicalType::Bytes => {
             let (views, nulls) = collect(slots, |slots, index| slots.view(index));
-            Strings::array(views, source.as_binary_view().data_buffers().clone(), nulls)
+            StringArena::array(views, source.as_binary_view().data_buffers().clone(), nulls)
         }
     )
 }

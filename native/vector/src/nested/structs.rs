@@ -7,7 +7,7 @@ use bellows_memory::meter;
 use bellows_plan::DataType;
 
 use super::{Part, collect_slots};
-use crate::{Batch, Strings, concat, unsafe_rows};
+use crate::{Batch, StringArena, concat, unsafe_rows};
 
 /// Extracts the field at `index` as a column. The field of a null struct is null.
 pub fn field(structs: &dyn Array, fields: &[DataType], index: usize) -> ArrayRef {
@@ -29,5 +29,5 @@ pub fn pack_structs(fields: &Batch, types: &[DataType], nulls: Option<NullBuffer
     let packed =
         if chunks.len() == 1 { chunks.remove(0) } else { concat(&[DataType::Binary], chunks) };
     let packed = packed.columns[0].as_binary_view();
-    Strings::array(packed.views().to_vec(), packed.data_buffers().clone(), nulls)
+    StringArena::array(packed.views().to_vec(), packed.data_buffers().clone(), nulls)
 }

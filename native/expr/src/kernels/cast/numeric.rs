@@ -2,7 +2,7 @@
 
 use arrow_array::cast::AsArray;
 use arrow_buffer::BooleanBuffer;
-use bellows_plan::{DataType, EvalMode, Physical};
+use bellows_plan::{DataType, EvalMode, PhysicalType};
 use bellows_vector::{match_native, primitive};
 use num_traits::AsPrimitive;
 
@@ -140,11 +140,11 @@ fn to_decimal(
         (Rescale { shift: 0, check: None }, ..) if source == target => {
             Function::new(|args, _| args[0].array.clone().into())
         }
-        (Rescale { shift: shift @ 0.., check: None }, Physical::I32, Physical::I64) => {
+        (Rescale { shift: shift @ 0.., check: None }, PhysicalType::I32, PhysicalType::I64) => {
             let factor = pow10(shift as u8) as i64;
             convert(move |a: i32| i64::from(a).wrapping_mul(factor))
         }
-        (Rescale { shift: shift @ 0.., check: None }, Physical::I64, Physical::I64) => {
+        (Rescale { shift: shift @ 0.., check: None }, PhysicalType::I64, PhysicalType::I64) => {
             let factor = pow10(shift as u8) as i64;
             convert(move |a: i64| a.wrapping_mul(factor))
         }

@@ -2,7 +2,7 @@
 
 use arrow_array::cast::AsArray;
 use arrow_buffer::BooleanBuffer;
-use bellows_plan::{DataType, EvalMode, Physical};
+use bellows_plan::{DataType, EvalMode, PhysicalType};
 use bellows_vector::Native;
 
 use crate::function::{Function, Signature};
@@ -52,7 +52,9 @@ pub fn bind(signature: &Signature) -> Option<Function> {
             let parses_any_zero = signature.option("parsesAnyZero") == Some("true");
             let parse = move |text: &[u8]| parse_decimal(text, precision, scale, parses_any_zero);
             match signature.result.physical() {
-                Physical::I64 => parser_kernel(move |text| parse(text).map(|value| value as i64)),
+                PhysicalType::I64 => {
+                    parser_kernel(move |text| parse(text).map(|value| value as i64))
+                }
                 _ => parser_kernel(parse),
             }
         }

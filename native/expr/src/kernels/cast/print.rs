@@ -3,7 +3,7 @@
 use std::fmt::LowerExp;
 
 use arrow_array::cast::AsArray;
-use bellows_plan::{DataType, EvalMode, Physical};
+use bellows_plan::{DataType, EvalMode, PhysicalType};
 use bellows_vector::Native;
 use num_traits::Float;
 
@@ -40,7 +40,7 @@ pub fn bind(from: &DataType, signature: &Signature) -> Option<Function> {
         DataType::Decimal { scale, .. } => {
             let never_scientific = signature.mode != EvalMode::Legacy;
             match from.physical() {
-                Physical::I64 => printer_kernel(move |value: i64, out| {
+                PhysicalType::I64 => printer_kernel(move |value: i64, out| {
                     print_decimal(value, scale, never_scientific, out)
                 }),
                 _ => printer_kernel(move |value: i128, out| {

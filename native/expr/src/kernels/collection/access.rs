@@ -5,7 +5,7 @@ use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use bellows_plan::{DataType, Value};
 use bellows_vector::nested::{Lists, Part, collect_slots, field, pack_structs};
-use bellows_vector::{Batch, Strings, primitive};
+use bellows_vector::{Batch, StringArena, primitive};
 
 use super::find::Finder;
 use super::{concat_columns, unpack_arrays};
@@ -182,7 +182,7 @@ fn map_keys_or_values(signature: &Signature, side: usize) -> Option<Function> {
         let views =
             (0..rows).map(|row| part(row).map_or(0, |map| map.keys_and_values()[side].view()));
         let buffers = args[0].array.as_binary_view().data_buffers().clone();
-        Strings::array(views.collect(), buffers, args[0].nulls(rows)).into()
+        StringArena::array(views.collect(), buffers, args[0].nulls(rows)).into()
     }))
 }
 

@@ -134,7 +134,9 @@ fn reverse(signature: &Signature) -> Option<Function> {
     Some(Function::new(move |args, rows| {
         let lists = unpack_arrays(&args[0], &element, rows);
         let reversed = |row, picks: &mut Vec<i32>| picks.extend(as_indices(lists.range(row)).rev());
-        Lists::picked(&lists.elements, rows, lists.nulls.clone(), reversed).pack(&element).into()
+        Lists::from_indices(&lists.elements, rows, lists.nulls.clone(), reversed)
+            .pack(&element)
+            .into()
     }))
 }
 
@@ -193,7 +195,7 @@ fn insert(signature: &Signature) -> Option<Function> {
 /// Concatenates the inputs' arrays row by row.
 pub fn concat_lists(inputs: &[Lists], nulls: Option<NullBuffer>) -> Lists {
     let (source, starts) = concat_columns(inputs.iter().map(|input| &input.elements));
-    Lists::picked(&source, inputs[0].rows(), nulls, |row, picks| {
+    Lists::from_indices(&source, inputs[0].rows(), nulls, |row, picks| {
         for (input, start) in inputs.iter().zip(&starts) {
             picks.extend(as_indices(input.range(row)).map(|index| start + index));
         }

@@ -50,7 +50,7 @@ fn create_struct(signature: &Signature) -> Option<Function> {
 /// Builds one list for each row, whose elements are that row's values of `args`.
 fn lists_of_arguments<'a>(args: impl Iterator<Item = &'a Vector> + Clone, rows: usize) -> Lists {
     let (source, starts) = concat_columns(args.clone().map(|arg| &arg.array));
-    Lists::picked(&source, rows, None, |row, picks| {
+    Lists::from_indices(&source, rows, None, |row, picks| {
         picks.extend(args.clone().zip(&starts).map(|(arg, start)| start + arg.index(row) as i32))
     })
 }
@@ -135,7 +135,7 @@ fn zip(signature: &Signature) -> Option<Function> {
             .collect();
         let longest = |row| inputs.iter().map(|input| input.range(row).len()).max().unwrap_or(0);
         let padded = inputs.iter().map(|input| {
-            Lists::picked(&input.elements, rows, any_null(args, rows), |row, picks| {
+            Lists::from_indices(&input.elements, rows, any_null(args, rows), |row, picks| {
                 picks.extend(
                     as_indices(input.range(row)).chain(std::iter::repeat(-1)).take(longest(row)),
                 )
@@ -205,7 +205,7 @@ fn map_from_arrays(signature: &Signature) -> Option<Function> {
             inputs[0].range(row).len() != inputs[1].range(row).len()
         });
         let [keys, values] = inputs.map(|input| {
-            Lists::picked(&input.elements, rows, nulls.clone(), |row, picks| {
+            Lists::from_indices(&input.elements, rows, nulls.clone(), |row, picks| {
                 picks.extend(as_indices(input.range(row)).filter(|_| !lengths_differ.value(row)))
             })
         });

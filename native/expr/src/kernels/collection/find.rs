@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use bellows_memory::meter;
-use bellows_plan::{DataType, Physical};
+use bellows_plan::{DataType, PhysicalType};
 use bellows_vector::match_native;
 use bellows_vector::nested::{Lists, Part, Slots};
 use hashbrown::HashMap;
@@ -113,12 +113,12 @@ impl Finder {
                 let value = sought.reader::<T>();
                 linear_search(rows, searched, value, |slots, index, value| slots.get::<T>(index).sql_eq(value))
             },
-            Physical::Bool => {
+            PhysicalType::Bool => {
                 let values = sought.array.as_boolean();
                 let value = |row| values.value(sought.index(row));
                 linear_search(rows, searched, value, |slots, index, value| (slots.get::<i8>(index) != 0) == value)
             }
-            Physical::Bytes => {
+            PhysicalType::Bytes => {
                 let values = sought.array.as_binary_view();
                 let value = |row| values.value(sought.index(row));
                 linear_search(rows, searched, value, |slots, index, value| slots.part(index).bytes == value)

@@ -14,9 +14,9 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use bellows_memory::meter;
-use bellows_plan::{DataType, Physical, Value};
+use bellows_plan::{DataType, PhysicalType, Value};
 use bellows_vector::nested::Lists;
-use bellows_vector::{floating_rank, gather, match_native, values};
+use bellows_vector::{double_sort_key, gather, match_native, values};
 
 use super::comparison::{Comparison, compare, to_comparable};
 use crate::vector::{KernelOutput, Vector};
@@ -48,8 +48,9 @@ fn pick_arrays(
     mut pick: impl FnMut(usize, &mut Vec<i32>) -> Option<()>,
 ) -> KernelOutput {
     let mut failed = vec![false; rows];
-    let lists =
-        Lists::picked(elements, rows, nulls, |row, picks| failed[row] = pick(row, picks).is_none());
+    let lists = Lists::from_indices(elements, rows, nulls, |row, picks| {
+        failed[row] = pick(row, picks).is_none()
+    });
     KernelOutput {
         array: lists.pack(element),
         failed: failed.contains(&true).then(|| failed.into()),
@@ -86,14 +87,14 @@ fn with_keys<T>(elements: &ArrayRef, element: &DataType, f: impl FnOnce(&[Key]) 
     meter::check(elements.len() * size_of::<Key>());
     let array = to_comparable(&Vector::column(elements.clone()), element).array;
     let number = |value| match value {
-        Value::Floating(value) => Key::Number(floating_rank(value).into()),
+        Value::Floating(value) => Key::Number(double_sort_key(value).into()),
         Value::Integer(value) => Key::Number(value),
         _ => Key::Null,
     };
     let mut keys: Vec<Key> = match_native!(element.physical(),
         T => values::<T>(&array).iter().map(|&value| number(bellows_vector::Native::to_value(value))).collect(),
-        Physical::Bool => array.as_boolean().values().iter().map(|bit| Key::Number(bit.into())).collect(),
-        Physical::Bytes => array.as_binary_view().bytes_iter().map(Key::Bytes).collect(),
+        PhysicalType::Bool => array.as_boolean().values().iter().map(|bit| Key::Number(bit.into())).collect(),
+        PhysicalType::Bytes => array.as_binary_view().bytes_iter().map(Key::Bytes).collect(),
     );
     if let Some(nulls) = array.nulls() {
         (!nulls.inner()).set_indices().for_each(|row| keys[row] = Key::Null);

@@ -45,7 +45,7 @@ fn set_operation(signature: &Signature, count: usize, keep: Keep) -> Option<Func
         };
         let picked = with_keys(&source, &element, |keys| {
             let mut seen = HashSet::new();
-            Lists::picked(&source, rows, any_null(args, rows), |row, picks| {
+            Lists::from_indices(&source, rows, any_null(args, rows), |row, picks| {
                 seen.clear();
                 if keep != Keep::All {
                     seen.extend(element_indices(1, row).map(|index| &keys[index]));

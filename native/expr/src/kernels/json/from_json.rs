@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use arrow_array::ArrayRef;
 use arrow_buffer::NullBuffer;
-use bellows_plan::{DataType, Physical};
+use bellows_plan::{DataType, PhysicalType};
 use bellows_vector::nested::{Lists, pack_maps, pack_structs};
 use bellows_vector::{Batch, Native};
 
@@ -139,14 +139,14 @@ impl ColumnReader<'_> {
                 let decimal =
                     |row: usize| parse::parse_decimal(values[row]?.0, precision, scale, false);
                 match physical {
-                    Physical::I64 => numbers(rows, nulls, |row| Some(decimal(row)? as i64)),
+                    PhysicalType::I64 => numbers(rows, nulls, |row| Some(decimal(row)? as i64)),
                     _ => numbers(rows, nulls, decimal),
                 }
             }
-            (_, Physical::I8) => parse_numbers::<i8>(values, nulls),
-            (_, Physical::I16) => parse_numbers::<i16>(values, nulls),
-            (_, Physical::I32) => parse_numbers::<i32>(values, nulls),
-            (_, Physical::I64) => parse_numbers::<i64>(values, nulls),
+            (_, PhysicalType::I8) => parse_numbers::<i8>(values, nulls),
+            (_, PhysicalType::I16) => parse_numbers::<i16>(values, nulls),
+            (_, PhysicalType::I32) => parse_numbers::<i32>(values, nulls),
+            (_, PhysicalType::I64) => parse_numbers::<i64>(values, nulls),
             _ => parse_numbers::<f64>(values, nulls),
         }
     }

@@ -110,12 +110,12 @@ private[bellows] object CacheSerializer {
    * batches by their minimum and maximum, which only Spark can compute for a collated string.
    */
   private def canStore(types: Seq[DataType]): Boolean =
-    types.forall(ProtoTypes.of(_).exists(_.getKind != proto.DataType.Kind.OPAQUE))
+    types.forall(ProtoTypes.toProtoType(_).exists(_.getKind != proto.DataType.Kind.OPAQUE))
 
   private def isNative(types: Seq[DataType]) = Settings.isActive(SQLConf.get) && canStore(types)
 
   /** Whether the session uses this serialiser, and would cache these columns natively. */
-  def takes(columns: Seq[Attribute], conf: SQLConf): Boolean =
+  def cachesNatively(columns: Seq[Attribute], conf: SQLConf): Boolean =
     conf.getConf(StaticSQLConf.SPARK_CACHE_SERIALIZER) == classOf[CacheSerializer].getName &&
       isNative(columns.map(_.dataType))
 

@@ -59,7 +59,7 @@ private[bellows] object Settings {
   val MaxBroadcastSize: Setting = Setting(
     "spark.bellows.maxBroadcastSize",
     "",
-    "The most memory that a join's table, or its keys, may take if it is broadcast to spare a much larger side its shuffle. If empty, up to 256 MiB as memory allows, and nothing if you have set one of Spark's `autoBroadcastJoinThreshold`s. Spark's own limits on a broadcast's size cap it."
+    "The most memory that a join's table, or its keys, may take if it is broadcast so that a much larger side need not be shuffled. If empty, up to 256 MiB as memory allows, and nothing if you have set one of Spark's `autoBroadcastJoinThreshold`s. Spark's own limits on a broadcast's size cap it."
   )
 
   val all: Seq[Setting] =
@@ -78,7 +78,7 @@ private[bellows] object Settings {
   private val warnedKeys = ConcurrentHashMap.newKeySet[String]
 
   /** Logs a warning, once per key, for each `spark.bellows.*` key that is not a setting. */
-  def warnOfUnknown(keys: Iterable[String]): Unit =
+  def warnAboutUnknownKeys(keys: Iterable[String]): Unit =
     for (key <- keys if key.regionMatches(true, 0, Prefix, 0, Prefix.length)) {
       if (!all.exists(_.key == key) && warnedKeys.add(key)) {
         val nearest =

@@ -65,7 +65,7 @@ private[bellows] object FixTransitions extends Rule[SparkPlan] {
       // No generated code reads the rows at the root, so this avoids compiling any.
       case ColumnarToRowExec(child: BellowsOperatorExec) => BellowsColumnarToRowExec(child)
       // The root of a plan that is being cached must output batches.
-      case RowToColumnarExec(rows) if CacheSerializer.takes(rows.output, conf) =>
+      case RowToColumnarExec(rows) if CacheSerializer.cachesNatively(rows.output, conf) =>
         BellowsRowToColumnarExec(rows)
       case _ => plan
     }
@@ -75,7 +75,7 @@ private[bellows] object FixTransitions extends Rule[SparkPlan] {
         child
       case ColumnarToRowExec(child) if ConversionCost.isNative(child) && isSlowToCopy(child) =>
         BellowsColumnarToRowExec(child)
-      case ColumnarToRowExec(child) if !Shim.convertsShuffleStages && isShuffle(child) =>
+      case ColumnarToRowExec(child) if !Shim.supportsColumnarToRowOverShuffle && isShuffle(child) =>
         BellowsColumnarToRowExec(child)
       case write: BellowsWriteFilesExec =>
         write.mapChildren {

@@ -91,7 +91,7 @@ private[bellows] object OperatorConversion {
   private def isSimple(expression: Expression): Boolean = {
     def within(depth: Int)(part: Expression): Boolean = part match {
       case _: AttributeReference | _: Literal =>
-        EqualValues.areIdentical(part.dataType) && ProtoTypes.of(part.dataType).isDefined
+        EqualValues.areIdentical(part.dataType) && ProtoTypes.toProtoType(part.dataType).isDefined
       case _: And | _: Or | _: IsNotNull | _: BinaryComparison | _: In =>
         depth < MaxSimpleDepth && part.children.forall(within(depth + 1))
       case _ => false

@@ -170,7 +170,7 @@ private[convert] object PostponeErrors {
    */
   private def withGuardsFirst(filter: FilterExec): SparkPlan = {
     val conjuncts = FilterConjuncts(filter.condition)
-    val guards = ScanWriter.guarding(conjuncts, filter.conf)
+    val guards = ScanWriter.guardingFilters(conjuncts, filter.conf)
     if (guards.isEmpty || !filter.condition.deterministic) filter
     else
       withTagsOf(filter, filter.copy(condition = (guards ++ conjuncts.diff(guards)).reduce(And)))

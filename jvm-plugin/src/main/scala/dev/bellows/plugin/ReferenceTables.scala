@@ -34,6 +34,6 @@ private[bellows] object ReferenceTables {
     table(
       "Functions",
       Seq("Native function", "Catalyst expressions"),
-      rowsByNativeName(FunctionTable.rows.map(row => (row.key, row.name))))
+      rowsByNativeName(FunctionTable.entries.map(row => (row.key, row.name))))
   ).mkString("\n")
 }

@@ -10,7 +10,7 @@ private[plugin] object SettingsCheck {
 
   /** Checks every setting when the application starts. */
   def checkApplication(settings: Map[String, String]): Unit = {
-    Settings.warnOfUnknown(settings.keys)
+    Settings.warnAboutUnknownKeys(settings.keys)
     val conf = new SQLConf
     for (setting <- Settings.all; value <- settings.get(setting.key))
       conf.setConfString(setting.key, value)
@@ -24,7 +24,7 @@ private[plugin] object SettingsCheck {
    * other values are checked when they are read.
    */
   def checkQuery(conf: SQLConf): Unit = {
-    Settings.warnOfUnknown(conf.getAllConfs.keys)
+    Settings.warnAboutUnknownKeys(conf.getAllConfs.keys)
     if (Settings.isRequested(conf) || Settings.DryRun.isOn(conf)) checkNames(conf)
   }
 

@@ -26,7 +26,7 @@ private[bellows] object ScanWriter {
    *   the filters that Spark pushes down to its own reader. Only these are tested against
    *   statistics.
    * @param guarding
-   *   see [[ScanWriter.guarding]]
+   *   see [[ScanWriter.guardingFilters]]
    */
   private final case class Filters(
       all: Seq[Expression],
@@ -42,7 +42,10 @@ private[bellows] object ScanWriter {
     val native =
       if (areNative(conjuncts)) conjuncts else conjuncts.takeWhile(filter => areNative(Seq(filter)))
     val pushable = if (scan.pushesDownFilters) conjuncts else Nil
-    write(scan, Filters(native, pushable.filter(isPushedDown), guarding(pushable, plan.conf)), plan)
+    write(
+      scan,
+      Filters(native, pushable.filter(isPushedDown), guardingFilters(pushable, plan.conf)),
+      plan)
   }
 
   /** Writes the scan without filters. This is valid because the operator above applies them all. */
@@ -54,7 +57,7 @@ private[bellows] object ScanWriter {
    * throw. Spark may skip data by them and so never hit the error, so the native scan must skip
    * that data too.
    */
-  def guarding(conjuncts: Seq[Expression], conf: SQLConf): Seq[Expression] =
+  def guardingFilters(conjuncts: Seq[Expression], conf: SQLConf): Seq[Expression] =
     conjuncts
       .dropWhile(filter => isPushedDown(filter) || !CanThrow(Seq(filter), conf))
       .filter(isPushedDown)

@@ -27,7 +27,7 @@ private[bellows] final case class TableBound(rows: Double, valueBytes: Double)
 /**
  * Estimates for one column. Filters on other columns are assumed not to change them.
  *
- * @param domain
+ * @param distinctValues
  *   the number of distinct values in the whole table
  * @param tableRows
  *   the table's row count, which limits the number of distinct combinations of its columns
@@ -37,7 +37,7 @@ private[bellows] final case class TableBound(rows: Double, valueBytes: Double)
  *   the minimum and maximum, for an integer or date column
  */
 private[bellows] final case class ColumnStatistics(
-    domain: Double,
+    distinctValues: Double,
     tableRows: Double,
     width: Double,
     range: Option[(Double, Double)] = None)
@@ -48,13 +48,13 @@ private[bellows] object ColumnStatistics {
   def combine(parts: Seq[ColumnStatistics], rows: Double): ColumnStatistics = {
     val ranges = parts.flatMap(_.range)
     val range = Shim.when(ranges.nonEmpty)((ranges.map(_._1).min, ranges.map(_._2).max))
-    val mostDistinct = parts.maxBy(_.domain)
+    val mostDistinct = parts.maxBy(_.distinctValues)
     // If over a twentieth of a part's values are distinct, the count is scaled up with the rows.
     // Otherwise the other parts are assumed to repeat the same values.
     val extrapolated =
-      if (mostDistinct.domain > mostDistinct.tableRows / 20)
-        mostDistinct.domain * rows / mostDistinct.tableRows
-      else mostDistinct.domain
+      if (mostDistinct.distinctValues > mostDistinct.tableRows / 20)
+        mostDistinct.distinctValues * rows / mostDistinct.tableRows
+      else mostDistinct.distinctValues
     val domain = range.fold(extrapolated) { case (min, max) => max - min + 1 }
     ColumnStatistics(domain.min(rows).max(1), rows, parts.map(_.width).sum / parts.length, range)
   }

@@ -92,7 +92,7 @@ private[bellows] object CallbackOperands {
           other.isInstanceOf[LambdaFunction] && (other eq expression)
       }
       def canBeOperand =
-        expression.deterministic && ProtoTypes.of(expression.dataType).isDefined &&
+        expression.deterministic && ProtoTypes.toProtoType(expression.dataType).isDefined &&
           isSelfContained && !(hasNestedKeys && isNested(expression.dataType))
       def isWorthComputingNatively =
         isNative(expression) || (expression.children.nonEmpty && isRepeated(expression))

@@ -220,7 +220,9 @@ private[bellows] object ExpressionWriter {
   }
 
   def typeOf(dataType: DataType): proto.DataType =
-    ProtoTypes.of(dataType).getOrElse(Unsupported(s"no native type for ${dataType.catalogString}"))
+    ProtoTypes
+      .toProtoType(dataType)
+      .getOrElse(Unsupported(s"no native type for ${dataType.catalogString}"))
 
   def boxed(indices: Seq[Int]): java.util.List[Integer] =
     java.util.Arrays.asList(indices.map(Int.box): _*)

@@ -311,6 +311,6 @@ private[bellows] object FunctionTable {
     entry[AggregateResult]("only_field").onlyIf(_.function.isInstanceOf[CollectList])
   )
 
-  val rows: Seq[Entry[_ <: Expression]] =
+  val entries: Seq[Entry[_ <: Expression]] =
     logic ++ numbers ++ hashes ++ strings ++ datetimes ++ json ++ collections
 }

@@ -96,12 +96,12 @@ private[bellows] object Functions {
   def mode(mode: EvalMode.Value): proto.EvalMode = proto.EvalMode.valueOf(mode.toString)
 
   private lazy val byKey: Map[String, Expression => Option[Call]] =
-    FunctionTable.rows.map(entry => entry.key -> ((call: Expression) => entry(call))).toMap
+    FunctionTable.entries.map(entry => entry.key -> ((call: Expression) => entry(call))).toMap
 
   /** The native call for an expression, or `None` if only Spark can evaluate it. */
   def call(expression: Expression): Option[Call] = byKey
     .get(key(expression))
     .filter(_ => expression.deterministic)
     .flatMap(_(expression))
-    .filter(_.args.map(_.dataType).distinct.forall(ProtoTypes.of(_).isDefined))
+    .filter(_.args.map(_.dataType).distinct.forall(ProtoTypes.toProtoType(_).isDefined))
 }

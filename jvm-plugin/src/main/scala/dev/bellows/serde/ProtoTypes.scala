@@ -19,11 +19,11 @@ object ProtoTypes {
   private final val MaxDepth = 40
 
   /** The protobuf form of a type, or `None` if the native library does not support the type. */
-  def of(dataType: DataType, depth: Int = 0): Option[proto.DataType] = {
+  def toProtoType(dataType: DataType, depth: Int = 0): Option[proto.DataType] = {
     def ofKind(kind: Kind) = Some(proto.DataType.newBuilder.setKind(kind))
     def nested(kind: Kind, children: DataType*) =
       children.foldLeft[Option[proto.DataType.Builder]](ofKind(kind)) { (builder, child) =>
-        builder.flatMap(parent => of(child, depth + 1).map(parent.addFields(_)))
+        builder.flatMap(parent => toProtoType(child, depth + 1).map(parent.addFields(_)))
       }
     val builder = UnsafeEncoding.sqlType(dataType) match {
       case _ if depth > MaxDepth => None

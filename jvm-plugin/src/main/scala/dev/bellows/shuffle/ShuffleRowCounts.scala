@@ -16,7 +16,7 @@ private[bellows] final class ShuffleRowCounts(val partitions: Int)
   private val mappers = TrieMap.empty[Int, ShuffleRowCounts.MapperCounts]
 
   /** The estimated number of rows that one map task wrote to one partition. */
-  def of(mapper: Int, partition: Int): Long =
+  def rowCount(mapper: Int, partition: Int): Long =
     mappers.get(mapper).fold(0L)(counts => counts.heavy.getOrElse(partition, counts.meanOfRest))
 
   /** The estimated number of rows in each partition, over all map tasks. */

@@ -55,6 +55,7 @@ class SerdeSuite extends PlanSuite {
   test("a type that is nested too deeply has no native form") {
     def nested(depth: Int) =
       (1 to depth).foldLeft[DataType](IntegerType)((inner, _) => ArrayType(inner))
-    assert(ProtoTypes.of(nested(40)).isDefined && ProtoTypes.of(nested(41)).isEmpty)
+    assert(
+      ProtoTypes.toProtoType(nested(40)).isDefined && ProtoTypes.toProtoType(nested(41)).isEmpty)
   }
 }

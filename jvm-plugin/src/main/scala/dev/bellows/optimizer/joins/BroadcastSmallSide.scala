@@ -27,7 +27,7 @@ private[bellows] object BroadcastSmallSide
     policy.transformJoins(plan) { case join: Join =>
       val hinted = for {
         sides <- AsymmetricJoin(join, estimator, policy) if sides.canBroadcast
-        if sides.small.output.forall(column => ProtoTypes.of(column.dataType).isDefined)
+        if sides.small.output.forall(column => ProtoTypes.toProtoType(column.dataType).isDefined)
         source <- SizeBound.source(sides.small)
         // The estimate is cheaper to compute than the bound and more accurate, so it decides
         // whether the broadcast is worth it. The bound only proves that the side fits.

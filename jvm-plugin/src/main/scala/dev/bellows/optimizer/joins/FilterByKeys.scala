@@ -9,6 +9,7 @@ import org.apache.spark.sql.execution.adaptive.{LogicalQueryStage, ShuffleQueryS
 
 import dev.bellows.analysis.{ErrorVisibility, Repeatable}
 import dev.bellows.catalyst.EqualValues
+import dev.bellows.execution.BellowsBroadcastExchangeExec
 import dev.bellows.optimizer.OptimizerRule
 import dev.bellows.optimizer.stats.{Estimator, MaterializedStage}
 import dev.bellows.serde.CanThrow
@@ -57,6 +58,8 @@ private[bellows] object FilterByKeys
     // A row of keys is an 8-byte null bitmap, and 8 bytes for each key.
     if policy.isWorthBroadcasting(rows, rows * 8 * (1 + smallKeys.length), sides.largeBytes)
   } yield {
+    // Spark's plan has no broadcast here, so this one must not time out.
+    stage.setTagValue(BellowsBroadcastExchangeExec.AddedByRule, ())
     val keys = Project(smallKeys.map(Alias(_, "key")()), stage)
     // Lower in the plan, the semi join could compute a column that throws, for a row that one of
     // the side's own joins would have dropped.

@@ -51,7 +51,7 @@ private[skew] final class PartitionWeights(val stage: ShuffleQueryStageExec, con
       blocks <- ShuffleAccess.blockSizes(stage.mapStats.get.shuffleId, partition)
     } yield {
       val perMapTask = blocks.zipWithIndex.map { case (bytes, mapper) =>
-        val rows = counts.fold(0L)(_.of(mapper, partition))
+        val rows = counts.fold(0L)(_.rowCount(mapper, partition))
         PartitionSlice(mapper, mapper + 1, bytes, bytes.max(rows * typicalRowBytes))
       }
       val merged = perMapTask.tail.foldLeft(Vector(perMapTask.head)) { (pieces, next) =>

@@ -43,7 +43,9 @@ private[bellows] final case class Estimate(rows: Double, columns: Map[ExprId, Co
   def groupCount(keys: Seq[Expression]): Double = {
     val byTable = keys.map(apply).groupBy(_.tableRows).toSeq
     byTable
-      .map { case (tableRows, keyColumns) => keyColumns.map(_.domain).product.min(tableRows) }
+      .map { case (tableRows, keyColumns) =>
+        keyColumns.map(_.distinctValues).product.min(tableRows)
+      }
       .product
       .min(rows)
       .max(1)
@@ -62,7 +64,7 @@ private[bellows] object Estimate {
 
   /** One side of an equi-join condition: the key's statistics, and the row count of its input. */
   final case class JoinKey(column: ColumnStatistics, rows: Double) {
-    def distinct: Double = column.domain.min(rows).max(1)
+    def distinct: Double = column.distinctValues.min(rows).max(1)
   }
 
   /**
@@ -72,7 +74,10 @@ private[bellows] object Estimate {
    */
   def pairsPerMatch(keys: Seq[(JoinKey, JoinKey)]): Double = {
     val distinctPerKey = keys.map { case (left, right) =>
-      left.column.domain.min(right.column.domain).max(left.distinct).max(right.distinct)
+      left.column.distinctValues
+        .min(right.column.distinctValues)
+        .max(left.distinct)
+        .max(right.distinct)
     }
     // A composite key cannot have more distinct values than the largest table has rows.
     val tableRows = keys.map(key => key._1.column.tableRows.max(key._2.column.tableRows))

@@ -29,7 +29,7 @@ private[bellows] object Selectivity extends PredicateHelper {
   }
 
   private def ofPredicate(filter: Expression, input: Estimate): Double = {
-    def oneOfValues(value: Expression, count: Int) = (count / input(value).domain).min(1)
+    def oneOfValues(value: Expression, count: Int) = (count / input(value).distinctValues).min(1)
     filter match {
       case _: IsNotNull | _: DynamicPruning | _: BloomFilterMightContain => 1
       case _: IsNull | _: StringPredicate | _: StringRegexExpression => NullOrPattern

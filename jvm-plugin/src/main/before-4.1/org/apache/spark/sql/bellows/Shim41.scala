@@ -25,7 +25,7 @@ trait Shim41 {
    * In these versions `ColumnarToRowExec` asserts that its child is columnar, and the canonical
    * form of a shuffle query stage is not.
    */
-  def convertsShuffleStages: Boolean = false
+  def supportsColumnarToRowOverShuffle: Boolean = false
 
   def evalMode(sum: Sum): EvalMode.Value = sum.evalMode
 

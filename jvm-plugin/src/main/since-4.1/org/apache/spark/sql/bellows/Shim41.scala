@@ -20,7 +20,7 @@ trait Shim41 {
     conf.shuffleOrderIndependentChecksumEnabled || conf.shuffleChecksumMismatchFullRetryEnabled
 
   /** Whether Spark's `ColumnarToRowExec` can be placed directly above a columnar shuffle stage. */
-  def convertsShuffleStages: Boolean = true
+  def supportsColumnarToRowOverShuffle: Boolean = true
 
   def evalMode(sum: Sum): EvalMode.Value = sum.evalContext.evalMode
 

@@ -2,37 +2,37 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
-use bellows_plan::{Physical, Value};
+use bellows_plan::{PhysicalType, Value};
 
 use crate::{Native, values};
 
 /// The minimum and maximum of the arrays added so far. Strings compare as unsigned bytes, and
 /// `-0.0` is less than `0.0`.
 #[derive(Debug, Default, Clone, PartialEq)]
-pub struct Extremes {
+pub struct MinMax {
     /// `[min, max]`, ignoring nulls and NaNs. `None` if there are no other values.
     pub bounds: Option<[Value; 2]>,
     /// The number of NaNs.
     pub nans: usize,
 }
 
-impl Extremes {
-    pub fn add(&mut self, array: &ArrayRef, physical: Physical) {
+impl MinMax {
+    pub fn add(&mut self, array: &ArrayRef, physical: PhysicalType) {
         let bounds = match physical {
-            Physical::Bool => {
+            PhysicalType::Bool => {
                 let (true_count, valid_count) =
                     (array.as_boolean().true_count(), array.len() - array.null_count());
                 (valid_count > 0)
                     .then(|| [true_count == valid_count, true_count > 0].map(Value::Boolean))
             }
-            Physical::I8 => integer_bounds::<i8>(array),
-            Physical::I16 => integer_bounds::<i16>(array),
-            Physical::I32 => integer_bounds::<i32>(array),
-            Physical::I64 => integer_bounds::<i64>(array),
-            Physical::I128 => integer_bounds::<i128>(array),
-            Physical::F32 => self.float_bounds::<f32>(array),
-            Physical::F64 => self.float_bounds::<f64>(array),
-            Physical::Bytes => string_bounds(array),
+            PhysicalType::I8 => integer_bounds::<i8>(array),
+            PhysicalType::I16 => integer_bounds::<i16>(array),
+            PhysicalType::I32 => integer_bounds::<i32>(array),
+            PhysicalType::I64 => integer_bounds::<i64>(array),
+            PhysicalType::I128 => integer_bounds::<i128>(array),
+            PhysicalType::F32 => self.float_bounds::<f32>(array),
+            PhysicalType::F64 => self.float_bounds::<f64>(array),
+            PhysicalType::Bytes => string_bounds(array),
         };
         let Some([least, greatest]) = bounds else { return };
         let [min, max] = self.bounds.get_or_insert_with(|| [least.clone(), greatest.clone()]);
@@ -116,8 +116,8 @@ mod tests {
     use super::*;
     use crate::from_values;
 
-    fn extremes_of(arrays: &[&[Value]], physical: Physical) -> Extremes {
-        let mut extremes = Extremes::default();
+    fn extremes_of(arrays: &[&[Value]], physical: PhysicalType) -> MinMax {
+        let mut extremes = MinMax::default();
         arrays.iter().for_each(|items| extremes.add(&from_values(items, physical), physical));
         extremes
     }
@@ -127,15 +127,15 @@ mod tests {
         let [nan, zero, negative] = [f64::NAN, 0.0, -0.0].map(Value::Floating);
         let all = extremes_of(
             &[&[nan.clone(), zero.clone()], &[Value::Null, negative.clone()]],
-            Physical::F32,
+            PhysicalType::F32,
         );
-        assert_eq!(all, Extremes { bounds: Some([negative, zero]), nans: 1 });
+        assert_eq!(all, MinMax { bounds: Some([negative, zero]), nans: 1 });
         assert_eq!(
-            extremes_of(&[&[nan, Value::Null]], Physical::F64),
-            Extremes { bounds: None, nans: 1 }
+            extremes_of(&[&[nan, Value::Null]], PhysicalType::F64),
+            MinMax { bounds: None, nans: 1 }
         );
         let five = Value::Integer(5);
-        let bounds = extremes_of(&[&[Value::Null, five.clone()]], Physical::I32).bounds;
+        let bounds = extremes_of(&[&[Value::Null, five.clone()]], PhysicalType::I32).bounds;
         assert_eq!(bounds, Some([five.clone(), five]));
     }
 
@@ -144,7 +144,7 @@ mod tests {
         let strings: [&[u8]; 4] =
             [b"a\0", b"\xff a rather long one", b"a", b"\xff a rather long two"];
         let strings = strings.map(|bytes| Value::Bytes(bytes.into()));
-        let bounds = extremes_of(&[&strings], Physical::Bytes).bounds;
+        let bounds = extremes_of(&[&strings], PhysicalType::Bytes).bounds;
         assert_eq!(bounds, Some([strings[2].clone(), strings[3].clone()]));
     }
 }

@@ -32,9 +32,9 @@ type Locked = Mutex<Registered<dyn Spill>>;
 
 /// The operators of one execution that can spill.
 #[derive(Default)]
-pub struct Holders(Mutex<Vec<Weak<Locked>>>);
+pub struct SpillableOperators(Mutex<Vec<Weak<Locked>>>);
 
-impl Holders {
+impl SpillableOperators {
     /// Registers an operator, and returns the transform that a pipeline must use in its place.
     pub(crate) fn add<T: Spill + 'static>(&self, operator: T) -> impl Transform + use<T> {
         let registered: Arc<Locked> = Arc::new(Mutex::new(Registered { failure: None, operator }));
