@@ -89,6 +89,13 @@ def test_a_bad_setting_is_named(spark, key, value, message):
         spark.range(3).collect()
 
 
+@pytest.mark.parametrize("setting", ["excludedOperators", "excludedRules"])
+def test_sql_can_correct_a_misspelt_name(spark, setting):
+    spark.sql(f"SET spark.bellows.{setting}=Fliter").collect()
+    spark.sql(f"RESET spark.bellows.{setting}").collect()
+    assert spark.range(3).count() == 3
+
+
 def test_a_broadcast_over_the_limit_fails_as_in_spark(spark):
     spark.conf.set("spark.sql.maxBroadcastTableSize", "1000")
     sql = "SELECT /*+ BROADCAST(b) */ count(*) FROM range(9) a JOIN range(10000) b USING (id)"

@@ -88,6 +88,7 @@ LAYOUTS = {
     },
     "int96": {"use_deprecated_int96_timestamps": True},
 }
+LAYOUTS["indexed_deltas"] = {**LAYOUTS["deltas"], "write_page_index": True}
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -97,6 +98,7 @@ def test_layout(spark, table, tmp_path, layout):
     for condition in [
         "true",
         "few = 7",
+        "id IN (5, 4000, 4001, 10999, 20000)",
         "few < 40 AND price > 0 AND flag",
         "text IS NULL OR text BETWEEN '01000' AND '03000é'",
         "day > DATE '1997-01-01' AND at < TIMESTAMP '1990-01-01 08:00:00' AND wide > many",

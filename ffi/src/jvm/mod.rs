@@ -101,15 +101,16 @@ entry_points! {
         env.new_string(plan.and_then(bellows_exec::explain).unwrap_or_else(|error| error.to_string()))
     }
 
-    fn open(env, plan: JByteArray<'a>, task: JByteArray<'a>, layouts: JString<'a>, callbacks: JObject<'a>) -> i64 {
+    fn open(env, plan: JByteArray<'a>, task: JByteArray<'a>, jvm_layouts: JString<'a>, callbacks: JObject<'a>) -> i64 {
         let (plan, task) = (env.convert_byte_array(&plan)?, env.convert_byte_array(&task)?);
         let (plan, task) = match Plan::decode(&plan).and_then(|plan| Ok((plan, Task::decode(&task)?))) {
             Ok(decoded) => decoded,
             Err(error) => return fail(env, &callbacks, &error.into()),
         };
-        let (layout, layouts) = (BatchLayout::new(plan.output()), layouts.try_to_string(env)?);
-        if layout.letters != layouts {
-            return fail(env, &callbacks, &malformed!("its layouts are {}, not {layouts}", layout.letters).into());
+        let (layout, jvm_layouts) = (BatchLayout::new(plan.output()), jvm_layouts.try_to_string(env)?);
+        if layout.letters != jvm_layouts {
+            let error = malformed!("its column layouts are {}, but the JVM expects {jvm_layouts}", layout.letters);
+            return fail(env, &callbacks, &error.into());
         }
         let plan = match PhysicalPlan::new(plan) {
             Ok(plan) => plan,

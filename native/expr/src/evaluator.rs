@@ -16,8 +16,8 @@ use crate::{Failure, Node, NodeId, Postponed, Program, Usage};
 /// Evaluates a program over one batch. Tracks which rows are still selected, and caches the values
 /// computed for them.
 ///
-/// When a row fails, the evaluator drops that row and all later ones, and records the failure. Any
-/// later failure is therefore on an earlier row, and replaces the recorded one. The rows that
+/// When a row fails, the evaluator drops that row and all later ones, and records the failure. A
+/// failure found afterwards must be on an earlier row, and replaces the recorded one. The rows that
 /// remain are those that Spark would have output before it threw.
 pub struct Evaluator<'a> {
     pub(crate) program: &'a Program,
@@ -37,6 +37,7 @@ pub struct Evaluator<'a> {
     /// The memory that the evaluation may hold, or `None` for no limit.
     pub(crate) allowance: Option<Allowance>,
     pub(crate) usage: Usage,
+    /// Rows set aside to stay within the allowance. The caller evaluates them later.
     pub(crate) postponed: Vec<Postponed>,
     pub(crate) liveness: Liveness,
 }
@@ -221,7 +222,7 @@ impl<'a> Evaluator<'a> {
                         }
                     }
                 },
-                _ => unreachable!("a column is always recalled"),
+                _ => unreachable!("a column is found before any evaluation"),
             };
         self.cache_value(node, evaluated.clone());
         self.free_arguments(node);
@@ -230,9 +231,9 @@ impl<'a> Evaluator<'a> {
 
     /// Has Spark evaluate a non-deterministic call, which must not be interrupted or repeated.
     ///
-    /// Rows that are postponed afterwards take the call's values with them, so the call needs a
-    /// value for every row. That is certain only if the call is the root. Under another call, the
-    /// memory limit is lifted instead, so that no more rows are postponed.
+    /// The call cannot be run again, so its results are saved for any rows that are postponed later.
+    /// Only a root call has run on every row. For a nested call the memory limit is lifted instead,
+    /// so that no more rows are postponed.
     #[inline(never)]
     fn call_back_once(&mut self, node: NodeId, args: Vec<Evaluated>) -> Evaluated {
         if node != self.root {
@@ -267,6 +268,7 @@ impl<'a> Evaluator<'a> {
             );
         }
         if !self.program.is_nondeterministic(node) {
+            // Interrupt the evaluation if it is still over its allowance.
             meter::check(0);
         }
     }

@@ -67,7 +67,7 @@ impl Fault {
                 data_type.clone(),
             )
         });
-        let site = program[*node].site.expect("only the plan's own calls raise");
+        let site = program[*node].site.expect("only a call from the serialised plan can throw");
         Failure { site, function: call.name.clone(), args: args.collect() }
     }
 }

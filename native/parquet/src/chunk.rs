@@ -1,6 +1,7 @@
 //! Reads the pages of one column chunk in order. Both flat and nested columns get their pages here.
 
 use arrow_array::ArrayRef;
+use parquet::basic::Encoding;
 use parquet::column::page::PageReader;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
@@ -18,6 +19,8 @@ pub struct ChunkPages {
     pub conversion: Conversion,
     pub max_repetition: i16,
     pub max_definition: i16,
+    /// Whether each entry is a row, and each page can be decoded without the pages before it.
+    pub are_independent: bool,
     /// The decoded dictionary, once [`Self::peek_entry_count`] has passed the dictionary page.
     pub dictionary: Option<ArrayRef>,
 }
@@ -30,11 +33,16 @@ impl ChunkPages {
         conversion: Conversion,
     ) -> Result<Self> {
         let column = chunk.column_descr();
+        // parquet-mr before 1.8 let a `DELTA_BYTE_ARRAY` page share a prefix with the page before.
+        // It wrote no offset index.
+        let may_share_prefixes = chunk.offset_index_offset().is_none()
+            && chunk.encodings().any(|encoding| encoding == Encoding::DELTA_BYTE_ARRAY);
         Ok(Self {
             reader: file.pages(chunk, rows).map_err(format_error)?,
             conversion,
             max_repetition: column.max_rep_level(),
             max_definition: column.max_def_level(),
+            are_independent: column.max_rep_level() == 0 && !may_share_prefixes,
             dictionary: None,
         })
     }

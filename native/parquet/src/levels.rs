@@ -9,6 +9,7 @@ use bytes::Bytes;
 
 use crate::chunk::ChunkPages;
 use crate::data_page::{PageValues, check_indices};
+use crate::delta::DeltaDecoder;
 use crate::hybrid::HybridDecoder;
 use crate::{Result, ScanError};
 
@@ -19,9 +20,9 @@ pub const ENTRY_BYTES: usize = 16;
 /// Levels are unpacked this many at a time, as a few encoded bytes can expand to billions of
 /// levels.
 const STEP_ENTRIES: usize = 2048;
-/// The largest step in a delta-encoded page. Delta-encoded values are copied and can have any
-/// length, so their total size is checked more often.
-const SEQUENTIAL_STEP_ENTRIES: usize = 64;
+/// The largest step in a page of delta-encoded byte arrays. These are copied and can have any length,
+/// so their total size is checked more often.
+const BYTE_ARRAY_STEP_ENTRIES: usize = 64;
 
 /// Spark cannot hold a larger row. A read stops only between rows, so this bounds what a few damaged
 /// bytes can expand to.
@@ -84,7 +85,7 @@ pub struct LevelReader {
     page: Option<OpenPage>,
     /// Whether the first entry is still to come.
     is_at_start: bool,
-    /// See [`crate::delta::DeltaDecoder::read`].
+    /// See [`DeltaDecoder::read`].
     previous_value: Vec<u8>,
 }
 
@@ -142,21 +143,26 @@ impl LevelReader {
         // From here on, `rows` counts the rows that have yet to start.
         let (requested_rows, mut unread_rows) = (rows, 0);
         loop {
+            if output.is_none() && self.pages.are_independent {
+                rows -= self.skip_whole_pages(rows)?;
+            }
             let mut page = match self.page.take() {
                 Some(page) => page,
                 None if let Some(page) = self.next_page()? => page,
                 None => return if rows == 0 { Ok(unread_rows) } else { Err(TOO_FEW_ROWS) },
             };
-            let first_value = page.next_value;
+            let (first_entry, first_value) = (page.entries.start, page.next_value);
             let mut plain = Vec::new();
             let mut is_done = false;
             while !page.entries.is_empty() && !is_done {
-                let step = match page.values {
-                    PageValues::RandomAccess(..) => STEP_ENTRIES,
-                    PageValues::Sequential(_) => {
+                let step = match &page.values {
+                    PageValues::Sequential(decoder)
+                        if matches!(**decoder, DeltaDecoder::ByteArrays { .. }) =>
+                    {
                         // The step starts at one entry and grows, in case the values are large.
-                        (page.next_value - first_value).clamp(1, SEQUENTIAL_STEP_ENTRIES)
+                        (page.entries.start - first_entry).clamp(1, BYTE_ARRAY_STEP_ENTRIES)
                     }
+                    _ => STEP_ENTRIES,
                 };
                 let start = page.entries.start;
                 let mut repetitions =
@@ -184,13 +190,13 @@ impl LevelReader {
                 if let Some(Output { levels, copied_bytes, .. }) = &mut output {
                     levels.repetitions.extend(repetitions.iter().map(|&level| level as i16));
                     levels.definitions.extend(definitions.iter().map(|&level| level as i16));
-                    let bytes =
-                        ENTRY_BYTES * levels.definitions.len() + *copied_bytes + plain.len();
-                    if bytes.saturating_sub(max_bytes) > MAX_ROW_BYTES {
+                    let (entries, copied) = (levels.definitions.len(), *copied_bytes + plain.len());
+                    let held_bytes = 2 * size_of::<i16>() * entries + copied;
+                    if held_bytes.saturating_sub(max_bytes) > MAX_ROW_BYTES {
                         return Err(ScanError::Corrupt("a row is larger than 2 GiB"));
                     }
                     // Over the limit, finish the current row and start no other.
-                    if bytes > max_bytes && rows < requested_rows {
+                    if ENTRY_BYTES * entries + copied > max_bytes && rows < requested_rows {
                         unread_rows += std::mem::take(&mut rows);
                     }
                 }
@@ -204,6 +210,25 @@ impl LevelReader {
                 return Ok(unread_rows);
             }
         }
+    }
+
+    /// Drops the pages that lie wholly within the next `rows` rows, without decoding them. Returns
+    /// the number of rows dropped. The pages must be independent, so that each entry is a row.
+    fn skip_whole_pages(&mut self, rows: usize) -> Result<usize> {
+        let mut skipped = self.page.as_ref().map_or(0, |page| page.entries.len());
+        if skipped > rows {
+            return Ok(0);
+        }
+        self.page = None;
+        while self.entries_left > 0
+            && let Some(entries) = self.pages.peek_entry_count()?
+            && entries <= self.entries_left.min(rows - skipped)
+        {
+            self.pages.skip_page()?;
+            self.entries_left -= entries;
+            skipped += entries;
+        }
+        Ok(skipped)
     }
 
     /// Returns the page's non-null values at positions `first..page.next_value`. For a

@@ -63,7 +63,7 @@ pub fn primitive<T: Native>(
 ///
 /// ```
 /// # use bellows_plan::PhysicalType;
-/// let width = bellows_vector::match_native!(Physical::I32, T => size_of::<T>(), _ => 0);
+/// let width = bellows_vector::match_native!(PhysicalType::I32, T => size_of::<T>(), _ => 0);
 /// assert_eq!(width, 4);
 /// ```
 #[macro_export]

@@ -36,8 +36,9 @@ def _columns(engine: str, result: Document) -> list[list[str]]:
     if any(entry.get("files_read") for entry in entries):
         columns.append(column("Files", "files_read", "{}"))
     if engine != SPARK:
-        words = {"ok": "same", "more files": "same"}
-        answers = (words.get(entry["status"], entry["status"].upper()) for entry in entries)
+        # "more files" means the right answer, from more files than Spark read.
+        labels = {"ok": "same", "more files": "same"}
+        answers = (labels.get(entry["status"], entry["status"].upper()) for entry in entries)
         columns.append(["Answer", *answers])
     return columns
 
@@ -52,7 +53,7 @@ def _times_table(engines: Document) -> str:
 def _jit_table(engines: Document) -> str:
     """Tabulates what the JIT costs and gains, from the operators' own metrics."""
     times = ["Outside scans, no JIT", "Outside scans, JIT", "JIT's gain"]
-    rows = [["Query", *times, "Loops compiled", "Time a loop", "Compiled on reruns"]]
+    rows = [["Query", *times, "Loops compiled", "Compile time per loop", "Compiled on reruns"]]
     for name, jit in engines[BELLOWS]["queries"].items():
         evaluator = engines[EVALUATOR]["queries"][name]
         evaluator_seconds, jit_seconds = (

@@ -52,9 +52,10 @@ impl Rescale {
     /// digits.
     pub fn for_i128(self) -> impl Fn(i128) -> Option<i128> + Copy {
         let factor = pow10(self.shift.unsigned_abs() as u8);
-        let limit = pow10(self.check.unwrap_or(DataType::MAX_PRECISION));
-        let limit =
-            if self.shift > 0 { (limit + factor - 1) / factor } else { limit }.unsigned_abs();
+        let max_result = pow10(self.check.unwrap_or(DataType::MAX_PRECISION));
+        // When scaling up, the input is checked instead of the result, so the product cannot overflow.
+        let limit = if self.shift > 0 { (max_result + factor - 1) / factor } else { max_result };
+        let limit = limit.unsigned_abs();
         move |value| match self.shift {
             0.. => (value.unsigned_abs() < limit).then(|| value.wrapping_mul(factor)),
             _ => {

@@ -41,7 +41,8 @@ private[bellows] object MarkObserved extends SparkStrategy {
     firstPass.forEach((node, observed) => if (observed.isExact) exactPlans += node.canonicalized)
 
     // Spark reuses one exchange for equal subplans, so a subplan that equals an exact one must be
-    // exact too.
+    // exact too. So must an aggregate over an exact input: whatever it computes, it can reuse the
+    // exchanges inside that input, which its own rewrites would change.
     def sharesExchange(node: LogicalPlan) = exactPlans(node.canonicalized) || (node match {
       case aggregate: Aggregate => exactPlans(aggregate.child.canonicalized)
       case _ => false

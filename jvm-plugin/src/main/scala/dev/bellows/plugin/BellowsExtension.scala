@@ -2,7 +2,8 @@ package dev.bellows.plugin
 
 import org.apache.spark.sql.SparkSessionExtensions
 import org.apache.spark.sql.catalyst.rules.Rule
-import org.apache.spark.sql.execution.{ColumnarRule, SparkPlan}
+import org.apache.spark.sql.execution.{ColumnarRule, CommandResultExec, SparkPlan}
+import org.apache.spark.sql.execution.command.ExecutedCommandExec
 
 import dev.bellows.analysis.MarkObserved
 import dev.bellows.convert.{ConvertToNative, FixTransitions}
@@ -34,7 +35,12 @@ private object BellowsColumnarRule extends ColumnarRule {
     override val ruleName: String = ConvertToNative.ruleName
 
     override def apply(plan: SparkPlan): SparkPlan = {
-      SettingsCheck.checkQuery(conf)
+      plan match {
+        // SET and RESET must still run, so that the user can correct a bad setting.
+        case _: ExecutedCommandExec | _: CommandResultExec =>
+        case _ => SettingsCheck.checkQuery(conf)
+      }
+
       DryRun(ConvertToNative(plan))
     }
   }

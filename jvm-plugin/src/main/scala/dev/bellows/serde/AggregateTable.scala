@@ -11,8 +11,8 @@ private[serde] object AggregateTable {
    * A call of a native aggregate function.
    *
    * @param parameter
-   *   a constant that the function cannot recover from a serialised buffer: a null of the collected
-   *   type, the relative error, or a Bloom filter's header
+   *   a constant that the merge phase needs: the element type (sent as a typed null), the relative
+   *   error, or a Bloom filter's header
    */
   final case class Entry(name: String, args: Seq[Expression], parameter: Option[Literal] = None)
 

@@ -30,22 +30,20 @@ private[serde] object GenerateWriter {
      */
     def explode(source: Expression, carried: Seq[Expression] = Nil)(
         columns: (Seq[Expression], Expression, Expression) => Seq[Expression]) = {
-      val (keyed, ordinals) =
+      val (withInputs, ordinals) =
         writer.withKeyColumns(child, source +: (requiredColumns ++ carried), isInterpreted)
       val elementType =
         Some(source.dataType).collect { case ArrayType(element, _) => element }.getOrElse(NullType)
       val types = (requiredColumns ++ carried).map(_.dataType) ++ Seq(IntegerType, elementType)
       val spec = proto.Generate.newBuilder.setColumn(ordinals.head).setOuter(node.outer)
-      val rows = writer.add(Seq(keyed), types.map(AttributeReference("generated", _)())) {
+      val rows = writer.add(Seq(withInputs), types.map(AttributeReference("generated", _)())) {
         (operator, _) =>
           operator.setGenerate(spec.addAllKeptColumns(ExpressionWriter.boxed(ordinals.tail)))
       }
       val (required, added) =
         types.indices.map(writer.column(rows, _)).splitAt(requiredColumns.length)
-      writer.project(
-        rows,
-        required ++ columns(added.dropRight(2), added(carried.length), added.last),
-        node.output)
+      val carriedColumns :+ position :+ element = added: @unchecked
+      writer.project(rows, required ++ columns(carriedColumns, position, element), node.output)
     }
 
     node.generator match {
@@ -70,10 +68,11 @@ private[serde] object GenerateWriter {
       case ReplicateRows(count +: values) if !node.outer =>
         explode(count, values)((carried, _, _) => carried)
       case JsonTuple(args) =>
-        val (keyed, ordinals) = writer.withKeyColumns(child, Seq(JsonTupleRow(args)), isInterpreted)
+        val (withInputs, ordinals) =
+          writer.withKeyColumns(child, Seq(JsonTupleRow(args)), isInterpreted)
         writer.project(
-          keyed,
-          requiredColumns ++ fields(writer.column(keyed, ordinals.head)),
+          withInputs,
+          requiredColumns ++ fields(writer.column(withInputs, ordinals.head)),
           node.output)
       case other => Unsupported(s"no native generator for ${other.prettyName}")
     }
