@@ -56,7 +56,7 @@ pub unsafe extern "C" fn bellows_execute(
         Err(message) => {
             // SAFETY: as the caller promises.
             unsafe {
-                error.write(CString::new(printable(&message)).unwrap_or_default().into_raw())
+                error.write(CString::new(escape_nuls(&message)).unwrap_or_default().into_raw())
             };
             1
         }
@@ -94,6 +94,6 @@ fn start(
 }
 
 /// Escapes NUL characters. A name in a plan can contain them, but a C string cannot.
-fn printable(message: &str) -> String {
+fn escape_nuls(message: &str) -> String {
     message.replace('\0', "\\0")
 }

@@ -82,7 +82,7 @@ impl Iterator for Output {
             Ok(Err(error)) => error.to_string(),
             Err(panic) => crate::error_of_panic(&*panic).to_string(),
         };
-        Some(Err(ArrowError::ComputeError(super::printable(&message))))
+        Some(Err(ArrowError::ComputeError(super::escape_nuls(&message))))
     }
 }
 

@@ -15,8 +15,9 @@ const PURGE_DELAY: mi_option_t = 15;
 /// page fault for every page.
 const PURGE_MILLISECONDS: RangeInclusive<i64> = 100..=2000;
 
-/// Roughly how fast tasks touch new memory. The purge delay is the budget divided by this, so that
-/// the freed memory that mimalloc keeps stays a small part of the budget.
+/// Roughly how fast tasks touch new memory: 2.5 MiB a millisecond. The purge delay is the budget
+/// divided by this rate, so that the freed memory that mimalloc keeps is a small part of the
+/// budget.
 const BYTES_PER_MILLISECOND: i64 = 5 << 19;
 
 /// With a budget of at least this size, malloc is left alone: most of Spark's pages are then too

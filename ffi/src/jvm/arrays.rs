@@ -92,6 +92,6 @@ pub fn new_owner() -> FFI_ArrowArray {
 /// `owner` must come from [`new_owner`], and no other thread may be using it.
 pub unsafe fn allocate(owner: &FFI_ArrowArray, bytes: usize) -> *mut u8 {
     // SAFETY: as the caller promises.
-    let allocations = unsafe { &mut *owner.private_data().cast::<Allocations>() };
-    allocations.0.push_mut(MutableBuffer::with_capacity(bytes)).as_mut_ptr()
+    let Allocations(buffers, _) = unsafe { &mut *owner.private_data().cast::<Allocations>() };
+    buffers.push_mut(MutableBuffer::with_capacity(bytes)).as_mut_ptr()
 }

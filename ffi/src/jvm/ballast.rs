@@ -6,7 +6,7 @@ use jni::elements::ReleaseMode;
 use jni::errors::Result;
 use jni::objects::JLongArray;
 
-/// Only whole huge pages are released, because Linux would make a partly resident one fully
+/// Only whole huge pages are released, because Linux would make a partly resident huge page fully
 /// resident again.
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 const SMALLEST_PAGE_BYTES: usize = 4 << 10;
@@ -59,5 +59,6 @@ fn resident_bytes(start: usize, length: usize) -> Option<usize> {
             libc::sysconf(libc::_SC_PAGESIZE),
         )
     };
+    // `mincore` sets the lowest bit of a page's byte if the page is resident.
     (status == 0).then(|| pages.iter().filter(|&&page| page & 1 == 1).count() * page_bytes as usize)
 }

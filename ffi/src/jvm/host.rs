@@ -46,7 +46,7 @@ pub fn host(callbacks: Arc<JavaObject>) -> Host {
 
 impl JvmHost {
     /// Calls `pull`, and takes ownership of the contents of the `ArrowBatch` that it returns.
-    /// Returns `None` if that is null.
+    /// Returns `None` if `pull` returns null.
     fn import_batch(
         &self,
         types: &[DataType],
@@ -171,6 +171,7 @@ impl HostFunctions for JvmHost {
 
 impl ScanFallback for JvmHost {
     fn enter_split(&self, operator: usize, split: Option<usize>) -> Result<(), HostError> {
+        // -1 tells the JVM that the scan is between splits.
         let args = [int(operator), split.map_or(JValue::Int(-1), int)];
         self.callbacks.call(|env, callbacks| {
             env.call_method(callbacks, jni_str!("enterSplit"), jni_sig!("(II)V"), &args)?.v()

@@ -202,6 +202,7 @@ entry_points! {
     }
 
     fn freeArray(_env, array: i64) -> () {
+        // Dropping a `LiveToken` undoes the count that `newArray` added.
         // SAFETY: the struct came from `newArray`, and its owner frees it once.
         drop((unsafe { Box::from_raw(array as *mut FFI_ArrowArray) }, LiveToken));
         Ok(())

@@ -66,6 +66,8 @@ private[bellows] object ErrorVisibility extends PredicateHelper {
   def mayStopReading(join: SortMergeJoinExec, side: SparkPlan): Boolean = join.joinType match {
     case _: InnerLike | LeftSemi => true
     case FullOuter => false
+    // A left outer, left anti or existence join reads all of its left side, and a right outer join
+    // reads all of its right side.
     case other => side eq (if (other == RightOuter) join.left else join.right)
   }
 

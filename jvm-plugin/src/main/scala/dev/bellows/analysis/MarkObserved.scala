@@ -40,9 +40,9 @@ private[bellows] object MarkObserved extends SparkStrategy {
     val exactPlans = mutable.Set.empty[LogicalPlan]
     firstPass.forEach((node, observed) => if (observed.isExact) exactPlans += node.canonicalized)
 
-    // Spark reuses one exchange for equal subplans, so a subplan that equals an exact one must be
-    // exact too. So must an aggregate over an exact input: whatever it computes, it can reuse the
-    // exchanges inside that input, which its own rewrites would change.
+    // Spark reuses one exchange for equal subplans, so a subplan that equals an exact subplan must
+    // be exact too. So must an aggregate whose input equals an exact subplan: Spark can reuse the
+    // exchanges inside that input, and rewriting the aggregate would change them.
     def sharesExchange(node: LogicalPlan) = exactPlans(node.canonicalized) || (node match {
       case aggregate: Aggregate => exactPlans(aggregate.child.canonicalized)
       case _ => false

@@ -82,7 +82,7 @@ private[bellows] final case class Observed(
       // A CTE's references are elsewhere in the plan, and any of them may read row positions.
       case WithCTE(_, definitions) if definitions.exists(_ eq child) =>
         isExact || node.exists(readsPositions)
-      // A global aggregate outputs one row, so exactness above it asks nothing of its input.
+      // A global aggregate's one row is always in the same position, whatever its input's layout.
       case aggregate: Aggregate if aggregate.groupingExpressions.isEmpty => readsPositions(node)
       case _ => isExact || readsPositions(node)
     }

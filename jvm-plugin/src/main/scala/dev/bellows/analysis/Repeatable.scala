@@ -39,7 +39,7 @@ private[bellows] object Repeatable {
     case _: Sort | _: RepartitionOperation => false
     case aggregate: Aggregate =>
       aggregate.expressions.exists(_.exists {
-        case function: AggregateFunction => !isCommutative(function) || roundsByOrder(function)
+        case function: AggregateFunction => !isCommutative(function) || hasRounding(function)
         case _ => false
       })
     case _ => true
@@ -53,7 +53,7 @@ private[bellows] object Repeatable {
     case window: WindowExec =>
       val sort = sortUnder(window).get
       window.transformDown { case node if node eq sort => inTotalOrder(sort.sortOrder, sort.child) }
-    case aggregate: BaseAggregateExec if roundsByOrder(aggregate) => withSortedReads(aggregate)
+    case aggregate: BaseAggregateExec if hasRounding(aggregate) => withSortedReads(aggregate)
   }
 
   /** Sorts by `leadingKeys`, and breaks ties by all the other columns. */
@@ -75,7 +75,7 @@ private[bellows] object Repeatable {
       case window: WindowExec => sortUnder(window).exists(isOrderable)
       case aggregate: BaseAggregateExec =>
         functions(aggregate).forall(isCommutative) &&
-        (!roundsByOrder(aggregate) || aggregate.collectLeaves().forall(isOrderable))
+        (!hasRounding(aggregate) || aggregate.collectLeaves().forall(isOrderable))
       case _ => false
     })
 
@@ -98,11 +98,11 @@ private[bellows] object Repeatable {
     case _ => false
   }
 
-  private def roundsByOrder(node: BaseAggregateExec): Boolean =
-    functions(node).exists(roundsByOrder)
+  private def hasRounding(node: BaseAggregateExec): Boolean =
+    functions(node).exists(hasRounding)
 
   /** Whether a function does floating-point arithmetic, whose rounding depends on row order. */
-  private def roundsByOrder(function: AggregateFunction): Boolean = function match {
+  private def hasRounding(function: AggregateFunction): Boolean = function match {
     case _: Min | _: Max => false
     case _ => function.dataType == DoubleType
   }

@@ -84,6 +84,7 @@ class CacheSerializer extends DefaultCachedBatchSerializer {
         StructType(cacheAttributes.map(column => StructField(column.name, column.dataType))))) {
       super.convertCachedBatchToColumnarBatch(input, cacheAttributes, selectedAttributes, conf)
     } else
+      // The cache is in Spark's format, which Spark can read only as rows for these types.
       rowsToBatches(
         super.convertCachedBatchToInternalRow(input, cacheAttributes, selectedAttributes, conf),
         selectedAttributes)

@@ -17,8 +17,8 @@ import dev.bellows.serde.ProtoTypes
  *
  * The container is Spark's own `DefaultCachedBatch`, because an application that requires Kryo
  * registration has already registered that class. Each of its buffers holds a column's uncompressed
- * length, followed by the column's bytes. The bytes are LZ4-compressed exactly when there are fewer
- * of them than that length.
+ * length, followed by the column's bytes. There is no compression flag: a column is LZ4-compressed
+ * if it is stored in fewer bytes than its uncompressed length.
  */
 private[bellows] object StoredBatch {
   private lazy val lz4 = LZ4Factory.fastestInstance()
@@ -26,6 +26,7 @@ private[bellows] object StoredBatch {
   /** As in Spark's cache, a column stays compressed only if it shrinks below this ratio. */
   private val MaxCompressionRatio = 0.8
   private val LengthBytes = 4
+  private val RowCountBytes = 4
 
   /** Builds a cached batch from a serialised `proto.StoredBatch`. */
   def fromProto(message: Array[Byte], types: Seq[DataType], compresses: Boolean): CachedBatch = {
@@ -48,9 +49,9 @@ private[bellows] object StoredBatch {
   def toBlock(batch: CachedBatch, ordinals: Array[Int]): Array[Byte] = {
     val columns = ordinals.map(batch.asInstanceOf[DefaultCachedBatch].buffers)
     def uncompressedLength(column: Array[Byte]) = ByteBuffer.wrap(column).getInt
-    val bytes = new Array[Byte](4 + columns.map(uncompressedLength).sum)
+    val bytes = new Array[Byte](RowCountBytes + columns.map(uncompressedLength).sum)
     ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN).putInt(batch.numRows)
-    columns.foldLeft(4) { (offset, column) =>
+    columns.foldLeft(RowCountBytes) { (offset, column) =>
       val storedLength = column.length - LengthBytes
       val rawLength = uncompressedLength(column)
       if (storedLength == rawLength) System.arraycopy(column, LengthBytes, bytes, offset, rawLength)

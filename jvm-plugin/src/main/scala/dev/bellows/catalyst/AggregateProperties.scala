@@ -56,6 +56,7 @@ private[bellows] object AggregateProperties {
     // Spark sums a decimal as an `UnscaledValue` only if the sum has ten digits to spare.
     case (_: UnscaledValue, _) => true
     case (_, ByteType | ShortType | IntegerType | FloatType | DoubleType) => true
+    // Spark's sum has ten more digits than its input, unless that would exceed the maximum.
     case (_, decimal: DecimalType) => decimal.precision + 10 <= DecimalType.MAX_PRECISION
     case _ => false
   }

@@ -21,6 +21,7 @@ private[bellows] object FilterConjuncts extends PredicateHelper {
       case _ => false
     })
     val ordered = others.flatMap(conjunct => nullChecksFor(conjunct) :+ conjunct) ++ nullChecks
+    // A null check was added before every conjunct that reads its column. Keep only the first copy.
     val seen = mutable.Set.empty[Expression]
     ordered.filter(conjunct => !conjunct.deterministic || seen.add(conjunct))
   }

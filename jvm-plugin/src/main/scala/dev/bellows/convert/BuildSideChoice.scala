@@ -12,14 +12,17 @@ import dev.bellows.execution.BellowsOperatorExec
 /**
  * Chooses the build side of a join for which Spark has chosen none, such as a sort-merge join.
  *
- * The smaller side builds, unless it is the output of another join in the same stage. Nothing has
- * measured that output, and it may have many times more rows than the join's inputs. If the order
- * of rows is observed, the side that Spark streams is the probe side, which keeps Spark's order
- * among equal keys.
+ * The first of these cases that applies decides:
+ *   - If the row order must be kept, the side that Spark streams is the probe side. This keeps
+ *     Spark's order among equal keys.
+ *   - If only one side has a join in this stage that can multiply rows, the other side builds.
+ *     Nothing has measured that join's output, which may be many times larger than its inputs.
+ *   - Otherwise the smaller side builds.
  */
 private[convert] object BuildSideChoice {
   def buildsLeft(node: SparkPlan): Boolean = node match {
     case join: BaseJoinExec if MarkObserved.lookup(node).mustKeepOrder =>
+      // Spark streams the left side, except in a right outer join.
       join.joinType == RightOuter
     case _: SortMergeJoinExec | _: CartesianProductExec =>
       val (left, right) = (node.children.head, node.children.last)
@@ -31,6 +34,7 @@ private[convert] object BuildSideChoice {
   private def mayMultiply(side: SparkPlan): Boolean = side match {
     case native: BellowsOperatorExec => mayMultiply(native.original)
     case join: ShuffledJoin =>
+      // A semi, anti or existence join outputs each left row at most once.
       LeftExistence.unapply(join.joinType).isEmpty || mayMultiply(join.left)
     case _: CartesianProductExec => true
     case _: Exchange => false

@@ -27,7 +27,10 @@ private[convert] object ConversionCost extends PredicateHelper {
   def isNative(node: SparkPlan): Boolean =
     BellowsExec.unwrap(node).isDefined || CacheSerializer.isScan(node) && node.supportsColumnar
 
-  /** `feedsBatches` says that an operator above `node` will want batches anyway. */
+  /**
+   * Whether `node` gains more by running natively than copying its input costs. `feedsBatches` says
+   * that an operator above `node` will want batches anyway.
+   */
   def isWorthConverting(node: SparkPlan, feedsBatches: Boolean): Boolean = {
     // An input costs nothing extra if it is native or empty, or if it is a columnar scan whose rows
     // would be copied further up anyway.

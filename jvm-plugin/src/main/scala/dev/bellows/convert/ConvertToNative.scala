@@ -20,9 +20,9 @@ import dev.bellows.optimizer.joins.StageOrderingExec
  *     Sort
  *       b
  * }}}
- * Sort-merge joins and sort aggregates become hash-based, so their output is no longer sorted. That
- * would be unsound where a parent requires the order or the user may have asked for it, so a sort
- * is added back there. [[OperatorConversion]] decides on each operator.
+ * Sort-merge joins and sort aggregates become hash-based, so their output is no longer sorted. A
+ * sort is added back where a parent requires the order, or where the user may have asked for that
+ * order. [[OperatorConversion]] decides on each operator.
  */
 private[bellows] object ConvertToNative extends Rule[SparkPlan] {
   override def apply(plan: SparkPlan): SparkPlan = {

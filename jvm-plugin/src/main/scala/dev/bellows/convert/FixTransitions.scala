@@ -35,9 +35,10 @@ import dev.bellows.vector.UnsafeEncoding
  *   a native node <- RowToColumnar                   =>  a native node <- BellowsRowToColumnar
  *   BellowsWriteFiles <- ColumnarToRow <- batches    =>  BellowsWriteFiles <- batches
  * }}}
- * Spark's own transitions would fail in three of these cases. AQE rejects a stage whose root is not
- * its exchange, `ColumnarToRow` cannot broadcast, and before Spark 4.1 it rejects the canonical
- * form of a shuffle stage.
+ * Spark's own transitions would fail in three of these cases:
+ *   - In the first, AQE requires a stage's root to be its exchange.
+ *   - In the third, `ColumnarToRow` cannot broadcast.
+ *   - In the fifth, `ColumnarToRow` rejects a canonicalised shuffle stage as its child.
  */
 private[bellows] object FixTransitions extends Rule[SparkPlan] {
 

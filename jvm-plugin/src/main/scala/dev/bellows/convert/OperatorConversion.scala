@@ -55,6 +55,7 @@ private[bellows] object OperatorConversion {
         Settings.ExcludedOperators.names(node.conf).contains(kind),
         s"${Settings.ExcludedOperators.key} names $kind")
       forcedFallback.foreach(Unsupported(_))
+      // `typeOf` throws `Unsupported` for a type that the native library cannot hold.
       node.output.foreach(column => ExpressionWriter.typeOf(column.dataType))
       val native = validated(node)
       Unsupported.when(

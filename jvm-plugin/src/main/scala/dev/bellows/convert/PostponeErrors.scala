@@ -135,6 +135,8 @@ private[convert] object PostponeErrors {
     Shim.when(join.joinType match {
       case _: InnerLike => true
       case FullOuter => false
+      // A right outer join never pads its right side, and the other types never pad their left
+      // side. That unpadded side must be the streamed side.
       case other => (other == RightOuter) == (buildSide == BuildLeft)
     })(StreamedSide(join, buildSide))
 
@@ -234,6 +236,8 @@ private[convert] object PostponeErrors {
             if (other == child) column else Literal(null, column.dataType))
         }
         val added = values.zip(branch +: carriers.flatten).map { case (value, column) =>
+          // A union takes its output attributes from its first child, so that child defines the
+          // ids.
           if (child == 0) Alias(value, column.name)(column.exprId) else Alias(value, column.name)()
         }
         ProjectExec(computedIndices.map(columns(child)) ++ added, inputs(child).plan)
@@ -250,6 +254,7 @@ private[convert] object PostponeErrors {
           }
         }
         val column = union.output(index)
+        // The last child needs no test of `branch`, so its value is the `ELSE`.
         Alias(CaseWhen(cases.init, cases.last._2), column.name)(column.exprId)
       }
       IncompletePlan(withTagsOf(union, UnionExec(children)), postponed)

@@ -32,6 +32,7 @@ private[convert] object PythonUdfConversion {
       def overRows(node: SparkPlan) = node.mapChildren(FixTransitions.asRows)
       try {
         Unsupported.when(isUnderLimit, "it is under a limit")
+        // `typeOf` throws `Unsupported` for a type that the native library cannot hold.
         python.resultAttrs.foreach(column => ExpressionWriter.typeOf(column.dataType))
         val rewritten = withPackedInput(python)
         BellowsUnpackColumnsExec(

@@ -45,6 +45,7 @@ private[convert] final case class StageConsumer(
       seesOrder = node match {
         case _: ProjectExec | _: FilterExec | _: BaseJoinExec | _: PartitionMappingExec => seesOrder
         // A sort that Spark adds for another operator is stable, so ties keep their input order.
+        // Only a sort that the user asked for, which links to a logical `Sort`, hides that order.
         case _: SortExec => seesOrder && !node.logicalLink.exists(_.isInstanceOf[Sort])
         case _ => !readsAllRows && !node.isInstanceOf[TakeOrderedAndProjectExec]
       },

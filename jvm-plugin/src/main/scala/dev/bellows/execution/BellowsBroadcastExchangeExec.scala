@@ -71,7 +71,8 @@ case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan)
     val blocks = ColumnBlocks.collect(partitioned)
     val rows = metrics("writtenRows").value
     val bytes = metrics("dataSize").value
-    // The same limits as in Spark's `BroadcastExchangeExec`.
+    // The same limits as in Spark's `BroadcastExchangeExec`. Unless the key is a single long,
+    // Spark's hashed relation is a `BytesToBytesMap`, which holds fewer rows.
     val maxRows = mode match {
       case HashedRelationBroadcastMode(keys, _) if keys.map(_.dataType) != Seq(LongType) =>
         (BytesToBytesMap.MAX_CAPACITY / 1.5).toLong

@@ -105,6 +105,7 @@ case class BellowsOperatorExec(
     withNativeName(original.simpleString(maxFields)) + buildSideSuffix
 
   override def verboseStringWithOperatorId(): String = {
+    // Drop the heading, which is the first non-empty line and has the Spark operator's name.
     val details = original.verboseStringWithOperatorId().dropWhile(_ == '\n').dropWhile(_ != '\n')
     s"\n$formattedNodeName$buildSideSuffix$details"
   }

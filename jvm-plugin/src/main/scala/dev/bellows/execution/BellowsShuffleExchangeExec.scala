@@ -59,8 +59,8 @@ case class BellowsShuffleExchangeExec(
       output,
       conf,
       Some(shuffleMetrics),
-      roundRobinPartitions.isDefined && !conf.sortBeforeRepartition,
-      checksum)
+      isOrderSensitive = roundRobinPartitions.isDefined && !conf.sortBeforeRepartition,
+      checksum = checksum)
   }
 
   /**
@@ -77,6 +77,7 @@ case class BellowsShuffleExchangeExec(
     }
     val hasPartialAggregate = nodesInStage(child).exists {
       case BellowsOperatorExec(aggregate: BaseAggregateExec, _, _) =>
+        // Only a partial aggregate accepts any distribution of its input.
         aggregate.requiredChildDistributionExpressions.isEmpty
       case _ => false
     }
@@ -91,6 +92,7 @@ case class BellowsShuffleExchangeExec(
     val keys = StageWriter.run(this)(writer =>
       writer.project(writer.child(child), order.map(_.child), columns))
     val types = order.map(_.dataType).toArray
+    // `RangePartitioner` takes key-value pairs, and reads only the keys.
     val rows = ShuffleAccess.mapPartitions(keys)(ColumnBlocks.copyToRows(types, _).map((_, null)))
     implicit val ordering: Ordering[InternalRow] = new LazilyGeneratedOrdering(
       order.zipWithIndex.map { case (key, index) =>

@@ -28,6 +28,7 @@ class BellowsWriteFilesExec(
   override def nodeName: String = "BellowsWriteFiles"
   override lazy val metrics: Map[String, SQLMetric] = NativeMetrics.forWrite(sparkContext)
 
+  // The inherited case-class equality would make this node equal to Spark's `WriteFilesExec`.
   override def canEqual(other: Any): Boolean = other.isInstanceOf[BellowsWriteFilesExec]
   override def equals(other: Any): Boolean = canEqual(other) && super.equals(other)
   override def hashCode: Int = super.hashCode
@@ -38,6 +39,8 @@ class BellowsWriteFilesExec(
     if (job.statsTrackers.exists(_.getClass != classOf[BasicWriteJobStatsTracker])) {
       copy(child = ColumnarToRowExec(child)).executeWrite(spec)
     } else {
+      // The native plan outputs `WriteStep`s. The adapter carries them out, and gives Spark's write
+      // task one row for each file, so that Spark opens and commits that file.
       val steps = StageWriter.run(this)(writer =>
         writer.withMetrics(metrics)(NativeParquetWrite.write(writer.child(child), job, writer)))
       val adapter = new WriteTaskAdapter(job.allColumns.length)

@@ -106,6 +106,8 @@ private[bellows] object PartitionMappingExec {
       val inputs = node.children
         .filterNot(_.outputPartitioning.isInstanceOf[BroadcastPartitioning])
         .map(contentIds)
+      // A partition's id combines the ids of that partition in all the inputs that are not
+      // broadcast.
       if (inputs.contains(None)) None else inputs.flatten.reduceOption[Seq[Any]](_.zip(_))
   }
 }

@@ -114,7 +114,8 @@ private[execution] final class StageWriter private (root: SparkPlan)
     val inputCounts = inputs.toList.collect { case NativeStage.RddInput(rdd) =>
       rdd.getNumPartitions
     }
-    (inputCounts ++ plannedLeaves.values.map(_._2.length)).distinct match {
+    val leafCounts = plannedLeaves.values.map { case (_, partitions) => partitions.length }
+    (inputCounts ++ leafCounts).distinct match {
       case Seq(count) => count
       case counts =>
         throw new IllegalStateException(
@@ -133,10 +134,12 @@ private[execution] final class StageWriter private (root: SparkPlan)
   /** Tasks of a skewed join that read the same build-side partition share its hash table. */
   private def sharedSkewedTable(buildSide: SparkPlan): Option[SharedHashTable] = {
     val contentIds = PartitionMappingExec.contentIds(buildSide).getOrElse(Nil)
+    // Each group holds the indices of the tasks that have the same content id.
     val tasksByContent = contentIds.zipWithIndex.groupBy(_._1).values.map(_.map(_._2))
     val firstReaders =
       tasksByContent.filter(_.length > 1).flatMap(tasks => tasks.map(_ -> tasks.head)).toMap
     Shim.when(firstReaders.nonEmpty) {
+      // The one-byte broadcast carries no data. Its lifetime decides when the tables are freed.
       SharedHashTable.ForSkewedJoin(
         root.session.sparkContext.broadcast(new Array[Byte](1)),
         firstReaders)

@@ -27,6 +27,7 @@ object NativeLibrary {
     extractAndLoad()
     val log = LoggerFactory.getLogger("dev.bellows.native")
     val levels = Seq(log.isWarnEnabled, log.isInfoEnabled, log.isDebugEnabled, log.isTraceEnabled)
+    // Level 1, errors, is always forwarded. Each enabled level above it adds one.
     Native.start(log, 1 + levels.count(identity))
   }
 

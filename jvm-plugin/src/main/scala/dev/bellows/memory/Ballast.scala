@@ -27,6 +27,7 @@ private[memory] final class Ballast(regionBytes: Long) {
 
   private[this] val arrayBytes = {
     val wanted = (GarbageCollector.maxHeap / 64).max(MinArrayBytes).min(MaxArrayBytes)
+    // Round up to a whole number of regions.
     (wanted + regionBytes - 1) / regionBytes * regionBytes
   }
   private[this] val lentArrays = new ConcurrentLinkedDeque[LentArray]
@@ -64,6 +65,7 @@ private[memory] final class Ballast(regionBytes: Long) {
         repaidArrays.add((new WeakReference(array), newest.bytes)))
       newest.clear()
       shrinkTo(needed)
+    // The loan is empty, or its newest array is still needed and so is put back.
     case newest =>
       newest.foreach { entry =>
         releasedBytes.addAndGet(entry.bytes)
@@ -101,7 +103,7 @@ private[memory] final class Ballast(regionBytes: Long) {
   private def allocateArray(): Option[(Array[Long], Long)] =
     if (releaseFreesNothing || isOldGenerationFull) None
     else {
-      val array = new Array[Long](((arrayBytes - HeaderBytes) / 8).toInt)
+      val array = new Array[Long](((arrayBytes - HeaderBytes) / java.lang.Long.BYTES).toInt)
       val bytes = NativeLibrary.releasePages(array)
       releaseFreesNothing = bytes == 0
       Some((array, bytes)).filterNot(_ => releaseFreesNothing)

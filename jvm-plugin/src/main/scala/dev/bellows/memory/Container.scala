@@ -84,13 +84,13 @@ private[bellows] object Container {
   }
 
   /**
-   * This process's container, if it is known to have one. If both the settings and a cgroup give a
-   * limit, the one with less overhead applies.
+   * This process's container, if a limit on it is known. If both the settings and a cgroup give a
+   * limit, the limit that leaves less overhead applies.
    */
   def forThisProcess(conf: SparkConf): Option[Container] = {
     val heap = GarbageCollector.maxHeap
     // With a stage-level resource profile, an executor's sizes can differ from the settings. If the
-    // actual heap differs, assume an overhead of at most a tenth of it.
+    // actual heap differs by 1/32 or more, assume an overhead of at most a tenth of that heap.
     val fromSettings = requested(conf).map(container =>
       if ((container.heap - heap).abs < heap / 32) container
       else container.copy(heap = heap, overhead = container.overhead.min(heap / 10)))
@@ -99,7 +99,7 @@ private[bellows] object Container {
 
   /**
    * The container that a cgroup memory limit implies. The JVM reports such a limit as the machine's
-   * total memory, so there is one if that total is below the total in `/proc/meminfo`.
+   * total memory, so a limit is set if that total is below the total in `/proc/meminfo`.
    */
   private def fromCgroupLimit(conf: SparkConf, heap: Long) = {
     val limit =

@@ -121,6 +121,8 @@ private[bellows] final class ExecutorMemory private (private val env: SparkEnv) 
     if (hasCheckedForShortage.compareAndSet(false, true) && !account.canBorrow) {
       container.flatMap(MemoryShortage.detect(_, env.conf)).foreach(MemoryShortage.report)
     }
+    // The last two arguments keep the default stack size, and stop the thread from inheriting the
+    // task's thread-locals.
     val watcher = new Thread(null, () => watchUntilIdle(), "bellows-memory", 0, false)
     watcher.setDaemon(true)
     watcher.start()
@@ -138,6 +140,7 @@ private[bellows] final class ExecutorMemory private (private val env: SparkEnv) 
       account.adjustLoan(unusedPoolBytes = 0)
       isWatcherRunning.set(false)
     }
+    // An execution that opened while this watcher was stopping could not start a new watcher.
     if (openExecutions.get > 0) startWatcher()
   }
 }
@@ -159,6 +162,7 @@ private[bellows] object ExecutorMemory {
       NativeLibrary.configureAllocators(
         ExecutorSize.budget(env.conf),
         ExecutorSize.canKeepFreedMemory(env.conf))
+      // If another thread sets its instance first, the recursive call returns that instance.
       latest.compareAndSet(existing, new ExecutorMemory(env))
       current
     }

@@ -37,6 +37,7 @@ private[bellows] object ExecutorSetup {
     shortage
   }
 
+  /** Does the work of [[apply]] on the settings alone, and returns the same fallback reason. */
   def configure(conf: SparkConf): Option[String] =
     if (ExecutorSize.isLocal(conf)) {
       Container
@@ -89,7 +90,7 @@ private[bellows] object ExecutorSetup {
     // `>> 20 << 20` rounds down to a whole MiB.
     val moved = (managed / 2).toLong >> 20 << 20
     val newHeap = container.heap - moved
-// Memory that the native library uses without reserving it goes to the overhead, not the pool.
+    // Memory that the native library uses without reserving it goes to the overhead, not the pool.
     val unreserved = ExecutorSize.unreservedBytes(conf).min(moved / 2) >> 20 << 20
     val shouldMove =
       container.maxSpareOverhead < moved && newHeap >= MinHeapBytes && moved >= 2 * ExecutorSize.SlotBytes
@@ -98,6 +99,7 @@ private[bellows] object ExecutorSetup {
       conf.set("spark.executor.memoryOverhead", s"${container.overhead + unreserved >> 20}m")
       conf.set("spark.memory.offHeap.enabled", "true")
       conf.set("spark.memory.offHeap.size", s"${moved - unreserved >> 20}m")
+      // The on-heap pool shrinks by all that moved, so user code keeps the same number of bytes.
       conf.set(
         "spark.memory.fraction",
         ((managed - moved) / (newHeap - ReservedHeapBytes)).toString)
@@ -119,8 +121,9 @@ private[bellows] object ExecutorSetup {
    */
   private def scaleHeapOptions(conf: SparkConf, newHeap: Long, oldHeap: Long): Unit = {
     val scaled = HeapSizeOption.findAllMatchIn(javaOptions(conf)).map { option =>
-      val bytes = JavaUtils.byteStringAsBytes(option.group(2))
-      s"${option.group(1)}${((bytes >> 20) * (newHeap >> 20) / (oldHeap >> 20)).max(1L)}m"
+      val (name, size) = (option.group(1), option.group(2))
+      val bytes = JavaUtils.byteStringAsBytes(size)
+      s"$name${((bytes >> 20) * (newHeap >> 20) / (oldHeap >> 20)).max(1L)}m"
     }
     conf.set(JavaOptions, (conf.getOption(JavaOptions) ++ scaled).mkString(" ")): Unit
   }

@@ -51,8 +51,8 @@ private[bellows] object ExecutorSize {
     LibraryBytes + (taskSlots(conf) * SlotBytes).min(maxUnreservedSlotBytes(conf))
 
   /**
-   * Whether the allocator may keep freed memory for reuse. It may not if there are so many task
-   * slots that their unreserved memory exceeds its cap.
+   * Whether the allocator may keep freed memory for reuse. True if the unreserved memory of all the
+   * task slots fits within `maxUnreservedSlotBytes`.
    */
   def canKeepFreedMemory(conf: SparkConf): Boolean =
     taskSlots(conf) * SlotBytes <= maxUnreservedSlotBytes(conf)

@@ -45,6 +45,7 @@ private[bellows] object GarbageCollector {
       otherCollectors.exists(name => isSet(s"Use${name}GC").contains(true))
     val hasExplicitHugePages =
       isSet("UseLargePages").contains(true) && !isSet("UseTransparentHugePages").contains(true)
+    // Under `-Xcheck:jni` native code sees only a copy of an array, so it cannot release the pages.
     namesAnotherCollector || isSet("UseG1GC").contains(false) || hasExplicitHugePages ||
     options.contains("-Xcheck:jni")
   }

@@ -28,6 +28,6 @@ private[bellows] object MemoryShortage {
 
   def reportThrough(plugin: PluginContext): Unit = driver = Some(plugin)
 
-  /** Sends the driver a shortage that an executor has found, and the driver could not foresee. */
+  /** Tells the driver of a shortage that only this executor could detect. */
   def report(reason: String): Unit = driver.foreach(_.send(reason))
 }

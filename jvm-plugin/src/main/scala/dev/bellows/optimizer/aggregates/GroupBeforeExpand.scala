@@ -44,7 +44,8 @@ private[bellows] object GroupBeforeExpand
     val computesNoKeys =
       groupingSets.flatten.forall(value =>
         value.isInstanceOf[Attribute] || value.isInstanceOf[Literal])
-    // Without such a set, grouping by all the keys may make many more groups than the query has.
+    // Unless some grouping set has every key, grouping by all the keys may make many more groups
+    // than the query has.
     val oneSetHasEveryKey = groupingSets.exists(AttributeSet(_).size == keys.length)
     val applies =
       groupingSets.length > 1 && keys.nonEmpty && argumentsPassThrough && computesNoKeys &&

@@ -77,6 +77,7 @@ private[bellows] object PivotToCase
     Max(CaseWhen(Seq(matches -> pivot.valueColumn))).toAggregateExpression()
   }
 
+  /** Matches a `PivotFirst` call, without `DISTINCT` or `FILTER`, that this rule can rewrite. */
   private object Pivot {
     def unapply(expression: Expression): Option[PivotFirst] = expression match {
       case AggregateExpression(pivot: PivotFirst, _, false, None, _) =>

@@ -12,9 +12,9 @@ import dev.bellows.catalyst.AggregateProperties
 private[aggregates] object Regrouping {
 
   /**
-   * Whether a rule may change the `DISTINCT` calls among `calls`. Depending on those calls and
-   * their filters, Spark may first group the rows by the `DISTINCT` arguments. The other functions
-   * must therefore give the same result however their rows are grouped.
+   * Whether every call that is not `DISTINCT` gives the same result however its rows are
+   * pre-grouped. Only then may a rule change a `DISTINCT` call or its filter, because such a change
+   * can alter how Spark pre-groups the rows for all the calls.
    */
   def allowsChangingDistinct(calls: Seq[AggregateExpression]): Boolean =
     calls.forall(call =>

@@ -76,7 +76,7 @@ private[aggregates] object SharedScan extends PredicateHelper {
     sets
       .filter(_.length > 1)
       .map(_.filter(isSafe(_, conf)))
-      .filter(set => set.length > 1 && keepsGrouping(set.flatMap(calls)))
+      .filter(set => set.length > 1 && toleratesDistinct(set.flatMap(calls)))
       .map(set => Merged(set.map(_.index), mergedAggregate(set, conf)))
   }
 
@@ -85,6 +85,7 @@ private[aggregates] object SharedScan extends PredicateHelper {
       Some(Input(table, Seq(Nil)))
     case ColumnSelection(child) => inputOf(child)
     case Filter(condition, child) =>
+      // Only a filter over a single table is accepted, and not a filter above a join.
       inputOf(child).collect { case Input(table, Seq(filters)) =>
         Input(table, Seq(filters ++ splitConjunctivePredicates(condition)))
       }
@@ -130,8 +131,11 @@ private[aggregates] object SharedScan extends PredicateHelper {
     }
   }
 
-  /** A `DISTINCT` in one member changes how Spark groups the rows for all the other members. */
-  private def keepsGrouping(calls: Seq[AggregateExpression]): Boolean =
+  /**
+   * Whether the merged calls keep their results if any of them is `DISTINCT`. A `DISTINCT` in one
+   * member changes how Spark groups the rows for all the other members.
+   */
+  private def toleratesDistinct(calls: Seq[AggregateExpression]): Boolean =
     !calls.exists(_.isDistinct) || Regrouping.allowsChangingDistinct(calls)
 
   private def joinConditions(unfiltered: LogicalPlan) = unfiltered.collect { case join: Join =>
@@ -158,6 +162,8 @@ private[aggregates] object SharedScan extends PredicateHelper {
    */
   private def savesWork(set: Seq[Member]): Boolean = {
     val unfiltered = set.head.input.unfiltered
+    // For each table on which the members' filters differ, the conjuncts that not all members
+    // share.
     val differingFilters =
       set.head.input.filters.indices.map(splitFilters(set, _)._2.flatten).filter(_.nonEmpty)
     val pruningColumns = AttributeSet(unfiltered.collect { case table: LogicalRelation =>
@@ -182,6 +188,7 @@ private[aggregates] object SharedScan extends PredicateHelper {
     val predicates =
       member.input.filters.flatten ++ joinConditions(member.input.unfiltered) ++ calls(member)
         .flatMap(_.filter)
+    // `guarded` is given a dummy guard, only to learn whether the call can be guarded at all.
     !CanThrow(predicates, conf) && calls(member).forall { call =>
       val function = call.aggregateFunction
       AggregateProperties.ignoresNulls(function) && function.children.forall(isBuiltIn) &&
@@ -219,6 +226,7 @@ private[aggregates] object SharedScan extends PredicateHelper {
   private def mergedAggregate(set: Seq[Member], conf: SQLConf): Aggregate = {
     val Input(unfiltered, filters) = set.head.input
     val splits = filters.indices.map(splitFilters(set, _))
+    // For each member, the conjunction of its unshared filters, or `None` if it has none.
     val memberFilters = set.indices.map(member => splits.flatMap(_._2(member)).reduceOption(And))
     val markers = ExpressionSet(memberFilters.flatten).toSeq.map(Alias(_, "wanted")())
     val tables = unfiltered.collectLeaves()

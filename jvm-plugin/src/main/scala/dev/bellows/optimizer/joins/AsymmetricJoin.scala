@@ -42,6 +42,7 @@ private[joins] final class AsymmetricJoin private (
       case _: InnerLike | LeftSemi => true
       case RightOuter => !isSmallLeft
       case FullOuter => false
+      // Left outer, anti and existence joins drop unmatched rows only from their right side.
       case _ => isSmallLeft
     }
     dropsUnmatched && (for (smallEstimate <- estimator(small); largeEstimate <- estimator(large))

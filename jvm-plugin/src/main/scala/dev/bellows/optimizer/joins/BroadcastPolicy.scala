@@ -51,7 +51,8 @@ private[joins] final class BroadcastPolicy(conf: SQLConf) {
     // stage's inputs are checked instead.
     case stage: LogicalQueryStage if MaterializedStage.unapply(stage).isEmpty =>
       hasLargeInput(stage.logicalPlan)
-    // Only these leaves are asked, as another source may have no size until its scan is planned.
+    // Other kinds of leaf are not asked for a size, as they may have none until their scan is
+    // planned.
     case leaf @ (_: LogicalRelation | _: LogicalQueryStage) =>
       leaf.stats.sizeInBytes.toDouble > sparkThreshold
     case _ => false
@@ -67,8 +68,8 @@ private[joins] final class BroadcastPolicy(conf: SQLConf) {
         _.allowsJoinChanges)(rule)
 
   /**
-   * Whether a broadcast in the plan would be native. The rules add no other kind, because Spark's
-   * own broadcast can time out, and measures its size in whole pages of memory.
+   * Whether a broadcast in the plan would be native. The rules add only native broadcasts, because
+   * Spark's broadcast can time out, and measures its size in whole pages of memory.
    */
   private def runsNatively(plan: LogicalPlan): Boolean =
     !plan.isStreaming && !Settings.ExcludedOperators.names(conf).contains("BroadcastExchange") &&

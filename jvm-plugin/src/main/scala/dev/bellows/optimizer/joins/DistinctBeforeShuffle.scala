@@ -36,7 +36,8 @@ private[bellows] object DistinctBeforeShuffle
   override protected def rewrite(plan: SparkPlan): SparkPlan = {
     val estimator = new Estimator
     plan.transformUp {
-      // AQE may broadcast the side once it has shrunk, which changes the join's partitioning.
+      // AQE may broadcast the side once it has shrunk, which changes the join's partitioning. So
+      // the rule skips a join whose declared partitioning must hold.
       case join: ShuffledJoin
           if hasManyDuplicates(join, estimator) && MarkObserved
             .lookup(join)
@@ -59,6 +60,7 @@ private[bellows] object DistinctBeforeShuffle
   private def deduplicated(side: SparkPlan): SparkPlan = side match {
     case _: SortExec => side.mapChildren(deduplicated)
     case shuffle: ShuffleExchangeExec if shuffle.shuffleOrigin == ENSURE_REQUIREMENTS =>
+      // A partial aggregate that groups by every column, and has no aggregate functions.
       shuffle.mapChildren(rows =>
         HashAggregateExec(None, false, None, rows.output.distinct, Nil, Nil, 0, rows.output, rows))
     case _ => side

@@ -52,7 +52,7 @@ private[bellows] object FilterByKeys
     rows <- stage.stats.rowCount.map(_.toDouble)
     (smallKeys, largeKeys) = sides.smallKeys
       .zip(sides.largeKeys)
-      .filter(key => isFixedWidth(key._1))
+      .filter { case (smallKey, _) => isFixedWidth(smallKey) }
       .unzip
     if smallKeys.nonEmpty && sides.canFilter && !CanThrow(smallKeys ++ largeKeys, conf)
     // A row of keys is an 8-byte null bitmap, and 8 bytes for each key.
@@ -82,8 +82,9 @@ private[bellows] object FilterByKeys
     EqualValues.areIdentical(key.dataType) && UnsafeRow.isFixedLength(key.dataType)
 
   /**
-   * Adds the semi join as low in `plan` as it can go, which is as far as the rows that it drops
-   * have no effect on the rows that it keeps. `values` are the join keys in terms of `plan`.
+   * Adds the semi join as low in `plan` as it can go. It moves below an operator only if dropping
+   * rows there does not change the rows that remain. `values` are the large side's join keys in
+   * terms of `plan`, and `keys` outputs the small side's.
    */
   private def pushDownSemiJoin(
       plan: LogicalPlan,

@@ -22,7 +22,8 @@ private[joins] final class JoinCosts(graph: JoinGraph, policy: BroadcastPolicy) 
       policy.isWorthBroadcasting(graph.rows(build), bytes(build), bytes(probe))
     // A build side that is itself a join is measured in a stage of its own, which has a fixed cost
     // however small the side is.
-    val stageCost = if (JoinGraph.isSingleInput(build)) 0.0 else StageCost * policy.sparkThreshold
+    val stageCost =
+      if (JoinGraph.isSingleInput(build)) 0.0 else StageCostPerByte * policy.sparkThreshold
     val probeCost = if (isBroadcast) graph.rows(probe) * costPerProbe else exchangeCost(probe)
     exchangeCost(build) + stageCost + probeCost + bytes(left | right) * OutputByteCost
   }
@@ -35,16 +36,16 @@ private[joins] final class JoinCosts(graph: JoinGraph, policy: BroadcastPolicy) 
   private def join(a: JoinOrder, b: JoinOrder) =
     JoinOrder(a.inputs | b.inputs, Some(if (bytes(a.inputs) < bytes(b.inputs)) (b, a) else (a, b)))
 
-  /**
-   * The cheapest order, or `None` if the inputs cannot be joined without a join that has no keys.
-   */
+  /** The cheapest order, or `None` if every order needs a join that has no keys. */
   def cheapest: Option[JoinOrder] =
     joinGreedily(Vector.tabulate(graph.size)(input => JoinOrder(1L << input)))
       .flatMap(searchExhaustively)
 
   /**
-   * Greedily makes the joins that add the fewest rows, until few enough parts remain for an
-   * exhaustive search. The cost of the join breaks ties.
+   * Greedily joins pairs of parts, until few enough remain for an exhaustive search. A pair's score
+   * is the factor by which the join grows its larger side, times the bytes of its smaller side.
+   * Those bytes count as at least Spark's broadcast threshold. The lowest score wins, and the cost
+   * of the join breaks ties.
    */
   @tailrec private def joinGreedily(parts: Vector[JoinOrder]): Option[Vector[JoinOrder]] = {
     lazy val pairs = for {
@@ -71,7 +72,8 @@ private[joins] final class JoinCosts(graph: JoinGraph, policy: BroadcastPolicy) 
     val costs = new Array[Double](1 << parts.length)
     parts.indices.foreach(index => best(1 << index) = parts(index))
     for (set <- 1 until best.length) {
-      // Visits each way to split `set` in two, once.
+      // `(left - 1) & set` is the next smaller subset of `set`, and `set - left` is its complement.
+      // Stopping once the complement is the larger mask visits each split in two only once.
       var left = (set - 1) & set
       while (left > set - left) {
         val (a, b) = (best(left), best(set - left))
@@ -108,5 +110,5 @@ private object JoinCosts {
   private val OutputByteCost = 0.1
 
   /** The fixed cost of an extra stage, for each byte of Spark's broadcast threshold. */
-  private val StageCost = 5.0
+  private val StageCostPerByte = 5.0
 }

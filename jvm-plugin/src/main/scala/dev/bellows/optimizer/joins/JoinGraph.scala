@@ -76,6 +76,8 @@ private[joins] final class JoinGraph(
 
   /** Every column of every input. An output column is never dropped, so its mask is all ones. */
   private[this] val columns: Array[Column] = {
+    // Each use pairs the columns that it reads with the inputs that must be joined before it is
+    // done.
     val uses = classes.toSeq.flatMap(set => set.members.map(_.value.references -> set.inputs)) ++
       nonKeyConditions.map(condition =>
         condition.predicate.references -> condition.inputs) :+ (AttributeSet(output) -> -1L)
@@ -103,6 +105,8 @@ private[joins] final class JoinGraph(
       val last = java.lang.Long.highestOneBit(set)
       val rest = set - last
       val lastRows = estimates(java.lang.Long.numberOfTrailingZeros(last)).rows
+      // One pair of keys for each class that links `rest` to `last`. On the `rest` side, the member
+      // with the fewest distinct values stands for the class.
       val keys = classes.toSeq.map(_.between(rest, last)).filter(_.nonEmpty).map { pairs =>
         (pairs.map(_._1.key).minBy(_.distinct), pairs.head._2.key)
       }
@@ -112,7 +116,10 @@ private[joins] final class JoinGraph(
     }
   )
 
-  /** The bytes in one row of a set's join, counting only the columns that are still needed. */
+  /**
+   * The bytes in one row of a set's join, counting only the columns that are still needed. As in an
+   * `UnsafeRow`, a row has an 8-byte null bitmap, and a column takes at least 8 bytes.
+   */
   def width(set: Long): Double =
     widths.getOrElseUpdate(set, 8 + columns.iterator.filter(_.isNeededAbove(set)).map(_.width).sum)
 
@@ -130,8 +137,8 @@ private[joins] final class JoinGraph(
     case None => inputs(java.lang.Long.numberOfTrailingZeros(order.inputs))
     case Some((left, right)) =>
       val keys = classes.toSeq.flatMap { set =>
-        // Joins lower down have made a side's values equal, so one of them is enough. If they all
-        // come from one input, no join has compared them yet.
+        // If a side's members come from several inputs, a lower join has made them equal, so one
+        // member is enough. If they all come from one input, no join has compared them yet.
         def needed(members: Seq[Member]) =
           if (members.forall(_.input == members.head.input)) members else members.take(1)
         val (ofLeft, ofRight) = set.between(left.inputs, right.inputs).unzip
