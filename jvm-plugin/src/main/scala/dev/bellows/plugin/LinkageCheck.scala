@@ -29,6 +29,7 @@ private[bellows] object LinkageCheck {
       val calls = mutable.LinkedHashSet.empty[(String, String)]
       val pluginClasses =
         Collections.list(jar.entries).toArray(Array.empty[java.util.jar.JarEntry]).toSeq.collect {
+          // The plugin's own classes, without shaded libraries and generated protobuf classes.
           case entry if entry.getName.matches("(?!.*/(shaded|proto)/).*/bellows/.*\\.class") =>
             new ClassReader(jar.getInputStream(entry))
               .accept(new MethodCollector(calls), ClassReader.SKIP_DEBUG)

@@ -14,6 +14,7 @@ private[plugin] object SettingsCheck {
     val conf = new SQLConf
     for (setting <- Settings.all; value <- settings.get(setting.key))
       conf.setConfString(setting.key, value)
+    // Reading a setting throws if its value is invalid.
     Seq(Settings.Enabled, Settings.DryRun, Settings.Jit).foreach(_.isOn(conf))
     Settings.MaxBroadcastSize.bytes(conf)
     checkNames(conf)

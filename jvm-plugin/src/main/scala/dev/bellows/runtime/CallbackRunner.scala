@@ -52,6 +52,7 @@ private[runtime] final class CallbackRunner(call: SparkCall, partition: Int) {
       val end = rowEnds(writer.rows)
       row.pointTo(rows, Platform.BYTE_ARRAY_OFFSET.toLong + start, end - start)
       start = end
+      // This row's (row, field) pairs are those from `firstFault` until `nextFault`.
       val firstFault = nextFault
       while (nextFault < faults.length && faults(nextFault) == writer.rows) nextFault += 2
       val result =
@@ -61,6 +62,7 @@ private[runtime] final class CallbackRunner(call: SparkCall, partition: Int) {
         catch {
           case NonFatal(thrown) =>
             hasStopped = stopsAtError
+            // Spark's code may have wrapped a `FaultyRead` in another exception.
             val faultOutcome = Iterator
               .iterate(thrown)(_.getCause)
               .takeWhile(_ != null)

@@ -31,7 +31,7 @@ private[runtime] final class Callbacks(
   private[this] val inputs = mutable.Map.empty[Int, BatchExporter]
 
   /** The splits that have fallen back to Spark's reader, by (operator, split). */
-  private[this] val splits = mutable.Map.empty[(Int, Int), BatchExporter]
+  private[this] val fallbackSplits = mutable.Map.empty[(Int, Int), BatchExporter]
 
   /** The last exception that a call threw, which `fail` rethrows. */
   private[this] var savedError: Throwable = _
@@ -42,7 +42,7 @@ private[runtime] final class Callbacks(
    */
   private[this] var fileError: Throwable = _
 
-  /** The evaluator of each callback expression, by (operator, expression index). */
+  /** The runner of each callback expression, by (operator, expression index). */
   private[this] val runners = mutable.Map.empty[(Int, Int), CallbackRunner]
 
   /**
@@ -60,7 +60,7 @@ private[runtime] final class Callbacks(
   def nextInput(index: Int): ArrowBatch = nextBatch(inputs, index)(host.input(index))
 
   def nextFromSplit(operator: Int, split: Int): ArrowBatch =
-    nextBatch(splits, (operator, split))(host.scans(operator).readWithSpark(split))
+    nextBatch(fallbackSplits, (operator, split))(host.scans(operator).readWithSpark(split))
 
   def evaluate(
       operator: Int,
@@ -123,8 +123,8 @@ private[runtime] final class Callbacks(
       val split = failure.getFile.getSplit
       throw Option(fileError).getOrElse(scan.cannotRead(split, failure.getMessage))
     }
-    // An expression's or aggregate's failure takes priority over a saved exception, because it can
-    // only have happened on an earlier row.
+    // An expression's or aggregate's failure takes priority over `savedError`, because that failure
+    // can only come from an earlier row.
     if (savedError != null && !failure.hasExpression && !failure.hasAggregate) throw savedError
     if (failure.hasExpression) {
       val site = (failure.getExpression.getOperator, failure.getExpression.getExpr)
@@ -139,7 +139,7 @@ private[runtime] final class Callbacks(
   def checkFatal(): Unit = if (fatalError != null) throw fatalError
 
   def close(): Unit = {
-    (inputs.values ++ splits.values).foreach(_.close())
+    (inputs.values ++ fallbackSplits.values).foreach(_.close())
     runners.values.foreach(_.close())
     budget.close()
     host.scans.values.foreach(_.close())

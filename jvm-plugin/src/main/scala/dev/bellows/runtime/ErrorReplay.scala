@@ -40,6 +40,7 @@ private[bellows] final class ErrorReplay(
         thrownBy(calls(call.getOperator)(call.getExpr), call.getArgs)
       } else if (failure.hasAggregate) {
         val sum = failure.getAggregate
+        // The `Add` reads two longs: the sum so far, and the value that made it overflow.
         sumAdditions(sum.getOperator)(sum.getFunction).flatMap { add =>
           thrownBy(
             SparkCall(add, Seq(0 -> LongType, 1 -> LongType)),

@@ -21,8 +21,9 @@ private[runtime] final class NativeIterator(
   private[this] var callbacks: Callbacks = _
 
   /**
-   * The execution's handle, or 0 if it is not open. It is set under `spillLock` and not the
-   * iterator's lock, because another thread may request a spill while a batch is being computed.
+   * The execution's handle, or 0 if it is not open. Another thread may request a spill while a
+   * batch is being computed under the iterator's lock, so the handle is set under `spillLock`
+   * instead.
    */
   private[this] var execution = 0L
   private[this] val spillLock = new Object

@@ -44,6 +44,10 @@ private[bellows] object SharedHashTable {
   }
 
   private lazy val cleaner = Cleaner.create()
+  /**
+   * The table ids of each broadcast value, by the join keys or by the first task that reads the
+   * partition.
+   */
   private val ids = new WeakHashMap[AnyRef, mutable.Map[Any, Long]]
   private var lastId = 0L
 

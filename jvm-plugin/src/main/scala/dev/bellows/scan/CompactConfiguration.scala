@@ -17,6 +17,7 @@ private[scan] final class CompactConfiguration(original: Configuration)
     WritableUtils.writeVInt(out, properties.size)
     properties.forEach { (key, value) =>
       Seq(key, value).foreach(text => Text.writeString(out, text.toString))
+      // Hadoop's format has the property's source files here.
       WritableUtils.writeCompressedStringArray(out, null)
     }
   }

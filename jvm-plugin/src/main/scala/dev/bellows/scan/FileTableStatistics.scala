@@ -62,13 +62,14 @@ private[scan] final class FileTableStatistics(
     val directories = relation.location.listFiles(partitionFilters, Nil)
     val files = directories.flatMap(_.files).filter(_.getLen > 0).toVector
     val sortedFiles = if (files.length > 3) files.sortBy(_.getPath) else files
+    // `collect` looks each index up in `sortedFiles`, and skips all of them if there are no files.
     val sample = Seq(0, files.length / 2, files.length - 1).distinct.collect(sortedFiles)
     val summaries = sample.map(file => metadata.summary(file.fileStatus, conf))
     val rows =
       summaries.map(_.rows).sum * files.map(_.getLen).sum / sample.map(_.getLen).sum.max(1L)
     val columns = table.output.flatMap { column =>
       val statistics = partitionIndex(column) match {
-        case -1 =>
+        case -1 => // A data column, not a partition column.
           val parts = summaries.flatMap(_.columns.get(column.name.toLowerCase(Locale.ROOT)))
           Shim.when(parts.nonEmpty)(ColumnStatistics.combine(parts, rows))
         case index =>

@@ -122,6 +122,7 @@ private[scan] object ParquetFooters extends FileMetadata {
       if (isDictionaryEncoded && dictionaryBytes > 0)
         dictionaryBytes / (averageLength.getOrElse(0.0) + 4)
       else rows
+    // In an `UnsafeRow`, every value has an 8-byte slot, and a string has its bytes as well.
     val width = averageLength.fold(8.0)(8 + _.max(chunk.getTotalUncompressedSize / rows))
     ColumnStatistics(distinctValues.max(1), rows, width, range)
   }

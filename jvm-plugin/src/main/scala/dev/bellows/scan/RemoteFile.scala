@@ -48,6 +48,7 @@ private[scan] final class RemoteFile(stream: FSDataInputStream, size: Long, rese
     val requests = planRequests(ranges.map { case (start, end) => (start, end.min(tail.start)) })
     val runningTotals = requests.scanLeft(0L) { case (total, (start, end)) => total + end - start }
     val granted = reserve(runningTotals.last)
+    // Keep the requests that fit in the grant. The first running total is 0, and is no request's.
     val affordable = requests.take(runningTotals.count(_ <= granted) - 1)
     if (affordable.nonEmpty) {
       prefetched = synchronized(Shim.readVectored(stream, affordable)) match {

@@ -54,8 +54,8 @@ private[bellows] object ScanWriter {
 
   /**
    * Returns the guarding filters: the pushed-down conjuncts that come after a conjunct that can
-   * throw. Spark may skip data by them and so never hit the error, so the native scan must skip
-   * that data too.
+   * throw, such as `y = 5` in `1 div x > 0 AND y = 5`. Spark may skip data by `y = 5` and so never
+   * divide by zero, so the native scan must skip that data too.
    */
   def guardingFilters(conjuncts: Seq[Expression], conf: SQLConf): Seq[Expression] =
     conjuncts

@@ -55,6 +55,7 @@ private[bellows] object ColumnStatistics {
       if (mostDistinct.distinctValues > mostDistinct.tableRows / 20)
         mostDistinct.distinctValues * rows / mostDistinct.tableRows
       else mostDistinct.distinctValues
+    // A column with a known range is assumed to hold every value in that range.
     val domain = range.fold(extrapolated) { case (min, max) => max - min + 1 }
     ColumnStatistics(domain.min(rows).max(1), rows, parts.map(_.width).sum / parts.length, range)
   }

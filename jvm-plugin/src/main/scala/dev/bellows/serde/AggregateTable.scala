@@ -18,7 +18,8 @@ private[serde] object AggregateTable {
 
   def apply(function: AggregateFunction): Entry = {
     def named(name: String) = Entry(name, function.children)
-    // These functions take a second argument, and skip the rows on which it is null.
+    // Native `first`, `last`, `collect_list` and `collect_set` take a second argument, and skip the
+    // rows on which that argument is null.
     def withNullCheck(value: Expression, ignoreNulls: Boolean) =
       Seq(value, if (ignoreNulls) value else Literal(true))
     def typedNull(value: Expression) = Some(Literal(null, value.dataType))

@@ -46,7 +46,7 @@ private[serde] object AggregateWriter {
           aggregate,
           exprs,
           Option(nextInputBuffer).filter(_ => mergesBuffers(aggregate)),
-          isFinal && keys.isEmpty)
+          keepsOverflowedSum = isFinal && keys.isEmpty)
         if (mergesBuffers(aggregate)) nextInputBuffer += function.getArgsCount
         spec.addFunctions(function)
       }
@@ -89,7 +89,7 @@ private[serde] object AggregateWriter {
    *
    * @param inputBufferStart
    *   the first input column of the buffer to merge, or `None` if the function aggregates raw rows
-   * @param keepsExcess
+   * @param keepsOverflowedSum
    *   whether a decimal sum that is too large for its type is kept, instead of becoming null. Spark
    *   keeps it when it computes the result without first storing the buffer in a row.
    */
@@ -97,14 +97,14 @@ private[serde] object AggregateWriter {
       aggregate: AggregateExpression,
       exprs: ExpressionWriter,
       inputBufferStart: Option[Int],
-      keepsExcess: Boolean): proto.AggregateFunction = {
+      keepsOverflowedSum: Boolean): proto.AggregateFunction = {
     val function = aggregate.aggregateFunction
     val AggregateTable.Entry(name, args, parameter) = AggregateTable(function)
     val buffer = function.aggBufferAttributes
     val call = proto.AggregateFunction.newBuilder
       .setName(name)
       .setMerge(inputBufferStart.isDefined)
-      .setKeepsExcess(keepsExcess)
+      .setKeepsExcess(keepsOverflowedSum)
       .setSkipsEmptySide(Shim.skipsEmptyMoments)
     buffer.foreach(column => call.addBufferTypes(ExpressionWriter.typeOf(column.dataType)))
     parameter.foreach(literal => call.setParameter(exprs(literal)))
@@ -116,7 +116,7 @@ private[serde] object AggregateWriter {
         call.addAllArgs(exprs.writeAll(buffer.map(bindToBuffer(_, buffer, start))))
       case None =>
         call.addAllArgs(
-          exprs.writeAll(args, isInterpreted = function.isInstanceOf[ImperativeAggregate]))
+          exprs.writeAll(args, sparkInterprets = function.isInstanceOf[ImperativeAggregate]))
         aggregate.filter.foreach(filter => call.setFilter(exprs(filter)))
     }
     call.build

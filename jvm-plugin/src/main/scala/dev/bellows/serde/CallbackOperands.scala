@@ -42,11 +42,15 @@ private[bellows] object CallbackOperands {
    *
    * @param roots
    *   the expressions that Spark evaluates together with `call`, such as a project list
-   * @param isInterpreted
+   * @param sparkInterprets
    *   whether Spark would evaluate `call` with its interpreter instead of generated code
    */
-  def select(call: Expression, roots: Seq[Expression], isInterpreted: Boolean): Seq[Expression] = {
+  def select(
+      call: Expression,
+      roots: Seq[Expression],
+      sparkInterprets: Boolean): Seq[Expression] = {
     def isRepeated(subexpression: Expression) =
+      // Look for a second occurrence. The first is `subexpression` itself.
       roots.iterator
         .flatMap(_.collect {
           case same
@@ -71,7 +75,7 @@ private[bellows] object CallbackOperands {
         case _
             if !wrapsErrors && mayWrapErrors(
               expression,
-              isInterpreted || call.exists(ExpressionWriter.interpretsChildren)) =>
+              sparkInterprets || call.exists(ExpressionWriter.interpretsChildren)) =>
           operandsBelow(expression, lambdaVariables, wrapsErrors = true)
         case lambda: LambdaFunction =>
           operandsIn(
@@ -109,12 +113,12 @@ private[bellows] object CallbackOperands {
 
   /**
    * Whether a call may catch an error from one of its arguments and throw another instead. A Scala
-   * UDF does so only when it is interpreted. Hive functions and third-party expressions are
-   * unknown, so they are assumed to.
+   * UDF does so only when Spark interprets it. Hive functions and third-party expressions are
+   * unknown, so they are assumed to wrap errors.
    */
-  private def mayWrapErrors(call: Expression, isInterpreted: => Boolean): Boolean = call match {
+  private def mayWrapErrors(call: Expression, sparkInterprets: => Boolean): Boolean = call match {
     case _: CheckOverflowInTableInsert => true
-    case _: ScalaUDF => isInterpreted
+    case _: ScalaUDF => sparkInterprets
     case _ => !Functions.isBuiltIn(call.getClass)
   }
 

@@ -25,6 +25,7 @@ private[bellows] final class ExpressionWriter(
     subqueriesHaveRun: Boolean) {
   import ExpressionWriter._
 
+  // Reversed, so that a column that occurs twice maps to its first position.
   private[this] val ordinals = columns.map(_.exprId).zipWithIndex.reverse.toMap
   private[this] val leafEntries = mutable.HashMap.empty[proto.Expr, Int]
 
@@ -51,8 +52,8 @@ private[bellows] final class ExpressionWriter(
   /** Writes expressions that Spark evaluates together, and returns their indices. */
   def writeAll(
       expressions: Seq[Expression],
-      isInterpreted: Boolean = false): java.util.List[Integer] =
-    boxed(expressions.map(writeRoot(_, Scope(expressions, isInterpreted))))
+      sparkInterprets: Boolean = false): java.util.List[Integer] =
+    boxed(expressions.map(writeRoot(_, Scope(expressions, sparkInterprets))))
 
   /**
    * Marks the calls that Spark's subexpression elimination would evaluate before the rest of
@@ -107,7 +108,7 @@ private[bellows] final class ExpressionWriter(
         val Functions.Call(name, args, mode, options) = Functions.call(expression).getOrElse {
           Functions.Call(
             Functions.key(expression),
-            CallbackOperands.select(expression, scope.roots, scope.isInterpreted))
+            CallbackOperands.select(expression, scope.roots, scope.sparkInterprets))
         }
         val call = proto.Call.newBuilder.setName(name).setMode(mode)
         // The arguments of a native higher-order function include its lambda's body and variables.
@@ -116,7 +117,9 @@ private[bellows] final class ExpressionWriter(
           !expression.isInstanceOf[HigherOrderFunction] || Functions.call(expression).isEmpty)
         call.setNondeterministic(!expression.deterministic)
         options.foreach { case (key, value) => call.putOptions(key, value) }
-        if (scope.isInterpreted && expression.isInstanceOf[ArraysZip])
+        // Spark's interpreter evaluates every argument of `arrays_zip`, but its generated code
+        // stops at the first null.
+        if (scope.sparkInterprets && expression.isInstanceOf[ArraysZip])
           call.putOptions("interpreted", "true")
         val indices = args.map(write(_, scope.forChildrenOf(expression)))
         addCall(
@@ -160,7 +163,7 @@ private[bellows] final class ExpressionWriter(
           }
           val bound = CallbackOperands.bind(expression, passedArgs.map(_._1), isNullable)
           calls(index) = SparkCall(
-            if (scope.isInterpreted) Interpreted(bound) else bound,
+            if (scope.sparkInterprets) Interpreted(bound) else bound,
             passedArgs.map { case (arg, position) => (position, arg.dataType) }.toVector)
         }
         index
@@ -178,17 +181,17 @@ private[bellows] object ExpressionWriter {
    *
    * @param roots
    *   the top-level expressions that are evaluated together with it
-   * @param isInterpreted
+   * @param sparkInterprets
    *   whether Spark would interpret it instead of generating code
    * @param depth
    *   how deeply it is nested
    */
   private final case class Scope(
       roots: Seq[Expression],
-      isInterpreted: Boolean = false,
+      sparkInterprets: Boolean = false,
       depth: Int = 0) {
     def forChildrenOf(parent: Expression): Scope =
-      Scope(roots, isInterpreted || interpretsChildren(parent), depth + 1)
+      Scope(roots, sparkInterprets || interpretsChildren(parent), depth + 1)
   }
 
   /**

@@ -308,6 +308,7 @@ private[bellows] object FunctionTable {
     entry[MapFilter]("filter").withArgs(lambdaArgs),
     entry[ArrayExists]("exists").onlyIf(_.followThreeValuedLogic).withArgs(lambdaArgs),
     entry[ArrayForAll]("forall").withArgs(lambdaArgs),
+    // The buffer of `collect_list` is an `UnsafeRow` whose only field is the resulting array.
     entry[AggregateResult]("only_field").onlyIf(_.function.isInstanceOf[CollectList])
   )
 

@@ -69,8 +69,9 @@ private[bellows] object Functions {
     if (isBuiltIn(cls)) cls.getName.split('.').last.stripSuffix("$") else cls.getName
 
   /**
-   * An expression's key in the table: its class name, or `Class.method` if it invokes a method. No
-   * native function has such a name, so the key also serves as the name of a callback.
+   * An expression's key in the table: its class name, or `Class.method` if it invokes a method. An
+   * expression with no native call is sent under its key, such as `SoundEx`. Native names are in
+   * snake case, so the library finds no kernel and calls back to Spark.
    */
   def key(expression: Expression): String = expression match {
     case invoke: StaticInvoke => s"${keyOf(invoke.staticObject)}.${invoke.functionName}"

@@ -15,7 +15,7 @@ private[serde] object GenerateWriter {
     val child = writer.child(node.child)
     val requiredColumns: Seq[Expression] = node.requiredChildOutput
     // Without whole-stage codegen, Spark interprets a generator and all of its arguments.
-    val isInterpreted = !writer.conf.wholeStageEnabled || !node.supportCodegen ||
+    val sparkInterprets = !writer.conf.wholeStageEnabled || !node.supportCodegen ||
       node.generator.exists(ExpressionWriter.interpretsChildren)
 
     /**
@@ -31,7 +31,7 @@ private[serde] object GenerateWriter {
     def explode(source: Expression, carried: Seq[Expression] = Nil)(
         columns: (Seq[Expression], Expression, Expression) => Seq[Expression]) = {
       val (withInputs, ordinals) =
-        writer.withKeyColumns(child, source +: (requiredColumns ++ carried), isInterpreted)
+        writer.withKeyColumns(child, source +: (requiredColumns ++ carried), sparkInterprets)
       val elementType =
         Some(source.dataType).collect { case ArrayType(element, _) => element }.getOrElse(NullType)
       val types = (requiredColumns ++ carried).map(_.dataType) ++ Seq(IntegerType, elementType)
@@ -57,6 +57,8 @@ private[serde] object GenerateWriter {
       case Inline(structs) => explode(structs)((_, _, element) => fields(element))
       case stack: Stack =>
         val types = stack.elementSchema.map(_.dataType)
+        // `stack(n, values...)`: the first child is the row count, and the rest fill the rows in
+        // order. Nulls pad the last rows.
         val rows = Seq.tabulate(stack.children.head.eval().asInstanceOf[Int], types.length) {
           (row, column) =>
             stack.children
@@ -69,7 +71,7 @@ private[serde] object GenerateWriter {
         explode(count, values)((carried, _, _) => carried)
       case JsonTuple(args) =>
         val (withInputs, ordinals) =
-          writer.withKeyColumns(child, Seq(JsonTupleRow(args)), isInterpreted)
+          writer.withKeyColumns(child, Seq(JsonTupleRow(args)), sparkInterprets)
         writer.project(
           withInputs,
           requiredColumns ++ fields(writer.column(withInputs, ordinals.head)),

@@ -40,6 +40,7 @@ private[serde] object JoinWriter {
       kind: Kind,
       buildLeft: Boolean,
       writer: PlanWriter): OperatorRef = {
+    // Spark's keys can be null for a join that has none.
     val leftKeys = Option(join.leftKeys).getOrElse(Nil)
     val rightKeys = Option(join.rightKeys).getOrElse(Nil)
     val (left, right) = join match {
@@ -84,22 +85,26 @@ private[serde] object JoinWriter {
       condition: Option[Expression],
       writer: PlanBuilder,
       mayReorder: Boolean = false): OperatorRef = {
+    val ((leftRows, leftKeys), (rightRows, rightKeys)) = (left, right)
     val added = kind match {
       case Kind.EXISTENCE => Seq(AttributeReference("exists", BooleanType)())
-      case _ => if (outputsBothSides(kind)) right._1.output else Nil
+      case _ => if (outputsBothSides(kind)) rightRows.output else Nil
     }
-    writer.add(Seq(left._1, right._1), left._1.output ++ added) { (operator, exprs) =>
+    writer.add(Seq(leftRows, rightRows), leftRows.output ++ added) { (operator, exprs) =>
       val spec =
         proto.Join.newBuilder.setKind(kind).setBuildLeft(buildLeft).setMayReorder(mayReorder)
       spec
-        .addAllLeftKeys(ExpressionWriter.boxed(left._2))
-        .addAllRightKeys(ExpressionWriter.boxed(right._2))
+        .addAllLeftKeys(ExpressionWriter.boxed(leftKeys))
+        .addAllRightKeys(ExpressionWriter.boxed(rightKeys))
       condition.foreach(condition => spec.setCondition(exprs(condition)))
       operator.setJoin(spec)
     }
   }
 
-  /** Whether the join outputs the columns of both sides, as inner and outer joins do. */
+  /**
+   * Whether the join outputs the columns of both sides, as inner and outer joins do. `plan.proto`
+   * numbers those kinds first, ending with `FULL_OUTER`.
+   */
   def outputsBothSides(kind: Kind): Boolean = kind.getNumber <= Kind.FULL_OUTER_VALUE
 
   private def kindOf(join: BaseJoinExec): Kind = (join, join.joinType) match {

@@ -47,6 +47,7 @@ private[bellows] object PartitioningWriter {
         keyed
       case _ => Unsupported(s"no native ${partitioning.getClass.getSimpleName}")
     }
+    // The computed key columns come last, and are left out of the blocks.
     spec.setUnwrittenColumns(keyed.output.length - child.output.length)
     val output =
       Seq(AttributeReference("partition", IntegerType)(), AttributeReference("block", BinaryType)())

@@ -38,8 +38,9 @@ private[bellows] class PlanBuilder(val conf: SQLConf, subqueriesHaveRun: Boolean
   val sharedBuildSides: mutable.Map[Int, SharedBuildSide] = mutable.Map.empty
 
   /**
-   * For each aggregate or window operator, one item per function. A sum has the addition that
-   * reproduces Spark's overflow error, and other functions have `None`.
+   * For each aggregate or window operator, one item per function. A sum's item is a Catalyst `Add`,
+   * which the JVM evaluates to throw Spark's own error when the native sum overflows. Any other
+   * function's item is `None`.
    */
   val sumAdditions: mutable.Map[Int, Seq[Option[Expression]]] = mutable.Map.empty
 
@@ -96,14 +97,18 @@ private[bellows] class PlanBuilder(val conf: SQLConf, subqueriesHaveRun: Boolean
       operator.setDecode(decode)
     }
 
+  /**
+   * Adds a projection. `sparkInterprets` says whether Spark would interpret the expressions instead
+   * of generating code.
+   */
   def project(
       child: OperatorRef,
       expressions: Seq[Expression],
       output: Seq[Attribute],
-      isInterpreted: Boolean = false): OperatorRef =
+      sparkInterprets: Boolean = false): OperatorRef =
     add(Seq(child), output) { (operator, exprs) =>
       operator.setProject(
-        proto.Project.newBuilder.addAllOutputs(exprs.writeAll(expressions, isInterpreted)))
+        proto.Project.newBuilder.addAllOutputs(exprs.writeAll(expressions, sparkInterprets)))
     }
 
   /** Selects the child's columns at `ordinals`. Adds no operator if that would change nothing. */
@@ -121,7 +126,7 @@ private[bellows] class PlanBuilder(val conf: SQLConf, subqueriesHaveRun: Boolean
   def withKeyColumns(
       child: OperatorRef,
       keys: Seq[Expression],
-      isInterpreted: Boolean = false): (OperatorRef, Seq[Int]) = {
+      sparkInterprets: Boolean = false): (OperatorRef, Seq[Int]) = {
     val childIds = child.output.map(_.exprId)
     val computed = keys.filterNot(_.isInstanceOf[Attribute]).distinct
     val ordinals = keys.map {
@@ -132,7 +137,7 @@ private[bellows] class PlanBuilder(val conf: SQLConf, subqueriesHaveRun: Boolean
     val childColumns = child.output.indices.map(column(child, _))
     val keyed =
       if (computed.isEmpty) child
-      else project(child, childColumns ++ computed, child.output ++ added, isInterpreted)
+      else project(child, childColumns ++ computed, child.output ++ added, sparkInterprets)
     (keyed, ordinals)
   }
 }

@@ -18,6 +18,7 @@ private[serde] object PreservedBroadcastJoinWriter {
   def write(join: BaseJoinExec, kind: Kind, buildLeft: Boolean, writer: PlanWriter): OperatorRef = {
     val (preserved, streamed) = if (buildLeft) (join.left, join.right) else (join.right, join.left)
     val preservedOrdinals = preserved.output.indices
+    // The ordinal of the row number, which `numberedRows` appends to the preserved columns.
     val rowNumberKey = Seq(preserved.output.length)
 
     def numberedRows(target: PlanWriter) =

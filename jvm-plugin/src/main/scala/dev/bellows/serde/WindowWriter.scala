@@ -40,14 +40,14 @@ private[serde] object WindowWriter {
       ranks.setLimit(node.limit).setIsDense(node.rankLikeFunction.isInstanceOf[DenseRank])
       writer.limitRanks(child, ranks)
     }
-    val (written, ranks) = add(
+    val (written, results) = add(
       child,
       node.partitionSpec,
       node.orderSpec,
       Seq((node.rankLikeFunction, UnspecifiedFrame)),
       writer)
     val filtered =
-      OperatorWriter.filter(written, LessThanOrEqual(ranks.head, Literal(node.limit)), writer)
+      OperatorWriter.filter(written, LessThanOrEqual(results.head, Literal(node.limit)), writer)
     writer.select(filtered, child.output.indices, node.output)
   }
 
@@ -74,13 +74,13 @@ private[serde] object WindowWriter {
         .addAllPartitionColumns(ExpressionWriter.boxed(columns.take(partition.length)))
         .addAllOrder(SortWriter.sortKeys(order, columns.drop(partition.length)))
       for ((function, frame) <- functions) {
-        val written = proto.WindowFunction.newBuilder.setCall(call(function, exprs))
+        val windowFunction = proto.WindowFunction.newBuilder.setCall(call(function, exprs))
         Some(frame).collect { case SpecifiedWindowFrame(kind, start, end) =>
-          written
+          windowFunction
             .setStart(frameBound(kind, start, order, exprs))
             .setEnd(frameBound(kind, end, order, exprs))
         }
-        spec.addFunctions(written)
+        spec.addFunctions(windowFunction)
       }
       operator.setWindow(spec)
     }
@@ -104,7 +104,7 @@ private[serde] object WindowWriter {
       .build
     function match {
       case aggregate: AggregateExpression =>
-        AggregateWriter.call(aggregate, exprs, None, keepsExcess = true)
+        AggregateWriter.call(aggregate, exprs, None, keepsOverflowedSum = true)
       case _: RowNumber | _: Rank | _: DenseRank | _: PercentRank | _: CumeDist =>
         named(function.prettyName)
       case NTile(buckets) => named("ntile", buckets)

@@ -72,6 +72,7 @@ private[shuffle] final class BlockSerializer extends Serializer with Serializabl
          * throw something else.
          */
         override def readValue[T: ClassTag](): T = {
+          // The header is two ints: the block's length at offset 0, and its checksum at offset 4.
           val header = ByteBuffer.wrap(in.readNBytes(8))
           if (header.remaining == 0) throw new EOFException
           if (header.remaining < 8 || header.getInt(0) < 0) failAsCorrupt()

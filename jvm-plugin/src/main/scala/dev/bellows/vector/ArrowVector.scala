@@ -30,6 +30,7 @@ final class ArrowVector private[bellows] (columnType: DataType) extends NestedVe
     length = ArrowArray.get(array, ArrowArray.Length).toInt
     firstBit = ArrowArray.get(array, ArrowArray.Offset)
     buffers = ArrowArray.get(array, ArrowArray.Buffers)
+    // Buffer 0 is the validity bitmap, and buffer 1 holds the values.
     val hasNoNulls = ArrowArray.get(array, ArrowArray.NullCount) == 0
     validity = if (hasNoNulls) 0L else ArrowArray.pointer(buffers, 0)
     values = ArrowArray.pointer(buffers, 1) + firstBit * (bitWidth / 8)
@@ -64,6 +65,7 @@ final class ArrowVector private[bellows] (columnType: DataType) extends NestedVe
   private def wideDecimal(row: Int, scale: Int): JavaDecimal = {
     val low = Platform.getLong(null, values + 16L * row)
     val high = Platform.getLong(null, values + 16L * row + 8)
+    // The value fits in a long if the high half only extends the low half's sign.
     if (high == low >> 63) {
       JavaDecimal.valueOf(low, scale)
     } else {

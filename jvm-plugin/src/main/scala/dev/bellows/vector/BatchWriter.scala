@@ -68,6 +68,7 @@ private[bellows] final class BatchWriter(types: Seq[DataType]) {
   }
 
   def finish(): Unit =
+    // A batch is a struct array, whose only buffer is a validity bitmap. Address 0 means no nulls.
     ArrowArray.populate(array, array, rowCount, Array(0L), columns.map(_.finish(rowCount)))
 }
 

@@ -136,6 +136,7 @@ private[vector] final class ColumnWriter(columnType: DataType, ordinal: Int) {
   private def putNull(rowId: Int): Unit = {
     if (validity == 0) {
       validity = Native.allocate(owner, bitmapBytes)
+      // Every row starts as valid, so flipping a row's bit marks it null.
       Platform.setMemory(validity, -1, bitmapBytes)
     }
     flipBit(validity, rowId)
@@ -187,6 +188,7 @@ private[vector] final class ColumnWriter(columnType: DataType, ordinal: Int) {
     val offsetAndSize = row.getLong(ordinal)
     var address = row.getBaseOffset + (offsetAndSize >> 32)
     val end = address + offsetAndSize.toInt
+    // Fill both halves with the first byte's sign, and then shift the bytes in from the right.
     var low = Platform.getByte(row.getBaseObject, address).toLong >> 63
     var high = low
     while (address < end) {
@@ -208,6 +210,7 @@ private[vector] final class ColumnWriter(columnType: DataType, ordinal: Int) {
     } else {
       if (length > chunkCapacity - chunkUsed) newChunk(length)
       bytes.writeToMemory(null, currentChunk + chunkUsed)
+      // The value's first four bytes, its buffer's index and its offset, as in `Layout.View`.
       Platform.putInt(null, view + 4, Platform.getInt(null, currentChunk + chunkUsed))
       Platform.putInt(null, view + 8, chunks.length - 1)
       Platform.putInt(null, view + 12, chunkUsed)

@@ -58,6 +58,7 @@ abstract class NestedVector(columnType: DataType) extends ColumnVector(columnTyp
   }
 
   override def getChild(ordinal: Int): ColumnVector = {
+    // An interval is (months: int, days: int, microseconds: long). A variant is two binary fields.
     val fieldType = dataType match {
       case struct: StructType => struct(ordinal).dataType
       case CalendarIntervalType => if (ordinal < 2) IntegerType else LongType

@@ -26,6 +26,8 @@ private[bellows] object UnsafeEncoding {
 
   /** Decodes `bytes` to a Catalyst value. */
   def read(bytes: Array[Byte], dataType: DataType): AnyRef = {
+    // Store the bytes as the only field of an `UnsafeRow`, and let Spark read that field as
+    // `dataType`. The 8 extra bytes leave room for padding.
     val writer = new UnsafeRowWriter(1, bytes.length + 8)
     writer.resetRowWriter()
     writer.write(0, bytes)

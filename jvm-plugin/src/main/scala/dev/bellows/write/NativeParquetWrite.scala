@@ -110,7 +110,7 @@ private[bellows] object NativeParquetWrite {
       .setPageRows(settings.pageRows.toLong)
       .setDictionaryBytes(settings.dictionaryBytes.toLong)
     val types = job.dataColumns.flatMap(column => flattenType(column.dataType, column.nullable))
-    types.foreach(node => spec.addOptional(node._2))
+    types.foreach { case (_, isNullable) => spec.addOptional(isNullable) }
     val leaves = new ParquetWriteSupport().init(hadoopConf).getSchema.getColumns
     for ((dataType, index) <- types.map(_._1).filterNot(UnsafeEncoding.appliesTo).zipWithIndex)
       spec.addLeaves(describeLeaf(dataType, leaves.get(index), writer.conf))
@@ -132,6 +132,8 @@ private[bellows] object NativeParquetWrite {
       case _ => Stored.AS_IT_IS
     }
     val leaf = proto.WrittenLeaf.newBuilder.setStored(stored).setLength(primitive.getTypeLength)
+    // In EXCEPTION mode, Spark refuses to write a value so old that the Julian and Gregorian
+    // calendars disagree. `least` is the oldest value that may be written.
     if (rebaseModeKey(dataType, conf).exists(isMode("EXCEPTION", conf))) {
       leaf.setLeast(
         if (dataType == DateType) RebaseDateTime.lastSwitchGregorianDay.toLong

@@ -27,8 +27,8 @@ import dev.bellows.serde.CanThrow
  *       returns                     Filter days
  *     Filter days                 returns
  * }}}
- * The inner joins must not read any column that the lookup adds. They also see the rows that the
- * lookup used to drop, which would be unsound if they could throw.
+ * The inner joins must not read any column that the lookup adds. They must not be able to throw
+ * either, because after the move they also see the rows that the lookup drops.
  */
 private[bellows] object PostponeLookups
     extends OptimizerRule[LogicalPlan](
@@ -121,6 +121,7 @@ private[bellows] object PostponeLookups
     val others = InnerJoins.inputs(run).filter(_ ne input)
     val conditions = InnerJoins.joins(run).flatMap(_.condition)
     val steps = path(run)
+    // `rows.head` is the output of the top join, and `rows.last` is the output of `core`.
     lazy val rows = steps.flatMap(estimator(_)).map(_.rows)
     val applies = AttributeSet(conditions).intersect(input.outputSet).subsetOf(core.outputSet) &&
       rows.length == steps.length && rows.head <= MaxSelectivity * rows.last &&

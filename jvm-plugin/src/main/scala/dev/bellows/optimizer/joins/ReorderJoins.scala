@@ -23,8 +23,8 @@ import dev.bellows.serde.CanThrow
  *     Filter reasons                Filter reasons
  * }}}
  * A join condition, or a column that an input computes, may then see rows that it did not see
- * before. That would be unsound if it could throw. A join with a hint is not reordered, and counts
- * as one input of the joins above it.
+ * before. So the joins keep their order if either can throw. A join with a hint is not reordered,
+ * and counts as one input of the joins above it.
  */
 private[bellows] object ReorderJoins
     extends OptimizerRule[LogicalPlan]("Orders inner joins by estimates from Parquet footers.")

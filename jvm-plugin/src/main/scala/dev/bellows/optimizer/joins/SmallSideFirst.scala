@@ -41,6 +41,8 @@ private[bellows] object SmallSideFirst
     def isWorthWaiting(sides: AsymmetricJoin) = {
       val bytes = estimator.bytes(sides.small)
       val largestBroadcast = policy.maxTableBytes.max(policy.sparkThreshold)
+      // The small side might fit in a broadcast and is at most half of the large side, and the
+      // large side is clearly too large for Spark to broadcast.
       bytes <= EstimateSlack * largestBroadcast && 2 * bytes <= sides.largeBytes &&
       sides.largeBytes > EstimateSlack * policy.sparkThreshold &&
       (sides.canBroadcast || sides.canFilter)

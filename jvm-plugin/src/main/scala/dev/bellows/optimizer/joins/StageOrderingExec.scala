@@ -58,6 +58,7 @@ private[joins] final case class SmallFirstExec(
     extends BinaryExecNode
     with StageOrderingExec {
   override def nodeName: String = "BellowsSmallFirst"
+  // `left` is an `AwaitedExec`, whose only child is the small side.
   override lazy val underlying: SparkPlan = join(left.children.head, right)
 
   override protected def withNewChildrenInternal(small: SparkPlan, large: SparkPlan): SparkPlan = {

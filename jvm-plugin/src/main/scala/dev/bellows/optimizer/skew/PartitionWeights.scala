@@ -59,6 +59,7 @@ private[skew] final class PartitionWeights(val stage: ShuffleQueryStageExec, con
         val isEitherTiny =
           last.weight.min(next.weight) <= targetWeight * PartitionWeights.MinPieceFraction
         val fits = last.weight + next.weight <= targetWeight || isEitherTiny
+        // A piece that is already over the target takes only empty blocks.
         if (fits && last.weight <= targetWeight || next.weight == 0) pieces.init :+ (last + next)
         else pieces :+ next
       }
@@ -107,6 +108,7 @@ private[skew] final case class SkewedPartition(
         blocks.zip(blocks.scanLeft(0L)(_ + _.weight)).groupBy { case (block, before) =>
           ((before + block.weight / 2.0) * count / weight).toInt.min(count - 1)
         }
+      // In the order of the pieces, merge each piece's blocks into one slice.
       blocksByPiece.toVector.sortBy(_._1).map(_._2.map(_._1).reduce(_ + _))
     }
 }

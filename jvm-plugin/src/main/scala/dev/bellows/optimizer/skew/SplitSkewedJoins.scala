@@ -39,12 +39,11 @@ import dev.bellows.optimizer.OptimizerRule
  *                                                   SortMergeJoin(skew=true) on k
  * }}}
  * The rule runs on a stage that is about to start, after Spark has split what it can and coalesced
- * the rest. An added exchange is therefore inside the stage, where AQE does not count it against
- * the plan.
+ * the rest. AQE rejects a new plan with extra shuffles earlier than that, so the rule can add one.
  *
  * A split would be unsound if a join output the repeated side's unmatched rows, or if that side
  * could give different rows for different pieces. [[JoinTree]] checks both. Because this is an
- * `AQEShuffleReadRule`, AQE undoes it if it loses a partitioning that the query's result must have.
+ * `AQEShuffleReadRule`, AQE undoes a split that loses a partitioning that the result must have.
  */
 private[bellows] object SplitSkewedJoins
     extends OptimizerRule[SparkPlan]("Cuts the hot partitions of shuffled joins into pieces.")

@@ -112,6 +112,7 @@ private[skew] object SplitStageTasks {
       inputs: Map[Int, SkewedPartition],
       partitions: Int): Map[Int, Seq[PartitionSlice]] = {
     val maxTasks = inputs.values.map(_.pieces.length).max.max(partitions)
+    // `counts` is the number of pieces of each input. Doubling a count halves those pieces.
     @tailrec def halved(counts: Map[Int, Int]): Map[Int, Int] = {
       val heaviestFirst = counts.toSeq.sortBy { case (stage, count) =>
         -inputs(stage).weight / count

@@ -73,6 +73,8 @@ private[bellows] object Estimate {
    * the other side's, as a fact table's dates lie within the years selected from a calendar.
    */
   def pairsPerMatch(keys: Seq[(JoinKey, JoinKey)]): Double = {
+    // A key has as many values as the column with fewer of them has in its whole table, but no
+    // fewer than either input has.
     val distinctPerKey = keys.map { case (left, right) =>
       left.column.distinctValues
         .min(right.column.distinctValues)

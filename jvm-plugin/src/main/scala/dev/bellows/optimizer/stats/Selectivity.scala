@@ -23,6 +23,7 @@ private[bellows] object Selectivity extends PredicateHelper {
     val (bounds, others) =
       conjuncts.map(conjunct => (conjunct, interval(conjunct, input))).partition(_._2.nonEmpty)
     val ranges = bounds.flatMap(_._2).groupBy(_.column).values.map { intervals =>
+      // Even an empty intersection counts as one value, so that the estimate is never zero.
       (intervals.map(_.end).min - intervals.map(_.start).max).max(intervals.head.step)
     }
     ranges.product * others.map { case (conjunct, _) => ofPredicate(conjunct, input) }.product
@@ -63,6 +64,7 @@ private[bellows] object Selectivity extends PredicateHelper {
           case number: Number => number.doubleValue
         }
         step = 1 / (max - min + 1)
+        // `position(0)` is where the literal's own step starts, and `position(1)` is where it ends.
         position = (offset: Int) => ((number - min + offset) * step).max(0).min(1)
         (start, end) <- Some(comparison).collect {
           case _: LessThan => (0.0, position(0))
