@@ -24,8 +24,8 @@ pub enum Kind {
     /// Only the final total is checked against the result type.
     SumWide,
     /// A 128-bit sum with a third word that tracks overflow, and is not zero while the sum is
-    /// invalid. With [`OverflowPolicy::StickyNull`] that word is a flag that stays set. Otherwise it is the net
-    /// number of times that the sum has wrapped.
+    /// invalid. With [`OverflowPolicy::StickyNull`] the third word is a flag that stays set.
+    /// Otherwise it is the net number of times that the sum has wrapped.
     SumGuarded(OverflowPolicy),
     /// `Min` and `Max` take integers of up to 64 bits, or floating-point numbers, which they store
     /// as doubles.
@@ -130,12 +130,12 @@ impl Accumulator {
             (Kind::SumWide, _) => update.for_each_integer(self.input, |[low, high], input| {
                 [*low, *high] = split_words(join_words(*low, *high).wrapping_add(input));
             }),
-            (Kind::SumGuarded(excess), _) => {
+            (Kind::SumGuarded(policy), _) => {
                 let (min, max) = self.result.integer_range().unwrap_or_default();
                 update.for_each_integer(self.input, |[low, high, carry], input| {
                     let (sum, wrapped) = join_words(*low, *high).overflowing_add(input);
                     [*low, *high] = split_words(sum);
-                    if excess == OverflowPolicy::StickyNull {
+                    if policy == OverflowPolicy::StickyNull {
                         *carry |= u64::from(wrapped || sum < min || sum > max);
                     } else if wrapped {
                         *carry = carry.wrapping_add(input.signum() as u64);
@@ -191,9 +191,10 @@ impl Accumulator {
         let column = |word: usize| match (self.kind, self.result.physical()) {
             (Kind::SumWide | Kind::SumGuarded(_), physical) => {
                 let (min, max) = self.result.integer_range().unwrap_or_default();
+                // Words 0 and 1 hold the sum. Word 2 of a guarded sum tracks overflow.
                 let total = |state: &[u64]| match (self.kind, join_words(state[0], state[1])) {
-                    (Kind::SumGuarded(excess), _) if state[2] != 0 => {
-                        (excess == OverflowPolicy::Saturated).then_some(i128::MAX)
+                    (Kind::SumGuarded(policy), _) if state[2] != 0 => {
+                        (policy == OverflowPolicy::Saturated).then_some(i128::MAX)
                     }
                     (
                         Kind::SumGuarded(OverflowPolicy::KeepValue | OverflowPolicy::Saturated),
@@ -217,7 +218,7 @@ impl Accumulator {
             }
             (_, physical) => {
                 match_native!(physical, T => collect_array(states().map(|state| state[0] as i64 as T), None),
-                    _ => unreachable!("other layouts are held outside the rows"))
+                    _ => unreachable!("an `Accumulator` has a numeric result"))
             }
         };
         (0..self.columns()).map(column).collect()

@@ -68,7 +68,8 @@ impl Targets<'_> {
                     for row in rows.filter(|&row| nulls.is_none_or(|nulls| nulls.is_valid(row))) {
                         update(&mut states[items_of(group)], row);
                     }
-                    // A state that owns heap memory can grow with its frame.
+                    // A state that owns heap memory can grow with its frame, so check that the
+                    // thread is still within its memory allowance.
                     if std::mem::needs_drop::<T>() {
                         meter::check(0);
                     }

@@ -142,6 +142,7 @@ impl BatchSizer {
         if one_row_exceeded {
             self.allowance = peak.saturating_mul(4);
         }
+        // Reserve the peak, unless the evaluation exceeded its allowance and can use fewer rows.
         if (one_row_exceeded || halvings == 0)
             && peak > self.reservation.size().max(unreserved_bytes(&self.context))
         {

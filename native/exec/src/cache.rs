@@ -69,7 +69,7 @@ fn encode_column((array, data_type): (&ArrayRef, &DataType)) -> StoredColumn {
     let nan = (extremes.nans > 0).then_some(Value::Floating(f64::NAN));
     let [min, max] = extremes.bounds.map_or([None, None], |bounds| bounds.map(Some));
     let [min, max] = [min.or(nan.clone()), nan.or(max)].map(|bound| Some(bound?.encode(data_type)));
-    // The size that Spark's own cache would report.
+    // The size that Spark's own cache would report, which includes a four-byte length per string.
     let size = match physical {
         PhysicalType::Bytes => {
             array.as_binary_view().lengths().map(|length| 4 + length as usize).sum()

@@ -17,8 +17,8 @@ impl Callback for Context {
         let metric = if is_deferred { Metric::Deferrals } else { Metric::Callbacks };
         self.for_operator(site.operator).add(metric, args.rows);
         let layouts: Vec<_> = types.iter().map(DataType::physical).collect();
-        // Each answer has a column of results and a column of outcomes. `HostFunctions::evaluate`
-        // defines the outcome codes.
+        // Each answer has the results in column 0, and the outcomes in column 1. An outcome is 0
+        // for a value, -1 if the call threw, and `n + 1` if the call read the failed argument `n`.
         let types = [result.clone(), DataType::Int];
         let (mut answers, mut answered_rows) = (Vec::new(), 0);
         while answered_rows < args.rows {
@@ -46,6 +46,7 @@ impl Callback for Context {
                     .flat_map(|&(row, column)| [(row - answered_rows) as i32, column as i32]),
             );
             let answer = meter::uninterrupted(|| functions.evaluate(&call, &types)).ok()?;
+            // The call to Spark could not be interrupted, so check the memory allowance now.
             meter::check(0);
             // Spark may answer only the first rows of the chunk. The others are sent again.
             answered_rows += Some(answer.rows).filter(|rows| (1..=chunk.rows).contains(rows))?;

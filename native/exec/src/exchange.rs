@@ -75,6 +75,7 @@ impl Partition {
         self.context.add(Metric::WrittenRows, rows.rows);
         self.context.add(Metric::WrittenRowBytes, unsafe_row_bytes(&rows, &self.input.types));
         let (mut partitions, mut blocks, mut start) = (Vec::new(), Vec::new(), 0);
+        // Cut each partition's rows into blocks. A partition ends where the next one starts.
         for (partition, end) in starts[1..].iter().map(|&end| end as usize).enumerate() {
             while start < end {
                 let length = block_rows.min(end - start);
@@ -111,6 +112,7 @@ impl Transform for Partition {
         if self.checksum {
             // Seeding each row's hash with its partition makes the checksum depend on where the row
             // goes. Summing the hashes makes it independent of the rows' order.
+            // The multiplier, 2^64 divided by the golden ratio, spreads the ids over all 64 bits.
             let seed =
                 |&partition: &u32| (u64::from(partition) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             let mut hashes: Vec<u64> = partitions.iter().map(seed).collect();
@@ -121,6 +123,7 @@ impl Transform for Partition {
         self.partition_ids.extend(partitions);
         let limit =
             (self.partition_count * TARGET_BLOCK_BYTES).clamp(MIN_BUFFER_BYTES, MAX_BUFFER_BYTES);
+        // Each buffered row also has a four-byte partition id.
         self.should_flush =
             !self.input.push(batch) || self.input.bytes() + 4 * self.input.rows() >= limit;
         Ok(())
@@ -199,6 +202,7 @@ impl Transform for Decode {
             self.reader.read(block)?;
             *next += 1;
         }
-        Ok((self.is_finished && self.reader.pending().0 > 0).then(|| self.reader.take()))
+        let (pending_rows, _) = self.reader.pending();
+        Ok((self.is_finished && pending_rows > 0).then(|| self.reader.take()))
     }
 }

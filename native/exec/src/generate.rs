@@ -75,6 +75,8 @@ impl Transform for Generate {
         let (mut parents, mut positions) = (Vec::new(), Vec::new());
         while *row < counts.len() && parents.len() < BATCH_ROWS {
             let taken = (counts[*row] - *next_element).min(BATCH_ROWS - parents.len());
+            // A count can exceed `i32::MAX`. The mask keeps such a position from turning negative,
+            // which would mean that there is no element.
             positions.extend(
                 (*next_element..*next_element + taken).map(|position| position as i32 & i32::MAX),
             );

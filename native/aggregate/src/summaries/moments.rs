@@ -22,6 +22,7 @@ fn state_reader<const N: usize>(args: &[ArrayRef], merge: bool) -> impl Fn(usize
     move |row| {
         let mut state = [0.0; N];
         state[0] = 1.0;
+        // Entry 0 is the count, which the arguments include only when merging.
         state[usize::from(!merge)..]
             .iter_mut()
             .zip(&columns)
@@ -47,6 +48,8 @@ impl Summarise for CoMoments {
     ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
         let read = state_reader(args, self.merge.is_some());
         move |state, row| {
+            // `n` and `m` are the current and the incoming count. `x` and `y` are the means, `xy`
+            // is the co-moment, and `xx` and `yy` are the second moments.
             let ([n, x, y, xy, xx, yy], [m, other_x, other_y, other_xy, other_xx, other_yy]) =
                 (*state, read(row));
             let MergedMean { mean: x, delta: dx, step: step_x } =

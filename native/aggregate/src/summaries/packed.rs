@@ -70,7 +70,8 @@ impl PackedValues {
                 let non_null = lists.iter().flat_map(Self::strings).enumerate();
                 let mut non_null = non_null.filter(|&(index, _)| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(index)));
                 build(count, nulls.clone(), |_, out| {
-                    out.extend_from_slice(non_null.next().expect("they were counted").1)
+                    let (_, string) = non_null.next().expect("each non-null row has a string");
+                    out.extend_from_slice(string)
                 })
             }
         )
@@ -89,11 +90,12 @@ impl PackedValues {
     fn copy_into(lists: &[Self], mut out: &mut [u8]) {
         for list in lists {
             out.split_off_mut(..list.bytes.len())
-                .expect("they were counted")
+                .expect("`out` has room for every list")
                 .copy_from_slice(&list.bytes);
         }
     }
 
+    /// The null buffer of the concatenated lists, or `None` if no list has a null.
     fn nulls(lists: &[Self], count: usize) -> Option<NullBuffer> {
         lists.iter().find(|list| !list.nulls.is_empty())?;
         let mut valid = BooleanBufferBuilder::new(count);

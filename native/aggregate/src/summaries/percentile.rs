@@ -53,6 +53,7 @@ impl Summarise for ExactPercentile {
                 Some(words) => *state.entry(words[row]).or_default() += 1,
                 None => args[0].as_binary_view().value(row).as_chunks::<28>().0.iter().for_each(
                     |entry| {
+                        // The fields start at byte 12, after the size and the null bitmap.
                         let [value, count] = [0, 1]
                             .map(|field| u64::from_le_bytes(entry[12..].as_chunks().0[field]));
                         *state.entry(value).or_default() += count;
@@ -66,6 +67,7 @@ impl Summarise for ExactPercentile {
     fn buffers(&self, states: &[Self::State]) -> Vec<ArrayRef> {
         vec![build(states.len(), None, |row, out| {
             for (&value, &count) in &states[row] {
+                // The row's size, and then its three words, starting with an empty null bitmap.
                 out.extend_from_slice(&24i32.to_be_bytes());
                 [0, value, count]
                     .iter()
@@ -119,12 +121,14 @@ impl Digest {
     /// Sorts the pending values, and merges them into the samples.
     fn insert_pending(&mut self, error: f64) {
         let mut pending = std::mem::take(&mut self.pending);
+        // `total_cmp` puts a NaN with its sign bit set first, but Spark sorts every NaN last.
         pending.iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = f64::NAN);
         pending.sort_unstable_by(f64::total_cmp);
         let mut old = std::mem::take(&mut self.samples).into_iter().peekable();
         for (index, &value) in pending.iter().enumerate() {
             self.samples.extend(std::iter::from_fn(|| old.next_if(|sample| sample.value <= value)));
             self.count += 1;
+            // The rank of a new minimum or maximum is known exactly.
             let is_extreme =
                 self.samples.is_empty() || (old.peek().is_none() && index + 1 == pending.len());
             self.samples.push(Sample {
@@ -166,6 +170,8 @@ impl Digest {
         let (sides, mut taken) = ([samples_before, other.samples], [0, 0]);
         while taken[0] < sides[0].len() && taken[1] < sides[1].len() {
             let side = if sides[0][taken[0]].value < sides[1][taken[1]].value { 0 } else { 1 };
+            // Once a sample of the other side precedes this sample, this sample's rank also has the
+            // other side's uncertainty.
             let sample = sides[side][taken[side]];
             self.samples.push(Sample {
                 delta: sample.delta + if taken[1 - side] > 0 { max_deltas[1 - side] } else { 0 },
@@ -189,6 +195,7 @@ impl Digest {
             delta: word(&bytes[16..]),
         };
         Self {
+            // The count follows the four-byte threshold and the eight-byte error.
             count: word(&bytes[12..]),
             samples: bytes[24..].as_chunks().0.iter().map(sample).collect(),
             pending: Vec::new(),
@@ -202,7 +209,8 @@ impl Digest {
 
 impl State for (Digest, usize) {
     fn heap_bytes(&self) -> usize {
-        self.1
+        let (_, peak_bytes) = self;
+        *peak_bytes
     }
 }
 

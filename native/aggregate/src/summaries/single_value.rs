@@ -24,7 +24,8 @@ fn nullable_column<'a>(
     )
 }
 
-/// `first` or `last`. The buffer has two columns: the value, and whether a value was set.
+/// `first` or `last`. The buffer has two columns: the value, and whether a value was set. The
+/// arguments are the value, and a column that is null on the rows to skip.
 pub struct FirstOrLast {
     pub is_last: bool,
     pub physical: PhysicalType,
@@ -73,7 +74,7 @@ impl Summarise for MinMaxBy {
     ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
         let (last, data_type) = (&args[args.len() - 1], &self.types[args.len() - 1]);
         let keys = if data_type.is_nested() { order_keys(last, data_type) } else { last.clone() };
-        let rank = |value: &Value| match *value {
+        let sort_key = |value: &Value| match *value {
             Value::Integer(value) => value,
             Value::Floating(value) => double_sort_key(value).into(),
             _ => (*value == Value::Boolean(true)).into(),
@@ -83,9 +84,10 @@ impl Summarise for MinMaxBy {
                 None => self.wanted,
                 Some(Value::Bytes(current)) => keys.as_binary_view().value(row).cmp(current),
                 Some(current) => {
-                    rank(&value_at(&keys, data_type.physical(), row)).cmp(&rank(current))
+                    sort_key(&value_at(&keys, data_type.physical(), row)).cmp(&sort_key(current))
                 }
             };
+            // Keep the current row if the new row is worse, or ties in a plain `min` or `max`.
             if order != self.wanted && (order.is_ne() || args.len() == 1) {
                 return 0;
             }
@@ -102,6 +104,7 @@ impl Summarise for MinMaxBy {
     }
 
     fn buffers(&self, states: &[Self::State]) -> Vec<ArrayRef> {
+        // Entry 0 of a state is the comparison key, which is not part of the buffer.
         let buffer_column = |(index, arg_type): (usize, &DataType)| {
             nullable_column(states.iter().map(|state| state.get(index + 1)), arg_type.physical())
         };

@@ -53,10 +53,13 @@ impl Summarise for HyperLogLog {
             if self.input.is_some() {
                 let hash = hashes[row] as u64;
                 let register = &mut state[(hash >> (64 - self.precision)) as usize];
+                // Record the position of the first set bit after the bits that chose the register.
+                // The extra set bit bounds that position if all the remaining bits are zero.
                 *register = (*register).max(
                     (hash << self.precision | 1 << (self.precision - 1)).leading_zeros() as u8 + 1,
                 );
             }
+            // When merging, keep the larger of each pair of registers. Otherwise `words` is empty.
             for (registers, word) in state.chunks_mut(REGISTERS_PER_WORD).zip(&words) {
                 (0..).zip(registers).for_each(|(index, register)| {
                     *register = (*register).max((word[row] >> (6 * index)) as u8 & 63)
@@ -110,6 +113,7 @@ impl Summarise for Bloom {
         vec![build(states.len(), None, |row, out| {
             out.extend_from_slice(self.shape.header());
             out.extend_from_slice(&states[row]);
+            // A group without rows has an empty state, and is output as a filter of all zeros.
             out.resize(out.len() + self.shape.bytes() - states[row].len(), 0);
         })]
     }

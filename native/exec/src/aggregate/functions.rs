@@ -59,6 +59,7 @@ impl<'a> AggregateBinder<'a> {
         let mut args: Vec<NodeId> = function.args.iter().map(|&arg| nodes[arg]).collect();
         let types: Vec<DataType> =
             args.iter().map(|&arg| self.input.data_type(arg).clone()).collect();
+        // Apply a `FILTER` clause by making the arguments null on the rows that it rejects.
         if let Some(filter) = function.filter {
             args = args
                 .iter()
@@ -99,7 +100,7 @@ impl<'a> AggregateBinder<'a> {
         let (Some(&arg), Some(input), merge) = (args.first(), types.first(), function.merge) else {
             return Ok(None);
         };
-        let is_exact = |total: &DataType| match (input.as_decimal(), total.as_decimal()) {
+        let sums_without_rescaling = |total: &DataType| match (input.as_decimal(), total.as_decimal()) {
             (Some((_, scale)), Some((_, total_scale))) => scale == total_scale,
             _ => input.is_integral() && *total == Long,
         };
@@ -121,13 +122,14 @@ impl<'a> AggregateBinder<'a> {
                 let sum = self.in_row_accumulator(Kind::SumDouble, &[arg], &Double);
                 vec![self.null_if_empty(arg, sum[0])?]
             }
-            // Spark's buffer for this sum is `(sum, isEmpty)`.
-            ("sum", [total, Boolean]) if is_exact(total) => {
+            // Spark's buffer for this sum is `(sum, isEmpty)`, so `args[1]` is `isEmpty` when
+            // merging.
+            ("sum", [total, Boolean]) if sums_without_rescaling(total) => {
                 let has_rows = match merge {
                     true => self
                         .input
                         .boolean_call(Intrinsic::Not, &[args[1]])
-                        .and_then(|any| self.any_true(any))?,
+                        .and_then(|is_not_empty| self.any_true(is_not_empty))?,
                     false => self.has_rows(arg)?,
                 };
                 vec![
@@ -135,7 +137,8 @@ impl<'a> AggregateBinder<'a> {
                     self.accumulators.output.boolean_call(Intrinsic::Not, &[has_rows])?,
                 ]
             }
-            ("avg", [total, Long]) if *total == Double || (is_exact(total) && *total != Long) => {
+            // Spark's buffer is `(sum, count)`, so `args[1]` is the count when merging.
+            ("avg", [total, Long]) if *total == Double || (sums_without_rescaling(total) && *total != Long) => {
                 let sum = match total {
                     Double if *input == Double => {
                         self.in_row_accumulator(Kind::SumDouble, &[arg], &Double)[0]
@@ -192,7 +195,8 @@ impl<'a> AggregateBinder<'a> {
                 // argument null on every row that must not count.
                 let mut args = args.to_vec();
                 match function.name.as_str() {
-                    "first" | "last" if merge => args[1] = self.input.when(args[1], args[1])?,
+                    // `args[1]` is Spark's `valueSet` flag, which is false for an empty buffer.
+                    "first" | "last" if merge => args[1] = self.null_unless_true(args[1])?,
                     "co_moments" if !merge => args[1] = self.last_unless_any_is_null(&args)?,
                     _ => {}
                 }
@@ -214,6 +218,11 @@ impl<'a> AggregateBinder<'a> {
         })
     }
 
+    /// Returns an input node that is true where `test` is true, and otherwise null.
+    fn null_unless_true(&mut self, test: NodeId) -> Result<NodeId> {
+        self.input.when(test, test)
+    }
+
     fn count(&mut self, arg: NodeId) -> NodeId {
         self.in_row_accumulator(Kind::Count, &[arg], &DataType::Long)[0]
     }
@@ -231,7 +240,7 @@ impl<'a> AggregateBinder<'a> {
 
     /// Returns an output node that is true if `test` was true on any row of the group.
     fn any_true(&mut self, test: NodeId) -> Result<NodeId> {
-        let only_true = self.input.when(test, test)?;
+        let only_true = self.null_unless_true(test)?;
         self.has_rows(only_true)
     }
 
@@ -250,7 +259,9 @@ impl<'a> AggregateBinder<'a> {
         total: &DataType,
         function: &AggregateFunction,
     ) -> Result<NodeId> {
-        let excess = match (
+        // `keeps_excess` means that Spark computes the result without first storing the buffer in a
+        // row, so a sum that is too large for its type keeps its value.
+        let overflow_policy = match (
             function.keeps_excess && total.physical() == PhysicalType::I128,
             function.name.as_str(),
         ) {
@@ -263,7 +274,7 @@ impl<'a> AggregateBinder<'a> {
             (Some((digits, _)), Some((total_digits, _))) if digits + SUM_DIGITS <= total_digits => {
                 Kind::SumWide
             }
-            _ => Kind::SumGuarded(excess),
+            _ => Kind::SumGuarded(overflow_policy),
         };
         let sum = self.in_row_accumulator(kind, &[arg], total)[0];
         if !function.merge {

@@ -24,8 +24,8 @@ use crate::context::Context;
 use crate::pipeline::Source;
 use crate::spill::{Run, RunReader, SpillPartitioner};
 
-/// Pairs of a group count and a ratio of groups to input rows. A partial aggregate that passes both
-/// numbers of a pair hardly reduces its input, so it stops grouping.
+/// Pairs of a group count and a ratio of groups to input rows. A partial aggregate that reaches the
+/// count and exceeds the ratio of either pair hardly reduces its input, so it stops grouping.
 const BYPASS_THRESHOLDS: [(usize, f64); 2] = [(200_000, 0.98), (2_000_000, 0.8)];
 /// The most groups in a table. Group ids must fit in 31 bits.
 const MAX_GROUPS: usize = 1 << 30;
@@ -160,6 +160,7 @@ impl Groups {
                 self.update(Targets::Groups(&ids), &batch.columns[keys..])
             }
             Destination::Bypass => {
+                // Give each input row a table row of its own. The key's words are only padding.
                 let initial_row =
                     [vec![0; self.table.layout().words], self.accumulators.initial()].concat();
                 let (mut states, ids) =
@@ -185,6 +186,7 @@ impl Groups {
             return states.push(batch);
         }
         let (saved, keys) = batch.columns.split_last().expect("there is a column of states");
+        // In a table row, the state follows the key, and so takes the words `start..stride`.
         let (start, stride) = (self.table.layout().words, self.table.stride());
         for (row, id) in self.table.insert(keys, batch.rows).into_iter().enumerate() {
             let words = &mut self.table.slots_and_rows().1[id as usize * stride..][start..stride];
@@ -212,6 +214,8 @@ impl Groups {
         let new_groups = if self.key_types.is_empty() { 0 } else { BATCH_ROWS };
         let bytes = self.table.peak_bytes_after_adding(new_groups)
             + self.accumulators.external_bytes(groups + new_groups);
+        // Nothing needs reserving if rows do not go to the table, or if there are no keys and the
+        // single group's summaries hold no heap memory.
         if !self.uses_table()
             || (self.key_types.is_empty() && self.accumulators.external_bytes(0) == 0)
         {

@@ -128,17 +128,18 @@ impl Aggregate {
 }
 
 /// Whether a group's rows may be aggregated in several parts, as can happen with surrogate keys.
-/// The other functions depend on the rows' order, are costly to merge, or are floating-point sums,
-/// whose rounding would change.
+/// This is false for a function that depends on the rows' order or is costly to merge, and for a
+/// floating-point sum whose rounding would change.
 fn can_be_regrouped(function: &AggregateFunction, program: &Program, nodes: &[NodeId]) -> bool {
-    let is_exact = |arg: NodeId| match program.data_type(arg) {
+    // A sum in a double counts as exact if its inputs are small integers or unscaled decimals.
+    let sums_without_rounding = |arg: NodeId| match program.data_type(arg) {
         _ if function.buffer_types.first() != Some(&DataType::Double) => true,
         DataType::Byte | DataType::Short | DataType::Int => true,
         _ => program[arg].intrinsic == Some(Intrinsic::UnscaledValue),
     };
     match function.name.as_str() {
         "count" | "max" | "min" | "moments" => true,
-        "avg" | "sum" => function.args.first().is_some_and(|&arg| is_exact(nodes[arg])),
+        "avg" | "sum" => function.args.first().is_some_and(|&arg| sums_without_rounding(nodes[arg])),
         _ => false,
     }
 }
@@ -153,8 +154,8 @@ impl Loops {
         metrics: &mut PassMetrics,
     ) -> Result<()> {
         self.leading_filters.run(program, evaluator, metrics);
-        let is_cached = (1..=CACHED_GROUPS).contains(&groups.table.len()) && evaluator.rows() > 0;
-        if let Some(fused_loop) = self.fused_loop.as_mut().filter(|_| is_cached)
+        let fits_cpu_cache = (1..=CACHED_GROUPS).contains(&groups.table.len()) && evaluator.rows() > 0;
+        if let Some(fused_loop) = self.fused_loop.as_mut().filter(|_| fits_cpu_cache)
             && fused_loop.should_try()
         {
             let inputs = evaluator.columns(fused_loop.inputs());

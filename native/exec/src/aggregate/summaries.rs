@@ -42,16 +42,19 @@ pub fn bind(
             };
             summaries(BitwiseAggregate { combine, physical })
         }
+        // The buffer has four columns for skewness, and five for kurtosis.
         ("moments", [_, rest @ ..], [_, _, _, _] | [_, _, _, _, _])
             if all(args, Double) && all(buffer, Double) && (merge || rest.is_empty()) =>
         {
             summaries(HigherMoments { columns, merge: Merge::of(merge, function.skips_empty_side) })
         }
+        // The buffer has four columns for covariance, and six for correlation.
         ("co_moments", [_, _, rest @ ..], [_, _, _, _] | [_, _, _, _, _, _])
             if all(args, Double) && all(buffer, Double) && (merge || rest.is_empty()) =>
         {
             summaries(CoMoments { columns, merge: Merge::of(merge, function.skips_empty_side) })
         }
+        // The parameter's type is the element type, which a binary buffer does not reveal.
         ("collect_list" | "collect_set", [input, ..], [Binary]) => {
             let element = parameter
                 .map(|(_, element)| element.clone())

@@ -78,6 +78,7 @@ impl SurrogateKeys {
                 .iter()
                 .map(|&position| program.data_type(keys[position]).physical().width());
             let bytes: usize = widths.sum();
+            // A single string has the width of its 16-byte view, so it is wide only if it is long.
             bytes > NARROW_BYTES || (bytes == NARROW_BYTES && origin.has_long_strings)
         });
         let original_keys = std::mem::take(keys);
@@ -147,6 +148,7 @@ impl KeyOrigin {
                     let origin = Self { rows: column.len(), has_long_strings: false };
                     let (row, origin) = found.get_or_insert((current.expr.args()[0], origin));
                     (*row == current.expr.args()[0]).then_some(())?;
+                    // A string column's first buffer holds the views. Any others hold long strings.
                     origin.has_long_strings |= program.data_type(node).physical()
                         == PhysicalType::Bytes
                         && column.to_data().buffers().len() > 1;
@@ -210,6 +212,7 @@ impl SurrogateIndex {
     ) {
         let IndexState { surrogates, distinct_keys, rows_seen, reservation } = state;
         let Some((table, first_rows)) = distinct_keys else { return };
+        // `surrogates` and `first_rows` have four-byte entries, and `first_rows` grows by doubling.
         let bytes = 4 * (self.rows + 2 * first_rows.len()) + table.peak_bytes_after_adding(count);
         let is_mostly_distinct = table.len() >= DISTINCT_KEYS_TO_STOP
             && table.len() as f64 > DISTINCT_RATIO_TO_STOP * *rows_seen as f64;
@@ -226,6 +229,7 @@ impl SurrogateIndex {
         let mut new_rows = Vec::new();
         for row in rows {
             if surrogates[row as usize] == 0 {
+                // Make the row its own surrogate for now, so that it is listed only once.
                 surrogates[row as usize] = row as u32 + 1;
                 new_rows.push(row);
             }
@@ -240,6 +244,7 @@ impl SurrogateIndex {
             let Some(keys) = keys.ok().filter(fits) else { return };
             let ids = table.insert(&keys, new_rows.len());
             for (row, id) in new_rows.into_iter().zip(ids) {
+                // Ids are consecutive, so this id belongs to a new key.
                 if id as usize == first_rows.len() {
                     first_rows.push(row as u32);
                 }

@@ -53,6 +53,7 @@ impl Instantiator<'_> {
     /// Creates a table without rows for the join at `index`.
     pub(super) fn empty_table(&self, index: usize) -> Result<Arc<JoinTable>> {
         let (join, context) = (self.join(index), self.context.for_operator(index));
+        // Child 0 is the left side, and child 1 is the right side.
         let build = self.plan().operators[index].children[usize::from(!join.build_left)];
         let no_rows =
             JoinTable::buffer(&context, &self.plan().operators[build].output, &join.build_keys);
@@ -93,7 +94,9 @@ impl Instantiator<'_> {
         let fail_in_order = FailInOrder::new(spilled.first_failure.clone());
         builder.then(context.clone(), spilled, &operator.output);
         // Restore Spark's row order. Sort by the two extra columns of `SpilledJoin`, first the
-        // probe row's number and then the round, and project them away.
+        // probe row's number (column `width + 1`) and then the round (column `width`), and project
+        // them away. Later rounds hold newer build rows, so they come first if the join matches the
+        // newest rows first.
         if !join.may_reorder {
             let (context, width) = (context.without_row_count(), operator.output.len());
             let numbered_types = [&operator.output[..], &[DataType::Long, DataType::Long]].concat();

@@ -40,6 +40,7 @@ impl Condition {
     ) -> Result<Option<Self>> {
         let probe: Vec<NodeId> = (0..probe_types.len()).collect();
         let mut program = context.program(&[probe_types, &[DataType::Int]].concat());
+        // Node `i` is input column `i`, so node `probe.len()` is the build row's number.
         let build = fetch_build_columns(&mut program, table, probe.len())?;
         let nodes = program.bind(
             context.operator,

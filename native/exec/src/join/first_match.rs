@@ -14,8 +14,8 @@ use super::row_pairs::RowPairs;
 
 /// The probe rows of one batch that have no match yet, and still have candidates to test.
 ///
-/// Each round tests as many new candidates for a row as all earlier rounds together, so at most
-/// half of the tests are wasted.
+/// Each step tests as many new candidates for a row as all earlier steps together, so at most half
+/// of the tests are wasted.
 pub struct UnresolvedProbeRows {
     /// For each probe row, in ascending order: the row, its key's entry in the table, and the
     /// number of its candidates that have been tested.
@@ -35,7 +35,7 @@ impl UnresolvedProbeRows {
         self.rows.first().map(|&(row, ..)| row)
     }
 
-    /// Returns the pairs to test in the next round, up to a batch of them.
+    /// Returns the pairs to test in the next step, up to a batch of them.
     pub fn candidates(&self, table: &JoinTable) -> RowPairs {
         let mut pairs = RowPairs::default();
         for (row, entry, tested) in &self.rows {
@@ -55,7 +55,7 @@ impl UnresolvedProbeRows {
         pairs
     }
 
-    /// Records a round. `tested` has the probe row of each pair that was tested. A row stays if
+    /// Records a step. `tested` has the probe row of each pair that was tested. A row stays if
     /// `needs_match` is true for it and it has candidates left.
     pub fn record(
         &mut self,

@@ -77,6 +77,8 @@ pub fn fuse(
         build = fetch_build_columns(program, table, matched_row)?;
     }
     let filters = match join.kind {
+        // `x NOT IN (...)` is true for an empty list, even if `x` is null. Otherwise it is never
+        // true if `x` is null or the list has a null.
         JoinKind::NullAwareAnti if table.rows.rows == 0 => vec![],
         JoinKind::NullAwareAnti if table.has_null_key => vec![never],
         JoinKind::NullAwareAnti => {

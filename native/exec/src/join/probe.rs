@@ -36,8 +36,8 @@ struct ProbeBatch {
     next_found: usize,
     /// How many of that row's candidate build rows have been tried.
     tried: usize,
-    /// Replaces the three fields above if the join only needs each probe row's first match that
-    /// satisfies the condition.
+    /// Replaces `found`, `next_found` and `tried` if the join only needs each probe row's first
+    /// match that satisfies the condition.
     unresolved: Option<UnresolvedProbeRows>,
     /// All rows before this one are fully joined.
     finished_rows: usize,
@@ -139,9 +139,10 @@ impl ProbeOperator {
         };
         let is_newest_first = self.join.matches_newest_first();
         // A semi, anti or existence join needs only one match for each left row. Without a
-        // condition, it skips a key whose left rows have all matched. With one, the left side is
-        // the build side here, and build rows that have matched are left out.
-        let may_skip = !self.join.outputs_both_sides() && self.condition.is_none();
+        // condition, skip a key whose left rows have all matched. With a condition, this method
+        // runs only if the left side builds (otherwise `find_first_matches` runs), so leave out the
+        // build rows that have matched.
+        let skips_matched_keys = !self.join.outputs_both_sides() && self.condition.is_none();
         let drops_matched = !self.join.outputs_both_sides() && self.condition.is_some();
         while probe.next_found < probe.found.len() && pairs.build.len() < BATCH_ROWS {
             let row = probe.found[probe.next_found];
@@ -164,7 +165,7 @@ impl ProbeOperator {
                 true => self.is_build_matched[build as usize],
                 false => probe.is_matched[row as usize],
             };
-            if !(may_skip && last.is_some_and(has_matched)) {
+            if !(skips_matched_keys && last.is_some_and(has_matched)) {
                 let count = untried.len().min(BATCH_ROWS - pairs.build.len());
                 match untried {
                     &[only] => pairs.build.push(only),
@@ -225,7 +226,7 @@ impl ProbeOperator {
         Ok(pairs)
     }
 
-    /// Tests one round of candidates for the probe rows that need only their first match.
+    /// Tests the next few candidates of each probe row that has no match yet.
     fn find_first_matches(
         &mut self,
         probe: &mut ProbeBatch,
@@ -233,7 +234,7 @@ impl ProbeOperator {
     ) -> Result<()> {
         let (pairs, condition) = (unresolved.candidates(&self.table), self.condition.as_mut());
         let ConditionResult { passed, failure } =
-            condition.expect("there is one").test(&probe.batch, &pairs)?;
+            condition.expect("`unresolved` is set only for a join with a condition").test(&probe.batch, &pairs)?;
         self.mark_matched(probe, &passed);
         let tested_pairs =
             failure.as_ref().map_or(pairs.probe.len(), |(failed_pair, _)| failed_pair + 1);
@@ -263,8 +264,9 @@ impl ProbeOperator {
         }
     }
 
-    /// Whether a semi, anti or existence join outputs a left row.
-    fn outputs_left_row(&self, is_matched: bool) -> bool {
+    /// Whether a row is output without a partner: always for an existence join, if matched for a
+    /// semi join, and if unmatched for an anti or outer join.
+    fn outputs_lone_row(&self, is_matched: bool) -> bool {
         self.join.kind == JoinKind::Existence
             || is_matched == (self.join.kind == JoinKind::LeftSemi)
     }
@@ -286,7 +288,7 @@ impl ProbeOperator {
         let is_matched = |row: &u32| probe.is_matched[*row as usize];
         if !self.join.outputs_both_sides() {
             pairs.probe = finished
-                .filter(|row| !self.join.build_left && self.outputs_left_row(is_matched(row)))
+                .filter(|row| !self.join.build_left && self.outputs_lone_row(is_matched(row)))
                 .collect();
             // These joins output no build columns, so any row number can stand for a match.
             pairs.build =
@@ -313,7 +315,7 @@ impl ProbeOperator {
         self.next_build_row = Some(end);
         let is_matched = |row: &u32| self.is_build_matched[*row as usize];
         let rows: Vec<u32> = (start as u32..end as u32)
-            .filter(|row| self.outputs_left_row(is_matched(row)))
+            .filter(|row| self.outputs_lone_row(is_matched(row)))
             .collect();
         let mut columns: Vec<_> = self
             .probe_types

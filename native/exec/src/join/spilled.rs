@@ -72,15 +72,16 @@ impl SpilledJoin {
         build: Arc<SpilledSide>,
         input: &[DataType],
     ) -> Result<Self> {
-        let number = (!join.may_reorder).then_some(input.len());
-        let probe_types = [input, number.map(|_| DataType::Long).as_slice()].concat();
+        let number_column = (!join.may_reorder).then_some(input.len());
+        let probe_types = [input, number_column.map(|_| DataType::Long).as_slice()].concat();
+        // `ProbeOperator` outputs the probe columns, the build row's number, and then `is_matched`.
         let is_matched = probe_types.len() + 1;
         let probe: Vec<usize> = (0..input.len()).collect();
         let fetched: Vec<usize> = (is_matched + 1..).take(build.types.len()).collect();
         Ok(Self {
             output_indices: output_columns(join, &probe, &fetched, is_matched)
                 .into_iter()
-                .chain(number)
+                .chain(number_column)
                 .collect(),
             partitioner: Some(SpillPartitioner::new(context, &probe_types, &join.probe_keys, 0)?),
             context: context.clone(),
@@ -143,6 +144,7 @@ impl SpilledJoin {
             return Ok(false);
         }
         let table = Arc::new(JoinTable::build(context, input, keys)?);
+        // The column of probe row numbers, if there is one, is not an input of the join.
         let width = self.probe_types.len() - usize::from(!self.join.may_reorder);
         let mut operator = ProbeOperator::new(
             context,
@@ -153,6 +155,7 @@ impl SpilledJoin {
             width,
         )?;
         let rest = (!rounds.is_last).then(|| (build, probe.clone()));
+        // With `must_fit` there is only one round, so no matches need to be remembered.
         operator.rounds = Some(rounds).filter(|_| !must_fit && self.join.tracks_probe_matches());
         self.rounds_started += 1;
         self.round = Some(Round { table, operator, probe: Some(probe.reader()), rest });
@@ -233,6 +236,7 @@ impl Transform for SpilledJoin {
                     let mut columns: Vec<_> = self.output_indices.iter().map(column).collect();
                     if !self.join.may_reorder {
                         let round = primitive(vec![self.rounds_started; rows], None);
+                        // The probe row's number stays the last column.
                         columns.insert(columns.len() - 1, round);
                     }
                     return Ok(Some(Batch { columns, rows }));

@@ -103,6 +103,7 @@ private[write] final class ParquetPageWriter(name: String, conf: Configuration)
   private def statistics(page: Page, leaf: ColumnDescriptor): Statistics[_] = {
     val stats: Statistics[_] = Statistics.createStats(leaf.getPrimitiveType)
     val physicalType = leaf.getPrimitiveType.getPrimitiveTypeName
+    // Rebuild the statistics by adding the page's bounds and NaNs as if they were its values.
     page.getBoundsList.forEach { bound =>
       val value = ByteBuffer.wrap(bound.toByteArray).order(ByteOrder.LITTLE_ENDIAN)
       physicalType match {

@@ -68,6 +68,7 @@ private[bellows] final class WriteTaskAdapter(numFields: Int) extends Serializab
 
   /** Returns the first row of each file, and carries out the `WriteStep`s in between. */
   def firstRows(batches: Iterator[ColumnarBatch]): Iterator[InternalRow] = {
+    // Each input row has two columns: a serialised `WriteStep`, and the step's payload.
     val steps =
       for (batch <- batches; row <- Iterator.range(0, batch.numRows))
         yield (WriteStep.parseFrom(batch.column(0).getBinary(row)), batch.column(1).getBinary(row))
@@ -89,6 +90,7 @@ private[bellows] final class WriteTaskAdapter(numFields: Int) extends Serializab
     if (step.hasPage) file.addPage(step.getPage, bytes)
     else if (step.hasAncientLeaf) file.throwRebaseError(step.getAncientLeaf)
     else {
+      // The step ends a row group.
       // Spark has already counted the file's first row.
       val uncounted = step.getGroupRows - (if (file.isEmpty) 1 else 0)
       file.endRowGroup(step.getGroupRows)

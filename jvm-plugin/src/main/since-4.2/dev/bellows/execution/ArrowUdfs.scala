@@ -18,8 +18,10 @@ import org.apache.spark.sql.vectorized.ColumnarBatch
 private[bellows] object ArrowUdfs {
 
   /**
-   * Rewrites a Python UDF operator above a [[BellowsPackColumnsExec]] to use batches. `None` unless
-   * its types are supported, and it returns exactly one batch for each input batch.
+   * Rewrites a Python UDF operator above a [[BellowsPackColumnsExec]] to use batches. The child's
+   * first column holds the column blocks, and the rest are the UDFs' arguments. Returns `None`
+   * unless the operator has an argument, has supported types, and returns exactly one batch for
+   * each input batch.
    */
   val overBatches: SparkPlan => Option[SparkPlan] = {
     case python: ArrowEvalPythonExec
@@ -35,9 +37,9 @@ private[bellows] object ArrowUdfs {
   }
 
   /**
-   * Whether Spark's operator handles this type correctly on batches. If its input has no batch, it
-   * prepares a row converter that supports only these types. And it rejects a struct with duplicate
-   * field names only when it reads rows, so such a struct must keep using rows.
+   * Whether Spark's operator handles this type correctly on batches. If its input has no batch, the
+   * operator prepares a row converter that supports only the types below. A struct with duplicate
+   * field names must keep using rows, because only then does the operator reject it.
    */
   private def supportsBatches(dataType: DataType): Boolean = dataType match {
     case struct: StructType =>

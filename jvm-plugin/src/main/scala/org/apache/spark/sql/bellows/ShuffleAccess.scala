@@ -108,8 +108,8 @@ object ShuffleAccess {
         fail(shuffleId, mapId, mapIndex, partition)
       case ShuffleBlockBatchId(shuffleId, mapId, partition, _) =>
         fail(shuffleId, mapId, mapIndex, partition)
-      // A chunk of a push-based shuffle. This map id makes the driver forget the merged partition,
-      // so that the retry reads the original blocks.
+      // A chunk of a push-based shuffle. `SHUFFLE_PUSH_MAP_ID` makes the driver forget the merged
+      // partition, so that the retry reads the original blocks.
       case ShuffleBlockChunkId(shuffleId, _, partition, _) =>
         val merged = MapOutputTracker.SHUFFLE_PUSH_MAP_ID
         fail(shuffleId, merged.toLong, merged, partition)

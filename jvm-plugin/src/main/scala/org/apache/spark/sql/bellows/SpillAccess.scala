@@ -14,6 +14,7 @@ object SpillAccess {
   def encrypts: Boolean = SparkEnv.get.serializerManager.encryptionEnabled
 
   def encrypt(plaintext: Array[Byte]): Array[Byte] = {
+    // Spark writes a 16-byte initialisation vector before the ciphertext.
     val bytes = new ByteArrayOutputStream(plaintext.length + 16)
     val out = SparkEnv.get.serializerManager.wrapForEncryption(bytes)
     try out.write(plaintext)

@@ -59,6 +59,7 @@ final class ArrowExchange(arguments: StructType, @transient private val conf: SQ
     private[this] val allocator =
       ArrowUtils.rootAllocator.newChildAllocator("bellows", 0, Long.MaxValue)
     private[this] val toUnsafeRow = UnsafeProjection.create(Array[DataType](BinaryType))
+    // The column blocks of the pending batches, each as a row of one binary field.
     private[this] val blocks =
       HybridRowQueue(context.taskMemoryManager(), new File(Utils.getLocalDir(SparkEnv.get.conf)), 1)
 
