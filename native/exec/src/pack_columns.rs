@@ -12,8 +12,8 @@ use bellows_vector::{Batch, build};
 use crate::Result;
 use crate::pipeline::Transform;
 
-/// Replaces a batch's leading columns with one binary column. Its first row holds a column block of
-/// the whole batch, and its other rows are null.
+/// Replaces a batch's leading columns with one binary column. That column's first row holds the
+/// replaced columns as one column block, and its other rows are null.
 pub struct PackColumns {
     /// The types of the leading columns, which go into the block.
     pub types: Vec<DataType>,

@@ -231,7 +231,7 @@ impl<'a> PassPlanner<'a> {
     /// Appends a pass that applies `filters` and computes `outputs`.
     fn add_pass(&mut self, passes: &mut Passes, filters: Vec<Filter>, mut outputs: Vec<NodeId>) {
         let program = self.program;
-        // Keep the result of a join probe, which is needed again to fetch the build side's columns.
+        // Output a join probe's result, which is needed again to fetch the build side's columns.
         for &(_, filter) in &filters {
             let args = program[filter].expr.args().iter().copied();
             let probes = args.filter(|&arg| matches!(program[arg].lookup, Some(Lookup::Probe(_))));
@@ -239,10 +239,10 @@ impl<'a> PassPlanner<'a> {
         }
         // Cranelift does not vectorise, and the evaluator does. So a filter is left to the
         // evaluator if none of its arguments would be computed in the loop.
-        let mut is_simple = |&(_, filter): &Filter| {
+        let mut suits_evaluator = |&(_, filter): &Filter| {
             program[filter].expr.args().iter().all(|&arg| !self.compiles(arg))
         };
-        let is_compiled = !outputs.is_empty() || !filters.iter().all(&mut is_simple);
+        let is_compiled = !outputs.is_empty() || !filters.iter().all(&mut suits_evaluator);
         let compiled = is_compiled.then(|| self.compile(&filters, Sink::Rows(outputs)));
         passes.0.push(Pass { filters, compiled });
     }

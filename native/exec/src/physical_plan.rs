@@ -111,6 +111,7 @@ fn add_pipeline(
         index = input;
     }
     steps.reverse();
+    // `index` is now the source, and only a scan can apply a runtime filter.
     routes.retain(|_| matches!(plan.operators[index].kind, OperatorKind::Scan(_)));
     pipelines.push(PipelinePlan { source: index, runtime_filters: routes, steps });
     pipelines.len() - 1
@@ -130,8 +131,8 @@ fn push_through_join(
     right.retain(|_| join.outputs_both_sides());
     let (mut build_routes, mut probe_routes) =
         if join.build_left { (left, right) } else { (right, left) };
-    // Filtering one side must not leave a row of the other side unmatched, if the join would then
-    // output that row.
+    // Dropping rows from one side can leave rows of the other side unmatched. So a side is not
+    // filtered if the join may output the other side's rows without a partner.
     build_routes.retain(|_| !join.keeps_unmatched_probe_rows());
     probe_routes.retain(|_| !join.tracks_build_rows());
     if !join.keeps_unmatched_probe_rows() {

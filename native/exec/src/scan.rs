@@ -107,6 +107,8 @@ impl ScanSource {
         Ok(reader)
     }
 
+    /// Returns the split's next batch. A read error ends the split silently if the file has gone
+    /// missing and Spark is set to ignore missing files.
     fn read_natively(&mut self, reader: &mut dyn SplitReader) -> Result<Option<Batch>> {
         let batch =
             match (catch_panics(|| reader.next_batch(&mut self.scan)), &self.context.host.scans) {

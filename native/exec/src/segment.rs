@@ -46,16 +46,18 @@ impl Segment {
 
     /// Records that Spark evaluates `nodes` before the next operator's other expressions.
     pub fn hoist(&mut self, nodes: Vec<NodeId>) {
-        let failing = nodes.into_iter().filter(|&node| self.program[node].can_fail);
-        self.hoisted.extend(failing.map(|node| (node, self.filters.len())));
+        let fallible = nodes.into_iter().filter(|&node| self.program[node].can_fail);
+        self.hoisted.extend(fallible.map(|node| (node, self.filters.len())));
     }
 
     /// Returns the error of the first row that failed. If several expressions fail on that row,
-    /// Spark throws the error of a hoisted one, so those are evaluated again on the row first.
+    /// Spark throws a hoisted expression's error. So the hoisted expressions are evaluated again on
+    /// the row, and an error from them takes precedence.
     pub fn failure(&self, batch: &Batch, evaluator: Evaluator) -> Option<Failure> {
         let row = batch.slice(evaluator.failed_row()?, 1);
         let (mut replay, mut applied) = (Evaluator::new(&self.program, &row), 0);
         for &(node, filters) in &self.hoisted {
+            // Apply the filters between the previous hoisted expression and this one.
             for &filter in &self.filters[std::mem::replace(&mut applied, filters)..filters] {
                 if replay.rows() > 0 {
                     replay.filter(filter);
@@ -129,8 +131,8 @@ impl Transform for Projection {
 
     fn pull(&mut self) -> Result<Option<Batch>> {
         let Some(batch) = self.input.take() else {
-            // The error is thrown only if the consumer asks for more than the rows before it. Under
-            // a limit, that may never happen.
+            // A pending error is thrown only when the consumer pulls past the rows that precede the
+            // failed row. Under a limit, the consumer may stop sooner.
             return self.sizer.take_failure().map_or(Ok(None), |failure| Err(failure.into()));
         };
         let Segment { program, columns, .. } = &self.segment;

@@ -133,6 +133,7 @@ impl Transform for Sort {
             }
             None => {
                 let sorted = self.sort()?;
+                // Only the rows and their order, a `u32` for each, are still held.
                 self.input.reservation.shrink(sorted.batch.bytes() + 4 * sorted.batch.rows);
                 Output::InMemory(sorted)
             }
@@ -163,6 +164,7 @@ impl Spill for Sort {
     }
 
     fn spill(&mut self) -> Result<()> {
+        // If output has begun, the rest is already sorted, so it is read back with no merge.
         if let Output::InMemory(sorted) = &mut self.output {
             let rest = Run::write_all(&self.context, &self.input.types, || Ok(sorted.next()))?;
             self.output = Output::Spilled(Box::new(rest.reader()));

@@ -9,7 +9,7 @@ use bellows_plan::{DataType, Ranks, SortKey};
 use bellows_sort::KeyColumn;
 use bellows_vector::Batch;
 
-/// The filter reserves no memory, so the sort stops using it once it passes this size.
+/// The filter reserves no memory, so the sort discards a filter that grows past this size.
 const MAX_BYTES: usize = 2 << 20;
 
 pub struct TopKPrefilter {

@@ -100,6 +100,7 @@ impl Write {
             Err(AncientDatetime(leaf)) => {
                 self.steps.push((Kind::AncientLeaf(leaf as u32), Vec::new()));
                 self.has_ancient_value = true;
+                // Report the whole batch as written, so that its remaining rows are dropped.
                 return batch.rows;
             }
         };
@@ -141,6 +142,7 @@ impl Transform for Write {
         let steps = build(rows, None, |_, out| {
             WriteStep { kind: kinds.next() }.encode(out).expect("a vector grows")
         });
+        // Each step's bytes become a buffer of their own in the second column, to avoid a copy.
         let views =
             contents.iter().enumerate().map(|(index, bytes)| view(bytes, index, 0, bytes.len()));
         let (views, buffers) = (views.collect(), contents.into_iter().map(Buffer::from_vec));

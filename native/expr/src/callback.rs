@@ -30,8 +30,8 @@ pub struct Request<'a> {
 /// Spark's results for a [`Request`].
 pub struct Response {
     pub values: ArrayRef,
-    /// The rows that threw. If a row threw because Spark read an argument with a fault, it comes
-    /// with that argument's column.
+    /// The rows that threw. If a row threw because Spark read an argument with a fault, the row is
+    /// paired with that argument's column in [`Request::args`].
     pub raised: Vec<(usize, Option<usize>)>,
 }
 
@@ -87,6 +87,7 @@ impl Evaluator<'_> {
         };
         let columns = self.program[node].callback_args.iter().map(column).collect();
         let response = self.send_request(node, Batch { columns, rows: rows.len() }, Vec::new());
+        // Each pick is `(array, index)`: array 0 is the kernel's, and array 1 is Spark's.
         let mut picks: Vec<_> = (0..deferred.len()).map(|row| (0, row)).collect();
         rows.iter().enumerate().for_each(|(index, &row)| picks[row as usize] = (1, index));
         let arrays: [&dyn Array; 2] = [computed, &response.values];

@@ -25,8 +25,8 @@ pub struct Evaluator<'a> {
     /// A stack of selections, each taken from the rows of the one before. The first is the whole
     /// batch, and the last is the current scope.
     pub(crate) scopes: Vec<Scope>,
-    /// How many scopes at the top of the stack belong to a conditional branch or a lambda. These
-    /// are popped when it ends, whereas the scopes of filters stay.
+    /// How many scopes at the top of the stack belong to a conditional branch or a lambda. Such a
+    /// scope is popped when its branch or lambda ends, whereas the scopes of filters stay.
     pub(crate) nested_scopes: usize,
     /// The node that the caller has asked for.
     root: NodeId,
@@ -204,8 +204,9 @@ impl<'a> Evaluator<'a> {
                         let args = self.discarding_faults_if(program[node].defers, |this| {
                             this.evaluate_arguments(call, *evaluation)
                         });
-                        // If an argument has a fault, Spark evaluates the whole call. So a kernel
-                        // that can defer need not model when Spark evaluates each argument.
+                        // If the kernel can defer and an argument has a fault, Spark evaluates the
+                        // whole call. Such a kernel thus need not model when Spark evaluates each
+                        // argument.
                         match program[node].defers && args.iter().any(|arg| !arg.faults.is_empty())
                         {
                             true => self.call_back(node, args),
@@ -222,7 +223,7 @@ impl<'a> Evaluator<'a> {
                         }
                     }
                 },
-                _ => unreachable!("a column is found before any evaluation"),
+                _ => unreachable!("`column_or_cached` always returns an input column"),
             };
         self.cache_value(node, evaluated.clone());
         self.free_arguments(node);
@@ -263,7 +264,7 @@ impl<'a> Evaluator<'a> {
             // Evict from the innermost scope only. A branch or a lambda's body can run again, and
             // then needs the values of the enclosing scopes.
             evict(
-                self.scopes.last_mut().expect("it is nested"),
+                self.scopes.last_mut().expect("the batch's scope stays"),
                 &self.liveness.dead[already_dead..],
             );
         }
@@ -346,6 +347,7 @@ impl<'a> Evaluator<'a> {
                 if vector.constant {
                     return Some(vector.clone());
                 }
+                // Translate the current rows, scope by scope, to rows of the caching scope.
                 let mut rows = scope.rows_in_parent.clone();
                 for intermediate in outer[depth + 1..].iter().rev() {
                     rows.iter_mut()
@@ -375,6 +377,7 @@ impl<'a> Evaluator<'a> {
         let mut faults = self.reached_faults(call, evaluation, &args);
         let args: Vec<Vector> = args.into_iter().map(|arg| arg.vector).collect();
         let constant = args.iter().all(|arg| arg.constant);
+        // If every argument is constant, one row stands for all the rows.
         let computed = kernel(&args, if constant { 1 } else { rows });
         let mut array = computed.array;
         if let Some(mut failed) = computed.failed.filter(|failed| failed.count_set_bits() > 0) {
@@ -407,6 +410,7 @@ impl<'a> Evaluator<'a> {
             ArgEvaluation::UntilNull => {
                 args[..arg].iter().all(|earlier| earlier.vector.is_valid(row))
             }
+            // Argument 1 is the divisor, and argument 0 is the dividend.
             ArgEvaluation::DivisorFirst if arg == 1 => true,
             ArgEvaluation::DivisorFirst => {
                 let (divisor, physical) =

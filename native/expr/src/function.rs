@@ -64,8 +64,8 @@ pub enum Lambda {
     Search(bool),
 }
 
-/// Which of a kernel's arguments Spark evaluates on a row. Faults in the other arguments are
-/// dropped.
+/// Which of a kernel's arguments Spark evaluates on a row. Faults in the arguments that Spark skips
+/// are dropped.
 #[derive(Clone, Copy)]
 pub enum ArgEvaluation {
     /// From left to right, stopping after the first null.

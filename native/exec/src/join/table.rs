@@ -34,8 +34,8 @@ enum Index {
     /// `entries[key - least]` is the key's entry, or -1 if the key is absent. One extra -1 at the
     /// end serves all keys that are out of range.
     Dense { least: i64, entries: Vec<i32> },
-    /// A hash table from key to id, and the entry for each id. The second is `None` if ids and
-    /// entries are equal.
+    /// A hash table from key to id, and a vector of each id's entry. The vector is `None` if ids
+    /// and entries are equal.
     Hashed(Box<KeyTable>, Option<Vec<u32>>),
 }
 
@@ -152,6 +152,7 @@ impl JoinTable {
 
     /// Whether there are no rows with a non-null key.
     pub fn matches_nothing(&self) -> bool {
+        // Such a table has a dense index that holds only the -1 for keys out of range.
         matches!(&self.index, Index::Dense { entries, .. } if entries.len() == 1)
     }
 
@@ -168,10 +169,10 @@ impl JoinTable {
 
     /// For each key column, a filter that passes every value that can match, if one can be built.
     pub fn runtime_filters(&self) -> &[Option<Arc<RuntimeFilter>>] {
-        let set = |(key, physical): &(ArrayRef, PhysicalType)| {
+        let filter_of = |(key, physical): &(ArrayRef, PhysicalType)| {
             RuntimeFilter::new(key, *physical).map(Arc::new)
         };
-        self.runtime_filters.get_or_init(|| self.keys.iter().map(set).collect())
+        self.runtime_filters.get_or_init(|| self.keys.iter().map(filter_of).collect())
     }
 }
 
@@ -180,6 +181,8 @@ impl KeyIndex for JoinTable {
         let entries: Vec<i32> = match &self.index {
             _ if self.matches_nothing() => vec![-1; rows],
             Index::Dense { least, entries } => {
+                // A key below `least` wraps to a huge offset, so `min` sends every key that is out
+                // of range to the final -1.
                 let entry =
                     |key: i64| entries[(key.wrapping_sub(*least) as usize).min(entries.len() - 1)];
                 match self.keys[0].1 {
@@ -228,6 +231,7 @@ fn build_dense_index<T: Copy + Ord + Into<i64>>(keys: &[T]) -> Option<IndexedKey
         (keys.iter().copied().min()?.into(), keys.iter().copied().max()?.into());
     let range = greatest.abs_diff(least);
     (range < DENSE_RANGE.max(DENSE_RANGE_PER_ROW * keys.len() as u64)).then_some(())?;
+    // One entry for each value of `least..=greatest`, and one for keys out of range.
     let (mut entries, mut distinct) = (vec![-1; range as usize + 2], 0);
     let ids = keys.iter().map(|&key| {
         let entry = &mut entries[(key.into() - least) as usize];
@@ -267,7 +271,7 @@ fn build_hash_index(
 }
 
 /// Groups the rows by key id, and returns each list's offset and the concatenated lists. If rows
-/// with null keys were left out of `ids`, `rows` has the row number of each id.
+/// with null keys were left out of `ids`, `rows` has the row number of each element of `ids`.
 fn build_match_lists(ids: &[u32], distinct: usize, rows: Option<&[u32]>) -> (Vec<u32>, Vec<u32>) {
     let (mut lists, starts) = group_rows(ids, distinct);
     if let Some(rows) = rows {

@@ -47,8 +47,9 @@ impl Merge {
         (types, keys): (&[DataType], &[SortKey]),
         mut runs: Vec<Run>,
     ) -> Result<Self> {
-        let (count, block) = (runs.len(), Run::block_bytes(context));
-        let fits = |&fan_in: &usize| context.reserve(reservation, 2 * block * fan_in.min(count));
+        let (count, block_bytes) = (runs.len(), Run::block_bytes(context));
+        let fits =
+            |&fan_in: &usize| context.reserve(reservation, 2 * block_bytes * fan_in.min(count));
         let fan_in = FAN_INS.into_iter().find(fits).unwrap_or(FAN_INS[FAN_INS.len() - 1]);
         let open = |runs: Vec<Run>| {
             let block = Batch::empty(types);
@@ -61,8 +62,10 @@ impl Merge {
             let cursors = runs.into_iter().map(cursor).collect();
             Self { context: context.clone(), types: types.into(), keys: keys.into(), cursors }
         };
+        // Sweep over the runs, and merge only neighbours, which keeps the merge stable.
         let mut start = 0;
         while runs.len() > fan_in {
+            // Merging n runs leaves n - 1 fewer. Merge no more than it takes to get to `fan_in`.
             let merged_runs = fan_in.min(runs.len() - fan_in + 1);
             start = if start + merged_runs > runs.len() { 0 } else { start };
             let mut merge = open(runs.drain(start..start + merged_runs).collect());
@@ -100,6 +103,7 @@ impl Merge {
             cursor.keys.iter().zip(&self.keys).map(column).collect::<Vec<_>>()
         });
         let columns: Vec<_> = columns.collect();
+        // Compares two `(cursor, row)` pairs. On a tie, the earlier run comes first.
         let compare = |&(a, row): &(usize, usize), &(b, other): &(usize, usize)| -> Ordering {
             KeyColumn::compare_rows(&columns[a], row, &columns[b], other).then(a.cmp(&b))
         };

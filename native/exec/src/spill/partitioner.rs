@@ -59,6 +59,7 @@ impl SpillPartitioner {
         let rows = concat(&self.types, std::mem::take(&mut self.pending));
         self.pending_bytes = 0;
         let types: Vec<DataType> = self.keys.iter().map(|&key| self.types[key].clone()).collect();
+        // The multiplier, 2^64 over the golden ratio, spreads a small depth over all 64 bits.
         let seed = (self.depth as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let mut hashes = vec![seed; rows.rows];
         hash_rows(&rows.select_columns(&self.keys), &types, &mut hashes);

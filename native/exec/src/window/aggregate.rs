@@ -18,8 +18,8 @@ pub type LastFrame = (Range<usize>, Vec<u8>);
 
 pub struct FrameAggregate {
     accumulators: Accumulators,
-    /// The frame of the last row computed so far. If the next row's frame only extends it, its
-    /// state is reused.
+    /// The frame of the last row computed so far. Its state is reused if the next row's frame is
+    /// equal, or only adds rows at the end.
     pub last: Option<LastFrame>,
 }
 
@@ -46,6 +46,7 @@ impl FrameAggregate {
         let (frames, frame_of_row) = distinct_frames(starts, ends, &mut last);
         let (initial, count) = (accumulators.0.initial(), frames.len());
         let mut states = initial.repeat(count);
+        // `distinct_frames` made the previous call's last frame the first of `frames`.
         if let Some((_, saved)) = &self.last {
             accumulators.0.restore(0, &mut states[..initial.len()], saved);
         }
@@ -76,8 +77,9 @@ impl Drop for ClearOnDrop<'_> {
     }
 }
 
-/// Restricts each frame to one block of rows, and numbers the rows from the block's start. A frame
-/// that continues the previous one copies that state only in the block where its own rows start.
+/// Restricts each frame to one block of rows, and numbers the rows from the block's start. A
+/// continuing frame must copy the previous frame's state only once, so `continues` stays set only
+/// in the block where the frame's added rows start.
 fn clip_to_block(frames: &[Frame], block: Range<usize>) -> Vec<Frame> {
     let within = |row: usize| row.clamp(block.start, block.end) - block.start;
     let clip = |Frame { rows, continues }: &Frame| Frame {

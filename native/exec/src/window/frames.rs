@@ -83,8 +83,8 @@ pub fn is_before(order: Ordering, is_end: bool) -> bool {
 /// Consecutive rows with equal frames share one. A frame that only extends the previous frame
 /// continues its state, and lists just the added rows.
 ///
-/// `last` is the frame of the preceding row, and is updated to that of the final row. If it is
-/// given, it becomes the first frame, with no rows to add.
+/// `last` is the frame of the preceding row, and is updated to the final row's frame. If `last` is
+/// `Some` on entry, the first frame returned stands for it, and has no rows to add.
 pub fn distinct_frames(
     starts: &[usize],
     ends: &[usize],

@@ -98,10 +98,10 @@ impl Functions {
                     None,
                 )),
                 Function::Offset(offset) => {
-                    let args = [0, 1].map(|arg| nodes[spec.call.args[arg]]);
+                    let value_and_default = [0, 1].map(|arg| nodes[spec.call.args[arg]]);
                     Prepared::Column(lead_or_lag(
                         program,
-                        args,
+                        value_and_default,
                         *offset as isize,
                         &batch,
                         partitions,
@@ -205,6 +205,7 @@ fn lead_or_lag(
     }
     parts.push(column(batch, default)?);
     let all = concat(&[program.data_type(value).clone()], parts);
+    // `all` holds the values from row `start` on, followed by each batch row's default.
     let (start, defaults) = (start.unwrap_or(0), all.rows - batch.rows..);
     let index = |(source, default): (&Option<usize>, usize)| {
         source.map_or(default, |row| row - start) as u32
@@ -240,6 +241,7 @@ fn bind(
             Some(Value::Integer(buckets @ 1..)) => Function::Ntile(*buckets as usize),
             _ => return Err(unsupported!("ntile needs a positive literal").into()),
         },
+        // `lead` and `lag` both arrive as `shift`, with the offset as the frame's start.
         ("shift", [_, _], [result], FrameBound::Rows(offset))
             if args.iter().all(|&arg| program.data_type(arg) == result) =>
         {
@@ -259,7 +261,7 @@ fn ntile(position: RowPosition, buckets: usize) -> usize {
     let (row, rows) = (position.row - position.partition.start, position.partition.len());
     let (size, larger_buckets) = (rows / buckets, rows % buckets);
     match row.checked_sub(larger_buckets * (size + 1)) {
-        Some(past) => larger_buckets + past / size + 1,
+        Some(rows_past_larger) => larger_buckets + rows_past_larger / size + 1,
         None => row / (size + 1) + 1,
     }
 }

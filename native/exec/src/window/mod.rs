@@ -44,8 +44,8 @@ pub struct Window {
     complete: Option<Batch>,
     /// The batch being output, from either of the two fields above.
     prepared: Option<PreparedBatch>,
-    /// The first rows of the next partition. They are buffered only after the complete partitions
-    /// have been output, because the reservation covers those until then.
+    /// The first rows of the next partition. They move to `input` only after the complete
+    /// partitions have been output, because those partitions use `input`'s reservation until then.
     next_partition_rows: Option<Batch>,
 }
 
@@ -96,6 +96,8 @@ impl Transform for Window {
         let Some(last) = starts.iter().rposition(|&start| start) else {
             return self.extend_partition(batch);
         };
+        // The rows before `last` complete their partitions. If the unfinished partition has
+        // spilled, its remaining rows, those before `first`, follow it to disk.
         let mut first = 0;
         if let Some(run) = &mut self.spill_run {
             first = starts.iter().position(|&start| start).unwrap_or(last);

@@ -21,7 +21,7 @@ pub struct SpilledPartition {
     order: Vec<SortKey>,
     /// The position of each row of the current batch.
     positions: Vec<RowPosition>,
-    /// The edges by `(function index, is_end)`. The end of the peer group has no function index.
+    /// The edges, keyed by `(function index, is_end)`. `(None, true)` is the end of the peer group.
     edges: BTreeMap<(Option<usize>, bool), Edge>,
 }
 
@@ -71,6 +71,7 @@ impl SpilledPartition {
         bounds: &[KeyColumn],
         rows: usize,
     ) -> Result<Vec<usize>> {
+        let (_, is_end) = edge_id;
         let edge = self.edges.entry(edge_id).or_insert_with(|| Edge {
             reader: self.run.clone().reader(),
             batch: Some(Batch::empty(&self.types)),
@@ -83,7 +84,7 @@ impl SpilledPartition {
             while edge.row < batch.rows && found.len() < rows {
                 match is_before(
                     KeyColumn::compare_rows(&keys, edge.row, bounds, found.len()),
-                    edge_id.1,
+                    is_end,
                 ) {
                     true => edge.row += 1,
                     false => found.push(edge.first + edge.row),
@@ -96,6 +97,7 @@ impl SpilledPartition {
             (edge.first, edge.row) = (edge.first + batch.rows, 0);
             edge.batch = edge.reader.next()?;
         }
+        // If the edge has passed the last row, the remaining bounds get the partition's end.
         found.resize(rows, edge.first);
         Ok(found)
     }

@@ -50,6 +50,7 @@ macro_rules! shift {
                 }
                 ([DataType::Long, DataType::Int], DataType::Long) => {
                     Some(Function::new(|args, rows| {
+                        // `map2` takes two vectors of one type, so widen the distance.
                         let by = Vector {
                             array: map1::<i32, _>(&args[1], i64::from).array,
                             constant: args[1].constant,

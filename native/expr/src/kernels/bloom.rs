@@ -27,6 +27,8 @@ pub struct BloomShape {
 
 impl BloomShape {
     pub fn parse(serialised: &Arc<[u8]>) -> Option<Self> {
+        // The header is big-endian `i32`s: the version, the number of hash functions, the seed (in
+        // version 2 only), and the number of words in the bit array.
         let field =
             |index: usize| serialised.as_chunks().0.get(index).copied().map(i32::from_be_bytes);
         let (version, probes) = (field(0)?, field(1)?);
@@ -64,11 +66,13 @@ impl BloomShape {
         } else {
             i64::from(first) * i64::from(i32::MAX) + i64::from(probe) * i64::from(second)
         };
+        // As Spark does, flip all the bits of a negative hash.
         (combined ^ (combined >> 63)) as u64
     }
 
     /// Sets an item's bits in `words`, the filter's bit array.
     pub fn put(&self, item: i64, words: &mut [u8]) {
+        // `seed.long(item)` is the Murmur3 hash of a long. The first hash seeds the second.
         let first = self.seed.long(item);
         let second = first.long(item);
         for bit in (1..=self.probes).map(|probe| self.combine(first, second, probe) % self.bits) {
@@ -95,6 +99,7 @@ impl BloomShape {
                 let quotient = ((u128::from(combined) * u128::from(reciprocal)) >> 64) as u64;
                 let bit = combined - quotient * self.bits;
                 let bit = bit.min(bit.wrapping_sub(self.bits));
+                // Always store the row, but keep it only if its bit is set. `put` explains `^ 7`.
                 candidates[remaining] = row;
                 remaining += usize::from(words[(bit >> 3) as usize ^ 7] >> (bit & 7) & 1);
             }
@@ -115,6 +120,7 @@ pub fn might_contain(signature: &Signature) -> Option<Function> {
     else {
         return None;
     };
+    // The filter must be a literal. A literal that is not bytes is null.
     let Value::Bytes(serialised) = signature.literals[0]? else {
         return Some(Function::null(signature.result));
     };

@@ -21,10 +21,14 @@ impl CivilDate {
         // Adding this many eras makes every day number positive, and unsigned division is cheaper
         // than signed.
         const ERAS: i64 = 14_700;
+        // Count in quarter days, so that a mean century (146,097) and a mean year (1,461) are whole
+        // numbers. `+ 3` and `| 3` round up to the day's last quarter, which puts the extra leap
+        // day at the end of each period.
         let quarter_days = 4 * (i64::from(days) + EPOCH + ERAS * ERA) as u64 + 3;
         let century = (quarter_days / ERA as u64) as i32;
         let in_century = (quarter_days % ERA as u64) as u32 | 3;
-        // Four years have 1461 days, and each five months from March have 153.
+        // `day_of_year` and `from_march` count from 0 at March 1. From March, each five months have
+        // 153 days, so month `m` starts on day `(153 * m + 2) / 5`.
         let day_of_year = in_century % 1461 / 4;
         let from_march = (5 * day_of_year + 2) / 153;
         let is_next_year = from_march >= 10;
@@ -38,6 +42,8 @@ impl CivilDate {
 
     /// Days since 1970-01-01. The result may be outside the 32-bit range of a date.
     pub fn to_days(self) -> i64 {
+        // Years start in March, as in `from_days`, so January and February belong to the year
+        // before. `(month + 9) % 12` is the number of months since March.
         let year = i64::from(self.year) - i64::from(self.month <= 2);
         let day_of_year = (153 * ((self.month + 9) % 12) + 2) / 5 + self.day - 1;
         let leap_days = year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400);
@@ -85,6 +91,7 @@ pub const MONTH_NAMES: [&str; 12] = [
 
 /// The day of the week, with Monday as 0.
 pub fn weekday(days: i32) -> i32 {
+    // Day 0, 1970-01-01, was a Thursday.
     (days.rem_euclid(7) + 3) % 7
 }
 

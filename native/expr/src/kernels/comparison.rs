@@ -78,6 +78,7 @@ fn compare_values<T: Copy>(left: &[T], right: &[T], f: impl Fn(T, T) -> bool) ->
 /// the whole string if that has at most twelve bytes.
 fn bytes_equal(left: &BinaryViewArray, i: usize, right: &BinaryViewArray, j: usize) -> bool {
     let (a, b) = (left.views()[i], right.views()[j]);
+    // A view's low 32 bits are the length, and its low 64 bits are the length and the prefix.
     if a as u32 <= 12 { a == b } else { a as u64 == b as u64 && left.value(i) == right.value(j) }
 }
 
@@ -177,6 +178,7 @@ fn greatest_or_least(signature: &Signature, greatest: bool) -> Option<Function> 
             let better = &(&compare(Comparison::Less, physical, low, high, rows)
                 | &!&best.valid_rows(rows))
                 & &next.valid_rows(rows);
+            // Each pick is `(array, index)`: array 0 is `best`, and array 1 is `next`.
             let picks = (0..rows)
                 .map(|row| if better.value(row) { (1, next.index(row)) } else { (0, row) });
             let arrays: [&dyn Array; 2] = [&best.array, &next.array];

@@ -102,6 +102,7 @@ pub fn day_of_month(signature: &Signature) -> Option<Function> {
 
 pub fn day_of_year(signature: &Signature) -> Option<Function> {
     unary(signature, DataType::Int, |days| {
+        // Day 0 of January is the last day of the year before.
         (i64::from(days) - CivilDate { month: 1, day: 0, ..CivilDate::from_days(days) }.to_days())
             as i32
     })

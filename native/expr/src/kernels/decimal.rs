@@ -52,9 +52,11 @@ impl Rescale {
     /// digits.
     pub fn for_i128(self) -> impl Fn(i128) -> Option<i128> + Copy {
         let factor = pow10(self.shift.unsigned_abs() as u8);
-        let max_result = pow10(self.check.unwrap_or(DataType::MAX_PRECISION));
-        // When scaling up, the input is checked instead of the result, so the product cannot overflow.
-        let limit = if self.shift > 0 { (max_result + factor - 1) / factor } else { max_result };
+        let result_limit = pow10(self.check.unwrap_or(DataType::MAX_PRECISION));
+        // When scaling up, check the input against `ceil(result_limit / factor)` instead of
+        // checking the result, so that the product cannot overflow.
+        let limit =
+            if self.shift > 0 { (result_limit + factor - 1) / factor } else { result_limit };
         let limit = limit.unsigned_abs();
         move |value| match self.shift {
             0.. => (value.unsigned_abs() < limit).then(|| value.wrapping_mul(factor)),
@@ -174,6 +176,7 @@ pub fn subtract(signature: &Signature) -> Option<Function> {
 fn add_or_subtract(signature: &Signature, sign: i128) -> Option<Function> {
     let ((p1, s1), (p2, s2)) = operands(signature)?;
     let scale = s1.max(s2);
+    // The exact result has the longer integer part, the larger scale, and a digit for the carry.
     let rescale =
         Rescale::new((p1 - s1).max(p2 - s2) + scale + 1, scale, signature.result.as_decimal()?);
     let (f1, f2) = (pow10(scale - s1), sign * pow10(scale - s2));
@@ -240,8 +243,9 @@ fn rescaling_kernel(
 fn quotient(signature: &Signature) -> Option<(impl Fn(i128, i128) -> Option<i128> + use<>, bool)> {
     let ((p1, s1), (_, s2)) = operands(signature)?;
     let (precision, scale) = signature.result.as_decimal()?;
-    // The dividend is normally scaled up before the division. If the result's scale is too small
-    // for that, the divisor is scaled up instead.
+    // To get the result's scale, the quotient of the unscaled values must be multiplied by
+    // `10^(scale + s2 - s1)`. If that exponent is negative, the divisor is scaled up instead of the
+    // dividend.
     let (dividend_shift, divisor_shift) =
         ((scale + s2).saturating_sub(s1), s1.saturating_sub(scale + s2));
     let narrow_factor = (dividend_shift <= DataType::MAX_PRECISION && divisor_shift == 0)

@@ -52,6 +52,7 @@ impl FloatPrinter {
         if value.is_zero() {
             return Some(Digits { significand: 0, exponent: 0 });
         }
+        // From `2 / epsilon` up, adjacent values are more than 1 apart.
         let all_versions_agree =
             (1e-6..2.0 / T::epsilon().to_f64()?).contains(&value.abs().to_f64()?);
         if self == Self::BeforeJava19 && !all_versions_agree {
@@ -79,6 +80,8 @@ fn parse_scientific(number: std::fmt::Arguments) -> Digits {
     let text = str::from_utf8(&buffer).expect("numbers are ASCII").trim_end_matches('\0');
     let (mantissa, exponent) = text.split_once('e').expect("the notation has an exponent");
     let exponent: i32 = exponent.parse().expect("the exponent is an integer");
+    // Every digit lowers the exponent by one. The `+ 1` cancels that for the digit before the
+    // point.
     let start = Digits { significand: 0, exponent: exponent + 1 };
     mantissa.bytes().filter(u8::is_ascii_digit).fold(start, |digits, byte| Digits {
         significand: digits.significand * 10 + u64::from(byte - b'0'),

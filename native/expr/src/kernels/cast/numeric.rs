@@ -86,6 +86,7 @@ fn floating_to_decimal(from: &DataType, signature: &Signature) -> Option<Functio
     };
     let function = match_floating!(from, A => Function::new(move |args, rows| {
         let KernelOutput { array, failed } = narrow(try_map1(&args[0], |value: A| convert(value.as_())), target);
+        // `convert` also fails on NaN and the infinities. Make those rows null instead.
         let Some(failed) = failed else { return array.into() };
         let values = args[0].values::<A>();
         let finite = BooleanBuffer::collect_bool(rows, |row| values[row].is_finite());
@@ -168,7 +169,8 @@ fn decimal_to_integral(
     let (source, target, factor) = (from.physical(), to.physical(), pow10(scale));
     let (min, max) =
         if mode == EvalMode::Legacy { (i128::MIN, i128::MAX) } else { to.integer_range()? };
-    let can_overflow = from.integer_range()?.1 / factor > max;
+    let (_, max_unscaled) = from.integer_range()?;
+    let can_overflow = max_unscaled / factor > max;
     let truncate = move |a: i128| Some(a / factor).filter(|integer| (min..=max).contains(integer));
     let kernel =
         move |args: &[Vector], _| narrow(try_map1(&widen(&args[0], source), truncate), target);
@@ -181,6 +183,7 @@ fn decimal_to_floating(from: &DataType, scale: u8, to: &DataType) -> Option<Func
     let source = from.physical();
     Some(match_floating!(to, R => {
         let divisor = pow10(scale) as R;
+        // Unscaled values below this convert exactly. It is 0 if the divisor itself is inexact.
         let exact_below = if divisor as i128 == pow10(scale) { 1u128 << R::MANTISSA_DIGITS } else { 0 };
         Function::new(move |args, _| map1(&widen(&args[0], source), |a: i128| match a.unsigned_abs() < exact_below {
             true => a as i64 as R / divisor,

@@ -151,6 +151,7 @@ fn parse_date(text: &[u8]) -> Option<i32> {
         None => default,
     };
     let (year, month) = (field(4..=7, None)?, field(1..=2, Some(1))?);
+    // The day defaults to 1 only if no time follows.
     let day = field(1..=2, time.is_none().then_some(1))?;
     checked_days(CivilDate { year: if is_negative { -year } else { year }, month, day })
 }
@@ -197,10 +198,11 @@ pub fn parse_decimal(text: &[u8], precision: u8, scale: u8, parses_any_zero: boo
     if parses_any_zero && digits().all(|&digit| digit == b'0') {
         return Some(0);
     }
-    // Spark 3.5 rejects more than 38 digits before the point without looking at the value, even if
-    // that is zero.
+    // Spark 3.5 rejects more than 38 digits before the point, even in a zero such as `0e40`.
     (text_scale > -i32::from(DataType::MAX_PRECISION)).then_some(())?;
 
+    // The unscaled value is the first `kept_digits` digits, padded with zeros. The digit after them
+    // decides the rounding.
     let kept_digits = integer_part.len() as i64 + exponent + i64::from(scale);
     let mut digits = digits().map(|byte| i128::from(byte - b'0')).chain(std::iter::repeat(0));
     let limit = pow10(precision);

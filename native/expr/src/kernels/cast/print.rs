@@ -83,6 +83,7 @@ fn print_date(days: i32, out: &mut Vec<u8>) {
         10_000.. => out.push(b'+'),
         _ => {}
     }
+    // Pad the year to four digits.
     print_zeros(3 - year.abs().max(1).ilog10() as i32, out);
     print_integer(year.abs(), out);
     for field in [month as u8, day as u8] {
@@ -141,6 +142,7 @@ pub fn print_floating<T: Float + LowerExp>(
     let mut buffer = itoa::Buffer::new();
     let digits = buffer.format(number.significand).as_bytes();
     let integer_digits = digits.len() as i32 + number.exponent;
+    // `integer_digits` is -2 for 0.001, and 8 for 10,000,000.
     let point_position = if (-2..8).contains(&integer_digits) { integer_digits } else { 1 };
     print_positional(digits, point_position, out);
     if point_position >= digits.len() as i32 {

@@ -14,7 +14,7 @@ pub fn bind(from: &DataType, to: &DataType, signature: &Signature) -> Option<Fun
         }));
     }
     let (source, target) = (Zone::for_type(signature, from)?, Zone::for_type(signature, to)?);
-    // An overflow throws in legacy mode too.
+    // An overflow throws in both ANSI and legacy mode.
     let throws = signature.mode != EvalMode::Try;
     // If both zones have a fixed offset, the cast only adds `shift`. Otherwise it looks up each
     // row's offset.

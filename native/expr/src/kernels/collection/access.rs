@@ -94,8 +94,8 @@ fn size(signature: &Signature) -> Option<Function> {
 
 /// Converts an index to an offset in an array, or to `Some(None)` if it is out of range.
 ///
-/// `element_at` is one-based, and counts from the end if the index is negative. For its indices 0
-/// and `i32::MIN`, on which Spark always throws, this returns `None`.
+/// `element_at` is one-based, and counts from the end if the index is negative. Spark's
+/// `element_at` always throws on the indices 0 and `i32::MIN`, so those return `None`.
 fn resolve_index(index: i32, length: usize, is_one_based: bool) -> Option<Option<usize>> {
     let index = match (is_one_based, i64::from(index)) {
         (false, index) => index,
@@ -126,6 +126,7 @@ fn array_item(signature: &Signature, is_one_based: bool) -> Option<Function> {
             let slots =
                 part(args[0].index(row)).filter(|_| args[1].is_valid(row))?.elements(&element);
             let position = resolve_index(index(row), slots.len, is_one_based);
+            // An invalid index always fails, and an index out of range fails only in ANSI mode.
             failed[row] = position.is_none_or(|position| is_ansi && position.is_none());
             Some((slots, position??))
         });
@@ -146,6 +147,7 @@ fn array_item_or_default(signature: &Signature) -> Option<Function> {
     signature.literals[2].filter(|default| **default != Value::Null && !signature.is_ansi())?;
     let function = Function::new(move |args, rows| {
         let (lists, index) = (unpack_arrays(&args[0], &element, rows), args[1].reader::<i32>());
+        // The default is a constant, so it becomes the last element of `source`.
         let (source, _) = concat_columns([&lists.elements, &args[2].array].into_iter());
         gathered(&source, rows, any_null(args, rows), |row| {
             let range = lists.range(row);
@@ -160,6 +162,7 @@ fn array_item_or_default(signature: &Signature) -> Option<Function> {
 
 fn map_value(signature: &Signature) -> Option<Function> {
     let [DataType::Map(entry), key] = signature.args else { return None };
+    // A map's `entry` is its key type and then its value type.
     (entry[0] == *key && key.is_ordered() && entry[1] == *signature.result).then_some(())?;
     let (entry, finder) = (entry.clone(), Finder::in_maps(key));
     Some(Function::new(move |args, rows| {

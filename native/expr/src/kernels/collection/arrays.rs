@@ -92,6 +92,7 @@ fn max_or_min(signature: &Signature, greatest: bool) -> Option<Function> {
         with_keys(&lists.elements, &element, |keys| {
             gathered(&lists.elements, rows, lists.nulls.clone(), |row| {
                 let present = lists.range(row).filter(|&index| keys[index] != Key::Null);
+                // `max_by_key` keeps the last of equal values, so it searches in reverse.
                 Some(if greatest {
                     present.rev().max_by_key(|&index| keys[index])
                 } else {
@@ -140,6 +141,8 @@ fn reverse(signature: &Signature) -> Option<Function> {
     }))
 }
 
+/// The start is one-based, and counts from the end if it is negative. A row with a start of 0 or a
+/// negative length is deferred, because Spark throws on it.
 fn slice(signature: &Signature) -> Option<Function> {
     let element = rearranged_element_type(signature, &[DataType::Int, DataType::Int])?;
     let function = Function::new(move |args, rows| {
@@ -165,7 +168,8 @@ fn slice(signature: &Signature) -> Option<Function> {
     Some(function.deferring(true))
 }
 
-/// A position outside the array, for which Spark pads it with nulls, is deferred.
+/// Binds `array_insert(array, position, item)`. A position outside the array is deferred, because
+/// Spark then pads the array with nulls.
 fn insert(signature: &Signature) -> Option<Function> {
     let element =
         rearranged_element_type(signature, &[DataType::Int, signature.result.element()?.clone()])?;
@@ -189,6 +193,7 @@ fn insert(signature: &Signature) -> Option<Function> {
             Some(())
         })
     });
+    // Positions 1 and -1 prepend and append, so they are never outside the array.
     Some(function.deferring(!matches!(signature.literal_integer(1), Some(1 | -1))))
 }
 
@@ -225,6 +230,7 @@ fn flatten(signature: &Signature) -> Option<Function> {
         let has_no_null = |row| {
             args[0].is_valid(row) && outer.range(row).all(|index| outer.elements.is_valid(index))
         };
+        // The inner arrays' elements are already consecutive, so only the rows' offsets change.
         let starts = outer.starts.iter().map(|&start| inner.starts[start as usize]).collect();
         Lists { starts, nulls: Some((0..rows).map(has_no_null).collect()), ..inner }
             .pack(&element)

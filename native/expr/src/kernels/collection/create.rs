@@ -94,9 +94,11 @@ fn sequence(signature: &Signature) -> Option<Function> {
             let step =
                 wide.get(2).map_or(if first <= last { 1 } else { -1 }, |step| step.reader()(row));
             if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+                // Defer a step that is zero, or that leads away from `last`.
                 let steps = (last - first)
                     .checked_div(step)
                     .filter(|_| (last - first).signum() != -step.signum());
+                // Also defer a sequence that is too long, or whose span overflows a long.
                 let steps = steps.filter(|&steps| {
                     steps < MAX_GENERATED as i128 && i64::try_from(last - first).is_ok()
                 });
@@ -134,6 +136,7 @@ fn zip(signature: &Signature) -> Option<Function> {
             .map(|(arg, element_type)| unpack_arrays(arg, element_type, rows))
             .collect();
         let longest = |row| inputs.iter().map(|input| input.range(row).len()).max().unwrap_or(0);
+        // The index -1 picks a null.
         let padded = inputs.iter().map(|input| {
             Lists::from_indices(&input.elements, rows, any_null(args, rows), |row, picks| {
                 picks.extend(
@@ -183,6 +186,7 @@ fn map(signature: &Signature) -> Option<Function> {
     let is_entry = |pair| pair == signature.result.children();
     (!signature.args.is_empty() && signature.args.chunks(2).all(is_entry)).then_some(())?;
     map_builder(signature, ArgEvaluation::All, |args, rows, _| {
+        // The arguments alternate between keys and values.
         let [keys, values] =
             [0, 1].map(|side| lists_of_arguments(args[side..].iter().step_by(2), rows));
         (keys, values.elements, None)

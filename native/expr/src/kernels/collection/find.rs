@@ -15,8 +15,8 @@ use super::{Key, equal_elements, with_keys};
 use crate::kernels::ordering::SqlOrd;
 use crate::vector::Vector;
 
-/// A constant collection gets a hash index if it has more elements than this, and more rows than
-/// this search it.
+/// A constant collection gets a hash index if both its number of elements and the batch's number of
+/// rows exceed this.
 const MAX_SCANNED: usize = 16;
 
 /// Searches the arrays or maps of one call.

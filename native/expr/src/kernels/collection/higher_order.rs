@@ -18,6 +18,8 @@ pub const FUNCTIONS: &[Descriptor] = &[
 
 fn bind(signature: &Signature, lambda: Lambda) -> Option<Function> {
     let [input, body, variables @ ..] = signature.args else { return None };
+    // The type that `transform` would return. An array's lambda takes the element and perhaps its
+    // index, and a map's lambda takes the key and the value.
     let transformed = match (input, variables) {
         (DataType::Array(element), [variable] | [variable, DataType::Int])
             if **element == *variable =>

@@ -102,8 +102,8 @@ fn with_keys<T>(elements: &ArrayRef, element: &DataType, f: impl FnOnce(&[Key]) 
     f(&keys)
 }
 
-/// Whether the type is orderable and its equal values are identical. Floating-point values are not:
-/// Spark's functions differ in which zero or NaN they keep.
+/// Whether the type is orderable and its equal values are identical. That excludes floating-point
+/// types: 0.0 equals -0.0 and all NaNs are equal, and Spark's functions differ in which they keep.
 fn equality_is_identity(element: &DataType) -> bool {
     element.is_ordered() && !element.contains(DataType::is_floating)
 }

@@ -52,6 +52,9 @@ fn set_operation(signature: &Signature, count: usize, keep: Keep) -> Option<Func
                 }
                 let candidates = (0..if keep == Keep::All { count } else { 1 })
                     .flat_map(|input| element_indices(input, row));
+                // For an intersection or a difference, `seen` starts as the second array. An
+                // intersection removes each match from `seen`, and the other operations add each
+                // new value to it. Either way, a value is selected only once.
                 let selected = candidates.filter(|&index| {
                     if keep == Keep::InSecond {
                         seen.remove(&keys[index])
