@@ -30,6 +30,7 @@ impl Evaluator<'_> {
         }
         let (rows, input) = (self.rows(), self.program.data_type(args[0]));
         let Evaluated { vector, mut faults } = self.evaluate(args[0]);
+        // `args` has a fourth item if the lambda has a second variable.
         let (lists, second_variable) =
             variable_values(&vector.into_array(rows), input, args.len() > 3);
         let parents = lists.parents();
@@ -41,6 +42,7 @@ impl Evaluator<'_> {
             (Lambda::Transform, Some(_)) => {
                 pack_maps(&lists, &body.vector.array, result.children())
             }
+            // A filter. `values` is `Some` for a map, and `lists` then holds its keys.
             (_, values) => {
                 let passes = body.vector.rows_that_are(true, parents.len());
                 let filtered = |elements: &ArrayRef| {
@@ -98,7 +100,7 @@ impl Evaluator<'_> {
                 this.evaluate_body(args, &parents, &[lists.elements])
             });
             let decides = body.vector.rows_that_are(deciding, parents.len());
-            // A null element result may be a fault, which also ends its row's search.
+            // An element with a fault has a null result, and also ends its row's search.
             let decides_or_null = &decides | &!&body.vector.valid_rows(parents.len());
             let mut body_faults = body.faults.into_iter().peekable();
             for index in decides_or_null.set_indices() {
@@ -106,6 +108,7 @@ impl Evaluator<'_> {
                     (parents[index] as usize, body_faults.next_if(|fault| fault.row == index));
                 if !is_decided[row] {
                     is_decided[row] = decides.value(index) || fault.is_some();
+                    // Also set for a deciding element, but read only if the row stays undecided.
                     saw_null[row] = true;
                     faults.extend(fault.map(|fault| fault.renumbered(|_| row)));
                 }
@@ -156,6 +159,8 @@ impl Evaluator<'_> {
                 Err(_) => chunk_size = length / 2,
             }
         }
+        // Nulls stand for the elements after a fault. With no elements, this adds an empty array,
+        // because `concat` needs at least one.
         if done < count || count == 0 {
             chunks.push(repeat(
                 &Value::Null,

@@ -52,12 +52,13 @@ impl Evaluator<'_> {
         let cached = self.scopes.iter().flat_map(|scope| scope.cache.keys().copied());
         let callbacks: Vec<_> =
             cached.filter(|&node| self.program[node].callback_reason.is_some()).collect();
+        // Open a temporary scope over the postponed rows, to gather their callbacks' results.
         self.keep((count as u32..self.rows() as u32).collect());
         let values = callbacks
             .into_iter()
             .filter_map(|node| Some((node, self.column_or_cached(node)?.into_array(self.rows()))));
         let values = values.collect();
-        let rows = self.scopes.pop().expect("it was just added").rows_in_batch;
+        let rows = self.scopes.pop().expect("`keep` pushed a scope").rows_in_batch;
         self.postponed.push(Postponed { rows, values });
         self.keep((0..count as u32).collect());
     }
@@ -88,6 +89,7 @@ impl Evaluator<'_> {
         while let Some(mut allowance) = self.allowance.filter(|_| self.rows() > 0) {
             let outcome = allowance.run(|| self.attempt(&step)).flatten();
             if outcome.is_err() {
+                // Evict inside `run`, so that the allowance counts the bytes that are freed.
                 let _ = allowance.run(|| self.evict_large_values());
             }
             self.allowance = Some(allowance);

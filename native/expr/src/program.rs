@@ -259,12 +259,12 @@ impl Program {
 
     /// Whether a node's cached values are worth evicting: they can be large, and can be recomputed.
     pub(crate) fn is_evictable(&self, node: NodeId) -> bool {
-        let is_variable = matches!(
+        let is_lambda_variable = matches!(
             self.nodes[node].function,
             Some(Function { body: Body::SpecialForm(SpecialForm::LambdaVariable), .. })
         );
         self.data_type(node).physical() == PhysicalType::Bytes
-            && !is_variable
+            && !is_lambda_variable
             && !self.is_nondeterministic(node)
     }
 
@@ -359,11 +359,12 @@ impl Program {
             matches!(function.body, Body::Callback) || children().any(|child| child.calls_back);
         let is_try = matches!(function.body, Body::SpecialForm(SpecialForm::Try));
         let can_fail = throws || (!is_try && children().any(|child| child.can_fail));
-        let is_fixed_size = expr.data_type.physical() != PhysicalType::Bytes
+        // A fetch only copies views of the build side's values.
+        let builds_no_bytes = expr.data_type.physical() != PhysicalType::Bytes
             || matches!(lookup, Some(Lookup::Fetch(_)));
         let is_lambda = matches!(function.body, Body::SpecialForm(SpecialForm::Lambda(_)));
         let is_cheap =
-            is_fixed_size && !is_lambda && !calls_back && children().all(|child| child.is_cheap);
+            builds_no_bytes && !is_lambda && !calls_back && children().all(|child| child.is_cheap);
         let calls = children().fold(1usize, |calls, child| calls.saturating_add(child.calls));
         Ok(self.push(Node {
             expr,

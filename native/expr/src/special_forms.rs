@@ -117,6 +117,7 @@ impl Evaluator<'_> {
         let rows = self.rows();
         let mut merger = BranchMerger::new(result, rows);
         let mut undecided = BooleanBuffer::new_set(rows);
+        // Each branch is a condition and a value. A last argument on its own is the `ELSE` value.
         for branch in args.chunks(2) {
             let taken = match branch {
                 [condition, _] => {
@@ -173,6 +174,7 @@ impl Evaluator<'_> {
             no_null = &no_null & &valid;
         }
         let matched = &present ^ &unmatched;
+        // A row with no match is null if its value or any item is null.
         let nulls = NullBuffer::new(&matched | &no_null);
         Evaluated::new(Vector::column(boolean(matched, Some(nulls))), faults, rows)
     }

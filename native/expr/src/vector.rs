@@ -154,6 +154,7 @@ pub fn collect_fallible<R: Native>(
         result.unwrap_or_default()
     });
     let results: Vec<R> = results.collect();
+    // Unlike `any`, a fold has no early exit, so it can be vectorised.
     let failed = failed.iter().fold(false, |any, failed| any | failed).then(|| {
         let failed = BooleanBuffer::collect_bool(failed.len(), |row| failed[row]);
         nulls.as_ref().map_or_else(|| failed.clone(), |nulls| &failed & nulls.inner())

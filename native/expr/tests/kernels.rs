@@ -100,6 +100,8 @@ fn hashes() {
 
 #[test]
 fn a_damaged_bloom_filter_is_declined() {
+    // The fields are the version, the number of hash functions, a seed (in version 2 only), the
+    // number of 64-bit words, and then two fields for each word.
     let filter = |fields: &[i32]| {
         (Binary, Value::Bytes(fields.iter().flat_map(|field| field.to_be_bytes()).collect()))
     };

@@ -33,6 +33,8 @@ impl Interner {
             last.views().ptr_eq(array.views()) && last.nulls() == array.nulls()
         };
         match &self.last_arrays[column] {
+            // With no data buffers every string is inline, so equal strings already have equal
+            // views.
             _ if array.data_buffers().is_empty() => array.views().clone(),
             Some((last, views)) if is_same(last) => views.clone(),
             _ => {
@@ -89,15 +91,17 @@ fn map_long_views(array: &BinaryViewArray, mut f: impl FnMut(&[u8]) -> u128) -> 
     }
     // Pairs of a view and its result, indexed by a hash of the view's offset.
     let mut recent = [(0u128, 0u128); 256];
+    // A view's lowest 32 bits are its length, and its highest 32 bits are its offset.
     let map = |(row, &view): (usize, &u128)| {
         if view as u32 as usize <= MAX_INLINE || array.is_null(row) {
             return view;
         }
         let slot = &mut recent[(((view >> 96) as u32).wrapping_mul(0x9e37_79b1) >> 24) as usize];
-        if slot.0 != view {
-            *slot = (view, f(array.value(row)));
+        let (cached_view, result) = slot;
+        if *cached_view != view {
+            (*cached_view, *result) = (view, f(array.value(row)));
         }
-        slot.1
+        *result
     };
     array.views().iter().enumerate().map(map).collect::<Vec<_>>().into()
 }

@@ -58,6 +58,7 @@ impl KeyLayout {
     ) -> Vec<u64> {
         let mut packed = vec![0; rows * self.words];
         for (column, (field, array)) in self.fields.iter().zip(columns).enumerate() {
+            // A column that is all null needs only its null bits.
             if let Some(bit) = field.null_bit.filter(|_| array.null_count() == rows) {
                 FieldWriter { packed: &mut packed, words: self.words, bit }
                     .put(std::iter::repeat(1));

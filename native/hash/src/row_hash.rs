@@ -53,6 +53,7 @@ pub fn hash_rows(columns: &[ArrayRef], types: &[DataType], seeds: &mut [u64]) {
             PhysicalType::Bytes => {
                 let (strings, hasher) =
                     (array.as_binary_view(), foldhash::fast::FixedState::default());
+                // A view's lowest 32 bits are its length. A short string is wholly inside its view.
                 let word = |(row, &view): (usize, &u128)| match view as u32 as usize {
                     length if length <= MAX_INLINE || strings.is_null(row) => fold_to_word(view),
                     _ => hasher.hash_one(strings.value(row)),

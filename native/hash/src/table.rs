@@ -186,6 +186,7 @@ impl KeyTable {
             let id = slot as u32 - 1;
             if (slot >> 32) as u32 == tag {
                 let stored_key = &self.rows[id as usize * self.stride()..][..words];
+                // Compares all the words with a single branch.
                 if stored_key.iter().zip(key).fold(0, |bits, (a, b)| bits | (a ^ b)) == 0 {
                     return Ok(id);
                 }
@@ -202,13 +203,16 @@ impl KeyTable {
             let slot = |tag: u32| &self.slots[tag as usize & (self.slots.len() - 1)];
             prefetch(slot(tags[2 * PREFETCH_DISTANCE]));
             let near_slot = *slot(tags[PREFETCH_DISTANCE]);
-            let id = if (near_slot >> 32) as u32 == tags[PREFETCH_DISTANCE] {
+            // If the slot holds another key, or is empty, prefetching row 0 is harmless.
+            let id_plus_one = if (near_slot >> 32) as u32 == tags[PREFETCH_DISTANCE] {
                 near_slot as u32
             } else {
                 0
             };
             prefetch(
-                self.rows.as_ptr().wrapping_add(id.saturating_sub(1) as usize * self.stride()),
+                self.rows
+                    .as_ptr()
+                    .wrapping_add(id_plus_one.saturating_sub(1) as usize * self.stride()),
             );
         }
     }

@@ -38,6 +38,7 @@ mod tests {
     fn a_refusal_is_noticed() {
         let instruction = |code: u32, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };
         let refused = std::thread::spawn(move || {
+            // Load the system call's number. Refuse `membarrier`, and allow any other call.
             let mut instructions = [
                 instruction(BPF_LD | BPF_W | BPF_ABS, 0, 0),
                 instruction(BPF_JMP | BPF_JEQ | BPF_K, 1, SYS_membarrier as u32),

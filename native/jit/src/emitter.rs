@@ -224,8 +224,8 @@ impl Emitter<'_> {
     /// which all values with the same validity share.
     pub fn or_zero(&mut self, valid: Option<Value>, value: Value) -> Value {
         let Some(valid) = valid else { return value };
-        let one = self.builder.ins().uextend(I64, valid);
-        let (mask, bits) = (self.builder.ins().ineg(one), self.reinterpret(value, I64));
+        let zero_or_one = self.builder.ins().uextend(I64, valid);
+        let (mask, bits) = (self.builder.ins().ineg(zero_or_one), self.reinterpret(value, I64));
         let masked = self.builder.ins().band(bits, mask);
         self.reinterpret(masked, self.type_of(value))
     }

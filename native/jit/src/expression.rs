@@ -96,13 +96,13 @@ impl Emitter<'_> {
             Literal::Floating(value) => value.to_bits().into(),
             Literal::Bytes(bytes) => view(bytes, 0, 0, bytes.len()),
         };
-        let loaded = match data_type.physical() {
+        let load_type = match data_type.physical() {
             physical @ (PhysicalType::Bool | PhysicalType::F64) => stored_type(physical),
             _ => I64,
         };
         let is_wide = data_type.physical().width() == 16;
         RowValue {
-            bits: self.parameter_as(Parameter::Word(words as u64), loaded),
+            bits: self.parameter_as(Parameter::Word(words as u64), load_type),
             high: is_wide.then(|| self.parameter(Parameter::Word((words >> 64) as u64))),
             valid: literal.is_null().then(|| self.builder.ins().iconst(I8, 0)),
             range: data_type.integer_range().unwrap_or((0, 1)),
@@ -137,6 +137,7 @@ impl Emitter<'_> {
         let operands: Vec<RowValue> = args.iter().map(|&arg| self.narrow_value(arg)).collect();
         let mut valid =
             operands.iter().fold(None, |valid, operand| self.and_conditions(valid, operand.valid));
+        // For a unary operation, `b` is the same as `a`.
         let (a, b) = (operands[0], operands[operands.len() - 1]);
         let value = match operation {
             Operation::Exact { op, operand_shifts: [left, right], result_shift } => {
@@ -270,6 +271,7 @@ impl Emitter<'_> {
         if low <= value.range.0 && value.range.1 <= high {
             return value;
         }
+        // One unsigned comparison tests both ends: below `low`, the offset wraps to a huge number.
         let offset = self.builder.ins().iadd_imm_s(value.bits, (low as i64).wrapping_neg());
         let is_outside =
             self.builder.ins().icmp_imm_s(IntCC::UnsignedGreaterThan, offset, (high - low) as i64);
@@ -318,8 +320,8 @@ impl Emitter<'_> {
     /// handles the divisor's factors of two.
     fn divisible(&mut self, dividend: NodeId, divisor: i64) -> RowValue {
         let value = self.value(dividend);
-        let power_of_two = divisor.trailing_zeros();
-        let odd = divisor >> power_of_two;
+        let trailing_zeros = divisor.trailing_zeros();
+        let odd = divisor >> trailing_zeros;
         if odd == 1 {
             let remainder = self.builder.ins().band_imm_s(value.bits, divisor - 1);
             return RowValue::new(
@@ -330,13 +332,14 @@ impl Emitter<'_> {
         // Newton's method. Each step doubles the number of correct bits.
         let inverse = (0..5)
             .fold(odd, |guess, _| guess.wrapping_mul(2i64.wrapping_sub(odd.wrapping_mul(guess))));
-        let bias = (i64::MAX / odd) & (-1 << power_of_two);
+        // The quotients lie in `-bias..=bias`, so adding `bias` allows one unsigned comparison.
+        let bias = (i64::MAX / odd) & (-1 << trailing_zeros);
         // These are parameters because Cranelift would rebuild constants on every row.
-        let [inverse, bias, greatest] = [inverse, bias, (2 * bias) >> power_of_two]
+        let [inverse, bias, greatest] = [inverse, bias, (2 * bias) >> trailing_zeros]
             .map(|word| self.parameter(Parameter::Word(word as u64)));
         let product = self.builder.ins().imul(value.bits, inverse);
         let biased = self.builder.ins().iadd(product, bias);
-        let tested = self.builder.ins().rotr_imm_u(biased, i64::from(power_of_two));
+        let tested = self.builder.ins().rotr_imm_u(biased, i64::from(trailing_zeros));
         RowValue::new(
             self.builder.ins().icmp(IntCC::UnsignedLessThanOrEqual, tested, greatest),
             value.valid,
@@ -394,6 +397,8 @@ impl Emitter<'_> {
         let mut later_branches: Option<RowValue> = None;
         for branch in args.chunks(1 + usize::from(is_case)).rev() {
             let value = self.narrow_value(branch[branch.len() - 1]);
+            // `None` means always. An `ELSE` is always taken. An argument of `COALESCE` is taken if
+            // it is not null, so it is always valid when taken.
             let (is_taken, valid) = match branch {
                 [condition, _] => (Some(self.is_true(*condition)), value.valid),
                 _ if is_case => (None, value.valid),
@@ -416,7 +421,7 @@ impl Emitter<'_> {
                 _ => RowValue { valid: self.and_conditions(is_taken, valid), ..value },
             });
         }
-        later_branches.expect("a choice is bound with arguments")
+        later_branches.expect("`CASE` and `COALESCE` have at least one argument")
     }
 
     /// Emits a join probe, or a fetch from the build side. The index is clamped to the array, so

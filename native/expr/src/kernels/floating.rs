@@ -34,6 +34,7 @@ pub fn is_nan(signature: &Signature) -> Option<Function> {
 pub fn normalize_nan_and_zero(signature: &Signature) -> Option<Function> {
     signature.is_uniform(1).then_some(())?;
     Some(match_floating!(signature.result, T => {
+        // Adding 0.0 turns -0.0 into 0.0, and changes no other number.
         Function::new(|args, _| map1(&args[0], |a: T| if a.is_nan() { T::NAN } else { a + 0.0 }))
     }))
 }

@@ -26,7 +26,7 @@ pub trait SparkHash: Native {
         self.bytes(significant_bytes(&value.to_be_bytes()))
     }
 
-    /// Java gives every NaN the same bits, and Spark hashes -0.0 as 0.0.
+    /// Java gives every NaN the same bits. Spark hashes -0.0 as 0.0, which `+ 0.0` turns it into.
     fn float(self, value: f32) -> Self {
         self.int(if value.is_nan() { 0x7fc0_0000 } else { (value + 0.0).to_bits() as i32 })
     }
@@ -169,6 +169,7 @@ fn hash_variable_length<H: SparkHash>(hash: H, part: Part, data_type: &DataType)
             (0..slots.len).fold(hash, |hash, index| hash_slot(hash, &slots, index, element))
         }
         DataType::Map(entry) => {
+            // `entry` holds the key type and then the value type.
             let [keys, values] =
                 [0, 1].map(|side| part.keys_and_values()[side].elements(&entry[side]));
             (0..keys.len).fold(hash, |hash, index| {

@@ -55,11 +55,13 @@ pub fn bind(signature: &Signature) -> Option<Function> {
     })
 }
 
+/// The set holds sort keys, because two sort keys are equal exactly when Spark's `=` is true: NaN
+/// equals NaN, and -0.0 equals 0.0.
 fn floating_set_kernel<T: Native + Into<f64>>(items: &[&Value], has_null: bool) -> Function {
-    let ranks = items.iter().filter_map(|item| {
+    let sort_keys = items.iter().filter_map(|item| {
         if let Value::Floating(item) = item { Some(double_sort_key(*item)) } else { None }
     });
-    let set: HashSet<_> = ranks.collect();
+    let set: HashSet<_> = sort_keys.collect();
     set_kernel(has_null, move |value, rows| {
         let values = value.values::<T>();
         BooleanBuffer::collect_bool(rows, |row| set.contains(&double_sort_key(values[row].into())))
@@ -74,7 +76,7 @@ fn set_kernel(
 ) -> Function {
     Function::evaluating(ArgEvaluation::FirstOnly, move |args, rows| {
         let found = find(&args[0], rows);
-        let unknown = has_null.then(|| NullBuffer::new(found.clone()));
-        boolean(found, NullBuffer::union(args[0].nulls(rows).as_ref(), unknown.as_ref())).into()
+        let known = has_null.then(|| NullBuffer::new(found.clone()));
+        boolean(found, NullBuffer::union(args[0].nulls(rows).as_ref(), known.as_ref())).into()
     })
 }

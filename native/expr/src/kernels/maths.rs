@@ -18,6 +18,7 @@ pub const FUNCTIONS: &[Descriptor] = &[
     function("asin", |signature| unary(signature, libm::asin)),
     function("atan", |signature| unary(signature, libm::atan)),
     function("atan2", |signature| {
+        // Spark also adds 0.0 to each argument, which turns -0.0 into 0.0.
         binary_deferring_extremes(signature, |y, x| libm::atan2(y + 0.0, x + 0.0))
     }),
     function("bitwise_count", bit_count),
@@ -81,6 +82,7 @@ const FRACTION_MASK: u64 = (1 << 52) - 1;
 
 /// The exponent and the fraction's bits of a positive, finite number.
 fn unpack(x: f64) -> (i64, u64) {
+    // Scaling by 2^54 makes a subnormal number normal. 1023 is the bias of the exponent.
     let (x, shift) = if x.is_subnormal() { (x * (1u64 << 54) as f64, 54) } else { (x, 0) };
     ((x.to_bits() >> 52) as i64 - 1023 - shift, x.to_bits() & FRACTION_MASK)
 }
@@ -109,12 +111,14 @@ fn log(x: f64) -> f64 {
     let f = f64::from_bits(fraction | (1023 - u64::from(is_halved)) << 52) - 1.0;
     let [high, low] =
         LN2.map(|part| (exponent + i64::from(is_halved)) as f64 * f64::from_bits(part));
+    // If |f| is below about 2^-20, two terms of the series are enough.
     if (top + 2) & 0xf_ffff < 3 {
         return high - ((f * f * (0.5 - (1.0 / 3.0) * f) - low) - f);
     }
     let (c, s) = (SERIES.map(f64::from_bits), f / (2.0 + f));
     let (z, w) = (s * s, (s * s) * (s * s));
     let rest = z * (c[0] + w * (c[2] + w * (c[4] + w * c[6]))) + w * (c[1] + w * (c[3] + w * c[5]));
+    // fdlibm uses a more accurate form where |f| is largest: for significands of 1.38 to 1.42.
     if (0x6_147a..=0x6_b851).contains(&top) {
         let half_square = 0.5 * f * f;
         high - ((half_square - (s * (half_square + rest) + low)) - f)
@@ -125,6 +129,7 @@ fn log(x: f64) -> f64 {
 
 /// fdlibm's base-10 logarithm.
 fn log10(x: f64) -> f64 {
+    // The bits of log10(2), split into a high and a low part.
     const LOG10_2: [u64; 2] = [0x3fd3_4413_509f_6000, 0x3d59_fef3_11f1_2b36];
     if !x.is_finite() {
         return x;
@@ -151,6 +156,7 @@ fn nanvl(signature: &Signature) -> Option<Function> {
 
 fn factorial(signature: &Signature) -> Option<Function> {
     signature.require_types(&[Int], Long)?;
+    // 20! is the largest factorial that fits a `BIGINT`. Outside 0 to 20 the result is null.
     let table: Vec<i64> = (0..=20).map(|n| (1..=n).product()).collect();
     Some(Function::new(move |args, _| try_map1(&args[0], |n: i32| table.get(n as usize).copied())))
 }

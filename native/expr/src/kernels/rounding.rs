@@ -30,6 +30,7 @@ impl Rounding {
     /// Divides, and rounds the quotient in this mode. `divisor` must be positive.
     #[inline]
     fn divide(self, dividend: i128, divisor: i128) -> i128 {
+        // A 64-bit division is much faster than a 128-bit division.
         let quotient = match (i64::try_from(dividend), i64::try_from(divisor)) {
             (Ok(dividend), Ok(divisor)) => (dividend / divisor).into(),
             _ => dividend / divisor,
@@ -87,6 +88,7 @@ impl DoubleRounder {
     pub fn round(self, value: f64) -> Option<Digits> {
         let scaled = value.abs() * self.factor;
         let nearest = scaled.round_ties_even();
+        // The second test is that the distance from a tie exceeds a few ulps of `scaled`.
         if scaled < 1e14 && 0.5 - (scaled - nearest).abs() > scaled * 1e-15 {
             return Some(Digits { significand: nearest as u64, exponent: -self.scale });
         }
@@ -98,6 +100,8 @@ fn round_floating(signature: &Signature, rounding: Rounding, scale: i32) -> Opti
     let rounder = DoubleRounder::new(signature, rounding, scale)?;
     Some(match_floating!(signature.result, T => {
         let divisor: T = rounder.factor.as_();
+        // A division is correctly rounded only if `T` holds both operands exactly. Otherwise the
+        // digits are parsed as text.
         let exact_below = if AsPrimitive::<f64>::as_(divisor) == rounder.factor { 1 << T::MANTISSA_DIGITS } else { 0 };
         let round = move |value: T| {
             if !value.is_finite() {
@@ -106,7 +110,7 @@ fn round_floating(signature: &Signature, rounding: Rounding, scale: i32) -> Opti
             let Digits { significand, exponent } = rounder.round(value.as_())?;
             let magnitude = match exponent == -scale && significand < exact_below {
                 true => significand as T / divisor,
-                false => format!("{significand}e{exponent}").parse().expect("that is a number"),
+                false => format!("{significand}e{exponent}").parse().expect("digits with an exponent parse as a float"),
             };
             // A `BigDecimal` has no negative zero.
             Some(magnitude.copysign(value) + 0.0)

@@ -118,8 +118,12 @@ impl ColumnReader<'_> {
             values: &[Option<Json>],
             nulls: Option<NullBuffer>,
         ) -> KernelOutput {
-            let text =
-                |row: usize| str::from_utf8(values[row].filter(|value| value.0 != b"-0")?.0).ok();
+            // A document with the number `-0` is deferred, so Spark decides whether it keeps its
+            // sign.
+            let text = |row: usize| {
+                let Json(text) = values[row]?;
+                str::from_utf8(text).ok().filter(|&text| text != "-0")
+            };
             numbers(values.len(), nulls, |row| text(row)?.parse::<T>().ok())
         }
         let (rows, text) = (values.len(), |row: usize| values[row]?.as_string()?.text());
@@ -164,6 +168,8 @@ impl ColumnReader<'_> {
             let read = values[row].filter(|value| value.first_byte() == b'{').and_then(|object| {
                 object.for_each_child(|key, value| {
                     let key = key.text()?;
+                    // A key that is not in the schema is ignored. A repeated field defers the
+                    // document.
                     let field = schema.names.iter().position(|name| **name == *key);
                     field
                         .is_none_or(|field| fields[field][row].replace(value).is_none())
@@ -184,6 +190,8 @@ impl ColumnReader<'_> {
         )
     }
 
+    /// Reads arrays or maps. An array type has one child, and a map type has two. In both, the last
+    /// child is the type of the JSON values.
     fn collections(
         &mut self,
         schema: &Schema,

@@ -97,8 +97,8 @@ fn write_result(json: Json, printer: FloatPrinter, out: &mut Vec<u8>) -> Option<
 /// Writes JSON as Spark's generator does: with no white space, and with each non-integer number
 /// printed as a double.
 fn write_json(json: Json, printer: FloatPrinter, out: &mut Vec<u8>) -> Option<()> {
-    // Spark's generator chooses its own escapes, and also escapes characters outside the Basic
-    // Multilingual Plane. Strings with either are deferred.
+    // A string with an escape is deferred, because Spark's generator chooses its own escapes. So is
+    // a character outside the Basic Multilingual Plane (first byte 0xf0 or more), which it escapes.
     let quote = |Quoted(text, has_escape), out: &mut Vec<u8>| {
         out.extend([&b"\""[..], text, b"\""].into_iter().flatten());
         (!has_escape && text.iter().all(|&byte| byte < 0xf0)).then_some(())
@@ -116,6 +116,7 @@ fn write_json(json: Json, printer: FloatPrinter, out: &mut Vec<u8>) -> Option<()
                 }
                 write_json(value, printer, out)
             })?;
+            // The closing bracket.
             out.push(json.0[json.0.len() - 1]);
         }
         _ if json.0 == b"-0" => return None,
@@ -149,6 +150,7 @@ fn json_tuple(signature: &Signature) -> Option<Function> {
         (1..=fields.len()).map(|arg| Some(signature.literal_text(arg)?.as_bytes().to_vec()));
     let names: Vec<Vec<u8>> = names.collect::<Option<_>>()?;
     let function = Function::new(move |args, rows| {
+        // `found` holds one column of `rows` values for each requested key, end to end.
         let (text, mut found) = (bytes_reader(&args[0]), vec![None; rows * names.len()]);
         let mut read = |row: usize| {
             Json::document(text(row)).filter(|json| json.first_byte() == b'{')?.for_each_child(

@@ -63,7 +63,8 @@ impl<'a> Quoted<'a> {
     /// The string's bytes, with escapes decoded.
     #[inline]
     pub fn text(self) -> Option<Cow<'a, [u8]>> {
-        if self.1 { unescape(self.0).map(Cow::Owned) } else { Some(Cow::Borrowed(self.0)) }
+        let Self(raw, has_escape) = self;
+        if has_escape { unescape(raw).map(Cow::Owned) } else { Some(Cow::Borrowed(raw)) }
     }
 }
 
@@ -72,6 +73,7 @@ fn unescape(mut rest: &[u8]) -> Option<Vec<u8>> {
     while let Some(offset) = memchr::memchr(b'\\', rest) {
         text.extend_from_slice(&rest[..offset]);
         rest = &rest[offset..];
+        // Consecutive `\u` escapes are decoded together, as two of them can be a surrogate pair.
         let mut units = Vec::new();
         while let Some(digits) = rest.strip_prefix(b"\\u") {
             units.push(u16::from_str_radix(str::from_utf8(&digits[..4]).ok()?, 16).ok()?);
@@ -160,6 +162,7 @@ fn skip_nested(text: &[u8], offset: usize, depth: usize) -> Option<usize> {
 /// Also returns whether the string contains an escape.
 #[inline]
 fn skip_string(text: &[u8], start: usize) -> Option<(usize, bool)> {
+    // 0x01 in every byte.
     const ONES: u64 = u64::MAX / 255;
     let (mut offset, mut has_escape) = (start + 1, false);
     loop {
@@ -197,6 +200,7 @@ fn skip_number(text: &[u8], start: usize) -> Option<usize> {
             .filter(|&end| end > offset)
     };
     let integer_start = start + usize::from(text[start] == b'-');
+    // JSON allows no leading zero, as in `01`.
     let mut offset = digits(integer_start)
         .filter(|&end| text[integer_start] != b'0' || end == integer_start + 1)?;
     if text.get(offset) == Some(&b'.') {

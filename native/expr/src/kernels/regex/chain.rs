@@ -1,7 +1,7 @@
-//! Matches a pattern that is one run of literals and repeated classes, and never has to back up.
+//! Matches a pattern that is one run of literals and repeated classes, and never backtracks.
 //!
-//! Most patterns in SQL are such, and their texts are so short that starting an automaton costs more
-//! than the match.
+//! Most patterns in SQL have this form, and their texts are so short that starting an automaton
+//! costs more than the match.
 
 use std::ops::RangeInclusive;
 
@@ -19,7 +19,8 @@ enum Step {
     Literal(Box<Finder<'static>>),
     /// A greedy repetition of a class, with its minimum and maximum count.
     Repeat(Box<ByteClass>, RangeInclusive<usize>),
-    /// The start or end of a capture group. Records the current position in this slot.
+    /// The start or end of a capture group. Records the current position in this slot. Group `n`
+    /// has slots `2n` and `2n + 1`, and group 0 is the whole match.
     Capture(usize),
     /// The anchor at the start of the text.
     Start,

@@ -76,6 +76,7 @@ impl Pattern {
     /// Java's `$` also matches before a final line terminator.
     fn if_same_as_java<'a>(&self, text: &'a [u8]) -> Option<&'a [u8]> {
         let Translation { needs_ascii, has_dollar, can_be_empty, .. } = self.translation;
+        // A byte of 0xf0 or more starts a character that is a surrogate pair in UTF-16.
         let is_safe_encoding = text.is_ascii()
             || (!needs_ascii
                 && utf8::valid(text).is_some()
@@ -118,6 +119,7 @@ impl Pattern {
                 }
             }
             let matched = found.group(0);
+            // Step over one character after an empty match, or it would be found again.
             let step = if matched.is_empty() {
                 text.get(matched.end).map_or(1, |&first| utf8::width(first))
             } else {
@@ -209,6 +211,7 @@ fn parse_replacement(
     Some(pieces)
 }
 
+/// The fourth argument is the position to start from. Only 1, the default, is supported.
 fn replace(signature: &Signature) -> Option<Function> {
     signature.require_types(&[String, String, String, Int], String)?;
     let pattern = signature
@@ -237,6 +240,7 @@ fn replace(signature: &Signature) -> Option<Function> {
 fn split(signature: &Signature) -> Option<Function> {
     signature.require_types(&[String, String, Int], Array(String.into()))?;
     let pattern = Pattern::new(signature).filter(|pattern| !pattern.translation.can_be_empty)?;
+    // A limit of zero or less gives a negative count, which means no limit.
     let max_splits = usize::try_from(signature.literal_integer(2)? - 1).unwrap_or(usize::MAX);
     let function = split_bytes(move |text, pieces| {
         let mut start = 0;

@@ -66,7 +66,7 @@ impl Translator<'_> {
     fn emit_item(&mut self, item: Item) {
         match item {
             Item::Char(char) => write!(self.output.pattern, "\\x{{{:x}}}", u32::from(char))
-                .expect("a string takes all"),
+                .expect("writing to a `String` cannot fail"),
             Item::Class(class) => self.emit(class),
         }
     }
@@ -95,7 +95,7 @@ impl Translator<'_> {
     /// Translates an atom and its quantifier, if any. Returns whether they can match the empty
     /// string.
     fn quantified_atom(&mut self, depth: usize) -> Option<bool> {
-        let groups = self.output.groups;
+        let groups_before = self.output.groups;
         let (can_be_empty, is_group) = self.atom(depth)?;
         let (min, max) = match self.input.next_if(|next| matches!(next, '*' | '+' | '?' | '{')) {
             None => return Some(can_be_empty),
@@ -109,7 +109,7 @@ impl Translator<'_> {
                     .then_some((min, max))?
             }
         };
-        let has_inner_group = self.output.groups > groups + usize::from(is_group);
+        let has_inner_group = self.output.groups > groups_before + usize::from(is_group);
         if can_be_empty || (has_inner_group && max != Some(1)) {
             return None;
         }

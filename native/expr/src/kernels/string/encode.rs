@@ -44,12 +44,13 @@ fn long_to_string(
     Some(Function::new(move |args, rows| {
         let value = args[0].reader::<i64>();
         build(rows, args[0].nulls(rows), |row, out| {
-            write(value(row), out).expect("a vector takes all")
+            write(value(row), out).expect("writing to a `Vec` cannot fail")
         })
         .into()
     }))
 }
 
+/// As in Spark, a negative code gives an empty string, and any other code is taken modulo 256.
 fn chr(code: i64, out: &mut Vec<u8>) -> std::io::Result<()> {
     if code < 0 {
         Ok(())
@@ -63,6 +64,7 @@ fn ascii(signature: &Signature) -> Option<Function> {
     let function = Function::new(|args, rows| {
         let text = bytes_reader(&args[0]);
         numbers(rows, args[0].nulls(rows), |row| {
+            // An empty string gives 0.
             let first = super::utf8::chars(text(row)).next().unwrap_or(&[0]);
             Some(str::from_utf8(first).ok()?.chars().next()? as i32)
         })
@@ -109,7 +111,9 @@ fn base64(signature: &Signature) -> Option<Function> {
             out.extend_from_slice(if index == 0 { b"" } else { b"\r\n" });
             let start = out.len();
             out.resize(start + chunk.len().div_ceil(3) * 4, 0);
-            STANDARD.encode_slice(chunk, &mut out[start..]).expect("there is room");
+            STANDARD
+                .encode_slice(chunk, &mut out[start..])
+                .expect("`out` was resized to the encoded length");
         }
         WRITTEN
     }))

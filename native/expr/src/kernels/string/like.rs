@@ -68,6 +68,7 @@ impl Pattern {
             };
             pieces.last_mut()?.0.extend(literal.encode_utf8(&mut [0; 4]).bytes().map(Some));
         }
+        // Only `_` and U+FFFD depend on the replacement characters that invalid bytes decode to.
         let needs_decoding = pattern.contains(['_', char::REPLACEMENT_CHARACTER]);
         let (first, last) = (pieces.remove(0), pieces.pop());
         let middle = pieces.into_iter().map(|piece| {

@@ -81,10 +81,12 @@ fn substring_index(signature: &Signature) -> Option<Function> {
     let length = delimiter.len();
     Some(map_bytes(move |text, out| {
         let part = if count > 0 {
+            // `after` is one byte past the start of the last delimiter found.
             let after =
                 (0..count).try_fold(0, |from, _| Some(from + forwards.find(&text[from..])? + 1));
             after.map(|after| &text[..after - 1])
         } else {
+            // `end` is the offset of the final byte of the last delimiter found.
             let end = (count..0)
                 .try_fold(text.len(), |end, _| Some(backwards.rfind(&text[..end])? + length - 1));
             end.map(|end| &text[end + 1..])
@@ -121,6 +123,7 @@ fn levenshtein(signature: &Signature) -> Option<Function> {
             costs.clear();
             costs.extend(1..=right.len() as i32);
             for (left_index, a) in (0..).zip(left) {
+                // `cost` is the table's cell above, and `previous` is the cell to the left.
                 let (mut diagonal, mut previous) = (left_index, left_index + 1);
                 for (cost, b) in costs.iter_mut().zip(right) {
                     previous = (diagonal + i32::from(a != b)).min(*cost + 1).min(previous + 1);

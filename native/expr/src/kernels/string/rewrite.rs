@@ -75,6 +75,8 @@ fn concat_ws(signature: &Signature) -> Option<Function> {
     Some(function.deferring(false))
 }
 
+/// The first argument is a one-based index into the others, so it is also an index into `args`. Out
+/// of range, the result is null, or in ANSI mode the row is deferred for Spark to throw.
 fn elt(signature: &Signature) -> Option<Function> {
     let ([Int, items @ ..], String) = (signature.args, signature.result) else { return None };
     items.iter().all(|item| *item == String).then_some(())?;
@@ -103,6 +105,7 @@ fn empty_to_null(signature: &Signature) -> Option<Function> {
 /// Only a space separates words. Non-ASCII rows are deferred.
 fn init_cap(signature: &Signature) -> Option<Function> {
     signature.require_types(&[String], String)?;
+    // These languages have case rules of their own.
     signature.option("user.language").filter(|language| !["az", "lt", "tr"].contains(language))?;
     let function = map_bytes(|text, out| {
         let previous = [b' '].iter().chain(text);
@@ -144,6 +147,7 @@ fn append_repeated(text: &[u8], times: i32, out: &mut Vec<u8>) -> Option<bool> {
         out.reserve(length);
     }
     out.extend_from_slice(&text[..text.len().min(length)]);
+    // Each copy doubles the bytes written so far.
     while out.len() - start < length {
         let done = out.len() - start;
         out.extend_from_within(start..start + done.min(length - done));
@@ -215,12 +219,14 @@ fn translate(signature: &Signature) -> Option<Function> {
     let (from, to) = Some((signature.literal_text(1)?, signature.literal_text(2)?))
         .filter(|(from, to)| from.is_ascii() && to.is_ascii() && !to.contains('\0'))?;
     let mut table: [u16; 256] = std::array::from_fn(|byte| byte as u16);
+    // In reverse, so that the first occurrence of a repeated character wins.
     for (index, byte) in from.bytes().enumerate().rev() {
         table[usize::from(byte)] = to.as_bytes().get(index).map_or(DROPPED, |&byte| byte.into());
     }
     let function = map_bytes(move |text, out| {
         let mut end = out.len();
         out.resize(end + text.len(), 0);
+        // To avoid a branch, a dropped byte is written too, and then overwritten or truncated.
         for &byte in utf8::valid(text)? {
             out[end] = table[usize::from(byte)] as u8;
             end += usize::from(table[usize::from(byte)] != DROPPED);

@@ -55,7 +55,7 @@ fn substrings(
     part: impl Fn(usize, &[u8]) -> Range<usize>,
 ) -> KernelOutput {
     let array = arg.array.as_binary_view();
-    let mut is_shared = false;
+    let mut needs_buffers = false;
     let views = (0..rows).map(|row| {
         let (view, text) = (array.views()[arg.index(row)], array.value(arg.index(row)));
         let range = part(row, text);
@@ -65,12 +65,12 @@ fn substrings(
             let bytes = (view >> 32 >> (8 * range.start)) & ((1 << (8 * range.len())) - 1);
             return bytes << 32 | range.len() as u128;
         }
-        is_shared |= range.len() > MAX_INLINE_BYTES;
+        needs_buffers |= range.len() > MAX_INLINE_BYTES;
         let offset = (view >> 96) as u32 + range.start as u32;
         make_view(&text[range], (view >> 64) as u32, offset)
     });
     let views: Vec<u128> = views.collect();
-    let buffers = if is_shared { array.data_buffers().to_vec() } else { Vec::new() };
+    let buffers = if needs_buffers { array.data_buffers().to_vec() } else { Vec::new() };
     KernelOutput {
         array: Arc::new(BinaryViewArray::new(views.into(), buffers, nulls)),
         failed: None,
@@ -104,6 +104,7 @@ pub fn substring(signature: &Signature) -> Option<Function> {
     Some(Function::new(|args, rows| {
         let nulls = any_null(args, rows);
         match (args[1].values::<i32>(), args[2].values::<i32>()) {
+            // The usual case: the position and the count are constants.
             (&[position], &[count]) => substrings(&args[0], rows, nulls, |_, text| {
                 substring_of_text(text, position, count)
             }),

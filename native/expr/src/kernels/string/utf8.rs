@@ -35,6 +35,7 @@ pub fn offset(text: &[u8], count: usize) -> usize {
 /// Decodes as `java.lang.String` does. For an encoded surrogate, Rust writes one replacement
 /// character for each byte, but Java writes one for the whole sequence.
 pub fn decode_as_java(mut text: &[u8]) -> Cow<'_, str> {
+    // Every encoded surrogate starts with 0xed.
     if !text.contains(&0xed) {
         return String::from_utf8_lossy(text);
     }

@@ -118,10 +118,12 @@ fn convert(signature: &Signature) -> Option<Function> {
 fn next_day(signature: &Signature) -> Option<Function> {
     signature.require_types(&[Date, String], Date)?;
     let name = signature.literal_text(1)?;
+    // Spark accepts the full name of a day, or its first two or three letters.
     let is_named = |day: &&str| {
         [2, 3, day.len()].iter().any(|&length| day[..length].eq_ignore_ascii_case(name))
     };
     let wanted = DAY_NAMES.iter().position(is_named)? as i32;
+    // The result is 1 to 7 days later. `midnight` defers dates so extreme that it could overflow.
     let next = move |date: i32| midnight(date).map(|_| date + (wanted + 6 - weekday(date)) % 7 + 1);
     Some(Function::new(move |args, _| try_map1(&args[0], next)).deferring(false))
 }
@@ -166,6 +168,7 @@ fn add_interval(signature: &Signature) -> Option<Function> {
     Some(function.deferring(true))
 }
 
+/// Binds `timestampadd`. The two-letter units, such as `DD`, belong to truncation and are declined.
 fn add_units(signature: &Signature) -> Option<Function> {
     let zone = argument_zone(signature, 1).filter(|_| {
         signature.has_types(&[Long, signature.result.clone()], signature.args[1].clone())
@@ -197,6 +200,7 @@ fn local_difference(
     Some(Function::new(move |args, rows| try_map2(args, rows, &difference)).deferring(true))
 }
 
+/// Negates the difference, because subtraction is the first argument minus the second.
 fn subtract_timestamps(signature: &Signature) -> Option<Function> {
     local_difference(signature, DayTimeInterval, i64::checked_neg)
 }
@@ -245,6 +249,7 @@ fn months_between(signature: &Signature) -> Option<Function> {
         }
         let seconds = i64::from(end.day - start.day) * 86_400 + end_seconds - start_seconds;
         let months = whole_months + seconds as f64 / (31.0 * 86_400.0);
+        // Rounds to 8 places with Java's `Math.round`, which has no negative zero.
         Some(if rounds { ((months * 1e8 + 0.5).floor() + 0.0) / 1e8 } else { months })
     };
     Some(Function::new(move |args, rows| try_map2(&args[..2], rows, &months)).deferring(true))

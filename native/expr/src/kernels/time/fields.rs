@@ -76,6 +76,7 @@ fn time_field<R: Native>(
 fn week_field(signature: &Signature, f: fn(i64, i32) -> i32) -> Option<Function> {
     signature.require_types(&[Date], Int)?;
     let field = move |days: i32| {
+        // `weekday` counts from Monday as 0, so Thursday is 3.
         let thursday = days.checked_add(3 - weekday(days))?;
         Some(f(thursday.into(), CivilDate::from_days(thursday).year))
     };

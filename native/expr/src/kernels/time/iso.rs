@@ -61,6 +61,7 @@ pub fn parse_local(text: &[u8]) -> Option<(i64, &[u8])> {
     let [b'.', fraction @ ..] = rest else { return Some((local, rest)) };
     let length = Some(fraction.iter().take_while(|byte| byte.is_ascii_digit()).count())
         .filter(|length| (1..=9).contains(length))?;
+    // The fraction is scaled to nanoseconds, and then truncated to microseconds.
     Some((
         local + parse_digits(&fraction[..length])? * 10i64.pow(9 - length as u32) / 1000,
         &fraction[length..],
@@ -74,6 +75,7 @@ pub fn parse_instant(text: &[u8], zone: &Zone) -> Option<i64> {
         (local, []) => zone.to_instant(local),
         (local, b"Z") => Some(local),
         (local, offset @ [sign @ (b'+' | b'-'), _, _, b':', _, _]) => {
+            // Java's `ZoneOffset` allows at most 18 hours.
             let offset = time_of_day(parse_digits(&offset[1..3])?, parse_digits(&offset[4..])?, 0)
                 .filter(|&offset| offset <= 18 * HOUR)?;
             Some(if *sign == b'+' { local - offset } else { local + offset })

@@ -64,6 +64,7 @@ fn tokenise_pattern(signature: &Signature) -> Option<Vec<Token>> {
 /// Formats a local time. Returns `None` for an unsupported field, or a year outside 1 to 9999.
 fn format(tokens: &[Token], local: i64, out: &mut Vec<u8>) -> Option<bool> {
     let (date, time) = iso::date_and_time(local)?;
+    // Four pattern letters give the full name, and fewer give its first three letters.
     let name = |name: &'static str, count| {
         if count == 4 { name.as_bytes() } else { &name.as_bytes()[..3] }
     };
@@ -135,6 +136,7 @@ fn can_parse(tokens: &[Token]) -> bool {
 }
 
 fn parse(tokens: &[Token], mut text: &[u8]) -> Option<i64> {
+    // The fields in the order of `PARSABLE_FIELDS`. A missing month or day is 1.
     let (mut fields, mut fraction) = ([0, 1, 1, 0, 0, 0], 0);
     for &token in tokens {
         match token {

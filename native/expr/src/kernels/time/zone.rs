@@ -30,7 +30,7 @@ impl Zone {
 
     /// Parses an option that lists numbers of seconds, separated by spaces: the initial offset, and
     /// then each transition and the offset after it. If the zone has more transitions, the list
-    /// ends with the first one that is left out.
+    /// ends with the first omitted transition, which has no offset after it.
     pub fn from_option(signature: &Signature, option: &str) -> Option<Self> {
         let numbers = signature
             .option(option)?
@@ -40,6 +40,8 @@ impl Zone {
         let offsets: Vec<i64> = numbers.iter().copied().step_by(2).collect();
         let mut transitions: Vec<i64> = numbers.iter().copied().skip(1).step_by(2).collect();
         let known_until = if transitions.len() == offsets.len() {
+            // Two offsets differ by less than two days, so no earlier local time can be affected by
+            // the omitted transition.
             transitions.pop()? - 2 * super::DAY
         } else {
             i64::MAX
