@@ -71,7 +71,7 @@ pub enum Operation {
 }
 
 /// Whether the type is stored as an integer, which includes decimals.
-fn is_exact(data_type: &DataType) -> bool {
+fn is_stored_as_integer(data_type: &DataType) -> bool {
     data_type.integer_range().is_some()
 }
 
@@ -97,8 +97,8 @@ impl Operation {
         let (call, result) = (program.as_call(node)?, program.data_type(node));
         let args = call.args.as_slice();
         let first = program.data_type(*args.first()?);
-        let is_flat = args.iter().all(|&arg| program.data_type(arg).is_flat());
-        (is_flat && program[node].callback_reason.is_none()).then_some(())?;
+        let has_flat_args = args.iter().all(|&arg| program.data_type(arg).is_flat());
+        (has_flat_args && program[node].callback_reason.is_none()).then_some(())?;
         if let Some(lookup) = &program[node].lookup {
             return Self::for_lookup(lookup, result);
         }
@@ -138,8 +138,8 @@ impl Operation {
             Intrinsic::Subtract => arithmetic(ArithmeticOp::Subtract),
             Intrinsic::Multiply => arithmetic(ArithmeticOp::Multiply),
             Intrinsic::Divide if *result == DataType::Double => Some(Self::FloatingDivide),
-            Intrinsic::Negate if is_exact(result) => Some(Self::Negate),
-            Intrinsic::Abs if is_exact(result) => Some(Self::Abs),
+            Intrinsic::Negate if is_stored_as_integer(result) => Some(Self::Negate),
+            Intrinsic::Abs if is_stored_as_integer(result) => Some(Self::Abs),
             Intrinsic::IntegralDivide => constant_divisor(program, args[1]).map(Self::Quotient),
             Intrinsic::Remainder => constant_divisor(program, args[1]).map(Self::Remainder),
             Intrinsic::UnscaledValue | Intrinsic::MakeDecimal => Some(Self::Rescale(0)),
@@ -154,6 +154,7 @@ impl Operation {
                     _ => None,
                 }
             }
+            // A short string literal lies wholly inside its view, so comparing the views is enough.
             Intrinsic::Equal if args.iter().any(is_inline_literal) => {
                 Some(Self::Compare(IntCC::Equal))
             }
@@ -162,6 +163,7 @@ impl Operation {
             Intrinsic::LessOrEqual => compare(IntCC::SignedLessThanOrEqual),
             Intrinsic::Greater => compare(IntCC::SignedGreaterThan),
             Intrinsic::GreaterOrEqual => compare(IntCC::SignedGreaterThanOrEqual),
+            // The first argument is the value to look for, and the others are the list's items.
             Intrinsic::In if args.len() <= 1 + MAX_IN_ITEMS => {
                 let is_item = |arg| {
                     is_inline_literal(arg)

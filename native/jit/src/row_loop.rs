@@ -70,6 +70,7 @@ pub fn emit(
     };
     if unroll_factor > 1 {
         let [unrolled, rest] = [(); 2].map(|()| emitter.builder.create_block());
+        // A row below `limit` has at least `unroll_factor` rows left, counting itself.
         let limit = emitter.builder.ins().iadd_imm_s(rows, 1 - unroll_factor as i64);
         emitter.branch_if_below(row_counter, limit, unrolled, rest);
         emitter.builder.switch_to_block(unrolled);
@@ -121,6 +122,7 @@ impl Emitter<'_> {
         for (index, &filter) in filters.iter().enumerate() {
             let is_true = self.is_true(filter);
             let rest = self.builder.create_block();
+            // The last filter has no counter. `Loop::dropped` derives its count from the others.
             if let Some(&count) = counts.get(index + 1) {
                 let dropped = self.builder.create_block();
                 self.builder.ins().brif(is_true, rest, &[], dropped, &[]);

@@ -90,8 +90,8 @@ pub struct Loop {
     variants: [Option<Option<CompiledVariant>>; 2],
     /// Keeps alive the join tables whose addresses are passed as parameters.
     tables: Vec<Lookup>,
-    /// For each input, scratch space to unpack two bitmaps to one byte per row: the validity, and
-    /// the values of a boolean input.
+    /// For each input, scratch space to unpack two bitmaps to one byte per row. Index 0 is for the
+    /// validity, and index 1 for the values of a boolean input.
     unpacked_bitmaps: Vec<[Vec<u8>; 2]>,
     /// The validity bytes of an input that has no nulls.
     all_valid: Vec<u8>,
@@ -176,7 +176,8 @@ impl Loop {
         assert!(matches!(self.sink, Sink::Rows(_)));
         let layouts: Vec<PhysicalType> =
             self.outputs().iter().map(|&node| program.data_type(node).physical()).collect();
-        assert!(!layouts.contains(&PhysicalType::Bytes), "a view is nothing without its buffers");
+        assert!(!layouts.contains(&PhysicalType::Bytes), "a loop cannot output string views");
+        // For each output: its values, and its validity bytes if the loop asks for them.
         let mut outputs: Vec<_> = layouts
             .iter()
             .map(|physical| (OutputBuffer::new(rows * physical.width()), None))
@@ -187,6 +188,7 @@ impl Loop {
             Parameter::OutputValidity(index) => {
                 outputs[index].1.insert(OutputBuffer::new(rows)).address()
             }
+            // `Parameter::Selection`, the only other parameter of this sink.
             _ => selection.as_mut_ptr() as u64,
         });
         if stop_row < rows {
@@ -226,7 +228,7 @@ impl Loop {
         ids: &[u32],
     ) -> usize {
         let Sink::Update { grouping, stride, .. } = &self.sink else {
-            panic!("the loop updates nothing")
+            panic!("`update` needs a loop with a `Sink::Update`")
         };
         assert_eq!(*stride, table.stride());
         assert!(match grouping {
@@ -244,6 +246,7 @@ impl Loop {
             Parameter::GroupIds => ids.as_ptr() as u64,
             Parameter::Slots => slots.as_ptr() as u64,
             Parameter::SlotMask => slots.len() as u64 - 1,
+            // `Parameter::GroupRows`, the only other parameter of this sink.
             _ => group_rows.as_mut_ptr() as u64,
         });
         let Some(saved_state) = saved_state.filter(|_| processed < rows) else { return processed };

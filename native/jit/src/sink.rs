@@ -130,6 +130,8 @@ impl Emitter<'_> {
         let mut words = vec![zero; layout.words];
         for (&key, field) in keys.iter().zip(&layout.fields) {
             let value = self.value(key);
+            // The key's bits, in one or two words. A narrow integer is masked, so that its sign
+            // extension does not overwrite the next field.
             let mut parts = vec![match field.physical {
                 PhysicalType::Bool => self.builder.ins().uextend(I64, value.bits),
                 PhysicalType::F64 => self.reinterpret(value.bits, I64),
@@ -175,6 +177,7 @@ impl Emitter<'_> {
                 (self.builder.ins().imul(mixed, factor), self.builder.ins().umulhi(mixed, factor));
             self.builder.ins().bxor(low, high)
         });
+        // The tag is the hash's upper half. Linear probing starts at the tag modulo the slot count.
         let tag = self.builder.ins().ushr_imm_u(hash, 32);
         let [search, collided, found] = [(); 3].map(|()| self.builder.create_block());
         let unmasked = self.builder.append_block_param(search, I64);
@@ -184,6 +187,7 @@ impl Emitter<'_> {
         let mask = self.parameter(Parameter::SlotMask);
         let position = self.builder.ins().band(unmasked, mask);
         let slot = self.element_address(Parameter::Slots, position, 8);
+        // A slot's lower 32 bits hold its group's id plus one, or zero if the slot is empty.
         let id_plus_one = self.builder.ins().uload32(FLAGS, slot, 0);
         let is_empty = self.builder.ins().icmp_imm_s(IntCC::Equal, id_plus_one, 0);
         self.stop_if(is_empty);
@@ -309,6 +313,8 @@ impl Emitter<'_> {
                 vec![self.or_else(replaces, input.bits, current)]
             }
             Kind::Moments { .. } => {
+                // Welford's update, as in Spark's `CentralMomentAgg`. The state is the count
+                // (`current`), the mean, and the sum of squared differences from the mean (`m2`).
                 let [mean, m2] = [1, 2].map(|index| self.read_state(state, accumulator, index));
                 let one = self.builder.ins().f64const(1.0);
                 let n = self.builder.ins().fadd(current, one);
@@ -339,6 +345,7 @@ impl Emitter<'_> {
             let (low, high) = (self.constant(wide as i64), self.constant((wide >> 64) as i64));
             self.builder.ins().iconcat(low, high)
         });
+        // One unsigned comparison tests both ends, as a total below `min` wraps to a large offset.
         let offset = self.builder.ins().isub(total, min);
         let is_outside = self.builder.ins().icmp(IntCC::UnsignedGreaterThan, offset, span);
         self.stop_if(is_outside);

@@ -89,7 +89,8 @@ pub fn check(more: usize) {
     }
 }
 
-/// Whether the current work uses more than an eighth of its allowance.
+/// Whether the current work uses more than an eighth of its allowance. The evaluator then frees
+/// intermediate values that it would otherwise keep cached.
 #[inline]
 pub fn is_tight() -> bool {
     METER.with(|meter| meter.used.get() > meter.limit.get() / 8)

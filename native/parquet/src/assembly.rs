@@ -167,6 +167,8 @@ fn assemble(
                 element_count += u32::from(element_levels.starts_value(entry));
             }
             starts.push(element_count);
+            // `columns` is an array's elements, or a map's keys and then its values. So a column
+            // remains after this removal only for a map.
             let lists = Lists { starts, nulls, elements: columns.remove(0) };
             columns
                 .first()

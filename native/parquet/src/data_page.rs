@@ -80,6 +80,7 @@ impl DataPage {
             _ if count == 0 => (conversion.decode(Bytes::new(), 0)?, None),
             (Encoding::PLAIN, _) => (conversion.decode(data, count)?, None),
             (Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY, Some(dictionary)) => {
+                // The first byte is the bit width of the indices.
                 let width = take_bytes(&mut data, 1)?[0].into();
                 (dictionary.clone(), Some(HybridDecoder::new(data, width, count)?))
             }
@@ -119,7 +120,7 @@ pub fn check_indices(indices: &[u32], values: &ArrayRef) -> Result<()> {
     let max_index = indices.iter().fold(0, |max, &index| index.max(max)) as usize;
     (max_index < values.len())
         .then_some(())
-        .ok_or(ScanError::Corrupt("a code lies outside its dictionary"))
+        .ok_or(ScanError::Corrupt("a dictionary index is out of range"))
 }
 
 /// Removes and returns the first `length` bytes of `data`.

@@ -62,8 +62,9 @@ impl DeltaDecoder {
     /// Decodes the next `count` values, and appends them to `plain` in the `PLAIN` encoding. If
     /// `plain` is `None`, the values are skipped.
     ///
-    /// `previous` is the column's last byte array. It outlives the page, because parquet-mr before 1.8
-    /// let a page's first value share a prefix with the last value of the page before.
+    /// `previous` is the column's last byte array. The caller keeps it between pages, because
+    /// parquet-mr before 1.8 let a page's first value share a prefix with the last value of the
+    /// page before.
     pub fn read(
         &mut self,
         count: usize,
@@ -161,7 +162,7 @@ impl PackedDeltas {
             position: values_per_miniblock,
         };
         // The stream does not store its length in bytes, so a copy walks the miniblocks to find the
-        // end.
+        // end. The first value is in the header, and so is in no miniblock.
         let mut end = stream.clone();
         for _ in 0..values_left.saturating_sub(1).div_ceil(values_per_miniblock) {
             end.start_miniblock()?;
@@ -202,6 +203,7 @@ impl PackedDeltas {
         let bit = self.position * self.width;
         self.position += 1;
         let bytes = self.miniblock.get(bit / 8..(bit + self.width).div_ceil(8))?;
+        // A little-endian read, in 128 bits because an unaligned 64-bit delta spans nine bytes.
         let window = bytes.iter().rfold(0, |window, &byte| window << 8 | u128::from(byte));
         let delta = (window >> (bit % 8)) & ((1 << self.width) - 1);
         self.previous = self.previous.wrapping_add(self.min_delta).wrapping_add(delta as i64);

@@ -124,8 +124,9 @@ pub struct Cursor {
 
 impl Read for Cursor {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        // The crate also opens a cursor at the body of a page whose header it has peeked at, but never
-        // reads from that one. So only a cursor that is read from is known to be at a header.
+        // The header is checked on the first read, and not in `get_read`. After peeking at a
+        // header, the `parquet` crate also opens a cursor at the page's body, but never reads from
+        // it.
         if std::mem::take(&mut self.is_unread) {
             self.region.check_page_header(self.next_offset)?;
         }

@@ -72,6 +72,7 @@ impl FlatColumnReader {
                 continue;
             }
             let values = page.values.clone();
+            // The eight spare indices are for the padding that `FlatPage::read_span` adds.
             let (mut indices, mut valid) =
                 (Vec::with_capacity(rows.len() + 8), BooleanBufferBuilder::new(rows.len()));
             // Dictionary-encoded pages share one array of values, so they add to the same slice.
@@ -84,6 +85,7 @@ impl FlatColumnReader {
             let nulls =
                 Some(NullBuffer::new(valid.finish())).filter(|nulls| nulls.null_count() > 0);
             let is_all_null = nulls.as_ref().is_some_and(|nulls| nulls.null_count() == nulls.len());
+            // A null row has index zero, which is out of range if an all-null page has no values.
             if !is_all_null {
                 check_indices(&indices, &values)?;
             }
@@ -97,7 +99,7 @@ impl FlatColumnReader {
         let arrays: Vec<ArrayRef> =
             self.read_slices(rows)?.into_iter().map(ColumnSlice::into_array).collect();
         let arrays: Vec<&dyn Array> = arrays.iter().map(AsRef::as_ref).collect();
-        Ok(arrow_select::concat::concat(&arrays).expect("the pieces have one type"))
+        Ok(arrow_select::concat::concat(&arrays).expect("a column's slices have the same type"))
     }
 
     /// Returns the position in `self.pages` of the page that holds `row`. Reads that page if

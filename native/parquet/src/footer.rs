@@ -64,8 +64,8 @@ pub fn read(file: &FileRegion) -> Result<(ParquetMetaData, u64)> {
             "the schema is malformed, or over {max_depth} levels deep"
         )));
     }
-    // When the `parquet` crate is given a schema, it parses no other schema from the footer. So it
-    // parses only the first one, whose depth was checked above.
+    // A damaged footer may hold several schemas, and only the first has had its depth checked.
+    // Passing that schema in stops the `parquet` crate from parsing any other.
     let options = ParquetMetaDataOptions::new()
         .with_schema(ParquetMetaDataReader::decode_schema(&bytes).map_err(format_error)?);
     let footer = ParquetMetaDataReader::decode_metadata_with_options(&bytes, Some(&options))
@@ -146,9 +146,9 @@ fn has_random_access(chunk: &ColumnChunkMetaData) -> bool {
 
 /// Whether this crate can decode every encoding that the chunk lists.
 ///
-/// Writers list `BIT_PACKED` for levels that are not stored at all, so it is normally harmless. A
-/// repeated column stores both kinds of level, so there `BIT_PACKED` means that the long-deprecated
-/// encoding is really used.
+/// The deprecated `BIT_PACKED` level encoding is not decoded here. Writers also list it for levels
+/// that are not stored at all, so it is accepted for a column that is not repeated. A repeated
+/// column stores both kinds of level, so there the encoding is really in use.
 #[expect(deprecated, reason = "writers still list BIT_PACKED")]
 fn has_known_encodings(chunk: &ColumnChunkMetaData) -> bool {
     use Encoding::*;

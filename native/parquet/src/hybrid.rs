@@ -44,6 +44,7 @@ fn for_each_run(data: &[u8], width: usize, count: usize, mut visit: impl FnMut(R
         }
         let is_packed = header & 1 == 1;
         let end = count.min(start + (header >> 1) * if is_packed { 8 } else { 1 });
+        // The run's size in bytes. A repeated run stores its one value, in little-endian order.
         let length = if is_packed { (end - start) * width } else { width }.div_ceil(8);
         let Some(bytes) = data.get(position..position + length) else { return Err(TRUNCATED) };
         let content = match is_packed {
@@ -62,6 +63,8 @@ fn for_each_run(data: &[u8], width: usize, count: usize, mut visit: impl FnMut(R
 /// with a spare word, so that writing a byte never needs a check for the end.
 pub fn decode_validity(data: &[u8], rows: usize) -> Result<Vec<u64>> {
     let mut words = vec![u64::MAX; rows / 64 + 2];
+    // Marks as null each of the eight rows from `row` whose bit is set in `nulls`. Those rows may
+    // span two words.
     let mut clear = |row: usize, nulls: u8| {
         let nulls = u128::from(nulls) << (row % 64);
         words[row / 64] &= !(nulls as u64);
@@ -71,6 +74,7 @@ pub fn decode_validity(data: &[u8], rows: usize) -> Result<Vec<u64>> {
         let byte_starts = (run.start..run.end).step_by(8);
         match run.content {
             RunContent::Repeated(0) => {
+                // The shift leaves out the rows past the end of the run.
                 byte_starts.for_each(|row| clear(row, 0xff >> 8usize.saturating_sub(run.end - row)))
             }
             RunContent::Repeated(_) => {}
@@ -93,7 +97,7 @@ pub struct HybridDecoder {
 impl HybridDecoder {
     pub fn new(data: Bytes, width: usize, count: usize) -> Result<Self> {
         if width > 32 {
-            return Err(ScanError::Corrupt("dictionary codes are wider than 32 bits"));
+            return Err(ScanError::Corrupt("dictionary indices are wider than 32 bits"));
         }
         let mut runs = Vec::new();
         if width == 0 {

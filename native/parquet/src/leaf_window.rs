@@ -72,7 +72,7 @@ impl LeafWindow {
     /// Returns the levels and non-null values of `rows`, which [`Self::fill`] must have buffered.
     /// Each row may be taken at most once.
     pub fn take(&mut self, rows: Range<usize>) -> (Levels, ArrayRef) {
-        let values = self.values.clone().expect("the rows have been reached");
+        let values = self.values.clone().expect("`fill` has buffered the rows");
         if rows == self.rows {
             self.values = None;
             return (std::mem::take(&mut self.levels), values);
@@ -95,6 +95,7 @@ impl LeafWindow {
             for (&definition, &repetition) in
                 self.levels.definitions.iter().zip(&self.levels.repetitions)
             {
+                // Repetition level zero starts a row.
                 self.row_offsets.extend((repetition == 0).then_some(next));
                 let has_value = definition == self.max_definition && next.value < values.len();
                 // The low 32 bits of a string view are the string's length.

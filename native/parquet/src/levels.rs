@@ -24,8 +24,8 @@ const STEP_ENTRIES: usize = 2048;
 /// so their total size is checked more often.
 const BYTE_ARRAY_STEP_ENTRIES: usize = 64;
 
-/// Spark cannot hold a larger row. A read stops only between rows, so this bounds what a few damaged
-/// bytes can expand to.
+/// The largest row that Spark can hold. A read stops only between rows, so without this limit a few
+/// damaged bytes could expand into one row of any size.
 const MAX_ROW_BYTES: usize = i32::MAX as usize;
 
 const TOO_FEW_ROWS: ScanError = ScanError::Corrupt("a column has fewer rows than its row group");
@@ -124,7 +124,7 @@ impl LevelReader {
         let arrays: Vec<&dyn Array> = output.values.iter().map(AsRef::as_ref).collect();
         let values = match arrays[..] {
             [] => self.pages.conversion.decode(Bytes::new(), 0)?,
-            _ => arrow_select::concat::concat(&arrays).expect("the pieces have one type"),
+            _ => arrow_select::concat::concat(&arrays).expect("a leaf's pages have the same type"),
         };
         Ok((output.levels, values, rows))
     }
@@ -172,7 +172,7 @@ impl LevelReader {
                 if is_done {
                     let mut row_starts =
                         (0..repetitions.len()).filter(|&entry| repetitions[entry] == 0);
-                    let end = row_starts.nth(rows).expect("they were counted");
+                    let end = row_starts.nth(rows).expect("`rows_started` exceeds `rows`");
                     repetitions.truncate(end);
                 }
                 rows = rows.saturating_sub(rows_started);
@@ -195,7 +195,8 @@ impl LevelReader {
                     if held_bytes.saturating_sub(max_bytes) > MAX_ROW_BYTES {
                         return Err(ScanError::Corrupt("a row is larger than 2 GiB"));
                     }
-                    // Over the limit, finish the current row and start no other.
+                    // Once over `max_bytes`, finish the current row and start no other. The second
+                    // test ensures that at least one row is read.
                     if ENTRY_BYTES * entries + copied > max_bytes && rows < requested_rows {
                         unread_rows += std::mem::take(&mut rows);
                     }

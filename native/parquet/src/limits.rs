@@ -58,6 +58,8 @@ impl ThriftReader<'_> {
     /// must hold the previous field's id, and is updated to this field's id.
     fn field(&mut self, id: &mut i64) -> Option<u8> {
         let header = self.byte()?;
+        // The low four bits are the type. The high four bits are the increase in the field id, or
+        // zero if the id follows in full.
         if header & 15 != 0 {
             *id = if header >> 4 == 0 {
                 self.signed()?
@@ -93,6 +95,8 @@ impl ThriftReader<'_> {
             match (self.field(&mut id)?, id) {
                 (0, _) => return Some(children),
                 (I32, 5) => children = self.signed()?,
+                // The other known fields must have their declared types: 4 is `name`, 10 is
+                // `logicalType`, and the rest are 32-bit integers. Ids from 11 are unknown.
                 (kind @ I32, 1..=3 | 6..=9)
                 | (kind @ BINARY, 4)
                 | (kind @ STRUCT, 10)
@@ -108,6 +112,7 @@ impl ThriftReader<'_> {
 pub fn has_shallow_schema(footer: &[u8]) -> bool {
     let check = |mut thrift: ThriftReader| {
         let mut id = 0;
+        // Field 1 is the version, and field 2 is the list of schema elements.
         (thrift.field(&mut id)? == I32 && id == 1).then(|| thrift.unsigned())??;
         (thrift.field(&mut id)? == LIST && id == 2).then_some(())?;
         // A list header holds a length below 15 in its high four bits. A longer length follows as a
@@ -138,6 +143,7 @@ pub fn has_shallow_schema(footer: &[u8]) -> bool {
 /// Returns the uncompressed page size from the start of a serialised `PageHeader`.
 pub fn uncompressed_page_size(header: &[u8]) -> Option<u64> {
     let (mut thrift, mut id) = (ThriftReader(header), 0);
+    // Field 1 is the page's type, and field 2 is its uncompressed size.
     thrift.field(&mut id).and_then(|_| thrift.unsigned())?;
     thrift.field(&mut id).filter(|_| id == 2)?;
     Some((thrift.signed()? as i32).unsigned_abs().into())

@@ -110,6 +110,7 @@ impl Conversion {
             (Type::FLOAT, D::Float | D::Double) => StoredType::Float,
             (Type::DOUBLE, D::Double) => StoredType::Double,
             (Type::BYTE_ARRAY, D::String | D::Binary) if !is_decimal => StoredType::ByteArray,
+            // A collated string.
             (Type::BYTE_ARRAY, D::Opaque(name)) if !is_decimal && name.starts_with("string") => {
                 StoredType::ByteArray
             }
@@ -195,6 +196,7 @@ fn int96_to_micros([nanos @ .., a, b, c, d]: [u8; 12]) -> i64 {
 /// Decodes length-prefixed byte arrays into views. A value that is too long to inline in its view
 /// is not copied: the view points into the page.
 fn decode_byte_arrays(data: Bytes, count: usize) -> Result<ArrayRef> {
+    // Each value has a 4-byte length, which bounds the allocation if `count` is corrupt.
     let (mut views, mut position) = (Vec::with_capacity(count.min(data.len() / 4)), 0);
     for _ in 0..count {
         let Some(length) = data[position..].first_chunk() else { return Err(TRUNCATED) };

@@ -159,9 +159,9 @@ fn integer_bounds<T: Copy + Into<i128>>(
     let value = |value: &T| Value::Integer((*value).into() * factor);
     // Two cases make the bounds unusable. A narrower target type wraps the values that do not fit,
     // and the bounds of an unsigned column are read as signed.
-    let wraps = matches!(conversion.target, PhysicalType::I8 | PhysicalType::I16)
+    let is_unusable = matches!(conversion.target, PhysicalType::I8 | PhysicalType::I16)
         || matches!(conversion.stored, StoredType::Unsigned32 | StoredType::Unsigned64);
-    (!wraps).then(|| (value(min), value(max)))
+    (!is_unusable).then(|| (value(min), value(max)))
 }
 
 fn byte_bounds(min: &[u8], max: &[u8], conversion: Conversion) -> Option<(Value, Value)> {

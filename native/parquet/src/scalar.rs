@@ -12,6 +12,7 @@ pub fn expand(dense: &[u32], masks: &[u8], out: &mut [u32]) {
     for (out_group, &mask) in out.as_chunks_mut::<8>().0.iter_mut().zip(masks) {
         for (bit, slot) in out_group.iter_mut().enumerate() {
             let is_set = mask >> bit & 1;
+            // Multiplying by the bit zeroes the other rows without a branch.
             *slot = dense[consumed] * u32::from(is_set);
             consumed += usize::from(is_set);
         }

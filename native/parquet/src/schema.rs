@@ -20,8 +20,8 @@ pub struct MatchedField {
     pub content: FieldContent,
 }
 
-/// Says which entries start a value of a field, counting null values. An entry starts one if its
-/// repetition level is at most `repetition`, and its definition level is at least `definition`.
+/// Says which entries start a value of a field, counting null values. An entry starts a value if
+/// its repetition level is at most `repetition`, and its definition level is at least `definition`.
 #[derive(Clone, Copy, Default)]
 pub struct StartLevels {
     pub repetition: i16,
@@ -123,7 +123,7 @@ impl<'a> SchemaMatcher<'a> {
                 self.match_field(field, requested, start_levels, level).map(Some)
             }
             (None, _) if requested.field_id.is_none() => Ok(None),
-            _ => Err("is there twice, or its field id is not".into()),
+            _ => Err("matches several fields, or its field id matches none".into()),
         }
     }
 
@@ -190,7 +190,9 @@ impl<'a> SchemaMatcher<'a> {
                 if repetition(repeated) == Repetition::REPEATED =>
             {
                 // In the standard layout, the repeated field is a group that wraps the element. In
-                // the legacy layouts, the repeated field is the element itself.
+                // the legacy layouts, the repeated field is the element itself. These tests,
+                // including the two names, are the Parquet format's backward-compatibility rules
+                // for lists.
                 let is_element = repeated.is_primitive()
                     || repeated.get_fields().len() != 1
                     || ["array", &format!("{}_tuple", field.name())].contains(&repeated.name());

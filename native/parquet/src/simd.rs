@@ -29,6 +29,7 @@ pub fn unpack(packed: &[u8], width: usize, out: &mut [u32]) -> usize {
     if !(1..=MAX_WIDTH).contains(&width) || packed.len() < 32 {
         return 0;
     }
+    // A group of eight values takes exactly `width` bytes.
     let groups = (out.len() / 8).min((packed.len() - 32) / width + 1);
     // SAFETY: group `g` reads at most 32 bytes from `g * width`, and writes 8 values from `8 * g`.
     // `groups` keeps both inside their slices.
@@ -76,6 +77,7 @@ pub fn expand(dense: &[u32], masks: &[u8], out: &mut [u32]) {
             let sources = _mm256_loadu_si256(SOURCES[usize::from(mask)].as_ptr().cast());
             let permuted =
                 _mm256_permutevar8x32_epi32(_mm256_loadu_si256(next.as_ptr().cast()), sources);
+            // The shift is all ones only where the source is -1, so this zeroes those rows.
             let masked = _mm256_andnot_si256(_mm256_srai_epi32::<31>(sources), permuted);
             _mm256_storeu_si256(out_group.as_mut_ptr().cast(), masked);
         }

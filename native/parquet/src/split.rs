@@ -23,12 +23,12 @@ use crate::{Result, guarding_filter, pruning};
 
 /// The most rows to filter at once. When few rows pass, the reader filters several batches' worth
 /// so that the passing rows fill one batch.
-const MAX_STRIDE: usize = 8 * BATCH_ROWS;
+const MAX_FILTERED_ROWS: usize = 8 * BATCH_ROWS;
 /// The fraction of a batch that the passing rows should fill, going by the last selectivity.
 const TARGET_BATCH_FILL: f64 = 0.85;
 /// An estimate of the memory that a leaf's reader holds: one dictionary and one page, at the sizes
 /// that writers use by default.
-const COLUMN_BYTES: usize = 2 << 20;
+const LEAF_READER_BYTES: usize = 2 << 20;
 
 /// The [`FormatReader`] for Parquet files.
 pub struct ParquetReader;
@@ -56,7 +56,7 @@ impl FormatReader for ParquetReader {
             candidates: Vec::new(),
             columns: Vec::new(),
             pending: None,
-            max_rows: MAX_STRIDE,
+            max_rows: MAX_FILTERED_ROWS,
             memory_bytes: 0,
         }))
     }
@@ -153,13 +153,14 @@ impl ParquetSplit {
             let Some(group) = self.remaining_groups.pop() else { return Ok(None) };
             self.start_group(group, scan)?;
         }
-        let stride = if scan.selectivity > TARGET_BATCH_FILL {
+        // Filter enough rows for those that pass to nearly fill a batch.
+        let wanted_rows = if scan.selectivity > TARGET_BATCH_FILL {
             BATCH_ROWS
         } else {
             (TARGET_BATCH_FILL * BATCH_ROWS as f64 / scan.selectivity) as usize
         };
         let candidate = self.candidates.last_mut().expect("some rows are left");
-        let max_rows = self.max_rows.min(stride.min(MAX_STRIDE) / 64 * 64);
+        let max_rows = self.max_rows.min(wanted_rows.min(MAX_FILTERED_ROWS) / 64 * 64);
         let mut span = candidate.start..candidate.end.min(candidate.start + max_rows);
         let columns = self.columns.iter_mut().enumerate();
         let filtered_columns =
@@ -208,7 +209,7 @@ impl ParquetSplit {
         let sizes = leaves.map(|leaf| group.column(leaf).uncompressed_size().max(0) as usize);
         let row_bytes = sizes.clone().fold(0, usize::saturating_add) / rows.max(1);
         self.max_rows = (BATCH_BYTES / row_bytes.max(1)).max(1);
-        self.memory_bytes = sizes.map(|size| size.min(COLUMN_BYTES + self.file.read_ahead())).sum();
+        self.memory_bytes = sizes.map(|size| size.min(LEAF_READER_BYTES + self.file.read_ahead())).sum();
         self.columns =
             (0..sources.len()).map(|column| current.reader(column)).collect::<Result<_>>()?;
         Ok(())

@@ -13,5 +13,6 @@ pub fn from_big_endian(bytes: &[u8]) -> i128 {
 #[inline]
 pub fn significant_bytes(big_endian: &[u8; 16]) -> &[u8] {
     let value = i128::from_be_bytes(*big_endian);
+    // The XOR turns leading sign bits into zeros. One sign bit must stay, hence the `- 1`.
     &big_endian[((value ^ (value >> 127)).leading_zeros() as usize - 1) / 8..]
 }

@@ -123,6 +123,7 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
             let kept = indices(&generate.kept_columns, columns.len(), "column")?;
             let element = match &columns[column] {
                 DataType::Array(element) => DataType::clone(element),
+                // A BIGINT n is treated as an array of n nulls.
                 DataType::Long => DataType::Void,
                 other => return Err(malformed!("a {other} has no elements")),
             };
@@ -154,6 +155,7 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
         }
         Kind::Store(_) => (OperatorKind::Store, vec![DataType::Binary]),
         Kind::PackColumns(pack) => {
+            // This is a count and not an index, so it may equal the number of columns.
             let count = indices(&[pack.columns], columns.len() + 1, "column")?[0];
             (
                 OperatorKind::PackColumns { columns: count },

@@ -52,6 +52,7 @@ impl Join {
         self.may_reorder
             && !self.build_keys.is_empty()
             && self.kind != JoinKind::FullOuter
+            // Spark buffers the left side of a right outer join, and otherwise the right side.
             && self.build_left == (self.kind == JoinKind::RightOuter)
     }
 

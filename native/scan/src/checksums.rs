@@ -29,6 +29,7 @@ impl Checksums {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
             opened => opened?,
         };
+        // The magic number, and then the chunk size.
         let mut header = [[0; 4]; 2];
         crc_file.read_exact_at(header.as_flattened_mut(), 0)?;
         let chunk_bytes = u32::from_be_bytes(header[1]).into();

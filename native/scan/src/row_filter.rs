@@ -90,6 +90,8 @@ impl RowFilter {
         nulls: Option<&NullBuffer>,
     ) -> BooleanBuffer {
         let DictionaryResults { entry_passes, null_passes, .. } = self.results_for(dictionary);
+        // A null row's index may be out of range, so indices are clamped. `nulls` decides such
+        // rows.
         let last = entry_passes.len() - 1;
         let flags: Vec<u8> =
             indices.iter().map(|&index| entry_passes[last.min(index as usize)]).collect();

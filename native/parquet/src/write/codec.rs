@@ -32,7 +32,7 @@ impl Codec {
             }
             Kind::Zstd => {
                 let create =
-                    || zstd::bulk::Compressor::new(self.level).expect("a level is clamped");
+                    || zstd::bulk::Compressor::new(self.level).expect("zstd clamps an out-of-range level");
                 self.zstd.get_or_insert_with(create).compress(&page).expect(CANNOT_FAIL)
             }
             Kind::Lz4Raw => lz4_flex::block::compress(&page),

@@ -16,6 +16,7 @@ pub fn encode<T: Copy + Eq + Into<u64>>(values: &[T], width: usize, out: &mut Ve
         }
         write_bit_packed(&values[packed_from..next], width, out);
         let length = values[next..].iter().take_while(|&&value| value == group[0]).count();
+        // A header's low bit is clear for a repeated value, and set for a bit-packed run.
         write_header(length << 1, out);
         out.extend_from_slice(&group[0].into().to_le_bytes()[..width.div_ceil(8)]);
         next += length;
@@ -39,6 +40,7 @@ fn write_bit_packed<T: Copy + Into<u64>>(values: &[T], width: usize, out: &mut V
     for &value in values {
         word |= value.into() << (bit % 8);
         bytes[bit / 8..][..8].copy_from_slice(&word.to_le_bytes());
+        // Drop the bytes that are complete, and keep the partly filled byte for the next value.
         word >>= (bit % 8 + width) / 8 * 8;
         bit += width;
     }

@@ -51,12 +51,12 @@ struct Dictionary {
     table: Option<KeyTable>,
     /// Whether the rest of the chunk uses the `PLAIN` encoding.
     has_fallen_back: bool,
-    /// The entries in the `PLAIN` encoding, as the dictionary page stores them.
+    /// The distinct values in the `PLAIN` encoding, as the dictionary page stores them.
     plain: Vec<u8>,
-    /// The number of entries when the last dictionary-encoded page ended. Finished pages refer only
-    /// to these entries, so only these are written.
-    used_entries: usize,
-    /// The size of those entries in `plain`.
+    /// The number of distinct values when the last dictionary-encoded page ended. Finished pages
+    /// refer only to these values, so only these are written.
+    used_values: usize,
+    /// The size of those values in `plain`.
     used_bytes: usize,
 }
 
@@ -86,6 +86,7 @@ impl LeafWriter {
 
     /// An estimate of the unfinished page's size, before dictionary encoding and compression.
     pub fn page_bytes(&self) -> usize {
+        // Each entry inside a list or map counts a quarter of a byte for its levels.
         self.page.plain.len() + self.page.levels.repetition.len() / 4
     }
 
@@ -176,6 +177,7 @@ impl LeafWriter {
             (&levels.repetition, self.max_levels.repetition),
             (&levels.definition, self.max_levels.definition),
         ] {
+            // Levels that can only be zero are not stored. Others follow their 4-byte length.
             if max > 0 {
                 let mut encoded = Vec::new();
                 hybrid::encode(levels, hybrid::bit_width(max.into()), &mut encoded);
@@ -229,13 +231,13 @@ impl LeafWriter {
     /// uses the dictionary.
     pub fn end_chunk(&mut self, codec: &mut Codec, pages: &mut Pages) {
         self.end_page(codec, pages);
-        let Dictionary { mut plain, used_entries: entries, used_bytes: bytes, .. } =
+        let Dictionary { mut plain, used_values: value_count, used_bytes: bytes, .. } =
             std::mem::take(&mut self.dictionary);
-        if entries > 0 {
+        if value_count > 0 {
             plain.truncate(bytes);
             let header = Page {
                 leaf: self.index as u32,
-                entries: entries as u32,
+                entries: value_count as u32,
                 raw_bytes: bytes as u32,
                 is_dictionary: true,
                 ..Page::default()
@@ -246,7 +248,7 @@ impl LeafWriter {
 }
 
 impl Dictionary {
-    /// Switches the rest of the chunk to `PLAIN`, and keeps only the entries that finished pages
+    /// Switches the rest of the chunk to `PLAIN`, and keeps only the values that finished pages
     /// use.
     fn fall_back(&mut self) {
         (self.table, self.has_fallen_back) = (None, true);
@@ -266,14 +268,14 @@ impl Dictionary {
             (table.len(), indices)
         });
         let is_worth_it = |indices: &[u8]| {
-            self.used_entries > 0 || indices.len() + self.plain.len() < page.plain.len()
+            self.used_values > 0 || indices.len() + self.plain.len() < page.plain.len()
         };
-        let Some((entries, indices)) = encoded_indices.filter(|(_, indices)| is_worth_it(indices))
+        let Some((value_count, indices)) = encoded_indices.filter(|(_, indices)| is_worth_it(indices))
         else {
             self.fall_back();
             return None;
         };
-        self.used_entries = entries;
+        self.used_values = value_count;
         self.used_bytes = self.plain.len();
         Some(indices)
     }

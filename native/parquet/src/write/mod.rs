@@ -100,6 +100,7 @@ impl RowGroupWriter {
         pages: &mut Pages,
     ) -> Result<usize, AncientDatetime> {
         let sizes = || columns.iter().map(array_bytes);
+        // How many rows fit in `room`, if all `rows` take `bytes` and are of equal size.
         let rows_within = |room: usize, bytes: usize| room.saturating_mul(rows) / bytes.max(1);
         let fitting_rows = rows_within(self.max_page_bytes, sizes().max().unwrap_or(0))
             .min(rows_within(self.max_bytes.saturating_sub(self.bytes()), sizes().sum()));

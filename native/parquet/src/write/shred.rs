@@ -127,6 +127,7 @@ impl SchemaNode {
         };
         let mut valid = vec![0; array.len().next_multiple_of(64)];
         unpack_bits(nulls.inner(), &mut valid);
+        // If every entry has a row in `array`, the levels need no test.
         if entries.len() == array.len() {
             entries.iter_mut().zip(valid).for_each(|(level, valid)| *level += valid);
         } else {
@@ -142,11 +143,13 @@ impl SchemaNode {
 fn element_levels(levels: &Levels, lists: &Lists, element: LevelPair) -> Levels {
     let (mut inner, mut row) = (Levels::default(), 0);
     for (entry, &level) in levels.definition.iter().enumerate() {
+        // A non-null list, even an empty list, is one definition level below its elements.
         let is_list = level + 1 == element.definition;
         let length = if is_list { lists.range(row).len() } else { 0 };
         row += usize::from(is_list);
         let end = inner.definition.len() + length.max(1);
         inner.definition.resize(end, if length > 0 { element.definition } else { level });
+        // The first element keeps its list's repetition level, and the others continue the list.
         inner.repetition.push(levels.repetition.get(entry).copied().unwrap_or(0));
         inner.repetition.resize(end, element.repetition);
     }
