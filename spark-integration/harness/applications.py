@@ -21,7 +21,7 @@ def _start(directory: Path, settings: dict[str, str], environment: dict[str, str
     os.chdir(directory)
     os.environ.update(environment)
     with Path("log").open("ab") as log:
-        for stream in (1, 2):
+        for stream in (1, 2):  # Standard output and standard error, which the JVM inherits.
             os.dup2(log.fileno(), stream)
     # Drop `--jars` if the test sets `spark.jars`, because the option would override the setting.
     plugin = session.PLUGIN_ARGUMENTS[2:] if "spark.jars" in settings else session.PLUGIN_ARGUMENTS

@@ -84,6 +84,7 @@ class _Parser:
         elif kind == "ends":
             self.cases[-1].ends = text
         else:
+            # `-- raises on 4.3: nothing` cancels an earlier `-- raises:` for that Spark version.
             self.pending.raises = None if text == "nothing" else text
 
     def add_sql(self, text: str) -> None:

@@ -66,8 +66,9 @@ def with_varying_arguments(example: str, name: str, which: slice) -> str | None:
     gets a repartition instead. Returns None if there is no argument to vary.
     """
     if table := _VALUES.search(example):
-        rows = f"(SELECT /*+ REPARTITION(1) */ * FROM VALUES {table[1]} AS {table[2]})"
-        return f"SELECT {example[: table.start()]} FROM {rows}{table[3] or ''}"
+        values, alias, group_by = table.groups()
+        rows = f"(SELECT /*+ REPARTITION(1) */ * FROM VALUES {values} AS {alias})"
+        return f"SELECT {example[: table.start()]} FROM {rows}{group_by or ''}"
     spans = _argument_spans(example, name)[which]
     for start, end in reversed(spans):
         example = f"{example[:start]} IF(id = 0, {example[start:end]}, NULL) {example[end:]}"
@@ -85,5 +86,6 @@ def is_optimised_away(frame: DataFrame) -> bool:
     value = plan.projectList().head()
     if value.nodeName() == "Alias":
         value = value.child()
+    # `with_varying_arguments` wraps an argument as `IF(id = 0, argument, NULL)`.
     is_argument = value.nodeName() == "If" and value.falseValue().toString() == "null"
     return bool(value.references().isEmpty() or is_argument)

@@ -29,6 +29,7 @@ def resident_mib(spark: SparkSession, peak: bool = False) -> float:
 
 def reset_peak(spark: SparkSession) -> float:
     """Resets the driver's peak resident memory to its current value, and returns that in MiB."""
+    # 5 is Linux's code for resetting `VmHWM`.
     Path(f"/proc/{driver_pid(spark)}/clear_refs").write_text("5")
     return resident_mib(spark)
 

@@ -54,6 +54,7 @@ impl RuntimeFilter {
 
     #[inline]
     fn contains(&self, key: i64) -> bool {
+        // A key below `min` wraps to an offset above `span`, so one comparison checks both ends.
         let offset = key.wrapping_sub(self.min) as u64;
         let word = self.words[(offset / 32) as usize & (self.words.len() - 1)];
         (offset <= self.span) & (word >> (offset % 32) & 1 == 1)

@@ -52,13 +52,13 @@ impl StatisticsFilter {
         Self::Column(column, ColumnCondition::InRuntimeFilter(filter))
     }
 
-    fn from_expr(exprs: &[Expr], root: usize, depth: usize) -> Self {
+    fn from_expr(exprs: &[Expr], root: usize, depth_left: usize) -> Self {
         use Ordering::*;
-        let (ExprKind::Call(call), 1..) = (&exprs[root].kind, depth) else {
+        let (ExprKind::Call(call), 1..) = (&exprs[root].kind, depth_left) else {
             return Self::ALWAYS_TRUE;
         };
         let children =
-            || call.args.iter().map(|&arg| Self::from_expr(exprs, arg, depth - 1)).collect();
+            || call.args.iter().map(|&arg| Self::from_expr(exprs, arg, depth_left - 1)).collect();
         let comparison = |column: usize, value: usize, accepted| {
             let kinds = (&exprs[column].kind, &exprs[value].kind);
             match kinds {
@@ -83,6 +83,7 @@ impl StatisticsFilter {
                 return Self::Column(*column, ColumnCondition::NotNull);
             }
             (Some(Intrinsic::In), Some(_)) => {
+                // The first argument is the tested value, and the rest are the list's items.
                 let items = call.args[1..].iter();
                 return Self::Or(
                     items.map(|&item| comparison(call.args[0], item, Equal..=Equal)).collect(),
@@ -96,7 +97,7 @@ impl StatisticsFilter {
             _ => return Self::ALWAYS_TRUE,
         };
         let &[left, right] = call.args.as_slice() else { return Self::ALWAYS_TRUE };
-        // The column can be on either side of the comparison.
+        // The column can be on either side, so try both. The wrong way round is always true.
         Self::And(vec![
             comparison(left, right, low..=high),
             comparison(right, left, high.reverse()..=low.reverse()),

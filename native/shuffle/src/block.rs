@@ -106,10 +106,13 @@ fn put_integers(
 ) {
     let (min, max) =
         values.clone().fold((i64::MAX, i64::MIN), |(min, max), v| (min.min(v), max.max(v)));
+    // The bytes for each delta: enough for the largest, rounded up to 0, 1, 2, 4 or 8.
     let width = (64 - max.abs_diff(min).leading_zeros() as usize).div_ceil(8);
     let width = if width == 0 { 0 } else { width.next_power_of_two() };
+    // Zigzag encoding moves the sign to the lowest bit, so a small negative base is short too.
     let zigzag = (min << 1 ^ min >> 63) as u64;
     let base_bytes = (64 - zigzag.leading_zeros()).div_ceil(8);
+    // The tag's code for `width` is its bit length. See `HAS_NULLS` for the tag's format.
     block[tag_offset] |= ((usize::BITS - width.leading_zeros()) << 4 | base_bytes) as u8;
     block.extend_from_slice(&zigzag.to_le_bytes()[..base_bytes as usize]);
     fn put<const N: usize>(deltas: impl Iterator<Item = i64>, bytes: &mut [u8]) {
@@ -141,6 +144,7 @@ pub fn unsafe_row_bytes(batch: &Batch, types: &[DataType]) -> usize {
             }
             _ => 0,
         };
+    // The words of the null bitmap, and one word for each field.
     let fixed_bytes_per_row = 8 * (types.len().div_ceil(64) + types.len());
     fixed_bytes_per_row * batch.rows
         + batch.columns.iter().zip(types).map(variable_length_bytes).sum::<usize>()
@@ -250,6 +254,7 @@ fn read_integers(
     rows: usize,
     into: &mut Vec<i64>,
 ) -> Result<(), CorruptBlock> {
+    // The codes 0 to 4 become 0, 1, 2, 4 and 8 bytes. See `HAS_NULLS` for the tag's format.
     let width = 1 << (tag >> 4 & 7) >> 1;
     let bytes = take_bytes(rest, usize::from(tag & 15))?;
     let zigzag = bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
@@ -300,11 +305,12 @@ impl ColumnBuilder {
                 self.words.clear();
                 read_integers(rest, tag, rows, &mut self.words)?;
                 let lengths = || self.words.iter().map(|&length| length as u32 as usize);
-                let (all, mut offset) = (*rest, 0);
+                // `view` loads 16 bytes at once if it can, so give it the whole rest of the block.
+                let (block_tail, mut offset) = (*rest, 0);
                 let bytes = take_bytes(rest, lengths().sum())?;
                 self.views.extend(lengths().map(|length| {
                     offset += length;
-                    view(all, self.buffers.len(), offset - length, length)
+                    view(block_tail, self.buffers.len(), offset - length, length)
                 }));
                 if lengths().any(|length| length > MAX_INLINE) {
                     self.buffers.push(Buffer::from(bytes));
@@ -333,6 +339,8 @@ impl ColumnBuilder {
             PhysicalType::F32 => map(&words, nulls, |word| f32::from_bits(word as u32)),
             PhysicalType::F64 => map(&words, nulls, |word| f64::from_bits(word as u64)),
             PhysicalType::I128 => {
+                // Widening `low` fills the high word with its sign, which undoes the XOR in
+                // `encode`.
                 let join = |(&low, high): (&i64, i64)| i128::from(low) ^ i128::from(high) << 64;
                 primitive(words.iter().zip(self.high_words).map(join).collect::<Vec<_>>(), nulls)
             }

@@ -75,11 +75,12 @@ impl Partitioner {
                     (column(bounds), column(&batch.columns[key.column]))
                 });
                 let (bound_keys, row_keys): (Vec<_>, Vec<_>) = columns.unzip();
-                let bounds: Vec<usize> = (0..self.count - 1).collect();
+                let bound_rows: Vec<usize> = (0..self.count - 1).collect();
                 let is_below = |bound, row| {
                     KeyColumn::compare_rows(&bound_keys, bound, &row_keys, row).is_lt()
                 };
-                let search = |row| bounds.partition_point(|&bound| is_below(bound, row)) as u32;
+                // A row's partition is the number of bounds that sort before the row.
+                let search = |row| bound_rows.partition_point(|&bound| is_below(bound, row)) as u32;
                 (0..batch.rows).map(search).collect()
             }
         }

@@ -32,7 +32,7 @@ enum KeyValues<'a> {
     I128(&'a [i128]),
     F32(&'a [f32]),
     F64(&'a [f64]),
-    /// StringArena, or the sort keys of nested values.
+    /// Strings, or the sort keys of nested values.
     Bytes(BinaryViewArray),
 }
 
@@ -94,6 +94,7 @@ impl<'a> KeyColumn<'a> {
             KeyValues::F64(values) => (floating(values[row]), false),
             KeyValues::Bytes(ref strings) => {
                 let rest = &strings.value(row)[depth * DIGIT_BYTES..];
+                // Up to seven bytes, big-endian from the top. The lowest byte is for the length.
                 let bytes = match rest.first_chunk() {
                     Some(eight) => u64::from_be_bytes(*eight) & !0xff,
                     None => rest.iter().zip(0..).map(|(&b, i)| u64::from(b) << (56 - 8 * i)).sum(),
@@ -162,11 +163,13 @@ pub fn sorted_rows<E>(
             let (digit, has_more) = column.digit(row as usize, depth);
             *entry = digit << 33 | u128::from(has_more) << 32 | u128::from(row);
         }
+        // From here on, `entry >> 32` is the digit and its has-more bit, without the row number.
         let needed = limit - run.start;
         // Under a small limit, sort only the entries that are needed and those that tie with the
         // cut-off.
         if needed < entries.len() / 2 {
-            let cut_off = *entries.select_nth_unstable(needed).1 >> 32;
+            let (_, first_unneeded, _) = entries.select_nth_unstable(needed);
+            let cut_off = *first_unneeded >> 32;
             let mut candidates = needed;
             for index in needed..entries.len() {
                 if entries[index] >> 32 == cut_off {
@@ -179,6 +182,7 @@ pub fn sorted_rows<E>(
         sort_cancellably(entries, check_cancelled)?;
         let mut start = run.start;
         for tie in entries.chunk_by(|a, b| a >> 32 == b >> 32) {
+            // Break the tie by the value's next digit if it has one, or else by the next column.
             let (key, depth) = if tie[0] >> 32 & 1 == 1 { (key, depth + 1) } else { (key + 1, 0) };
             if tie.len() > 1 && start < limit && key < keys.len() {
                 unsorted_runs.push((start..start + tie.len(), key, depth));

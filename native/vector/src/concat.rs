@@ -39,6 +39,7 @@ fn concat_strings(arrays: &[ArrayRef], rows: usize) -> ArrayRef {
             Some(array_nulls) => nulls.append_buffer(array_nulls),
             None => nulls.append_n_non_nulls(array.len()),
         }
+        // A view's low 32 bits are the string's length.
         views.extend(array.views().iter().enumerate().map(|(row, &view)| match view as u32 {
             length if length as usize <= MAX_INLINE => view,
             _ if array.is_null(row) => 0,

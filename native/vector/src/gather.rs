@@ -21,6 +21,7 @@ pub fn gather_nullable(array: &ArrayRef, rows: &[i32], nulls: Option<&NullBuffer
         None => gather(array, bytemuck::cast_slice(rows)),
         Some(_) if array.is_empty() => new_null_array(array.data_type(), rows.len()),
         Some(nulls) => {
+            // Clamp the arbitrary indices at null entries into range.
             let last = array.len() as u32 - 1;
             let rows: Vec<u32> = rows.iter().map(|&row| last.min(row as u32)).collect();
             gather_masked(array, &rows, Some(nulls))

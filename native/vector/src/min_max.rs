@@ -22,6 +22,7 @@ impl MinMax {
             PhysicalType::Bool => {
                 let (true_count, valid_count) =
                     (array.as_boolean().true_count(), array.len() - array.null_count());
+                // The minimum is true if all values are true, and the maximum if any is.
                 (valid_count > 0)
                     .then(|| [true_count == valid_count, true_count > 0].map(Value::Boolean))
             }
@@ -48,11 +49,11 @@ impl MinMax {
     fn float_bounds<T: Native + Into<f64>>(&mut self, array: &ArrayRef) -> Option<[Value; 2]> {
         // Maps the bits of a double to an integer with the same order. Applying the mapping twice
         // gives the original bits.
-        let rank = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
+        let flip_negatives = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
         let start = (i64::MAX, i64::MIN, 0);
         let (min, max, nans) = fold(array, start, |(min, max, nans), value: T| {
             let value: f64 = value.into();
-            let ordered = rank(value.to_bits() as i64);
+            let ordered = flip_negatives(value.to_bits() as i64);
             if value.is_nan() {
                 (min, max, nans + 1)
             } else {
@@ -61,7 +62,8 @@ impl MinMax {
         });
         self.nans += nans;
         (min <= max).then(|| {
-            [min, max].map(|ordered| Value::Floating(f64::from_bits(rank(ordered) as u64)))
+            [min, max]
+                .map(|ordered| Value::Floating(f64::from_bits(flip_negatives(ordered) as u64)))
         })
     }
 }
@@ -96,6 +98,7 @@ fn integer_bounds<T: Native + Ord>(array: &ArrayRef) -> Option<[Value; 2]> {
 fn string_bounds(array: &ArrayRef) -> Option<[Value; 2]> {
     let strings = array.as_binary_view();
     let views = strings.views();
+    // The string's first four bytes, as a big-endian integer that sorts as the bytes do.
     let prefix = |row: usize| ((views[row] >> 32) as u32).swap_bytes();
     // Equal views mean equal strings, and most unequal strings differ in the four-byte prefix that
     // the view holds. Few comparisons therefore read the data buffers.

@@ -88,6 +88,7 @@ macro_rules! match_native {
 pub fn double_sort_key(value: f64) -> i64 {
     // Adding zero turns `-0.0` into `0.0`.
     let bits = if value.is_nan() { i64::MAX } else { (value + 0.0).to_bits() as i64 };
+    // A negative double's bits grow with its magnitude, so flip all but the sign bit.
     bits ^ ((bits >> 63) & i64::MAX)
 }
 

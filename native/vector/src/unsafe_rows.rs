@@ -19,6 +19,7 @@ const CHUNK_BYTES: usize = 256 << 10;
 pub fn unsafe_rows(batch: &Batch, layouts: &[PhysicalType], first: usize) -> Batch {
     let mut chunk = Chunk::new(batch, layouts, first);
     for (index, (array, physical)) in batch.columns.iter().zip(layouts).enumerate() {
+        // The field's word comes after the words of the null bitmap.
         let slot = layouts.len().div_ceil(64) + index;
         match physical {
             PhysicalType::Bool => {
@@ -43,6 +44,8 @@ pub fn unsafe_rows(batch: &Batch, layouts: &[PhysicalType], first: usize) -> Bat
         let Some(nulls) = array.nulls() else { continue };
         for row in (!&nulls.inner().slice(first, chunk.starts.len())).set_indices() {
             chunk.words[chunk.starts[row] + index / 64] |= 1 << (index % 64);
+            // As in Spark, a null's word is zero. `put_variable_length` has already dealt with the
+            // two 16-byte layouts, strings and 128-bit decimals.
             if physical.width() < 16 {
                 chunk.words[chunk.starts[row] + slot] = 0;
             }
@@ -131,6 +134,7 @@ impl Chunk {
                     significant_bytes(&big_endian)
                 }
             };
+            // The high half is the value's byte offset in the row, and the low half its length.
             self.words[start + slot] = (8 * (*end - start) as u64) << 32 | bytes.len() as u64;
             bytemuck::cast_slice_mut(&mut self.words[*end..])[..bytes.len()].copy_from_slice(bytes);
             *end += if strings.is_none() { 2 } else { bytes.len().div_ceil(8) };

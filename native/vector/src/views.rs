@@ -55,13 +55,16 @@ impl StringArena {
         let index = self.chunks.len() - 1;
         let offset = self.chunks[index].len();
         self.chunks[index].extend_from_slice(string);
+        // Take the prefix from `string` itself, and then set the view's offset into the chunk.
         view(string, index, 0, string.len()) | (offset as u128) << 96
     }
 
     /// Returns the string for a view that [`Self::add`] returned.
     #[inline]
     pub fn get(&self, view: u128) -> &[u8] {
-        &self.chunks[(view >> 64) as u32 as usize][(view >> 96) as usize..][..view as u32 as usize]
+        let (chunk, offset) = ((view >> 64) as u32 as usize, (view >> 96) as usize);
+        let length = view as u32 as usize;
+        &self.chunks[chunk][offset..][..length]
     }
 
     pub fn allocated_bytes(&self) -> usize {

@@ -56,6 +56,7 @@ def _exact_key(value: Any) -> Hashable:
 def same(left: Any, right: Any, inexact: bool) -> bool:
     """Whether two values or rows are equal. With `inexact`, floats may differ by `TOLERANCE`."""
     if inexact and type(left) is type(right):
+        # Zeros, infinities and NaN are compared exactly, so that 0.0 and -0.0 still differ.
         if isinstance(left, float) and left != 0 and math.isfinite(left):
             return math.isclose(left, right, rel_tol=TOLERANCE)
         if isinstance(left, tuple | list):

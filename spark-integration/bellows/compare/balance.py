@@ -56,7 +56,8 @@ def measure(spark: SparkSession, group: str) -> Balance:
     jobs = [tracker.getJobInfo(job) for job in tracker.getJobIdsForGroup(group)]
 
     def task_metrics(stage: int) -> list[Any]:
-        tasks = to_list(context.statusStore().taskList(stage, 0, 1_000_000))
+        first_attempt, max_tasks = 0, 1_000_000
+        tasks = to_list(context.statusStore().taskList(stage, first_attempt, max_tasks))
         return [task.taskMetrics().get() for task in sorted(tasks, key=lambda task: task.index())]
 
     stages = [task_metrics(stage) for stage in {id for job in jobs if job for id in job.stageIds}]

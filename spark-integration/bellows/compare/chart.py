@@ -32,7 +32,7 @@ def draw(results: Document, path: Path) -> None:
     spare = cycle(_SPARE_COLOURS)
     colours = {engine: _COLOURS.get(engine) or next(spare) for engine in engines}
     bellows_engine = next((engine for engine in BELLOWS_ENGINES if engine in engines), None)
-    # Queries are sorted by their speed-up on Bellows, or on the first engine if it did not run.
+    # Queries are sorted by their speed-up on Bellows, or without Bellows on the first engine.
     lead_queries = engines[bellows_engine or next(iter(engines))]["queries"]
     names = sorted(lead_queries, key=lambda name: -lead_queries[name].get("speed_up", 0))
     positions = range(len(names))
@@ -40,6 +40,8 @@ def draw(results: Document, path: Path) -> None:
     figure = Figure(figsize=(max(8, 0.17 * len(names)), 6), layout="constrained")
     heights = [4, 1] if bellows_engine else [1]
     axes = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
+    speed_up_panel = axes[0]
+    # A query's bars, one for each engine, together span 0.8, centred on its position.
     width = 0.8 / len(engines)
     for index, (engine, result) in enumerate(engines.items()):
         entries = [result["queries"][name] for name in names]
@@ -48,18 +50,22 @@ def draw(results: Document, path: Path) -> None:
         shifted = [place - 0.4 + (index + 0.5) * width for place in positions]
         total = result["summary"].get("speed_up")
         label = result["title"] + (f": {total:.2f}x in total" if total else "")
+        # Bars start at 1x, so that a slowdown points downwards.
         bar_heights = [speed_up - 1 for speed_up in speed_ups]
-        axes[0].bar(shifted, bar_heights, width, bottom=1, label=label, color=colours[engine])
-    axes[0].set_yscale("log", base=2)
-    axes[0].axhline(1, color="black", linewidth=0.8)
-    axes[0].set_ylabel(f"Speed-up over {results['engines'][SPARK]['title']}")
-    axes[0].yaxis.set_major_formatter("{x:g}x")
-    axes[0].set_title(results["conditions"], fontsize="small")
-    axes[0].legend(frameon=False, ncols=min(len(engines), 3))
+        speed_up_panel.bar(
+            shifted, bar_heights, width, bottom=1, label=label, color=colours[engine]
+        )
+    speed_up_panel.set_yscale("log", base=2)
+    speed_up_panel.axhline(1, color="black", linewidth=0.8)
+    speed_up_panel.set_ylabel(f"Speed-up over {results['engines'][SPARK]['title']}")
+    speed_up_panel.yaxis.set_major_formatter("{x:g}x")
+    speed_up_panel.set_title(results["conditions"], fontsize="small")
+    speed_up_panel.legend(frameon=False, ncols=min(len(engines), 3))
     if bellows_engine:
+        native_panel = axes[1]
         shares = [100 * (lead_queries[name].get("native_share") or 0) for name in names]
-        axes[1].bar(positions, shares, 0.8, color=colours[bellows_engine])
-        axes[1].set(ylim=(0, 100), ylabel="Native\noperators (%)")
+        native_panel.bar(positions, shares, 0.8, color=colours[bellows_engine])
+        native_panel.set(ylim=(0, 100), ylabel="Native\noperators (%)")
     axes[-1].set_xticks(positions, names, rotation=90 if len(names) > 8 else 0, fontsize="small")
     axes[-1].set_xlim(-0.7, len(names) - 0.3)
     for panel in axes:

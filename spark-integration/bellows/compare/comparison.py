@@ -16,7 +16,7 @@ from bellows.compare.worker import Worker, WorkerError
 
 
 class _TiesUnknownError(Exception):
-    """The check needs Spark's tie groups. Finding them waits, so that it disturbs no timing."""
+    """An answer can be checked only with Spark's tie groups, which are found after all timing."""
 
 
 def _log(text: str) -> None:

@@ -51,6 +51,7 @@ class Resources:
         total_mib = self.executor_mib or self.memory_mib
         off_heap_mib = total_mib // 2 if off_heap else 0
         settings = {"spark.master": self.master, "spark.driver.memory": f"{self.driver_mib}m"}
+        # In local mode the driver is the executor, so this replaces the driver's memory above.
         settings[f"spark.{'executor' if self.executors else 'driver'}.memory"] = (
             f"{total_mib - off_heap_mib}m"
         )
@@ -129,7 +130,7 @@ def _comet_settings() -> dict[str, str]:
 
 
 def _small_heap_settings(off_heap_mib: int) -> dict[str, str]:
-    """Pre-touches the heap, so that memory outside it is the resident size minus the heap size."""
+    """Pre-touches the heap, so that non-heap memory is the resident size minus the heap size."""
     return {
         "spark.driver.memory": f"{SMALL_HEAP_MIB}m",
         "spark.driver.extraJavaOptions": f"-Xms{SMALL_HEAP_MIB}m -XX:+AlwaysPreTouch",

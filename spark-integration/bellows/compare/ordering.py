@@ -106,6 +106,8 @@ def find_ties(frame: DataFrame, expected: Answer) -> list[TieGroup]:
     with_keys = _with_sort_keys(frame, top)
 
     def tied(left: Row, right: Row) -> bool:
+        # The columns from `width` on are the sort keys. `==` lets 0.0 tie with -0.0, and `same`
+        # lets NaN tie with NaN.
         return left[width:] == right[width:] or same(left[width:], right[width:], expected.inexact)
 
     # Read past the limit, until every row that ties with the answer's last row has been read.
@@ -119,6 +121,7 @@ def find_ties(frame: DataFrame, expected: Answer) -> list[TieGroup]:
 
     starts = [i for i in range(len(rows)) if i == 0 or not tied(rows[i - 1], rows[i])]
     return [
+        # The answer takes the part of a group that lies between `offset` and `end`.
         TieGroup([row[:width] for row in rows[start:stop]], min(stop, end) - max(start, offset))
         for start, stop in zip(starts, [*starts[1:], len(rows)], strict=False)
         if start < end and stop > offset

@@ -41,6 +41,7 @@ def final_plan_text(frame: DataFrame) -> str:
 
 def files_read(frame: DataFrame) -> int:
     """Counts the files that the query's scans were given, after static and dynamic pruning."""
+    # Keyed by metric id, so that a scan under a reused exchange or subquery counts once.
     counts = {}
     for node in _walk(frame._jdf.queryExecution().executedPlan()):
         if (metric := node.metrics().get("numFiles")).isDefined():
@@ -60,9 +61,8 @@ def outline(frame: DataFrame) -> str:
     """Returns the plan's tree with its tables, partitionings and join types, but no expressions."""
     tree = frame._jdf.queryExecution().executedPlan().toString()
     nodes = (_NODE.match(line) for line in tree.splitlines())
+    # Spark indents each level of the tree by three characters, and the outline by one.
     return "".join(
-        " ".join([" " * (len(node[1]) // 3) + node[2], *dict.fromkeys(_DETAIL.findall(node[3]))])
-        + "\n"
-        for node in nodes
-        if node
+        " ".join([" " * (len(indent) // 3) + name, *dict.fromkeys(_DETAIL.findall(details))]) + "\n"
+        for indent, name, details in (node.groups() for node in nodes if node)
     )

@@ -11,6 +11,7 @@ Document = dict[str, Any]
 
 
 def _native_figures(result: Measurement) -> Document:
+    # Run 0 is the query's first run, which compiles its loops. Run -1 is its last.
     compilations = result.total("compilations", run=0)
     return {
         "native_share": result.native_share,

@@ -27,6 +27,7 @@ class _RawUnpickler(pickle.Unpickler):
     """Unpickles rows as plain tuples, without PySpark's conversion of values to Python types."""
 
     def find_class(self, module: str, name: str) -> Any:
+        # Spark's pickle calls these two PySpark functions to build a row and to parse its schema.
         if name == "_create_row_inbound_converter":
             return lambda _schema: lambda *values: values
         if name == "_parse_datatype_json_string":

@@ -66,6 +66,7 @@ class WriteGuard:
         self.views = {name.lower(): self._view(name) for name in views}
         classes = getattr(spark._jvm, "java.lang.Class")
         package = "org.apache.spark.sql.catalyst.plans.logical"
+        # A node of either class is a command, as opposed to a part of a query.
         self.command_classes = [
             classes.forName(f"{package}.{class_name}")
             for class_name in ("Command", "ParsedStatement")
@@ -121,6 +122,7 @@ class WriteGuard:
         return (
             len(parts) in (1, 2)
             and all(re.fullmatch(r"\w+", part) for part in parts)
+            # The name's first part must not be another configured catalogue.
             and conf.get(f"spark.sql.catalog.{parts[0]}", None) is None
             and conf.get("spark.sql.catalogImplementation") == "in-memory"
             and conf.get("spark.sql.catalog.spark_catalog", None)

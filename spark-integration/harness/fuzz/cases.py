@@ -32,6 +32,7 @@ class Node:
     def simplifications(self) -> Iterator["Node"]:
         """Yields trees in which one expression is replaced by a column or by its own child."""
         if self.kind and self.children:
+            # Every type has a column with the suffix 0, such as `int0`.
             yield Node(self.kind, (f"{self.kind}0",))
             yield from (child for child in self.children if child.kind == self.kind)
         for index, child in enumerate(self.children):
@@ -87,6 +88,7 @@ def _expand(kind: str, template: str, table: Table, rng: Random, depth: int) -> 
         template = (
             template[: choice.start()] + rng.choice(choice[1].split("|")) + template[choice.end() :]
         )
+    # The split alternates between a piece of SQL and the type of a slot.
     parts = _SLOT.split(" ".join(template.split()))
     children = (_random_expression(child, table, rng, depth) for child in parts[1::2])
     return Node(kind, tuple(parts[::2]), tuple(children))

@@ -97,7 +97,8 @@ EXPRESSIONS = {
 # These templates apply to every type. `@` stands for the type.
 GENERIC = ["IF(<bool>, <@>, <@>)", "coalesce(<@>, <@>)", "CASE WHEN <bool> THEN <@> END"]
 
-# In a query, every `@` is the same type, chosen from `KEYS`. Each `#` is any type.
+# In a query, every `@` is the same type, chosen from `KEYS`, and `@0` is that type's first
+# column. Each `#` is any type. A query that is listed several times is chosen more often.
 KEYS = [*_ORDERED, "bool", "structs"]
 QUERIES = [
     *["SELECT id, <#> FROM t"] * 3,

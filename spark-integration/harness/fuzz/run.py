@@ -54,7 +54,7 @@ class Fuzzer:
         """Whether the errors differ only because Spark reached another failing row first.
 
         Spark sorts the input of a sort aggregate or sort-merge join, and Bellows does not.
-        Bellows's error is accepted if Spark throws it too when given just one of the rows.
+        Bellows's error is accepted if some single row makes Spark throw the same error.
         """
         plain = oracle.Reference(self.spark, str(query), oracle.ANY_OUTCOME).plain
         if not (plain.frame and plain.condition):

@@ -66,7 +66,10 @@ class Program:
         return f"# with {dict(self.settings)}\n{self.source}{action}"
 
     def simplifications(self) -> Iterator["Program"]:
-        """Yields the valid programs that have one step, setting or column fewer."""
+        """Yields the valid programs that have one step, setting or column fewer.
+
+        The first step, which is the source, and the first column, which is the key `k`, are kept.
+        """
         candidates = [
             *(replace(self, steps=_without(self.steps, i)) for i in range(1, len(self.steps))),
             *(

@@ -45,6 +45,7 @@ def _is_partitioned(outcome: _Outcome) -> bool:
 
 
 def _is_sorted(outcome: _Outcome) -> bool:
+    """Whether each file is sorted by the key `k`, which is the first column, with nulls first."""
     keys = [[(row[0] is not None, row[0]) for row in part] for part in outcome.parts]
     return all(part == sorted(part) for part in keys)
 
@@ -57,14 +58,15 @@ def _difference(
     Bellows may avoid one of Spark's errors by skipping work, but may never add an error.
     """
     if spark.condition or bellows.condition:
-        is_right = bellows.condition in (spark.condition, None)
+        is_acceptable = bellows.condition in (spark.condition, None)
         return (
             None
-            if is_right
+            if is_acceptable
             else f"Spark gives {spark.condition or 'rows'}, and we {bellows.message}"
         )
     guarantees = guarantees or program.guarantees
     assert guarantees
+    # The answer has no order or limit, so `difference` never calls `list` for its tie groups.
     if problem := difference(Answer(spark.rows, inexact=True), bellows.rows, list):
         return problem
     if spark.observed != bellows.observed:
@@ -82,10 +84,16 @@ def _difference(
     if (
         program.writes
         and guarantees.partitioned_by_key
-        and _is_partitioned(spark) > _is_partitioned(bellows)
+        and _is_partitioned(spark)
+        and not _is_partitioned(bellows)
     ):
         return "a key is in several files"
-    if program.writes and guarantees.sorted_by_key and _is_sorted(spark) > _is_sorted(bellows):
+    if (
+        program.writes
+        and guarantees.sorted_by_key
+        and _is_sorted(spark)
+        and not _is_sorted(bellows)
+    ):
         return "a file is not sorted"
     return None
 

@@ -35,7 +35,7 @@ class Guarantees:
 
 @dataclass(frozen=True)
 class Step:
-    """A step's source, how it changes the guarantees, and which it needs to be deterministic."""
+    """A step's source, how it changes the guarantees, and the guarantees that its input needs."""
 
     source: str
     effect: Callable[[Guarantees], Guarantees]
@@ -65,6 +65,7 @@ def _replace_v(expression: str) -> str:
 
 def _aggregated(keys: str, v: str, d: str = "0D") -> str:
     """Returns the source of an aggregate step, with filler values for the other columns."""
+    # `keys` is source text, such as `groupBy("g")`. A key that it does not name becomes 0.
     k, g = (name if name in keys else "0" for name in "kg")
     columns = (
         f'"id", "{k} AS k", "{g} AS g", "bigint(v) AS v", "d", "string(v) AS s", "array(1) AS a"'

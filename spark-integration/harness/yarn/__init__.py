@@ -119,6 +119,7 @@ def cluster(directory: Path, checks_memory: bool = True) -> Iterator[Cluster]:
         str(Path(__file__).with_name("Cluster.java")),
         str(directory),
     ]
+    # Cluster.java writes the HDFS address here once it is up, and exits when its stdin is closed.
     address = directory / "address"
     with (
         (directory / "log").open("wb") as log,

@@ -63,6 +63,7 @@ impl Lists {
             total += range.map_or(0, |(_, range)| range.len());
             starts.push(total as u32);
         }
+        // Each element takes its value's width, and a validity byte in `collect_slots`.
         meter::check(total * (element.physical().width() + 1));
         assert!(u32::try_from(total).is_ok(), "a batch has 2^32 elements or more");
         let slots = ranges
@@ -84,6 +85,7 @@ impl Lists {
             if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
                 let capacity = picks.capacity();
                 pick(row, &mut picks);
+                // If `picks` has just grown, check that the thread is still within its allowance.
                 if picks.capacity() != capacity {
                     meter::check(0);
                 }
@@ -131,6 +133,8 @@ pub fn pack_maps(keys: &Lists, values: &ArrayRef, types: &[DataType]) -> ArrayRe
         (array_writer(&keys.elements, &types[0]), array_writer(values, &types[1]));
     build(keys.rows(), keys.nulls.clone(), |row, out| {
         let start = out.len();
+        // A map starts with the size of its key array, which is filled in once the keys are
+        // written.
         out.extend_from_slice(&[0; 8]);
         write_keys(keys.range(row), out);
         let size = (out.len() - start - 8) as u64;
@@ -179,6 +183,7 @@ fn array_writer<'a>(
             let big_endian;
             let bytes = match source {
                 _ if nulls.is_some_and(|nulls| nulls.is_null(row)) => {
+                    // The null bitmap follows the array's eight-byte count.
                     out[start + 8 + index / 8] |= 1 << (index % 8);
                     out[slot..slot + slot_width].fill(0);
                     continue;

@@ -89,6 +89,7 @@ impl<'a> Part<'a> {
 /// element has an eight-byte slot that holds its offset and length.
 #[inline]
 pub(super) fn slot_width(element: &DataType) -> usize {
+    // `void` is stored as a boolean here, but Spark gives each such element eight bytes.
     if *element == DataType::Void { 8 } else { element.physical().width().min(8) }
 }
 

@@ -24,6 +24,7 @@ pub fn pack_structs(fields: &Batch, types: &[DataType], nulls: Option<NullBuffer
         let chunk = unsafe_rows(fields, &layouts, written);
         written += chunk.rows;
         chunks.push(chunk);
+        // Unwinds if the chunks so far have exceeded the thread's allowance.
         meter::check(0);
     }
     let packed =
