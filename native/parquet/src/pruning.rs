@@ -93,7 +93,8 @@ pub fn page_starts(
 ) -> Option<Vec<usize>> {
     let offsets = decode_offset_index(&read_range(file, chunk.offset_index_range()?)?).ok()?;
     let starts = offsets.page_locations().iter().map(|page| page.first_row_index as usize);
-    Some(starts.chain([rows]).collect::<Vec<_>>()).filter(|starts| starts.is_sorted())
+    Some(starts.chain([rows]).collect::<Vec<_>>())
+        .filter(|starts| starts[0] == 0 && starts.is_sorted())
 }
 
 /// Returns a chunk's column index, which holds the statistics of each page, and its

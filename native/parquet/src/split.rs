@@ -209,7 +209,8 @@ impl ParquetSplit {
         let sizes = leaves.map(|leaf| group.column(leaf).uncompressed_size().max(0) as usize);
         let row_bytes = sizes.clone().fold(0, usize::saturating_add) / rows.max(1);
         self.max_rows = (BATCH_BYTES / row_bytes.max(1)).max(1);
-        self.memory_bytes = sizes.map(|size| size.min(LEAF_READER_BYTES + self.file.read_ahead())).sum();
+        self.memory_bytes =
+            sizes.map(|size| size.min(LEAF_READER_BYTES + self.file.read_ahead())).sum();
         self.columns =
             (0..sources.len()).map(|column| current.reader(column)).collect::<Result<_>>()?;
         Ok(())

@@ -250,7 +250,7 @@ pub(crate) fn decode_function(
         merge: function.merge,
         mode: eval_mode(function.mode)?,
         buffer_types: decode_types(&function.buffer_types)?,
-        keeps_excess: function.keeps_excess,
+        keeps_overflowed_sum: function.keeps_overflowed_sum,
         skips_empty_side: function.skips_empty_side,
         parameter: indices(function.parameter.as_slice(), exprs.len(), "expression")?.pop(),
         name: function.name,

@@ -113,7 +113,7 @@ pub struct AggregateFunction {
     pub merge: bool,
     pub mode: EvalMode,
     pub buffer_types: Vec<DataType>,
-    pub keeps_excess: bool,
+    pub keeps_overflowed_sum: bool,
     pub skips_empty_side: bool,
     pub parameter: Option<usize>,
 }

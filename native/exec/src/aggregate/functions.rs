@@ -100,10 +100,11 @@ impl<'a> AggregateBinder<'a> {
         let (Some(&arg), Some(input), merge) = (args.first(), types.first(), function.merge) else {
             return Ok(None);
         };
-        let sums_without_rescaling = |total: &DataType| match (input.as_decimal(), total.as_decimal()) {
-            (Some((_, scale)), Some((_, total_scale))) => scale == total_scale,
-            _ => input.is_integral() && *total == Long,
-        };
+        let sums_without_rescaling =
+            |total: &DataType| match (input.as_decimal(), total.as_decimal()) {
+                (Some((_, scale)), Some((_, total_scale))) => scale == total_scale,
+                _ => input.is_integral() && *total == Long,
+            };
         Ok(Some(match (function.name.as_str(), function.buffer_types.as_slice()) {
             ("count", [Long]) if merge => vec![self.sum_of_counts(arg)],
             ("count", [Long]) => {
@@ -138,7 +139,9 @@ impl<'a> AggregateBinder<'a> {
                 ]
             }
             // Spark's buffer is `(sum, count)`, so `args[1]` is the count when merging.
-            ("avg", [total, Long]) if *total == Double || (sums_without_rescaling(total) && *total != Long) => {
+            ("avg", [total, Long])
+                if *total == Double || (sums_without_rescaling(total) && *total != Long) =>
+            {
                 let sum = match total {
                     Double if *input == Double => {
                         self.in_row_accumulator(Kind::SumDouble, &[arg], &Double)[0]
@@ -259,10 +262,10 @@ impl<'a> AggregateBinder<'a> {
         total: &DataType,
         function: &AggregateFunction,
     ) -> Result<NodeId> {
-        // `keeps_excess` means that Spark computes the result without first storing the buffer in a
+        // `keeps_overflowed_sum` means that Spark computes the result without first storing the buffer in a
         // row, so a sum that is too large for its type keeps its value.
         let overflow_policy = match (
-            function.keeps_excess && total.physical() == PhysicalType::I128,
+            function.keeps_overflowed_sum && total.physical() == PhysicalType::I128,
             function.name.as_str(),
         ) {
             _ if self.is_grouped || *total == DataType::Long => OverflowPolicy::StickyNull,

@@ -139,7 +139,9 @@ fn can_be_regrouped(function: &AggregateFunction, program: &Program, nodes: &[No
     };
     match function.name.as_str() {
         "count" | "max" | "min" | "moments" => true,
-        "avg" | "sum" => function.args.first().is_some_and(|&arg| sums_without_rounding(nodes[arg])),
+        "avg" | "sum" => {
+            function.args.first().is_some_and(|&arg| sums_without_rounding(nodes[arg]))
+        }
         _ => false,
     }
 }
@@ -154,7 +156,8 @@ impl Loops {
         metrics: &mut PassMetrics,
     ) -> Result<()> {
         self.leading_filters.run(program, evaluator, metrics);
-        let fits_cpu_cache = (1..=CACHED_GROUPS).contains(&groups.table.len()) && evaluator.rows() > 0;
+        let fits_cpu_cache =
+            (1..=CACHED_GROUPS).contains(&groups.table.len()) && evaluator.rows() > 0;
         if let Some(fused_loop) = self.fused_loop.as_mut().filter(|_| fits_cpu_cache)
             && fused_loop.should_try()
         {

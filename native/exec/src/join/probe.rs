@@ -233,8 +233,9 @@ impl ProbeOperator {
         unresolved: &mut UnresolvedProbeRows,
     ) -> Result<()> {
         let (pairs, condition) = (unresolved.candidates(&self.table), self.condition.as_mut());
-        let ConditionResult { passed, failure } =
-            condition.expect("`unresolved` is set only for a join with a condition").test(&probe.batch, &pairs)?;
+        let ConditionResult { passed, failure } = condition
+            .expect("`unresolved` is set only for a join with a condition")
+            .test(&probe.batch, &pairs)?;
         self.mark_matched(probe, &passed);
         let tested_pairs =
             failure.as_ref().map_or(pairs.probe.len(), |(failed_pair, _)| failed_pair + 1);

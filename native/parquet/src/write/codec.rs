@@ -31,8 +31,10 @@ impl Codec {
                 encoder.write_all(&page).and_then(|()| encoder.finish()).expect(CANNOT_FAIL)
             }
             Kind::Zstd => {
-                let create =
-                    || zstd::bulk::Compressor::new(self.level).expect("zstd clamps an out-of-range level");
+                let create = || {
+                    zstd::bulk::Compressor::new(self.level)
+                        .expect("zstd clamps an out-of-range level")
+                };
                 self.zstd.get_or_insert_with(create).compress(&page).expect(CANNOT_FAIL)
             }
             Kind::Lz4Raw => lz4_flex::block::compress(&page),

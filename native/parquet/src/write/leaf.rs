@@ -270,7 +270,8 @@ impl Dictionary {
         let is_worth_it = |indices: &[u8]| {
             self.used_values > 0 || indices.len() + self.plain.len() < page.plain.len()
         };
-        let Some((value_count, indices)) = encoded_indices.filter(|(_, indices)| is_worth_it(indices))
+        let Some((value_count, indices)) =
+            encoded_indices.filter(|(_, indices)| is_worth_it(indices))
         else {
             self.fall_back();
             return None;

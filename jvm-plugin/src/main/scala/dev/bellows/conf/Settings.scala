@@ -39,7 +39,7 @@ private[bellows] object Settings {
   val DryRun: Setting = Setting(
     "spark.bellows.dryRun",
     "false",
-    "Whether to run on plain Spark, and only log what of each query would be native, and why not.")
+    "Whether to run on plain Spark, and only log which operators would be native, and why the others would not.")
 
   val Jit: Setting = Setting(
     "spark.bellows.jit.enabled",
@@ -59,7 +59,7 @@ private[bellows] object Settings {
   val MaxBroadcastSize: Setting = Setting(
     "spark.bellows.maxBroadcastSize",
     "",
-    "The most memory that a join's table, or its keys, may take if it is broadcast so that a much larger side need not be shuffled. If empty, up to 256 MiB as memory allows, and nothing if you have set one of Spark's `autoBroadcastJoinThreshold`s. Spark's own limits on a broadcast's size cap it."
+    "The size limit of the broadcasts that `BroadcastSmallSide` and `FilterByKeys` add. If empty, it is 256 MiB, or less with a small driver or executor, and it is zero if you have set one of Spark's `autoBroadcastJoinThreshold`s. Spark's own limits on a broadcast's size cap it."
   )
 
   val all: Seq[Setting] =

@@ -104,7 +104,7 @@ private[serde] object AggregateWriter {
     val call = proto.AggregateFunction.newBuilder
       .setName(name)
       .setMerge(inputBufferStart.isDefined)
-      .setKeepsExcess(keepsOverflowedSum)
+      .setKeepsOverflowedSum(keepsOverflowedSum)
       .setSkipsEmptySide(Shim.skipsEmptyMoments)
     buffer.foreach(column => call.addBufferTypes(ExpressionWriter.typeOf(column.dataType)))
     parameter.foreach(literal => call.setParameter(exprs(literal)))
