@@ -23,11 +23,11 @@ fn run_in_one_mib(plan: &Plan) -> Outcome {
     outcome
 }
 
-fn count_by_key(may_repeat_keys: bool) -> Plan {
+fn count_by_key(may_output_duplicate_groups: bool) -> Plan {
     Plan::input(0, &[Long]).aggregate(
         &[column(0, &Long)],
         &[Function::new("count", long(1), &[Long])],
-        may_repeat_keys,
+        may_output_duplicate_groups,
     )
 }
 

@@ -205,13 +205,18 @@ impl Plan {
         self.with_root(|exprs| Kind::Project(proto::Project { outputs: exprs.add_all(outputs) }))
     }
 
-    pub fn aggregate(self, keys: &[Expr], functions: &[Function], may_repeat_keys: bool) -> Self {
+    pub fn aggregate(
+        self,
+        keys: &[Expr],
+        functions: &[Function],
+        may_output_duplicate_groups: bool,
+    ) -> Self {
         self.with_root(|exprs| {
             let functions = functions.iter().map(|function| exprs.add_function(function)).collect();
             Kind::Aggregate(proto::Aggregate {
                 keys: exprs.add_all(keys),
                 functions,
-                may_repeat_keys,
+                may_output_duplicate_groups,
             })
         })
     }

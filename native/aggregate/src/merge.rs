@@ -1,6 +1,7 @@
 //! Combines the means of two sets of moments. The formula depends on the Spark version.
 
-/// Says that a function's input is buffers of moments to merge, and which formula merges them.
+/// The formula for merging buffers of moments. An `Option<Merge>` is `None` if the input is single
+/// values rather than buffers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Merge {
     /// True from Spark 4.3, which takes the difference of the means to be zero if either side is

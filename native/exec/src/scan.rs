@@ -89,7 +89,7 @@ impl ScanSource {
     fn open_natively(&self, split: &FileSplit) -> bellows_scan::Result<Box<dyn SplitReader>> {
         if self.scan.needs_spark_reader() {
             return Err(ScanError::Unsupported(
-                "a setting or a filter changes what is read".into(),
+                "a setting requires Spark's reader, or a guarding filter needs a callback".into(),
             ));
         }
         let location = match (&split.local_path, &self.context.host.files) {

@@ -125,8 +125,15 @@ impl Function {
         Self { on_failure: if throws { OnFailure::Throw } else { OnFailure::Null }, ..self }
     }
 
-    /// Defers failed rows to Spark. `may_throw` says whether Spark can throw on them.
-    pub fn deferring(self, may_throw: bool) -> Self {
+    /// Has Spark's own code evaluate the rows that the kernel fails on.
+    pub fn deferring(self) -> Self {
+        Self { on_failure: OnFailure::Defer { may_throw: true }, ..self }
+    }
+
+    /// Follows [`Self::deferring`], and says whether Spark can throw on a deferred row. Pass false
+    /// wherever it cannot, because a call that can throw is harder to reorder.
+    pub fn spark_throws_if(self, may_throw: bool) -> Self {
+        assert!(matches!(self.on_failure, OnFailure::Defer { .. }), "the function defers no rows");
         Self { on_failure: OnFailure::Defer { may_throw }, ..self }
     }
 }

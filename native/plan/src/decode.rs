@@ -236,7 +236,7 @@ fn decode_aggregate(aggregate: proto::Aggregate, exprs: &[Expr]) -> Result<Aggre
     Ok(Aggregate {
         keys: indices(&aggregate.keys, exprs.len(), "expression")?,
         functions: functions.collect::<Result<_>>()?,
-        may_repeat_keys: aggregate.may_repeat_keys,
+        may_output_duplicate_groups: aggregate.may_output_duplicate_groups,
     })
 }
 

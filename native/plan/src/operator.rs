@@ -102,7 +102,7 @@ pub struct ScanColumn {
 pub struct Aggregate {
     pub keys: Vec<usize>,
     pub functions: Vec<AggregateFunction>,
-    pub may_repeat_keys: bool,
+    pub may_output_duplicate_groups: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]

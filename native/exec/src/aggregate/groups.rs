@@ -40,7 +40,7 @@ pub struct Groups {
     arg_types: Vec<DataType>,
     /// True for a partial aggregate with grouping keys. A later aggregate merges its output, so it
     /// may output a key more than once.
-    may_repeat_keys: bool,
+    may_output_duplicate_groups: bool,
     reservation: Reservation,
     destination: Destination,
     /// How many times the rows now being aggregated have been partitioned on disk.
@@ -113,11 +113,11 @@ impl Groups {
         table: KeyTable,
         accumulators: Accumulators,
         (key_types, arg_types): (Vec<DataType>, Vec<DataType>),
-        may_repeat_keys: bool,
+        may_output_duplicate_groups: bool,
     ) -> Self {
         Self {
             reservation: context.reservation("an aggregate"),
-            may_repeat_keys: may_repeat_keys && !key_types.is_empty(),
+            may_output_duplicate_groups: may_output_duplicate_groups && !key_types.is_empty(),
             context,
             table,
             accumulators,
@@ -220,14 +220,14 @@ impl Groups {
             || (self.key_types.is_empty() && self.accumulators.external_bytes(0) == 0)
         {
             Ok(())
-        } else if self.may_repeat_keys && BYPASS_THRESHOLDS.iter().any(exceeds) {
+        } else if self.may_output_duplicate_groups && BYPASS_THRESHOLDS.iter().any(exceeds) {
             self.destination = Destination::Bypass;
             self.finish()
         } else if !self.is_worth_spilling() {
             self.context.require(&mut self.reservation, bytes)
         } else if self.context.reserve(&mut self.reservation, bytes) && groups < MAX_GROUPS {
             Ok(())
-        } else if self.may_repeat_keys {
+        } else if self.may_output_duplicate_groups {
             self.finish()
         } else {
             self.partition_to_disk()
@@ -360,7 +360,7 @@ impl Groups {
     pub fn spill(&mut self) -> Result<()> {
         let mut drained = match self.output.take() {
             Some(Output::Drained(drained)) => drained,
-            _ if self.may_repeat_keys => self.drain_table(),
+            _ if self.may_output_duplicate_groups => self.drain_table(),
             _ => return self.partition_to_disk(),
         };
         let types = [self.key_types.clone(), self.accumulators.buffer_types()].concat();

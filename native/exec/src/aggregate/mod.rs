@@ -39,7 +39,8 @@ const MAX_UPDATE_CALLS: usize = 400;
 pub struct Aggregate {
     segment: Segment,
     sizer: BatchSizer,
-    /// An input batch with postponed rows. They are added after any ready groups have been output.
+    /// An input batch of which `sizer` has evaluated only a part, to limit memory. `pull` adds the
+    /// rest, after it has output any groups that are ready.
     unfinished: Option<Batch>,
     loops: Loops,
     groups: Groups,
@@ -72,10 +73,11 @@ impl Aggregate {
         let mut keys: Vec<NodeId> = spec.keys.iter().map(|&key| nodes[key]).collect();
         let can_regroup =
             |function: &AggregateFunction| can_be_regrouped(function, &segment.program, nodes);
-        let surrogate_keys = match spec.may_repeat_keys && spec.functions.iter().all(can_regroup) {
-            true => SurrogateKeys::new(&context, &mut segment.program, &mut keys)?,
-            false => SurrogateKeys::none(&context),
-        };
+        let surrogate_keys =
+            match spec.may_output_duplicate_groups && spec.functions.iter().all(can_regroup) {
+                true => SurrogateKeys::new(&context, &mut segment.program, &mut keys)?,
+                false => SurrogateKeys::none(&context),
+            };
         let layouts: Vec<PhysicalType> =
             keys.iter().map(|&key| segment.program.data_type(key).physical()).collect();
         let layout = KeyLayout::new(&layouts, true);
@@ -121,7 +123,13 @@ impl Aggregate {
             segment,
             unfinished: None,
             loops: Loops { keys, leading_filters, fused_loop, remaining_passes, update_loop },
-            groups: Groups::new(context, table, accumulators, types, spec.may_repeat_keys),
+            groups: Groups::new(
+                context,
+                table,
+                accumulators,
+                types,
+                spec.may_output_duplicate_groups,
+            ),
             surrogate_keys,
         })
     }

@@ -77,9 +77,11 @@ impl Drop for ClearOnDrop<'_> {
     }
 }
 
-/// Restricts each frame to one block of rows, and numbers the rows from the block's start. A
-/// continuing frame must copy the previous frame's state only once, so `continues` stays set only
-/// in the block where the frame's added rows start.
+/// Restricts each frame to one block of rows, and numbers the rows from the block's start.
+///
+/// A frame with `continues` starts from a copy of the previous frame's state, and lists only the
+/// rows that it adds. The copy must happen once, so the flag stays set only in the block where those
+/// rows start.
 fn clip_to_block(frames: &[Frame], block: Range<usize>) -> Vec<Frame> {
     let within = |row: usize| row.clamp(block.start, block.end) - block.start;
     let clip = |Frame { rows, continues }: &Frame| Frame {

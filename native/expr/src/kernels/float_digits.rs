@@ -36,9 +36,9 @@ impl FloatPrinter {
     /// Sets what happens to the rows that `function` fails on. Before Java 19 they are deferred,
     /// because [`Self::digits`] can fail. From Java 19 only real errors remain, which throw if
     /// `may_throw`.
-    pub fn deferring(self, function: Function, may_throw: bool) -> Function {
+    pub fn handle_failures(self, function: Function, may_throw: bool) -> Function {
         match self {
-            Self::BeforeJava19 => function.deferring(may_throw),
+            Self::BeforeJava19 => function.deferring().spark_throws_if(may_throw),
             Self::Shortest => function.throwing_if(may_throw),
         }
     }

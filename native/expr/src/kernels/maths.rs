@@ -56,7 +56,11 @@ fn binary_deferring_extremes(
     let f = move |a, b| {
         (is_moderate(a) && is_moderate(b)).then(|| f(a, b)).filter(|result| !result.is_subnormal())
     };
-    Some(Function::new(move |args, rows| try_map2(args, rows, &f)).deferring(false))
+    Some(
+        Function::new(move |args, rows| try_map2(args, rows, &f))
+            .deferring()
+            .spark_throws_if(false),
+    )
 }
 
 /// Binds a logarithm of one argument. Spark returns null for zero and negative numbers.
@@ -151,7 +155,7 @@ fn nanvl(signature: &Signature) -> Option<Function> {
             Some(if first(row).is_nan() { args[1].is_valid(row).then(|| second(row)) } else { Some(first(row)) })
         })
     }));
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 fn factorial(signature: &Signature) -> Option<Function> {
@@ -180,5 +184,5 @@ fn bit_get(signature: &Signature) -> Option<Function> {
                 .then(|| (values.reader::<i128>()(row) >> position(row)) as i8 & 1)
         })
     });
-    Some(function.deferring(true))
+    Some(function.deferring())
 }

@@ -115,7 +115,7 @@ fn round_floating(signature: &Signature, rounding: Rounding, scale: i32) -> Opti
             // A `BigDecimal` has no negative zero.
             Some(magnitude.copysign(value) + 0.0)
         };
-        rounder.printer.deferring(Function::new(move |args, _| try_map1(&args[0], round)), false)
+        rounder.printer.handle_failures(Function::new(move |args, _| try_map1(&args[0], round)), false)
     }))
 }
 

@@ -56,7 +56,7 @@ pub fn bind(from: &DataType, to: &DataType, signature: &Signature) -> Option<Fun
         }
         _ => return None,
     };
-    Some(function.deferring(may_throw))
+    Some(function.deferring().spark_throws_if(may_throw))
 }
 
 fn apply(kernel: &Kernel, values: ArrayRef) -> KernelOutput {

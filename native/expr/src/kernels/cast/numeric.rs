@@ -92,7 +92,7 @@ fn floating_to_decimal(from: &DataType, signature: &Signature) -> Option<Functio
         let finite = BooleanBuffer::collect_bool(rows, |row| values[row].is_finite());
         KernelOutput { array: nullify(&array, !&finite), failed: Some(&failed & &finite) }
     }));
-    Some(rounder.printer.deferring(function, signature.is_ansi()))
+    Some(rounder.printer.handle_failures(function, signature.is_ansi()))
 }
 
 fn to_boolean(from: &DataType) -> Option<Function> {

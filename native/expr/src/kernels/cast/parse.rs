@@ -27,23 +27,32 @@ pub fn bind(signature: &Signature) -> Option<Function> {
         }),
         DataType::Date => parser_kernel(parse_date),
         DataType::Float => {
-            return Some(parser_kernel(parse_floating::<f32>).deferring(signature.is_ansi()));
+            return Some(
+                parser_kernel(parse_floating::<f32>)
+                    .deferring()
+                    .spark_throws_if(signature.is_ansi()),
+            );
         }
         DataType::Double => {
-            return Some(parser_kernel(parse_floating::<f64>).deferring(signature.is_ansi()));
+            return Some(
+                parser_kernel(parse_floating::<f64>)
+                    .deferring()
+                    .spark_throws_if(signature.is_ansi()),
+            );
         }
         DataType::Timestamp => {
             let zone = Zone::from_option(signature, "zone")?;
             return Some(
                 parser_kernel(move |text| iso::parse_instant(text, &zone))
-                    .deferring(signature.is_ansi()),
+                    .deferring()
+                    .spark_throws_if(signature.is_ansi()),
             );
         }
         DataType::TimestampNtz => {
             let local = |text: &[u8]| {
                 iso::parse_local(text).filter(|(_, rest)| rest.is_empty()).map(|(local, _)| local)
             };
-            return Some(parser_kernel(local).deferring(signature.is_ansi()));
+            return Some(parser_kernel(local).deferring().spark_throws_if(signature.is_ansi()));
         }
         DataType::Decimal { precision, scale } => {
             signature

@@ -35,7 +35,7 @@ pub fn bind(from: &DataType, signature: &Signature) -> Option<Function> {
                     iso::print(zone.to_local(instant(row))?, out).and(WRITTEN)
                 })
             });
-            function.deferring(false)
+            function.deferring().spark_throws_if(false)
         }
         DataType::Decimal { scale, .. } => {
             let never_scientific = signature.mode != EvalMode::Legacy;
@@ -54,7 +54,7 @@ pub fn bind(from: &DataType, signature: &Signature) -> Option<Function> {
                 let values = args[0].values::<T>();
                 bytes(rows, args[0].nulls(rows), |row, out| print_floating(values[row], printer, out).and(WRITTEN))
             }));
-            printer.deferring(function, false)
+            printer.handle_failures(function, false)
         }
         _ => match_integral!(from, T => printer_kernel(print_integer::<T>)),
     })

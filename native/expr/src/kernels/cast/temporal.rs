@@ -25,15 +25,18 @@ pub fn bind(from: &DataType, to: &DataType, signature: &Signature) -> Option<Fun
             (_, DataType::Date) => Function::new(move |args, _| {
                 try_map1(&args[0], |instant| source.to_local(instant).map(days))
             })
-            .deferring(false),
+            .deferring()
+            .spark_throws_if(false),
             (DataType::Date, _) => Function::new(move |args, _| {
                 try_map1(&args[0], |date: i32| target.to_instant(midnight(date)?))
             })
-            .deferring(throws),
+            .deferring()
+            .spark_throws_if(throws),
             _ => Function::new(move |args, _| {
                 try_map1(&args[0], |micros| target.to_instant(source.to_local(micros)?))
             })
-            .deferring(throws),
+            .deferring()
+            .spark_throws_if(throws),
         });
     };
     match (from, to) {

@@ -133,7 +133,11 @@ fn array_item(signature: &Signature, is_one_based: bool) -> Option<Function> {
         let array = collect_slots(&args[0].array, element.physical(), slots);
         KernelOutput { array, failed: failed.contains(&true).then(|| failed.into()) }
     });
-    Some(function.deferring(is_ansi || (is_one_based && index_may_be_invalid(signature))))
+    Some(
+        function
+            .deferring()
+            .spark_throws_if(is_ansi || (is_one_based && index_may_be_invalid(signature))),
+    )
 }
 
 /// Binds `element_at` with a third argument, the result for an index that is out of range. Spark
@@ -157,7 +161,7 @@ fn array_item_or_default(signature: &Signature) -> Option<Function> {
             ))
         })
     });
-    Some(function.deferring(index_may_be_invalid(signature)))
+    Some(function.deferring().spark_throws_if(index_may_be_invalid(signature)))
 }
 
 fn map_value(signature: &Signature) -> Option<Function> {

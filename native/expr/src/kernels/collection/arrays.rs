@@ -165,7 +165,7 @@ fn slice(signature: &Signature) -> Option<Function> {
             failed: Some(BooleanBuffer::collect_bool(rows, fails)),
         }
     });
-    Some(function.deferring(true))
+    Some(function.deferring())
 }
 
 /// Binds `array_insert(array, position, item)`. A position outside the array is deferred, because
@@ -194,7 +194,9 @@ fn insert(signature: &Signature) -> Option<Function> {
         })
     });
     // Positions 1 and -1 prepend and append, so they are never outside the array.
-    Some(function.deferring(!matches!(signature.literal_integer(1), Some(1 | -1))))
+    Some(
+        function.deferring().spark_throws_if(!matches!(signature.literal_integer(1), Some(1 | -1))),
+    )
 }
 
 /// Concatenates the inputs' arrays row by row.
@@ -264,5 +266,5 @@ fn join(signature: &Signature) -> Option<Function> {
             WRITTEN
         })
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }

@@ -75,7 +75,7 @@ fn repeat(signature: &Signature) -> Option<Function> {
             Some(())
         })
     });
-    Some(function.deferring(true))
+    Some(function.deferring())
 }
 
 fn sequence(signature: &Signature) -> Option<Function> {
@@ -116,7 +116,7 @@ fn sequence(signature: &Signature) -> Option<Function> {
             failed: Some(failed.into()),
         }
     });
-    Some(function.deferring(true))
+    Some(function.deferring())
 }
 
 /// Binds `arrays_zip`, which pads the shorter arrays with nulls.
@@ -179,7 +179,7 @@ fn map_builder(
         let failed = failed.map_or(invalid.clone(), |failed| &failed | &invalid);
         KernelOutput { array: pack_maps(&keys, &values, &entry[..]), failed: Some(failed) }
     });
-    Some(function.deferring(true))
+    Some(function.deferring())
 }
 
 fn map(signature: &Signature) -> Option<Function> {

@@ -80,7 +80,7 @@ pub fn from_json(signature: &Signature) -> Option<Function> {
         let array = column_reader.column(&schema, &values, &(0..rows as u32).collect::<Vec<_>>());
         KernelOutput { array, failed: Some(column_reader.failed.into()) }
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 /// Converts the JSON values of one batch to columns.

@@ -137,7 +137,7 @@ fn get_json_object(signature: &Signature) -> Option<Function> {
     let function = map_bytes(move |text, out| {
         find(Json::document(text)?, &path)?.map_or(NULL, |found| write_result(found, printer, out))
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 /// Binds `json_tuple`, which returns a struct with one field for each requested key. If a key is
@@ -177,7 +177,7 @@ fn json_tuple(signature: &Signature) -> Option<Function> {
         let array = pack_structs(&Batch { columns: columns.collect(), rows }, &fields, None);
         KernelOutput { array, failed: Some(failed) }
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 fn array_length(signature: &Signature) -> Option<Function> {
@@ -195,7 +195,7 @@ fn array_length(signature: &Signature) -> Option<Function> {
             Some(count)
         })
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 fn object_keys(signature: &Signature) -> Option<Function> {
@@ -211,5 +211,5 @@ fn object_keys(signature: &Signature) -> Option<Function> {
         write_strings(&keys, out);
         WRITTEN
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }

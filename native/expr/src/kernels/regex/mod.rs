@@ -140,7 +140,7 @@ fn rlike(signature: &Signature) -> Option<Function> {
             Some(Some(pattern.is_match(pattern.if_same_as_java(text(row))?)))
         })
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 fn extract(signature: &Signature) -> Option<Function> {
@@ -152,7 +152,7 @@ fn extract(signature: &Signature) -> Option<Function> {
         out.extend_from_slice(&text[found.map_or(0..0, |found| found.group(group))]);
         WRITTEN
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 fn extract_all(signature: &Signature) -> Option<Function> {
@@ -167,7 +167,7 @@ fn extract_all(signature: &Signature) -> Option<Function> {
         );
         Some(())
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 /// Spark ignores the group number. It counts the position in UTF-16 code units, so non-ASCII text
@@ -182,7 +182,7 @@ fn instr(signature: &Signature) -> Option<Function> {
             Some(pattern.matches(text, 0).next().map_or(0, |found| found.group(0).start as i32 + 1))
         })
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 /// Parses a replacement string into pieces of literal text, each with the group reference that
@@ -233,7 +233,7 @@ fn replace(signature: &Signature) -> Option<Function> {
         out.extend_from_slice(&text[copied..]);
         WRITTEN
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 /// A positive third argument limits the number of pieces.
@@ -255,5 +255,5 @@ fn split(signature: &Signature) -> Option<Function> {
         pieces.push(&text[start..]);
         Some(())
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }

@@ -115,7 +115,7 @@ fn change_case(
             out.extend(text.iter().map(&ascii));
             WRITTEN.filter(|_| text.is_ascii())
         });
-        return Some(function.deferring(false));
+        return Some(function.deferring().spark_throws_if(false));
     }
     Some(Function::new(move |args, rows| {
         let text = bytes_reader(&args[0]);

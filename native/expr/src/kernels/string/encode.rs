@@ -69,7 +69,7 @@ fn ascii(signature: &Signature) -> Option<Function> {
             Some(str::from_utf8(first).ok()?.chars().next()? as i32)
         })
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 fn bit_length(signature: &Signature) -> Option<Function> {
@@ -97,7 +97,7 @@ fn unhex(signature: &Signature) -> Option<Function> {
         out.resize(start + text.len() / 2, 0);
         hex::decode_to_slice(text, &mut out[start..]).ok().and(WRITTEN)
     });
-    Some(function.deferring(signature.is_ansi()))
+    Some(function.deferring().spark_throws_if(signature.is_ansi()))
 }
 
 /// If the second argument is true, the output is split into lines of 76 characters, which encode 57
@@ -121,7 +121,7 @@ fn base64(signature: &Signature) -> Option<Function> {
 
 fn unbase64(signature: &Signature) -> Option<Function> {
     signature.require_types(&[String], Binary)?;
-    Some(map_bytes(|text, out| STANDARD.decode_vec(text, out).ok().and(WRITTEN)).deferring(true))
+    Some(map_bytes(|text, out| STANDARD.decode_vec(text, out).ok().and(WRITTEN)).deferring())
 }
 
 fn url_encode(signature: &Signature) -> Option<Function> {
@@ -131,7 +131,7 @@ fn url_encode(signature: &Signature) -> Option<Function> {
             .for_each(|piece| out.extend_from_slice(piece.as_bytes()));
         str::from_utf8(text).ok().and(WRITTEN)
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 fn is_valid(signature: &Signature) -> Option<Function> {
@@ -147,7 +147,7 @@ fn unchanged_if_valid() -> Function {
         out.extend_from_slice(text);
         str::from_utf8(text).ok().and(WRITTEN)
     });
-    function.deferring(true)
+    function.deferring()
 }
 
 fn validated(signature: &Signature) -> Option<Function> {

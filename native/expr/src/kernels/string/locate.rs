@@ -40,7 +40,7 @@ fn instr(signature: &Signature) -> Option<Function> {
         let (text, sought) = (bytes_reader(&args[0]), bytes_reader(&args[1]));
         numbers(rows, any_null(args, rows), |row| find_position(text(row), sought(row), 0))
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 /// Spark returns zero for a null start position, even if the strings are null.
@@ -56,7 +56,7 @@ fn locate(signature: &Signature) -> Option<Function> {
             start => find_position(text(row), sought(row), start as usize - 1).map(Some),
         })
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 fn find_in_set(signature: &Signature) -> Option<Function> {
@@ -109,7 +109,7 @@ fn split(signature: &Signature) -> Option<Function> {
         pieces.push(rest);
         Some(())
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 /// Computes the edit distance with one row of the usual table. Non-ASCII rows are deferred.
@@ -133,5 +133,5 @@ fn levenshtein(signature: &Signature) -> Option<Function> {
             Some(costs.last().copied().unwrap_or(left.len() as i32))
         })
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }

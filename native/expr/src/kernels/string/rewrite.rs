@@ -72,7 +72,7 @@ fn concat_ws(signature: &Signature) -> Option<Function> {
             WRITTEN
         })
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 /// The first argument is a one-based index into the others, so it is also an index into `args`. Out
@@ -91,7 +91,7 @@ fn elt(signature: &Signature) -> Option<Function> {
             Some(item.is_valid(row))
         })
     });
-    Some(function.deferring(signature.is_ansi()))
+    Some(function.deferring().spark_throws_if(signature.is_ansi()))
 }
 
 fn empty_to_null(signature: &Signature) -> Option<Function> {
@@ -115,7 +115,7 @@ fn init_cap(signature: &Signature) -> Option<Function> {
         }));
         WRITTEN.filter(|_| text.is_ascii())
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 /// A negative length means the length of the replacement.
@@ -135,7 +135,7 @@ fn overlay(signature: &Signature) -> Option<Function> {
             WRITTEN
         })
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 fn append_repeated(text: &[u8], times: i32, out: &mut Vec<u8>) -> Option<bool> {
@@ -161,7 +161,7 @@ fn repeat(signature: &Signature) -> Option<Function> {
         let (text, times) = (bytes_reader(&args[0]), args[1].reader::<i32>());
         bytes(rows, any_null(args, rows), |row, out| append_repeated(text(row), times(row), out))
     });
-    Some(function.deferring(true))
+    Some(function.deferring())
 }
 
 fn space(signature: &Signature) -> Option<Function> {
@@ -170,7 +170,7 @@ fn space(signature: &Signature) -> Option<Function> {
         let times = args[0].reader::<i32>();
         bytes(rows, args[0].nulls(rows), |row, out| append_repeated(b" ", times(row), out))
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 fn replace(signature: &Signature) -> Option<Function> {
@@ -206,7 +206,7 @@ fn reverse(signature: &Signature) -> Option<Function> {
         }
         WRITTEN
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 /// Handles only ASCII in `from` and `to`. A character of `from` with no counterpart in `to` is
@@ -234,5 +234,5 @@ fn translate(signature: &Signature) -> Option<Function> {
         out.truncate(end);
         WRITTEN
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }

@@ -81,7 +81,7 @@ fn trunc_date(signature: &Signature) -> Option<Function> {
     let time_unit = TimeUnit::parse(signature.literal_text(1)?)
         .filter(|time_unit| !matches!(time_unit, TimeUnit::Fixed(_)))?;
     let truncate = move |date: i32| Some(days(time_unit.truncate(midnight(date)?)?));
-    Some(Function::new(move |args, _| try_map1(&args[0], truncate)).deferring(true))
+    Some(Function::new(move |args, _| try_map1(&args[0], truncate)).deferring())
 }
 
 fn trunc_timestamp(signature: &Signature) -> Option<Function> {
@@ -89,7 +89,7 @@ fn trunc_timestamp(signature: &Signature) -> Option<Function> {
     let (time_unit, zone) =
         (TimeUnit::parse(signature.literal_text(0)?)?, Zone::from_option(signature, "zone")?);
     let truncate = move |instant| zone.to_instant(time_unit.truncate(zone.to_local(instant)?)?);
-    Some(Function::new(move |args, _| try_map1(&args[1], &truncate)).deferring(true))
+    Some(Function::new(move |args, _| try_map1(&args[1], &truncate)).deferring())
 }
 
 /// Binds `from_utc_timestamp` or `to_utc_timestamp`.
@@ -99,9 +99,7 @@ fn shift_zone(
 ) -> Option<Function> {
     signature.require_types(&[Timestamp, String], Timestamp)?;
     let zone = Zone::from_option(signature, "zone")?;
-    Some(
-        Function::new(move |args, _| try_map1(&args[0], |micros| f(&zone, micros))).deferring(true),
-    )
+    Some(Function::new(move |args, _| try_map1(&args[0], |micros| f(&zone, micros))).deferring())
 }
 
 fn convert(signature: &Signature) -> Option<Function> {
@@ -111,7 +109,7 @@ fn convert(signature: &Signature) -> Option<Function> {
         Function::new(move |args, _| {
             try_map1(&args[2], |local| to.to_local(from.to_instant(local)?))
         })
-        .deferring(true),
+        .deferring(),
     )
 }
 
@@ -125,7 +123,7 @@ fn next_day(signature: &Signature) -> Option<Function> {
     let wanted = DAY_NAMES.iter().position(is_named)? as i32;
     // The result is 1 to 7 days later. `midnight` defers dates so extreme that it could overflow.
     let next = move |date: i32| midnight(date).map(|_| date + (wanted + 6 - weekday(date)) % 7 + 1);
-    Some(Function::new(move |args, _| try_map1(&args[0], next)).deferring(false))
+    Some(Function::new(move |args, _| try_map1(&args[0], next)).deferring().spark_throws_if(false))
 }
 
 /// The zone for argument `arg`, if that is a `TIMESTAMP` or a `TIMESTAMP_NTZ`.
@@ -165,7 +163,7 @@ fn add_interval(signature: &Signature) -> Option<Function> {
         }),
         _ => return None,
     };
-    Some(function.deferring(true))
+    Some(function.deferring())
 }
 
 /// Binds `timestampadd`. The two-letter units, such as `DD`, belong to truncation and are declined.
@@ -184,7 +182,7 @@ fn add_units(signature: &Signature) -> Option<Function> {
             TimeUnit::Months(months) => plus_months(&zone, instant, count * i64::from(months)),
         }
     };
-    Some(Function::new(move |args, rows| try_map2(args, rows, &add)).deferring(true))
+    Some(Function::new(move |args, rows| try_map2(args, rows, &add)).deferring())
 }
 
 /// Binds a function of two timestamps. `f` receives the second's local time minus the first's.
@@ -197,7 +195,7 @@ fn local_difference(
     signature.require_types(&[signature.args[0].clone(), signature.args[0].clone()], result)?;
     let difference =
         move |first, second| f(zone.to_local(second)?.checked_sub(zone.to_local(first)?)?);
-    Some(Function::new(move |args, rows| try_map2(args, rows, &difference)).deferring(true))
+    Some(Function::new(move |args, rows| try_map2(args, rows, &difference)).deferring())
 }
 
 /// Negates the difference, because subtraction is the first argument minus the second.
@@ -221,7 +219,7 @@ fn subtract_dates(signature: &Signature) -> Option<Function> {
         Function::new(|args, rows| {
             try_map2(args, rows, |end: i32, start| midnight(end.checked_sub(start)?))
         })
-        .deferring(true),
+        .deferring(),
     )
 }
 
@@ -252,5 +250,5 @@ fn months_between(signature: &Signature) -> Option<Function> {
         // Rounds to 8 places with Java's `Math.round`, which has no negative zero.
         Some(if rounds { ((months * 1e8 + 0.5).floor() + 0.0) / 1e8 } else { months })
     };
-    Some(Function::new(move |args, rows| try_map2(&args[..2], rows, &months)).deferring(true))
+    Some(Function::new(move |args, rows| try_map2(&args[..2], rows, &months)).deferring())
 }

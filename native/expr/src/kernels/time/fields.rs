@@ -68,7 +68,9 @@ fn time_field<R: Native>(
     let [input @ (Timestamp | DataType::TimestampNtz)] = signature.args else { return None };
     let zone = Zone::for_type(signature, input).filter(|_| *signature.result == result)?;
     let field = move |instant| Some(f(zone.to_local(instant)?.rem_euclid(DAY)));
-    Some(Function::new(move |args, _| try_map1(&args[0], &field)).deferring(false))
+    Some(
+        Function::new(move |args, _| try_map1(&args[0], &field)).deferring().spark_throws_if(false),
+    )
 }
 
 /// Binds a field of the ISO week, which belongs to the year of its Thursday. `f` receives that
@@ -80,7 +82,7 @@ fn week_field(signature: &Signature, f: fn(i64, i32) -> i32) -> Option<Function>
         let thursday = days.checked_add(3 - weekday(days))?;
         Some(f(thursday.into(), CivilDate::from_days(thursday).year))
     };
-    Some(Function::new(move |args, _| try_map1(&args[0], field)).deferring(false))
+    Some(Function::new(move |args, _| try_map1(&args[0], field)).deferring().spark_throws_if(false))
 }
 
 /// Binds a function that returns the first three letters of a day's or a month's name.
@@ -103,7 +105,7 @@ fn make_date(signature: &Signature) -> Option<Function> {
             checked_days(CivilDate { year: year(row), month: month(row), day: day(row) })
         })
     });
-    Some(function.deferring(true))
+    Some(function.deferring())
 }
 
 /// Converts an integer count since 1970 to a timestamp. `unit` is in microseconds.
@@ -112,7 +114,7 @@ pub fn from_units(signature: &Signature, unit: i64) -> Option<Function> {
     let function = match_integral!(input, T => Function::new(move |args, _| {
         try_map1(&args[0], |count: T| num_traits::AsPrimitive::<i64>::as_(count).checked_mul(unit))
     }));
-    Some(if unit == 1 { function } else { function.deferring(true) })
+    Some(if unit == 1 { function } else { function.deferring() })
 }
 
 fn to_units<const UNIT: i64>(signature: &Signature) -> Option<Function> {

@@ -112,7 +112,7 @@ fn bind_format(signature: &Signature, unit: i64) -> Option<Function> {
             format(&tokens, zone.to_local(count(row).checked_mul(unit)?)?, out)
         })
     });
-    Some(function.deferring(true))
+    Some(function.deferring())
 }
 
 /// The fields that can be parsed, from the most significant, each as its letter and width.
@@ -175,7 +175,7 @@ fn bind_parse(signature: &Signature, unit: i64) -> Option<Function> {
             Some(zone.to_instant(parse(&tokens, text(row))?)? / unit)
         })
     });
-    Some(function.deferring(true))
+    Some(function.deferring())
 }
 
 /// The pattern is used only if the input is a string.
@@ -189,7 +189,7 @@ fn unix_timestamp(signature: &Signature) -> Option<Function> {
         Date => {
             let zone = Zone::from_option(signature, "zone")?;
             let seconds = move |date: i32| Some(zone.to_instant(midnight(date)?)? / SECOND);
-            Some(Function::new(move |args, _| try_map1(&args[0], &seconds)).deferring(true))
+            Some(Function::new(move |args, _| try_map1(&args[0], &seconds)).deferring())
         }
         _ => bind_parse(signature, SECOND),
     }

@@ -60,6 +60,7 @@ private[convert] final case class StageConsumer(
   /** Whether a sort-merge join or sort aggregate must keep Spark's output order when native. */
   def needsOrderOf(node: SparkPlan): Boolean = {
     val observed = MarkObserved.lookup(node)
+    // Spark may have removed a sort above as redundant, because this node's output was sorted.
     seesOrder && (observed.isUnderSort || observed.mustKeepOrder)
   }
 
@@ -69,7 +70,7 @@ private[convert] final case class StageConsumer(
     val stopsEarly = isUnderLimit || isUnderJoin || isLimit(node) || node.isInstanceOf[BaseJoinExec]
     def maySkipErrors = stopsBeforeErrors || node.children.exists(hidesErrors(node, _))
     if (observed.isExact && !hasExactLayout(node))
-      Some("a sample, an id or a seeded value above depends on Spark's order and placement of rows")
+      Some("a sample, generated id or seeded random value above depends on each row's partition and position")
     else if (observed.isRowCountObserved && stopsEarly && streamsFromObserve(node))
       Some("`observe` must count only the rows that Spark would pull")
     else if (readsSortedRows(node) && maySkipErrors)
@@ -122,7 +123,7 @@ private[convert] object StageConsumer {
     case sort: SortExec =>
       sort.sortOrder.length > 1 || sort.sortOrder.forall(key =>
         !key.child.nullable || !SortPrefixUtils.canSortFullyWithPrefix(key))
-    case shuffle: ShuffleExchangeExec => !isReadBySize(shuffle)
+    case shuffle: ShuffleExchangeExec => !mayBeResizedByAqe(shuffle)
     case _ => false
   }
 
@@ -130,7 +131,7 @@ private[convert] object StageConsumer {
    * Whether AQE may coalesce or split a shuffle's partitions. AQE goes by their compressed sizes,
    * which differ between Spark's format and column blocks.
    */
-  private def isReadBySize(shuffle: ShuffleExchangeExec): Boolean = {
+  private def mayBeResizedByAqe(shuffle: ShuffleExchangeExec): Boolean = {
     val conf = shuffle.conf
     conf.adaptiveExecutionEnabled && shuffle.outputPartitioning.numPartitions > 1 &&
     (shuffle.shuffleOrigin match {

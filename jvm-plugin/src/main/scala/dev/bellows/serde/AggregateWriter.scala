@@ -40,7 +40,7 @@ private[serde] object AggregateWriter {
     val grouped = writer.add(Seq(child), keys ++ buffers) { (operator, exprs) =>
       val spec = proto.Aggregate.newBuilder
         .addAllKeys(exprs.writeAll(node.groupingExpressions))
-        .setMayRepeatKeys(node.requiredChildDistributionExpressions.isEmpty && !isFinal)
+        .setMayOutputDuplicateGroups(node.requiredChildDistributionExpressions.isEmpty && !isFinal)
       for (aggregate <- aggregates) {
         val function = call(
           aggregate,
