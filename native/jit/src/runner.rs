@@ -210,7 +210,7 @@ impl Loop {
         let outputs = outputs.collect();
         let rows = (passed < rows).then(|| {
             // SAFETY: rows were dropped, so the loop has filters, and a loop with filters writes
-            // the number of each row that passed.
+            // the index of each row that passed.
             unsafe { selection.set_len(passed) };
             selection
         });

@@ -80,8 +80,8 @@ impl Validity {
     /// The number of valid rows before `row`, which is the position of the row's value.
     #[inline]
     fn rank(&self, row: usize) -> usize {
-        // `row` may be the page's row count, as `decode_validity` ends the bitmap with a spare
-        // word.
+        // `row` may be one past the last row. That read is in bounds, because `decode_validity` ends
+        // the bitmap with a spare word.
         let word = u64::from_le_bytes(self.bits.values().as_chunks().0[row / 64]);
         (self.ranks[row / 64] + (word & ((1 << (row % 64)) - 1)).count_ones()) as usize
     }

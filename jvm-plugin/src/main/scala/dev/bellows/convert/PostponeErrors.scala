@@ -73,28 +73,28 @@ private[convert] object PostponeErrors {
 
   /**
    * Rewrites `node`, and leaves its postponed columns for the caller to compute. A projection or
-   * aggregate postpones only columns in `unused`. Other nodes pass on whatever their child has
-   * postponed, so the result can also lack columns that are not in `unused`.
+   * aggregate postpones only columns in `mayPostpone`. A filter, join, limit, sample or generator ignores that set,
+   * and may postpone any column that it does not read itself.
    */
-  private def postponing(node: SparkPlan, unused: AttributeSet): IncompletePlan = node match {
+  private def postponing(node: SparkPlan, mayPostpone: AttributeSet): IncompletePlan = node match {
     case _ if !usesCodegen(node) => IncompletePlan(node.mapChildren(withAllColumns), Nil)
     case project: ProjectExec =>
       // Spark computes an input column eagerly if the projection reads it more than once.
       val reads = project.projectList.flatMap(_.collect { case column: Attribute => column })
       val repeated = AttributeSet(reads.groupBy(_.exprId).values.flatMap(_.drop(1)))
       val input = withColumns(project.child, repeated)
-      postponeUnused(project, project.projectList.map(input.inlined), unused)(
+      postponeThrowing(project, project.projectList.map(input.inlined), mayPostpone)(
         ProjectExec(_, input.plan))
     case aggregate: HashAggregateExec =>
-      postponeUnused(aggregate, aggregate.resultExpressions, unused)(columns =>
+      postponeThrowing(aggregate, aggregate.resultExpressions, mayPostpone)(columns =>
         aggregate.copy(resultExpressions = columns, child = withAllColumns(aggregate.child)))
     case aggregate: SortAggregateExec =>
-      postponeUnused(aggregate, aggregate.resultExpressions, unused)(columns =>
+      postponeThrowing(aggregate, aggregate.resultExpressions, mayPostpone)(columns =>
         aggregate.copy(resultExpressions = columns, child = withAllColumns(aggregate.child)))
     case filter: FilterExec if CacheSerializer.isScan(filter.child) =>
       IncompletePlan(withGuardsFirst(filter), Nil)
     case filter: FilterExec => throughFilter(filter)
-    case union: UnionExec => throughUnion(union, unused)
+    case union: UnionExec => throughUnion(union, mayPostpone)
     case generate: GenerateExec =>
       val input = withColumns(generate.child, generate.generator.references)
       val passedOn = generate.requiredChildOutput.filter(input.plan.outputSet.contains) ++
@@ -122,7 +122,7 @@ private[convert] object PostponeErrors {
     case _ => false
   }
 
-  /** The child whose columns Spark's operator passes on uncomputed, unless it reads them itself. */
+  /** The child whose columns can stay uncomputed through `node`. Spark's code for `node` computes only the columns that `node` reads. */
   private def streamedChild(node: SparkPlan): Option[SparkPlan] = node match {
     case _: SampleExec | _: BaseLimitExec => node.children.headOption
     case join: HashJoin => unpaddedStreamedSide(join, join.buildSide)
@@ -141,14 +141,14 @@ private[convert] object PostponeErrors {
     })(StreamedSide(join, buildSide))
 
   /**
-   * Postpones those of a node's `columns` that are unused and can throw. `rebuild` makes a copy of
+   * Postpones those of a node's `columns` that are in `mayPostpone` and can throw. `rebuild` makes a copy of
    * the node that outputs the columns it is given.
    */
-  private def postponeUnused(node: SparkPlan, columns: Seq[NamedExpression], unused: AttributeSet)(
+  private def postponeThrowing(node: SparkPlan, columns: Seq[NamedExpression], mayPostpone: AttributeSet)(
       rebuild: Seq[NamedExpression] => SparkPlan): IncompletePlan = {
     val postponed = columns.collect {
       case column: Alias
-          if unused.contains(column) && column.deterministic &&
+          if mayPostpone.contains(column) && column.deterministic &&
             CanThrow(Seq(column), node.conf) =>
         column
     }
@@ -168,7 +168,7 @@ private[convert] object PostponeErrors {
   /**
    * Reorders a filter over a cached table. Spark skips a cached batch by its minimum and maximum
    * values, and never evaluates the filter on those rows. Bellows's cached batches have different
-   * boundaries, so the guarding filters go before any conjunct that can throw.
+   * boundaries, so Bellows may read rows that Spark skips. The conjuncts that Spark could skip by therefore go first: `1 div x > 0 AND y = 5` becomes `y = 5 AND 1 div x > 0`.
    */
   private def withGuardsFirst(filter: FilterExec): SparkPlan = {
     val conjuncts = FilterConjuncts(filter.condition)
@@ -206,15 +206,15 @@ private[convert] object PostponeErrors {
    * columns, with nulls for those of the other children. Above the union, a postponed column is a
    * `CASE` on `branch` that picks the expression of the row's child.
    */
-  private def throughUnion(union: UnionExec, unused: AttributeSet): IncompletePlan = {
-    val unusedIndices = union.output.indices.filter(index => unused.contains(union.output(index)))
+  private def throughUnion(union: UnionExec, mayPostpone: AttributeSet): IncompletePlan = {
+    val postponableIndices = union.output.indices.filter(index => mayPostpone.contains(union.output(index)))
     val inputs =
-      union.children.map(child => postponing(child, AttributeSet(unusedIndices.map(child.output))))
+      union.children.map(child => postponing(child, AttributeSet(postponableIndices.map(child.output))))
     // For each child, the expressions of the union's columns.
     val columns =
       union.children.zip(inputs).map { case (child, input) => child.output.map(input.inlined) }
     val postponedIndices =
-      unusedIndices.filter(index => columns.exists(_(index).isInstanceOf[Alias]))
+      postponableIndices.filter(index => columns.exists(_(index).isInstanceOf[Alias]))
     if (postponedIndices.isEmpty) {
       val children = columns.zip(inputs).map { case (childColumns, input) =>
         if (input.plan.output.corresponds(childColumns)(_.exprId == _.exprId)) input.plan

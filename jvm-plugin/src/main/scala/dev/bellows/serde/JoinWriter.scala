@@ -40,7 +40,7 @@ private[serde] object JoinWriter {
       kind: Kind,
       buildLeft: Boolean,
       writer: PlanWriter): OperatorRef = {
-    // Spark's keys can be null for a join that has none.
+    // For a join without keys, `leftKeys` and `rightKeys` can be `null` instead of empty.
     val leftKeys = Option(join.leftKeys).getOrElse(Nil)
     val rightKeys = Option(join.rightKeys).getOrElse(Nil)
     val (left, right) = join match {

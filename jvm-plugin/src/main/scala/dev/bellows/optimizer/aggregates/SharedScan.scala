@@ -20,7 +20,7 @@ import dev.bellows.serde.{CanThrow, Functions}
  * not depend on which columns are read. Their filters may differ on only one table, or the joins
  * would produce pairs that no aggregate needs. No filter or join condition may be able to throw,
  * because each will see rows that it did not see before. The aggregate functions must ignore nulls,
- * and their arguments must be built-in expressions.
+ * and their arguments must use only native functions.
  */
 private[aggregates] object SharedScan extends PredicateHelper {
 
@@ -191,16 +191,15 @@ private[aggregates] object SharedScan extends PredicateHelper {
     // `guarded` is given a dummy guard, only to learn whether the call can be guarded at all.
     !CanThrow(predicates, conf) && calls(member).forall { call =>
       val function = call.aggregateFunction
-      AggregateProperties.ignoresNulls(function) && function.children.forall(isBuiltIn) &&
+      AggregateProperties.ignoresNulls(function) && function.children.forall(hasOnlyNativeFunctions) &&
       guarded(call, Literal.TrueLiteral, conf).isDefined
     }
   }
 
   /**
-   * Whether an argument has only functions that the native library knows. Spark extracts a Python
-   * UDF from a `CASE`, so the UDF would see the other members' rows.
+   * Whether an argument has only functions that the native library knows. This excludes Python UDFs, which a `CASE` cannot guard: Spark runs them in a separate operator below the aggregate, so they would see the other members' rows.
    */
-  private def isBuiltIn(argument: Expression): Boolean = !argument.exists { part =>
+  private def hasOnlyNativeFunctions(argument: Expression): Boolean = !argument.exists { part =>
     part.children.nonEmpty && Functions.call(part).isEmpty
   }
 
