@@ -89,7 +89,7 @@ impl ScanSource {
     fn open_natively(&self, split: &FileSplit) -> bellows_scan::Result<Box<dyn SplitReader>> {
         if self.scan.needs_spark_reader() {
             return Err(ScanError::Unsupported(
-                "a setting or a filter changes what is read".into(),
+                "a setting requires Spark's reader, or a guarding filter needs a callback".into(),
             ));
         }
         let location = match (&split.local_path, &self.context.host.files) {
@@ -107,6 +107,8 @@ impl ScanSource {
         Ok(reader)
     }
 
+    /// Returns the split's next batch. A read error ends the split silently if the file has gone
+    /// missing and Spark is set to ignore missing files.
     fn read_natively(&mut self, reader: &mut dyn SplitReader) -> Result<Option<Batch>> {
         let batch =
             match (catch_panics(|| reader.next_batch(&mut self.scan)), &self.context.host.scans) {

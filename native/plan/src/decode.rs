@@ -123,6 +123,7 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
             let kept = indices(&generate.kept_columns, columns.len(), "column")?;
             let element = match &columns[column] {
                 DataType::Array(element) => DataType::clone(element),
+                // A BIGINT n is treated as an array of n nulls.
                 DataType::Long => DataType::Void,
                 other => return Err(malformed!("a {other} has no elements")),
             };
@@ -154,6 +155,7 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
         }
         Kind::Store(_) => (OperatorKind::Store, vec![DataType::Binary]),
         Kind::PackColumns(pack) => {
+            // This is a count and not an index, so it may equal the number of columns.
             let count = indices(&[pack.columns], columns.len() + 1, "column")?[0];
             (
                 OperatorKind::PackColumns { columns: count },
@@ -234,7 +236,7 @@ fn decode_aggregate(aggregate: proto::Aggregate, exprs: &[Expr]) -> Result<Aggre
     Ok(Aggregate {
         keys: indices(&aggregate.keys, exprs.len(), "expression")?,
         functions: functions.collect::<Result<_>>()?,
-        may_repeat_keys: aggregate.may_repeat_keys,
+        may_output_duplicate_groups: aggregate.may_output_duplicate_groups,
     })
 }
 
@@ -248,7 +250,7 @@ pub(crate) fn decode_function(
         merge: function.merge,
         mode: eval_mode(function.mode)?,
         buffer_types: decode_types(&function.buffer_types)?,
-        keeps_excess: function.keeps_excess,
+        keeps_overflowed_sum: function.keeps_overflowed_sum,
         skips_empty_side: function.skips_empty_side,
         parameter: indices(function.parameter.as_slice(), exprs.len(), "expression")?.pop(),
         name: function.name,

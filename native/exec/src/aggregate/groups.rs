@@ -24,8 +24,8 @@ use crate::context::Context;
 use crate::pipeline::Source;
 use crate::spill::{Run, RunReader, SpillPartitioner};
 
-/// Pairs of a group count and a ratio of groups to input rows. A partial aggregate that passes both
-/// numbers of a pair hardly reduces its input, so it stops grouping.
+/// Pairs of a group count and a ratio of groups to input rows. A partial aggregate that reaches the
+/// count and exceeds the ratio of either pair hardly reduces its input, so it stops grouping.
 const BYPASS_THRESHOLDS: [(usize, f64); 2] = [(200_000, 0.98), (2_000_000, 0.8)];
 /// The most groups in a table. Group ids must fit in 31 bits.
 const MAX_GROUPS: usize = 1 << 30;
@@ -40,7 +40,7 @@ pub struct Groups {
     arg_types: Vec<DataType>,
     /// True for a partial aggregate with grouping keys. A later aggregate merges its output, so it
     /// may output a key more than once.
-    may_repeat_keys: bool,
+    may_output_duplicate_groups: bool,
     reservation: Reservation,
     destination: Destination,
     /// How many times the rows now being aggregated have been partitioned on disk.
@@ -113,11 +113,11 @@ impl Groups {
         table: KeyTable,
         accumulators: Accumulators,
         (key_types, arg_types): (Vec<DataType>, Vec<DataType>),
-        may_repeat_keys: bool,
+        may_output_duplicate_groups: bool,
     ) -> Self {
         Self {
             reservation: context.reservation("an aggregate"),
-            may_repeat_keys: may_repeat_keys && !key_types.is_empty(),
+            may_output_duplicate_groups: may_output_duplicate_groups && !key_types.is_empty(),
             context,
             table,
             accumulators,
@@ -160,6 +160,7 @@ impl Groups {
                 self.update(Targets::Groups(&ids), &batch.columns[keys..])
             }
             Destination::Bypass => {
+                // Give each input row a table row of its own. The key's words are only padding.
                 let initial_row =
                     [vec![0; self.table.layout().words], self.accumulators.initial()].concat();
                 let (mut states, ids) =
@@ -185,6 +186,7 @@ impl Groups {
             return states.push(batch);
         }
         let (saved, keys) = batch.columns.split_last().expect("there is a column of states");
+        // In a table row, the state follows the key, and so takes the words `start..stride`.
         let (start, stride) = (self.table.layout().words, self.table.stride());
         for (row, id) in self.table.insert(keys, batch.rows).into_iter().enumerate() {
             let words = &mut self.table.slots_and_rows().1[id as usize * stride..][start..stride];
@@ -212,18 +214,20 @@ impl Groups {
         let new_groups = if self.key_types.is_empty() { 0 } else { BATCH_ROWS };
         let bytes = self.table.peak_bytes_after_adding(new_groups)
             + self.accumulators.external_bytes(groups + new_groups);
+        // Nothing needs reserving if rows do not go to the table, or if there are no keys and the
+        // single group's summaries hold no heap memory.
         if !self.uses_table()
             || (self.key_types.is_empty() && self.accumulators.external_bytes(0) == 0)
         {
             Ok(())
-        } else if self.may_repeat_keys && BYPASS_THRESHOLDS.iter().any(exceeds) {
+        } else if self.may_output_duplicate_groups && BYPASS_THRESHOLDS.iter().any(exceeds) {
             self.destination = Destination::Bypass;
             self.finish()
         } else if !self.is_worth_spilling() {
             self.context.require(&mut self.reservation, bytes)
         } else if self.context.reserve(&mut self.reservation, bytes) && groups < MAX_GROUPS {
             Ok(())
-        } else if self.may_repeat_keys {
+        } else if self.may_output_duplicate_groups {
             self.finish()
         } else {
             self.partition_to_disk()
@@ -356,7 +360,7 @@ impl Groups {
     pub fn spill(&mut self) -> Result<()> {
         let mut drained = match self.output.take() {
             Some(Output::Drained(drained)) => drained,
-            _ if self.may_repeat_keys => self.drain_table(),
+            _ if self.may_output_duplicate_groups => self.drain_table(),
             _ => return self.partition_to_disk(),
         };
         let types = [self.key_types.clone(), self.accumulators.buffer_types()].concat();

@@ -39,7 +39,8 @@ const MAX_UPDATE_CALLS: usize = 400;
 pub struct Aggregate {
     segment: Segment,
     sizer: BatchSizer,
-    /// An input batch with postponed rows. They are added after any ready groups have been output.
+    /// An input batch of which `sizer` has evaluated only a part, to limit memory. `pull` adds the
+    /// rest, after it has output any groups that are ready.
     unfinished: Option<Batch>,
     loops: Loops,
     groups: Groups,
@@ -72,10 +73,11 @@ impl Aggregate {
         let mut keys: Vec<NodeId> = spec.keys.iter().map(|&key| nodes[key]).collect();
         let can_regroup =
             |function: &AggregateFunction| can_be_regrouped(function, &segment.program, nodes);
-        let surrogate_keys = match spec.may_repeat_keys && spec.functions.iter().all(can_regroup) {
-            true => SurrogateKeys::new(&context, &mut segment.program, &mut keys)?,
-            false => SurrogateKeys::none(&context),
-        };
+        let surrogate_keys =
+            match spec.may_output_duplicate_groups && spec.functions.iter().all(can_regroup) {
+                true => SurrogateKeys::new(&context, &mut segment.program, &mut keys)?,
+                false => SurrogateKeys::none(&context),
+            };
         let layouts: Vec<PhysicalType> =
             keys.iter().map(|&key| segment.program.data_type(key).physical()).collect();
         let layout = KeyLayout::new(&layouts, true);
@@ -121,24 +123,33 @@ impl Aggregate {
             segment,
             unfinished: None,
             loops: Loops { keys, leading_filters, fused_loop, remaining_passes, update_loop },
-            groups: Groups::new(context, table, accumulators, types, spec.may_repeat_keys),
+            groups: Groups::new(
+                context,
+                table,
+                accumulators,
+                types,
+                spec.may_output_duplicate_groups,
+            ),
             surrogate_keys,
         })
     }
 }
 
 /// Whether a group's rows may be aggregated in several parts, as can happen with surrogate keys.
-/// The other functions depend on the rows' order, are costly to merge, or are floating-point sums,
-/// whose rounding would change.
+/// This is false for a function that depends on the rows' order or is costly to merge, and for a
+/// floating-point sum whose rounding would change.
 fn can_be_regrouped(function: &AggregateFunction, program: &Program, nodes: &[NodeId]) -> bool {
-    let is_exact = |arg: NodeId| match program.data_type(arg) {
+    // A sum in a double counts as exact if its inputs are small integers or unscaled decimals.
+    let sums_without_rounding = |arg: NodeId| match program.data_type(arg) {
         _ if function.buffer_types.first() != Some(&DataType::Double) => true,
         DataType::Byte | DataType::Short | DataType::Int => true,
         _ => program[arg].intrinsic == Some(Intrinsic::UnscaledValue),
     };
     match function.name.as_str() {
         "count" | "max" | "min" | "moments" => true,
-        "avg" | "sum" => function.args.first().is_some_and(|&arg| is_exact(nodes[arg])),
+        "avg" | "sum" => {
+            function.args.first().is_some_and(|&arg| sums_without_rounding(nodes[arg]))
+        }
         _ => false,
     }
 }
@@ -153,8 +164,9 @@ impl Loops {
         metrics: &mut PassMetrics,
     ) -> Result<()> {
         self.leading_filters.run(program, evaluator, metrics);
-        let is_cached = (1..=CACHED_GROUPS).contains(&groups.table.len()) && evaluator.rows() > 0;
-        if let Some(fused_loop) = self.fused_loop.as_mut().filter(|_| is_cached)
+        let fits_cpu_cache =
+            (1..=CACHED_GROUPS).contains(&groups.table.len()) && evaluator.rows() > 0;
+        if let Some(fused_loop) = self.fused_loop.as_mut().filter(|_| fits_cpu_cache)
             && fused_loop.should_try()
         {
             let inputs = evaluator.columns(fused_loop.inputs());

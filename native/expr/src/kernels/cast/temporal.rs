@@ -14,7 +14,7 @@ pub fn bind(from: &DataType, to: &DataType, signature: &Signature) -> Option<Fun
         }));
     }
     let (source, target) = (Zone::for_type(signature, from)?, Zone::for_type(signature, to)?);
-    // An overflow throws in legacy mode too.
+    // An overflow throws in both ANSI and legacy mode.
     let throws = signature.mode != EvalMode::Try;
     // If both zones have a fixed offset, the cast only adds `shift`. Otherwise it looks up each
     // row's offset.
@@ -25,15 +25,18 @@ pub fn bind(from: &DataType, to: &DataType, signature: &Signature) -> Option<Fun
             (_, DataType::Date) => Function::new(move |args, _| {
                 try_map1(&args[0], |instant| source.to_local(instant).map(days))
             })
-            .deferring(false),
+            .deferring()
+            .spark_throws_if(false),
             (DataType::Date, _) => Function::new(move |args, _| {
                 try_map1(&args[0], |date: i32| target.to_instant(midnight(date)?))
             })
-            .deferring(throws),
+            .deferring()
+            .spark_throws_if(throws),
             _ => Function::new(move |args, _| {
                 try_map1(&args[0], |micros| target.to_instant(source.to_local(micros)?))
             })
-            .deferring(throws),
+            .deferring()
+            .spark_throws_if(throws),
         });
     };
     match (from, to) {

@@ -76,6 +76,7 @@ impl Pattern {
     /// Java's `$` also matches before a final line terminator.
     fn if_same_as_java<'a>(&self, text: &'a [u8]) -> Option<&'a [u8]> {
         let Translation { needs_ascii, has_dollar, can_be_empty, .. } = self.translation;
+        // A byte of 0xf0 or more starts a character that is a surrogate pair in UTF-16.
         let is_safe_encoding = text.is_ascii()
             || (!needs_ascii
                 && utf8::valid(text).is_some()
@@ -118,6 +119,7 @@ impl Pattern {
                 }
             }
             let matched = found.group(0);
+            // Step over one character after an empty match, or it would be found again.
             let step = if matched.is_empty() {
                 text.get(matched.end).map_or(1, |&first| utf8::width(first))
             } else {
@@ -138,7 +140,7 @@ fn rlike(signature: &Signature) -> Option<Function> {
             Some(Some(pattern.is_match(pattern.if_same_as_java(text(row))?)))
         })
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 fn extract(signature: &Signature) -> Option<Function> {
@@ -150,7 +152,7 @@ fn extract(signature: &Signature) -> Option<Function> {
         out.extend_from_slice(&text[found.map_or(0..0, |found| found.group(group))]);
         WRITTEN
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 fn extract_all(signature: &Signature) -> Option<Function> {
@@ -165,7 +167,7 @@ fn extract_all(signature: &Signature) -> Option<Function> {
         );
         Some(())
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 /// Spark ignores the group number. It counts the position in UTF-16 code units, so non-ASCII text
@@ -180,7 +182,7 @@ fn instr(signature: &Signature) -> Option<Function> {
             Some(pattern.matches(text, 0).next().map_or(0, |found| found.group(0).start as i32 + 1))
         })
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 /// Parses a replacement string into pieces of literal text, each with the group reference that
@@ -209,6 +211,7 @@ fn parse_replacement(
     Some(pieces)
 }
 
+/// The fourth argument is the position to start from. Only 1, the default, is supported.
 fn replace(signature: &Signature) -> Option<Function> {
     signature.require_types(&[String, String, String, Int], String)?;
     let pattern = signature
@@ -230,13 +233,14 @@ fn replace(signature: &Signature) -> Option<Function> {
         out.extend_from_slice(&text[copied..]);
         WRITTEN
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 /// A positive third argument limits the number of pieces.
 fn split(signature: &Signature) -> Option<Function> {
     signature.require_types(&[String, String, Int], Array(String.into()))?;
     let pattern = Pattern::new(signature).filter(|pattern| !pattern.translation.can_be_empty)?;
+    // A limit of zero or less gives a negative count, which means no limit.
     let max_splits = usize::try_from(signature.literal_integer(2)? - 1).unwrap_or(usize::MAX);
     let function = split_bytes(move |text, pieces| {
         let mut start = 0;
@@ -251,5 +255,5 @@ fn split(signature: &Signature) -> Option<Function> {
         pieces.push(&text[start..]);
         Some(())
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }

@@ -44,12 +44,13 @@ fn long_to_string(
     Some(Function::new(move |args, rows| {
         let value = args[0].reader::<i64>();
         build(rows, args[0].nulls(rows), |row, out| {
-            write(value(row), out).expect("a vector takes all")
+            write(value(row), out).expect("writing to a `Vec` cannot fail")
         })
         .into()
     }))
 }
 
+/// As in Spark, a negative code gives an empty string, and any other code is taken modulo 256.
 fn chr(code: i64, out: &mut Vec<u8>) -> std::io::Result<()> {
     if code < 0 {
         Ok(())
@@ -63,11 +64,12 @@ fn ascii(signature: &Signature) -> Option<Function> {
     let function = Function::new(|args, rows| {
         let text = bytes_reader(&args[0]);
         numbers(rows, args[0].nulls(rows), |row| {
+            // An empty string gives 0.
             let first = super::utf8::chars(text(row)).next().unwrap_or(&[0]);
             Some(str::from_utf8(first).ok()?.chars().next()? as i32)
         })
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 fn bit_length(signature: &Signature) -> Option<Function> {
@@ -95,7 +97,7 @@ fn unhex(signature: &Signature) -> Option<Function> {
         out.resize(start + text.len() / 2, 0);
         hex::decode_to_slice(text, &mut out[start..]).ok().and(WRITTEN)
     });
-    Some(function.deferring(signature.is_ansi()))
+    Some(function.deferring().spark_throws_if(signature.is_ansi()))
 }
 
 /// If the second argument is true, the output is split into lines of 76 characters, which encode 57
@@ -109,7 +111,9 @@ fn base64(signature: &Signature) -> Option<Function> {
             out.extend_from_slice(if index == 0 { b"" } else { b"\r\n" });
             let start = out.len();
             out.resize(start + chunk.len().div_ceil(3) * 4, 0);
-            STANDARD.encode_slice(chunk, &mut out[start..]).expect("there is room");
+            STANDARD
+                .encode_slice(chunk, &mut out[start..])
+                .expect("`out` was resized to the encoded length");
         }
         WRITTEN
     }))
@@ -117,7 +121,7 @@ fn base64(signature: &Signature) -> Option<Function> {
 
 fn unbase64(signature: &Signature) -> Option<Function> {
     signature.require_types(&[String], Binary)?;
-    Some(map_bytes(|text, out| STANDARD.decode_vec(text, out).ok().and(WRITTEN)).deferring(true))
+    Some(map_bytes(|text, out| STANDARD.decode_vec(text, out).ok().and(WRITTEN)).deferring())
 }
 
 fn url_encode(signature: &Signature) -> Option<Function> {
@@ -127,7 +131,7 @@ fn url_encode(signature: &Signature) -> Option<Function> {
             .for_each(|piece| out.extend_from_slice(piece.as_bytes()));
         str::from_utf8(text).ok().and(WRITTEN)
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 fn is_valid(signature: &Signature) -> Option<Function> {
@@ -143,7 +147,7 @@ fn unchanged_if_valid() -> Function {
         out.extend_from_slice(text);
         str::from_utf8(text).ok().and(WRITTEN)
     });
-    function.deferring(true)
+    function.deferring()
 }
 
 fn validated(signature: &Signature) -> Option<Function> {

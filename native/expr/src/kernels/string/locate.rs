@@ -40,7 +40,7 @@ fn instr(signature: &Signature) -> Option<Function> {
         let (text, sought) = (bytes_reader(&args[0]), bytes_reader(&args[1]));
         numbers(rows, any_null(args, rows), |row| find_position(text(row), sought(row), 0))
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 /// Spark returns zero for a null start position, even if the strings are null.
@@ -56,7 +56,7 @@ fn locate(signature: &Signature) -> Option<Function> {
             start => find_position(text(row), sought(row), start as usize - 1).map(Some),
         })
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 fn find_in_set(signature: &Signature) -> Option<Function> {
@@ -81,10 +81,12 @@ fn substring_index(signature: &Signature) -> Option<Function> {
     let length = delimiter.len();
     Some(map_bytes(move |text, out| {
         let part = if count > 0 {
+            // `after` is one byte past the start of the last delimiter found.
             let after =
                 (0..count).try_fold(0, |from, _| Some(from + forwards.find(&text[from..])? + 1));
             after.map(|after| &text[..after - 1])
         } else {
+            // `end` is the offset of the final byte of the last delimiter found.
             let end = (count..0)
                 .try_fold(text.len(), |end, _| Some(backwards.rfind(&text[..end])? + length - 1));
             end.map(|end| &text[end + 1..])
@@ -107,7 +109,7 @@ fn split(signature: &Signature) -> Option<Function> {
         pieces.push(rest);
         Some(())
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }
 
 /// Computes the edit distance with one row of the usual table. Non-ASCII rows are deferred.
@@ -121,6 +123,7 @@ fn levenshtein(signature: &Signature) -> Option<Function> {
             costs.clear();
             costs.extend(1..=right.len() as i32);
             for (left_index, a) in (0..).zip(left) {
+                // `cost` is the table's cell above, and `previous` is the cell to the left.
                 let (mut diagonal, mut previous) = (left_index, left_index + 1);
                 for (cost, b) in costs.iter_mut().zip(right) {
                     previous = (diagonal + i32::from(a != b)).min(*cost + 1).min(previous + 1);
@@ -130,5 +133,5 @@ fn levenshtein(signature: &Signature) -> Option<Function> {
             Some(costs.last().copied().unwrap_or(left.len() as i32))
         })
     });
-    Some(function.deferring(false))
+    Some(function.deferring().spark_throws_if(false))
 }

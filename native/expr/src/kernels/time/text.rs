@@ -64,6 +64,7 @@ fn tokenise_pattern(signature: &Signature) -> Option<Vec<Token>> {
 /// Formats a local time. Returns `None` for an unsupported field, or a year outside 1 to 9999.
 fn format(tokens: &[Token], local: i64, out: &mut Vec<u8>) -> Option<bool> {
     let (date, time) = iso::date_and_time(local)?;
+    // Four pattern letters give the full name, and fewer give its first three letters.
     let name = |name: &'static str, count| {
         if count == 4 { name.as_bytes() } else { &name.as_bytes()[..3] }
     };
@@ -111,7 +112,7 @@ fn bind_format(signature: &Signature, unit: i64) -> Option<Function> {
             format(&tokens, zone.to_local(count(row).checked_mul(unit)?)?, out)
         })
     });
-    Some(function.deferring(true))
+    Some(function.deferring())
 }
 
 /// The fields that can be parsed, from the most significant, each as its letter and width.
@@ -135,6 +136,7 @@ fn can_parse(tokens: &[Token]) -> bool {
 }
 
 fn parse(tokens: &[Token], mut text: &[u8]) -> Option<i64> {
+    // The fields in the order of `PARSABLE_FIELDS`. A missing month or day is 1.
     let (mut fields, mut fraction) = ([0, 1, 1, 0, 0, 0], 0);
     for &token in tokens {
         match token {
@@ -173,7 +175,7 @@ fn bind_parse(signature: &Signature, unit: i64) -> Option<Function> {
             Some(zone.to_instant(parse(&tokens, text(row))?)? / unit)
         })
     });
-    Some(function.deferring(true))
+    Some(function.deferring())
 }
 
 /// The pattern is used only if the input is a string.
@@ -187,7 +189,7 @@ fn unix_timestamp(signature: &Signature) -> Option<Function> {
         Date => {
             let zone = Zone::from_option(signature, "zone")?;
             let seconds = move |date: i32| Some(zone.to_instant(midnight(date)?)? / SECOND);
-            Some(Function::new(move |args, _| try_map1(&args[0], &seconds)).deferring(true))
+            Some(Function::new(move |args, _| try_map1(&args[0], &seconds)).deferring())
         }
         _ => bind_parse(signature, SECOND),
     }
