@@ -88,7 +88,6 @@ LAYOUTS = {
     },
     "int96": {"use_deprecated_int96_timestamps": True},
 }
-LAYOUTS["indexed_deltas"] = {**LAYOUTS["deltas"], "write_page_index": True}
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -104,6 +103,15 @@ def test_layout(spark, table, tmp_path, layout):
         "day > DATE '1997-01-01' AND at < TIMESTAMP '1990-01-01 08:00:00' AND wide > many",
     ]:
         assert scan_metrics(spark, digest(condition))["filesReadBySpark"] == 0
+
+
+def test_delta_pages_that_the_page_index_skips(spark, table, tmp_path):
+    """Compares with the written values. Spark 4.2 misreads `few` after it skips part of a page."""
+    write(spark, table, tmp_path / "t.parquet", write_page_index=True, **LAYOUTS["deltas"])
+    ids, columns = (5, 4000, 4001, 10999, 20000), ["id", "few", "many", "text"]
+    with configured(spark, Mode.JIT.settings):
+        found = spark.table("t").where(f"id IN {ids}").select(columns).orderBy("id").collect()
+    assert [row.asDict() for row in found] == table.select(columns).take(list(ids)).to_pylist()
 
 
 @pytest.mark.parametrize("use_dictionary", [False, True])
