@@ -1,13 +1,10 @@
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
-import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.fs.FSInputStream;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.fs.RawLocalFileSystem;
-import org.apache.hadoop.ipc.CallerContext;
 import org.apache.parquet.crypto.ColumnEncryptionProperties;
 import org.apache.parquet.crypto.DecryptionPropertiesFactory;
 import org.apache.parquet.crypto.EncryptionPropertiesFactory;
@@ -15,22 +12,15 @@ import org.apache.parquet.crypto.FileDecryptionProperties;
 import org.apache.parquet.crypto.FileEncryptionProperties;
 import org.apache.parquet.hadoop.api.WriteSupport;
 import org.apache.parquet.hadoop.metadata.ColumnPath;
-import org.apache.spark.TaskContext;
 
 /** Test doubles for a remote file system and for a Parquet encryption key store. */
 public final class Stores {
 
   /**
-   * Serves local files under the scheme {@code watched}, and records which threads read them. As on
-   * S3, deleting a file breaks its open streams.
+   * Serves local files under the scheme {@code watched}. As on S3, deleting a file breaks its open
+   * streams.
    */
   public static final class Watched extends RawLocalFileSystem {
-    /**
-     * For each reading thread: the leading letters of its name, and whether it had both Spark's
-     * {@code TaskContext} and Hadoop's {@code CallerContext}.
-     */
-    public static final Set<String> READERS = ConcurrentHashMap.newKeySet();
-
     @Override
     public java.net.URI getUri() {
       return java.net.URI.create("watched:///");
@@ -38,17 +28,12 @@ public final class Stores {
 
     @Override
     public FSDataInputStream open(Path path, int bufferSize) throws IOException {
-      // Spark sets a caller context only if auditing is on, so set one here.
-      CallerContext.setCurrent(new CallerContext.Builder("task").build());
       FSDataInputStream file = super.open(path, bufferSize);
       return new FSDataInputStream(
           new FSInputStream() {
             @Override
             public int read(byte[] into, int offset, int length) throws IOException {
               getFileStatus(path);
-              String thread = Thread.currentThread().getName().replaceAll("[^a-zA-Z].*", "");
-              boolean hasCaller = CallerContext.getCurrent() != null;
-              READERS.add(thread + " " + (TaskContext.get() != null && hasCaller));
               return file.read(into, offset, length);
             }
 

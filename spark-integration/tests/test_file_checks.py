@@ -121,11 +121,6 @@ def test_a_file_that_is_replaced_while_it_is_read(spark, tmp_path, watched):
     write_constant(twos, 2)
     assert scan_while_changing(spark, f"{watched}/ones", lambda: twos.replace(ones)) == {3}
 
-    # Bellows's fetching threads had both Spark's task context and Hadoop's caller context.
-    store = spark._jsc.hadoopConfiguration().getClassByName("Stores$Watched")
-    readers = store.getField("READERS").get(None)
-    assert {reader for reader in readers if "bellows" in reader} == {"bellows true"}
-
 
 def test_a_file_that_is_deleted_while_it_is_read(spark, tmp_path, watched):
     write_constant(file := tmp_path / "ones", 1)

@@ -2,20 +2,15 @@ package dev.bellows.scan
 
 import java.io.EOFException
 import java.nio.ByteBuffer
-import java.security.PrivilegedAction
 import java.util.concurrent.{ExecutionException, Future, FutureTask}
 
 import scala.collection.mutable
 
 import org.apache.hadoop.fs.FSDataInputStream
-import org.apache.hadoop.ipc.CallerContext
-import org.apache.hadoop.security.UserGroupInformation
-import org.apache.spark.TaskContext
-import org.apache.spark.sql.bellows.{QueryAccess, Shim, TaskAccess}
+import org.apache.spark.sql.bellows.Shim
 
 /**
- * Reads a file through Hadoop with a few large requests, which are issued before the data is
- * needed. It buffers the required columns of one row group on the heap, or as much of them as the
+ * Reads a file through Hadoop with a few large requests. Hadoop's vectored reads issue them in parallel, if the stream supports those. Otherwise each is issued when its data is needed. It buffers the required columns of one row group on the heap, or as much of them as the
  * task has memory for.
  *
  * All reads go through one stream, so that they all see the same version of the file. A second
@@ -35,7 +30,7 @@ private[scan] final class RemoteFile(stream: FSDataInputStream, size: Long, rese
   private def newRequest(start: Long, end: Long) =
     Request(start, end, new FutureTask[ByteBuffer](() => fetch(start, end)))
 
-  private def fetch(start: Long, end: Long): ByteBuffer = synchronized {
+  private def fetch(start: Long, end: Long): ByteBuffer = {
     val bytes = new Array[Byte]((end - start).toInt)
     stream.seek(start)
     stream.readFully(bytes)
@@ -51,17 +46,10 @@ private[scan] final class RemoteFile(stream: FSDataInputStream, size: Long, rese
     // Keep the requests that fit in the grant. The first running total is 0, and is no request's.
     val affordable = requests.take(runningTotals.count(_ <= granted) - 1)
     if (affordable.nonEmpty) {
-      prefetched = synchronized(Shim.readVectored(stream, affordable)) match {
+      prefetched = Shim.readVectored(stream, affordable) match {
         case Some(futures) =>
           affordable.zip(futures).map { case ((start, end), bytes) => Request(start, end, bytes) }
-        case None =>
-          // Fetch the start of each range first, because decoding needs every column's first page
-          // before any later page.
-          val (first, later) = affordable
-            .map((newRequest _).tupled)
-            .partition(request => ranges.exists(range => request.contains(range._1)))
-          inBackground((first ++ later).foreach(_.fetch()))
-          first ++ later
+        case None => affordable.map((newRequest _).tupled)
       }
     }
   }
@@ -106,21 +94,16 @@ private object RemoteFile {
   /** Twice Spark's default row group size. Data beyond this limit is fetched on demand. */
   private val MaxPrefetchBytes = 256L << 20
 
-  private lazy val threads =
-    QueryAccess.threadPool("bellows-fetch", 4 * Runtime.getRuntime.availableProcessors)
-
   /** One read of the bytes from `start` until `end`, which may not have been issued yet. */
   private final case class Request(start: Long, end: Long, future: Future[ByteBuffer]) {
     def contains(offset: Long): Boolean = start <= offset && offset < end
 
-    /** Runs the request on this thread, unless Hadoop or another thread has already started it. */
-    def fetch(): Unit = future match {
-      case task: FutureTask[_] => task.run()
-      case _ =>
-    }
-
     def bytes: ByteBuffer = {
-      fetch()
+      // A vectored read has been started by Hadoop. Any other read runs here, the first time.
+      future match {
+        case task: FutureTask[_] => task.run()
+        case _ =>
+      }
       try future.get()
       catch { case failed: ExecutionException => throw failed.getCause }
     }
@@ -148,21 +131,5 @@ private object RemoteFile {
       total += end - start
       total <= MaxPrefetchBytes
     }.toVector
-  }
-
-  /**
-   * Runs `work` on a pool thread with this thread's task context, Hadoop user and caller context,
-   * because credential providers and audit logs read those from the current thread.
-   */
-  private def inBackground(work: => Unit): Unit = {
-    val task = TaskContext.get()
-    val user = UserGroupInformation.getCurrentUser
-    val caller = CallerContext.getCurrent
-    val action: PrivilegedAction[Unit] = () => TaskAccess.runAs(task)(work)
-    threads.execute { () =>
-      CallerContext.setCurrent(caller)
-      try user.doAs(action)
-      finally CallerContext.setCurrent(null)
-    }
   }
 }

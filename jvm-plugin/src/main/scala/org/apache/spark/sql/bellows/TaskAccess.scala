@@ -8,13 +8,6 @@ import org.apache.spark.memory.TaskMemoryManager
 object TaskAccess {
   def memoryManager(context: TaskContext): TaskMemoryManager = context.taskMemoryManager()
 
-  /** Runs `work` with `context` as the current thread's `TaskContext`. */
-  def runAs(context: TaskContext)(work: => Unit): Unit = {
-    TaskContext.setTaskContext(context)
-    try work
-    finally TaskContext.unset()
-  }
-
   def throwIfKilled(context: TaskContext): Unit = context.killTaskIfInterrupted()
 
   def outOfMemory(requested: Long, received: Long): OutOfMemoryError =
