@@ -14,10 +14,6 @@ use parquet::file::serialized_reader::SerializedPageReader;
 
 use crate::limits::{self, TRUSTED_PAGE_BYTES};
 
-/// Enough bytes for the first two fields of a page header: the page's type and its uncompressed
-/// size.
-const HEADER_START_BYTES: u64 = 24;
-
 /// The part of a file before the offset `end`, with a buffer of the bytes that were read last.
 #[derive(Clone)]
 pub struct FileRegion {
@@ -61,16 +57,24 @@ impl FileRegion {
         self.file.prefetch(ranges)
     }
 
-    /// Rejects the page whose header is at `start`, if it claims an implausible uncompressed size.
+    /// Rejects the page whose header is at `start`, if the header is malformed or claims an
+    /// implausible uncompressed size.
     fn check_page_header(&self, start: u64) -> Result<()> {
-        if let Some(max_bytes) = self.max_page_bytes.filter(|_| start < self.end) {
-            let header =
-                self.read_at_least(start, (self.end - start).min(HEADER_START_BYTES) as usize)?;
-            if limits::uncompressed_page_size(&header).is_some_and(|bytes| bytes > max_bytes) {
-                return Err(ParquetError::General("a page is larger than its column chunk".into()));
+        let Some(max_bytes) = self.max_page_bytes.filter(|_| start < self.end) else {
+            return Ok(());
+        };
+        let reject = |reason: &str| Err(ParquetError::General(reason.into()));
+        // A header does not state its own length, and its statistics can be of any size.
+        let (remaining, mut length) = ((self.end - start) as usize, 1);
+        loop {
+            let header = self.read_at_least(start, length)?;
+            match limits::uncompressed_page_size(&header) {
+                Some(bytes) if bytes <= max_bytes => return Ok(()),
+                Some(_) => return reject("a page is larger than its column chunk"),
+                None if header.len() >= remaining => return reject("a page's header is malformed"),
+                None => length = remaining.min(2 * header.len()),
             }
         }
-        Ok(())
     }
 
     /// Returns at least `length` bytes from the offset `start`, out of the buffer if they are all

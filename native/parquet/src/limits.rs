@@ -1,7 +1,8 @@
 //! Rejects metadata that would make the `parquet` crate recurse or allocate without bound.
 //!
-//! That crate trusts the depth of a schema and the uncompressed size of a page. The schema and the
-//! size each come near the start of their Thrift struct, so this module parses only that much.
+//! That crate trusts the depth of a schema and the uncompressed size of a page, so this module
+//! parses them first. The crate reads a known field as its declared type, whatever type the bytes
+//! give it. This module therefore rejects such a mismatch, so that both parsers see the same fields.
 
 /// Far deeper than real schemas, and far shallower than a schema that overflows a 1 MiB stack.
 pub const MAX_SCHEMA_DEPTH: usize = 200;
@@ -10,7 +11,7 @@ pub const MAX_SCHEMA_DEPTH: usize = 200;
 /// column chunk. Some writers misstate the chunk's size.
 pub const TRUSTED_PAGE_BYTES: u64 = 64 << 20;
 
-// The type ids of Thrift's compact protocol that occur in a Parquet schema.
+// The type ids of Thrift's compact protocol that occur in a Parquet schema or page header.
 const TRUE: u8 = 1;
 const FALSE: u8 = 2;
 const BYTE: u8 = 3;
@@ -66,6 +67,8 @@ impl ThriftReader<'_> {
             } else {
                 id.checked_add((header >> 4).into())?
             };
+            // The `parquet` crate would truncate a larger id to 16 bits.
+            i16::try_from(*id).ok()?;
         }
         Some(header & 15)
     }
@@ -105,6 +108,18 @@ impl ThriftReader<'_> {
             }
         }
     }
+
+    /// Skips the header that is particular to one type of page. Its first `integers` fields are
+    /// 32-bit integers. The later fields are flags and statistics.
+    fn page_type_header(&mut self, integers: i64) -> Option<()> {
+        let mut id = 0;
+        while let kind @ 1.. = self.field(&mut id)? {
+            let is_flag_or_statistics = matches!(kind, TRUE | FALSE | STRUCT);
+            (if id <= integers { kind == I32 } else { is_flag_or_statistics || id > integers + 2 })
+                .then(|| self.skip(kind, 0))??;
+        }
+        Some(())
+    }
 }
 
 /// Whether a serialised `FileMetaData` starts with a version and a well-formed schema that is at
@@ -140,11 +155,22 @@ pub fn has_shallow_schema(footer: &[u8]) -> bool {
     check(ThriftReader(footer)).is_some()
 }
 
-/// Returns the uncompressed page size from the start of a serialised `PageHeader`.
+/// Returns the uncompressed page size from a serialised `PageHeader`, or `None` if the header is
+/// malformed or `header` ends too early. The whole header is parsed, as a field may occur twice.
 pub fn uncompressed_page_size(header: &[u8]) -> Option<u64> {
-    let (mut thrift, mut id) = (ThriftReader(header), 0);
-    // Field 1 is the page's type, and field 2 is its uncompressed size.
-    thrift.field(&mut id).and_then(|_| thrift.unsigned())?;
-    thrift.field(&mut id).filter(|_| id == 2)?;
-    Some((thrift.signed()? as i32).unsigned_abs().into())
+    let (mut thrift, mut id, mut size) = (ThriftReader(header), 0, None);
+    loop {
+        match (thrift.field(&mut id)?, id) {
+            (0, _) => return size,
+            (I32, 2) => size = Some((thrift.signed()? as i32).unsigned_abs().into()),
+            // The headers of a data page, an index page, a dictionary and a version 2 data page.
+            (STRUCT, 5) => thrift.page_type_header(4)?,
+            (STRUCT, 6) => thrift.page_type_header(0)?,
+            (STRUCT, 7) => thrift.page_type_header(2)?,
+            (STRUCT, 8) => thrift.page_type_header(6)?,
+            // The page's type, compressed size and checksum. Ids from 9 are unknown.
+            (kind @ I32, 1 | 3 | 4) | (kind, 9..) => thrift.skip(kind, 0)?,
+            _ => return None,
+        }
+    }
 }

@@ -202,6 +202,17 @@ fn pages_and_levels() {
 }
 
 #[test]
+fn a_page_header_cannot_hide_a_huge_size_in_a_repeated_field() {
+    let mut file = file(WriterVersion::PARQUET_1_0, false, Compression::SNAPPY);
+    // The first page's header: type 0, sizes of 1 and 1, field 2 again with the value 2^30, and a
+    // data page header with four integers.
+    let header = b"\x15\x00\x15\x02\x15\x02\x05\x04\x80\x80\x80\x80\x08\x3c\x15\x02\x15\x00\x15\x06\x15\x06\x00\x00";
+    file[4..][..header.len()].copy_from_slice(header);
+    let error = run_to_end(scan(file, &[])).error.unwrap().to_string();
+    assert!(error.contains("a page is larger than its column chunk"), "{error}");
+}
+
+#[test]
 fn a_schema_of_a_hundred_thousand_levels_is_refused() {
     // The footer has a version, and a list of 100,000 schema elements. Each element is a named
     // group with one child, except that the last is a leaf.
