@@ -9,9 +9,9 @@ import org.apache.spark.sql.internal.SQLConf
 import org.scalatest.funsuite.AnyFunSuite
 
 /**
- * A base for tests on Catalyst's plans. The session has no Bellows rules, so a test applies the one that
- * it is about. Parquet tables: `sales(id, day, item, amount)` has 40,000 rows, `items(item, name)` 4,000
- * and `days(day, month)` 400.
+ * A base for tests on Catalyst's plans. The session has no Bellows rules, so a test applies the one
+ * that it is about. Parquet tables: `sales(id, day, item, amount)` has 40,000 rows, `items(item,
+ * name)` 4,000 and `days(day, month)` 400.
  */
 abstract class PlanSuite extends AnyFunSuite {
   protected def spark: SparkSession = PlanSuite.session

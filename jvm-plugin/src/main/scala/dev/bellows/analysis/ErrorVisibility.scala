@@ -23,7 +23,8 @@ private[bellows] object ErrorVisibility extends PredicateHelper {
 
   /**
    * Whether a join above `input` may be hiding an error in `input`. A join can do so by dropping a
-   * row before one of its columns is computed, or by never reading the input's rows, as when it finds that its other side is empty.
+   * row before one of its columns is computed, or by never reading the input's rows, as when it
+   * finds that its other side is empty.
    *
    * @param isStreamed
    *   false for a table so small that Spark broadcasts it. Spark then evaluates the table's filter

@@ -10,9 +10,9 @@ import org.apache.spark.sql.catalyst.plans.logical._
 private[analysis] object RowPositions {
 
   /**
-   * Whether the node's output must be exact even if nothing above it reads positions. That holds for
-   * a grouped aggregate whose result expressions read positions, and for a join with an input that
-   * reads positions of shuffled rows.
+   * Whether the node's output must be exact even if nothing above it reads positions. That holds
+   * for a grouped aggregate whose result expressions read positions, and for a join with an input
+   * that reads positions of shuffled rows.
    */
   def dependsOnOwnLayout(node: LogicalPlan): Boolean = node match {
     case StageLogicalPlan(original) => dependsOnOwnLayout(original)

@@ -73,8 +73,8 @@ private[convert] object PostponeErrors {
 
   /**
    * Rewrites `node`, and leaves its postponed columns for the caller to compute. A projection or
-   * aggregate postpones only columns in `mayPostpone`. A filter, join, limit, sample or generator ignores that set,
-   * and may postpone any column that it does not read itself.
+   * aggregate postpones only columns in `mayPostpone`. A filter, join, limit, sample or generator
+   * ignores that set, and may postpone any column that it does not read itself.
    */
   private def postponing(node: SparkPlan, mayPostpone: AttributeSet): IncompletePlan = node match {
     case _ if !usesCodegen(node) => IncompletePlan(node.mapChildren(withAllColumns), Nil)
@@ -122,7 +122,10 @@ private[convert] object PostponeErrors {
     case _ => false
   }
 
-  /** The child whose columns can stay uncomputed through `node`. Spark's code for `node` computes only the columns that `node` reads. */
+  /**
+   * The child whose columns can stay uncomputed through `node`. Spark's code for `node` computes
+   * only the columns that `node` reads.
+   */
   private def streamedChild(node: SparkPlan): Option[SparkPlan] = node match {
     case _: SampleExec | _: BaseLimitExec => node.children.headOption
     case join: HashJoin => unpaddedStreamedSide(join, join.buildSide)
@@ -141,8 +144,8 @@ private[convert] object PostponeErrors {
     })(StreamedSide(join, buildSide))
 
   /**
-   * Postpones those of a node's `columns` that are in `mayPostpone` and can throw. `rebuild` makes a copy of
-   * the node that outputs the columns it is given.
+   * Postpones those of a node's `columns` that are in `mayPostpone` and can throw. `rebuild` makes
+   * a copy of the node that outputs the columns it is given.
    */
   private def postponeThrowing(
       node: SparkPlan,
@@ -170,7 +173,8 @@ private[convert] object PostponeErrors {
   /**
    * Reorders a filter over a cached table. Spark skips a cached batch by its minimum and maximum
    * values, and never evaluates the filter on those rows. Bellows's cached batches have different
-   * boundaries, so Bellows may read rows that Spark skips. The conjuncts that Spark could skip by therefore go first: `1 div x > 0 AND y = 5` becomes `y = 5 AND 1 div x > 0`.
+   * boundaries, so Bellows may read rows that Spark skips. The conjuncts that Spark could skip by
+   * therefore go first: `1 div x > 0 AND y = 5` becomes `y = 5 AND 1 div x > 0`.
    */
   private def withGuardsFirst(filter: FilterExec): SparkPlan = {
     val conjuncts = FilterConjuncts(filter.condition)

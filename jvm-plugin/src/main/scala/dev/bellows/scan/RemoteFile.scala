@@ -2,16 +2,17 @@ package dev.bellows.scan
 
 import java.io.EOFException
 import java.nio.ByteBuffer
-import java.util.concurrent.{ExecutionException, Future, FutureTask}
 
 import scala.collection.mutable
 
 import org.apache.hadoop.fs.FSDataInputStream
+import org.apache.hadoop.util.functional.FutureIO
 import org.apache.spark.sql.bellows.Shim
 
 /**
- * Reads a file through Hadoop with a few large requests. Hadoop's vectored reads issue them in parallel, if the stream supports those. Otherwise each is issued when its data is needed. It buffers the required columns of one row group on the heap, or as much of them as the
- * task has memory for.
+ * Reads a file through Hadoop with a few large requests. If the stream supports vectored reads,
+ * Hadoop issues the requests in parallel. Otherwise each is issued when its data is needed. The
+ * required columns of one row group are buffered on the heap, as far as the task has memory.
  *
  * All reads go through one stream, so that they all see the same version of the file. A second
  * stream could open a file that has since been replaced, and so could a positioned read on one of
@@ -28,7 +29,7 @@ private[scan] final class RemoteFile(stream: FSDataInputStream, size: Long, rese
   private[this] var prefetched = Seq.empty[Request]
 
   private def newRequest(start: Long, end: Long) =
-    Request(start, end, new FutureTask[ByteBuffer](() => fetch(start, end)))
+    new Request(start, end, fetch(start, end))
 
   private def fetch(start: Long, end: Long): ByteBuffer = {
     val bytes = new Array[Byte]((end - start).toInt)
@@ -37,7 +38,7 @@ private[scan] final class RemoteFile(stream: FSDataInputStream, size: Long, rese
     ByteBuffer.wrap(bytes)
   }
 
-  /** Starts fetching these (start, end) ranges, and discards the previously prefetched data. */
+  /** Plans the requests for these (start, end) ranges, and discards the earlier requests. */
   def prefetch(ranges: Seq[(Long, Long)]): Unit = {
     discardPrefetched()
     val requests = planRequests(ranges.map { case (start, end) => (start, end.min(tail.start)) })
@@ -48,7 +49,9 @@ private[scan] final class RemoteFile(stream: FSDataInputStream, size: Long, rese
     if (affordable.nonEmpty) {
       prefetched = Shim.readVectored(stream, affordable) match {
         case Some(futures) =>
-          affordable.zip(futures).map { case ((start, end), bytes) => Request(start, end, bytes) }
+          affordable.zip(futures).map { case ((start, end), future) =>
+            new Request(start, end, FutureIO.awaitFuture(future), () => future.cancel(false): Unit)
+          }
         case None => affordable.map((newRequest _).tupled)
       }
     }
@@ -70,7 +73,7 @@ private[scan] final class RemoteFile(stream: FSDataInputStream, size: Long, rese
   }
 
   private def discardPrefetched(): Unit = {
-    prefetched.foreach(_.future.cancel(false))
+    prefetched.foreach(_.cancel())
     prefetched = Nil
     reserve(0): Unit
   }
@@ -95,18 +98,14 @@ private object RemoteFile {
   private val MaxPrefetchBytes = 256L << 20
 
   /** One read of the bytes from `start` until `end`, which may not have been issued yet. */
-  private final case class Request(start: Long, end: Long, future: Future[ByteBuffer]) {
-    def contains(offset: Long): Boolean = start <= offset && offset < end
+  private final class Request(
+      val start: Long,
+      val end: Long,
+      read: => ByteBuffer,
+      val cancel: () => Unit = () => ()) {
+    lazy val bytes: ByteBuffer = read
 
-    def bytes: ByteBuffer = {
-      // A vectored read has been started by Hadoop. Any other read runs here, the first time.
-      future match {
-        case task: FutureTask[_] => task.run()
-        case _ =>
-      }
-      try future.get()
-      catch { case failed: ExecutionException => throw failed.getCause }
-    }
+    def contains(offset: Long): Boolean = start <= offset && offset < end
   }
 
   /**

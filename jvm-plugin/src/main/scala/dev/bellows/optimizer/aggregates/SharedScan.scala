@@ -198,7 +198,9 @@ private[aggregates] object SharedScan extends PredicateHelper {
   }
 
   /**
-   * Whether an argument has only functions that the native library knows. This excludes Python UDFs, which a `CASE` cannot guard: Spark runs them in a separate operator below the aggregate, so they would see the other members' rows.
+   * Whether an argument has only functions that the native library knows. This excludes Python
+   * UDFs, which a `CASE` cannot guard: Spark runs them in a separate operator below the aggregate,
+   * so they would see the other members' rows.
    */
   private def hasOnlyNativeFunctions(argument: Expression): Boolean = !argument.exists { part =>
     part.children.nonEmpty && Functions.call(part).isEmpty

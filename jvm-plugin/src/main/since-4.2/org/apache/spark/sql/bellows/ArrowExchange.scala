@@ -63,7 +63,10 @@ final class ArrowExchange(arguments: StructType, @transient private val conf: SQ
     private[this] val blocks =
       HybridRowQueue(context.taskMemoryManager(), new File(Utils.getLocalDir(SparkEnv.get.conf)), 1)
 
-    /** The batches that await a result from Python, each with the indexes of the rows whose block column is not null. One block encodes the pass-through columns of many rows. */
+    /**
+     * The batches that await a result from Python, each with the indexes of the rows whose block
+     * column is not null. One block encodes the pass-through columns of many rows.
+     */
     private[this] val pending = mutable.Queue.empty[(VectorSchemaRoot, mutable.BitSet)]
     private[this] var isClosed = false
 
