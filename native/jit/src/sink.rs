@@ -209,8 +209,9 @@ impl Emitter<'_> {
         row
     }
 
-    /// Updates the state of an ungrouped aggregate. A stop undoes the whole batch, so each
-    /// accumulator is written at once, and no input has to wait in a register for the others.
+    /// Updates the state of an ungrouped aggregate. If the loop stops, the runner restores the
+    /// state that it saved before the batch, so a half-updated row does no harm. Each accumulator
+    /// is therefore written as soon as its input is computed, which saves registers.
     fn update_single(&mut self, state: &GroupState, updates: &[(Accumulator, NodeId)]) {
         for (accumulator, node) in updates {
             let input = self.value(*node);

@@ -44,8 +44,8 @@ pub fn set_bit_positions(bits: &BooleanBuffer) -> Vec<u32> {
         let mut index = 0usize;
         while index < 256 * 8 {
             let (byte, bit) = (index / 8, index % 8);
-            // A bit's entry is the number of set bits below it. A clear bit writes there too, but
-            // the next set bit overwrites that entry, or else the entry is unused.
+            // A bit's position is stored at the index that equals the number of set bits below it.
+            // A clear bit is stored too, but the next set bit overwrites it, or else it is unused.
             table[byte][(byte & ((1 << bit) - 1)).count_ones() as usize] = bit as u32;
             index += 1;
         }

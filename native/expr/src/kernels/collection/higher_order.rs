@@ -7,6 +7,7 @@ use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Lambda, Signature, SpecialForm};
 
 pub const FUNCTIONS: &[Descriptor] = &[
+    // `Search` holds the lambda result that ends the search: true for `exists`, false for `forall`.
     function("exists", |signature| bind(signature, Lambda::Search(true))),
     function("filter", |signature| bind(signature, Lambda::Filter)),
     function("forall", |signature| bind(signature, Lambda::Search(false))),

@@ -25,7 +25,10 @@ private[analysis] object RowPositions {
     case _ => false
   }
 
-  /** Whether a node that may be in the plan's last stage reads positions of shuffled rows. */
+  /**
+   * Whether `plan` has a sample, generated id or seeded value over rows that may have been
+   * shuffled. The search stops at a repartition, because anything below it is in an earlier stage.
+   */
   private def readsShuffledPositions(plan: LogicalPlan): Boolean = plan match {
     case StageLogicalPlan(original) => readsShuffledPositions(original)
     case ShufflingRepartition() => false

@@ -76,9 +76,12 @@ private[joins] final class JoinGraph(
 
   /** Every column of every input. An output column is never dropped, so its mask is all ones. */
   private[this] val columns: Array[Column] = {
-    // Each use pairs the columns that it reads with the inputs that must be joined before it is
-    // done.
-    val uses = classes.toSeq.flatMap(set => set.members.map(_.value.references -> set.inputs)) ++
+    // One entry for each join key, each other condition, and the output: the columns that it reads,
+    // and the inputs that must all be joined before it no longer needs them.
+    val keyUses = classes.toSeq.flatMap { keyClass =>
+      keyClass.members.map(_.value.references -> keyClass.inputs)
+    }
+    val uses = keyUses ++
       nonKeyConditions.map(condition =>
         condition.predicate.references -> condition.inputs) :+ (AttributeSet(output) -> -1L)
     inputs.flatMap(_.output).toArray.map { column =>
@@ -94,7 +97,7 @@ private[joins] final class JoinGraph(
 
   /** Whether two sets of inputs can be joined on at least one key. */
   def shareKey(left: Long, right: Long): Boolean =
-    classes.exists(set => (set.inputs & left) != 0 && (set.inputs & right) != 0)
+    classes.exists(keyClass => (keyClass.inputs & left) != 0 && (keyClass.inputs & right) != 0)
 
   /**
    * The estimated row count of the join of a set of inputs. The inputs are added in one fixed
@@ -136,12 +139,12 @@ private[joins] final class JoinGraph(
   private def joined(order: JoinOrder): LogicalPlan = order.sides match {
     case None => inputs(java.lang.Long.numberOfTrailingZeros(order.inputs))
     case Some((left, right)) =>
-      val keys = classes.toSeq.flatMap { set =>
+      val keys = classes.toSeq.flatMap { keyClass =>
         // If a side's members come from several inputs, a lower join has made them equal, so one
         // member is enough. If they all come from one input, no join has compared them yet.
         def needed(members: Seq[Member]) =
           if (members.forall(_.input == members.head.input)) members else members.take(1)
-        val (ofLeft, ofRight) = set.between(left.inputs, right.inputs).unzip
+        val (ofLeft, ofRight) = keyClass.between(left.inputs, right.inputs).unzip
         for (a <- needed(ofLeft.distinct); b <- needed(ofRight.distinct))
           yield EqualTo(a.value, b.value)
       }
