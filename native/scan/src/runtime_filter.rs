@@ -8,8 +8,8 @@ use bellows_vector::{pack_bits, values};
 /// A key range up to this wide gets one bit for each possible key, however few keys there are. A
 /// wider range gets this many bits or eight for each key, whichever is more.
 const EXACT_BITS: u64 = 1 << 21;
-/// [`RuntimeFilter::overlaps`] assumes that a wider range than this has a match, and does not test
-/// each key in it.
+/// [`RuntimeFilter::overlaps`] tests the keys of an interval one by one. If the interval is wider
+/// than this, it reports an overlap without testing.
 const MAX_TESTED_RANGE: i128 = 4096;
 
 /// A bitmap of keys, indexed by each key's offset from the smallest key.

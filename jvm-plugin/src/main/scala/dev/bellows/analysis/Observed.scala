@@ -5,7 +5,7 @@ import org.apache.spark.sql.catalyst.expressions.aggregate.AggregateFunction
 import org.apache.spark.sql.catalyst.plans.logical._
 import org.apache.spark.sql.internal.SQLConf
 
-import dev.bellows.analysis.RowPositions.{readsPositions, dependsOnOwnLayout}
+import dev.bellows.analysis.RowPositions.{readsPositions, mustBeExactItself}
 import dev.bellows.catalyst.AggregateProperties
 
 /**
@@ -86,7 +86,7 @@ private[bellows] final case class Observed(
       case aggregate: Aggregate if aggregate.groupingExpressions.isEmpty => readsPositions(node)
       case _ => isExact || readsPositions(node)
     }
-    if (needsExactRows || dependsOnOwnLayout(child)) Observed(Exact, Exact, isCounted)
+    if (needsExactRows || mustBeExactItself(child)) Observed(Exact, Exact, isCounted)
     else {
       val ofChild = visibleThrough(node).copy(isRowCountObserved = isCounted).withRequestsOf(child)
       if (ofChild.placement == Open && joinsRepartition(node)) ofChild.copy(placement = Declared)
@@ -147,7 +147,7 @@ private[bellows] object Observed {
    */
   def ofResult(plan: LogicalPlan): Observed = {
     val visibility =
-      if (dependsOnOwnLayout(plan)) Visibility.Exact
+      if (mustBeExactItself(plan)) Visibility.Exact
       else if (SQLConf.get.autoBucketedScanEnabled) Visibility.Open
       else Visibility.Declared
     Observed(visibility, visibility, hasObserve(plan)).withRequestsOf(plan)

@@ -14,8 +14,8 @@ private[analysis] object RowPositions {
    * for a grouped aggregate whose result expressions read positions, and for a join with an input
    * that reads positions of shuffled rows.
    */
-  def dependsOnOwnLayout(node: LogicalPlan): Boolean = node match {
-    case StageLogicalPlan(original) => dependsOnOwnLayout(original)
+  def mustBeExactItself(node: LogicalPlan): Boolean = node match {
+    case StageLogicalPlan(original) => mustBeExactItself(original)
     // Spark merges a projection into the aggregate below it, and the projection's expressions then
     // read the positions of the groups.
     case aggregate: Aggregate => aggregate.groupingExpressions.nonEmpty && readsPositions(node)

@@ -24,7 +24,7 @@ import dev.bellows.execution.PartitionMappingExec
  *   whether a limit above may pull only some of the rows
  * @param isUnderJoin
  *   whether a join above may pull only some of the rows
- * @param stopsBeforeErrors
+ * @param consumerMayStopBeforeError
  *   whether Spark may stop pulling rows before it reaches one that throws
  */
 private[convert] final case class StageConsumer(
@@ -32,7 +32,7 @@ private[convert] final case class StageConsumer(
     feedsBatches: Boolean = false,
     isUnderLimit: Boolean = false,
     isUnderJoin: Boolean = false,
-    stopsBeforeErrors: Boolean = false) {
+    consumerMayStopBeforeError: Boolean = false) {
   import StageConsumer._
 
   /** The consumer of `child`, given that `this` is the consumer of its parent `node`. */
@@ -44,16 +44,16 @@ private[convert] final case class StageConsumer(
     StageConsumer(
       seesOrder = node match {
         case _: ProjectExec | _: FilterExec | _: BaseJoinExec | _: PartitionMappingExec => seesOrder
-        // A sort that Spark adds for another operator is stable, so ties keep their input order.
-        // Only a sort that the user asked for, which links to a logical `Sort`, hides that order.
+        // The input's order still shows, among tied rows, through a sort that Spark adds for a
+        // join, aggregate or window. Only the user's own sort, a logical `Sort`, hides it.
         case _: SortExec => seesOrder && !node.logicalLink.exists(_.isInstanceOf[Sort])
         case _ => !readsAllRows && !node.isInstanceOf[TakeOrderedAndProjectExec]
       },
       feedsBatches = ConversionCost.wantsBatches(node, feedsBatches),
       isUnderLimit = isLimit(node) || isUnderLimit && !readsAllRows,
       isUnderJoin = node.isInstanceOf[BaseJoinExec] || isUnderJoin && !readsAllRows,
-      stopsBeforeErrors = stopsBeforeErrors && !readsAllRows && !ErrorVisibility.isBlocking(node) ||
-        hidesErrors(node, child)
+      consumerMayStopBeforeError = consumerMayStopBeforeError && !readsAllRows && !ErrorVisibility.isBlocking(node) ||
+        mayStopBeforeErrorIn(node, child)
     )
   }
 
@@ -68,13 +68,13 @@ private[convert] final case class StageConsumer(
   def fallbackReason(node: SparkPlan): Option[String] = {
     val observed = MarkObserved.lookup(node)
     val stopsEarly = isUnderLimit || isUnderJoin || isLimit(node) || node.isInstanceOf[BaseJoinExec]
-    def maySkipErrors = stopsBeforeErrors || node.children.exists(hidesErrors(node, _))
+    def mayStopBeforeError = consumerMayStopBeforeError || node.children.exists(mayStopBeforeErrorIn(node, _))
     if (observed.isExact && !hasExactLayout(node))
       Some(
         "a sample, generated id or seeded random value above depends on each row's partition and position")
     else if (observed.isRowCountObserved && stopsEarly && streamsFromObserve(node))
       Some("`observe` must count only the rows that Spark would pull")
-    else if (readsSortedRows(node) && maySkipErrors)
+    else if (readsSortedRows(node) && mayStopBeforeError)
       Some("Spark reads its rows in order, and may stop before one that throws")
     else None
   }
@@ -95,7 +95,7 @@ private[convert] object StageConsumer {
    * Whether `node` may stop reading `child` before a row that throws. A limit stops early, and so
    * does a sort-merge join on a side whose unmatched rows it drops.
    */
-  private def hidesErrors(node: SparkPlan, child: SparkPlan): Boolean = {
+  private def mayStopBeforeErrorIn(node: SparkPlan, child: SparkPlan): Boolean = {
     val stopsEarly = node match {
       case join: SortMergeJoinExec => ErrorVisibility.mayStopReading(join, child)
       case _ => isLimit(node)

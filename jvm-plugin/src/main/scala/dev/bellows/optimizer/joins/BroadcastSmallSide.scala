@@ -20,7 +20,7 @@ import dev.bellows.serde.ProtoTypes
  */
 private[bellows] object BroadcastSmallSide
     extends OptimizerRule[LogicalPlan](
-      "Broadcasts a side over Spark's threshold, to spare a much larger one its shuffle.") {
+      "Broadcasts a join's small side even above Spark's threshold, to avoid shuffling a much larger side.") {
 
   override protected def rewrite(plan: LogicalPlan): LogicalPlan = {
     val (estimator, policy) = (new Estimator, new BroadcastPolicy(conf))

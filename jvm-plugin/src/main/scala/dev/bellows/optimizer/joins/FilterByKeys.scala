@@ -30,7 +30,7 @@ import dev.bellows.serde.CanThrow
  */
 private[bellows] object FilterByKeys
     extends OptimizerRule[LogicalPlan](
-      "Drops a large side's rows before their shuffle, by the keys of the side that has run.") {
+      "Uses the keys of a join's finished small side to drop the large side's rows before their shuffle.") {
 
   /** Marks a join that has its filter, as AQE runs this rule again after every stage. */
   private val Filtered = TreeNodeTag[Unit]("bellows.filtered")
