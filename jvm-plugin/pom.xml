@@ -23,6 +23,12 @@
     <shim.4.1>since</shim.4.1>
     <shim.4.2>since</shim.4.2>
     <shim.4.3>before</shim.4.3>
+    <!-- The adapter for a table format is in src/main/delta or src/main/iceberg. A profile sets these
+         if the format has a connector for its Spark version. -->
+    <delta.version>none</delta.version>
+    <delta.sources>none</delta.sources>
+    <iceberg.version>none</iceberg.version>
+    <iceberg.sources>none</iceberg.sources>
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
   </properties>
@@ -39,7 +45,49 @@
         <shim.4.0>before</shim.4.0>
         <shim.4.1>before</shim.4.1>
         <shim.4.2>before</shim.4.2>
+        <delta.version>3.3.3</delta.version>
+        <delta.sources>delta</delta.sources>
+        <iceberg.version>1.12.0</iceberg.version>
+        <iceberg.sources>iceberg</iceberg.sources>
       </properties>
+      <dependencies>
+        <dependency>
+          <groupId>io.delta</groupId>
+          <artifactId>delta-spark_2.12</artifactId>
+          <version>${delta.version}</version>
+          <scope>provided</scope>
+          <exclusions>
+            <exclusion>
+              <groupId>*</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+        <dependency>
+          <groupId>io.delta</groupId>
+          <artifactId>delta-storage</artifactId>
+          <version>${delta.version}</version>
+          <scope>provided</scope>
+          <exclusions>
+            <exclusion>
+              <groupId>*</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.iceberg</groupId>
+          <artifactId>iceberg-spark-runtime-3.5_2.12</artifactId>
+          <version>${iceberg.version}</version>
+          <scope>provided</scope>
+          <exclusions>
+            <exclusion>
+              <groupId>*</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+      </dependencies>
     </profile>
     <profile>
       <id>spark-4.0</id>
@@ -49,7 +97,49 @@
         <scala.version>2.13.16</scala.version>
         <shim.4.1>before</shim.4.1>
         <shim.4.2>before</shim.4.2>
+        <delta.version>4.4.1</delta.version>
+        <delta.sources>delta</delta.sources>
+        <iceberg.version>1.12.0</iceberg.version>
+        <iceberg.sources>iceberg</iceberg.sources>
       </properties>
+      <dependencies>
+        <dependency>
+          <groupId>io.delta</groupId>
+          <artifactId>delta-spark_4.0_2.13</artifactId>
+          <version>${delta.version}</version>
+          <scope>provided</scope>
+          <exclusions>
+            <exclusion>
+              <groupId>*</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+        <dependency>
+          <groupId>io.delta</groupId>
+          <artifactId>delta-storage</artifactId>
+          <version>${delta.version}</version>
+          <scope>provided</scope>
+          <exclusions>
+            <exclusion>
+              <groupId>*</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.iceberg</groupId>
+          <artifactId>iceberg-spark-runtime-4.0_2.13</artifactId>
+          <version>${iceberg.version}</version>
+          <scope>provided</scope>
+          <exclusions>
+            <exclusion>
+              <groupId>*</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+      </dependencies>
     </profile>
     <profile>
       <id>spark-4.1</id>
@@ -58,7 +148,49 @@
         <spark.version>4.1.4</spark.version>
         <scala.version>2.13.17</scala.version>
         <shim.4.2>before</shim.4.2>
+        <delta.version>4.4.1</delta.version>
+        <delta.sources>delta</delta.sources>
+        <iceberg.version>1.12.0</iceberg.version>
+        <iceberg.sources>iceberg</iceberg.sources>
       </properties>
+      <dependencies>
+        <dependency>
+          <groupId>io.delta</groupId>
+          <artifactId>delta-spark_4.1_2.13</artifactId>
+          <version>${delta.version}</version>
+          <scope>provided</scope>
+          <exclusions>
+            <exclusion>
+              <groupId>*</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+        <dependency>
+          <groupId>io.delta</groupId>
+          <artifactId>delta-storage</artifactId>
+          <version>${delta.version}</version>
+          <scope>provided</scope>
+          <exclusions>
+            <exclusion>
+              <groupId>*</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.iceberg</groupId>
+          <artifactId>iceberg-spark-runtime-4.1_2.13</artifactId>
+          <version>${iceberg.version}</version>
+          <scope>provided</scope>
+          <exclusions>
+            <exclusion>
+              <groupId>*</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+      </dependencies>
     </profile>
     <profile>
       <id>spark-4.2</id>
@@ -69,7 +201,35 @@
         <spark.minor.version>4.2</spark.minor.version>
         <spark.version>4.2.1</spark.version>
         <scala.version>2.13.18</scala.version>
+        <delta.version>4.4.1</delta.version>
+        <delta.sources>delta</delta.sources>
       </properties>
+      <dependencies>
+        <dependency>
+          <groupId>io.delta</groupId>
+          <artifactId>delta-spark_4.2_2.13</artifactId>
+          <version>${delta.version}</version>
+          <scope>provided</scope>
+          <exclusions>
+            <exclusion>
+              <groupId>*</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+        <dependency>
+          <groupId>io.delta</groupId>
+          <artifactId>delta-storage</artifactId>
+          <version>${delta.version}</version>
+          <scope>provided</scope>
+          <exclusions>
+            <exclusion>
+              <groupId>*</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+      </dependencies>
     </profile>
     <profile>
       <id>spark-4.3</id>
@@ -169,6 +329,8 @@
                 <source>src/main/${shim.4.2}-4.2</source>
                 <source>src/main/${shim.4.3}-4.3</source>
                 <source>src/main/spark-${spark.minor.version}</source>
+                <source>src/main/${delta.sources}</source>
+                <source>src/main/${iceberg.sources}</source>
               </sources>
             </configuration>
           </execution>

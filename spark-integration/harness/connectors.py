@@ -9,21 +9,43 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bellows.compare.locations import CACHE, JAR, create_once
+from bellows.compare.locations import CACHE, JAR, SPARK_MINOR_VERSION, create_once
 
 _POM = Path(__file__).with_name("connectors.xml")
 _IDENTITY, _SECRET = "bellows", "not-a-secret"
 
 
+# For each table format, its connector's artifact and release for each Spark version that has one.
+_TABLE_FORMATS = {
+    "delta": {
+        "3.5": ("delta-spark_2.12", "3.3.3"),
+        **{spark: (f"delta-spark_{spark}_2.13", "4.4.1") for spark in ("4.0", "4.1", "4.2")},
+    },
+    "iceberg": {
+        spark: (f"iceberg-spark-runtime-{spark}_{scala}", "1.12.0")
+        for spark, scala in (("3.5", "2.12"), ("4.0", "2.13"), ("4.1", "2.13"))
+    },
+}
+
+
+def has_connector(table_format: str) -> bool:
+    """Returns whether the format has a connector for this version of Spark."""
+    return SPARK_MINOR_VERSION in _TABLE_FORMATS[table_format]
+
+
 def jars(profile: str) -> list[str]:
     """Returns the jars of one profile of `connectors.xml`, fetching them on first use."""
+    options = [f"-P{profile}", "-DincludeScope=runtime"]
+    if profile in _TABLE_FORMATS:
+        artifact, release = _TABLE_FORMATS[profile][SPARK_MINOR_VERSION]
+        options += [f"-Dartifact={artifact}", f"-Drelease={release}"]
 
     def fetch(into: Path) -> None:
         goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
-        options = [f"-P{profile}", "-DincludeScope=runtime", f"-DoutputDirectory={into}"]
-        subprocess.run(["mvn", "--batch-mode", "--quiet", "-f", _POM, goal, *options], check=True)
+        command = ["mvn", "--batch-mode", "--quiet", "-f", str(_POM), goal, *options]
+        subprocess.run([*command, f"-DoutputDirectory={into}"], check=True)
 
-    digest = hashlib.sha256(_POM.read_bytes()).hexdigest()[:12]
+    digest = hashlib.sha256(_POM.read_bytes() + str(options).encode()).hexdigest()[:12]
     return sorted(
         map(str, create_once(CACHE / "connectors" / f"{profile}-{digest}", fetch).iterdir())
     )
@@ -33,8 +55,17 @@ def _with_jars(profile: str) -> dict[str, str]:
     return {"spark.jars": ",".join([str(JAR), *jars(profile)])}
 
 
-def iceberg(warehouse: Path) -> dict[str, str]:
-    """Returns the settings for an Iceberg catalogue named `iceberg`. Needs Spark 4.1."""
+def combined(*settings: dict[str, str]) -> dict[str, str]:
+    """Merges the settings of several connectors, and joins their lists of jars and extensions."""
+    merged = {key: value for part in settings for key, value in part.items()}
+    for key in ("spark.jars", "spark.sql.extensions"):
+        items = [item for part in settings if key in part for item in part[key].split(",")]
+        merged[key] = ",".join(dict.fromkeys(items))
+    return merged
+
+
+def iceberg(warehouse: Path | str) -> dict[str, str]:
+    """Returns the settings for an Iceberg catalogue named `iceberg`."""
     return _with_jars("iceberg") | {
         "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
         "spark.sql.catalog.iceberg": "org.apache.iceberg.spark.SparkCatalog",
@@ -49,7 +80,7 @@ def avro() -> dict[str, str]:
 
 
 def delta() -> dict[str, str]:
-    """Returns the settings that add Delta Lake. Needs Spark 4.2."""
+    """Returns the settings that add Delta Lake."""
     return _with_jars("delta") | {
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",

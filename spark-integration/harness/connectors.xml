@@ -13,8 +13,8 @@
       <dependencies>
         <dependency>
           <groupId>org.apache.iceberg</groupId>
-          <artifactId>iceberg-spark-runtime-4.1_2.13</artifactId>
-          <version>1.12.0</version>
+          <artifactId>${artifact}</artifactId>
+          <version>${release}</version>
         </dependency>
       </dependencies>
     </profile>
@@ -23,8 +23,8 @@
       <dependencies>
         <dependency>
           <groupId>io.delta</groupId>
-          <artifactId>delta-spark_4.2_2.13</artifactId>
-          <version>4.4.1</version>
+          <artifactId>${artifact}</artifactId>
+          <version>${release}</version>
         </dependency>
       </dependencies>
     </profile>

@@ -178,6 +178,15 @@ impl ScanFallback for JvmHost {
         })
     }
 
+    fn deletion_bitmap(&self, SplitId { operator, split }: SplitId) -> Result<Vec<u8>, HostError> {
+        self.callbacks.call(|env, callbacks| {
+            let (name, args) = (jni_str!("deletionBitmap"), [int(operator), int(split)]);
+            let bitmap = env.call_method(callbacks, name, jni_sig!("(II)[B"), &args)?.l()?;
+            let bitmap = env.cast_local::<JByteArray>(bitmap)?;
+            env.convert_byte_array(&bitmap)
+        })
+    }
+
     fn is_file_ignored(&self) -> Result<bool, HostError> {
         self.callbacks.call(|env, callbacks| {
             env.call_method(callbacks, jni_str!("isFileIgnored"), jni_sig!("()Z"), &[])?.z()

@@ -128,6 +128,9 @@ pub trait ScanFallback: Send + Sync {
     /// Returns the next batch of the split from Spark's own reader, or `None` at its end.
     fn next_from_split(&self, split: SplitId, types: &[DataType]) -> Result<Option<Batch>>;
 
+    /// Loads the bitmap that `FileSplit.deletes` describes, as a portable 64-bit Roaring bitmap.
+    fn deletion_bitmap(&self, split: SplitId) -> Result<Vec<u8>>;
+
     /// Whether the current split's file is missing, and the user has asked Spark to ignore missing
     /// files.
     fn is_file_ignored(&self) -> Result<bool>;

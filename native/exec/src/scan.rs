@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 use bellows_memory::Reservation;
 use bellows_parquet::ParquetReader;
+use bellows_plan::proto::file_split::Deletes;
 use bellows_plan::{DataType, FileSplit, Metric, ScanFormat};
-use bellows_scan::{Checksums, FormatReader, ReadAt, Scan, ScanError, SplitReader};
+use bellows_scan::{Checksums, DeletedRows, FormatReader, ReadAt, Scan, ScanError, SplitReader};
 use bellows_vector::Batch;
 
 use crate::context::Context;
@@ -92,19 +93,35 @@ impl ScanSource {
                 "a setting requires Spark's reader, or a guarding filter needs a callback".into(),
             ));
         }
+        if split.host_reads {
+            return Err(ScanError::Unsupported("only its table format can read it".into()));
+        }
         let location = match (&split.local_path, &self.context.host.files) {
             (Some(path), _) => Location::Local(File::open(path)?),
             (None, Some(files)) => Location::Remote(files.clone(), self.split_id()),
             (None, None) => return Err(ScanError::Unsupported("it has no local path".into())),
         };
         let file = Arc::new(SplitFile { location, context: self.context.clone() });
-        let reader = format_reader(self.scan.spec.format).open(&self.scan, file.clone(), split)?;
+        let deleted = self.deleted_rows(split)?;
+        let reader =
+            format_reader(self.scan.spec.format).open(&self.scan, file.clone(), split, deleted)?;
         if let (Some(path), Location::Local(local)) = (&split.local_path, &file.location)
             && let Some(checksums) = Checksums::open_for(path.as_ref())?
         {
             checksums.verify(local, reader.ranges_that_spark_reads(&self.scan))?;
         }
         Ok(reader)
+    }
+
+    fn deleted_rows(&self, split: &FileSplit) -> bellows_scan::Result<DeletedRows> {
+        match (split.deletes, &self.context.host.scans) {
+            (Deletes::NoDeletes, _) => Ok(DeletedRows::default()),
+            (deletes, Some(scans)) => {
+                let bitmap = scans.deletion_bitmap(self.split_id()).map_err(io::Error::other)?;
+                DeletedRows::new(&bitmap, deletes == Deletes::ListsRemaining)
+            }
+            (_, None) => Err(ScanError::Unsupported("it has deleted rows".into())),
+        }
     }
 
     /// Returns the split's next batch. A read error ends the split silently if the file has gone

@@ -26,6 +26,9 @@ pub struct Write {
     /// columns, as an `UnsafeRow`.
     row_layouts: Vec<PhysicalType>,
     max_file_rows: usize,
+    max_file_bytes: usize,
+    /// The size of the open file's finished row groups.
+    file_bytes: usize,
     /// Gives an id to each distinct value of the key columns.
     keys: KeyTable,
     row_group: RowGroupWriter,
@@ -56,6 +59,12 @@ impl Write {
             key_columns,
             row_layouts: row.map(DataType::physical).collect(),
             max_file_rows: if spec.file_rows == 0 { usize::MAX } else { spec.file_rows as usize },
+            max_file_bytes: if spec.file_bytes == 0 {
+                usize::MAX
+            } else {
+                spec.file_bytes as usize
+            },
+            file_bytes: 0,
             keys: KeyTable::new(KeyLayout::new(&keys, true), Vec::new()),
             row_group: RowGroupWriter::new(spec, &data)?,
             file: None,
@@ -72,7 +81,7 @@ impl Write {
     fn end_row_group(&mut self) {
         let (rows, mut pages) = (self.row_group.rows(), Pages::new());
         if rows > 0 {
-            self.row_group.finish(&mut pages);
+            self.file_bytes += self.row_group.finish(&mut pages);
             self.add_pages(pages);
             self.steps.push((Kind::GroupRows(rows as u64), Vec::new()));
             self.context.add(Metric::WrittenRows, rows);
@@ -85,6 +94,7 @@ impl Write {
             Some((key, capacity @ 1..)) if key == keys[0] => capacity,
             _ => {
                 self.end_row_group();
+                self.file_bytes = 0;
                 let mut first = batch.slice(0, 1);
                 first.columns.truncate(self.row_layouts.len());
                 let row = unsafe_rows(&first, &self.row_layouts, 0).columns.remove(0);
@@ -105,7 +115,8 @@ impl Write {
             }
         };
         self.add_pages(pages);
-        self.file = Some((keys[0], capacity - rows));
+        let is_file_full = self.file_bytes + self.row_group.bytes() >= self.max_file_bytes;
+        self.file = Some((keys[0], if is_file_full { 0 } else { capacity - rows }));
         // A write cannot spill. When memory is short, it ends the row group early instead.
         if self.row_group.is_full()
             || !self.context.reserve(&mut self.reservation, self.row_group.memory())

@@ -4,8 +4,10 @@
 //! The decision covers the whole file and not just one split. All splits of a file then use the
 //! same reader, and so agree on which split reads each row group.
 
-use bellows_plan::{DataType, FileSplit, Scan, ScanColumn, Value};
-use parquet::basic::{Compression, Encoding};
+use std::collections::HashMap;
+
+use bellows_plan::{ColumnOverride, DataType, FileSplit, Scan, ScanColumn, Value};
+use parquet::basic::{Compression, ConvertedType, Encoding};
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{
     ColumnChunkMetaData, FooterTail, ParquetMetaData, ParquetMetaDataOptions,
@@ -30,6 +32,10 @@ pub enum ColumnSource {
     Constant(Value),
     /// Each row's position in the file.
     RowIndex,
+    /// Whether each row is deleted.
+    DeletedFlag,
+    /// A flat or constant column of longs, whose nulls are replaced.
+    IfNull { stored: Box<ColumnSource>, value: i64, adds_row_index: bool },
 }
 
 impl ColumnSource {
@@ -38,7 +44,8 @@ impl ColumnSource {
         match self {
             Self::Flat(leaf, _) => vec![*leaf],
             Self::Assembled(field) => field.leaves().into_iter().map(|(leaf, ..)| leaf).collect(),
-            Self::Constant(_) | Self::RowIndex => Vec::new(),
+            Self::IfNull { stored, .. } => stored.leaves(),
+            Self::Constant(_) | Self::RowIndex | Self::DeletedFlag => Vec::new(),
         }
     }
 }
@@ -83,10 +90,23 @@ pub fn column_sources(
     if footer.row_groups().iter().any(|group| u32::try_from(group.num_rows()).is_err()) {
         return Err(ScanError::Unsupported("a row group's number of rows is out of range".into()));
     }
-    let matcher = SchemaMatcher::new(footer.file_metadata().schema_descr(), scan.case_sensitive);
-    let data_columns = scan.columns.iter().map(|column| {
-        column_source(footer, &matcher, scan, column)
-            .map_err(|reason| ScanError::Unsupported(format!("column {} {reason}", column.name)))
+    let matcher = SchemaMatcher::new(footer.file_metadata().schema_descr(), scan);
+    let overrides: HashMap<_, _> = split.overrides.iter().cloned().collect();
+    let data_columns = scan.columns.iter().enumerate().map(|(index, column)| {
+        let stored = || column_source(footer, &matcher, scan, column);
+        let source = match overrides.get(&index) {
+            None => stored(),
+            Some(ColumnOverride::Constant(value)) => Ok(ColumnSource::Constant(value.clone())),
+            Some(&ColumnOverride::IfNull { value, adds_row_index }) => match stored() {
+                Ok(ColumnSource::Assembled(_)) => Err("is delta-encoded".into()),
+                stored => stored.map(|stored| ColumnSource::IfNull {
+                    stored: stored.into(),
+                    value,
+                    adds_row_index,
+                }),
+            },
+        };
+        source.map_err(|reason| ScanError::Unsupported(format!("column {} {reason}", column.name)))
     });
     data_columns
         .chain(split.partition_values.iter().cloned().map(ColumnSource::Constant).map(Ok))
@@ -101,6 +121,9 @@ fn column_source(
     scan: &Scan,
     requested: &ScanColumn,
 ) -> std::result::Result<ColumnSource, String> {
+    if requested.is_deleted_flag {
+        return Ok(ColumnSource::DeletedFlag);
+    }
     let field = match (matcher.column(requested)?, requested.is_row_index) {
         (None, true) => return Ok(ColumnSource::RowIndex),
         (None, false) => return Ok(ColumnSource::Constant(requested.default.clone())),
@@ -115,6 +138,8 @@ fn column_source(
             return Err("may be in the hybrid Julian calendar".into());
         } else if !chunks(leaf).all(is_readable) {
             return Err("has a codec or layout that is not read natively".into());
+        } else if scan.options.contains_key("signedOnly") && chunks(leaf).any(is_unsigned) {
+            return Err("is unsigned".into());
         }
     }
     Ok(match field.content {
@@ -134,6 +159,11 @@ fn is_after_epoch(chunk: &ColumnChunkMetaData) -> bool {
         Some(Statistics::Int64(times)) => times.min_opt().is_some_and(|&min| min >= 0),
         _ => false,
     }
+}
+
+fn is_unsigned(chunk: &ColumnChunkMetaData) -> bool {
+    use ConvertedType::*;
+    matches!(chunk.column_descr().converted_type(), UINT_8 | UINT_16 | UINT_32 | UINT_64)
 }
 
 /// Whether the chunk is free of delta encodings, which can only be decoded in order.

@@ -1,10 +1,13 @@
 //! Creates the reader for each of a scan's columns in one row group.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use arrow_array::ArrayRef;
+use arrow_array::{Array, ArrayRef, BooleanArray};
+use arrow_buffer::BooleanBuffer;
 use bellows_plan::{PhysicalType, Value};
-use bellows_vector::{BATCH_BYTES, primitive, repeat};
+use bellows_scan::DeletedRows;
+use bellows_vector::{BATCH_BYTES, primitive, repeat, unpack_bits, values};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 
 use crate::Result;
@@ -29,6 +32,7 @@ pub struct RowGroup<'a> {
     pub sources: &'a [ColumnSource],
     /// The layout of each of the scan's columns.
     pub layouts: &'a [PhysicalType],
+    pub deleted: &'a Arc<DeletedRows>,
 }
 
 impl RowGroup<'_> {
@@ -40,14 +44,31 @@ impl RowGroup<'_> {
         self.metadata().num_rows() as usize
     }
 
+    /// The position in the file of the row group's first row.
+    pub fn first_row(&self) -> i64 {
+        self.footer.row_groups()[..self.index].iter().map(|group| group.num_rows()).sum()
+    }
+
+    pub fn deleted_rows(&self) -> DeletedInGroup {
+        DeletedInGroup { in_file: self.deleted.clone(), first_row: self.first_row() as u64 }
+    }
+
     pub fn reader(&self, column: usize) -> Result<ColumnReader> {
-        Ok(match &self.sources[column] {
-            ColumnSource::Constant(value) => {
-                ColumnReader::Constant(value.clone(), self.layouts[column])
-            }
-            ColumnSource::RowIndex => {
-                let earlier_groups = &self.footer.row_groups()[..self.index];
-                ColumnReader::RowIndex(earlier_groups.iter().map(|group| group.num_rows()).sum())
+        self.reader_of(&self.sources[column], self.layouts[column])
+    }
+
+    fn reader_of(&self, source: &ColumnSource, layout: PhysicalType) -> Result<ColumnReader> {
+        Ok(match source {
+            ColumnSource::Constant(value) => ColumnReader::Constant(value.clone(), layout),
+            ColumnSource::RowIndex => ColumnReader::RowIndex(self.first_row()),
+            ColumnSource::DeletedFlag => ColumnReader::DeletedFlag(self.deleted_rows(), layout),
+            ColumnSource::IfNull { stored, value, adds_row_index } => {
+                let replacement = if *adds_row_index {
+                    ColumnReader::RowIndex(value.wrapping_add(self.first_row()))
+                } else {
+                    ColumnReader::Constant(Value::Integer((*value).into()), layout)
+                };
+                ColumnReader::IfNull(Box::new([self.reader_of(stored, layout)?, replacement]))
             }
             ColumnSource::Assembled(field) => {
                 let assembler = Assembler::new(self.file, self.metadata(), field)?;
@@ -70,6 +91,32 @@ pub enum ColumnReader {
     Constant(Value, PhysicalType),
     /// Holds the position in the file of the row group's first row.
     RowIndex(i64),
+    DeletedFlag(DeletedInGroup, PhysicalType),
+    /// The readers of a stored column of longs, and of the values that replace its nulls.
+    IfNull(Box<[ColumnReader; 2]>),
+}
+
+/// A file's deleted rows, addressed by their positions in one row group.
+pub struct DeletedInGroup {
+    in_file: Arc<DeletedRows>,
+    first_row: u64,
+}
+
+impl DeletedInGroup {
+    /// Returns one bit for each of `rows`, which is set if the row is deleted.
+    pub fn mask(&self, rows: &RowSelection) -> BooleanBuffer {
+        let of_span = |start: usize, end: usize| {
+            self.in_file.mask(self.first_row + start as u64..self.first_row + end as u64)
+        };
+        match *rows {
+            RowSelection::Range(ref span) => of_span(span.start, span.end),
+            RowSelection::Indices(rows) => {
+                let first = rows.first().map_or(0, |&row| row as usize);
+                let span = of_span(first, rows.last().map_or(0, |&row| row as usize + 1));
+                BooleanBuffer::collect_bool(rows.len(), |at| span.value(rows[at] as usize - first))
+            }
+        }
+    }
 }
 
 /// Assembles a prefix of `rows` in each assembled column among `columns`, and returns the end of
@@ -97,6 +144,22 @@ impl ColumnReader {
             Self::Flat(reader) => reader.read(rows),
             Self::Assembled(assembler) => Ok(assembler.read(rows)),
             Self::Constant(value, physical) => Ok(repeat(value, *physical, rows.len())),
+            Self::DeletedFlag(deleted, PhysicalType::Bool) => {
+                Ok(Arc::new(BooleanArray::new(deleted.mask(&rows), None)))
+            }
+            Self::DeletedFlag(deleted, _) => {
+                let mut flags = vec![0; rows.len().next_multiple_of(64)];
+                unpack_bits(&deleted.mask(&rows), &mut flags);
+                flags.truncate(rows.len());
+                Ok(primitive(flags.into_iter().map(|flag| flag as i8).collect::<Vec<_>>(), None))
+            }
+            Self::IfNull(readers) => {
+                let (stored, replacement) =
+                    (readers[0].read(rows.clone())?, readers[1].read(rows)?);
+                let chosen = |row| if stored.is_null(row) { &replacement } else { &stored };
+                let longs = (0..stored.len()).map(|row| values::<i64>(chosen(row))[row]);
+                Ok(primitive(longs.collect::<Vec<_>>(), None))
+            }
             Self::RowIndex(first) => {
                 let row_indices: Vec<i64> = match rows {
                     RowSelection::Range(span) => span.map(|row| *first + row as i64).collect(),

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use bellows_plan::{DataType, ScanColumn};
+use bellows_plan::{DataType, Scan, ScanColumn};
 use parquet::basic::{ConvertedType, Repetition};
 use parquet::schema::types::{SchemaDescriptor, Type};
 
@@ -58,6 +58,8 @@ type Result<T> = std::result::Result<T, String>;
 pub struct SchemaMatcher<'a> {
     schema: &'a SchemaDescriptor,
     case_sensitive: bool,
+    has_field_ids: bool,
+    has_name_mapping: bool,
     root: FieldIndex<'a>,
     /// Each leaf's index, keyed by the address of its field in the schema.
     leaves: HashMap<*const Type, usize>,
@@ -94,10 +96,16 @@ impl<'a> FieldIndex<'a> {
 }
 
 impl<'a> SchemaMatcher<'a> {
-    pub fn new(schema: &'a SchemaDescriptor, case_sensitive: bool) -> Self {
+    pub fn new(schema: &'a SchemaDescriptor, scan: &Scan) -> Self {
         let leaves = schema.columns().iter().map(|column| std::ptr::from_ref(column.self_type()));
-        let root = FieldIndex::new(schema.root_schema(), case_sensitive);
-        Self { schema, case_sensitive, root, leaves: leaves.zip(0..).collect() }
+        Self {
+            schema,
+            case_sensitive: scan.case_sensitive,
+            has_field_ids: has_field_ids(schema.root_schema()),
+            has_name_mapping: scan.has_name_mapping,
+            root: FieldIndex::new(schema.root_schema(), scan.case_sensitive),
+            leaves: leaves.zip(0..).collect(),
+        }
     }
 
     /// Matches a top-level column. Returns `None` if the file lacks the column.
@@ -114,16 +122,21 @@ impl<'a> SchemaMatcher<'a> {
         start_levels: StartLevels,
         level: i16,
     ) -> Result<Option<MatchedField>> {
-        let key = requested
-            .field_id
-            .map_or_else(|| FieldKey::name(&requested.name, self.case_sensitive), FieldKey::Id);
-        let mut found = group.0.get(&key).into_iter().flatten();
+        let named = |name: &String| FieldKey::name(name, self.case_sensitive);
+        let keys = match requested.field_id {
+            None => vec![named(&requested.name)],
+            Some(id) if self.has_field_ids => vec![FieldKey::Id(id)],
+            Some(_) if self.has_name_mapping => requested.mapped_names.iter().map(named).collect(),
+            Some(_) => return Err("has a field id, and the file has none".into()),
+        };
+        let mut found = keys.iter().filter_map(|key| group.0.get(key)).flatten();
         match (found.next(), found.next()) {
             (Some(field), None) => {
                 self.match_field(field, requested, start_levels, level).map(Some)
             }
-            (None, _) if requested.field_id.is_none() => Ok(None),
-            _ => Err("matches several fields, or its field id matches none".into()),
+            (Some(_), Some(_)) => Err("matches several fields".into()),
+            (None, _) if requested.is_required => Err("is missing".into()),
+            (None, _) => Ok(None),
         }
     }
 
@@ -232,6 +245,13 @@ impl<'a> SchemaMatcher<'a> {
         }
         Ok(nested_field(requested, start_levels, level, children))
     }
+}
+
+/// Whether any field under `group` has an id.
+fn has_field_ids(group: &Type) -> bool {
+    let has_id =
+        |field: &Type| field.get_basic_info().has_id() || field.is_group() && has_field_ids(field);
+    group.get_fields().iter().any(|field| has_id(field))
 }
 
 fn repetition(field: &Type) -> Repetition {

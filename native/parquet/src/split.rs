@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use bellows_plan::FileSplit;
-use bellows_scan::{FormatReader, ReadAt, RowFilter, Scan, SplitReader};
+use bellows_scan::{DeletedRows, FormatReader, ReadAt, RowFilter, Scan, SplitReader};
 use bellows_vector::{BATCH_BYTES, BATCH_ROWS, Batch, set_bit_positions};
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::Length;
@@ -18,7 +18,7 @@ use crate::file::FileRegion;
 use crate::flat_column::FlatColumnReader;
 use crate::flat_page::RowSelection;
 use crate::footer::{self, ColumnSource};
-use crate::row_group::{ColumnReader, RowGroup, prepare_batch};
+use crate::row_group::{ColumnReader, DeletedInGroup, RowGroup, prepare_batch};
 use crate::{Result, guarding_filter, pruning};
 
 /// The most rows to filter at once. When few rows pass, the reader filters several batches' worth
@@ -39,6 +39,7 @@ impl FormatReader for ParquetReader {
         scan: &Scan,
         file: Arc<dyn ReadAt>,
         split: &FileSplit,
+        deleted: DeletedRows,
     ) -> Result<Box<dyn SplitReader>> {
         let file = FileRegion::new(file, split.file_size);
         let (footer, footer_bytes) = footer::read(&file)?;
@@ -52,6 +53,8 @@ impl FormatReader for ParquetReader {
             footer,
             footer_bytes,
             sources,
+            deleted: Arc::new(deleted),
+            dropped: None,
             remaining_groups,
             candidates: Vec::new(),
             columns: Vec::new(),
@@ -71,6 +74,9 @@ struct ParquetSplit {
     footer: ParquetMetaData,
     footer_bytes: u64,
     sources: Vec<ColumnSource>,
+    deleted: Arc<DeletedRows>,
+    /// The deleted rows of the current row group, if there may be any and no column flags them.
+    dropped: Option<DeletedInGroup>,
     /// The row groups that are still to be read, in reverse order so that `pop` returns the next.
     remaining_groups: Vec<usize>,
     /// The row ranges of the current row group that are still to be filtered, also in reverse
@@ -180,7 +186,14 @@ impl ParquetSplit {
     /// such rows.
     fn start_group(&mut self, index: usize, scan: &mut Scan) -> Result<()> {
         let (file, footer, sources) = (&self.file, &self.footer, &self.sources);
-        let current = RowGroup { file, footer, index, sources, layouts: &scan.layouts };
+        let current = RowGroup {
+            file,
+            footer,
+            index,
+            sources,
+            layouts: &scan.layouts,
+            deleted: &self.deleted,
+        };
         let (group, rows) = (footer.row_group(index), current.rows());
         if pruning::row_group_may_match(&scan.statistics_filter, footer, group, sources) {
             let mut excluded = Vec::new();
@@ -211,13 +224,17 @@ impl ParquetSplit {
         self.max_rows = (BATCH_BYTES / row_bytes.max(1)).max(1);
         self.memory_bytes =
             sizes.map(|size| size.min(LEAF_READER_BYTES + self.file.read_ahead())).sum();
+        self.memory_bytes += self.deleted.memory_bytes();
+        let flags_deleted = scan.spec.columns.iter().any(|column| column.is_deleted_flag);
+        self.dropped = (!flags_deleted && !self.deleted.is_empty()).then(|| current.deleted_rows());
         self.columns =
             (0..sources.len()).map(|column| current.reader(column)).collect::<Result<_>>()?;
         Ok(())
     }
 
     /// Applies the row filters to `span`, starting with the filter that last passed the smallest
-    /// fraction of rows. Returns a selection vector, or `None` if every row passes.
+    /// fraction of rows, and then drops the deleted rows. Returns a selection vector, or `None` if
+    /// every row passes.
     fn apply_row_filters(
         &mut self,
         span: Range<usize>,
@@ -244,20 +261,31 @@ impl ParquetSplit {
             let count = passed.count_set_bits();
             filter.record(count, rows.len());
             if count < rows.len() {
-                let mut passing_rows = set_bit_positions(&passed);
-                match rows {
-                    RowSelection::Range(span) => {
-                        passing_rows.iter_mut().for_each(|row| *row += span.start as u32)
-                    }
-                    RowSelection::Indices(rows) => {
-                        passing_rows.iter_mut().for_each(|row| *row = rows[*row as usize])
-                    }
-                }
-                selection = Some(passing_rows);
+                selection = Some(passing_rows(rows, &passed));
+            }
+        }
+        if let Some(dropped) = &self.dropped {
+            let rows =
+                selection.as_deref().map_or(RowSelection::Range(span), RowSelection::Indices);
+            let deleted = dropped.mask(&rows);
+            if deleted.count_set_bits() > 0 {
+                selection = Some(passing_rows(rows, &!&deleted));
             }
         }
         Ok(selection)
     }
+}
+
+/// Returns those of `rows` whose bit is set in `passed`.
+fn passing_rows(rows: RowSelection, passed: &BooleanBuffer) -> Vec<u32> {
+    let mut positions = set_bit_positions(passed);
+    match rows {
+        RowSelection::Range(span) => positions.iter_mut().for_each(|row| *row += span.start as u32),
+        RowSelection::Indices(rows) => {
+            positions.iter_mut().for_each(|row| *row = rows[*row as usize])
+        }
+    }
+    positions
 }
 
 /// Applies a filter that reads one flat column. Where pages are dictionary-encoded, the filter runs

@@ -192,6 +192,7 @@ fn decode_scan(scan: proto::Scan, output: &[DataType], exprs: &[Expr]) -> Result
         case_sensitive: scan.case_sensitive,
         options: scan.options,
         host_reads: scan.host_reads,
+        has_name_mapping: scan.has_name_mapping,
     })
 }
 
@@ -207,6 +208,9 @@ fn decode_scan_columns(
         if column.is_row_index && *data_type != DataType::Long {
             return Err(malformed!("a row index has type {data_type}"));
         }
+        if column.is_deleted_flag && !matches!(data_type, DataType::Boolean | DataType::Byte) {
+            return Err(malformed!("a deleted flag has type {data_type}"));
+        }
         Ok(ScanColumn {
             name: column.name,
             data_type: data_type.clone(),
@@ -214,6 +218,9 @@ fn decode_scan_columns(
             field_id: column.field_id,
             default: Value::decode(&column.default.unwrap_or_default(), data_type)?,
             is_row_index: column.is_row_index,
+            is_deleted_flag: column.is_deleted_flag,
+            mapped_names: column.mapped_names,
+            is_required: column.is_required,
         })
     };
     columns.into_iter().zip(types).map(decode).collect()

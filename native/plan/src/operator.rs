@@ -85,6 +85,7 @@ pub struct Scan {
     pub case_sensitive: bool,
     pub options: Options,
     pub host_reads: bool,
+    pub has_name_mapping: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -96,6 +97,9 @@ pub struct ScanColumn {
     pub field_id: Option<i32>,
     pub default: Value,
     pub is_row_index: bool,
+    pub is_deleted_flag: bool,
+    pub mapped_names: Vec<String>,
+    pub is_required: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -3,7 +3,7 @@
 use prost::Message;
 
 use crate::proto::leaf_partition::Kind;
-use crate::{OperatorKind, Plan, PlanError, Scan, Value, malformed, proto};
+use crate::{DataType, OperatorKind, Plan, PlanError, Scan, Value, malformed, proto};
 
 /// The per-task inputs of a [`Plan`]. Methods identify an operator by its index in the plan.
 #[derive(Debug, Clone, Default)]
@@ -18,6 +18,43 @@ pub struct FileSplit {
     pub length: u64,
     pub file_size: u64,
     pub partition_values: Vec<Value>,
+    /// Each override, with the index of its column.
+    pub overrides: Vec<(usize, ColumnOverride)>,
+    pub deletes: proto::file_split::Deletes,
+    pub host_reads: bool,
+}
+
+/// A value that a table's metadata gives to a column in one file.
+#[derive(Debug, Clone, PartialEq)]
+pub enum ColumnOverride {
+    Constant(Value),
+    /// Replaces the nulls of a column of longs.
+    IfNull {
+        value: i64,
+        adds_row_index: bool,
+    },
+}
+
+fn decode_override(
+    message: &proto::ColumnOverride,
+    scan: &Scan,
+) -> Result<(usize, ColumnOverride), PlanError> {
+    use proto::column_override::Kind::{Constant, IfNullPlusRowIndex};
+    let index = message.column as usize;
+    let column =
+        scan.columns.get(index).ok_or_else(|| malformed!("no column {index} to override"))?;
+    let value = Value::decode(&message.value.clone().unwrap_or_default(), &column.data_type)?;
+    let decoded = match (message.kind(), value) {
+        (Constant, value) => ColumnOverride::Constant(value),
+        (kind, Value::Integer(value)) if column.data_type == DataType::Long => {
+            ColumnOverride::IfNull {
+                value: value as i64,
+                adds_row_index: kind == IfNullPlusRowIndex,
+            }
+        }
+        _ => return Err(malformed!("only a long can replace the nulls of {}", column.name)),
+    };
+    Ok((index, decoded))
 }
 
 impl Task {
@@ -78,6 +115,13 @@ impl Task {
                 partition_values: typed
                     .map(|(value, data_type)| Value::decode(value, data_type))
                     .collect::<Result<_, _>>()?,
+                overrides: split
+                    .overrides
+                    .iter()
+                    .map(|message| decode_override(message, scan))
+                    .collect::<Result<_, _>>()?,
+                deletes: split.deletes(),
+                host_reads: split.host_reads,
             })
         };
         files.splits.iter().map(decode).collect()

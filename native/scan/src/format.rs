@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bellows_plan::FileSplit;
 use bellows_vector::Batch;
 
-use crate::{ReadAt, Result, Scan};
+use crate::{DeletedRows, ReadAt, Result, Scan};
 
 /// Opens the splits of one file format.
 pub trait FormatReader: Sync {
@@ -20,6 +20,7 @@ pub trait FormatReader: Sync {
         scan: &Scan,
         file: Arc<dyn ReadAt>,
         split: &FileSplit,
+        deleted: DeletedRows,
     ) -> Result<Box<dyn SplitReader>>;
 }
 
@@ -30,8 +31,9 @@ pub trait SplitReader: Send {
     /// Returns the next batch, or `None` at the end of the split. The batch has the scan's data
     /// columns, followed by the split's partition values.
     ///
-    /// A reader may drop any row that fails one of the scan's filters. The only rows that it must
-    /// drop are those that [`Scan::guarding_filters`] rule out. A batch may have no rows.
+    /// A reader may drop any row that fails one of the scan's filters. It must drop the rows that
+    /// [`Scan::guarding_filters`] rule out, and the deleted rows unless the scan has a column that
+    /// flags them. A batch may have no rows.
     fn next_batch(&mut self, scan: &mut Scan) -> Result<Option<Batch>>;
 
     /// An estimate of the memory that the reader holds now. The scan operator reserves this much.

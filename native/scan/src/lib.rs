@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod checksums;
+mod deleted_rows;
 mod file;
 mod format;
 mod row_filter;
@@ -14,6 +15,7 @@ mod scan;
 mod statistics;
 
 pub use checksums::Checksums;
+pub use deleted_rows::DeletedRows;
 pub use file::ReadAt;
 pub use format::{FormatReader, SplitReader};
 pub use row_filter::RowFilter;

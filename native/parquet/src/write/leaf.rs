@@ -7,7 +7,7 @@ use arrow_array::{Array, ArrayRef};
 use bellows_hash::{KeyLayout, KeyTable};
 use bellows_plan::proto::written_leaf::Stored;
 use bellows_plan::proto::{Page, WrittenLeaf};
-use bellows_plan::{PhysicalType, PlanError, Value, malformed};
+use bellows_plan::{DataType, PhysicalType, PlanError, Value, malformed};
 use bellows_vector::{MinMax, from_values, gather, pack_bits};
 
 use super::codec::Codec;
@@ -192,6 +192,19 @@ impl LeafWriter {
             }
             (None, _) => bytes.extend(&page.plain),
         }
+        let nulls = levels.definition.len() - page.values;
+        let null_rows = if self.max_levels.repetition == 0 {
+            nulls
+        } else {
+            let is_null = |&&level: &&u8| u32::from(level) < self.spec.null_row_definition;
+            levels.definition.iter().filter(is_null).count()
+        };
+        // `Value::encode` needs a type only to tell a wide decimal from an integer.
+        let integer_type = match self.physical {
+            PhysicalType::I128 => DataType::Decimal { precision: 38, scale: 0 },
+            _ => DataType::Long,
+        };
+        let bounds = page.extremes.bounds.iter().flatten();
         let header = Page {
             leaf: self.index as u32,
             entries: levels.definition.len() as u32,
@@ -199,15 +212,11 @@ impl LeafWriter {
             is_dictionary: false,
             is_coded: encoded_indices.is_some(),
             rows: page.rows as u32,
-            nulls: (levels.definition.len() - page.values) as u32,
+            nulls: nulls as u32,
+            null_rows: null_rows as u32,
             nans: page.extremes.nans as u32,
-            bounds: page
-                .extremes
-                .bounds
-                .iter()
-                .flatten()
-                .map(|bound| self.encode_bound(bound))
-                .collect(),
+            bounds: bounds.clone().map(|bound| self.encode_bound(bound)).collect(),
+            extremes: bounds.map(|bound| bound.encode(&integer_type)).collect(),
         };
         let bytes = codec.compress(bytes);
         let size = bytes.len();

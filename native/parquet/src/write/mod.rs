@@ -78,7 +78,7 @@ impl RowGroupWriter {
 
     /// The row group's size as Spark's writer counts it: dictionaries are left out, and unfinished
     /// pages count at their uncompressed size.
-    fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         self.written_bytes + self.leaves.iter().map(LeafWriter::page_bytes).sum::<usize>()
     }
 
@@ -124,9 +124,12 @@ impl RowGroupWriter {
     }
 
     /// Appends each leaf's last data page and its dictionary page to `pages`, and starts the next
-    /// row group.
-    pub fn finish(&mut self, pages: &mut Pages) {
+    /// row group. Returns the compressed size of the finished row group.
+    pub fn finish(&mut self, pages: &mut Pages) -> usize {
+        let earlier_pages = pages.len();
         self.leaves.iter_mut().for_each(|leaf| leaf.end_chunk(&mut self.codec, pages));
-        (self.rows, self.written_bytes) = (0, 0);
+        let last_bytes: usize = pages[earlier_pages..].iter().map(|(_, bytes)| bytes.len()).sum();
+        self.rows = 0;
+        std::mem::take(&mut self.written_bytes) + last_bytes
     }
 }

@@ -23,7 +23,7 @@ class LayeringSuite extends AnyFunSuite {
     Seq("convert"),
     Seq("explain"),
     Seq("plugin"),
-    Seq("root")
+    Seq("root", "connectors.delta", "connectors.iceberg")
   )
 
   private val Reference = """(org\.apache\.spark\.sql\.bellows|dev\.bellows)((?:\.[a-z]\w*)*)""".r

@@ -7,6 +7,7 @@ import org.apache.spark.sql.catalyst.plans.logical._
 import org.apache.spark.sql.execution.{SortExec, SparkPlan}
 import org.apache.spark.sql.execution.aggregate.{BaseAggregateExec, SortAggregateExec}
 import org.apache.spark.sql.execution.datasources.LogicalRelation
+import org.apache.spark.sql.execution.datasources.v2.DataSourceV2Relation
 import org.apache.spark.sql.execution.exchange.Exchange
 import org.apache.spark.sql.execution.joins.SortMergeJoinExec
 import org.apache.spark.sql.types.LongType
@@ -39,7 +40,9 @@ private[bellows] object ErrorVisibility extends PredicateHelper {
         aggregate.aggregateExpressions.map(_.transformDown { case call: AggregateExpression =>
           call.resultAttribute
         })
-      case Filter(_, table: LogicalRelation) if !isStreamed(table) => Nil
+      case Filter(_, table @ (_: LogicalRelation | _: DataSourceV2Relation))
+          if !isStreamed(table) =>
+        Nil
       case _ => evaluatedBy(plan) ++ plan.children.flatMap(lazilyEvaluated)
     }
     CanThrow(lazilyEvaluated(input), input.conf)

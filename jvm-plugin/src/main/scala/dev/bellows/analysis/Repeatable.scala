@@ -15,6 +15,8 @@ import org.apache.spark.sql.execution.joins.{BroadcastHashJoinExec, ShuffledJoin
 import org.apache.spark.sql.execution.window.{WindowExec, WindowGroupLimitExec}
 import org.apache.spark.sql.types.DoubleType
 
+import dev.bellows.scan.NativeScan
+
 /**
  * Decides whether a plan outputs the same rows each time that one of its partitions is computed.
  * Rules that read an input more than once depend on this.
@@ -70,6 +72,7 @@ private[bellows] object Repeatable {
   private def isRepeatable(node: SparkPlan): Boolean =
     node.expressions.forall(_.deterministic) && (node match {
       case _: ExchangeQueryStageExec | _: AQEShuffleReadExec | _: FileSourceScanExec => true
+      case NativeScan(_) => true
       case _: ProjectExec | _: FilterExec | _: GenerateExec | _: ExpandExec | _: SortExec => true
       case _: ShuffledJoin | _: BroadcastHashJoinExec | _: WindowGroupLimitExec => true
       case window: WindowExec => sortUnder(window).exists(isOrderable)

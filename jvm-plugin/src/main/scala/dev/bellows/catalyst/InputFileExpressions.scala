@@ -9,8 +9,12 @@ import org.apache.spark.sql.catalyst.plans.QueryPlan
  */
 private[bellows] object InputFileExpressions {
   def areUsedIn[Plan <: QueryPlan[Plan]](plan: Plan): Boolean =
-    plan.exists(_.expressions.exists(_.exists {
+    plan.exists(areUsedBy(_))
+
+  /** Whether the node itself uses them, whatever its children do. */
+  def areUsedBy(node: QueryPlan[_]): Boolean =
+    node.expressions.exists(_.exists {
       case _: InputFileName | _: InputFileBlockStart | _: InputFileBlockLength => true
       case _ => false
-    }))
+    })
 }

@@ -3,6 +3,7 @@ package dev.bellows.convert
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.rules.Rule
 import org.apache.spark.sql.execution._
+import org.apache.spark.sql.execution.datasources.v2.BatchScanExec
 import org.apache.spark.sql.execution.exchange.BroadcastExchangeExec
 import org.apache.spark.sql.execution.python.EvalPythonExec
 
@@ -10,6 +11,7 @@ import dev.bellows.catalyst.InputFileExpressions
 import dev.bellows.conf.{ApplicationFallback, Settings}
 import dev.bellows.execution.{BellowsExec, BellowsOperatorExec, PythonTransition}
 import dev.bellows.optimizer.joins.StageOrderingExec
+import dev.bellows.scan.NativeScan
 
 /**
  * Replaces each operator of a query stage with its native form, from the leaves up.
@@ -36,9 +38,7 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
       if (ApplicationFallback.reason.isDefined) ApplicationFallback.reason
       else if (plan.collectLeaves().exists(_.logicalLink.exists(_.isStreaming)))
         Some("a stream's rows must not wait for a batch to fill")
-      else if (InputFileExpressions.areUsedIn(plan) && !plan
-          .collectLeaves()
-          .forall(keepsFileName))
+      else if (!keepsFileNames(plan))
         Some("a batch could mix the rows of input files whose name the query reads")
       else None
     stageFallback.foreach(reason => plan.foreach(FallbackReason.set(_, reason)))
@@ -47,11 +47,19 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
   }
 
   /**
-   * Whether a leaf is or can become native, which keeps `input_file_name()` correct. Each batch of
-   * a native scan comes from one file, and is consumed before the next batch is read.
+   * Whether `input_file_name()` stays correct. Each batch of a native scan comes from one file, and
+   * is consumed before the next batch is read. A call that directly follows a scan depends on that
+   * scan alone. Any other call may see the file of any scan in the stage.
    */
-  private def keepsFileName(leaf: SparkPlan) =
-    BellowsExec.unwrap(leaf).orElse(OperatorConversion(leaf)).isDefined
+  private def keepsFileNames(plan: SparkPlan): Boolean = {
+    def scanBelow(node: SparkPlan): Option[SparkPlan] = node match {
+      case _: ProjectExec | _: FilterExec => scanBelow(node.children.head)
+      case _ => Some(node).filter(NativeScan.unapply(_).isDefined)
+    }
+    val calls = plan.collect { case node if InputFileExpressions.areUsedBy(node) => node }
+    val leaves = calls.flatMap(scanBelow(_).fold(plan.collectLeaves())(Seq(_)))
+    leaves.forall(leaf => BellowsExec.unwrap(leaf).orElse(OperatorConversion(leaf)).isDefined)
+  }
 
   private def convert(node: SparkPlan, consumer: StageConsumer): SparkPlan = node match {
     case _: PythonTransition => node
@@ -118,8 +126,8 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
    * native broadcast for it only if it is native too.
    */
   private def convertDynamicPruning(node: SparkPlan): SparkPlan = node match {
-    case scan: FileSourceScanExec =>
-      scan.transformExpressions {
+    case _: FileSourceScanExec | _: BatchScanExec =>
+      node.transformExpressions {
         case in @ InSubqueryExec(_, subquery: SubqueryBroadcastExec, _, _, _, _) =>
           val native = Some(subquery.child).collect {
             case prepared @ BroadcastExchangeExec(mode, NativePlan(child)) =>

@@ -4,6 +4,7 @@ import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.plans.Inner
 import org.apache.spark.sql.execution._
 import org.apache.spark.sql.execution.datasources.WriteFilesExec
+import org.apache.spark.sql.execution.datasources.v2.BatchScanExec
 import org.apache.spark.sql.execution.exchange.{BroadcastExchangeExec, ShuffleExchangeExec}
 import org.apache.spark.sql.execution.joins.BroadcastHashJoinExec
 
@@ -16,7 +17,7 @@ import dev.bellows.execution.{
   BellowsShuffleExchangeExec,
   BellowsWriteFilesExec
 }
-import dev.bellows.scan.{NativeScan, ScanWriter}
+import dev.bellows.scan.{Connector, NativeScan, ScanWriter}
 import dev.bellows.serde.{
   ExpressionWriter,
   OperatorNames,
@@ -100,6 +101,9 @@ private[bellows] object OperatorConversion {
     within(0)(expression)
   }
 
+  private def noReader(scan: SparkPlan, source: String): Nothing =
+    Unsupported(Connector.of(scan).flatMap(_.problem).getOrElse(s"no native reader for $source"))
+
   /** Serialises the operator alone, and asks the native library whether it can run it. */
   private def validatedByLibrary(node: SparkPlan): SparkPlan = {
     val writer = new StandaloneWriter(node.conf)
@@ -118,8 +122,8 @@ private[bellows] object OperatorConversion {
       case NativeScan(scan) =>
         ScanWriter.writeUnfiltered(scan, writer)
         BellowsOperatorExec(scan.prepared, OperatorOptions())
-      case scan: FileSourceScanExec =>
-        Unsupported(s"no native reader for ${scan.relation.fileFormat}")
+      case scan: FileSourceScanExec => noReader(scan, scan.relation.fileFormat.toString)
+      case scan: BatchScanExec => noReader(scan, scan.scan.getClass.getName)
       case _ =>
         val keepsRowOrder =
           node.isInstanceOf[ExpandExec] && MarkObserved.lookup(node).order != Visibility.Hidden

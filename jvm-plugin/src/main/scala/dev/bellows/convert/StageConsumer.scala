@@ -5,6 +5,7 @@ import org.apache.spark.sql.catalyst.plans.logical.Sort
 import org.apache.spark.sql.execution._
 import org.apache.spark.sql.execution.aggregate.{BaseAggregateExec, SortAggregateExec}
 import org.apache.spark.sql.execution.datasources.WriteFilesExec
+import org.apache.spark.sql.execution.datasources.v2.BatchScanExec
 import org.apache.spark.sql.execution.exchange._
 import org.apache.spark.sql.execution.joins.{BaseJoinExec, BroadcastHashJoinExec, SortMergeJoinExec}
 import org.apache.spark.sql.execution.window.{WindowExec, WindowGroupLimitExec}
@@ -52,8 +53,9 @@ private[convert] final case class StageConsumer(
       feedsBatches = ConversionCost.wantsBatches(node, feedsBatches),
       isUnderLimit = isLimit(node) || isUnderLimit && !readsAllRows,
       isUnderJoin = node.isInstanceOf[BaseJoinExec] || isUnderJoin && !readsAllRows,
-      consumerMayStopBeforeError = consumerMayStopBeforeError && !readsAllRows && !ErrorVisibility.isBlocking(node) ||
-        mayStopBeforeErrorIn(node, child)
+      consumerMayStopBeforeError =
+        consumerMayStopBeforeError && !readsAllRows && !ErrorVisibility.isBlocking(node) ||
+          mayStopBeforeErrorIn(node, child)
     )
   }
 
@@ -68,7 +70,8 @@ private[convert] final case class StageConsumer(
   def fallbackReason(node: SparkPlan): Option[String] = {
     val observed = MarkObserved.lookup(node)
     val stopsEarly = isUnderLimit || isUnderJoin || isLimit(node) || node.isInstanceOf[BaseJoinExec]
-    def mayStopBeforeError = consumerMayStopBeforeError || node.children.exists(mayStopBeforeErrorIn(node, _))
+    def mayStopBeforeError =
+      consumerMayStopBeforeError || node.children.exists(mayStopBeforeErrorIn(node, _))
     if (observed.isExact && !hasExactLayout(node))
       Some(
         "a sample, generated id or seeded random value above depends on each row's partition and position")
@@ -112,7 +115,8 @@ private[convert] object StageConsumer {
 
   /** Whether the native operator puts every row in the partition and position that Spark's does. */
   private def hasExactLayout(node: SparkPlan): Boolean = node match {
-    case _: FileSourceScanExec | _: RangeExec | _: FilterExec | _: ProjectExec => true
+    case _: FileSourceScanExec | _: BatchScanExec => true
+    case _: RangeExec | _: FilterExec | _: ProjectExec => true
     case _: GenerateExec | _: ExpandExec | _: UnionExec | _: CoalesceExec | _: BaseLimitExec => true
     case _: BroadcastExchangeExec | _: BroadcastHashJoinExec | _: WriteFilesExec => true
     case _: WindowExec => true

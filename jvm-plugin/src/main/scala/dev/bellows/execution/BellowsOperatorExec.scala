@@ -61,7 +61,11 @@ case class BellowsOperatorExec(
 
   /** Adds this operator to a native plan. */
   private[bellows] def write(writer: PlanWriter): OperatorRef = original match {
-    case NativeScan(scan) => ScanWriter.write(scan, writer)
+    case NativeScan(scan) =>
+      ScanWriter.write(scan, Option(writer.conditionsAbove.get(this)), writer)
+    case FilterExec(condition, child) =>
+      writer.conditionsAbove.put(child, condition)
+      OperatorWriter.write(original, options, writer)
     case _ => OperatorWriter.write(original, options, writer)
   }
 

@@ -9,16 +9,17 @@ import org.apache.spark.sql.execution.adaptive.{
   QueryStageExec
 }
 import org.apache.spark.sql.execution.command.{DataWritingCommandExec, ExecutedCommandExec}
-import org.apache.spark.sql.execution.datasources.v2.LeafV2CommandExec
+import org.apache.spark.sql.execution.datasources.v2.{LeafV2CommandExec, V2TableWriteExec}
 import org.apache.spark.sql.execution.exchange.ReusedExchangeExec
 
 import dev.bellows.cache.CacheSerializer
-import dev.bellows.convert.FallbackReason
+import dev.bellows.convert.{FallbackReason, TableWrites}
 import dev.bellows.execution.{
   BellowsExec,
   BellowsWriteFilesExec,
   PartitionMappingExec,
-  PythonTransition
+  PythonTransition,
+  TableWriteExec
 }
 
 /** Lists the operators of an executed plan and where each ran, for `Bellows.report` and the UI. */
@@ -36,12 +37,15 @@ private[bellows] object Report {
     case _: ReusedExchangeExec | _: BaseSubqueryExec | _: CommandResultExec | _: PythonTransition =>
       true
     case _: DataWritingCommandExec | _: ExecutedCommandExec | _: LeafV2CommandExec => true
+    case write: V2TableWriteExec => write.query.isInstanceOf[TableWriteExec]
     case _ => Shim.isEmptyRelation(node)
   }
 
   def isNative(node: SparkPlan): Boolean =
-    node.isInstanceOf[BellowsExec] || node.isInstanceOf[BellowsWriteFilesExec] || CacheSerializer
-      .isScan(node)
+    node match {
+      case _: BellowsExec | _: BellowsWriteFilesExec | _: TableWriteExec => true
+      case _ => CacheSerializer.isScan(node)
+    }
 
   /** Every node, parents first, including those inside AQE's stages and inside subqueries. */
   private def nodes(node: SparkPlan): Seq[SparkPlan] = {
@@ -50,7 +54,7 @@ private[bellows] object Report {
       case stage: QueryStageExec => Seq(stage.plan)
       case _ => node.children ++ node.subqueries
     }
-    node +: inner.flatMap(nodes)
+    node.getTagValue(TableWrites.Writer).toSeq ++ (node +: inner.flatMap(nodes))
   }
 
   /** One line for each operator that falls back, with its name and the reason. */

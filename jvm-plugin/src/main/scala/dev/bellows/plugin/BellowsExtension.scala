@@ -6,7 +6,7 @@ import org.apache.spark.sql.execution.{ColumnarRule, CommandResultExec, SparkPla
 import org.apache.spark.sql.execution.command.ExecutedCommandExec
 
 import dev.bellows.analysis.MarkObserved
-import dev.bellows.convert.{ConvertToNative, FixTransitions}
+import dev.bellows.convert.{ConvertToNative, FixTransitions, TableWrites}
 import dev.bellows.explain.DryRun
 
 /** Registers Bellows's analysis, optimiser rules and columnar rule with a Spark session. */
@@ -24,6 +24,15 @@ class BellowsExtension extends (SparkSessionExtensions => Unit) {
       extensions.injectQueryStageOptimizerRule(_ => rule))
     extensions.injectColumnar(_ => BellowsColumnarRule)
   }
+}
+
+/**
+ * Registers the rules that must precede those of other extensions. Spark runs the rules of one phase
+ * in the order in which their extensions are listed.
+ */
+private[bellows] class EarlyRulesExtension extends (SparkSessionExtensions => Unit) {
+  override def apply(extensions: SparkSessionExtensions): Unit =
+    OptimizerRules.beforeFileSelection.foreach(rule => extensions.injectPreCBORule(_ => rule))
 }
 
 /**
@@ -45,5 +54,9 @@ private object BellowsColumnarRule extends ColumnarRule {
     }
   }
 
-  override def postColumnarTransitions: Rule[SparkPlan] = FixTransitions
+  override val postColumnarTransitions: Rule[SparkPlan] = new Rule[SparkPlan] {
+    override val ruleName: String = FixTransitions.ruleName
+
+    override def apply(plan: SparkPlan): SparkPlan = TableWrites(FixTransitions(plan))
+  }
 }

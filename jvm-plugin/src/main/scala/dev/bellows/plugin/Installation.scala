@@ -41,7 +41,8 @@ private[bellows] object Installation {
       conf.get(SPARK_SESSION_EXTENSIONS.key, "").split(',').map(_.trim).filter(_.nonEmpty)
     conf.set(
       SPARK_SESSION_EXTENSIONS.key,
-      (userExtensions :+ classOf[BellowsExtension].getName).distinct.mkString(","))
+      (classOf[EarlyRulesExtension].getName +: userExtensions :+ classOf[
+        BellowsExtension].getName).distinct.mkString(","))
     conf.setIfMissing(SPARK_CACHE_SERIALIZER.key, classOf[CacheSerializer].getName)
   }
 

@@ -29,8 +29,10 @@ private[bellows] object LinkageCheck {
       val calls = mutable.LinkedHashSet.empty[(String, String)]
       val pluginClasses =
         Collections.list(jar.entries).toArray(Array.empty[java.util.jar.JarEntry]).toSeq.collect {
-          // The plugin's own classes, without shaded libraries and generated protobuf classes.
-          case entry if entry.getName.matches("(?!.*/(shaded|proto)/).*/bellows/.*\\.class") =>
+          // The plugin's own classes, without shaded libraries, generated protobuf classes, and the
+          // adapters of table formats, whose libraries may be absent.
+          case entry
+              if entry.getName.matches("(?!.*/(shaded|proto|connectors)/).*/bellows/.*\\.class") =>
             new ClassReader(jar.getInputStream(entry))
               .accept(new MethodCollector(calls), ClassReader.SKIP_DEBUG)
             load(entry.getName.stripSuffix(".class"))

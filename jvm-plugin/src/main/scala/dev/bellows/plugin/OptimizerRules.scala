@@ -32,9 +32,15 @@ private[plugin] object OptimizerRules {
   val operatorOptimization: Seq[OptimizerRule[LogicalPlan]] =
     Seq(PivotToCase, FilterByGroup, FilterToCase)
 
-  /** These rules run once, after filters have been pushed down. */
+  /**
+   * These rules run once, after filters have been pushed down, and before Delta's extension selects
+   * the files of each scan.
+   */
+  val beforeFileSelection: Seq[OptimizerRule[LogicalPlan]] = Seq(MergeAggregates)
+
+  /** These rules run once, after those of every other extension. */
   val beforeCostBasedOptimization: Seq[OptimizerRule[LogicalPlan]] =
-    Seq(MergeAggregates, ReorderJoins, PostponeLookups, BroadcastSmallSide)
+    Seq(ReorderJoins, PostponeLookups, BroadcastSmallSide)
 
   /** These rules run each time that AQE re-plans, and see the sizes of the finished stages. */
   val adaptiveReplanning: Seq[OptimizerRule[LogicalPlan]] = Seq(BroadcastSmallSide, FilterByKeys)
@@ -48,6 +54,7 @@ private[plugin] object OptimizerRules {
 
   val all: Seq[OptimizerRule[_]] = Seq[Seq[OptimizerRule[_]]](
     operatorOptimization,
+    beforeFileSelection,
     beforeCostBasedOptimization,
     adaptiveReplanning,
     stagePreparation,

@@ -95,6 +95,10 @@ private[runtime] final class Callbacks(
   def readFile(operator: Int, split: Int, offset: Long, into: ByteBuffer): Unit =
     savingFileError(host.scans(operator).read(split, offset, into))
 
+  /** If this throws, the split falls back to Spark's reader, which then throws its own error. */
+  def deletionBitmap(operator: Int, split: Int): Array[Byte] =
+    host.scans(operator).deletionBitmap(split)
+
   def isFileIgnored(): Boolean = fileError.isInstanceOf[IgnoredMissingFile]
 
   def sharedBudget(): Budget = savingError(ExecutorMemory.current.shared)

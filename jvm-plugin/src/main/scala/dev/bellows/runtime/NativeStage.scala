@@ -4,8 +4,9 @@ import org.apache.spark.{Dependency, OneToOneDependency}
 import org.apache.spark.broadcast.Broadcast
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.bellows.{ByteArrays, TaskChecksum}
+import org.apache.spark.sql.connector.read.InputPartition
 import org.apache.spark.sql.execution.RangeExec
-import org.apache.spark.sql.execution.datasources.FilePartition
+
 import org.apache.spark.sql.execution.metric.SQLMetric
 import org.apache.spark.sql.types.DataType
 import org.apache.spark.sql.vectorized.ColumnarBatch
@@ -48,7 +49,7 @@ private[bellows] sealed trait LeafPartition extends Serializable
 
 private[bellows] object LeafPartition {
   final case class RangeSlice(start: Long, count: Long) extends LeafPartition
-  final case class FileSplits(partition: FilePartition) extends LeafPartition
+  final case class FileSplits(partition: InputPartition) extends LeafPartition
 
   /** Splits a range into partitions at the same rows as Spark's `RangeExec` does. */
   def forRange(range: RangeExec): Seq[LeafPartition] = {

@@ -3,14 +3,14 @@ package dev.bellows.runtime
 import java.nio.ByteBuffer
 
 import org.apache.spark.TaskContext
-import org.apache.spark.sql.execution.datasources.FilePartition
+import org.apache.spark.sql.connector.read.InputPartition
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
 import dev.bellows.proto
 
 /** Gives tasks access to one scan's files. It is serialised once for the whole stage. */
 private[bellows] trait SplitSource extends Serializable {
-  def open(partition: FilePartition, context: TaskContext): TaskScan
+  def open(partition: InputPartition, context: TaskContext): TaskScan
 }
 
 /** One task's part of a scan. A split is identified by its position in [[splits]]. */
@@ -27,6 +27,9 @@ private[bellows] trait TaskScan {
 
   /** Fills all of `into` from the split's file. The buffer is valid only during the call. */
   def read(split: Int, offset: Long, into: ByteBuffer): Unit
+
+  /** Loads the bitmap that `FileSplit.deletes` describes, as a portable 64-bit Roaring bitmap. */
+  def deletionBitmap(split: Int): Array[Byte]
 
   /** Reads a whole split with Spark's reader, partition columns included. */
   def readWithSpark(split: Int): Iterator[ColumnarBatch]

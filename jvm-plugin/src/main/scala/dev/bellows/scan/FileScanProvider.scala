@@ -37,10 +37,16 @@ private[bellows] abstract class FileScanProvider extends ScanProvider {
       field: StructField,
       conf: SQLConf): Unit
 
-  protected def pushesDownFilters(conf: SQLConf): Boolean
+  protected def pushesDownFilters(relation: HadoopFsRelation, conf: SQLConf): Boolean
+
+  /** The scan's columns, with the names and ids that they have in the files. */
+  protected def storedSchema(scan: FileSourceScanExec): StructType = scan.requiredSchema
+
+  /** Finds the deleted rows of the scan's files, if the format has any. */
+  protected def deletionVectors(scan: FileSourceScanExec): Option[DeletionVectors] = None
 
   /** The Spark format that reads the files that the native reader does not support. */
-  protected def fallbackFormat: FileFormat
+  protected def fallbackFormat(format: FileFormat): FileFormat
 
   final override def nativeScan(node: SparkPlan): Option[NativeScan] = node match {
     case scan: FileSourceScanExec if supportsFormat(scan.relation.fileFormat) =>
@@ -51,14 +57,16 @@ private[bellows] abstract class FileScanProvider extends ScanProvider {
   private final class FileScan(override val node: FileSourceScanExec) extends NativeScan {
     private def relation = node.relation
 
-    override def filters: Seq[Expression] = node.dataFilters
-    override def pushesDownFilters: Boolean = FileScanProvider.this.pushesDownFilters(node.conf)
+    override def filters: Option[Seq[Expression]] = Some(node.dataFilters)
+    override def pushesDownFilters: Boolean =
+      FileScanProvider.this.pushesDownFilters(relation, node.conf)
     override def driverMetrics: Map[String, SQLMetric] = node.driverMetrics
-    override def splits(): (SplitSource, Seq[FilePartition]) = FileSplitSource.forScan(node)
+    override def splits(): (SplitSource, Seq[FilePartition]) =
+      FileSplitSource.forScan(node, deletionVectors(node))
 
     override def prepared: SparkPlan = {
-      val copy =
-        node.copy(relation = relation.copy(fileFormat = fallbackFormat)(relation.sparkSession))
+      val format = fallbackFormat(relation.fileFormat)
+      val copy = node.copy(relation = relation.copy(fileFormat = format)(relation.sparkSession))
       copy.copyTagsFrom(node)
       copy
     }
@@ -71,7 +79,7 @@ private[bellows] abstract class FileScanProvider extends ScanProvider {
       // The rows that survive from a corrupt file depend on the reader, so Spark must read them.
       if (FileScanProvider.options(relation).ignoreCorruptFiles) spec.setHostReads(true)
       val defaults = ResolveDefaultColumns.getExistenceDefaultValues(node.requiredSchema)
-      for ((field, default) <- node.requiredSchema.zip(defaults)) {
+      for ((field, default) <- storedSchema(node).zip(defaults)) {
         spec.addColumns(
           describeColumn(field)
             .setType(ExpressionWriter.typeOf(field.dataType))

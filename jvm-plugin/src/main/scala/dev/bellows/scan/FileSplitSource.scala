@@ -3,11 +3,13 @@ package dev.bellows.scan
 import java.io.{FileNotFoundException, IOException}
 import java.nio.ByteBuffer
 
+import org.apache.hadoop.conf.Configuration
 import org.apache.hadoop.util.functional.FutureIO
 import org.apache.spark.TaskContext
 import org.apache.spark.broadcast.Broadcast
 import org.apache.spark.sql.bellows.{QueryAccess, Shim}
 import org.apache.spark.sql.catalyst.CatalystTypeConverters
+import org.apache.spark.sql.connector.read.InputPartition
 import org.apache.spark.sql.execution.FileSourceScanExec
 import org.apache.spark.sql.execution.datasources.{FilePartition, FileScanRDD, PartitionedFile}
 import org.apache.spark.sql.types.DataType
@@ -20,6 +22,14 @@ import dev.bellows.runtime.{IgnoredMissingFile, LazilyDeserialized, SplitSource,
 import dev.bellows.serde.ProtoTypes
 import dev.bellows.vector.RowsToBatches
 
+/** Finds the rows that a table format has deleted from a file. It is used on executors. */
+private[bellows] trait DeletionVectors extends Serializable {
+  def kind(file: PartitionedFile): proto.FileSplit.Deletes
+
+  /** See `TaskScan.deletionBitmap`. */
+  def load(file: PartitionedFile, conf: Configuration): Array[Byte]
+}
+
 /**
  * Gives tasks access to the files of a `FileSourceScanExec`. The native library opens local files
  * itself, and reads all others through Hadoop. Files that it does not support fall back to Spark's
@@ -28,7 +38,7 @@ import dev.bellows.vector.RowsToBatches
  * @param metadataColumns
  *   how to compute each `_metadata` field that the scan returns
  * @param hadoopConf
- *   `None` if all files are local
+ *   `None` if all files are local, and none has a deletion vector
  */
 private[scan] final class FileSplitSource private (
     sparkReader: LazilyDeserialized[FileScanRDD],
@@ -37,11 +47,12 @@ private[scan] final class FileSplitSource private (
     partitionTypes: Seq[DataType],
     metadataColumns: Seq[(PartitionedFile => Any, DataType)],
     hadoopConf: Option[Broadcast[SerializableConfiguration]],
+    deletionVectors: Option[DeletionVectors],
     ignoresMissingFiles: Boolean)
     extends SplitSource {
 
-  override def open(partition: FilePartition, context: TaskContext): TaskScan =
-    new FileTaskScan(partition.files, context)
+  override def open(partition: InputPartition, context: TaskContext): TaskScan =
+    new FileTaskScan(partition.asInstanceOf[FilePartition].files, context)
 
   private def describe(file: PartitionedFile): proto.FileSplit = {
     val split = proto.FileSplit.newBuilder.setUri(file.urlEncodedPath)
@@ -57,6 +68,7 @@ private[scan] final class FileSplitSource private (
       val value = CatalystTypeConverters.convertToCatalyst(extract(file))
       split.addPartitionValues(ProtoTypes.toProtoValue(value, dataType))
     }
+    deletionVectors.foreach(vectors => split.setDeletes(vectors.kind(file)))
     split.build
   }
 
@@ -84,6 +96,9 @@ private[scan] final class FileSplitSource private (
 
     override def read(split: Int, offset: Long, into: ByteBuffer): Unit =
       withRemoteFile(split)(_.read(offset, into))
+
+    override def deletionBitmap(split: Int): Array[Byte] =
+      deletionVectors.get.load(files(split), hadoopConf.get.value.value)
 
     override def readWithSpark(split: Int): Iterator[ColumnarBatch] = {
       val read = sparkReader.value.compute(FilePartition(0, Array(files(split))), context)
@@ -127,7 +142,10 @@ private[scan] final class FileSplitSource private (
         .openFile(file.toPath)
         .opt("fs.option.openfile.length", file.fileSize.toString)
         .opt("fs.option.openfile.read.policy", "random")
-      new RemoteFile(FutureIO.awaitFuture(stream.build), file.fileSize, prefetchBuffers.resize)
+      new RemoteFile(
+        new HadoopStream(FutureIO.awaitFuture(stream.build)),
+        file.fileSize,
+        prefetchBuffers.resize)
     }
   }
 }
@@ -139,11 +157,13 @@ private[scan] object FileSplitSource {
    * Returns the source and the tasks' partitions. Spark's own scan does the listing, pruning,
    * splitting and bucketing of the files.
    */
-  def forScan(scan: FileSourceScanExec): (SplitSource, Seq[FilePartition]) = {
+  def forScan(
+      scan: FileSourceScanExec,
+      deletionVectors: Option[DeletionVectors]): (SplitSource, Seq[FilePartition]) = {
     val sparkReader = scan.inputRDD.asInstanceOf[FileScanRDD]
     val relation = scan.relation
     val hasRemoteFiles = sparkReader.filePartitions.exists(!_.files.forall(isLocal))
-    val hadoopConf = Shim.when(hasRemoteFiles) {
+    val hadoopConf = Shim.when(hasRemoteFiles || deletionVectors.isDefined) {
       val conf = relation.sparkSession.sessionState.newHadoopConfWithOptions(relation.options)
       relation.sparkSession.sparkContext.broadcast(
         new SerializableConfiguration(new CompactConfiguration(conf)))
@@ -157,6 +177,7 @@ private[scan] object FileSplitSource {
       scan.fileConstantMetadataColumns.toList.map(column =>
         (extractors(column.name), column.dataType)),
       hadoopConf,
+      deletionVectors,
       FileScanProvider.options(relation).ignoreMissingFiles
     )
     (source, sparkReader.filePartitions)

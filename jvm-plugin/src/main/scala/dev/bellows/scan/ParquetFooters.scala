@@ -1,11 +1,11 @@
 package dev.bellows.scan
 
-import java.util.{LinkedHashMap => JavaLinkedHashMap, Map => JavaMap}
+import java.util.{LinkedHashMap => JavaLinkedHashMap, Locale, Map => JavaMap}
 
 import scala.collection.concurrent.TrieMap
 
 import org.apache.hadoop.conf.Configuration
-import org.apache.hadoop.fs.{FileStatus, Path}
+import org.apache.hadoop.fs.FileStatus
 import org.apache.parquet.HadoopReadOptions
 import org.apache.parquet.column.Encoding
 import org.apache.parquet.hadoop.ParquetFileReader
@@ -15,11 +15,31 @@ import org.apache.parquet.io.api.Binary
 import org.apache.spark.sql.bellows.Shim
 
 /** Reads statistics from Parquet footers, and caches them for each version of a file. */
-private[scan] object ParquetFooters extends FileMetadata {
+private[bellows] object ParquetFooters {
 
-  /** A file's summary, and the results of [[valueBytes]] so far. */
-  private final class Entry(val summary: FileSummary) {
+  /**
+   * What has been read of one file.
+   *
+   * @param fields
+   *   the name and the id of each top-level field
+   * @param columns
+   *   the statistics of the flat columns, by their names in the file
+   */
+  private final class Entry(
+      val rows: Double,
+      fields: Seq[(String, Option[Int])],
+      val columns: Map[String, ColumnStatistics]) {
     val valueBytes = TrieMap.empty[String, Double]
+    private val byName = fields.map(_._1).groupBy(_.toLowerCase(Locale.ROOT))
+    private val byId = fields.filter(_._2.isDefined).groupBy(_._2)
+
+    /** The name that `column` has in the file, if exactly one field matches. */
+    def nameOf(column: StoredColumn): Option[String] = {
+      val names =
+        if (column.id.isDefined && byId.nonEmpty) byId.getOrElse(column.id, Nil).map(_._1)
+        else column.names.flatMap(name => byName.getOrElse(name.toLowerCase(Locale.ROOT), Nil))
+      names.headOption.filter(_ => names.length == 1)
+    }
   }
 
   private val MaxCachedFiles = 1000
@@ -27,30 +47,43 @@ private[scan] object ParquetFooters extends FileMetadata {
   /** The approximate size of a Parquet page header. */
   private val PageHeaderBytes = 14
 
-  /** A file's path, length and modification time. */
-  private type FileVersion = (Path, Long, Long)
-
   /** An LRU cache: the last argument orders the entries by access. */
-  private val cache = new JavaLinkedHashMap[FileVersion, Entry](16, 0.75f, true) {
-    override def removeEldestEntry(eldest: JavaMap.Entry[FileVersion, Entry]): Boolean =
+  private val cache = new JavaLinkedHashMap[Any, Entry](16, 0.75f, true) {
+    override def removeEldestEntry(eldest: JavaMap.Entry[Any, Entry]): Boolean =
       size > MaxCachedFiles
   }
 
-  override def summary(file: FileStatus, conf: => Configuration): FileSummary =
-    entry(file, conf).summary
+  def hadoopFile(file: FileStatus, conf: () => Configuration): FileMetadata =
+    metadata((file.getPath, file.getLen, file.getModificationTime)) {
+      val options = HadoopReadOptions.builder(conf(), file.getPath).build
+      ParquetFileReader.open(HadoopInputFile.fromStatus(file, conf()), options)
+    }
 
-  private def entry(file: FileStatus, conf: => Configuration): Entry = {
-    val version = (file.getPath, file.getLen, file.getModificationTime)
-    Option(cache.synchronized(cache.get(version))).getOrElse {
-      val added = new Entry(readSummary(file, conf))
+  /** `version` identifies the file and its contents. */
+  def metadata(version: Any)(open: => ParquetFileReader): FileMetadata = new FileMetadata {
+    private def withReader[T](use: ParquetFileReader => T): T = {
+      val reader = open
+      try use(reader)
+      finally reader.close()
+    }
+
+    private lazy val entry = Option(cache.synchronized(cache.get(version))).getOrElse {
+      val added = withReader(readEntry)
       cache.synchronized(cache.put(version, added))
       added
     }
-  }
 
-  override def valueBytes(file: FileStatus, name: String, conf: => Configuration): Double =
-    entry(file, conf).valueBytes
-      .getOrElseUpdate(name, withReader(file, conf)(valueBytesBound(_, name)))
+    override def rows: Double = entry.rows
+
+    override def statistics(column: StoredColumn): Option[ColumnStatistics] =
+      entry.nameOf(column).flatMap(entry.columns.get)
+
+    // A column that the file lacks has its default value, which may be of any length.
+    override def valueBytes(column: StoredColumn): Double =
+      entry.nameOf(column).fold(Double.PositiveInfinity) { name =>
+        entry.valueBytes.getOrElseUpdate(name, withReader(valueBytesBound(_, name)))
+      }
+  }
 
   /**
    * An upper bound on the total length of a column's values. Each value is either stored in full in
@@ -61,7 +94,7 @@ private[scan] object ParquetFooters extends FileMetadata {
       .tabulate(reader.getRowGroups.size) { group =>
         val dictionaries = reader.getNextDictionaryReader
         reader.skipNextRowGroup()
-        chunksOf(reader, group).filter(_.getPath.toDotString.equalsIgnoreCase(name)) match {
+        chunksOf(reader, group).filter(_.getPath.toDotString == name) match {
           case Seq(chunk) if !chunk.getEncodings.contains(Encoding.DELTA_BYTE_ARRAY) =>
             val column =
               reader.getFileMetaData.getSchema.getColumnDescription(chunk.getPath.toArray)
@@ -70,35 +103,29 @@ private[scan] object ParquetFooters extends FileMetadata {
               (0 to entries.getMaxId).foldLeft(0)(_ max entries.decodeToBinary(_).length)
             }
             chunk.getTotalUncompressedSize + longest.toDouble * chunk.getValueCount
-          // There is no bound for prefix-compressed values, or for a missing column's default.
+          // There is no bound for prefix-compressed values.
           case _ => Double.PositiveInfinity
         }
       }
       .sum
 
-  private def withReader[T](file: FileStatus, conf: Configuration)(
-      use: ParquetFileReader => T): T = {
-    val options = HadoopReadOptions.builder(conf, file.getPath).build
-    val reader = ParquetFileReader.open(HadoopInputFile.fromStatus(file, conf), options)
-    try use(reader)
-    finally reader.close()
-  }
-
   private def chunksOf(reader: ParquetFileReader, group: Int): Seq[ColumnChunkMetaData] =
     reader.getRowGroups.get(group).getColumns.toArray(Array.empty[ColumnChunkMetaData]).toSeq
 
-  private def readSummary(file: FileStatus, conf: Configuration): FileSummary =
-    withReader(file, conf) { reader =>
-      val chunks = (0 until reader.getRowGroups.size).flatMap(chunksOf(reader, _))
-      val rows = reader.getRecordCount.toDouble
-      val columns =
-        chunks.filter(_.getPath.size == 1).groupBy(_.getPath.toDotString).map {
-          case (name, columnChunks) =>
-            name.toLowerCase(java.util.Locale.ROOT) -> ColumnStatistics
-              .combine(columnChunks.map(chunkStatistics), rows)
-        }
-      FileSummary(rows, columns)
+  private def readEntry(reader: ParquetFileReader): Entry = {
+    val chunks = (0 until reader.getRowGroups.size).flatMap(chunksOf(reader, _))
+    val rows = reader.getRecordCount.toDouble
+    val columns = chunks.filter(_.getPath.size == 1).groupBy(_.getPath.toDotString).map {
+      case (name, columnChunks) =>
+        name -> ColumnStatistics.combine(columnChunks.map(chunkStatistics), rows)
     }
+    val schema = reader.getFileMetaData.getSchema
+    val fields = Vector.tabulate(schema.getFieldCount)(schema.getType(_))
+    new Entry(
+      rows,
+      fields.map(field => (field.getName, Option(field.getId).map(_.intValue))),
+      columns)
+  }
 
   /**
    * Estimates the statistics of one column chunk. Footers seldom record the number of distinct

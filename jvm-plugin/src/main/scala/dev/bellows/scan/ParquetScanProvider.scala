@@ -1,5 +1,7 @@
 package dev.bellows.scan
 
+import org.apache.spark.sql.bellows.Shim
+import org.apache.spark.sql.catalyst.expressions.Attribute
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
 import org.apache.spark.sql.execution.datasources.{FileFormat, HadoopFsRelation, LogicalRelation}
 import org.apache.spark.sql.execution.datasources.parquet.{
@@ -12,12 +14,11 @@ import org.apache.spark.sql.types.StructField
 
 import dev.bellows.proto
 
-/** Provides native scans and statistics for tables in Spark's built-in Parquet format. */
-private[scan] object ParquetScanProvider extends FileScanProvider {
+/** Provides native scans for Spark's Parquet format, or for one subclass of it. */
+private[bellows] abstract class ParquetFormatProvider(formatClass: Class[_ <: ParquetFileFormat])
+    extends FileScanProvider {
   override protected def supportsFormat(format: FileFormat): Boolean =
-    isSparkParquet(format) || format.isInstanceOf[FallbackParquetFormat]
-
-  private def isSparkParquet(format: FileFormat) = format.getClass == classOf[ParquetFileFormat]
+    FallbackParquetFormat.unwrap(format).getClass == formatClass
 
   override protected def configure(
       spec: proto.Scan.Builder,
@@ -42,19 +43,39 @@ private[scan] object ParquetScanProvider extends FileScanProvider {
     column.setIsRowIndex(field.name == ParquetFileFormat.ROW_INDEX_TEMPORARY_COLUMN_NAME)
   }
 
-  override protected def pushesDownFilters(conf: SQLConf): Boolean = conf.parquetFilterPushDown
+  override protected def pushesDownFilters(relation: HadoopFsRelation, conf: SQLConf): Boolean =
+    conf.parquetFilterPushDown
 
-  override protected def fallbackFormat: FileFormat = new FallbackParquetFormat
+  override protected def fallbackFormat(format: FileFormat): FileFormat =
+    new FallbackParquetFormat(formatClass.cast(FallbackParquetFormat.unwrap(format)))
 
-  override def statistics(plan: LogicalPlan): Option[TableStatistics] = plan match {
-    case table: LogicalRelation if !table.isStreaming =>
-      Some(table.relation).collect {
-        case files: HadoopFsRelation if files.fileFormat.isInstanceOf[ParquetFileFormat] =>
-          // When columns are matched by field id, a name does not identify a column in the file.
-          val metadataIsExact =
-            isSparkParquet(files.fileFormat) && !table.conf.parquetFieldIdReadEnabled
-          new FileTableStatistics(table, files, ParquetFooters, metadataIsExact)
-      }
-    case _ => None
+  /** How to find a top-level field of the stored schema in a file's footer. */
+  protected def storedColumn(field: StructField, conf: SQLConf): StoredColumn = {
+    val hasId = conf.parquetFieldIdReadEnabled && ParquetUtils.hasFieldId(field)
+    StoredColumn(Seq(field.name), Shim.when(hasId)(ParquetUtils.getFieldId(field)))
   }
+
+  /** Matches a table in this provider's format, unless it is a stream. */
+  protected object Files {
+    def unapply(plan: LogicalPlan): Option[HadoopFsRelation] = plan match {
+      case table: LogicalRelation if !table.isStreaming =>
+        Some(table.relation).collect {
+          case files: HadoopFsRelation if supportsFormat(files.fileFormat) => files
+        }
+      case _ => None
+    }
+  }
+}
+
+/** Provides native scans and statistics for tables in Spark's built-in Parquet format. */
+private[scan] object ParquetScanProvider extends ParquetFormatProvider(classOf[ParquetFileFormat]) {
+  override def statistics(plan: LogicalPlan): Option[TableStatistics] =
+    Files.unapply(plan).map { relation =>
+      new FileTableStatistics(plan, relation, ParquetFooters.hadoopFile) {
+        override protected def storedAs(column: Attribute): StoredColumn =
+          storedColumn(
+            StructField(column.name, column.dataType, metadata = column.metadata),
+            plan.conf)
+      }
+    }
 }

@@ -2,6 +2,7 @@ package dev.bellows.scan
 
 import java.io.EOFException
 import java.nio.ByteBuffer
+import java.util.concurrent.Future
 
 import scala.collection.mutable
 
@@ -9,9 +10,31 @@ import org.apache.hadoop.fs.FSDataInputStream
 import org.apache.hadoop.util.functional.FutureIO
 import org.apache.spark.sql.bellows.Shim
 
+/** An open file of a Hadoop file system, or of a table format's own storage layer. */
+private[bellows] trait RemoteStream {
+  def readFully(offset: Long, into: Array[Byte]): Unit
+
+  /** Starts reading the (start, end) ranges in parallel, if the stream can. */
+  def readVectored(ranges: Seq[(Long, Long)]): Option[Seq[Future[ByteBuffer]]] = None
+
+  def close(): Unit
+}
+
+private[bellows] final class HadoopStream(stream: FSDataInputStream) extends RemoteStream {
+  override def readFully(offset: Long, into: Array[Byte]): Unit = {
+    stream.seek(offset)
+    stream.readFully(into)
+  }
+
+  override def readVectored(ranges: Seq[(Long, Long)]): Option[Seq[Future[ByteBuffer]]] =
+    Shim.readVectored(stream, ranges)
+
+  override def close(): Unit = stream.close()
+}
+
 /**
- * Reads a file through Hadoop with a few large requests. If the stream supports vectored reads,
- * Hadoop issues the requests in parallel. Otherwise each is issued when its data is needed. The
+ * Reads a remote file with a few large requests. If the stream supports vectored reads, it issues
+ * the requests in parallel. Otherwise each is issued when its data is needed. The
  * required columns of one row group are buffered on the heap, as far as the task has memory.
  *
  * All reads go through one stream, so that they all see the same version of the file. A second
@@ -21,7 +44,7 @@ import org.apache.spark.sql.bellows.Shim
  * @param reserve
  *   resizes the memory reserved for prefetched data, and returns how many bytes were granted
  */
-private[scan] final class RemoteFile(stream: FSDataInputStream, size: Long, reserve: Long => Long) {
+private[bellows] final class RemoteFile(stream: RemoteStream, size: Long, reserve: Long => Long) {
   import RemoteFile._
 
   /** The end of the file, which holds the footer and the page indexes, or all of a small file. */
@@ -33,8 +56,7 @@ private[scan] final class RemoteFile(stream: FSDataInputStream, size: Long, rese
 
   private def fetch(start: Long, end: Long): ByteBuffer = {
     val bytes = new Array[Byte]((end - start).toInt)
-    stream.seek(start)
-    stream.readFully(bytes)
+    stream.readFully(start, bytes)
     ByteBuffer.wrap(bytes)
   }
 
@@ -47,7 +69,7 @@ private[scan] final class RemoteFile(stream: FSDataInputStream, size: Long, rese
     // Keep the requests that fit in the grant. The first running total is 0, and is no request's.
     val affordable = requests.take(runningTotals.count(_ <= granted) - 1)
     if (affordable.nonEmpty) {
-      prefetched = Shim.readVectored(stream, affordable) match {
+      prefetched = stream.readVectored(affordable) match {
         case Some(futures) =>
           affordable.zip(futures).map { case ((start, end), future) =>
             new Request(start, end, FutureIO.awaitFuture(future), () => future.cancel(false): Unit)

@@ -1,9 +1,11 @@
 package dev.bellows.scan
 
 import org.apache.spark.sql.catalyst.expressions.Expression
+import org.apache.spark.sql.catalyst.plans.QueryPlan
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
+import org.apache.spark.sql.connector.read.InputPartition
 import org.apache.spark.sql.execution.SparkPlan
-import org.apache.spark.sql.execution.datasources.FilePartition
+
 import org.apache.spark.sql.execution.metric.SQLMetric
 
 import dev.bellows.proto
@@ -12,7 +14,7 @@ import dev.bellows.runtime.SplitSource
 /**
  * Everything that the planner knows about one kind of table. Its counterpart in the native library
  * is a `FormatReader`. To add a file format, extend [[FileScanProvider]] and add the new provider
- * to `ScanProvider.all`.
+ * to `ScanProvider.builtIn`. A table format that has its own library is a [[Connector]].
  */
 private[bellows] trait ScanProvider {
 
@@ -21,16 +23,28 @@ private[bellows] trait ScanProvider {
 
   /** Size information for the join rules, or `None` if this provider does not handle the table. */
   def statistics(table: LogicalPlan): Option[TableStatistics]
+
+  /** The version that a scan of `table` will read, if the table's format has versions. */
+  def snapshot(table: LogicalPlan): Option[TableSnapshot] = None
 }
 
+/**
+ * One version of a table. Two equal plans whose snapshots are equal read the same rows, whichever
+ * columns they ask for.
+ */
+private[bellows] final case class TableSnapshot(version: Any, partitionColumns: Seq[String])
+
 private[bellows] object ScanProvider {
-  private val all: Seq[ScanProvider] = Seq(ParquetScanProvider)
+  private val builtIn: Seq[ScanProvider] = Seq(ParquetScanProvider)
 
-  def nativeScan(node: SparkPlan): Option[NativeScan] =
-    all.flatMap(_.nativeScan(node).toSeq).headOption
+  private def ask[T](leaf: QueryPlan[_])(question: ScanProvider => Option[T]): Option[T] =
+    (builtIn ++ Connector.providerFor(leaf)).flatMap(question(_).toSeq).headOption
 
-  def statistics(table: LogicalPlan): Option[TableStatistics] =
-    all.flatMap(_.statistics(table).toSeq).headOption
+  def nativeScan(node: SparkPlan): Option[NativeScan] = ask(node)(_.nativeScan(node))
+
+  def statistics(table: LogicalPlan): Option[TableStatistics] = ask(table)(_.statistics(table))
+
+  def snapshot(table: LogicalPlan): Option[TableSnapshot] = ask(table)(_.snapshot(table))
 }
 
 /** One Spark scan node that the native library can read. */
@@ -45,8 +59,11 @@ private[bellows] trait NativeScan {
   /** Describes the format, columns and read options. Throws `Unsupported` to fall back to Spark. */
   def describe: proto.Scan.Builder
 
-  /** The conditions of the filter above the scan. The scan may use them to drop rows early. */
-  def filters: Seq[Expression]
+  /**
+   * The conditions of the filter above the scan, or `None` if the node does not record them. The
+   * scan may use them to drop rows early.
+   */
+  def filters: Option[Seq[Expression]]
 
   /** Whether Spark's reader would use the filters to skip data. */
   def pushesDownFilters: Boolean
@@ -55,7 +72,7 @@ private[bellows] trait NativeScan {
   def driverMetrics: Map[String, SQLMetric]
 
   /** Lists the files, and divides them among tasks exactly as Spark does. */
-  def splits(): (SplitSource, Seq[FilePartition])
+  def splits(): (SplitSource, Seq[InputPartition])
 }
 
 /** Matches a Spark scan that some provider can read natively. */

@@ -5,6 +5,7 @@ import org.apache.spark.sql.catalyst.expressions.{And, Attribute, Expression, Li
 import org.apache.spark.sql.internal.SQLConf
 
 import dev.bellows.catalyst.FilterConjuncts
+import dev.bellows.proto
 import dev.bellows.serde.{
   CallbackOperands,
   CanThrow,
@@ -33,8 +34,14 @@ private[bellows] object ScanWriter {
       pushed: Seq[Expression],
       guarding: Seq[Expression])
 
-  def write(scan: NativeScan, plan: PlanBuilder): OperatorRef = {
-    val conjuncts = scan.filters.reduceOption(And).toSeq.flatMap(FilterConjuncts(_))
+  /** `conditionAbove` is the condition of the scan's parent, if that is a native filter. */
+  def write(
+      scan: NativeScan,
+      conditionAbove: Option[Expression],
+      plan: PlanBuilder): OperatorRef = {
+    val knownFilters =
+      scan.filters.orElse(conditionAbove.map(FilterConjuncts(_).filter(_.deterministic)))
+    val conjuncts = knownFilters.flatMap(_.reduceOption(And)).toSeq.flatMap(FilterConjuncts(_))
     def areNative(filters: Seq[Expression]) =
       filters.reduceOption(And).forall(isNative(_, scan.node.output, plan.conf))
     // A filter that only Spark can evaluate might throw. The scan must not apply any later filter,
@@ -42,15 +49,17 @@ private[bellows] object ScanWriter {
     val native =
       if (areNative(conjuncts)) conjuncts else conjuncts.takeWhile(filter => areNative(Seq(filter)))
     val pushable = if (scan.pushesDownFilters) conjuncts else Nil
-    write(
-      scan,
-      Filters(native, pushable.filter(isPushedDown), guardingFilters(pushable, plan.conf)),
-      plan)
+    val spec = scan.describe
+    // Without the filters, the native reader would return rows that Spark's reader skips.
+    if (knownFilters.isEmpty && scan.pushesDownFilters) spec.setHostReads(true)
+    val filters =
+      Filters(native, pushable.filter(isPushedDown), guardingFilters(pushable, plan.conf))
+    add(scan, spec, filters, plan)
   }
 
   /** Writes the scan without filters. This is valid because the operator above applies them all. */
   def writeUnfiltered(scan: NativeScan, plan: PlanBuilder): OperatorRef =
-    write(scan, Filters(Nil, Nil, Nil), plan)
+    add(scan, scan.describe, Filters(Nil, Nil, Nil), plan)
 
   /**
    * Returns the guarding filters: the pushed-down conjuncts that come after a conjunct that can
@@ -62,8 +71,11 @@ private[bellows] object ScanWriter {
       .dropWhile(filter => isPushedDown(filter) || !CanThrow(Seq(filter), conf))
       .filter(isPushedDown)
 
-  private def write(scan: NativeScan, filters: Filters, plan: PlanBuilder): OperatorRef = {
-    val spec = scan.describe
+  private def add(
+      scan: NativeScan,
+      spec: proto.Scan.Builder,
+      filters: Filters,
+      plan: PlanBuilder): OperatorRef = {
     val output = scan.node.output
     val written = plan.add(Nil, output, columns = output) { (operator, exprs) =>
       operator.setScan(

@@ -7,6 +7,7 @@ import org.apache.spark.sql.execution.aggregate.{
   SortAggregateExec
 }
 import org.apache.spark.sql.execution.datasources.WriteFilesExec
+import org.apache.spark.sql.execution.datasources.v2.BatchScanExec
 import org.apache.spark.sql.execution.exchange.{BroadcastExchangeExec, ShuffleExchangeExec}
 import org.apache.spark.sql.execution.joins._
 import org.apache.spark.sql.execution.window.{WindowExec, WindowGroupLimitExec}
@@ -19,6 +20,7 @@ private[bellows] object OperatorNames {
    * `spark.bellows.excludedOperators` accepts it.
    */
   val byClass: Map[Class[_], String] = Map(
+    classOf[BatchScanExec] -> "Scan",
     classOf[BroadcastExchangeExec] -> "BroadcastExchange",
     classOf[BroadcastHashJoinExec] -> "BroadcastHashJoin",
     classOf[BroadcastNestedLoopJoinExec] -> "BroadcastNestedLoopJoin",

@@ -34,6 +34,9 @@ private[bellows] class PlanBuilder(val conf: SQLConf, subqueriesHaveRun: Boolean
   /** The Spark scan or range that each leaf operator reads. */
   val leaves: mutable.Map[Int, SparkPlan] = mutable.Map.empty
 
+  /** For each child of a filter that is being written, the filter's condition. */
+  val conditionsAbove: java.util.Map[SparkPlan, Expression] = new java.util.IdentityHashMap
+
   /** For each join whose hash table can be shared, its build side. */
   val sharedBuildSides: mutable.Map[Int, SharedBuildSide] = mutable.Map.empty
 

@@ -2,39 +2,26 @@ package dev.bellows.write
 
 import scala.util.Try
 
+import org.apache.hadoop.conf.Configuration
 import org.apache.parquet.column.ColumnDescriptor
 import org.apache.parquet.hadoop.ParquetOutputFormat
 import org.apache.parquet.schema.LogicalTypeAnnotation._
+import org.apache.parquet.schema.MessageType
 import org.apache.parquet.schema.PrimitiveType.PrimitiveTypeName._
-import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeReference}
+import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeReference, Expression}
 import org.apache.spark.sql.catalyst.util.RebaseDateTime
 import org.apache.spark.sql.execution.datasources.{WriteFilesExec, WriteJobDescription}
-import org.apache.spark.sql.execution.datasources.parquet.{
-  ParquetFileFormat,
-  ParquetOptions,
-  ParquetWriteSupport
-}
+import org.apache.spark.sql.execution.datasources.parquet.{ParquetFileFormat, ParquetOptions}
 import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types._
+import org.apache.spark.sql.vectorized.ColumnarBatch
 
 import dev.bellows.proto
 import dev.bellows.proto.WrittenLeaf.Stored
 import dev.bellows.serde.{ExpressionWriter, OperatorRef, PlanBuilder, Unsupported}
-import dev.bellows.vector.UnsafeEncoding
 
 /** Decides which Parquet writes can be native, and serialises the operator that encodes pages. */
 private[bellows] object NativeParquetWrite {
-
-  /** Lists a type and all types nested in it, parents first, each with its nullability. */
-  private def flattenType(dataType: DataType, isNullable: Boolean): Seq[(DataType, Boolean)] =
-    (UnsafeEncoding.sqlType(dataType), isNullable) +: (UnsafeEncoding.sqlType(dataType) match {
-      case struct: StructType =>
-        struct.flatMap(field => flattenType(field.dataType, field.nullable))
-      case array: ArrayType => flattenType(array.elementType, array.containsNull)
-      case map: MapType =>
-        flattenType(map.keyType, false) ++ flattenType(map.valueType, map.valueContainsNull)
-      case _ => Nil
-    })
 
   /**
    * The key of the rebase mode setting for this type, if it has one. That setting says how to write
@@ -63,26 +50,37 @@ private[bellows] object NativeParquetWrite {
       conf.maxConcurrentOutputFileWriters > 0 && (write.partitionColumns.nonEmpty || write.bucketSpec.nonEmpty),
       s"${SQLConf.MAX_CONCURRENT_OUTPUT_FILE_WRITERS.key} leaves the rows unsorted"
     )
-    for (column <- write.child.output; (nestedType, _) <- flattenType(column.dataType, true)) {
+    checkColumns(write.child.output.map(_.dataType))
+    checkRebaseModes(write.child.output.map(_.dataType), conf)
+    val hadoopConf = write.session.sessionState.newHadoopConfWithOptions(write.options)
+    val codec = Try(new ParquetOptions(write.options, conf).compressionCodecClassName)
+    hadoopConf.set(ParquetOutputFormat.COMPRESSION, codec.getOrElse(Unsupported(InvalidSetting)))
+    checkSettings(hadoopConf)
+  }
+
+  private val InvalidSetting = "a setting of the write is invalid"
+
+  private def nestedTypes(columns: Seq[DataType]) =
+    columns.flatMap(ParquetLayout.flatten(_, isNullable = true)).map(_._1)
+
+  def checkColumns(columns: Seq[DataType]): Unit =
+    for (nestedType <- nestedTypes(columns)) {
       val kind = ExpressionWriter.typeOf(nestedType).getKind
       Unsupported.when(
         kind == proto.DataType.Kind.OPAQUE || nestedType == NullType || nestedType == new StructType,
         s"no native writer for ${nestedType.catalogString}")
-      rebaseModeKey(nestedType, conf)
-        .filter(isMode("LEGACY", conf))
-        .foreach(key => Unsupported(s"$key is LEGACY"))
     }
-    val hadoopConf = write.session.sessionState.newHadoopConfWithOptions(write.options)
+
+  def checkRebaseModes(columns: Seq[DataType], conf: SQLConf): Unit =
+    for (nestedType <- nestedTypes(columns); key <- rebaseModeKey(nestedType, conf))
+      Unsupported.when(isMode("LEGACY", conf)(key), s"$key is LEGACY")
+
+  def checkSettings(hadoopConf: Configuration): Unit = {
     ParquetWriteSettings
       .firstUnsupported(hadoopConf)
       .foreach(key => Unsupported(s"only Spark's writer honours $key"))
-    val settings = Try {
-      val codecName = new ParquetOptions(write.options, conf).compressionCodecClassName
-      hadoopConf.set(ParquetOutputFormat.COMPRESSION, codecName)
-      new ParquetWriteSettings(hadoopConf)
-    }
-    Unsupported.when(!settings.toOption.exists(_.areValid), "a setting of the write is invalid")
-    nativeCodec(settings.get)
+    val settings = Try(new ParquetWriteSettings(hadoopConf)).filter(_.areValid)
+    nativeCodec(settings.getOrElse(Unsupported(InvalidSetting))): Unit
   }
 
   private def nativeCodec(settings: ParquetWriteSettings): proto.ParquetWrite.Codec =
@@ -90,36 +88,64 @@ private[bellows] object NativeParquetWrite {
       .find(_.name == settings.codec.name)
       .getOrElse(Unsupported(s"no native codec for ${settings.codec}"))
 
+  /** Adds the operator for one of Spark's write jobs. */
   def write(child: OperatorRef, job: WriteJobDescription, writer: PlanBuilder): OperatorRef = {
-    val hadoopConf = job.serializableHadoopConf.value
-    val allColumns = job.allColumns
-    val settings = new ParquetWriteSettings(hadoopConf)
-    val (keyed, keys) = writer.withKeyColumns(
-      child.copy(output = allColumns),
-      job.partitionColumns ++ job.bucketSpec.map(_.bucketIdExpression))
-    def ordinalOf(column: Attribute) = allColumns.indexWhere(_.exprId == column.exprId)
-    val spec = proto.ParquetWrite.newBuilder
-      .addAllDataColumns(ExpressionWriter.boxed(job.dataColumns.map(ordinalOf)))
-      .addAllKeyColumns(ExpressionWriter.boxed(keys))
-      .setRowColumns(allColumns.length)
-      .setCodec(nativeCodec(settings))
-      .setCodecLevel(settings.zstdLevel)
-      .setFileRows(job.maxRecordsPerFile.max(0L))
-      .setGroupBytes(settings.rowGroupBytes)
-      .setPageBytes(settings.pageBytes.toLong)
-      .setPageRows(settings.pageRows.toLong)
-      .setDictionaryBytes(settings.dictionaryBytes.toLong)
-    val types = job.dataColumns.flatMap(column => flattenType(column.dataType, column.nullable))
-    types.foreach { case (_, isNullable) => spec.addOptional(isNullable) }
-    val leaves = new ParquetWriteSupport().init(hadoopConf).getSchema.getColumns
-    for ((dataType, index) <- types.map(_._1).filterNot(UnsafeEncoding.appliesTo).zipWithIndex)
-      spec.addLeaves(describeLeaf(dataType, leaves.get(index), writer.conf))
+    val layout = ParquetLayout.ofJob(job.serializableHadoopConf.value)
+    val spec = describe(layout).setFileRows(job.maxRecordsPerFile.max(0L))
+    // In EXCEPTION mode, Spark refuses to write a value so old that the Julian and Gregorian
+    // calendars disagree. `least` is the oldest value that may be written.
+    for ((dataType, index) <- layout.leafTypes.zipWithIndex
+      if rebaseModeKey(dataType, writer.conf).exists(isMode("EXCEPTION", writer.conf))) {
+      val least =
+        if (dataType == DateType) RebaseDateTime.lastSwitchGregorianDay.toLong
+        else RebaseDateTime.lastSwitchGregorianTs
+      spec.setLeaves(index, spec.getLeaves(index).toBuilder.setLeast(least))
+    }
+    val keys = job.partitionColumns ++ job.bucketSpec.map(_.bucketIdExpression)
+    add(child.copy(output = job.allColumns), job.dataColumns, keys, spec, writer)
+  }
+
+  /** Adds a write of `dataColumns`, which starts a new file wherever one of `keys` changes. */
+  def add(
+      child: OperatorRef,
+      dataColumns: Seq[Attribute],
+      keys: Seq[Expression],
+      spec: proto.ParquetWrite.Builder,
+      writer: PlanBuilder): OperatorRef = {
+    val (keyed, keyOrdinals) = writer.withKeyColumns(child, keys)
+    def ordinalOf(column: Attribute) = child.output.indexWhere(_.exprId == column.exprId)
+    spec
+      .addAllDataColumns(ExpressionWriter.boxed(dataColumns.map(ordinalOf)))
+      .addAllKeyColumns(ExpressionWriter.boxed(keyOrdinals))
+      .setRowColumns(child.output.length)
     val output = Seq("step", "bytes").map(AttributeReference(_, BinaryType)())
     writer.add(Seq(keyed), output)((operator, _) => operator.setParquetWrite(spec))
   }
 
-  /** Describes how to store one leaf column, following the Parquet schema that Spark chose. */
-  private def describeLeaf(dataType: DataType, column: ColumnDescriptor, conf: SQLConf) = {
+  def describe(layout: ParquetLayout): proto.ParquetWrite.Builder = {
+    val settings = layout.settings
+    val spec = proto.ParquetWrite.newBuilder
+      .setCodec(nativeCodec(settings))
+      .setCodecLevel(settings.zstdLevel)
+      .setGroupBytes(settings.rowGroupBytes)
+      .setPageBytes(settings.pageBytes.toLong)
+      .setPageRows(settings.pageRows.toLong)
+      .setDictionaryBytes(settings.dictionaryBytes.toLong)
+    layout.types.foreach { case (_, isNullable) => spec.addOptional(isNullable) }
+    layout.schema.getColumns.forEach(column =>
+      spec.addLeaves(describeLeaf(column, layout.schema)): Unit)
+    spec
+  }
+
+  /** Decodes the operator's output into each `WriteStep` and its payload. */
+  def steps(batches: Iterator[ColumnarBatch]): Iterator[(proto.WriteStep, Array[Byte])] =
+    for (batch <- batches; row <- Iterator.range(0, batch.numRows))
+      yield (
+        proto.WriteStep.parseFrom(batch.column(0).getBinary(row)),
+        batch.column(1).getBinary(row))
+
+  /** Describes how to store one leaf column of the Parquet schema. */
+  private def describeLeaf(column: ColumnDescriptor, schema: MessageType) = {
     val primitive = column.getPrimitiveType
     val stored = (primitive.getPrimitiveTypeName, primitive.getLogicalTypeAnnotation) match {
       case (INT96, _) => Stored.INT96
@@ -131,14 +157,13 @@ private[bellows] object NativeParquetWrite {
         Stored.THOUSANDTHS
       case _ => Stored.AS_IT_IS
     }
-    val leaf = proto.WrittenLeaf.newBuilder.setStored(stored).setLength(primitive.getTypeLength)
-    // In EXCEPTION mode, Spark refuses to write a value so old that the Julian and Gregorian
-    // calendars disagree. `least` is the oldest value that may be written.
-    if (rebaseModeKey(dataType, conf).exists(isMode("EXCEPTION", conf))) {
-      leaf.setLeast(
-        if (dataType == DateType) RebaseDateTime.lastSwitchGregorianDay.toLong
-        else RebaseDateTime.lastSwitchGregorianTs)
-    }
-    leaf.setDefinition(column.getMaxDefinitionLevel)
+    // The longest part of the leaf's path that is outside any list or map.
+    val outerPath =
+      column.getPath.toSeq.inits.find(path => schema.getMaxRepetitionLevel(path: _*) == 0).get
+    proto.WrittenLeaf.newBuilder
+      .setStored(stored)
+      .setLength(primitive.getTypeLength)
+      .setDefinition(column.getMaxDefinitionLevel)
+      .setNullRowDefinition(schema.getMaxDefinitionLevel(outerPath: _*))
   }
 }

@@ -5,9 +5,10 @@ import org.apache.parquet.column.ParquetProperties._
 import org.apache.parquet.hadoop.{ParquetOutputFormat, ParquetWriter}
 import org.apache.parquet.hadoop.ParquetOutputFormat._
 import org.apache.parquet.hadoop.metadata.CompressionCodecName
+import org.apache.spark.sql.execution.datasources.parquet.ParquetWriteSupport
 
 /** The `parquet.*` Hadoop settings that a native write supports. */
-private[write] final class ParquetWriteSettings(conf: Configuration) {
+private[bellows] final class ParquetWriteSettings(conf: Configuration) {
   val codec: CompressionCodecName = CompressionCodecName.fromConf(conf.get(COMPRESSION))
   val zstdLevel: Int = conf.getInt(ParquetWriteSettings.ZstdLevel, 3)
   val rowGroupBytes: Long = getLongBlockSize(conf)
@@ -29,8 +30,8 @@ private[write] final class ParquetWriteSettings(conf: Configuration) {
       columnIndexTruncateLength > 0 && statisticsTruncateLength > 0
 }
 
-private[write] object ParquetWriteSettings {
-  private val ZstdLevel = "parquet.compression.codec.zstd.level"
+private[bellows] object ParquetWriteSettings {
+  val ZstdLevel = "parquet.compression.codec.zstd.level"
 
   private val Supported = Set(
     COMPRESSION,
@@ -54,6 +55,7 @@ private[write] object ParquetWriteSettings {
   /** Finds a `parquet.*` setting in `conf` that only Spark's writer supports. */
   def firstUnsupported(conf: Configuration): Option[String] =
     conf.getValByRegex("^parquet\\.").keySet.toArray(Array.empty[String]).sorted.find { key =>
-      !Supported(key) && !Irrelevant.pattern.matcher(key).matches
+      val namesSparksWriter = conf.get(key) == classOf[ParquetWriteSupport].getName
+      !Supported(key) && !namesSparksWriter && !Irrelevant.pattern.matcher(key).matches
     }
 }

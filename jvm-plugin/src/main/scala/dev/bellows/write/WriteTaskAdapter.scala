@@ -2,10 +2,15 @@ package dev.bellows.write
 
 import scala.util.control.NonFatal
 
+import org.apache.hadoop.conf.Configuration
+import org.apache.hadoop.fs.Path
 import org.apache.hadoop.mapreduce.TaskAttemptContext
+import org.apache.parquet.hadoop.codec.CodecConfig
+import org.apache.parquet.hadoop.util.HadoopOutputFile
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow
 import org.apache.spark.sql.execution.datasources._
+import org.apache.spark.sql.execution.datasources.parquet.ParquetWriteSupport
 import org.apache.spark.sql.types.StructType
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
@@ -21,15 +26,15 @@ import dev.bellows.proto.WriteStep
  * Each task deserialises one copy of this object, which its row iterator, its output writers and
  * its statistics trackers share.
  */
-private[bellows] final class WriteTaskAdapter(numFields: Int) extends Serializable {
-  @transient private var file: ParquetPageWriter = _
+private[bellows] class WriteTaskAdapter(numFields: Int) extends Serializable {
+  @transient private var file: PageOutputWriter = _
   private var trackers = List.empty[WriteTaskStatsTracker]
 
   /** Copies the job description, with this adapter's writers and a limit of one row per file. */
   def adaptJob(job: WriteJobDescription): WriteJobDescription = new WriteJobDescription(
     job.uuid,
     job.serializableHadoopConf,
-    new PageWriterFactory(job.outputWriterFactory),
+    new PageWriterFactory,
     job.allColumns,
     job.dataColumns,
     job.partitionColumns,
@@ -41,16 +46,43 @@ private[bellows] final class WriteTaskAdapter(numFields: Int) extends Serializab
     job.statsTrackers.map(new CapturingTracker(_))
   )
 
-  private final class PageWriterFactory(delegate: OutputWriterFactory) extends OutputWriterFactory {
+  /** Called for each file once it has been written. */
+  protected def fileClosed(path: String, pages: ParquetPageFile): Unit = ()
+
+  private final class PageWriterFactory extends OutputWriterFactory {
     override def getFileExtension(task: TaskAttemptContext): String =
-      delegate.getFileExtension(task)
+      CodecConfig.from(task).getCodec.getExtension + ".parquet"
 
     override def newInstance(
         path: String,
         schema: StructType,
         task: TaskAttemptContext): OutputWriter = {
-      file = new ParquetPageWriter(path, task.getConfiguration)
+      file = new PageOutputWriter(path, task.getConfiguration)
       file
+    }
+  }
+
+  private final class PageOutputWriter(name: String, conf: Configuration) extends OutputWriter {
+    val pages = new ParquetPageFile(
+      HadoopOutputFile.fromPath(new Path(name), conf),
+      ParquetLayout.ofJob(conf),
+      new ParquetWriteSupport().init(conf).getExtraMetaData)
+
+    /** An error from writing pages, which `close` throws. [[firstRows]] explains why. */
+    var failure: Option[Throwable] = None
+
+    override def path(): String = name
+
+    /** Ignores the row, which only served to make Spark open this file. */
+    override def write(row: InternalRow): Unit = ()
+
+    override def close(): Unit = {
+      try pages.close(): Unit
+      catch {
+        case closeFailure: Exception if failure.isDefined => failure.get.addSuppressed(closeFailure)
+      }
+      failure.foreach(throw _)
+      fileClosed(name, pages)
     }
   }
 
@@ -68,11 +100,7 @@ private[bellows] final class WriteTaskAdapter(numFields: Int) extends Serializab
 
   /** Returns the first row of each file, and carries out the `WriteStep`s in between. */
   def firstRows(batches: Iterator[ColumnarBatch]): Iterator[InternalRow] = {
-    // Each input row has two columns: a serialised `WriteStep`, and the step's payload.
-    val steps =
-      for (batch <- batches; row <- Iterator.range(0, batch.numRows))
-        yield (WriteStep.parseFrom(batch.column(0).getBinary(row)), batch.column(1).getBinary(row))
-    steps.takeWhile(_ => file == null || file.failure.isEmpty).flatMap {
+    NativeParquetWrite.steps(batches).takeWhile(_ => file == null || file.failure.isEmpty).flatMap {
       case (step, bytes) if step.hasNewFile =>
         val row = new UnsafeRow(numFields)
         row.pointTo(bytes, bytes.length)
@@ -87,13 +115,13 @@ private[bellows] final class WriteTaskAdapter(numFields: Int) extends Serializab
   }
 
   private def applyStep(step: WriteStep, bytes: Array[Byte]): Unit =
-    if (step.hasPage) file.addPage(step.getPage, bytes)
-    else if (step.hasAncientLeaf) file.throwRebaseError(step.getAncientLeaf)
+    if (step.hasPage) file.pages.addPage(step.getPage, bytes)
+    else if (step.hasAncientLeaf) file.pages.throwRebaseError(step.getAncientLeaf)
     else {
       // The step ends a row group.
       // Spark has already counted the file's first row.
-      val uncounted = step.getGroupRows - (if (file.isEmpty) 1 else 0)
-      file.endRowGroup(step.getGroupRows)
+      val uncounted = step.getGroupRows - (if (file.pages.rows == 0) 1 else 0)
+      file.pages.endRowGroup(step.getGroupRows)
       trackers.foreach(countRows(_, uncounted))
     }
 

@@ -35,7 +35,7 @@ class RemoteFileSuite extends AnyFunSuite {
 
   test("ranges with a small gap between them are fetched as one") {
     val stream = new RecordingStream
-    val file = new RemoteFile(new FSDataInputStream(stream), 99 * MiB, identity)
+    val file = new RemoteFile(new HadoopStream(new FSDataInputStream(stream)), 99 * MiB, identity)
     file.prefetch(Seq((0L, MiB), (2 * MiB, 3 * MiB), (9 * MiB, 10 * MiB)))
     assert(Seq(0L, 2L, 9L).map(mib => byteAt(file, mib * MiB)) == Seq(0, 2, 9))
     assert(stream.requests.sorted == Seq((0L, 3 * MiB), (9 * MiB, 10 * MiB)))
@@ -48,7 +48,7 @@ class RemoteFileSuite extends AnyFunSuite {
       reserved = bytes.min(10 * MiB)
       reserved
     }
-    val file = new RemoteFile(new FSDataInputStream(stream), 99 * MiB, reserve)
+    val file = new RemoteFile(new HadoopStream(new FSDataInputStream(stream)), 99 * MiB, reserve)
     file.prefetch(Seq((0L, 40 * MiB)))
     assert(Seq(7L, 30L).map(mib => byteAt(file, mib * MiB)) == Seq(7, 30))
     assert(stream.requests == Seq((0L, 8 * MiB), (30 * MiB, 30 * MiB + 1)))

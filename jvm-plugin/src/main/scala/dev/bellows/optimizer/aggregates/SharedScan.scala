@@ -10,7 +10,7 @@ import org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat
 import org.apache.spark.sql.internal.SQLConf
 
 import dev.bellows.catalyst.{AggregateProperties, ColumnSelection}
-import dev.bellows.scan.FileScanProvider
+import dev.bellows.scan.{FileScanProvider, ScanProvider}
 import dev.bellows.serde.{CanThrow, Functions}
 
 /**
@@ -81,7 +81,7 @@ private[aggregates] object SharedScan extends PredicateHelper {
   }
 
   private def inputOf(plan: LogicalPlan): Option[Input] = plan match {
-    case table: LogicalRelation if !table.isStreaming && hasSameRowsForAnyColumns(table) =>
+    case table: LeafNode if !table.isStreaming && hasSameRowsForAnyColumns(table) =>
       Some(Input(table, Seq(Nil)))
     case ColumnSelection(child) => inputOf(child)
     case Filter(condition, child) =>
@@ -102,22 +102,23 @@ private[aggregates] object SharedScan extends PredicateHelper {
    * or fails a record depending on the requested fields, and so does any reader that ignores
    * corrupt files. A subclass of the Parquet or ORC format may read anything.
    */
-  private def hasSameRowsForAnyColumns(table: LogicalRelation): Boolean = table.relation match {
-    case files: HadoopFsRelation =>
+  private def hasSameRowsForAnyColumns(table: LogicalPlan): Boolean =
+    ScanProvider.snapshot(table).isDefined || filesOf(table).exists { files =>
       Seq[Class[_]](classOf[ParquetFileFormat], classOf[OrcFileFormat])
         .contains(files.fileFormat.getClass) &&
       !FileScanProvider.options(files).ignoreCorruptFiles
-    case _ => false
-  }
+    }
+
+  private def filesOf(plan: LogicalPlan): Option[HadoopFsRelation] =
+    Some(plan).collect { case table: LogicalRelation => table.relation }.collect {
+      case files: HadoopFsRelation => files
+    }
 
   /**
    * Whether two plans read the same rows. Spark's `sameResult` is not enough, because it treats two
    * listings of one path as equal even if files were added or removed between them.
    */
   private def readsSameRows(a: LogicalPlan, b: LogicalPlan): Boolean = {
-    def relations(plan: LogicalPlan) = plan.collect { case table: LogicalRelation =>
-      table.relation.asInstanceOf[HadoopFsRelation]
-    }
     def listing(files: HadoopFsRelation) = files.location
       .listFiles(Nil, Nil)
       .flatMap { directory =>
@@ -125,9 +126,14 @@ private[aggregates] object SharedScan extends PredicateHelper {
           (directory.values, file.getPath, file.getLen, file.getModificationTime))
       }
       .toSet
-    a.sameResult(b) && relations(a).corresponds(relations(b)) { (first, second) =>
+    def haveSameFiles(first: HadoopFsRelation, second: HadoopFsRelation) =
       first.options == second.options &&
-      ((first.location eq second.location) || listing(first) == listing(second))
+        ((first.location eq second.location) || listing(first) == listing(second))
+    a.sameResult(b) && a.collectLeaves().corresponds(b.collectLeaves()) { (first, second) =>
+      (ScanProvider.snapshot(first), ScanProvider.snapshot(second)) match {
+        case (None, None) => haveSameFiles(filesOf(first).get, filesOf(second).get)
+        case (firstSnapshot, secondSnapshot) => firstSnapshot == secondSnapshot
+      }
     }
   }
 
@@ -166,12 +172,13 @@ private[aggregates] object SharedScan extends PredicateHelper {
     // share.
     val differingFilters =
       set.head.input.filters.indices.map(splitFilters(set, _)._2.flatten).filter(_.nonEmpty)
-    val pruningColumns = AttributeSet(unfiltered.collect { case table: LogicalRelation =>
-      val files = table.relation.asInstanceOf[HadoopFsRelation]
-      val names =
-        files.partitionSchema.fieldNames ++ files.bucketSpec.toSeq.flatMap(_.bucketColumnNames)
+    val pruningColumns = AttributeSet(unfiltered.collectLeaves().flatMap { table =>
+      val names = ScanProvider.snapshot(table).map(_.partitionColumns).getOrElse {
+        val files = filesOf(table).get
+        files.partitionSchema.map(_.name) ++ files.bucketSpec.toSeq.flatMap(_.bucketColumnNames)
+      }
       table.output.filter(column => names.exists(_.equalsIgnoreCase(column.name)))
-    }.flatten)
+    })
     val columnsRead =
       set.map(member =>
         AttributeSet(member.columns ++ member.input.filters.flatten ++ joinConditions(unfiltered)))
@@ -232,7 +239,7 @@ private[aggregates] object SharedScan extends PredicateHelper {
     val memberFilters = set.indices.map(member => splits.flatMap(_._2(member)).reduceOption(And))
     val markers = ExpressionSet(memberFilters.flatten).toSeq.map(Alias(_, "wanted")())
     val tables = unfiltered.collectLeaves()
-    val input = unfiltered.transformUp { case table: LogicalRelation =>
+    val input = unfiltered.transformUp { case table: LeafNode =>
       val (common, unshared) = splits(tables.indexWhere(_ eq table))
       // If some member has no filter of its own, that member needs every row.
       val anyMemberFilter =

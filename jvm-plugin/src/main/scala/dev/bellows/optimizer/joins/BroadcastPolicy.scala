@@ -3,7 +3,7 @@ package dev.bellows.optimizer.joins
 import org.apache.spark.sql.SparkSession
 import org.apache.spark.sql.bellows.{QueryAccess, Shim}
 import org.apache.spark.sql.catalyst.optimizer.JoinSelectionHelper
-import org.apache.spark.sql.catalyst.plans.logical.{Join, LogicalPlan}
+import org.apache.spark.sql.catalyst.plans.logical.{Join, LeafNode, LogicalPlan}
 import org.apache.spark.sql.catalyst.trees.TreePattern.JOIN
 import org.apache.spark.sql.execution.adaptive.{BroadcastQueryStageExec, LogicalQueryStage}
 import org.apache.spark.sql.execution.datasources.LogicalRelation
@@ -14,6 +14,7 @@ import dev.bellows.catalyst.InputFileExpressions
 import dev.bellows.conf.Settings
 import dev.bellows.memory.ExecutorSize
 import dev.bellows.optimizer.stats.MaterializedStage
+import dev.bellows.scan.ScanProvider
 
 /** Decides when a join's small side is worth broadcasting although it is over Spark's threshold. */
 private[joins] final class BroadcastPolicy(conf: SQLConf) {
@@ -51,9 +52,11 @@ private[joins] final class BroadcastPolicy(conf: SQLConf) {
     // stage's inputs are checked instead.
     case stage: LogicalQueryStage if MaterializedStage.unapply(stage).isEmpty =>
       hasLargeInput(stage.logicalPlan)
-    // Other kinds of leaf are not asked for a size, as they may have none until their scan is
+    // A leaf of an unknown kind is not asked for a size, as it may have none until its scan is
     // planned.
     case leaf @ (_: LogicalRelation | _: LogicalQueryStage) =>
+      leaf.stats.sizeInBytes.toDouble > sparkThreshold
+    case leaf: LeafNode if ScanProvider.statistics(leaf).isDefined =>
       leaf.stats.sizeInBytes.toDouble > sparkThreshold
     case _ => false
   }

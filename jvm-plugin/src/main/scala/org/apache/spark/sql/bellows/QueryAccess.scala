@@ -32,10 +32,21 @@ object QueryAccess {
     context.taskMetrics().inputMetrics.incRecordsRead(rows)
   }
 
+  def setOutput(context: TaskContext, bytes: Long, rows: Long): Unit = {
+    context.taskMetrics().outputMetrics.setBytesWritten(bytes)
+    context.taskMetrics().outputMetrics.setRecordsWritten(rows)
+  }
+
   /** Sets the file that `input_file_name()` and the related functions report on this thread. */
   def setInputFile(file: Option[PartitionedFile]): Unit = file.fold(InputFileBlockHolder.unset()) {
     split => InputFileBlockHolder.set(split.urlEncodedPath, split.start, split.length)
   }
+
+  def setInputFile(path: String, start: Long, length: Long): Unit =
+    InputFileBlockHolder.set(path, start, length)
+
+  /** Whether Spark runs with the extra assertions of its own tests. */
+  def isTesting: Boolean = Utils.isTesting
 
   /** Whether Spark can translate a filter for pushdown to a data source. */
   def isSourceFilter(filter: Expression): Boolean =

@@ -4,19 +4,16 @@ import java.nio.{ByteBuffer, ByteOrder}
 
 import scala.collection.mutable
 
-import org.apache.hadoop.conf.Configuration
-import org.apache.hadoop.fs.Path
 import org.apache.parquet.bytes.BytesInput
 import org.apache.parquet.column.{ColumnDescriptor, Encoding}
 import org.apache.parquet.column.page.DictionaryPage
 import org.apache.parquet.column.statistics.Statistics
 import org.apache.parquet.hadoop.ParquetFileWriter
-import org.apache.parquet.hadoop.util.HadoopOutputFile
+import org.apache.parquet.hadoop.metadata.ParquetMetadata
+import org.apache.parquet.io.OutputFile
 import org.apache.parquet.io.api.Binary
 import org.apache.parquet.schema.PrimitiveType.PrimitiveTypeName._
-import org.apache.spark.sql.catalyst.InternalRow
-import org.apache.spark.sql.execution.datasources.{DataSourceUtils, OutputWriter}
-import org.apache.spark.sql.execution.datasources.parquet.ParquetWriteSupport
+import org.apache.spark.sql.execution.datasources.DataSourceUtils
 
 import dev.bellows.proto.Page
 
@@ -25,17 +22,24 @@ import dev.bellows.proto.Page
  * writer, so the schema, metadata, statistics, indexes and checksums match Spark's. As in Spark, a
  * whole row group is buffered on the heap.
  */
-private[write] final class ParquetPageWriter(name: String, conf: Configuration)
-    extends OutputWriter {
-  private[this] val context = new ParquetWriteSupport().init(conf)
-  private[this] val settings = new ParquetWriteSettings(conf)
-  private[this] val leaves = context.getSchema.getColumns
+private[bellows] final class ParquetPageFile(
+    file: OutputFile,
+    layout: ParquetLayout,
+    metadata: java.util.Map[String, String]) {
+  private[this] val settings = layout.settings
+  private[this] val leaves = layout.schema.getColumns
+
+  /** What the file holds so far, for each leaf column. */
+  val summaries: IndexedSeq[LeafSummary] = layout.leafTypes.map(new LeafSummary(_))
+
+  /** The number of rows in the finished row groups. */
+  var rows = 0L
 
   /** The pages of the current row group, for each leaf column. */
   private[this] val chunks = Array.fill(leaves.size)(mutable.Buffer.empty[(Page, Array[Byte])])
   private[this] val out = new ParquetFileWriter(
-    HadoopOutputFile.fromPath(new Path(name), conf),
-    context.getSchema,
+    file,
+    layout.schema,
     ParquetFileWriter.Mode.CREATE,
     settings.rowGroupBytes,
     settings.maxPadding,
@@ -45,18 +49,10 @@ private[write] final class ParquetPageWriter(name: String, conf: Configuration)
   )
   out.start()
 
-  /** True until the first row group has been written. */
-  var isEmpty = true
-
-  /** An error from writing pages, which `close` throws. [[WriteTaskAdapter]] explains why. */
-  var failure: Option[Throwable] = None
-
-  override def path(): String = name
-
-  /** Ignores the row, which only served to make Spark open this file. */
-  override def write(row: InternalRow): Unit = ()
-
-  def addPage(page: Page, bytes: Array[Byte]): Unit = chunks(page.getLeaf) += ((page, bytes))
+  def addPage(page: Page, bytes: Array[Byte]): Unit = {
+    chunks(page.getLeaf) += ((page, bytes))
+    if (!page.getIsDictionary) summaries(page.getLeaf).add(page)
+  }
 
   /**
    * Throws Spark's error for a date or timestamp that is too old for the `EXCEPTION` rebase mode.
@@ -65,13 +61,13 @@ private[write] final class ParquetPageWriter(name: String, conf: Configuration)
     if (leaves.get(leaf).getPrimitiveType.getPrimitiveTypeName == INT96) "Parquet INT96"
     else "Parquet")
 
-  def endRowGroup(rows: Long): Unit = {
-    out.startBlock(rows)
+  def endRowGroup(groupRows: Long): Unit = {
+    out.startBlock(groupRows)
     for ((chunk, index) <- chunks.zipWithIndex) {
       val leaf = leaves.get(index)
       val (dictionary, pages) = chunk.partition(_._1.getIsDictionary)
       def levelEncoding(maxLevel: Int) =
-        if (maxLevel > 0) Encoding.RLE else ParquetPageWriter.NoLevelsEncoding
+        if (maxLevel > 0) Encoding.RLE else ParquetPageFile.NoLevelsEncoding
       out.startColumn(leaf, pages.map(_._1.getEntries.toLong).sum, settings.codec)
       for ((page, bytes) <- dictionary) {
         out.writeDictionaryPage(
@@ -79,7 +75,7 @@ private[write] final class ParquetPageWriter(name: String, conf: Configuration)
             BytesInput.from(bytes),
             page.getRawBytes,
             page.getEntries,
-            ParquetPageWriter.DictionaryEncoding))
+            ParquetPageFile.DictionaryEncoding))
       }
       for ((page, bytes) <- pages) {
         out.writeDataPage(
@@ -90,14 +86,14 @@ private[write] final class ParquetPageWriter(name: String, conf: Configuration)
           page.getRows.toLong,
           levelEncoding(leaf.getMaxRepetitionLevel),
           levelEncoding(leaf.getMaxDefinitionLevel),
-          if (page.getIsCoded) ParquetPageWriter.DictionaryEncoding else Encoding.PLAIN
+          if (page.getIsCoded) ParquetPageFile.DictionaryEncoding else Encoding.PLAIN
         )
       }
       out.endColumn()
       chunk.clear()
     }
     out.endBlock()
-    isEmpty = false
+    rows += groupRows
   }
 
   private def statistics(page: Page, leaf: ColumnDescriptor): Statistics[_] = {
@@ -121,16 +117,14 @@ private[write] final class ParquetPageWriter(name: String, conf: Configuration)
     stats
   }
 
-  override def close(): Unit = {
-    try out.end(context.getExtraMetaData)
-    catch {
-      case closeFailure: Exception if failure.isDefined => failure.get.addSuppressed(closeFailure)
-    }
-    failure.foreach(throw _)
+  /** Writes the footer, and returns it. */
+  def close(): ParquetMetadata = {
+    out.end(metadata)
+    out.getFooter
   }
 }
 
-private object ParquetPageWriter {
+private object ParquetPageFile {
 
   /** The encodings that Spark's writer records. Parquet has since given both newer names. */
   private val DictionaryEncoding = Encoding.valueOf("PLAIN_DICTIONARY")

@@ -1,0 +1,74 @@
+package dev.bellows.connectors.iceberg
+
+import scala.collection.mutable
+
+import org.apache.commons.lang3.reflect.{FieldUtils, MethodUtils}
+import org.apache.iceberg.{BaseScanTaskGroup, FileScanTask, ScanTaskGroup, Schema, Table}
+import org.apache.iceberg.io.FileIO
+import org.apache.spark.sql.connector.read.{InputPartition, Scan}
+
+/** Reaches the package-private classes of Iceberg's Spark connector, by reflection. */
+private object IcebergAccess {
+  def toVector[T](items: java.lang.Iterable[T]): Vector[T] = {
+    val buffer = mutable.Buffer.empty[T]
+    items.forEach(item => buffer += item: Unit)
+    buffer.toVector
+  }
+
+  def call[T](target: AnyRef, method: String, arguments: AnyRef*): T =
+    MethodUtils.invokeMethod(target, true, method, arguments: _*).asInstanceOf[T]
+
+  /** Reads the first of the named fields that exists. Names differ between Spark versions. */
+  def field[T](target: AnyRef, names: String*): T =
+    names
+      .flatMap(name => Option(FieldUtils.getField(target.getClass, name, true)))
+      .head
+      .get(target)
+      .asInstanceOf[T]
+
+  def table(scan: Scan): Table = field(scan, "table")
+
+  def io(scan: Scan): FileIO = field[java.util.function.Supplier[FileIO]](scan, "fileIO").get
+
+  /** The columns that the scan reads, in the order of its output. */
+  def projection(scan: Scan): Schema = field(scan, "projection", "expectedSchema")
+
+  /** The splits of a scan. Iceberg plans them once, and keeps them. */
+  def tasks(scan: Scan): Vector[FileScanTask] =
+    toVector(call[java.util.List[ScanTaskGroup[FileScanTask]]](scan, "taskGroups")).flatMap(group =>
+      toVector(group.tasks))
+
+  def tasks(partition: InputPartition): Vector[FileScanTask] =
+    toVector(field[ScanTaskGroup[FileScanTask]](partition, "taskGroup").tasks)
+
+  /** The fields of `SparkInputPartition` in any Spark version, in the order of its constructor. */
+  private val PartitionFields = Seq(
+    "groupingKeyType",
+    "taskGroup",
+    "tableBroadcast",
+    "fileIOBroadcast",
+    "branch",
+    "expectedSchemaString",
+    "projectionString",
+    "caseSensitive",
+    "preferredLocations",
+    "cacheDeleteFilesOnExecutors"
+  )
+
+  /** A copy of `partition` that has only one of its splits. */
+  def withOnly(partition: InputPartition, task: FileScanTask): InputPartition = {
+    val arguments = PartitionFields.flatMap {
+      case "taskGroup" => Some(new BaseScanTaskGroup(java.util.List.of(task)))
+      case name => Option(FieldUtils.getField(partition.getClass, name, true)).map(_.get(partition))
+    }
+    construct(partition.getClass, arguments: _*)
+  }
+
+  /** Calls the constructor that takes this many arguments. */
+  def construct[T](clazz: Class[_], arguments: AnyRef*): T = {
+    val constructor =
+      clazz.getDeclaredConstructors.find(_.getParameterCount == arguments.length).get
+    constructor.setAccessible(true)
+    constructor.newInstance(arguments: _*).asInstanceOf[T]
+  }
+}

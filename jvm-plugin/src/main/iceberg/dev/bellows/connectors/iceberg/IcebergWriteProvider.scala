@@ -1,0 +1,183 @@
+package dev.bellows.connectors.iceberg
+
+import java.lang.reflect.{InvocationTargetException, Proxy}
+
+import org.apache.commons.lang3.ClassUtils
+import org.apache.iceberg.{PartitionField, Schema}
+import org.apache.iceberg.spark.{SparkSchemaUtil, SparkUtil}
+import org.apache.iceberg.transforms.Transform
+import org.apache.iceberg.types.Type
+import org.apache.iceberg.types.Type.TypeID
+import org.apache.spark.rdd.RDD
+import org.apache.spark.sql.bellows.ShuffleAccess
+import org.apache.spark.sql.catalyst.InternalRow
+import org.apache.spark.sql.catalyst.expressions._
+import org.apache.spark.sql.catalyst.expressions.codegen.CodegenFallback
+import org.apache.spark.sql.connector.write.{BatchWrite, DataWriterFactory, Write}
+import org.apache.spark.sql.execution.{ProjectExec, SortExec, SparkPlan}
+import org.apache.spark.sql.execution.datasources.v2.{V2ExistingTableWriteExec, WriteDeltaExec}
+import org.apache.spark.sql.types.{DataType, Decimal}
+import org.apache.spark.unsafe.types.UTF8String
+
+import dev.bellows.convert.{FallbackReason, TableWrites, WriteProvider}
+import dev.bellows.execution.TableWriteExec
+import dev.bellows.scan.Connector
+import dev.bellows.serde.Unsupported
+import dev.bellows.write.{NativeParquetWrite, ParquetLayout}
+
+/**
+ * Makes Iceberg's appends, overwrites, copy-on-write commands and compactions write natively. The
+ * command keeps its own `Write`, which commits the files, but takes its task writers from here.
+ */
+private[bellows] object IcebergWriteProvider extends WriteProvider {
+  override def prepare(command: SparkPlan): SparkPlan = command match {
+    case node: V2ExistingTableWriteExec
+        if Connector.Iceberg.owns(node.write) && TableWrites.isEnabled =>
+      try convert(node)
+      catch {
+        case unsupported: Unsupported =>
+          FallbackReason.set(node, unsupported.getMessage)
+          node
+      }
+    case _ => command
+  }
+
+  private def convert(node: V2ExistingTableWriteExec): SparkPlan = {
+    Unsupported.when(
+      node.isInstanceOf[WriteDeltaExec],
+      "no native writer for merge-on-read commands")
+    val write = new IcebergWrite(node.write)
+    val query = IcebergWriteExec(node.query, dataColumns(node.query.output, write))(write)
+    val redirected = intercepting(node.write, "toBatch") { batch =>
+      intercepting(batch.asInstanceOf[BatchWrite], "createBatchWriterFactory")(factory =>
+        write.writerFactory(factory.asInstanceOf[DataWriterFactory]))
+    }
+    node.makeCopy(node.productIterator.map {
+      case _: SparkPlan => query
+      case _: Write => redirected
+      case other => other.asInstanceOf[AnyRef]
+    }.toArray)
+  }
+
+  /** The query's columns that go into the files. A row-level command's query also has others. */
+  private def dataColumns(output: Seq[Attribute], write: IcebergWrite): Seq[Attribute] = {
+    val fields = SparkSchemaUtil.convert(write.schema)
+    val columns =
+      if (output.length == fields.length) output
+      else
+        fields.map(field =>
+          output.filter(_.name == field.name) match {
+            case Seq(column) => column
+            case _ => Unsupported(s"no native writer for Iceberg's column ${field.name}")
+          })
+    for ((column, field) <- columns.zip(fields)) {
+      val types = ParquetLayout.flatten(column.dataType, column.nullable)
+      val stored = ParquetLayout.flatten(field.dataType, field.nullable)
+      val fits = types.corresponds(stored) { case ((_, isNullable), (_, isOptional)) =>
+        isOptional || !isNullable
+      }
+      Unsupported.when(!fits, s"the required column ${field.name} may be null")
+    }
+    columns
+  }
+
+  /** An object that acts as `target`, except that `change` is applied to one method's result. */
+  private def intercepting[T <: AnyRef](target: T, method: String)(change: AnyRef => AnyRef): T = {
+    val interfaces = ClassUtils.getAllInterfaces(target.getClass).toArray(Array.empty[Class[_]])
+    val proxy = Proxy.newProxyInstance(
+      target.getClass.getClassLoader,
+      interfaces.filter(_.getName.startsWith("org.apache.spark.")),
+      (self, called, arguments) =>
+        if (called.getName == "equals") Boolean.box(self eq arguments(0))
+        else {
+          val result =
+            try called.invoke(target, Option(arguments).getOrElse(Array.empty[AnyRef]): _*)
+            catch { case failed: InvocationTargetException => throw failed.getCause }
+          if (called.getName == method) change(result) else result
+        }
+    )
+    proxy.asInstanceOf[T]
+  }
+}
+
+/** Groups the query's rows by their partition if it has not done so, and writes the data files. */
+private final case class IcebergWriteExec(child: SparkPlan, dataColumns: Seq[Attribute])(
+    write: IcebergWrite)
+    extends TableWriteExec {
+  override protected def otherCopyArgs: Seq[AnyRef] = Seq(write)
+
+  override protected def withNewChildInternal(newChild: SparkPlan): SparkPlan =
+    copy(child = newChild)(write)
+
+  override protected def doExecute(): RDD[InternalRow] = {
+    val input = lastStage
+    val data =
+      dataColumns.map(column => input.output(child.output.indexWhere(_.exprId == column.exprId)))
+    val keys = IcebergAccess
+      .toVector(write.spec.fields)
+      .filterNot(_.transform.isVoid)
+      .map(field => Alias(partitionValue(field, data), field.name)())
+    val keyed = native(ProjectExec(data ++ keys, input))
+    val keyColumns = keys.map(_.toAttribute)
+    val grouped =
+      if (keys.isEmpty || !write.isFanout) keyed
+      else native(SortExec(ascending(keyColumns), global = false, keyed))
+    val spec = NativeParquetWrite.describe(write.layout).setFileBytes(write.targetFileBytes)
+    val steps = writeSteps(grouped)(NativeParquetWrite.add(_, data, keyColumns, spec, _))
+    val (shared, rowWidth) = (write, keyed.output.length)
+    ShuffleAccess.mapPartitions(steps)(shared.rowsForIceberg(_, rowWidth))
+  }
+
+  private def partitionValue(field: PartitionField, data: Seq[Attribute]): Expression = {
+    val source = write.schema.findField(field.sourceId)
+    val column = positionsOf(field.sourceId, write.schema).toList match {
+      case top :: nested => nested.foldLeft[Expression](data(top))(GetStructField(_, _))
+      case Nil => throw new IllegalStateException(s"${source.name} is not written")
+    }
+    if (field.transform.isIdentity) column
+    else PartitionTransform(column, field.transform, source.`type`)
+  }
+
+  /** The position of a field in each of the structs that lead to it. */
+  private def positionsOf(id: Int, schema: Schema): Seq[Int] = {
+    def within(parent: Type): Option[List[Int]] =
+      IcebergAccess
+        .toVector(parent.asStructType.fields)
+        .zipWithIndex
+        .flatMap { case (field, position) =>
+          val rest =
+            if (field.fieldId == id) Some(Nil)
+            else Some(field.`type`).filter(_.isStructType).flatMap(within)
+          rest.map(position :: _)
+        }
+        .headOption
+    within(schema.asStruct).getOrElse(Nil)
+  }
+}
+
+/** Applies one of Iceberg's partition transforms, such as `bucket` or `day`. It runs as a callback. */
+private final case class PartitionTransform(
+    child: Expression,
+    transform: Transform[_, _],
+    source: Type)
+    extends UnaryExpression
+    with CodegenFallback {
+  private val resultType = transform.getResultType(source)
+  @transient private lazy val function = transform.asInstanceOf[Transform[Any, Any]].bind(source)
+
+  override val dataType: DataType = SparkSchemaUtil.convert(resultType)
+
+  override protected def nullSafeEval(value: Any): Any = {
+    val argument = value match {
+      case text: UTF8String => text.toString
+      case decimal: Decimal => decimal.toJavaBigDecimal
+      case bytes: Array[Byte] => java.nio.ByteBuffer.wrap(bytes)
+      case number: Number if source.typeId == TypeID.INTEGER => number.intValue
+      case other => other
+    }
+    SparkUtil.internalToSpark(resultType, function.apply(argument))
+  }
+
+  override protected def withNewChildInternal(newChild: Expression): Expression =
+    copy(child = newChild)
+}

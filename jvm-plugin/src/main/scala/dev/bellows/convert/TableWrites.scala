@@ -1,0 +1,38 @@
+package dev.bellows.convert
+
+import org.apache.spark.sql.catalyst.rules.Rule
+import org.apache.spark.sql.catalyst.trees.TreeNodeTag
+import org.apache.spark.sql.execution.SparkPlan
+import org.apache.spark.sql.execution.command.ExecutedCommandExec
+import org.apache.spark.sql.execution.datasources.v2.V2CommandExec
+
+import dev.bellows.conf.Settings
+import dev.bellows.scan.Connector
+
+/** Makes the writes of one table format native. */
+private[bellows] trait WriteProvider {
+
+  /** Sees each command just before it runs, on the thread that runs it. Returns the plan to run. */
+  def prepare(command: SparkPlan): SparkPlan
+}
+
+/** Passes each command to the [[WriteProvider]] of every table format that is installed. */
+private[bellows] object TableWrites extends Rule[SparkPlan] {
+  private lazy val providers =
+    Seq(Connector.Delta, Connector.Iceberg).flatMap(_.adapter[WriteProvider]("WriteProvider"))
+
+  override def apply(plan: SparkPlan): SparkPlan = plan match {
+    case _: ExecutedCommandExec | _: V2CommandExec if providers.nonEmpty =>
+      providers.foldLeft(plan)((command, provider) => provider.prepare(command))
+    case _ => plan
+  }
+
+  def isEnabled: Boolean =
+    Settings.isActive(conf) && !Settings.ExcludedOperators.names(conf).contains("WriteFiles")
+
+  /**
+   * The node that writes a query's rows, as a tag on the query's root. Delta runs its write outside
+   * any plan, so reports find it here.
+   */
+  val Writer: TreeNodeTag[SparkPlan] = TreeNodeTag("bellows.writer")
+}

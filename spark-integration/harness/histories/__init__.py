@@ -1,0 +1,1 @@
+"""A differential fuzzer for table formats, which applies random histories of commands."""
