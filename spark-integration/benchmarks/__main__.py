@@ -3,9 +3,12 @@
 import sys
 
 from bellows.compare import cli
-from benchmarks import etl, functions, limits, micro, skew, spill
+from benchmarks import etl, functions, lakehouse, limits, micro, skew, spill, tpcds_tables
 
-SUITES = [etl.SUITE, functions.SUITE, limits.SUITE, micro.SUITE, skew.SUITE, spill.SUITE]
+SUITES = [
+    *(module.SUITE for module in (etl, functions, lakehouse, limits, micro, skew, spill)),
+    *tpcds_tables.SUITES,
+]
 
 if __name__ == "__main__":
     sys.exit(cli.main(SUITES))

@@ -1,4 +1,4 @@
-"""Fetches table formats and an S3 server from Maven, and gives Spark's settings for each."""
+"""Fetches table formats and test servers from Maven, and gives Spark's settings for each."""
 
 import hashlib
 import socket
@@ -8,11 +8,18 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+from pyspark.sql import SparkSession
 
 from bellows.compare.locations import CACHE, JAR, SPARK_MINOR_VERSION, create_once
 
 _POM = Path(__file__).with_name("connectors.xml")
 _IDENTITY, _SECRET = "bellows", "not-a-secret"
+_HOST = "127.0.0.1"
+
+# A JVM option for clients of the S3 server, which refuses the AWS SDK's checksum trailers.
+NO_S3_CHECKSUMS = "-Daws.requestChecksumCalculation=when_required"
 
 
 # For each table format, its connector's artifact and release for each Spark version that has one.
@@ -55,15 +62,6 @@ def _with_jars(profile: str) -> dict[str, str]:
     return {"spark.jars": ",".join([str(JAR), *jars(profile)])}
 
 
-def combined(*settings: dict[str, str]) -> dict[str, str]:
-    """Merges the settings of several connectors, and joins their lists of jars and extensions."""
-    merged = {key: value for part in settings for key, value in part.items()}
-    for key in ("spark.jars", "spark.sql.extensions"):
-        items = [item for part in settings if key in part for item in part[key].split(",")]
-        merged[key] = ",".join(dict.fromkeys(items))
-    return merged
-
-
 def iceberg(warehouse: Path | str) -> dict[str, str]:
     """Returns the settings for an Iceberg catalogue named `iceberg`."""
     return _with_jars("iceberg") | {
@@ -88,13 +86,35 @@ def delta() -> dict[str, str]:
 
 
 @contextmanager
-def s3() -> Iterator[dict[str, str]]:
-    """Runs an empty in-memory S3 server on loopback, and yields the settings that connect to it."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        host, port = probe.getsockname()
-    endpoint = f"http://{host}:{port}"
+def _server(command: list[str], port: int) -> Iterator[None]:
+    """Runs a command for the length of the block, which starts once it listens on the port."""
+    with subprocess.Popen(command) as server:
+        try:
+            while not _is_listening(port):
+                if server.poll() is not None:
+                    raise OSError(f"a test server ended with status {server.returncode}")
+                time.sleep(0.1)
+            yield
+        finally:
+            server.kill()
+
+
+def _free_port() -> int:
+    with socket.create_server((_HOST, 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def _is_listening(port: int) -> bool:
+    with socket.socket() as attempt:
+        return attempt.connect_ex((_HOST, port)) == 0
+
+
+@contextmanager
+def _s3_server() -> Iterator[str]:
+    """Runs an empty in-memory S3 server on loopback, and yields its endpoint."""
+    port = _free_port()
     properties = {
-        "s3proxy.endpoint": endpoint,
+        "s3proxy.endpoint": f"http://{_HOST}:{port}",
         "s3proxy.authorization": "aws-v2-or-v4",
         "s3proxy.identity": _IDENTITY,
         "s3proxy.credential": _SECRET,
@@ -103,38 +123,62 @@ def s3() -> Iterator[dict[str, str]]:
         "jclouds.identity": _IDENTITY,
         "jclouds.credential": _SECRET,
     }
-    client = {
-        "endpoint": endpoint,
-        "endpoint.region": "us-east-1",
-        "path.style.access": "true",
-        "aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
-        "access.key": _IDENTITY,
-        "secret.key": _SECRET,
-        "retry.limit": "1",
-    }
-    settings = _with_jars("s3a") | {f"spark.hadoop.fs.s3a.{k}": v for k, v in client.items()}
     with tempfile.NamedTemporaryFile("w") as file:
         print(*(f"{key}={value}" for key, value in properties.items()), sep="\n", file=file)
         file.flush()
-        command = [
-            "java",
-            "-Xmx2g",
-            "-DLOG_LEVEL=warn",
-            "-cp",
-            ":".join(jars("s3-server")),
-            "org.gaul.s3proxy.Main",
-        ]
-        with subprocess.Popen([*command, "--properties", file.name]) as server:
-            try:
-                while not _is_listening(host, port):
-                    if server.poll() is not None:
-                        raise OSError(f"the S3 server ended with status {server.returncode}")
-                    time.sleep(0.1)
-                yield settings
-            finally:
-                server.kill()
+        java = ["java", "-Xmx2g", "-DLOG_LEVEL=warn", "-cp", ":".join(jars("s3-server"))]
+        with _server([*java, "org.gaul.s3proxy.Main", "--properties", file.name], port):
+            yield properties["s3proxy.endpoint"]
 
 
-def _is_listening(host: str, port: int) -> bool:
-    with socket.socket() as attempt:
-        return attempt.connect_ex((host, port)) == 0
+@contextmanager
+def s3() -> Iterator[dict[str, str]]:
+    """Runs an S3 server, and yields the settings that connect S3A to it. Needs Spark 4.2."""
+    with _s3_server() as endpoint:
+        client = {
+            "endpoint": endpoint,
+            "endpoint.region": "us-east-1",
+            "path.style.access": "true",
+            "aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
+            "access.key": _IDENTITY,
+            "secret.key": _SECRET,
+            "retry.limit": "1",
+        }
+        yield _with_jars("s3a") | {f"spark.hadoop.fs.s3a.{k}": v for k, v in client.items()}
+
+
+def create_bucket(spark: SparkSession, name: str) -> None:
+    """Creates a bucket on the server that `s3` started."""
+    jvm: Any = spark._jvm
+    root = jvm.org.apache.hadoop.fs.Path(f"s3a://{name}/")
+    store = root.getFileSystem(spark._jsc.hadoopConfiguration())
+    request = jvm.software.amazon.awssdk.services.s3.model.CreateBucketRequest.builder()
+    client = store.getS3AInternals().getAmazonS3Client("to make the bucket")
+    client.createBucket(request.bucket(name).build())
+
+
+@contextmanager
+def iceberg_rest_on_s3() -> Iterator[dict[str, str]]:
+    """Runs a REST catalogue and an S3 server, and yields the settings for a catalogue `iceberg`.
+
+    Only the catalogue's properties have the credentials, so Hadoop cannot read the files.
+    """
+    with _s3_server() as endpoint, tempfile.TemporaryDirectory() as scratch:
+        files = {
+            "warehouse": "s3://lake/warehouse",
+            "io-impl": "org.apache.iceberg.aws.s3.S3FileIO",
+            "s3.endpoint": endpoint,
+            "s3.path-style-access": "true",
+            "s3.access-key-id": _IDENTITY,
+            "s3.secret-access-key": _SECRET,
+            "client.region": "us-east-1",
+        }
+        port, backend = _free_port(), files | {"uri": f"jdbc:sqlite:{scratch}/catalog"}
+        class_path = ":".join([*jars("rest-catalog"), *jars("iceberg-aws")])
+        source = Path(__file__).with_name("rest_catalog") / "RestCatalog.java"
+        command = ["java", NO_S3_CHECKSUMS, "-cp", class_path, str(source), str(port), "lake"]
+        with _server([*command, *(f"{key}={value}" for key, value in backend.items())], port):
+            client = files | {"type": "rest", "uri": f"http://{_HOST}:{port}"}
+            yield _with_jars("iceberg-aws") | {
+                f"spark.sql.catalog.iceberg.{key}": value for key, value in client.items()
+            }

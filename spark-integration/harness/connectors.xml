@@ -29,6 +29,47 @@
       </dependencies>
     </profile>
     <profile>
+      <id>iceberg-aws</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.iceberg</groupId>
+          <artifactId>iceberg-aws-bundle</artifactId>
+          <version>1.12.0</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>rest-catalog</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.iceberg</groupId>
+          <artifactId>iceberg-core</artifactId>
+          <version>1.12.0</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.iceberg</groupId>
+          <artifactId>iceberg-core</artifactId>
+          <version>1.12.0</version>
+          <classifier>tests</classifier>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.iceberg</groupId>
+          <artifactId>iceberg-aws</artifactId>
+          <version>1.12.0</version>
+        </dependency>
+        <dependency>
+          <groupId>org.eclipse.jetty</groupId>
+          <artifactId>jetty-servlet</artifactId>
+          <version>11.0.26</version>
+        </dependency>
+        <dependency>
+          <groupId>org.xerial</groupId>
+          <artifactId>sqlite-jdbc</artifactId>
+          <version>3.50.3.0</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
       <id>avro</id>
       <dependencies>
         <dependency>

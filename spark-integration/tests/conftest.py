@@ -17,7 +17,9 @@ def pytest_addoption(parser):
     parser.addoption(
         "--programs", default="0:60", metavar="FIRST:END", help="the program fuzzer's seeds"
     )
-    parser.addoption("--histories", default="0:2", metavar="FIRST:END", help="the table history fuzzer's seeds")
+    parser.addoption(
+        "--histories", default="0:2", metavar="FIRST:END", help="the table history fuzzer's seeds"
+    )
 
 
 def pytest_terminal_summary(terminalreporter):

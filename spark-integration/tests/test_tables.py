@@ -1,6 +1,6 @@
-"""Tests of table formats and object stores, each in its own Spark application.
+"""Tests of Hive tables and object stores, each in its own Spark application.
 
-`--thorough` also runs TPC-DS at scale 1 on Iceberg and S3A.
+`--thorough` also runs TPC-DS at scale 1 on S3A.
 """
 
 import pytest
@@ -15,16 +15,7 @@ from harness import applications, connectors, oracle
 ROWS = """SELECT id, int(id % 5) AS k, string(id % 999) AS s, array(id, 1) AS a,
                  CAST(id / 4 AS DECIMAL(9, 2)) AS d FROM range(0, 20000, 1, 2)"""
 GROUPED = "SELECT k, count(DISTINCT s), sum(id), sum(d), max(a) FROM {} GROUP BY k"
-MERGE = """MERGE INTO {} t USING (SELECT id * 7 AS id FROM range(4000)) u ON t.id = u.id
-           WHEN MATCHED AND t.k = 1 THEN DELETE WHEN MATCHED THEN UPDATE SET s = 'merged'
-           WHEN NOT MATCHED THEN INSERT (id, k, s, a, d) VALUES (u.id, 9, 'new', NULL, 1)"""
 BUCKETS = ("bucket", "counted")
-
-
-def only_on(spark_version):
-    return pytest.mark.skipif(
-        spark_version != SPARK_MINOR_VERSION, reason=f"its jar is for Spark {spark_version}"
-    )
 
 
 def check_table_changes(spark, prefix, create, changes):
@@ -58,41 +49,6 @@ def run_tpcds(spark):
         print(name, "is Spark's answer", flush=True)
 
 
-@pytest.mark.smoke
-@only_on("4.1")
-def test_iceberg(tmp_path, thorough):
-    def work(spark):
-        for version, mode in ((2, "copy-on-write"), (2, "merge-on-read"), (3, "merge-on-read")):
-            modes = "".join(f", 'write.{kind}.mode' = '{mode}'" for kind in ("delete", "merge"))
-            properties = f"TBLPROPERTIES ('format-version' = {version}{modes})"
-            create = f"USING iceberg PARTITIONED BY (k) {properties}"
-            changes = ["DELETE FROM {} WHERE id % 11 = 0", MERGE]
-            check_table_changes(spark, f"iceberg.db.v{version}{mode[0]}", create, changes)
-        if thorough:
-            for name, path in tpcds.tables(1).items():
-                spark.read.parquet(str(path)).writeTo(f"iceberg.tpcds.{name}").create()
-            spark.sql("USE iceberg.tpcds")
-            run_tpcds(spark)
-
-    settings = connectors.iceberg(tmp_path / "warehouse") | {"spark.driver.memory": "6g"}
-    with applications.local(tmp_path, settings, is_long_run=thorough) as application:
-        application.run(work)
-
-
-@only_on("4.2")
-def test_delta(tmp_path):
-    def work(spark):
-        spark.conf.set("spark.databricks.delta.snapshotPartitions", "1")
-        properties = "'delta.enableDeletionVectors' = true, 'delta.columnMapping.mode' = 'name'"
-        changes = ["DELETE FROM {} WHERE id % 11 = 0", MERGE]
-        changes += [f"ALTER TABLE {{}} RENAME COLUMN {a} TO {b}" for a, b in ("sx", "xs")]
-        check_table_changes(spark, "t", f"USING delta TBLPROPERTIES ({properties})", changes)
-
-    with applications.local(tmp_path, connectors.delta()) as application:
-        application.run(work)
-    assert list(tmp_path.rglob("deletion_vector_*"))
-
-
 def test_hive(tmp_path):
     def work(spark):
         insert = "INSERT INTO {} SELECT id, k, s, a, d FROM " + f"({ROWS})"
@@ -113,7 +69,7 @@ def test_hive(tmp_path):
         application.run(work)
 
 
-@only_on("4.2")
+@pytest.mark.skipif(SPARK_MINOR_VERSION != "4.2", reason="the S3A jar is for Spark 4.2's Hadoop")
 def test_s3a(tmp_path, thorough):
     def work(spark):
         path = spark._jvm.org.apache.hadoop.fs.Path
@@ -122,10 +78,8 @@ def test_s3a(tmp_path, thorough):
         # requests from the count.
         hadoop.set("fs.s3a.bucket.counted.input.stream.type", "classic")
         store, counted = (path(f"s3a://{name}/").getFileSystem(hadoop) for name in BUCKETS)
-        request = spark._jvm.software.amazon.awssdk.services.s3.model.CreateBucketRequest.builder()
-        client = store.getS3AInternals().getAmazonS3Client("to make the bucket")
         for name in BUCKETS:
-            client.createBucket(request.bucket(name).build())
+            connectors.create_bucket(spark, name)
 
         def requests():
             return counted.getIOStatistics().counters().get("action_http_get_request")

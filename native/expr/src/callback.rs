@@ -48,6 +48,14 @@ impl Evaluator<'_> {
     #[inline(never)]
     pub(crate) fn call_back(&self, node: NodeId, args: Vec<Evaluated>) -> Evaluated {
         let (rows, sent_args) = (self.rows(), &self.program[node].callback_args);
+        let call = self.program.as_call(node);
+        if rows > 1 && call.is_some_and(|call| call.options.contains_key("sameForAllRows")) {
+            let first = self.send_request(node, Batch { columns: Vec::new(), rows: 1 }, Vec::new());
+            if first.raised.is_empty() {
+                let vector = Vector { array: first.values, constant: true };
+                return Evaluated::new(vector, Vec::new(), rows);
+            }
+        }
         let fault_positions = |(column, &arg): (usize, &usize)| {
             args[arg].faults.iter().map(move |fault| (fault.row, column))
         };

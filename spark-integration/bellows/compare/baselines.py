@@ -46,7 +46,8 @@ class Baselines:
 
     def __init__(self, launch: Launch) -> None:
         data = [(f, f.stat().st_size, f.stat().st_mtime_ns) for f in data_files(launch.tables)]
-        setup = (launch.version, launch.submit_arguments or launch.resources, launch.warm_up, data)
+        statements = [*launch.set_up, *launch.warm_up]
+        setup = (launch.version, launch.submit_arguments or launch.resources, statements, data)
         self.digest = hashlib.sha256(
             repr((_FORMAT_VERSION, platform.node(), machine(), setup)).encode()
         )

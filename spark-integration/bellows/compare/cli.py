@@ -56,9 +56,12 @@ def compare(options: Options) -> bool:
     output = options.output
     output.mkdir(parents=True, exist_ok=True)
     tables, warm_up = _tables_and_warm_up(options)
+    catalog = options.suite.catalog(tables)
+    settings = {**catalog.settings, **options.settings}
     launches = {
         engine: replace(
-            engines.prepare(engine, options.resources, tables, warm_up, options.settings),
+            engines.prepare(engine, options.resources, tables, warm_up, settings),
+            set_up=catalog.statements,
             measures_balance=options.suite.measures_balance,
             udfs=options.suite.udfs,
             directory=Path.cwd() if options.suite is USER_SQL else None,

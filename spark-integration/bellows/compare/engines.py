@@ -2,15 +2,23 @@
 
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
 from pyspark.sql import SparkSession
 
+from bellows import PLUGIN
 from bellows.compare import session
-from bellows.compare.locations import CACHE, IS_CHECKOUT, ROOT, SPARK_MINOR_VERSION, SPARK_VERSION
+from bellows.compare.locations import (
+    CACHE,
+    IS_CHECKOUT,
+    JAR,
+    ROOT,
+    SPARK_MINOR_VERSION,
+    SPARK_VERSION,
+)
 
 # The names that --engines takes. `title` says what each one is.
 SPARK, BELLOWS, EVALUATOR, COMET, DUCKDB = "spark", "bellows", "evaluator", "comet", "duckdb"
@@ -71,6 +79,8 @@ class Launch:
     warm_up: list[str]
     submit_arguments: list[str] = field(default_factory=list)
     python: str = sys.executable
+    # Statements that run once, with Bellows off, before the warm-up.
+    set_up: Sequence[str] = ()
     measures_balance: bool = False
     # Registers the UDFs that the queries call.
     udfs: Callable[[SparkSession], None] | None = None
@@ -153,11 +163,11 @@ def prepare(
     if engine in OFF_HEAP_MIB:
         settings |= _small_heap_settings(OFF_HEAP_MIB[engine])
     settings |= session.NO_UI
-    arguments, python = [], sys.executable
+    python = sys.executable
     if engine in BELLOWS_ENGINES:
         if IS_CHECKOUT:
             _run_build_script(SPARK_MINOR_VERSION)
-        arguments = session.PLUGIN_ARGUMENTS
+        settings |= {"spark.jars": str(JAR), "spark.plugins": PLUGIN}
     if engine == EVALUATOR:
         settings |= session.Mode.EVALUATOR.settings
     if engine == UNSPLIT:
@@ -177,5 +187,5 @@ def prepare(
     overrides = {
         key: value for key, value in overrides.items() if not key.startswith(other_prefixes)
     }
-    arguments = [*arguments, *session.conf_arguments(settings | overrides)]
+    arguments = session.conf_arguments(session.combined(settings, overrides))
     return Launch(engine, resources, tables, warm_up, arguments, python)

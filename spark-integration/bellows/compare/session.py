@@ -49,6 +49,15 @@ def conf_arguments(settings: Mapping[str, str]) -> list[str]:
     return [word for key, value in settings.items() for word in ("--conf", f"{key}={value}")]
 
 
+def combined(*parts: Mapping[str, str]) -> dict[str, str]:
+    """Merges settings. Joins the lists of jars, plugins and extensions. Otherwise the last wins."""
+    merged = {key: value for part in parts for key, value in part.items()}
+    for key in merged.keys() & {"spark.jars", "spark.plugins", "spark.sql.extensions"}:
+        items = [item for part in parts if key in part for item in part[key].split(",")]
+        merged[key] = ",".join(dict.fromkeys(items))
+    return merged
+
+
 def start(submit_arguments: list[str]) -> SparkSession:
     """Launches this process's JVM through spark-submit with these arguments."""
     os.environ["PYSPARK_SUBMIT_ARGS"] = shlex.join([*submit_arguments, "pyspark-shell"])

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
 from pyspark.sql import DataFrame
@@ -26,6 +27,12 @@ class SparkEngine:
         self.guard = WriteGuard(self.spark, launch.tables)
         if launch.udfs:
             launch.udfs(self.spark)
+        self._run_on_spark(launch.set_up)
+
+    def _run_on_spark(self, statements: Sequence[str]) -> None:
+        with session.configured(self.spark, session.Mode.SPARK.settings):
+            for sql in statements:
+                self.spark.sql(sql)
 
     def _frame_to_check(self, query: Query) -> DataFrame:
         """Returns the query whose rows are compared with Spark's."""
@@ -45,6 +52,7 @@ class SparkEngine:
             query.steps or query.is_user_sql
         )
         for run in range(query.warm_ups + query.repeats):
+            self._run_on_spark(query.resets)
             with ExitStack() as run_scope:
                 if needs_recording:
                     recorded = run_scope.enter_context(report.recorded(self.spark))

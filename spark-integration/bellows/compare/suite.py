@@ -27,11 +27,24 @@ class Query:
     sample_rows: int | None = None
     # Statements that run before `sql`, and are timed with it.
     steps: tuple[str, ...] = ()
+    # Statements that undo an earlier run's changes. They run before each run, untimed, with Bellows
+    # off.
+    resets: tuple[str, ...] = ()
     # Whether `sql` only reads back what `steps` wrote. If so, it runs untimed with Bellows off.
     sql_only_verifies: bool = False
     # Whether the query comes from a user's file. Such a query may depend on earlier statements in
     # its session, so its measurement is never cached.
     is_user_sql: bool = False
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """Tables that a connector serves, such as Delta or Iceberg tables."""
+
+    # The settings that load the connector.
+    settings: Mapping[str, str] = field(default_factory=dict)
+    # Statements that create or register the tables. Each engine runs them once, with Bellows off.
+    statements: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,8 @@ class Suite:
     tpcds_scale: int | None = None
     # Creates any other tables that the queries read, and returns their paths.
     tables: Callable[[], dict[str, Path]] = dict
+    # Makes any connector's tables that the queries read, given the paths of the other tables.
+    catalog: Callable[[dict[str, Path]], Catalog] = lambda tables: Catalog()
     settings: Mapping[str, str] = field(default_factory=dict)
     # Statements that each engine runs before it is timed.
     warm_up: Sequence[str] = RANGE_WARM_UP

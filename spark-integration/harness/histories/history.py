@@ -30,7 +30,9 @@ _COLUMNS = [
     Column("at", "TIMESTAMP", "timestamp_micros(1700000000000123 + n % 3 * 86400000000)"),
     Column("flag", "BOOLEAN", "if(n % 5 = 0, NULL, n % 2 = 0)"),
     Column("blob", "BINARY", "unhex(hex(n % 300))"),
-    Column("tags", "ARRAY<INT>", "if(n % 4 = 0, NULL, array_repeat(nullif(int(n), 5), int(n % 3)))"),
+    Column(
+        "tags", "ARRAY<INT>", "if(n % 4 = 0, NULL, array_repeat(nullif(int(n), 5), int(n % 3)))"
+    ),
     Column("counts", "MAP<STRING, BIGINT>", "if(n % 6 = 0, NULL, map(string(n % 4), n))"),
     Column(
         "nest",
@@ -90,9 +92,7 @@ class History:
 
     def _values(self, salt: int = 0) -> list[str]:
         return [
-            f"CAST({column.value} AS {column.type})"
-            if column.name != "id"
-            else f"n - {salt}"
+            f"CAST({column.value} AS {column.type})" if column.name != "id" else f"n - {salt}"
             for column in self._columns
         ]
 
@@ -167,7 +167,8 @@ class History:
     def _compaction(self) -> str:
         if self.format == "delta":
             return f"OPTIMIZE {TABLE}"
-        return f"CALL iceberg.system.rewrite_data_files(table => '{TABLE}', options => map('rewrite-all', 'true'))"
+        options = "map('rewrite-all', 'true')"
+        return f"CALL iceberg.system.rewrite_data_files(table => '{TABLE}', options => {options})"
 
     def _create(self) -> list[str]:
         fields = [
@@ -179,7 +180,10 @@ class History:
         definition = f"USING {self.format} {partitions} TBLPROPERTIES ({properties})"
         self._next_id = 500
         # Delta refuses `CREATE TABLE AS` for a table with both column mapping and a change feed.
-        if self.properties.get("delta.enableChangeDataFeed") != "true" and self._random.random() < 0.7:
+        if (
+            self.properties.get("delta.enableChangeDataFeed") != "true"
+            and self._random.random() < 0.7
+        ):
             return [f"CREATE TABLE {TABLE} {definition} AS {self._rows(0, 500)}"]
         columns = "".join(f", `{column.name}` {column.type}" for column in self._columns[1:])
         create = f"CREATE TABLE {TABLE} (id BIGINT NOT NULL{columns}) {definition}"

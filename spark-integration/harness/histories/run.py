@@ -2,7 +2,6 @@
 
 import json
 import re
-
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,7 @@ from bellows import report
 from bellows.compare.locations import SPARK_MINOR_VERSION
 from bellows.compare.rows import collect
 from bellows.compare.session import Mode, configured
-from harness import oracle
+from harness import lakehouse
 from harness.histories.history import TABLE, History
 
 # Each scan gets one task. The two tables' files differ a little in size, and would otherwise be
@@ -36,7 +35,9 @@ class _Table:
         jvm, session = self.spark._jvm, self.spark._jsparkSession
         assert jvm
         identifier = session.sessionState().sqlParser().parseTableIdentifier(self.name)
-        return jvm.org.apache.spark.sql.delta.DeltaLog.forTableWithSnapshot(session, identifier)._2()
+        return jvm.org.apache.spark.sql.delta.DeltaLog.forTableWithSnapshot(
+            session, identifier
+        )._2()
 
 
 def _delta_files(table: _Table) -> list[str]:
@@ -46,42 +47,57 @@ def _delta_files(table: _Table) -> list[str]:
     schema = table.delta_snapshot().metadata().schemaString()
     numbers = {name: f"column {n}" for n, name in enumerate(_PHYSICAL_NAME.findall(schema))}
     texts = [json.dumps([entry["partitionValues"], entry.get("stats")]) for entry in entries]
-    numbered = [_PHYSICAL_NAME.sub(lambda name: numbers.get(name[0], "dropped"), text) for text in texts]
+    numbered = [
+        _PHYSICAL_NAME.sub(lambda name: numbers.get(name[0], "dropped"), text) for text in texts
+    ]
     return sorted(json.dumps(json.loads(text), sort_keys=True) for text in numbered)
 
 
 def _delta_state(table: _Table, history: History) -> dict[str, Any]:
     last = table.spark.sql(f"DESCRIBE HISTORY {table.name} LIMIT 1").collect()[0]
-    metrics = {key: value for key, value in last.operationMetrics.items() if "Rows" in key or "Files" in key}
-    state: dict[str, Any] = {"version": last.version, "metrics": metrics, "files": _delta_files(table)}
-    if history.properties["delta.enableChangeDataFeed"] == "true" and "COLUMN" not in last.operation:
+    metrics = {
+        key: value
+        for key, value in last.operationMetrics.items()
+        if "Rows" in key or "Files" in key
+    }
+    state: dict[str, Any] = {
+        "version": last.version,
+        "metrics": metrics,
+        "files": _delta_files(table),
+    }
+    if (
+        history.properties["delta.enableChangeDataFeed"] == "true"
+        and "COLUMN" not in last.operation
+    ):
         changes = f"table_changes('{table.name}', {last.version}, {last.version})"
-        state["change feed"] = _read_both_ways(table.spark, f"SELECT * FROM {changes}", "_commit_timestamp")
+        state["change feed"] = _read_both_ways(
+            table.spark, f"SELECT * FROM {changes}", "_commit_timestamp"
+        )
     return state
 
 
 def _iceberg_state(table: _Table, history: History) -> dict[str, Any]:
     snapshots = f"SELECT summary FROM {table.name}.snapshots ORDER BY committed_at DESC LIMIT 1"
-    summary = next((row.summary for row in table.spark.sql(snapshots).collect()), {})
+    summary: dict[str, str] = next(
+        (row.summary for row in table.spark.sql(snapshots).collect()), {}
+    )
     counts = ("records", "files", "deletes", "dvs", "count")
     maps = ("value_counts", "null_value_counts", "nan_value_counts", "lower_bounds", "upper_bounds")
     entries = ", ".join(f"array_sort(map_entries({name}))" for name in maps)
     files = table.spark.table(f"{table.name}.data_files")
     partition = "partition" if "partition" in files.columns else "NULL"
+    columns = f"{partition}, spec_id, sort_order_id, record_count, {entries}"
     return {
-        "metrics": {key: value for key, value in summary.items() if key.endswith(counts) or "rows" in key},
-        "files": table.query(f"SELECT {partition}, spec_id, sort_order_id, record_count, {entries} FROM {TABLE}.data_files"),
+        "metrics": {
+            key: value for key, value in summary.items() if key.endswith(counts) or "rows" in key
+        },
+        "files": table.query(f"SELECT {columns} FROM {TABLE}.data_files"),
     }
 
 
 def _read_both_ways(spark: SparkSession, sql: str, *dropped: str) -> list[str]:
     """Checks that the query reads its table natively, and returns Spark's rows."""
-    reference = oracle.Reference(spark, lambda: spark.sql(sql).drop(*dropped))
-    run = reference.check(Mode.JIT.settings, on_spark=[oracle.ANY_OPERATOR])
-    assert run
-    for scan in run.operators:
-        assert scan.native or not scan.is_table_scan, scan
-        assert not scan.metrics.get("filesReadBySpark"), scan
+    reference = lakehouse.read_natively(spark, lambda: spark.sql(sql).drop(*dropped))
     return sorted(map(repr, reference.plain.rows))
 
 
@@ -109,14 +125,22 @@ def check(spark: SparkSession, table_format: str, seed: int, steps: int) -> Coun
                 with configured(spark, Mode.JIT.settings), report.recorded(spark) as operators:
                     native.query(command)
                 counts[command.split()[0]] += 1
-                counts.update(f"{operator.kind}: {operator.reason or 'native'}" for operator in operators if "Write" in operator.name or "Data" in operator.name)
+                counts.update(
+                    f"{operator.kind}: {operator.reason or 'native'}"
+                    for operator in operators
+                    if "Write" in operator.name or "Data" in operator.name
+                )
                 rows = _read_both_ways(spark, f"SELECT * FROM {native.name}")
                 assert rows == plain.query(f"SELECT * FROM {TABLE}"), "the rows differ"
                 columns = f"*, {_metadata_columns(history)}"
-                _read_both_ways(spark, f"SELECT {columns} FROM {native.name} WHERE {history.condition()}")
+                _read_both_ways(
+                    spark, f"SELECT {columns} FROM {native.name} WHERE {history.condition()}"
+                )
                 wanted, found = (state_of(table, history) for table in (plain, native))
                 for key in wanted:
-                    assert wanted[key] == found[key], f"{key}:\n{str(wanted[key])[:2500]}\n{str(found[key])[:2500]}"
+                    assert wanted[key] == found[key], (
+                        f"{key}:\n{str(wanted[key])[:2500]}\n{str(found[key])[:2500]}"
+                    )
     except Exception as failure:
         failure.add_note(f"seed {seed}, after:\n" + ";\n".join(commands))
         raise

@@ -13,8 +13,10 @@ private[bellows] object InputFileExpressions {
 
   /** Whether the node itself uses them, whatever its children do. */
   def areUsedBy(node: QueryPlan[_]): Boolean =
-    node.expressions.exists(_.exists {
-      case _: InputFileName | _: InputFileBlockStart | _: InputFileBlockLength => true
-      case _ => false
-    })
+    node.expressions.exists(_.exists(isCall))
+
+  def isCall(expression: Expression): Boolean = expression match {
+    case _: InputFileName | _: InputFileBlockStart | _: InputFileBlockLength => true
+    case _ => false
+  }
 }

@@ -3,7 +3,7 @@ package dev.bellows.convert
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.rules.Rule
 import org.apache.spark.sql.execution._
-import org.apache.spark.sql.execution.datasources.v2.BatchScanExec
+import org.apache.spark.sql.execution.datasources.v2.{BatchScanExec, MergeRowsExec}
 import org.apache.spark.sql.execution.exchange.BroadcastExchangeExec
 import org.apache.spark.sql.execution.python.EvalPythonExec
 
@@ -67,6 +67,8 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
       convertDynamicPruning(node).mapChildren(child =>
         convert(child, consumer.forChild(node, child))) match {
         case python: EvalPythonExec => PythonUdfConversion(python, consumer.isUnderLimit)
+        case merge: MergeRowsExec if !merge.isInstanceOf[BellowsExec] =>
+          TableWrites.convertMerge(merge).getOrElse(convertOperator(node, merge, consumer))
         case prepared => convertOperator(node, prepared, consumer)
       }
   }

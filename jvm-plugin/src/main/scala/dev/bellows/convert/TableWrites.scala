@@ -4,7 +4,7 @@ import org.apache.spark.sql.catalyst.rules.Rule
 import org.apache.spark.sql.catalyst.trees.TreeNodeTag
 import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.command.ExecutedCommandExec
-import org.apache.spark.sql.execution.datasources.v2.V2CommandExec
+import org.apache.spark.sql.execution.datasources.v2.{MergeRowsExec, V2CommandExec}
 
 import dev.bellows.conf.Settings
 import dev.bellows.scan.Connector
@@ -14,6 +14,9 @@ private[bellows] trait WriteProvider {
 
   /** Sees each command just before it runs, on the thread that runs it. Returns the plan to run. */
   def prepare(command: SparkPlan): SparkPlan
+
+  /** Converts Spark's operator for the clauses of a `MERGE`, if the format uses that operator. */
+  def convertMerge(merge: MergeRowsExec): Option[SparkPlan] = None
 }
 
 /** Passes each command to the [[WriteProvider]] of every table format that is installed. */
@@ -26,6 +29,9 @@ private[bellows] object TableWrites extends Rule[SparkPlan] {
       providers.foldLeft(plan)((command, provider) => provider.prepare(command))
     case _ => plan
   }
+
+  def convertMerge(merge: MergeRowsExec): Option[SparkPlan] =
+    providers.flatMap(_.convertMerge(merge)).headOption
 
   def isEnabled: Boolean =
     Settings.isActive(conf) && !Settings.ExcludedOperators.names(conf).contains("WriteFiles")

@@ -6,7 +6,7 @@ import org.apache.spark.sql.execution.{ColumnarRule, CommandResultExec, SparkPla
 import org.apache.spark.sql.execution.command.ExecutedCommandExec
 
 import dev.bellows.analysis.MarkObserved
-import dev.bellows.convert.{ConvertToNative, FixTransitions, TableWrites}
+import dev.bellows.convert.{ConvertToNative, DeltaLogJobs, FixTransitions, TableWrites}
 import dev.bellows.explain.DryRun
 
 /** Registers Bellows's analysis, optimiser rules and columnar rule with a Spark session. */
@@ -50,7 +50,7 @@ private object BellowsColumnarRule extends ColumnarRule {
         case _ => SettingsCheck.checkQuery(conf)
       }
 
-      DryRun(ConvertToNative(plan))
+      DryRun(ConvertToNative(DeltaLogJobs(plan)))
     }
   }
 

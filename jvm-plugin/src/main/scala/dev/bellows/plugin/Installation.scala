@@ -39,10 +39,8 @@ private[bellows] object Installation {
     ExecutorSetup(context).foreach(ApplicationFallback.record)
     val userExtensions =
       conf.get(SPARK_SESSION_EXTENSIONS.key, "").split(',').map(_.trim).filter(_.nonEmpty)
-    conf.set(
-      SPARK_SESSION_EXTENSIONS.key,
-      (classOf[EarlyRulesExtension].getName +: userExtensions :+ classOf[
-        BellowsExtension].getName).distinct.mkString(","))
+    val (first, last) = (classOf[EarlyRulesExtension].getName, classOf[BellowsExtension].getName)
+    conf.set(SPARK_SESSION_EXTENSIONS.key, (first +: userExtensions :+ last).distinct.mkString(","))
     conf.setIfMissing(SPARK_CACHE_SERIALIZER.key, classOf[CacheSerializer].getName)
   }
 

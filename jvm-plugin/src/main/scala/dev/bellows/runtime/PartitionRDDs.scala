@@ -3,7 +3,7 @@ package dev.bellows.runtime
 import scala.reflect.ClassTag
 
 import org.apache.spark.{NarrowDependency, Partition, SparkContext, TaskContext}
-import org.apache.spark.rdd.RDD
+import org.apache.spark.rdd.{PartitionCoalescer, PartitionGroup, RDD}
 import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.execution.{CoalesceExec, UnionExec}
 import org.apache.spark.sql.vectorized.ColumnarBatch
@@ -29,6 +29,20 @@ private[bellows] object PartitionRDDs {
     case empty if empty.getNumPartitions == 0 && node.numPartitions == 1 =>
       oneEmptyPartition(empty.context)
     case batches => batches.coalesce(node.numPartitions, shuffle = false)
+  }
+
+  /** Joins runs of adjacent partitions into `count` partitions, which keeps the order of the rows. */
+  def adjacentGroups(rows: RDD[_], count: Int): RDD[_] =
+    rows.coalesce(count, shuffle = false, Some(new AdjacentCoalescer))(null)
+
+  private final class AdjacentCoalescer extends PartitionCoalescer with Serializable {
+    override def coalesce(count: Int, parent: RDD[_]): Array[PartitionGroup] = {
+      val groups = Array.fill(count)(new PartitionGroup)
+      for (partition <- parent.partitions)
+        groups(
+          (partition.index.toLong * count / parent.getNumPartitions).toInt).partitions += partition
+      groups
+    }
   }
 
   /**

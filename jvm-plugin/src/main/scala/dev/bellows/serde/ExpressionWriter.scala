@@ -8,6 +8,7 @@ import org.apache.spark.sql.catalyst.expressions.codegen.{CodegenContext, Codege
 import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types.DataType
 
+import dev.bellows.catalyst.InputFileExpressions
 import dev.bellows.proto
 
 /**
@@ -116,6 +117,8 @@ private[bellows] final class ExpressionWriter(
         call.setHasCallback(
           !expression.isInstanceOf[HigherOrderFunction] || Functions.call(expression).isEmpty)
         call.setNondeterministic(!expression.deterministic)
+        // The current file cannot change during a callback.
+        if (InputFileExpressions.isCall(expression)) call.putOptions("sameForAllRows", "true")
         options.foreach { case (key, value) => call.putOptions(key, value) }
         // Spark's interpreter evaluates every argument of `arrays_zip`, but its generated code
         // stops at the first null.

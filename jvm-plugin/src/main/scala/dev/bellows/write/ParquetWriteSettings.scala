@@ -52,10 +52,16 @@ private[bellows] object ParquetWriteSettings {
    */
   private val Irrelevant = "parquet\\.(filter|read|hadoop\\.vectored|summary|enable\\.summary).*".r
 
+  /** The values of other settings that ask for what a native write does anyway. */
+  private val DefaultValues = Set(
+    WRITE_SUPPORT_CLASS -> classOf[ParquetWriteSupport].getName,
+    WRITER_VERSION -> "v1",
+    WRITER_VERSION -> "PARQUET_1_0")
+
   /** Finds a `parquet.*` setting in `conf` that only Spark's writer supports. */
   def firstUnsupported(conf: Configuration): Option[String] =
     conf.getValByRegex("^parquet\\.").keySet.toArray(Array.empty[String]).sorted.find { key =>
-      val namesSparksWriter = conf.get(key) == classOf[ParquetWriteSupport].getName
-      !Supported(key) && !namesSparksWriter && !Irrelevant.pattern.matcher(key).matches
+      !Supported(key) && !DefaultValues(key -> conf.get(key)) &&
+      !Irrelevant.pattern.matcher(key).matches
     }
 }

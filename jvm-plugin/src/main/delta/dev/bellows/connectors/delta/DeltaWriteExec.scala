@@ -46,17 +46,26 @@ private final case class DeltaWriteExec(child: SparkPlan, partitionColumns: Seq[
   override protected def withNewChildInternal(newChild: SparkPlan): SparkPlan =
     copy(child = newChild)(constraints, rowLimit, write, registerMetrics)
 
+  override def output: Seq[Attribute] =
+    child.output.map(column =>
+      if (turnsEmptyIntoNull(column)) column.withNullability(true) else column)
+
   /** Delta adds a sort above any plan that lacks this order. */
   override def outputOrdering: Seq[SortOrder] = ascending(partitionColumns)
 
-  private def isPartitionColumn(position: Int) =
-    partitionColumns.exists(_.exprId == write.columns(position).exprId)
+  /**
+   * Whether Delta would turn a column's empty strings into nulls. Like Delta, this misses a
+   * partition column whose id the optimiser has changed.
+   */
+  private def turnsEmptyIntoNull(column: Attribute) =
+    partitionColumns.exists(_.exprId == column.exprId) && column.dataType == StringType &&
+      (column.nullable || constraints.nonEmpty)
 
   /** Adds the operators that come before the write. `prepare` is applied to each of them. */
   private def withOperators(input: SparkPlan, checksRows: Boolean)(
       prepare: SparkPlan => SparkPlan): SparkPlan = {
-    val columns = input.output.zipWithIndex.map {
-      case (column, position) if isPartitionColumn(position) && column.dataType == StringType =>
+    val columns = input.output.zip(child.output).map {
+      case (column, planned) if turnsEmptyIntoNull(planned) =>
         Alias(Empty2Null(column), column.name)()
       case (column, _) => column
     }

@@ -21,10 +21,8 @@ private final class FileStatistics private (
     expression: Expression,
     aggregates: Seq[ParquetPageFile => Any])
     extends Serializable {
-  @transient private lazy val project = UnsafeProjection.create(Seq(expression))
-
   def toJson(file: ParquetPageFile): String =
-    project(InternalRow.fromSeq(aggregates.map(_(file)))).getString(0)
+    expression.eval(InternalRow.fromSeq(aggregates.map(_(file)))).toString
 }
 
 private object FileStatistics {
@@ -73,10 +71,13 @@ private object FileStatistics {
       case other => Unsupported(s"no native statistics for ${other.sql}")
     }
     val positions = calls.map(_.resultId).zipWithIndex.toMap
-    val expression = statistics.transformDown { case call: AggregateExpression =>
-      BoundReference(positions(call.resultId), call.dataType, nullable = true)
+    def evaluable(part: Expression): Expression = part match {
+      case call: AggregateExpression =>
+        BoundReference(positions(call.resultId), call.dataType, nullable = true)
+      case replaceable: RuntimeReplaceable => evaluable(replaceable.replacement)
+      case _ => part.mapChildren(evaluable)
     }
-    new FileStatistics(expression, aggregates.toList)
+    new FileStatistics(evaluable(statistics), aggregates.toList)
   }
 
   private def isFlat(column: Expression) = !UnsafeEncoding.appliesTo(column.dataType)

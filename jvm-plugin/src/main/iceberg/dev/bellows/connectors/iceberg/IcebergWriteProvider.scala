@@ -15,7 +15,11 @@ import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.expressions.codegen.CodegenFallback
 import org.apache.spark.sql.connector.write.{BatchWrite, DataWriterFactory, Write}
 import org.apache.spark.sql.execution.{ProjectExec, SortExec, SparkPlan}
-import org.apache.spark.sql.execution.datasources.v2.{V2ExistingTableWriteExec, WriteDeltaExec}
+import org.apache.spark.sql.execution.datasources.v2.{
+  MergeRowsExec,
+  V2ExistingTableWriteExec,
+  WriteDeltaExec
+}
 import org.apache.spark.sql.types.{DataType, Decimal}
 import org.apache.spark.unsafe.types.UTF8String
 
@@ -41,6 +45,14 @@ private[bellows] object IcebergWriteProvider extends WriteProvider {
       }
     case _ => command
   }
+
+  override def convertMerge(merge: MergeRowsExec): Option[SparkPlan] =
+    try Some(MergeRowsConversion(merge))
+    catch {
+      case unsupported: Unsupported =>
+        FallbackReason.set(merge, unsupported.getMessage)
+        Some(merge)
+    }
 
   private def convert(node: V2ExistingTableWriteExec): SparkPlan = {
     Unsupported.when(

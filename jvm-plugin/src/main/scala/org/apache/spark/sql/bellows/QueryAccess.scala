@@ -55,6 +55,8 @@ object QueryAccess {
   def cannotReadFile(cause: Throwable, path: String): Throwable =
     QueryExecutionErrors.cannotReadFilesError(cause, path)
 
+  def mergeCardinalityViolation: Throwable = QueryExecutionErrors.mergeCardinalityViolationError()
+
   def tooManyRowsToBroadcast(limit: Long, rows: Long): Throwable =
     QueryExecutionErrors.cannotBroadcastTableOverMaxTableRowsError(limit, rows)
 

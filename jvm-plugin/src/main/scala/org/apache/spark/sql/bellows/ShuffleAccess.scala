@@ -152,6 +152,17 @@ object ShuffleAccess {
     }
   }
 
+  /** The total size of a shuffle's blocks. `None` unless all of its map outputs are available. */
+  def totalBytes(dependency: ShuffleDependency[_, _, _]): Option[Long] = {
+    val tracker = SparkEnv.get.mapOutputTracker.asInstanceOf[MapOutputTrackerMaster]
+    if (!tracker.containsShuffle(dependency.shuffleId)) None
+    else {
+      val partitions = 0 until dependency.partitioner.numPartitions
+      val sizes = partitions.map(blockSizes(dependency.shuffleId, _))
+      if (sizes.contains(None)) None else Some(sizes.flatten.flatten.sum)
+    }
+  }
+
   /** Like `RDD.mapPartitions`, but skips Spark's closure cleaner. */
   def mapPartitions[A, B: ClassTag](rdd: RDD[A], isOrderSensitive: Boolean = false)(
       f: Iterator[A] => Iterator[B]): RDD[B] =

@@ -1,0 +1,325 @@
+"""Delta and Iceberg tables are read and written natively, with Spark's results.
+
+`--histories FIRST:END` picks the seeds of the random histories.
+"""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pyspark.sql import DataFrame
+
+from bellows.compare.locations import SPARK_MINOR_VERSION
+from bellows.compare.session import Mode, configured
+from harness import change_log, connectors, lakehouse, oracle, udfs
+from harness.histories import run as histories
+from harness.lakehouse import failure, on_spark, read_natively, rows_on_spark, write_natively
+
+ROWS = "SELECT id, int(id % 5) AS k, md5(string(id)) AS s FROM range(0, 20000, 1, 1)"
+DELETES_IN_PLACE = {
+    "delta": "'delta.enableDeletionVectors' = true",
+    "iceberg": "'write.delete.mode' = 'merge-on-read'",
+}
+SMALL_ROW_GROUPS = "'write.parquet.row-group-size-bytes' = 65536, 'read.split.target-size' = 99000"
+
+# Iceberg has no connector for the default version of Spark. So its tests count as smoke tests on
+# this version, and each format's `test_changes` does on every version.
+ICEBERG_VERSION = "4.1"
+FORMATS = [
+    "delta",
+    pytest.param("iceberg", marks=[pytest.mark.smoke] * (SPARK_MINOR_VERSION == ICEBERG_VERSION)),
+]
+delta_only = pytest.mark.parametrize("table_format", FORMATS[:1], indirect=True)
+iceberg_only = pytest.mark.parametrize("table_format", FORMATS[1:], indirect=True)
+
+
+@pytest.fixture(scope="module", params=FORMATS)
+def table_format(request):
+    if not connectors.has_connector(request.param):
+        pytest.skip(f"{request.param} has no connector for Spark {SPARK_MINOR_VERSION}")
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def lake(table_format, tmp_path_factory, thorough):
+    directory = tmp_path_factory.mktemp(table_format)
+    with lakehouse.application(table_format, directory, {}, is_long_run=thorough) as application:
+        yield application
+
+
+def files_of(directory, table, pattern):
+    return sorted(file for home in directory.glob(f"**/{table}") for file in home.rglob(pattern))
+
+
+def test_histories(lake, table_format, request, record_property):
+    first, end = map(int, request.config.getoption("--histories").split(":"))
+    for seed in range(first, end):
+        counts = lake.run(lambda spark, seed=seed: histories.check(spark, table_format, seed, 5))
+        record_property("commands and writers in table histories", dict(counts))
+
+
+@pytest.mark.smoke
+def test_changes(lake, table_format):
+    @lake.run
+    def _(spark):
+        properties = DELETES_IN_PLACE[table_format]
+        write_natively(
+            spark, f"CREATE TABLE changed PARTITIONED BY (k) TBLPROPERTIES ({properties}) AS {ROWS}"
+        )
+        spark.sql("DELETE FROM changed WHERE id % 10 = 0")
+        write_natively(
+            spark,
+            """MERGE INTO changed t USING (SELECT * FROM range(19990, 20010)) u ON t.id = u.id
+               WHEN MATCHED THEN UPDATE SET s = NULL
+               WHEN NOT MATCHED THEN INSERT (id, k, s) VALUES (u.id, 9, 'new')""",
+        )
+        totals = "SELECT count(*), count(s), count_if(k = 9) FROM changed"
+        assert read_natively(spark, totals).plain.rows == [(18011, 18002, 11)]
+
+
+def test_row_positions_survive_splits_and_skipped_pages(lake, table_format):
+    @lake.run
+    def _(spark):
+        spark.conf.set("parquet.block.size", "65536")
+        spark.conf.set("parquet.page.row.count.limit", "300")
+        spark.conf.set("spark.sql.files.maxPartitionBytes", "99000")
+        properties = f"{DELETES_IN_PLACE[table_format]}, {SMALL_ROW_GROUPS}"
+        write_natively(spark, f"CREATE TABLE split TBLPROPERTIES ({properties}) AS {ROWS}")
+        spark.sql("DELETE FROM split WHERE id < 40 OR id % 1013 = 7")
+        position = "_pos" if table_format == "iceberg" else "_metadata.row_index"
+        for test in ("true", "id > 15190", "id IN (7, 41, 15202, 15203, 19999)"):
+            read_natively(
+                spark, f"SELECT id, {position}, input_file_name() FROM split WHERE {test}"
+            )
+        assert read_natively(spark, "SELECT count(s) FROM split").plain.rows == [(19941,)]
+
+
+def test_scans_of_two_versions_stay_apart(lake, table_format):
+    @lake.run
+    def _(spark):
+        on_spark(spark, f"CREATE TABLE versioned AS {ROWS}")
+        versions = ["0"]
+        if table_format == "iceberg":
+            on_spark(
+                spark, *(f"ALTER TABLE versioned CREATE {ref}" for ref in ("TAG t", "BRANCH b"))
+            )
+            write_natively(spark, "INSERT INTO db.versioned.branch_b VALUES (-1, 1, '')")
+            versions = ["'t'", "'b'"]
+        on_spark(spark, "DELETE FROM versioned WHERE id % 3 = 0")
+        tables = ["versioned", *(f"versioned VERSION AS OF {version}" for version in versions)]
+        grouped = [f"SELECT k, sum(id) FROM {table} GROUP BY k" for table in tables]
+        read_natively(spark, " UNION ALL ".join(grouped))
+        totals = [f"(SELECT sum(id) FROM {table} WHERE k > {n})" for n, table in enumerate(tables)]
+        read_natively(spark, f"SELECT {', '.join(totals)}")
+
+
+def test_rules_and_dynamic_pruning(lake):
+    @lake.run
+    def _(spark):
+        on_spark(
+            spark,
+            f"CREATE TABLE facts PARTITIONED BY (k) AS {ROWS}",
+            "CREATE TABLE kinds AS SELECT int(id) AS k, id % 2 AS odd FROM range(0, 5, 1, 1)",
+            "CREATE TABLE ids AS SELECT id, id % 97 AS n FROM range(0, 20000, 1, 1)",
+        )
+        pruned = "SELECT sum(id), max(s) FROM facts JOIN kinds USING (k) WHERE odd = 1"
+        operators = oracle.check(spark, pruned)
+        assert max(op.metrics["numOutputRows"] for op in operators if op.is_table_scan) == 8000
+        spark.conf.set("spark.sql.autoBroadcastJoinThreshold", "4KB")
+        spark.conf.set("spark.bellows.maxBroadcastSize", "8KB")
+        joins = """SELECT sum(n), max(s) FROM facts JOIN ids USING (id)
+                   JOIN kinds ON n = kinds.k WHERE odd = 1"""
+        totals = """SELECT * FROM (SELECT sum(id) FROM ids WHERE n < 9),
+                                  (SELECT max(id) FROM ids WHERE n < 7)"""
+        for rule, sql in (("ReorderJoins", joins), ("MergeAggregates", totals)):
+            assert rule in change_log.rules_applied(
+                spark, lambda sql=sql: read_natively(spark, sql)
+            )
+
+
+@pytest.mark.parametrize("damage", ["missing", "garbled"])
+@pytest.mark.parametrize("kind", ["data", "deletes"])
+def test_a_damaged_file_gives_the_formats_error(lake, table_format, kind, damage):
+    table, directory = f"{damage}_{kind}", lake.directory
+
+    @lake.run
+    def _(spark):
+        properties = DELETES_IN_PLACE[table_format]
+        on_spark(spark, f"CREATE TABLE {table} TBLPROPERTIES ({properties}) AS {ROWS}")
+        [file] = files_of(directory, table, "[0p]*-0*.parquet")
+        on_spark(spark, f"DELETE FROM {table} WHERE id % 5 = 0")
+        if kind == "deletes":
+            [file] = files_of(
+                directory,
+                table,
+                "deletion_vector_*" if table_format == "delta" else "*-deletes.parquet",
+            )
+        if damage == "missing":
+            file.unlink()
+        else:
+            file.with_name(f".{file.name}.crc").unlink(missing_ok=True)
+            file.write_bytes(file.read_bytes()[:-12] + bytes(12))
+        sql = f"SELECT sum(id) FROM {table}"
+        # Bellows runs first, so that it cannot use a delete file that Iceberg has cached.
+        assert failure(spark, Mode.JIT, sql)[0] == failure(spark, Mode.SPARK, sql)[0]
+
+
+def test_a_failed_write_commits_nothing_and_a_retried_one_each_row_once(lake):
+    @lake.run
+    def _(spark):
+        udfs.register(spark)
+        on_spark(spark, "CREATE TABLE retried (id BIGINT NOT NULL)")
+        for value in ("1 div (id - 39000)", "nullif(id, 39000)"):
+            sql = f"INSERT INTO retried SELECT {value} FROM range(0, 40000, 1, 4)"
+            assert failure(spark, Mode.JIT, sql)[0] == failure(spark, Mode.SPARK, sql)[0]
+        assert not rows_on_spark(spark, "SELECT * FROM retried")
+        rows = "SELECT faulty(id, 'throw') FROM range(0, 40000, 1, 4)"
+        write_natively(spark, f"INSERT INTO retried {rows}")
+        totals = "SELECT count(*), count(DISTINCT id) FROM retried"
+        assert rows_on_spark(spark, totals) == ["(40000, 40000)"]
+
+
+def test_a_lost_commit_race_changes_nothing(lake, tmp_path):
+    def race(spark, mode):
+        table, started, go = (
+            f"race_{mode.name}",
+            tmp_path / mode.name,
+            tmp_path / f"{mode.name}.go",
+        )
+
+        def wait(value):
+            started.touch()
+            while not go.exists():
+                time.sleep(0.05)
+            return value
+
+        spark.udf.register("wait", wait, "string")
+        on_spark(spark, f"CREATE TABLE {table} AS SELECT id, 'old' AS s FROM range(0, 9, 1, 1)")
+        with ThreadPoolExecutor(1) as thread:
+            loser = thread.submit(
+                failure, spark, mode, f"UPDATE {table} SET s = wait(s) WHERE id = 1"
+            )
+            try:
+                while not started.exists() and not loser.done():
+                    time.sleep(0.05)
+                spark.newSession().sql(f"DELETE FROM {table} WHERE id = 2")
+            finally:
+                go.touch()
+            return loser.result()[0], rows_on_spark(spark, f"SELECT * FROM {table}")
+
+    @lake.run
+    def _(spark):
+        outcome = race(spark, Mode.JIT)
+        assert outcome == race(spark, Mode.SPARK) and len(outcome[1]) == 8
+
+
+@delta_only
+def test_delta_constraints_and_generated_columns(lake):
+    @lake.run
+    def _(spark):
+        tables = spark._jvm.io.delta.tables.DeltaTable
+        session = spark._jsparkSession
+        twice = (
+            tables.columnBuilder(session, "twice").dataType("BIGINT").generatedAlwaysAs("id * 2")
+        )
+        builder = tables.create(session).tableName("checked").addColumn("id", "BIGINT")
+        builder.addColumn(twice.build()).execute()
+        on_spark(spark, "ALTER TABLE checked ADD CONSTRAINT small CHECK (id < 9000)")
+        write_natively(spark, "INSERT INTO checked (id) SELECT id FROM range(9000)")
+        for rows in ("id, id * 2 FROM range(9001)", "id, 8 FROM range(4, 6)", "NULL, NULL"):
+            sql = f"INSERT INTO checked SELECT {rows}"
+            assert failure(spark, Mode.JIT, sql) == failure(spark, Mode.SPARK, sql)
+        # An empty partition value is stored as a null.
+        on_spark(
+            spark, "CREATE TABLE labelled (id INT, label STRING NOT NULL) PARTITIONED BY (label)"
+        )
+        sql = "INSERT INTO labelled SELECT 1, if(id = 1, '', 'a') FROM range(0, 2, 1, 1)"
+        assert failure(spark, Mode.JIT, sql) == failure(spark, Mode.SPARK, sql)
+        totals = "SELECT count(*), count_if(twice = id * 2) FROM checked"
+        assert rows_on_spark(spark, totals) == ["(9000, 9000)"]
+
+
+@delta_only
+def test_delta_reads_a_small_log_in_one_task_and_keeps_the_order_of_files(lake):
+    @lake.run
+    def _(spark):
+        spark.conf.set("spark.databricks.delta.snapshotPartitions", "5")
+        spark.sql("CREATE TABLE many AS SELECT id FROM range(0, 12, 1, 12)")
+        identifier = spark._jsparkSession.sessionState().sqlParser().parseTableIdentifier("many")
+        # Delta plans its queries of the log in the thread's active session.
+        spark._jvm.org.apache.spark.sql.SparkSession.setActiveSession(spark._jsparkSession)
+        log = spark._jvm.org.apache.spark.sql.delta.DeltaLog
+        snapshot = log.forTableWithSnapshot(spark._jsparkSession, identifier)._2()
+        found = []
+        for mode in (Mode.JIT, Mode.SPARK):
+            with configured(spark, mode.settings):
+                paths = DataFrame(snapshot.allFiles().toDF(), spark).select("path")
+                found.append((paths.rdd.getNumPartitions(), paths.collect()))
+        assert [tasks for tasks, _ in found] == [1, 5] and found[0][1] == found[1][1]
+
+
+@iceberg_only
+def test_iceberg_leaves_only_other_formats_to_its_reader(lake):
+    @lake.run
+    def _(spark):
+        on_spark(
+            spark,
+            f"CREATE TABLE mixed AS {ROWS}",
+            "ALTER TABLE mixed SET TBLPROPERTIES ('write.format.default' = 'avro')",
+        )
+        spark.sql(f"INSERT INTO mixed {ROWS}")
+        read_natively(spark, "SELECT k, max(s), count(*) FROM mixed GROUP BY k", 1)
+
+
+@iceberg_only
+def test_iceberg_maps_the_names_of_imported_files_and_fills_in_defaults(lake, tmp_path):
+    @lake.run
+    def _(spark):
+        nested = "SELECT id, named_struct('a', id, 'b', array(s)) AS n, s FROM " + f"({ROWS})"
+        spark.sql(nested).write.parquet(str(tmp_path / "files"))
+        on_spark(
+            spark,
+            f"CREATE TABLE imported TBLPROPERTIES ('format-version' = 3) AS {nested} LIMIT 0",
+            f"CALL system.add_files('db.imported', '`parquet`.`{tmp_path}/files`')",
+            "ALTER TABLE imported RENAME COLUMN n.a TO renamed",
+            "ALTER TABLE imported RENAME COLUMN s TO text",
+        )
+        iceberg = spark._jvm.org.apache.iceberg
+        table = iceberg.spark.Spark3Util.loadIcebergTable(spark._jsparkSession, "imported")
+        integer, seven = iceberg.types.Types.IntegerType.get(), iceberg.expressions.Literal.of(7)
+        table.updateSchema().addColumn("added", integer, seven).commit()
+        on_spark(spark, "REFRESH TABLE imported")
+        sql = "SELECT sum(n.renamed), max(n.b), count(text), sum(added) FROM imported"
+        assert read_natively(spark, sql).plain.rows[0][2:] == (20000, 140000)
+
+
+@iceberg_only
+def test_iceberg_joins_partitions_without_a_shuffle(lake):
+    @lake.run
+    def _(spark):
+        for name, test in (("l", "id % 3 > 0"), ("r", "id < 9000")):
+            table = f"CREATE TABLE bucketed_{name} PARTITIONED BY (bucket(5, id))"
+            write_natively(spark, f"{table} AS {ROWS} WHERE {test}")
+        settings = {
+            "spark.sql.sources.v2.bucketing.enabled": "true",
+            "spark.sql.sources.v2.bucketing.pushPartValues.enabled": "true",
+            "spark.sql.iceberg.planning.preserve-data-grouping": "true",
+            "spark.sql.autoBroadcastJoinThreshold": "-1",
+        }
+        with configured(spark, settings):
+            operators = oracle.check(spark, "SELECT * FROM bucketed_l JOIN bucketed_r USING (id)")
+        assert not [operator for operator in operators if "Exchange" in operator.name]
+
+
+@iceberg_only
+def test_iceberg_merges_natively_and_refuses_a_second_match(lake):
+    @lake.run
+    def _(spark):
+        on_spark(spark, f"CREATE TABLE merged AS {ROWS}")
+        merge = """MERGE INTO merged t USING (SELECT id div {} AS id FROM range(4)) u
+                   ON t.id = u.id WHEN MATCHED THEN UPDATE SET k = k + 1"""
+        twice = merge.format(2)
+        assert failure(spark, Mode.JIT, twice)[0] == "MERGE_CARDINALITY_VIOLATION"
+        operators = write_natively(spark, merge.format(1))
+        assert all(operator.native for operator in operators), operators
+        assert rows_on_spark(spark, "SELECT sum(k) FROM merged") == ["(40004,)"]
