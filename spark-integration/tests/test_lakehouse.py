@@ -13,6 +13,7 @@ from bellows.compare.locations import SPARK_MINOR_VERSION
 from bellows.compare.session import Mode, configured
 from harness import change_log, connectors, lakehouse, oracle, udfs
 from harness.histories import run as histories
+from harness.histories.equality_deletes import delete_keys
 from harness.lakehouse import failure, on_spark, read_natively, rows_on_spark, write_natively
 
 ROWS = "SELECT id, int(id % 5) AS k, md5(string(id)) AS s FROM range(0, 20000, 1, 1)"
@@ -264,11 +265,15 @@ def test_iceberg_leaves_only_other_formats_to_its_reader(lake):
     def _(spark):
         on_spark(
             spark,
-            f"CREATE TABLE mixed AS {ROWS}",
+            f"CREATE TABLE mixed PARTITIONED BY (k) AS {ROWS}",
             "ALTER TABLE mixed SET TBLPROPERTIES ('write.format.default' = 'avro')",
         )
-        spark.sql(f"INSERT INTO mixed {ROWS}")
+        spark.sql("INSERT INTO mixed VALUES (1, 9, 'avro')")
         read_natively(spark, "SELECT k, max(s), count(*) FROM mixed GROUP BY k", 1)
+        # Dynamic pruning leaves only the Avro file, before the sort writes the scan a second time.
+        on_spark(spark, "CREATE TABLE nine AS SELECT int(id) AS k, -id AS n FROM range(10)")
+        sql = "SELECT id, s FROM mixed JOIN nine USING (k) WHERE n = -9 ORDER BY id"
+        oracle.check(spark, sql, modes=[Mode.JIT], on_spark=[oracle.ANY_OPERATOR])
 
 
 @iceberg_only
@@ -323,3 +328,45 @@ def test_iceberg_merges_natively_and_refuses_a_second_match(lake):
         operators = write_natively(spark, merge.format(1))
         assert all(operator.native for operator in operators), operators
         assert rows_on_spark(spark, "SELECT sum(k) FROM merged") == ["(40004,)"]
+
+
+@iceberg_only
+def test_iceberg_equality_deletes(lake):
+    @lake.run
+    def _(spark):
+        rows = "SELECT id, nullif(k, 0) AS k, s, id % 2 * 1D AS d FROM " + f"({ROWS})"
+        on_spark(spark, f"CREATE TABLE keyed TBLPROPERTIES ({SMALL_ROW_GROUPS}) AS {rows}")
+        delete_keys(spark, "keyed", ["k"], "id = 0")
+        delete_keys(spark, "keyed", ["s", "k"], "id % 1000 = 1")
+        # A delete does not apply to the rows that are written after it.
+        on_spark(spark, f"INSERT INTO keyed {rows} WHERE id < 10")
+        assert read_natively(spark, "SELECT count(d) FROM keyed").plain.rows == [(15990,)]
+        read_natively(spark, "SELECT id, _deleted FROM keyed WHERE id < 2000")
+        on_spark(spark, "CREATE TABLE floating AS SELECT id * 1D AS d FROM range(0, 9, 1, 1)")
+        delete_keys(spark, "floating", ["d"], "d = 1")
+        sql = "SELECT sum(d) FROM floating"
+        oracle.check(spark, sql, on_spark=[oracle.ANY_OPERATOR], reasons=["floating-point"])
+
+
+@iceberg_only
+def test_iceberg_statistics_of_zeros_long_values_and_escaped_names(lake):
+    modes = {"e-mail": "none", "counted": "counts", "whole": "full"}
+    properties = ", ".join(f"'write.metadata.metrics.column.{k}' = '{v}'" for k, v in modes.items())
+    rows = """SELECT if(id < 30000, -double(id % 10), 0D) AS high, float(-high) AS low,
+                     if(id % 20000 = 0, repeat('x', 3000) || id, NULL) AS long, long AS whole,
+                     binary(long) AS bytes, repeat(decode(X'F48FBFBF', 'UTF-8'), 20) AS greatest,
+                     string(id) AS `e-mail`, id AS counted, smallint(id % 9) AS small
+              FROM range(0, 40000, 1, 1)"""
+    maps = ("value_counts", "null_value_counts", "nan_value_counts", "lower_bounds", "upper_bounds")
+    entries = ", ".join(f"array_sort(map_entries({name}))" for name in maps)
+
+    @lake.run
+    def _(spark):
+        found = []
+        for table, run in (("edges_on", write_natively), ("edges_off", on_spark)):
+            run(spark, f"CREATE TABLE {table} TBLPROPERTIES ({properties}) AS {rows}")
+            sql = f"SELECT {entries}, array_sort(map_keys(column_sizes)) FROM db.{table}.files"
+            found.append(rows_on_spark(spark, sql))
+        assert found[0] == found[1]
+        zeros = "SELECT count(*) FROM edges_on WHERE high >= 0"
+        assert rows_on_spark(spark, zeros) == ["(13000,)"]

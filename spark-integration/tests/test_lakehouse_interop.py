@@ -9,6 +9,7 @@ import pytest
 from bellows.compare.locations import CACHE, SPARK_MINOR_VERSION, create_once
 from harness import connectors, lakehouse
 from harness.histories import run as histories
+from harness.histories.equality_deletes import delete_keys
 from harness.lakehouse import on_spark, write_natively
 
 OTHER_READERS = ["deltalake==1.8.0", "pyiceberg[pyarrow,pyiceberg-core]==0.12.0"]
@@ -55,8 +56,14 @@ def test_executors_change_tables_on_s3(table_format, tmp_path):
             on_spark(spark, "CREATE NAMESPACE db")
         counts = sum((histories.check(spark, table_format, seed, 6) for seed in (1, 4)), Counter())
         assert counts["BellowsWriteFiles: native"] > 3
-        write_natively(spark, "CREATE TABLE located AS SELECT 1 AS id")
-        [(file,)] = spark.sql("SELECT input_file_name() FROM located").collect()
+        write_natively(spark, "CREATE TABLE located AS SELECT id FROM range(0, 2, 1, 1)")
+        if table_format == "iceberg":
+            delete_keys(spark, "located", ["id"], "id = 0")
+        else:
+            spark.sql("DELETE FROM located WHERE id = 0")
+        [(file,)] = lakehouse.read_natively(
+            spark, "SELECT input_file_name() FROM located"
+        ).plain.rows
         assert file.startswith("s3")
 
     cluster = {

@@ -10,6 +10,7 @@ mod batch_sizer;
 mod cache;
 mod callback;
 mod context;
+mod equality_deletes;
 mod error;
 mod exchange;
 mod execution;

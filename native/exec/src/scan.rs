@@ -17,7 +17,7 @@ use bellows_vector::Batch;
 use crate::context::Context;
 use crate::error::panic_message;
 use crate::pipeline::Source;
-use crate::{Error, RemoteFiles, Result, ScanFallback, SplitId};
+use crate::{Error, RemoteFiles, Result, ScanFallback, SplitId, equality_deletes};
 
 /// The JVM has usually prefetched the bytes of a remote file, so reading ahead only saves JNI
 /// calls.
@@ -84,9 +84,6 @@ impl ScanSource {
         }
     }
 
-    /// Opens a split with the native reader. Checksums are verified before any row is read, so that
-    /// on a mismatch Spark's reader can decide what to do: it may skip the corrupt row group, or be
-    /// configured not to verify checksums.
     fn open_natively(&self, split: &FileSplit) -> bellows_scan::Result<Box<dyn SplitReader>> {
         if self.scan.needs_spark_reader() {
             return Err(ScanError::Unsupported(
@@ -96,32 +93,52 @@ impl ScanSource {
         if split.host_reads {
             return Err(ScanError::Unsupported("only its table format can read it".into()));
         }
+        self.open_file(&self.scan, split, self.split_index, self.deleted_rows(split)?)
+    }
+
+    /// Opens a split or a delete file, which the host knows by `index`. Checksums are verified
+    /// before any row is read, so that on a mismatch Spark's reader can decide what to do: it may
+    /// skip the corrupt row group, or be configured not to verify checksums.
+    fn open_file(
+        &self,
+        scan: &Scan,
+        split: &FileSplit,
+        index: usize,
+        deleted: DeletedRows,
+    ) -> bellows_scan::Result<Box<dyn SplitReader>> {
+        let id = SplitId { operator: self.context.operator, split: index };
         let location = match (&split.local_path, &self.context.host.files) {
             (Some(path), _) => Location::Local(File::open(path)?),
-            (None, Some(files)) => Location::Remote(files.clone(), self.split_id()),
+            (None, Some(files)) => Location::Remote(files.clone(), id),
             (None, None) => return Err(ScanError::Unsupported("it has no local path".into())),
         };
         let file = Arc::new(SplitFile { location, context: self.context.clone() });
-        let deleted = self.deleted_rows(split)?;
-        let reader =
-            format_reader(self.scan.spec.format).open(&self.scan, file.clone(), split, deleted)?;
+        let reader = format_reader(scan.spec.format).open(scan, file.clone(), split, deleted)?;
         if let (Some(path), Location::Local(local)) = (&split.local_path, &file.location)
             && let Some(checksums) = Checksums::open_for(path.as_ref())?
         {
-            checksums.verify(local, reader.ranges_that_spark_reads(&self.scan))?;
+            checksums.verify(local, reader.ranges_that_spark_reads(scan))?;
         }
         Ok(reader)
     }
 
     fn deleted_rows(&self, split: &FileSplit) -> bellows_scan::Result<DeletedRows> {
-        match (split.deletes, &self.context.host.scans) {
-            (Deletes::NoDeletes, _) => Ok(DeletedRows::default()),
+        let mut deleted = match (split.deletes, &self.context.host.scans) {
+            (Deletes::NoDeletes, _) => DeletedRows::default(),
             (deletes, Some(scans)) => {
                 let bitmap = scans.deletion_bitmap(self.split_id()).map_err(io::Error::other)?;
-                DeletedRows::new(&bitmap, deletes == Deletes::ListsRemaining)
+                DeletedRows::new(&bitmap, deletes == Deletes::ListsRemaining)?
             }
-            (_, None) => Err(ScanError::Unsupported("it has deleted rows".into())),
+            (_, None) => return Err(ScanError::Unsupported("it has deleted rows".into())),
+        };
+        let open = |scan: &Scan, file: &FileSplit, index| {
+            self.open_file(scan, file, index, DeletedRows::default())
+        };
+        for deletes in &split.equality_deletes {
+            let target = (split, self.split_index);
+            equality_deletes::add_matches(deletes, target, &open, &self.context, &mut deleted)?;
         }
+        Ok(deleted)
     }
 
     /// Returns the split's next batch. A read error ends the split silently if the file has gone

@@ -84,7 +84,8 @@ impl Segment {
         let input_rows = evaluator.unfinished_rows();
         let result = work(evaluator, &mut PassMetrics { context, dropped: &mut dropped });
         let rows = input_rows - evaluator.postponed_rows();
-        // Skip the step's own operator, because the pipeline counts its rows.
+        // Skip the operator that `context` belongs to, because the pipeline already counts its
+        // output rows.
         for (operator, filters) in
             self.operators.iter().filter(|(fused, _)| fused.operator != context.operator)
         {

@@ -175,7 +175,7 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
     Ok(Operator { children, exprs, kind, hoisted, output })
 }
 
-fn decode_scan(scan: proto::Scan, output: &[DataType], exprs: &[Expr]) -> Result<Scan> {
+pub(crate) fn decode_scan(scan: proto::Scan, output: &[DataType], exprs: &[Expr]) -> Result<Scan> {
     let partition_types = output[scan.columns.len()..].to_vec();
     let format = scan.format.try_into().map_err(|_| malformed!("a scan has an unknown format"))?;
     Ok(Scan {

@@ -2,6 +2,7 @@
 
 use prost::Message;
 
+use crate::decode::decode_scan;
 use crate::proto::leaf_partition::Kind;
 use crate::{DataType, OperatorKind, Plan, PlanError, Scan, Value, malformed, proto};
 
@@ -22,6 +23,62 @@ pub struct FileSplit {
     pub overrides: Vec<(usize, ColumnOverride)>,
     pub deletes: proto::file_split::Deletes,
     pub host_reads: bool,
+    pub equality_deletes: Vec<EqualityDeletes>,
+    pub host_index: usize,
+}
+
+/// Files of keys, whose rows are deleted from a split.
+#[derive(Debug, Clone, PartialEq)]
+pub struct EqualityDeletes {
+    /// The key columns, followed by a row index.
+    pub keys: Scan,
+    /// The split's overrides for the key columns.
+    pub overrides: Vec<(usize, ColumnOverride)>,
+    pub files: Vec<FileSplit>,
+}
+
+fn decode_equality_deletes(message: &proto::EqualityDeletes) -> Result<EqualityDeletes, PlanError> {
+    let scan = message.keys.clone().unwrap_or_default();
+    let types = scan.columns.iter().map(|column| DataType::decode(column.r#type.as_ref()));
+    let types = types.collect::<Result<Vec<_>, _>>()?;
+    let keys = decode_scan(scan, &types, &[])?;
+    if types.len() < 2 || !keys.columns[types.len() - 1].is_row_index {
+        return Err(malformed!("equality deletes need a key, and then a row index"));
+    }
+    let files = message.files.iter().map(|file| decode_split(file, &keys));
+    let files = files.collect::<Result<_, _>>()?;
+    Ok(EqualityDeletes { overrides: decode_overrides(&message.overrides, &keys)?, keys, files })
+}
+
+fn decode_split(split: &proto::FileSplit, scan: &Scan) -> Result<FileSplit, PlanError> {
+    let count = split.partition_values.len();
+    if count != scan.partition_types.len() {
+        return Err(malformed!("{} has {count} partition values", split.uri));
+    }
+    let typed = split.partition_values.iter().zip(&scan.partition_types);
+    let equality_deletes = split.equality_deletes.iter().map(decode_equality_deletes);
+    Ok(FileSplit {
+        uri: split.uri.clone(),
+        local_path: split.local_path.clone(),
+        start: split.start,
+        length: split.length,
+        file_size: split.file_size,
+        partition_values: typed
+            .map(|(value, data_type)| Value::decode(value, data_type))
+            .collect::<Result<_, _>>()?,
+        overrides: decode_overrides(&split.overrides, scan)?,
+        deletes: split.deletes(),
+        host_reads: split.host_reads,
+        equality_deletes: equality_deletes.collect::<Result<_, _>>()?,
+        host_index: split.host_index as usize,
+    })
+}
+
+fn decode_overrides(
+    messages: &[proto::ColumnOverride],
+    scan: &Scan,
+) -> Result<Vec<(usize, ColumnOverride)>, PlanError> {
+    messages.iter().map(|message| decode_override(message, scan)).collect()
 }
 
 /// A value that a table's metadata gives to a column in one file.
@@ -97,34 +154,7 @@ impl Task {
         let Some(Kind::Files(files)) = self.leaf(operator) else {
             return Err(malformed!("the task has no files for operator {operator}"));
         };
-        let decode = |split: &proto::FileSplit| {
-            if split.partition_values.len() != scan.partition_types.len() {
-                return Err(malformed!(
-                    "{} has {} partition values",
-                    split.uri,
-                    split.partition_values.len()
-                ));
-            }
-            let typed = split.partition_values.iter().zip(&scan.partition_types);
-            Ok(FileSplit {
-                uri: split.uri.clone(),
-                local_path: split.local_path.clone(),
-                start: split.start,
-                length: split.length,
-                file_size: split.file_size,
-                partition_values: typed
-                    .map(|(value, data_type)| Value::decode(value, data_type))
-                    .collect::<Result<_, _>>()?,
-                overrides: split
-                    .overrides
-                    .iter()
-                    .map(|message| decode_override(message, scan))
-                    .collect::<Result<_, _>>()?,
-                deletes: split.deletes(),
-                host_reads: split.host_reads,
-            })
-        };
-        files.splits.iter().map(decode).collect()
+        files.splits.iter().map(|split| decode_split(split, scan)).collect()
     }
 
     fn leaf(&self, operator: usize) -> Option<&Kind> {

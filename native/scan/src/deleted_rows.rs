@@ -21,6 +21,14 @@ impl DeletedRows {
         Ok(Self { listed: RoaringTreemap::deserialize_from(bitmap)?, lists_remaining })
     }
 
+    pub fn delete(&mut self, row: u64) {
+        if self.lists_remaining {
+            self.listed.remove(row);
+        } else {
+            self.listed.insert(row);
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.listed.is_empty() && !self.lists_remaining
     }

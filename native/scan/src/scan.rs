@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bellows_expr::{Intrinsic, Predicate};
-use bellows_plan::{Operator, PhysicalType, PlanError};
+use bellows_plan::{DataType, Expr, Operator, PhysicalType, PlanError};
 
 use crate::{RowFilter, RuntimeFilter, StatisticsFilter};
 
@@ -55,7 +55,21 @@ impl Scan {
         spec: bellows_plan::Scan,
         runtime_filters: &[(usize, Arc<RuntimeFilter>)],
     ) -> Result<Self, PlanError> {
-        let exprs = &operator.exprs;
+        Self::bind(&operator.exprs, &operator.output, spec, runtime_filters)
+    }
+
+    /// For a scan that has no filters and no partition columns.
+    pub fn unfiltered(spec: bellows_plan::Scan) -> Self {
+        let output: Vec<_> = spec.columns.iter().map(|column| column.data_type.clone()).collect();
+        Self::bind(&[], &output, spec, &[]).expect("only binding a filter can fail")
+    }
+
+    fn bind(
+        exprs: &[Expr],
+        output: &[DataType],
+        spec: bellows_plan::Scan,
+        runtime_filters: &[(usize, Arc<RuntimeFilter>)],
+    ) -> Result<Self, PlanError> {
         let mut row_filters = Vec::new();
         for &root in &spec.filters {
             let predicate = Predicate::new(exprs, root)?;
@@ -85,13 +99,13 @@ impl Scan {
             Ok(GuardingFilter { predicate: Predicate::new(exprs, root)?, is_not_null })
         });
         let guarding_filters = guarding_filters.collect::<Result<_, PlanError>>()?;
-        let mut is_filtered = vec![false; operator.output.len()];
+        let mut is_filtered = vec![false; output.len()];
         for &column in row_filters.iter().flat_map(|filter| &filter.columns) {
             is_filtered[column] = true;
         }
         Ok(Self {
             spec,
-            layouts: operator.output.iter().map(|data_type| data_type.physical()).collect(),
+            layouts: output.iter().map(|data_type| data_type.physical()).collect(),
             pushed_filter,
             statistics_filter: StatisticsFilter::And(statistics_filters),
             guarding_filters,

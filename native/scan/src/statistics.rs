@@ -97,7 +97,8 @@ impl StatisticsFilter {
             _ => return Self::ALWAYS_TRUE,
         };
         let &[left, right] = call.args.as_slice() else { return Self::ALWAYS_TRUE };
-        // The column can be on either side, so try both. The wrong way round is always true.
+        // The column can be on either side, so try both. The order that does not match gives
+        // `ALWAYS_TRUE`, which the `And` ignores.
         Self::And(vec![
             comparison(left, right, low..=high),
             comparison(right, left, high.reverse()..=low.reverse()),

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 TABLE = "{table}"
+# Starts a command that is not SQL. The rest is a list of columns, ` WHERE ` and a condition.
+EQUALITY_DELETE = "EQUALITY_DELETE "
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class History:
         self._supports_widening = supports_widening
         self._columns = [_KEY, *self._random.sample(_COLUMNS, self._random.randint(2, 7))]
         self._next_id = self._next_name = 0
+        # These columns are never dropped, which would leave their files to Iceberg's reader.
+        self._delete_keys: set[str] = set()
         self.properties = self._choose_properties()
         names = [column.name for column in self._columns]
         candidates = _DELTA_PARTITIONS if table_format == "delta" else list(_ICEBERG_PARTITIONS)
@@ -90,18 +94,19 @@ class History:
             **{f"write.{kind}.mode": choice(modes) for kind in ("delete", "update", "merge")},
         }
 
-    def _values(self, salt: int = 0) -> list[str]:
+    def _values(self, offset: int) -> list[str]:
+        """`n` is the id plus an offset, so that a rewritten id gets new values."""
         return [
-            f"CAST({column.value} AS {column.type})" if column.name != "id" else f"n - {salt}"
+            f"CAST({column.value} AS {column.type})" if column.name != "id" else f"n - {offset}"
             for column in self._columns
         ]
 
     def _rows(self, first: int, count: int, step: int = 1) -> str:
-        salt = self._random.randrange(50)
-        named = zip(self._values(salt), self._columns, strict=True)
+        offset = self._random.randrange(50)
+        named = zip(self._values(offset), self._columns, strict=True)
         columns = ", ".join(f"{value} AS `{column.name}`" for value, column in named)
         numbers = f"range({first}, {first + count * step}, {step}, {self._random.randint(1, 3)})"
-        return f"SELECT {columns} FROM (SELECT id + {salt} AS n FROM {numbers})"
+        return f"SELECT {columns} FROM (SELECT id + {offset} AS n FROM {numbers})"
 
     def _new_rows(self) -> str:
         count = self._random.choice([0, 1, 40, 40, 700, 6000])
@@ -154,8 +159,9 @@ class History:
             position = self._columns.index(column)
             if kind == "rename" and is_mapped:
                 self._columns[position] = replace(column, name=new_name)
+                self._delete_keys.update([new_name] * (column.name in self._delete_keys))
                 return f"ALTER TABLE {TABLE} RENAME COLUMN `{column.name}` TO {new_name}"
-            if kind == "drop" and is_mapped:
+            if kind == "drop" and is_mapped and column.name not in self._delete_keys:
                 self._columns.remove(column)
                 return f"ALTER TABLE {TABLE} DROP COLUMN `{column.name}`"
             if kind == "widen" and column.wider_type and self._supports_widening:
@@ -163,6 +169,15 @@ class History:
                 return f"ALTER TABLE {TABLE} ALTER COLUMN `{column.name}` TYPE {column.wider_type}"
         self._columns.append(added := replace(self._random.choice(_COLUMNS), name=new_name))
         return f"ALTER TABLE {TABLE} ADD COLUMN {new_name} {added.type}"
+
+    def _equality_delete(self) -> str:
+        flat = [c for c in self._columns if "<" not in c.type and c.type not in ("FLOAT", "DOUBLE")]
+        keys = [
+            c.name for c in self._random.sample(flat, self._random.randint(1, min(3, len(flat))))
+        ]
+        self._delete_keys.update(keys)
+        first = self._random.randint(0, self._next_id)
+        return f"{EQUALITY_DELETE}{','.join(keys)} WHERE id BETWEEN {first} AND {first + 1}"
 
     def _compaction(self) -> str:
         if self.format == "delta":
@@ -200,6 +215,7 @@ class History:
             (4, self._merge),
             (3, self._schema_change),
             (2, self._compaction),
+            (5 * (self.format == "iceberg" and not self._partitioned_by), self._equality_delete),
         ]
         weights, generators = zip(*weighted, strict=True)
         for _ in range(count):

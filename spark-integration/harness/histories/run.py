@@ -13,7 +13,8 @@ from bellows.compare.locations import SPARK_MINOR_VERSION
 from bellows.compare.rows import collect
 from bellows.compare.session import Mode, configured
 from harness import lakehouse
-from harness.histories.history import TABLE, History
+from harness.histories.equality_deletes import delete_keys
+from harness.histories.history import EQUALITY_DELETE, TABLE, History
 
 # Each scan gets one task. The two tables' files differ a little in size, and would otherwise be
 # divided among tasks, and so rewritten, in different ways.
@@ -30,6 +31,13 @@ class _Table:
 
     def query(self, sql: str) -> list[str]:
         return sorted(map(repr, collect(self.spark.sql(sql.replace(TABLE, self.name)))))
+
+    def apply(self, command: str) -> None:
+        if command.startswith(EQUALITY_DELETE):
+            columns, condition = command.removeprefix(EQUALITY_DELETE).split(" WHERE ")
+            delete_keys(self.spark, self.name, columns.split(","), condition)
+        else:
+            self.query(command)
 
     def delta_snapshot(self) -> Any:
         jvm, session = self.spark._jvm, self.spark._jsparkSession
@@ -121,9 +129,9 @@ def check(spark: SparkSession, table_format: str, seed: int, steps: int) -> Coun
         with configured(spark, SETTINGS | Mode.SPARK.settings):
             for command in history.commands(steps):
                 commands.append(command)
-                plain.query(command)
+                plain.apply(command)
                 with configured(spark, Mode.JIT.settings), report.recorded(spark) as operators:
-                    native.query(command)
+                    native.apply(command)
                 counts[command.split()[0]] += 1
                 counts.update(
                     f"{operator.kind}: {operator.reason or 'native'}"

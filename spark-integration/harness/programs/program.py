@@ -18,8 +18,8 @@ _MAX_SIZE = 8
 # Each program uses one of these sets, whose expressions all throw the same error condition. With
 # two conditions, Spark would not determine which is thrown first.
 _THROWING_EXPRESSIONS = [
-    {"RISKY": "(100 div v)", "CAST_OF_S": "(3500 div (length(s) - 3) / -99 + id - 35)"},
-    {"RISKY": "bigint(s)", "CAST_OF_S": "bigint(s)"},
+    {"RISKY": "(100 div v)", "RISKY_ON_S": "(3500 div (length(s) - 3) / -99 + id - 35)"},
+    {"RISKY": "bigint(s)", "RISKY_ON_S": "bigint(s)"},
 ]
 
 # Each setting's key and value, and the probability that a program uses it.

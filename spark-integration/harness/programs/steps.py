@@ -2,7 +2,7 @@
 
 A step is Python source that chains a method call onto a DataFrame. Every step takes and returns the
 same seven columns, so that shrinking can drop any step. `«a|b»` stands for one of its choices.
-`RISKY` and `CAST_OF_S` stand for the program's expressions that throw on a poisoned row (see
+`RISKY` and `RISKY_ON_S` stand for the program's expressions that throw on a poisoned row (see
 `tables.py`).
 """
 
@@ -91,7 +91,7 @@ SOURCES = [
         _UNCHANGED,
     ),
     Step(
-        'staged.where("CAST_OF_S > 35 AND d >= 30").selectExpr("id", "int(id) AS k", "1 AS g",'
+        'staged.where("RISKY_ON_S > 35 AND d >= 30").selectExpr("id", "int(id) AS k", "1 AS g",'
         ' "id AS v", "d", "s", "array(2) AS a")',
         _UNCHANGED,
     ),

@@ -83,7 +83,8 @@ impl JoinTable {
     /// Builds the table from the rows in a buffer that [`Self::buffer`] created.
     pub fn build(context: &Context, mut input: BatchBuffer, keys: &[usize]) -> Result<Self> {
         let (layout, mut bytes) = (layout(&input.types, keys), input.bytes() + input.rows());
-        let layouts: Vec<PhysicalType> = layout.fields.iter().map(|field| field.physical).collect();
+        let physical_types: Vec<PhysicalType> =
+            layout.fields.iter().map(|field| field.physical).collect();
         let rows = input.take();
         context.host.task.check_cancelled()?;
         let mut keys = rows.select_columns(keys);
@@ -92,7 +93,7 @@ impl JoinTable {
             keys.iter_mut().for_each(|key| *key = gather(key, non_null_rows));
         }
         let count = non_null_rows.as_ref().map_or(rows.rows, Vec::len);
-        let (mut index, ids, distinct) = match layouts[..] {
+        let (mut index, ids, distinct) = match physical_types[..] {
             _ if count == 0 => (Index::Dense { least: 0, entries: vec![-1] }, Vec::new(), 0),
             [PhysicalType::I32] if let Some(dense) = build_dense_index(values::<i32>(&keys[0])) => {
                 dense
@@ -125,7 +126,7 @@ impl JoinTable {
         // A refusal is ignored: the index is already built, and can exceed its estimate only
         // slightly.
         reservation.resize(bytes);
-        let keys = keys.into_iter().zip(layouts).collect();
+        let keys = keys.into_iter().zip(physical_types).collect();
         Ok(Self {
             rows,
             has_null_key,

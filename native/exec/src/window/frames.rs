@@ -18,7 +18,7 @@ pub struct RowPosition {
     pub partition: Range<usize>,
     pub peers: Range<usize>,
     /// The number of peer groups before this row's in its partition.
-    pub peers_before: usize,
+    pub peer_groups_before: usize,
 }
 
 /// The partitions that contain the current batch's rows, whether they are in memory or on disk.

@@ -229,7 +229,7 @@ fn bind(
         ("rank", [], [Int], _) => {
             Function::Rank(|position| position.peers.start - position.partition.start + 1)
         }
-        ("dense_rank", [], [Int], _) => Function::Rank(|position| position.peers_before + 1),
+        ("dense_rank", [], [Int], _) => Function::Rank(|position| position.peer_groups_before + 1),
         ("percent_rank", [], [Double], _) => Function::RelativeRank(|position| {
             (position.peers.start - position.partition.start) as f64
                 / (position.partition.len() - 1).max(1) as f64

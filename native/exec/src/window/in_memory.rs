@@ -43,15 +43,21 @@ impl PartitionView for InMemoryPartitions<'_> {
                 .position(|&start| start)
                 .map_or(starts.len(), |next| row + 1 + next)
         };
-        let (mut partition, mut peers, mut peers_before) = (0..0, 0..0, 0);
+        let (mut partition, mut peers, mut peer_groups_before) = (0..0, 0..0, 0);
         (0..self.batch.rows).map(move |row| {
             if row == peers.end {
-                (peers, peers_before) = (range_from(&self.starts_peers, row), peers_before + 1);
+                (peers, peer_groups_before) =
+                    (range_from(&self.starts_peers, row), peer_groups_before + 1);
             }
             if row == partition.end {
-                (partition, peers_before) = (range_from(&self.starts_partition, row), 0);
+                (partition, peer_groups_before) = (range_from(&self.starts_partition, row), 0);
             }
-            RowPosition { row, partition: partition.clone(), peers: peers.clone(), peers_before }
+            RowPosition {
+                row,
+                partition: partition.clone(),
+                peers: peers.clone(),
+                peer_groups_before,
+            }
         })
     }
 
@@ -81,8 +87,8 @@ impl PartitionView for InMemoryPartitions<'_> {
 }
 
 impl FrameInput for Batch {
-    /// Returns the rows in blocks of bounded size. The caller checks for cancellation between
-    /// blocks, and within one block every frame may read every row.
+    /// Returns the rows in blocks of bounded size. The caller checks for cancellation only between
+    /// blocks. One block can take long, because every frame may read all of its rows.
     fn covering(&self, rows: Range<usize>) -> impl Iterator<Item = Result<(usize, Batch)>> {
         const BLOCK_ROWS: usize = 4 * BATCH_ROWS;
         let firsts = rows.clone().step_by(BLOCK_ROWS);

@@ -51,12 +51,17 @@ impl SpilledPartition {
         let mut last = self.positions.pop();
         let position = |end| {
             let row = last.as_ref().map_or(0, |last| last.row + 1);
-            let (peers, peers_before) = match last.take() {
-                Some(last) if row < last.peers.end => (last.peers, last.peers_before),
-                last => (row..end, last.map_or(0, |last| last.peers_before + 1)),
+            let (peers, peer_groups_before) = match last.take() {
+                Some(last) if row < last.peers.end => (last.peers, last.peer_groups_before),
+                last => (row..end, last.map_or(0, |last| last.peer_groups_before + 1)),
             };
-            last.insert(RowPosition { row, partition: partition.clone(), peers, peers_before })
-                .clone()
+            last.insert(RowPosition {
+                row,
+                partition: partition.clone(),
+                peers,
+                peer_groups_before,
+            })
+            .clone()
         };
         self.positions = ends.into_iter().map(position).collect();
         drop(keys);

@@ -100,8 +100,8 @@ fn format(tokens: &[Token], local: i64, out: &mut Vec<u8>) -> Option<bool> {
     WRITTEN
 }
 
-/// Binds a function that formats its first argument, a count since 1970 of `unit` microseconds
-/// each.
+/// Binds a function that formats its first argument, a time since 1970, in units of `unit`
+/// microseconds.
 fn bind_format(signature: &Signature, unit: i64) -> Option<Function> {
     let (tokens, zone) = (tokenise_pattern(signature)?, Zone::from_option(signature, "zone")?);
     // A trial run declines a pattern that has an unsupported field.
@@ -159,7 +159,7 @@ fn parse(tokens: &[Token], mut text: &[u8]) -> Option<i64> {
     )
 }
 
-/// Binds a function that parses text to a count since 1970 of `unit` microseconds each.
+/// Binds a function that parses text to a time since 1970, in units of `unit` microseconds.
 fn bind_parse(signature: &Signature, unit: i64) -> Option<Function> {
     let tokens = (*signature.args == [String, String])
         .then(|| tokenise_pattern(signature))?

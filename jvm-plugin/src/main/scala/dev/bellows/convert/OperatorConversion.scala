@@ -120,6 +120,7 @@ private[bellows] object OperatorConversion {
           shuffle.shuffleOrigin,
           shuffle.advisoryPartitionSize)
       case NativeScan(scan) =>
+        scan.checkFiles()
         ScanWriter.writeUnfiltered(scan, writer)
         BellowsOperatorExec(scan.prepared, OperatorOptions())
       case scan: FileSourceScanExec => noReader(scan, scan.relation.fileFormat.toString)

@@ -64,8 +64,8 @@ final case class RepeatExec(child: SparkPlan, sources: Seq[Int]) extends Partiti
 
 /**
  * Reads a shuffle that the skew rule added inside a query stage, where AQE does not coalesce it.
- * The shuffle is read in the `ranges` of reduce partitions that follow from AQE's coalescing of the
- * stage, or one partition at a time if `ranges` is empty.
+ * Each task reads one of `ranges`, or a single reduce partition if `ranges` is empty. The skew rule
+ * derives the ranges from how AQE coalesced the stage's other shuffles.
  */
 final case class ReshuffleExec(child: SparkPlan, ranges: Seq[CoalescedBoundary])
     extends PartitionMappingExec {

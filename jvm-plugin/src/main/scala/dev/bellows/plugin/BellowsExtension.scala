@@ -27,8 +27,8 @@ class BellowsExtension extends (SparkSessionExtensions => Unit) {
 }
 
 /**
- * Registers the rules that must precede those of other extensions. Spark runs the rules of one phase
- * in the order in which their extensions are listed.
+ * Registers the rules that must precede those of other extensions. Spark runs the rules of one
+ * phase in the order in which their extensions are listed.
  */
 private[bellows] class EarlyRulesExtension extends (SparkSessionExtensions => Unit) {
   override def apply(extensions: SparkSessionExtensions): Unit =

@@ -31,7 +31,9 @@ private[bellows] object PartitionRDDs {
     case batches => batches.coalesce(node.numPartitions, shuffle = false)
   }
 
-  /** Joins runs of adjacent partitions into `count` partitions, which keeps the order of the rows. */
+  /**
+   * Joins runs of adjacent partitions into `count` partitions, which keeps the order of the rows.
+   */
   def adjacentGroups(rows: RDD[_], count: Int): RDD[_] =
     rows.coalesce(count, shuffle = false, Some(new AdjacentCoalescer))(null)
 

@@ -46,8 +46,8 @@ private[bellows] object SharedHashTable {
   private lazy val cleaner = Cleaner.create()
 
   /**
-   * The table ids of each broadcast value, by the join keys or by the first task that reads the
-   * partition.
+   * For each broadcast value, a map to its tables' ids. The map's key is the join keys for a
+   * broadcast join, and the partition's first reader for a skewed join.
    */
   private val ids = new WeakHashMap[AnyRef, mutable.Map[Any, Long]]
   private var lastId = 0L

@@ -13,8 +13,9 @@ import org.apache.spark.sql.execution.datasources.v2.{
 
 /**
  * A table format whose library is optional at run time. Only its adapter, in
- * `dev.bellows.connectors`, refers to the library's classes. The adapter is loaded when a plan first
- * has one of those classes, and only if the library is the release that the adapter was built for.
+ * `dev.bellows.connectors`, refers to the library's classes. The adapter is loaded when a plan
+ * first has one of those classes, and only if the library is the release that the adapter was built
+ * for.
  *
  * @param versionMethod
  *   the class and the name of the static method that returns the library's version
@@ -50,7 +51,10 @@ private[bellows] final class Connector private (
     }
   }
 
-  /** The adapter's object with this name, such as `DeltaScanProvider` for `ScanProvider`. */
+  /**
+   * The adapter's object for `role`, such as `DeltaScanProvider` for `"ScanProvider"`. `None` if
+   * there is a [[problem]].
+   */
   def adapter[T](role: String): Option[T] =
     if (problem.isDefined) None
     else {

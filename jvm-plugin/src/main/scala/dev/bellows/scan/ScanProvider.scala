@@ -60,6 +60,12 @@ private[bellows] trait NativeScan {
   def describe: proto.Scan.Builder
 
   /**
+   * Throws `Unsupported` if every file would be left to Spark's reader. It is only called while
+   * planning, because dynamic pruning may later remove the files that can be read natively.
+   */
+  def checkFiles(): Unit = ()
+
+  /**
    * The conditions of the filter above the scan, or `None` if the node does not record them. The
    * scan may use them to drop rows early.
    */

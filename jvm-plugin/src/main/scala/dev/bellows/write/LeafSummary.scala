@@ -1,14 +1,20 @@
 package dev.bellows.write
 
 import org.apache.spark.sql.catalyst.util.TypeUtils
-import org.apache.spark.sql.types.{DataType, Decimal, DecimalType}
+import org.apache.spark.sql.types.{DataType, Decimal, DecimalType, DoubleType, FloatType}
 
 import dev.bellows.proto
 import dev.bellows.serde.ProtoTypes
 
 /** Adds up the page headers of one leaf column of a file, for a table format's statistics. */
 private[bellows] final class LeafSummary(dataType: DataType) {
-  private[this] lazy val ordering = TypeUtils.getInterpretedOrdering(dataType)
+
+  /** Unlike Spark's order, this puts -0.0 before 0.0. Iceberg's readers rely on that in bounds. */
+  private[this] lazy val ordering: Ordering[Any] = dataType match {
+    case FloatType | DoubleType =>
+      (a: Any, b: Any) => a.asInstanceOf[Comparable[Any]].compareTo(b)
+    case _ => TypeUtils.getInterpretedOrdering(dataType)
+  }
 
   /** The least and the greatest value in Catalyst's form, ignoring nulls and NaNs. */
   var bounds: Option[(Any, Any)] = None

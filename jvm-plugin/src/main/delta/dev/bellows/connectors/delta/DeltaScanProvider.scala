@@ -30,7 +30,9 @@ import dev.bellows.serde.Unsupported
 private[bellows] object DeltaScanProvider
     extends ParquetFormatProvider(classOf[DeltaParquetFileFormat]) {
 
-  /** The reader features that are implemented here, or that do not affect how a data file is read. */
+  /**
+   * The reader features that are implemented here, or that do not affect how a data file is read.
+   */
   private val KnownFeatures = Set(
     "catalogManaged",
     "columnMapping",
@@ -85,7 +87,9 @@ private[bellows] object DeltaScanProvider
     Shim.when(scan.requiredSchema.fieldNames.contains(IS_ROW_DELETED_COLUMN_NAME))(
       new DeltaDeletionVectors(formatOf(scan.relation).tablePath))
 
-  /** Delta pins one version of each table for a whole query, so equal indexes read the same rows. */
+  /**
+   * Delta pins one version of each table for a whole query, so equal indexes read the same rows.
+   */
   override def snapshot(table: LogicalPlan): Option[TableSnapshot] =
     Files.unapply(table).collect {
       case files

@@ -140,8 +140,8 @@ private final class DeltaWrite(val fallbackReason: Option[String]) extends Seria
       private val firstRows = adapter.firstRows(steps)
 
       /**
-       * Delta's task wraps an error in `TASK_WRITE_FAILED` unless it comes before the first row. So a
-       * later error is held back until `next`.
+       * Delta's task wraps an error in `TASK_WRITE_FAILED` unless it comes before the first row. So
+       * a later error is held back until `next`.
        */
       private lazy val failure: Option[Throwable] = Try(firstRows.hasNext) match {
         case Success(false) if TaskContext.getPartitionId() != 0 => None

@@ -64,7 +64,7 @@ private object FileStatistics {
       case sum: Sum =>
         sum.child match {
           case CaseWhen(Seq((IsNull(column), IntegerLiteral(1))), Some(IntegerLiteral(0)))
-              if !column.dataType.isInstanceOf[StructType] =>
+              if !UnsafeEncoding.sqlType(column.dataType).isInstanceOf[StructType] =>
             ofLeaf(column)(_.nullRows)
           case _ => Unsupported(s"no native statistics for ${sum.sql}")
         }

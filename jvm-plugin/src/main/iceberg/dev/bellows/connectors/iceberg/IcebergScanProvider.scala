@@ -1,12 +1,10 @@
 package dev.bellows.connectors.iceberg
 
-import org.apache.iceberg.{BaseMetadataTable, MetadataColumns, Table, TableProperties}
+import org.apache.iceberg.BaseMetadataTable
 import org.apache.iceberg.expressions.Expressions
-import org.apache.iceberg.mapping.{MappedFields, NameMappingParser}
-import org.apache.iceberg.spark.{SparkSQLProperties, SparkUtil}
+import org.apache.iceberg.spark.SparkSQLProperties
 import org.apache.iceberg.spark.source.SparkTable
-import org.apache.iceberg.types.Types.NestedField
-import org.apache.spark.sql.bellows.{QueryAccess, Shim}
+import org.apache.spark.sql.bellows.QueryAccess
 import org.apache.spark.sql.catalyst.expressions.Expression
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
 import org.apache.spark.sql.connector.read.{InputPartition, Scan}
@@ -17,7 +15,7 @@ import org.apache.spark.sql.execution.metric.SQLMetric
 import dev.bellows.proto
 import dev.bellows.runtime.SplitSource
 import dev.bellows.scan.{NativeScan, ScanProvider, TableSnapshot, TableStatistics}
-import dev.bellows.serde.{ExpressionWriter, ProtoTypes, Unsupported}
+import dev.bellows.serde.Unsupported
 
 /**
  * Provides native scans and statistics for Iceberg tables. Iceberg plans the splits, groups them
@@ -32,16 +30,6 @@ private[bellows] object IcebergScanProvider extends ScanProvider {
     "SparkIncrementalAppendScan",
     "SparkCopyOnWriteScan",
     "SparkStagedScan")
-
-  private val KnownMetadataColumns = Set(
-    MetadataColumns.FILE_PATH.fieldId,
-    MetadataColumns.ROW_POSITION.fieldId,
-    MetadataColumns.IS_DELETED.fieldId,
-    MetadataColumns.SPEC_ID.fieldId,
-    MetadataColumns.PARTITION_COLUMN_ID,
-    MetadataColumns.ROW_ID.fieldId,
-    MetadataColumns.LAST_UPDATED_SEQUENCE_NUMBER.fieldId
-  )
 
   private def readsDataFiles(scan: Scan) =
     FileScans(scan.getClass.getSimpleName) && !IcebergAccess
@@ -92,11 +80,6 @@ private[bellows] object IcebergScanProvider extends ScanProvider {
       case source: SparkTable if !source.table.isInstanceOf[BaseMetadataTable] => source
     }
 
-  /** The names of the table's fields in imported files, which have no field ids. */
-  private[iceberg] def nameMapping(table: Table): Option[MappedFields] =
-    Option(table.properties.get(TableProperties.DEFAULT_NAME_MAPPING))
-      .map(NameMappingParser.fromJson(_).asMappedFields)
-
   private final class IcebergScan(override val node: BatchScanExec) extends NativeScan {
     private def projection = IcebergAccess.projection(node.scan)
 
@@ -108,51 +91,16 @@ private[bellows] object IcebergScanProvider extends ScanProvider {
     override lazy val pushesDownFilters: Boolean =
       IcebergAccess.tasks(node.scan).exists(_.residual != Expressions.alwaysTrue)
 
-    override def describe: proto.Scan.Builder = {
+    override def checkFiles(): Unit = {
       val reasons =
         IcebergAccess.tasks(node.scan).iterator.map(IcebergSplitSource.fallbackReason).buffered
-      // A scan stays on Spark only if none of its files can be read natively.
       if (reasons.hasNext)
         reasons.head.filter(_ => reasons.forall(_.isDefined)).foreach(Unsupported(_))
-      val mapping = nameMapping(IcebergAccess.table(node.scan))
-      val spec = proto.Scan.newBuilder
-        .setFormat(proto.Scan.Format.PARQUET)
-        .setCaseSensitive(true)
-        .setHasNameMapping(mapping.isDefined)
-        .putOptions("datetimeRebaseMode", "CORRECTED")
-        .putOptions("int96RebaseMode", "CORRECTED")
-        .putOptions("signedOnly", "true")
-      for ((field, attribute) <- toVector(projection.columns).zip(node.output)) {
-        val isMetadata = MetadataColumns.isMetadataColumn(field.fieldId)
-        Unsupported.when(
-          isMetadata && !KnownMetadataColumns(field.fieldId),
-          s"no native reader for Iceberg's column ${field.name}")
-        val default = SparkUtil.internalToSpark(field.`type`, field.initialDefault)
-        spec.addColumns(
-          describeColumn(field, mapping)
-            .setType(ExpressionWriter.typeOf(attribute.dataType))
-            .setDefault(ProtoTypes.toProtoValue(default, attribute.dataType))
-            .setIsRequired(field.isRequired && default == null && !isMetadata)
-            .setIsRowIndex(field.fieldId == MetadataColumns.ROW_POSITION.fieldId)
-            .setIsDeletedFlag(field.fieldId == MetadataColumns.IS_DELETED.fieldId))
-      }
-      spec
     }
 
-    private def describeColumn(
-        field: NestedField,
-        siblings: Option[MappedFields]): proto.ScanColumn.Builder = {
-      val mapped = siblings.flatMap(fields => Option(fields.field(field.fieldId)))
-      val column = proto.ScanColumn.newBuilder.setName(field.name).setFieldId(field.fieldId)
-      mapped.foreach(mapping => column.addAllMappedNames(mapping.names))
-      // The native reader applies defaults only to top-level columns.
-      column.setIsRequired(field.isRequired || field.initialDefault != null)
-      val children =
-        Shim.when(field.`type`.isNestedType)(toVector(field.`type`.asNestedType.fields))
-      for (child <- children.getOrElse(Nil))
-        column.addChildren(
-          describeColumn(child, mapped.flatMap(parent => Option(parent.nestedMapping))))
-      column
+    override def describe: proto.Scan.Builder = {
+      val columns = toVector(projection.columns).zip(node.output.map(_.dataType))
+      IcebergColumns.describe(columns, IcebergAccess.table(node.scan))
     }
 
     override def splits(): (SplitSource, Seq[InputPartition]) = {

@@ -3,13 +3,14 @@ package dev.bellows.connectors.iceberg
 import java.io.{IOException, UncheckedIOException}
 import java.nio.ByteBuffer
 
+import scala.collection.mutable
 import scala.util.Try
 
 import org.apache.hadoop.fs.LocalFileSystem
 import org.apache.iceberg._
 import org.apache.iceberg.hadoop.HadoopInputFile
-import org.apache.iceberg.io.FileIO
-import org.apache.iceberg.spark.SparkUtil
+import org.apache.iceberg.io.{FileIO, InputFile}
+import org.apache.iceberg.spark.{SparkSchemaUtil, SparkUtil}
 import org.apache.iceberg.util.PartitionUtil
 import org.apache.spark.TaskContext
 import org.apache.spark.sql.bellows.{QueryAccess, Shim}
@@ -33,11 +34,11 @@ private final class IcebergPartition(val parts: Vector[InputPartition]) extends 
 /**
  * Gives tasks access to an Iceberg scan's files, through the table's own `FileIO`.
  *
- * @param columns
+ * @param scanColumns
  *   the field id and the type of each column
  */
 private final class IcebergSplitSource(
-    columns: Vector[(Int, DataType)],
+    scanColumns: Vector[(Int, DataType)],
     icebergReaders: PartitionReaderFactory,
     readsBatches: Boolean)
     extends SplitSource {
@@ -53,24 +54,47 @@ private final class IcebergSplitSource(
     def table: Table = IcebergAccess.call(partition, "table")
     def io: FileIO = IcebergAccess.call(partition, "io")
 
-    def describe: proto.FileSplit = {
+    /** `indexOf` gives the number by which the native library asks for a delete file's bytes. */
+    def describe(indexOf: DeleteFile => Int): proto.FileSplit = {
       val split = proto.FileSplit.newBuilder.setUri(task.file.location)
       split.setStart(task.start).setLength(task.length).setFileSize(task.file.fileSizeInBytes)
       if (IcebergSplitSource.fallbackReason(task).isDefined) split.setHostReads(true)
       else {
-        io.newInputFile(task.file) match {
-          case file: HadoopInputFile if file.getFileSystem.isInstanceOf[LocalFileSystem] =>
-            split.setLocalPath(file.getFileSystem.makeQualified(file.getPath).toUri.getPath)
-          case _ =>
-        }
-        if (!task.deletes.isEmpty) split.setDeletes(proto.FileSplit.Deletes.LISTS_DELETED)
-        overrides.foreach(split.addOverrides(_))
+        localPath(io.newInputFile(task.file)).foreach(split.setLocalPath)
+        if (!PositionDeletes.filesOf(task).isEmpty)
+          split.setDeletes(proto.FileSplit.Deletes.LISTS_DELETED)
+        overrides(scanColumns).foreach(split.addOverrides(_))
+        EqualityDeletes
+          .of(task)
+          .foreach(deletes => split.addEqualityDeletes(describe(deletes, indexOf)))
       }
       split.build
     }
 
+    private def describe(deletes: EqualityDeletes, indexOf: DeleteFile => Int) = {
+      val keys = (deletes.keys :+ MetadataColumns.ROW_POSITION).map(field =>
+        (field, SparkSchemaUtil.convert(field.`type`)))
+      val spec = proto.EqualityDeletes.newBuilder.setKeys(IcebergColumns.describe(keys, table))
+      overrides(keys.map { case (field, dataType) => (field.fieldId, dataType) })
+        .foreach(spec.addOverrides(_))
+      for (file <- deletes.files) {
+        val size = file.fileSizeInBytes
+        val whole =
+          proto.FileSplit.newBuilder.setUri(file.location).setLength(size).setFileSize(size)
+        whole.setHostIndex(indexOf(file))
+        localPath(io.newInputFile(file)).foreach(whole.setLocalPath)
+        spec.addFiles(whole)
+      }
+      spec
+    }
+
+    private def localPath(file: InputFile): Option[String] = Some(file).collect {
+      case local: HadoopInputFile if local.getFileSystem.isInstanceOf[LocalFileSystem] =>
+        local.getFileSystem.makeQualified(local.getPath).toUri.getPath
+    }
+
     /** The values of identity partitions and metadata columns, which the manifest holds. */
-    private def overrides: Seq[proto.ColumnOverride.Builder] = {
+    private def overrides(columns: Seq[(Int, DataType)]): Seq[proto.ColumnOverride.Builder] = {
       val readsPartition = columns.exists(_._1 == MetadataColumns.PARTITION_COLUMN_ID)
       val partitionType = Shim.when(readsPartition)(Partitioning.partitionType(table))
       val constants =
@@ -93,18 +117,24 @@ private final class IcebergSplitSource(
   }
 
   private final class IcebergTaskScan(all: Vector[Split], context: TaskContext) extends TaskScan {
-    private[this] var remote: Option[RemoteFile] = None
+
+    /** The equality delete files, which the native library numbers after the splits. */
+    private[this] val deleteFiles = mutable.Buffer.empty[DeleteFile]
+
+    /** The open file, with its number. */
+    private[this] var remote: Option[(Int, RemoteFile)] = None
     private[this] var icebergReader: Option[PartitionReader[_]] = None
     private[this] lazy val prefetchBuffers = HeapBuffers(context)
 
     /** Iceberg's reader does not add to the task's input metrics. */
     override def rowsReadBySpark: Long = 0L
 
-    override def splits: proto.FilePartition =
-      all
-        .foldLeft(proto.FilePartition.newBuilder)((builder, split) =>
-          builder.addSplits(split.describe))
-        .build
+    override lazy val splits: proto.FilePartition = {
+      def numbered(file: DeleteFile) = all.length + (deleteFiles += file).length - 1
+      val partition = proto.FilePartition.newBuilder
+      all.foreach(split => partition.addSplits(split.describe(numbered)))
+      partition.build
+    }
 
     override def enterSplit(split: Option[Int]): Unit = {
       close()
@@ -120,13 +150,19 @@ private final class IcebergSplitSource(
     override def read(split: Int, offset: Long, into: ByteBuffer): Unit =
       remoteFile(split).read(offset, into)
 
-    private def remoteFile(split: Int): RemoteFile = {
-      if (remote.isEmpty) {
-        val file = all(split).task.file
-        val stream = IcebergFiles.remoteStream(all(split).io.newInputFile(file))
-        remote = Some(new RemoteFile(stream, file.fileSizeInBytes, prefetchBuffers.resize))
+    private def remoteFile(index: Int): RemoteFile = {
+      if (!remote.exists(_._1 == index)) {
+        close()
+        val (file, size) = all.lift(index).map(_.task.file) match {
+          case Some(data) => (all(index).io.newInputFile(data), data.fileSizeInBytes)
+          case None =>
+            val deletes = deleteFiles(index - all.length)
+            (all.head.io.newInputFile(deletes), deletes.fileSizeInBytes)
+        }
+        val stream = IcebergFiles.remoteStream(file)
+        remote = Some((index, new RemoteFile(stream, size, prefetchBuffers.resize)))
       }
-      remote.get
+      remote.get._2
     }
 
     override def deletionBitmap(index: Int): Array[Byte] = {
@@ -142,7 +178,8 @@ private final class IcebergSplitSource(
         Iterator.continually(reader).takeWhile(_.next()).map(_.get)
       }
       if (readsBatches) items(icebergReaders.createColumnarReader(partition))
-      else RowsToBatches(items(icebergReaders.createReader(partition)), columns.map(_._2), context)
+      else
+        RowsToBatches(items(icebergReaders.createReader(partition)), scanColumns.map(_._2), context)
     }
 
     /** Reads the split again with Iceberg's reader, to get Iceberg's own error for it. */
@@ -154,7 +191,7 @@ private final class IcebergSplitSource(
       val (file, reader) = (remote, icebergReader)
       remote = None
       icebergReader = None
-      try file.foreach(_.close())
+      try file.foreach(_._2.close())
       finally reader.foreach(_.close())
     }
   }
@@ -169,8 +206,6 @@ private object IcebergSplitSource {
       Some(s"no native reader for Iceberg's ${task.file.format} files")
     else if (task.file.keyMetadata != null || deletes.exists(_.keyMetadata != null))
       Some("no native reader for encrypted files")
-    else if (deletes.exists(_.content != FileContent.POSITION_DELETES))
-      Some("no native reader for equality deletes")
-    else None
+    else EqualityDeletes.fallbackReason(task)
   }
 }

@@ -24,7 +24,7 @@ private abstract class IcebergStatistics(
     schema: Schema,
     io: FileIO)
     extends SampledStatistics(plan) {
-  private lazy val nameMapping = IcebergScanProvider.nameMapping(table)
+  private lazy val nameMapping = IcebergColumns.nameMapping(table)
 
   protected def rows: Double
 

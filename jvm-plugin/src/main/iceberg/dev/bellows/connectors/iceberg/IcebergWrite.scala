@@ -81,7 +81,9 @@ private final class IcebergWrite(sparkWrite: Write) extends Serializable {
     }
   }
 
-  /** Returns no rows for the task writer. Asking for the first row writes all of the task's files. */
+  /**
+   * Returns no rows for the task writer. Asking for the first row writes all of the task's files.
+   */
   def rowsForIceberg(steps: Iterator[ColumnarBatch], rowWidth: Int): Iterator[InternalRow] =
     NativeParquetWrite.steps(steps).flatMap { case (step, bytes) =>
       if (step.hasNewFile) {
@@ -157,7 +159,9 @@ private object IcebergWrite {
 
   private def connectorClass(name: String) = Class.forName(s"org.apache.iceberg.spark.source.$name")
 
-  /** The Parquet setting that each of Iceberg's properties stands for, and the property's default. */
+  /**
+   * The Parquet setting that each of Iceberg's properties stands for, and the property's default.
+   */
   private val Properties = Map[String, (String, Any)](
     PARQUET_COMPRESSION -> ((ParquetOutputFormat.COMPRESSION, "gzip")),
     PARQUET_COMPRESSION_LEVEL -> ((ParquetWriteSettings.ZstdLevel, 3)),

@@ -167,7 +167,9 @@ private final case class IcebergWriteExec(child: SparkPlan, dataColumns: Seq[Att
   }
 }
 
-/** Applies one of Iceberg's partition transforms, such as `bucket` or `day`. It runs as a callback. */
+/**
+ * Applies one of Iceberg's partition transforms, such as `bucket` or `day`. It runs as a callback.
+ */
 private final case class PartitionTransform(
     child: Expression,
     transform: Transform[_, _],
