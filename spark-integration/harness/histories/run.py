@@ -20,7 +20,7 @@ from harness.histories.history import EQUALITY_DELETE, TABLE, History
 # divided among tasks, and so rewritten, in different ways.
 SETTINGS = {"spark.sql.files.minPartitionNum": "1"}
 
-
+_ROW_ID_FIELD = 2147483540
 _PHYSICAL_NAME = re.compile(r"col-[0-9a-f-]{36}")
 
 
@@ -91,7 +91,9 @@ def _iceberg_state(table: _Table, history: History) -> dict[str, Any]:
     )
     counts = ("records", "files", "deletes", "dvs", "count")
     maps = ("value_counts", "null_value_counts", "nan_value_counts", "lower_bounds", "upper_bounds")
-    entries = ", ".join(f"array_sort(map_entries({name}))" for name in maps)
+    # Row ids follow the order in which a task lists its files, which Iceberg leaves open.
+    kept = f"(id, value) -> id <> {_ROW_ID_FIELD} OR typeof(value) <> 'binary'"
+    entries = ", ".join(f"array_sort(map_entries(map_filter({name}, {kept})))" for name in maps)
     files = table.spark.table(f"{table.name}.data_files")
     partition = "partition" if "partition" in files.columns else "NULL"
     columns = f"{partition}, spec_id, sort_order_id, record_count, {entries}"
@@ -117,6 +119,13 @@ def _metadata_columns(history: History) -> str:
     return "_metadata.file_name" + ", _metadata.row_id, _metadata.row_commit_version" * tracks_rows
 
 
+def _assert_same(what: str, wanted: object, found: object) -> None:
+    """For two lists, the message has only the items that differ."""
+    if isinstance(wanted, list) and isinstance(found, list):
+        wanted, found = Counter(wanted) - Counter(found), Counter(found) - Counter(wanted)
+    assert wanted == found, f"{what}:\nSpark has {wanted!s:.2500}\nBellows has {found!s:.2500}"
+
+
 def check(spark: SparkSession, table_format: str, seed: int, steps: int) -> Counter[str]:
     """Asserts that the two tables agree after each command, and counts what ran where."""
     history = History(table_format, seed, table_format == "iceberg" or SPARK_MINOR_VERSION != "3.5")
@@ -139,16 +148,14 @@ def check(spark: SparkSession, table_format: str, seed: int, steps: int) -> Coun
                     if "Write" in operator.name or "Data" in operator.name
                 )
                 rows = _read_both_ways(spark, f"SELECT * FROM {native.name}")
-                assert rows == plain.query(f"SELECT * FROM {TABLE}"), "the rows differ"
+                _assert_same("rows", plain.query(f"SELECT * FROM {TABLE}"), rows)
                 columns = f"*, {_metadata_columns(history)}"
                 _read_both_ways(
                     spark, f"SELECT {columns} FROM {native.name} WHERE {history.condition()}"
                 )
                 wanted, found = (state_of(table, history) for table in (plain, native))
                 for key in wanted:
-                    assert wanted[key] == found[key], (
-                        f"{key}:\n{str(wanted[key])[:2500]}\n{str(found[key])[:2500]}"
-                    )
+                    _assert_same(key, wanted[key], found[key])
     except Exception as failure:
         failure.add_note(f"seed {seed}, after:\n" + ";\n".join(commands))
         raise

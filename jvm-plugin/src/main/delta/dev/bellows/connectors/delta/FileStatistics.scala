@@ -66,9 +66,9 @@ private object FileStatistics {
           case CaseWhen(Seq((IsNull(column), IntegerLiteral(1))), Some(IntegerLiteral(0)))
               if !UnsafeEncoding.sqlType(column.dataType).isInstanceOf[StructType] =>
             ofLeaf(column)(_.nullRows)
-          case _ => Unsupported(s"no native statistics for ${sum.sql}")
+          case _ => Unsupported(s"no native statistics for $sum")
         }
-      case other => Unsupported(s"no native statistics for ${other.sql}")
+      case other => Unsupported(s"no native statistics for $other")
     }
     val positions = calls.map(_.resultId).zipWithIndex.toMap
     def evaluable(part: Expression): Expression = part match {

@@ -8,7 +8,7 @@ import org.apache.iceberg.io.FileIO
 import org.apache.spark.sql.connector.read.{InputPartition, Scan}
 
 /** Reaches the package-private classes of Iceberg's Spark connector, by reflection. */
-private object IcebergAccess {
+private[iceberg] object IcebergAccess {
   def toVector[T](items: java.lang.Iterable[T]): Vector[T] = {
     val buffer = mutable.Buffer.empty[T]
     items.forEach(item => buffer += item: Unit)
@@ -58,7 +58,7 @@ private object IcebergAccess {
   /** A copy of `partition` that has only one of its splits. */
   def withOnly(partition: InputPartition, task: FileScanTask): InputPartition = {
     val arguments = PartitionFields.flatMap {
-      case "taskGroup" => Some(new BaseScanTaskGroup(java.util.List.of(task)))
+      case "taskGroup" => Some(new BaseScanTaskGroup(java.util.Collections.singletonList(task)))
       case name => Option(FieldUtils.getField(partition.getClass, name, true)).map(_.get(partition))
     }
     construct(partition.getClass, arguments: _*)

@@ -11,7 +11,7 @@ import dev.bellows.proto
 import dev.bellows.serde.{ExpressionWriter, ProtoTypes, Unsupported}
 
 /** Describes an Iceberg table's columns to the native reader. */
-private object IcebergColumns {
+private[iceberg] object IcebergColumns {
   private val KnownMetadataColumns = Set(
     MetadataColumns.FILE_PATH.fieldId,
     MetadataColumns.ROW_POSITION.fieldId,

@@ -7,7 +7,7 @@ import org.apache.parquet.io.{DelegatingSeekableInputStream, SeekableInputStream
 import dev.bellows.scan.{HadoopStream, RemoteStream}
 
 /** Adapts the files of Iceberg's `FileIO` to the native reader, and to Spark's Parquet library. */
-private object IcebergFiles {
+private[iceberg] object IcebergFiles {
   def remoteStream(file: InputFile): RemoteStream = {
     val stream = file.newStream
     val hadoopStream =

@@ -16,7 +16,7 @@ import dev.bellows.write.ParquetPageFile
  * Computes the statistics that a manifest holds for a data file, from the headers of its pages. The
  * file's footer is not enough: it has no count of NaNs, and omits the bounds of long strings.
  */
-private object IcebergMetrics {
+private[iceberg] object IcebergMetrics {
   import IcebergAccess.toVector
 
   def apply(

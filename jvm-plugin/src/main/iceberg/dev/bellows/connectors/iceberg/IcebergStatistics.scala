@@ -64,7 +64,7 @@ private abstract class IcebergStatistics(
     }
 }
 
-private object IcebergStatistics {
+private[iceberg] object IcebergStatistics {
   import IcebergAccess.toVector
 
   /** The most files to remember of one manifest. */

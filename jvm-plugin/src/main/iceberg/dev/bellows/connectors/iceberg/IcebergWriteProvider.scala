@@ -1,6 +1,6 @@
 package dev.bellows.connectors.iceberg
 
-import java.lang.reflect.{InvocationTargetException, Proxy}
+import java.lang.reflect.{InvocationHandler, InvocationTargetException, Method, Proxy}
 
 import org.apache.commons.lang3.ClassUtils
 import org.apache.iceberg.{PartitionField, Schema}
@@ -95,20 +95,19 @@ private[bellows] object IcebergWriteProvider extends WriteProvider {
 
   /** An object that acts as `target`, except that `change` is applied to one method's result. */
   private def intercepting[T <: AnyRef](target: T, method: String)(change: AnyRef => AnyRef): T = {
-    val interfaces = ClassUtils.getAllInterfaces(target.getClass).toArray(Array.empty[Class[_]])
-    val proxy = Proxy.newProxyInstance(
-      target.getClass.getClassLoader,
-      interfaces.filter(_.getName.startsWith("org.apache.spark.")),
-      (self, called, arguments) =>
-        if (called.getName == "equals") Boolean.box(self eq arguments(0))
+    val interfaces = IcebergAccess.toVector[Class[_]](ClassUtils.getAllInterfaces(target.getClass))
+    val handler = new InvocationHandler {
+      override def invoke(self: Any, called: Method, arguments: Array[AnyRef]): AnyRef =
+        if (called.getName == "equals") Boolean.box(self.asInstanceOf[AnyRef] eq arguments(0))
         else {
           val result =
             try called.invoke(target, Option(arguments).getOrElse(Array.empty[AnyRef]): _*)
             catch { case failed: InvocationTargetException => throw failed.getCause }
           if (called.getName == method) change(result) else result
         }
-    )
-    proxy.asInstanceOf[T]
+    }
+    val ofSpark = interfaces.filter(_.getName.startsWith("org.apache.spark.")).toArray[Class[_]]
+    Proxy.newProxyInstance(target.getClass.getClassLoader, ofSpark, handler).asInstanceOf[T]
   }
 }
 

@@ -27,7 +27,7 @@ import dev.bellows.serde.Unsupported
  *                          join
  * }}}
  */
-private object MergeRowsConversion {
+private[iceberg] object MergeRowsConversion {
   private val NoClause = Literal(-1)
 
   /** Throws `Unsupported` if the node must stay on Spark. */

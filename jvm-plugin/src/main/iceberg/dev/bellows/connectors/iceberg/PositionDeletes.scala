@@ -27,7 +27,7 @@ private final class PositionDeletes(table: Table, io: FileIO, isCached: Boolean)
     val vector = loadPositionDeletes(PositionDeletes.filesOf(task), task.file.location).serialize
     // A deletion vector has a length and a magic number, the bitmap, and a checksum.
     val bitmap = new Array[Byte](vector.remaining - 12)
-    vector.position(vector.position + 8).get(bitmap)
+    vector.position(vector.position() + 8).get(bitmap)
     bitmap
   }
 }
