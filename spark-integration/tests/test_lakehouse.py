@@ -241,6 +241,25 @@ def test_delta_constraints_and_generated_columns(lake):
 
 
 @delta_only
+def test_delta_optimised_writes_give_one_file_for_each_partition(lake):
+    @lake.run
+    def _(spark):
+        on_spark(
+            spark,
+            """CREATE TABLE packed (id BIGINT NOT NULL, label STRING) PARTITIONED BY (label)
+               TBLPROPERTIES ('delta.autoOptimize.optimizeWrite' = true)""",
+        )
+        insert = (
+            "INSERT INTO packed SELECT {}, array('a', '', NULL)[id % 3] FROM range(0, 90, 1, 4)"
+        )
+        broken = insert.format("nullif(id, 80)")
+        assert failure(spark, Mode.JIT, broken) == failure(spark, Mode.SPARK, broken)
+        write_natively(spark, insert.format("id"))
+        files = "SELECT label, count(*) FROM packed GROUP BY label, _metadata.file_path"
+        assert rows_on_spark(spark, files) == ["('a', 30)", "(None, 60)"]
+
+
+@delta_only
 def test_delta_reads_a_small_log_in_one_task_and_keeps_the_order_of_files(lake):
     @lake.run
     def _(spark):
@@ -317,10 +336,20 @@ def test_iceberg_joins_partitions_without_a_shuffle(lake):
 
 
 @iceberg_only
-def test_iceberg_merges_natively_and_refuses_a_second_match(lake):
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("mode", ["copy-on-write", "merge-on-read"])
+def test_iceberg_merges_natively_and_refuses_a_second_match(lake, mode, version):
     @lake.run
     def _(spark):
-        on_spark(spark, f"CREATE TABLE merged AS {ROWS}")
+        on_spark(
+            spark,
+            "DROP TABLE IF EXISTS merged",
+            f"""CREATE TABLE merged (id BIGINT NOT NULL, k INT, s STRING) PARTITIONED BY (k)
+                TBLPROPERTIES ('write.merge.mode' = '{mode}', 'format-version' = {version})""",
+            f"INSERT INTO merged {ROWS}",
+        )
+        lineage = "SELECT id, _row_id FROM merged" if version == 3 else "SELECT id FROM merged"
+        before = rows_on_spark(spark, lineage)
         merge = """MERGE INTO merged t USING (SELECT id div {} AS id FROM range(4)) u
                    ON t.id = u.id WHEN MATCHED THEN UPDATE SET k = k + 1"""
         twice = merge.format(2)
@@ -328,6 +357,7 @@ def test_iceberg_merges_natively_and_refuses_a_second_match(lake):
         operators = write_natively(spark, merge.format(1))
         assert all(operator.native for operator in operators), operators
         assert rows_on_spark(spark, "SELECT sum(k) FROM merged") == ["(40004,)"]
+        assert rows_on_spark(spark, lineage) == before
 
 
 @iceberg_only

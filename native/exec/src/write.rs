@@ -8,7 +8,7 @@ use bellows_memory::Reservation;
 use bellows_parquet::write::{AncientDatetime, Pages, RowGroupWriter};
 use bellows_plan::proto::{ParquetWrite, WriteStep, write_step::Kind};
 use bellows_plan::{DataType, Metric, PhysicalType};
-use bellows_vector::{Batch, StringArena, build, unsafe_rows, view};
+use bellows_vector::{Batch, StringArena, build, set_bit_positions, unsafe_rows, view};
 use prost::Message;
 
 use crate::Result;
@@ -22,8 +22,10 @@ pub struct Write {
     data_columns: Vec<usize>,
     /// A new file starts wherever the value of one of these columns changes.
     key_columns: Vec<usize>,
-    /// The layouts of the leading columns. Each new file's first row is sent to the JVM with these
-    /// columns, as an `UnsafeRow`.
+    /// True for the rows that are sent to the JVM instead of being written.
+    returned_column: Option<usize>,
+    /// The layouts of the leading columns. Each new file's first row, and each returned row, is
+    /// sent to the JVM with these columns, as an `UnsafeRow`.
     row_layouts: Vec<PhysicalType>,
     max_file_rows: usize,
     max_file_bytes: usize,
@@ -57,6 +59,7 @@ impl Write {
             context,
             data_columns,
             key_columns,
+            returned_column: spec.returned_column.map(|column| column as usize),
             row_layouts: row.map(DataType::physical).collect(),
             max_file_rows: if spec.file_rows == 0 { usize::MAX } else { spec.file_rows as usize },
             max_file_bytes: if spec.file_bytes == 0 {
@@ -86,6 +89,29 @@ impl Write {
             self.steps.push((Kind::GroupRows(rows as u64), Vec::new()));
             self.context.add(Metric::WrittenRows, rows);
         }
+    }
+
+    /// Adds steps for the rows that `column` marks, and returns the other rows.
+    fn return_rows(&mut self, batch: Batch, column: usize) -> Batch {
+        let is_returned = batch.columns[column].as_boolean().values();
+        if is_returned.count_set_bits() == 0 {
+            return batch;
+        }
+        let leading = batch.columns[..self.row_layouts.len()].to_vec();
+        let returned =
+            Batch { columns: leading, rows: batch.rows }.gather(&set_bit_positions(is_returned));
+        let mut first = 0;
+        while first < returned.rows {
+            let chunk = unsafe_rows(&returned, &self.row_layouts, first);
+            let mut payload = Vec::new();
+            for row in chunk.columns[0].as_binary_view().iter().flatten() {
+                payload.extend((row.len() as u64).to_le_bytes());
+                payload.extend(row);
+            }
+            self.steps.push((Kind::ReturnedRows(chunk.rows as u32), payload));
+            first += chunk.rows;
+        }
+        batch.gather(&set_bit_positions(&!is_returned))
     }
 
     /// Writes some of the leading rows of `batch`, all to one file, and returns how many.
@@ -129,8 +155,15 @@ impl Write {
 
 impl Transform for Write {
     fn push(&mut self, batch: Batch) -> Result<()> {
+        if self.has_ancient_value {
+            return Ok(());
+        }
+        let batch = match self.returned_column {
+            Some(column) => self.return_rows(batch, column),
+            None => batch,
+        };
         let keys = self.keys.insert(&batch.select_columns(&self.key_columns), batch.rows);
-        self.input = Some((batch, keys, 0)).filter(|_| !self.has_ancient_value);
+        self.input = (batch.rows > 0).then_some((batch, keys, 0));
         Ok(())
     }
 

@@ -151,6 +151,10 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
                 columns.len(),
                 "column",
             )?;
+            let is_boolean = |column: u32| columns.get(column as usize) == Some(&DataType::Boolean);
+            if !write.returned_column.is_none_or(is_boolean) {
+                return Err(malformed!("a write's returned_column is not a boolean column"));
+            }
             (OperatorKind::ParquetWrite(write), vec![DataType::Binary; 2])
         }
         Kind::Store(_) => (OperatorKind::Store, vec![DataType::Binary]),

@@ -79,6 +79,7 @@ class History:
                 "delta.enableChangeDataFeed": choice(["true", "true", "false"]),
                 "delta.enableDeletionVectors": choice(["true", "true", "false"]),
                 "delta.enableRowTracking": choice(["true", "false", "false"]),
+                "delta.autoOptimize.optimizeWrite": choice(["true", "false", "false"]),
                 "delta.columnMapping.mode": choice(["none", "name", "id"]),
             }
             if self._supports_widening:
@@ -90,6 +91,7 @@ class History:
             "read.split.adaptive-size.enabled": "false",
             "write.parquet.compression-codec": choice(["zstd", "snappy", "gzip"]),
             "write.parquet.page-row-limit": choice(["20000", "100"]),
+            "write.distribution-mode": choice(["hash", "hash", "none"]),
             "write.delete.granularity": choice(["file", "partition"]),
             **{f"write.{kind}.mode": choice(modes) for kind in ("delete", "update", "merge")},
         }

@@ -8,13 +8,19 @@ import org.apache.parquet.hadoop.ParquetOutputFormat
 import org.apache.parquet.schema.LogicalTypeAnnotation._
 import org.apache.parquet.schema.MessageType
 import org.apache.parquet.schema.PrimitiveType.PrimitiveTypeName._
-import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeReference, Expression}
+import org.apache.spark.sql.catalyst.expressions.{
+  Attribute,
+  AttributeReference,
+  Expression,
+  UnsafeRow
+}
 import org.apache.spark.sql.catalyst.util.RebaseDateTime
 import org.apache.spark.sql.execution.datasources.{WriteFilesExec, WriteJobDescription}
 import org.apache.spark.sql.execution.datasources.parquet.{ParquetFileFormat, ParquetOptions}
 import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types._
 import org.apache.spark.sql.vectorized.ColumnarBatch
+import org.apache.spark.unsafe.Platform
 
 import dev.bellows.proto
 import dev.bellows.proto.WrittenLeaf.Stored
@@ -143,6 +149,18 @@ private[bellows] object NativeParquetWrite {
       yield (
         proto.WriteStep.parseFrom(batch.column(0).getBinary(row)),
         batch.column(1).getBinary(row))
+
+  /** The rows in the payload of a `returned_rows` step. Each is valid until the next is read. */
+  def returnedRows(count: Int, payload: Array[Byte], width: Int): Iterator[UnsafeRow] = {
+    val row = new UnsafeRow(width)
+    var offset = Platform.BYTE_ARRAY_OFFSET.toLong
+    Iterator.fill(count) {
+      val length = Platform.getLong(payload, offset)
+      row.pointTo(payload, offset + java.lang.Long.BYTES, length.toInt)
+      offset += java.lang.Long.BYTES + length
+      row
+    }
+  }
 
   /** Describes how to store one leaf column of the Parquet schema. */
   private def describeLeaf(column: ColumnDescriptor, schema: MessageType) = {

@@ -15,13 +15,15 @@ import org.apache.spark.internal.io.FileCommitProtocol.{EmptyTaskCommitMessage, 
 import org.apache.spark.sql.bellows.{QueryAccess, SpillAccess}
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression}
-
 import org.apache.spark.sql.delta.DeltaLog
 import org.apache.spark.sql.delta.files.DelayedCommitProtocol
 import org.apache.spark.sql.delta.stats.{DeltaFileStatistics, DeltaJobStatisticsTracker}
+import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.datasources._
+import org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
+import dev.bellows.convert.{FallbackReason, TableWrites}
 import dev.bellows.write.{ParquetPageFile, WriteTaskAdapter}
 
 /**
@@ -34,9 +36,20 @@ import dev.bellows.write.{ParquetPageFile, WriteTaskAdapter}
  *
  * @param fallbackReason
  *   the reason to leave the write to Delta, if one is known from the start
+ * @param isShuffled
+ *   whether this is one of Delta's optimised writes
+ * @param rowLimit
+ *   the write's `maxRecordsPerFile` option
  */
-private final class DeltaWrite(val fallbackReason: Option[String]) extends Serializable {
+private final class DeltaWrite(
+    val fallbackReason: Option[String],
+    val isShuffled: Boolean,
+    val rowLimit: Option[String])
+    extends Serializable {
   private var committer: Committer = _
+
+  /** The plan whose rows are written. Only used on the driver. */
+  @transient var query: SparkPlan = _
 
   /** The columns as the files name them, and Delta's tracker. Only used on the driver. */
   @transient var columns: Seq[Attribute] = _
@@ -53,6 +66,12 @@ private final class DeltaWrite(val fallbackReason: Option[String]) extends Seria
   private var isInInnerTask = false
   private val statisticsByFile = mutable.Map.empty[String, String]
   private var totals: Seq[WriteTaskStats] = Nil
+
+  def recordFallback(reason: String): Unit = {
+    val node = WriteFilesExec(query, new ParquetFileFormat, Nil, None, Map.empty, Map.empty)
+    FallbackReason.set(node, reason)
+    query.setTagValue(TableWrites.Writer, node)
+  }
 
   def committerLike(original: DelayedCommitProtocol): DelayedCommitProtocol =
     if (fallbackReason.isDefined) original

@@ -13,13 +13,12 @@ import org.apache.spark.sql.catalyst.trees.TreePattern.CURRENT_LIKE
 import org.apache.spark.sql.delta.constraints.{Constraint, Constraints, DeltaInvariantCheckerExec}
 import org.apache.spark.sql.execution.{FilterExec, ProjectExec, SortExec, SparkPlan}
 import org.apache.spark.sql.execution.datasources._
-import org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat
 import org.apache.spark.sql.execution.metric.SQLMetric
 import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types.{BooleanType, DataType, StringType}
 import org.apache.spark.util.SerializableConfiguration
 
-import dev.bellows.convert.{FallbackReason, TableWrites}
+import dev.bellows.convert.TableWrites
 import dev.bellows.execution.TableWriteExec
 import dev.bellows.serde.{OperatorOptions, OperatorWriter, StandaloneWriter, Unsupported}
 import dev.bellows.write.{NativeParquetWrite, ParquetLayout}
@@ -29,22 +28,19 @@ import dev.bellows.write.{NativeParquetWrite, ParquetLayout}
  * nulls, checks constraints, sorts by the partition columns, and writes. Some settings are known
  * only once Delta runs this node. If one is unsupported, the node outputs the sorted rows instead.
  *
- * @param rowLimit
- *   the write's `maxRecordsPerFile` option
  * @param registerMetrics
  *   gives the transaction the metrics that it records in the table's history
  */
 private final case class DeltaWriteExec(child: SparkPlan, partitionColumns: Seq[Attribute])(
     constraints: Seq[Constraint],
-    rowLimit: Option[String],
     write: DeltaWrite,
     registerMetrics: Map[String, SQLMetric] => Unit)
     extends TableWriteExec {
   override protected def otherCopyArgs: Seq[AnyRef] =
-    Seq(constraints, rowLimit, write, registerMetrics)
+    Seq(constraints, write, registerMetrics)
 
   override protected def withNewChildInternal(newChild: SparkPlan): SparkPlan =
-    copy(child = newChild)(constraints, rowLimit, write, registerMetrics)
+    copy(child = newChild)(constraints, write, registerMetrics)
 
   override def output: Seq[Attribute] =
     child.output.map(column =>
@@ -127,7 +123,7 @@ private final case class DeltaWriteExec(child: SparkPlan, partitionColumns: Seq[
       None,
       write.tracker.path.toString,
       Map.empty,
-      rowLimit.fold(conf.maxRecordsPerFile)(_.toLong),
+      write.rowLimit.fold(conf.maxRecordsPerFile)(_.toLong),
       conf.sessionLocalTimeZone,
       Seq(totals)
     )
@@ -150,39 +146,17 @@ private final case class DeltaWriteExec(child: SparkPlan, partitionColumns: Seq[
         Some((withOperators(batches, checksRows = true)(validated), statistics))
       } catch {
         case unsupported: Unsupported =>
-          DeltaWriteExec.recordFallback(child, unsupported.getMessage)
+          write.recordFallback(unsupported.getMessage)
           None
       }
     planned.fold(withOperators(child, checksRows = false)(identity).execute()) {
       case (input, statistics) =>
         val (job, shared) = (innerJob, write)
         shared.innerJob = Some((job, statistics))
-        child.setTagValue(TableWrites.Writer, this)
+        write.query.setTagValue(TableWrites.Writer, this)
         ShuffleAccess.mapPartitions(writeSteps(input)(NativeParquetWrite.write(_, job, _)))(
           shared.rowsForDelta)
     }
-  }
-}
-
-private object DeltaWriteExec {
-
-  /** Returns `None` if the write must be left to Delta. */
-  def plan(
-      query: SparkPlan,
-      partitionColumns: Seq[Attribute],
-      constraints: Seq[Constraint],
-      rowLimit: Option[String],
-      write: DeltaWrite,
-      registerMetrics: Map[String, SQLMetric] => Unit): Option[SparkPlan] = {
-    write.fallbackReason.foreach(recordFallback(query, _))
-    Some(DeltaWriteExec(query, partitionColumns)(constraints, rowLimit, write, registerMetrics))
-      .filter(_ => write.fallbackReason.isEmpty)
-  }
-
-  private def recordFallback(query: SparkPlan, reason: String): Unit = {
-    val node = WriteFilesExec(query, new ParquetFileFormat, Nil, None, Map.empty, Map.empty)
-    FallbackReason.set(node, reason)
-    query.setTagValue(TableWrites.Writer, node)
   }
 }
 

@@ -8,6 +8,7 @@ import org.apache.spark.sql.delta._
 import org.apache.spark.sql.delta.actions.FileAction
 import org.apache.spark.sql.delta.constraints.Constraint
 import org.apache.spark.sql.delta.files.{DelayedCommitProtocol, TransactionalWrite}
+import org.apache.spark.sql.delta.perf.DeltaOptimizedWriterExec
 import org.apache.spark.sql.delta.sources.DeltaSQLConf
 import org.apache.spark.sql.delta.stats.{DeltaJobStatisticsTracker, StatisticsCollection}
 import org.apache.spark.sql.execution.SparkPlan
@@ -54,7 +55,6 @@ private final class NativeTransaction(started: OptimisticTransaction)
 
   /** The write that this thread is preparing. `OPTIMIZE` writes on several threads at once. */
   private val current = ThreadLocal.withInitial[Option[DeltaWrite]](() => None)
-  private val writeOptions = new ThreadLocal[Option[DeltaOptions]]
 
   override def writeFiles(
       data: Dataset[_],
@@ -62,27 +62,29 @@ private final class NativeTransaction(started: OptimisticTransaction)
       isOptimize: Boolean,
       constraints: Seq[Constraint]): Seq[FileAction] = {
     val conf = spark.sessionState.conf
-    // In an optimised write, Delta shuffles the rows after the plan that is replaced here.
-    val isShuffled = !isOptimize &&
-      options
-        .flatMap(_.optimizeWrite)
-        .getOrElse(TransactionalWrite.shouldOptimizeWrite(metadata, conf))
     val reason =
-      if (isShuffled) Some("no native writer for Delta's optimised writes")
-      else if (ColumnWithDefaultExprUtils.hasIdentityColumn(metadata.schema))
+      if (ColumnWithDefaultExprUtils.hasIdentityColumn(metadata.schema))
         Some("no native writer for identity columns")
       else
         Seq(
           DeltaSQLConf.DELTA_COLLECT_STATS,
           DeltaSQLConf.CONVERT_EMPTY_TO_NULL_FOR_STRING_PARTITION_COL)
           .collectFirst { case setting if !conf.getConf(setting) => s"${setting.key} is off" }
-    current.set(Some(new DeltaWrite(reason)))
-    writeOptions.set(options)
-    try super.writeFiles(data, options, isOptimize, constraints)
-    finally {
-      current.remove()
-      writeOptions.remove()
-    }
+    val optionMap = options.fold(Map.empty[String, String])(
+      MethodUtils.invokeMethod(_, "options").asInstanceOf[Map[String, String]])
+    // In an optimised write, Delta would shuffle the output of the plan that is replaced here. So
+    // Delta is told not to, and its shuffle goes below the native write instead.
+    val isShuffled = reason.isEmpty && !isOptimize &&
+      options
+        .flatMap(_.optimizeWrite)
+        .getOrElse(TransactionalWrite.shouldOptimizeWrite(metadata, conf))
+    val passedOptions =
+      if (!isShuffled) options
+      else Some(new DeltaOptions(optionMap + (DeltaOptions.OPTIMIZE_WRITE_OPTION -> "false"), conf))
+    val rowLimit = optionMap.get(DeltaOptions.MAX_RECORDS_PER_FILE)
+    current.set(Some(new DeltaWrite(reason, isShuffled, rowLimit)))
+    try super.writeFiles(data, passedOptions, isOptimize, constraints)
+    finally current.remove()
   }
 
   override protected def getCommitter(path: Path): DelayedCommitProtocol = {
@@ -107,13 +109,17 @@ private final class NativeTransaction(started: OptimisticTransaction)
       query: SparkPlan,
       partitionColumns: Seq[Attribute],
       constraints: Seq[Constraint]): SparkPlan = {
-    val rowLimit = writeOptions.get.flatMap { options =>
-      val all = MethodUtils.invokeMethod(options, "options").asInstanceOf[Map[String, String]]
-      all.get(DeltaOptions.MAX_RECORDS_PER_FILE)
+    def unchanged = super.convertEmptyToNullIfNeeded(query, partitionColumns, constraints)
+    current.get.fold(unchanged) { write =>
+      write.query = query
+      write.fallbackReason.foreach(write.recordFallback)
+      if (write.fallbackReason.isDefined) unchanged
+      else {
+        val input =
+          if (!write.isShuffled) query
+          else DeltaOptimizedWriterExec(unchanged, metadata.partitionColumns, deltaLog)
+        DeltaWriteExec(input, partitionColumns)(constraints, write, registerSQLMetrics(spark, _))
+      }
     }
-    val native = current.get.flatMap(
-      DeltaWriteExec
-        .plan(query, partitionColumns, constraints, rowLimit, _, registerSQLMetrics(spark, _)))
-    native.getOrElse(super.convertEmptyToNullIfNeeded(query, partitionColumns, constraints))
   }
 }

@@ -1,29 +1,16 @@
 package dev.bellows.connectors.iceberg
 
-import scala.collection.mutable
-
 import org.apache.hadoop.conf.Configuration
-import org.apache.iceberg.{
-  DataFile,
-  FileFormat,
-  MetadataColumns,
-  PartitionKey,
-  PartitionSpec,
-  Schema,
-  StructLike,
-  Table
-}
+import org.apache.iceberg.{FileFormat, PartitionSpec, Schema, Table}
 import org.apache.iceberg.TableProperties._
 import org.apache.iceberg.encryption.PlaintextEncryptionManager
-import org.apache.iceberg.io.OutputFileFactory
 import org.apache.iceberg.parquet.ParquetSchemaUtil
 import org.apache.iceberg.spark.SparkSchemaUtil
 import org.apache.iceberg.types.Type.TypeID
 import org.apache.iceberg.types.TypeUtil
 import org.apache.parquet.hadoop.ParquetOutputFormat
 import org.apache.parquet.schema.MessageTypeParser
-import org.apache.spark.broadcast.Broadcast
-import org.apache.spark.sql.catalyst.InternalRow
+import org.apache.spark.sql.catalyst.{InternalRow, ProjectingInternalRow}
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow
 import org.apache.spark.sql.connector.write._
 import org.apache.spark.sql.types.StructType
@@ -40,22 +27,30 @@ private final class IcebergWrite(sparkWrite: Write) extends Serializable {
   import IcebergAccess.field
   import IcebergWrite._
 
-  Unsupported.when(
-    sparkWrite.getClass.getSuperclass.getSimpleName != "SparkWrite",
-    "no native writer for delete files")
+  /** Whether the command also writes delete files. Iceberg's own task writer writes those. */
+  val isMergeOnRead: Boolean = sparkWrite.isInstanceOf[DeltaWrite]
 
-  val schema: Schema = field(sparkWrite, "writeSchema")
+  /** The object that describes the data files. Its fields' names differ for merge-on-read. */
+  @transient private val described: AnyRef = if (isMergeOnRead) field(sparkWrite, "context") else sparkWrite
+  @transient private val table: Table = field(sparkWrite, "table")
+
+  val schema: Schema = field(described, "writeSchema", "dataSchema")
   val spec: PartitionSpec =
-    field[Table](sparkWrite, "table").specs.get(field[Int](sparkWrite, "outputSpecId"))
-  val targetFileBytes: Long = field[Long](sparkWrite, "targetFileSize").max(1)
+    if (isMergeOnRead) table.spec else table.specs.get(field[Int](sparkWrite, "outputSpecId"))
+  val targetFileBytes: Long = field[Long](described, "targetFileSize", "targetDataFileSize").max(1)
 
   /** Whether the rows of different partitions may be mixed. */
-  val isFanout: Boolean = field(sparkWrite, "useFanoutWriter")
+  val isFanout: Boolean = field(described, "useFanoutWriter")
 
   /** The types of the query's columns, which may be narrower than the table's. */
-  private val rowType: StructType = field(sparkWrite, "dsSchema")
+  val rowType: StructType = field(described, "dsSchema", "dataSparkType")
+
+  /** A part of each file's name. Except in merge-on-read, it ends with the epoch, which is 0. */
+  val operationId: String = field[String](described, "queryId") + (if (isMergeOnRead) "" else "-0")
+
   private val settings = parquetSettings(sparkWrite)
-  checkSupport(sparkWrite, schema, spec)
+  checkFiles(table, field(described, "format", "dataFileFormat"))
+  checkColumns(schema, rowType, spec)
   NativeParquetWrite.checkSettings(hadoopConf)
 
   private def hadoopConf = {
@@ -71,93 +66,57 @@ private final class IcebergWrite(sparkWrite: Write) extends Serializable {
     new ParquetWriteSettings(hadoopConf)
   )
 
-  @transient private var taskWriter: TaskWriter = _
+  @transient private var taskWriter: IcebergTaskWriter = _
 
   /** Replaces Iceberg's factory of task writers. */
-  def writerFactory(original: DataWriterFactory): DataWriterFactory = new DataWriterFactory {
-    override def createWriter(partition: Int, task: Long): DataWriter[InternalRow] = {
-      taskWriter = new TaskWriter(original, partition, task)
+  def writerFactory(original: DataWriterFactory): DataWriterFactory = {
+    def start(partition: Int, task: Long) = {
+      taskWriter = new IcebergTaskWriter(this, original, partition, task)
       taskWriter
+    }
+    original match {
+      case deletes: DeltaWriterFactory =>
+        new DeltaWriterFactory {
+          override def createWriter(partition: Int, task: Long): DeltaWriter[InternalRow] =
+            new MergeOnReadTaskWriter(start(partition, task), deletes.createWriter(partition, task))
+        }
+      case _ =>
+        new DataWriterFactory {
+          override def createWriter(partition: Int, task: Long): DataWriter[InternalRow] =
+            start(partition, task)
+        }
     }
   }
 
   /**
-   * Returns no rows for the task writer. Asking for the first row writes all of the task's files.
+   * Writes the task's data files as it is read, and returns only the rows that delete a row.
+   *
+   * @param rowWidth
+   *   the number of columns in the rows of the steps
+   * @param dataOrdinals
+   *   the positions in those rows of the files' columns
    */
-  def rowsForIceberg(steps: Iterator[ColumnarBatch], rowWidth: Int): Iterator[InternalRow] =
-    NativeParquetWrite.steps(steps).flatMap { case (step, bytes) =>
-      if (step.hasNewFile) {
-        val row = new UnsafeRow(rowWidth)
-        row.pointTo(bytes, bytes.length)
-        taskWriter.startFile(row)
-      } else if (step.hasPage) taskWriter.openFile.get.pages.addPage(step.getPage, bytes)
-      else taskWriter.openFile.get.pages.endRowGroup(step.getGroupRows)
-      Iterator.empty
+  def rowsForIceberg(
+      steps: Iterator[ColumnarBatch],
+      rowWidth: Int,
+      dataOrdinals: Vector[Int]): Iterator[InternalRow] =
+    NativeParquetWrite.steps(steps).flatMap {
+      case (step, bytes) if step.hasReturnedRows =>
+        NativeParquetWrite.returnedRows(step.getReturnedRows, bytes, rowWidth)
+      case (step, bytes) =>
+        if (step.hasNewFile) {
+          val (row, data) = (new UnsafeRow(rowWidth), ProjectingInternalRow(rowType, dataOrdinals))
+          row.pointTo(bytes, bytes.length)
+          data.project(row)
+          taskWriter.startFile(data)
+        } else if (step.hasPage) taskWriter.pages.addPage(step.getPage, bytes)
+        else taskWriter.pages.endRowGroup(step.getGroupRows)
+        Iterator.empty
     }
-
-  private final class TaskWriter(factory: DataWriterFactory, partition: Int, task: Long)
-      extends DataWriter[InternalRow] {
-    private val table = field[Broadcast[Table]](factory, "tableBroadcast").value
-    private val sortOrder = table.sortOrders.get(field[Int](factory, "sortOrderId"))
-
-    // Iceberg's names end the operation's id with the epoch, which is 0 outside a stream.
-    private val names = OutputFileFactory
-      .builderFor(table, partition, task)
-      .format(FileFormat.PARQUET)
-      .operationId(s"${field[String](factory, "queryId")}-0")
-      .build
-    private val rowWrapper = IcebergAccess
-      .construct[StructLike](connectorClass("InternalRowWrapper"), rowType, schema.asStruct)
-
-    private val locations = mutable.Buffer.empty[String]
-    private val finished = mutable.Buffer.empty[DataFile]
-    var openFile: Option[IcebergDataFile] = None
-
-    def startFile(firstRow: InternalRow): Unit = {
-      finishFile()
-      val key = Some(spec).filterNot(_.isUnpartitioned).map { _ =>
-        val key = new PartitionKey(spec, schema)
-        key.partition(IcebergAccess.call[StructLike](rowWrapper, "wrap", firstRow))
-        key
-      }
-      val file = key.fold(names.newOutputFile)(names.newOutputFile(spec, _)).encryptingOutputFile
-      locations += file.location
-      openFile = Some(new IcebergDataFile(file, key, schema, layout))
-    }
-
-    private def finishFile(): Unit = {
-      finished ++= openFile.map(_.finish(table, spec, sortOrder))
-      openFile = None
-    }
-
-    override def write(row: InternalRow): Unit = throw new IllegalStateException(
-      "a native write has no rows")
-
-    override def commit(): WriterCommitMessage = {
-      finishFile()
-      val message = IcebergAccess.construct[WriterCommitMessage](
-        connectorClass("SparkWrite$TaskCommit"),
-        finished.toArray[DataFile])
-      IcebergAccess.call[Unit](message, "reportOutputMetrics")
-      message
-    }
-
-    override def abort(): Unit =
-      try close()
-      finally locations.foreach(table.io.deleteFile)
-
-    override def close(): Unit = {
-      val unfinished = openFile
-      openFile = None
-      unfinished.foreach(_.abandon())
-    }
-  }
 }
 
 private object IcebergWrite {
   import IcebergAccess.{field, toVector}
-
-  private def connectorClass(name: String) = Class.forName(s"org.apache.iceberg.spark.source.$name")
 
   /**
    * The Parquet setting that each of Iceberg's properties stands for, and the property's default.
@@ -222,21 +181,19 @@ private object IcebergWrite {
       MAP)
   }
 
-  private def checkSupport(write: Write, schema: Schema, spec: PartitionSpec): Unit = {
-    val format = field[FileFormat](write, "format")
+  private def checkFiles(table: Table, format: FileFormat): Unit = {
     Unsupported.when(format != FileFormat.PARQUET, s"no native writer for Iceberg's $format files")
     Unsupported.when(
-      !field[Table](write, "table").encryption.isInstanceOf[PlaintextEncryptionManager],
+      !table.encryption.isInstanceOf[PlaintextEncryptionManager],
       "no native writer for encrypted files")
-    for (column <- toVector(TypeUtil.indexById(schema.asStruct).values)) {
-      Unsupported.when(
-        MetadataColumns.isMetadataColumn(column.fieldId),
-        s"no native writer for Iceberg's column ${column.name}")
+  }
+
+  private def checkColumns(schema: Schema, rowType: StructType, spec: PartitionSpec): Unit = {
+    for (column <- toVector(TypeUtil.indexById(schema.asStruct).values))
       Unsupported.when(
         !WrittenTypes(column.`type`.typeId),
         s"no native writer for Iceberg's type ${column.`type`}")
-    }
-    NativeParquetWrite.checkColumns(field[StructType](write, "dsSchema").map(_.dataType))
+    NativeParquetWrite.checkColumns(rowType.map(_.dataType))
     for (partition <- toVector(spec.fields) if !partition.transform.isVoid) {
       // Native keys treat 0.0 and -0.0 as equal, and Iceberg does not.
       val isSupported = Option(schema.findType(partition.sourceId)).exists(source =>

@@ -13,6 +13,7 @@ import org.apache.spark.sql.bellows.ShuffleAccess
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.expressions.codegen.CodegenFallback
+import org.apache.spark.sql.catalyst.util.RowDeltaUtils
 import org.apache.spark.sql.connector.write.{BatchWrite, DataWriterFactory, Write}
 import org.apache.spark.sql.execution.{ProjectExec, SortExec, SparkPlan}
 import org.apache.spark.sql.execution.datasources.v2.{
@@ -30,7 +31,7 @@ import dev.bellows.serde.Unsupported
 import dev.bellows.write.{NativeParquetWrite, ParquetLayout}
 
 /**
- * Makes Iceberg's appends, overwrites, copy-on-write commands and compactions write natively. The
+ * Makes Iceberg's appends, overwrites, row-level commands and compactions write natively. The
  * command keeps its own `Write`, which commits the files, but takes its task writers from here.
  */
 private[bellows] object IcebergWriteProvider extends WriteProvider {
@@ -55,11 +56,20 @@ private[bellows] object IcebergWriteProvider extends WriteProvider {
     }
 
   private def convert(node: V2ExistingTableWriteExec): SparkPlan = {
-    Unsupported.when(
-      node.isInstanceOf[WriteDeltaExec],
-      "no native writer for merge-on-read commands")
+    val output = node.query.output
+    val columns = node match {
+      // Data columns are null in the rows that delete a row, so the query calls them all nullable.
+      case mergeOnRead: WriteDeltaExec =>
+        val data = mergeOnRead.projections.rowProjection
+          .getOrElse(Unsupported("the command writes only delete files, which Iceberg encodes"))
+        val isNullable = data.colOrdinals.zip(data.schema.map(_.nullable)).toMap
+        output.zipWithIndex.map { case (column, ordinal) =>
+          isNullable.get(ordinal).fold(column)(column.withNullability)
+        }
+      case _ => output
+    }
     val write = new IcebergWrite(node.write)
-    val query = IcebergWriteExec(node.query, dataColumns(node.query.output, write))(write)
+    val query = IcebergWriteExec(node.query, dataColumns(columns, write))(write)
     val redirected = intercepting(node.write, "toBatch") { batch =>
       intercepting(batch.asInstanceOf[BatchWrite], "createBatchWriterFactory")(factory =>
         write.writerFactory(factory.asInstanceOf[DataWriterFactory]))
@@ -71,7 +81,10 @@ private[bellows] object IcebergWriteProvider extends WriteProvider {
     }.toArray)
   }
 
-  /** The query's columns that go into the files. A row-level command's query also has others. */
+  /**
+   * The query's columns that go into the files. A row-level command's query also has others, and
+   * has the columns of row lineage among its metadata columns.
+   */
   private def dataColumns(output: Seq[Attribute], write: IcebergWrite): Seq[Attribute] = {
     val fields = SparkSchemaUtil.convert(write.schema)
     val columns =
@@ -128,15 +141,24 @@ private final case class IcebergWriteExec(child: SparkPlan, dataColumns: Seq[Att
       .toVector(write.spec.fields)
       .filterNot(_.transform.isVoid)
       .map(field => Alias(partitionValue(field, data), field.name)())
-    val keyed = native(ProjectExec(data ++ keys, input))
     val keyColumns = keys.map(_.toAttribute)
+    val spec = NativeParquetWrite.describe(write.layout).setFileBytes(write.targetFileBytes)
+    val columns: Seq[NamedExpression] =
+      if (!write.isMergeOnRead) data ++ keys
+      else {
+        // Spark's task gets back the rows that delete a row, and needs the query's columns in them.
+        val isDelete = EqualNullSafe(input.output.head, Literal(RowDeltaUtils.DELETE_OPERATION))
+        spec.setReturnedColumn(input.output.length)
+        input.output ++ (Alias(isDelete, "isDelete")() +: keys)
+      }
+    val keyed = native(ProjectExec(columns, input))
     val grouped =
       if (keys.isEmpty || !write.isFanout) keyed
       else native(SortExec(ascending(keyColumns), global = false, keyed))
-    val spec = NativeParquetWrite.describe(write.layout).setFileBytes(write.targetFileBytes)
     val steps = writeSteps(grouped)(NativeParquetWrite.add(_, data, keyColumns, spec, _))
-    val (shared, rowWidth) = (write, keyed.output.length)
-    ShuffleAccess.mapPartitions(steps)(shared.rowsForIceberg(_, rowWidth))
+    val (shared, rowWidth, dataOrdinals) =
+      (write, columns.length, data.map(columns.indexOf(_)).toVector)
+    ShuffleAccess.mapPartitions(steps)(shared.rowsForIceberg(_, rowWidth, dataOrdinals))
   }
 
   private def partitionValue(field: PartitionField, data: Seq[Attribute]): Expression = {

@@ -6,11 +6,17 @@ import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.analysis.TypeCoercion
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.expressions.codegen.CodegenFallback
-import org.apache.spark.sql.catalyst.plans.logical.MergeRows.{Discard, Instruction, Keep, ROW_ID}
-import org.apache.spark.sql.execution.{FilterExec, ProjectExec, SparkPlan}
+import org.apache.spark.sql.catalyst.plans.logical.MergeRows.{
+  Discard,
+  Instruction,
+  Keep,
+  ROW_ID,
+  Split
+}
+import org.apache.spark.sql.execution.{FilterExec, GenerateExec, ProjectExec, SparkPlan}
 import org.apache.spark.sql.execution.datasources.v2.MergeRowsExec
 import org.apache.spark.sql.execution.metric.SQLMetric
-import org.apache.spark.sql.types.{BooleanType, DataType, LongType}
+import org.apache.spark.sql.types.{BooleanType, DataType, IntegerType, LongType}
 import org.apache.spark.sql.vectorized.ColumnarBatch
 import org.roaringbitmap.longlong.Roaring64Bitmap
 
@@ -19,13 +25,15 @@ import dev.bellows.execution.BellowsExec
 import dev.bellows.serde.Unsupported
 
 /**
- * Runs the clauses of a copy-on-write `MERGE` natively, over the join of its source and target.
+ * Runs the clauses of a `MERGE` natively, over the join of its source and target.
  * {{{
  *   MergeRows    =>  Project [CASE clause WHEN 0 THEN s.x WHEN 1 THEN t.x END AS x, ...]
  *     join             Filter recordClause(clause, matched target row's id)
  *                        Project [*, the number of the first clause that applies AS clause]
  *                          join
  * }}}
+ * In merge-on-read, an `UPDATE` clause outputs two rows: one deletes the old row, and one inserts
+ * the new. A `Generate` above the filter then repeats that clause's rows.
  */
 private[iceberg] object MergeRowsConversion {
   private val NoClause = Literal(-1)
@@ -36,7 +44,7 @@ private[iceberg] object MergeRowsConversion {
       merge.notMatchedBySourceInstructions
     val withSource = merge.matchedInstructions.length + merge.notMatchedInstructions.length
     val clauses = instructions.zipWithIndex.map { case (instruction, index) =>
-      Clause(instruction.isInstanceOf[Keep], counters(merge, instruction, index < withSource))
+      Clause(instruction.outputs.nonEmpty, counters(merge, instruction, index < withSource))
     }
 
     val isMatched = And(merge.isSourceRowPresent, merge.isTargetRowPresent)
@@ -60,9 +68,13 @@ private[iceberg] object MergeRowsConversion {
     val numbered = native(ProjectExec(merge.child.output :+ clause :+ matchedId, merge.child))
     val record = RecordClause(clause.toAttribute, matchedId.toAttribute, clauses.toVector)
     val kept = native(FilterExec(record, numbered))
-    val outputs = instructions.zipWithIndex.collect { case (keep: Keep, index) =>
-      (EqualTo(clause.toAttribute, Literal(index)), keep.output.toVector)
-    }
+    val (repeated, outputNumber) = oneRowPerOutput(kept, clause.toAttribute, instructions)
+    val outputs = for {
+      (instruction, index) <- instructions.zipWithIndex
+      (values, position) <- instruction.outputs.zipWithIndex
+    } yield (
+      EqualTo(outputNumber, Literal(index + position * instructions.length)),
+      values.toVector)
     Unsupported.when(outputs.isEmpty, "the MERGE outputs no rows")
     val columns = merge.output.zipWithIndex.map { case (column, position) =>
       val branches = outputs.map { case (test, values) => (test, values(position)) }
@@ -73,8 +85,27 @@ private[iceberg] object MergeRowsConversion {
         if (branches.length == 1) branches.head._2 else CaseWhen(branches.init, branches.last._2)
       Alias(value, column.name)(column.exprId)
     }
-    new BellowsMergeRowsExec(merge.output, native(ProjectExec(columns, kept)), merge.metrics)
+    new BellowsMergeRowsExec(merge.output, native(ProjectExec(columns, repeated)), merge.metrics)
   }
+
+  /**
+   * Repeats each row for each output of its clause. Also returns the number of a row's output, which
+   * is its clause's number. For a second output, the number of clauses is added.
+   */
+  private def oneRowPerOutput(
+      rows: SparkPlan,
+      clause: Attribute,
+      instructions: Seq[Instruction]): (SparkPlan, Attribute) =
+    if (instructions.forall(_.outputs.length <= 1)) (rows, clause)
+    else {
+      val numbers = instructions.zipWithIndex.map { case (instruction, index) =>
+        val own = instruction.outputs.indices.map(index + _ * instructions.length)
+        (EqualTo(clause, Literal(index)), Literal(own.toArray))
+      }
+      val number = AttributeReference("output", IntegerType, nullable = false)()
+      val generator = Explode(CaseWhen(numbers))
+      (native(GenerateExec(generator, rows.output, outer = false, Seq(number), rows)), number)
+    }
 
   private def native(node: SparkPlan): SparkPlan =
     OperatorConversion(node).getOrElse(Unsupported(FallbackReason.get(node).get))
@@ -87,7 +118,7 @@ private[iceberg] object MergeRowsConversion {
     val kind = instruction match {
       case _: Discard => "Delete"
       case keep: Keep => keep.productElement(0).toString
-      case _ => Unsupported("no native operator for a clause that outputs two rows")
+      case _: Split => "Update"
     }
     val group = if (hasSource) "Matched" else "NotMatchedBySource"
     val names = kind match {
