@@ -10,7 +10,7 @@ import pyarrow.parquet
 
 from bellows.compare import tpcds
 from bellows.compare.locations import CACHE, create_once
-from bellows.compare.session import Mode, data_files
+from bellows.compare.session import data_files
 from bellows.compare.suite import Catalog
 from harness import applications, connectors
 
@@ -58,10 +58,10 @@ def _catalog(table_format: str, deletes: bool, tables: dict[str, Path]) -> Catal
         for name, files in tables.items():
             _link(files, home / name)
             statements += _import_statements(table_format, name, home / name, deletes)
-        on_spark = settings | Mode.SPARK.settings | {"spark.driver.memory": "8g"}
+        quick = {"spark.driver.memory": "8g", "spark.databricks.delta.snapshotPartitions": "1"}
         with (
             tempfile.TemporaryDirectory() as scratch,
-            applications.local(Path(scratch), on_spark, is_long_run=True) as application,
+            applications.local(Path(scratch), settings | quick, is_long_run=True) as application,
         ):
             application.run(lambda spark: len([spark.sql(sql) for sql in statements]))
         marker.touch()

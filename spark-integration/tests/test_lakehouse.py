@@ -132,7 +132,11 @@ def test_rules_and_dynamic_pruning(lake):
                    JOIN kinds ON n = kinds.k WHERE odd = 1"""
         totals = """SELECT * FROM (SELECT sum(id) FROM ids WHERE n < 9),
                                   (SELECT max(id) FROM ids WHERE n < 7)"""
-        for rule, sql in (("ReorderJoins", joins), ("MergeAggregates", totals)):
+        subqueries = """SELECT (SELECT sum(id) FROM facts WHERE id < 9),
+                               (SELECT max(s) FROM facts WHERE id > 19000),
+                               (SELECT sum(id) FROM facts WHERE id < 70 AND k = 3)"""
+        merged = [("MergeAggregates", sql) for sql in (totals, subqueries)]
+        for rule, sql in (("ReorderJoins", joins), *merged):
             assert rule in change_log.rules_applied(
                 spark, lambda sql=sql: read_natively(spark, sql)
             )

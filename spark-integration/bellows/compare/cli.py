@@ -56,6 +56,7 @@ def compare(options: Options) -> bool:
     output = options.output
     output.mkdir(parents=True, exist_ok=True)
     tables, warm_up = _tables_and_warm_up(options)
+    engines.build_jar()
     catalog = options.suite.catalog(tables)
     settings = {**catalog.settings, **options.settings}
     launches = {

@@ -149,6 +149,12 @@ def _small_heap_settings(off_heap_mib: int) -> dict[str, str]:
     }
 
 
+def build_jar() -> None:
+    """In a source checkout, brings Bellows's jar up to date."""
+    if IS_CHECKOUT:
+        _run_build_script(SPARK_MINOR_VERSION)
+
+
 def prepare(
     engine: str,
     resources: Resources,
@@ -165,8 +171,6 @@ def prepare(
     settings |= session.NO_UI
     python = sys.executable
     if engine in BELLOWS_ENGINES:
-        if IS_CHECKOUT:
-            _run_build_script(SPARK_MINOR_VERSION)
         settings |= {"spark.jars": str(JAR), "spark.plugins": PLUGIN}
     if engine == EVALUATOR:
         settings |= session.Mode.EVALUATOR.settings

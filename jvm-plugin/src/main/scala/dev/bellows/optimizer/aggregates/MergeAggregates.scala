@@ -5,10 +5,12 @@ import org.apache.spark.sql.catalyst.optimizer.{ColumnPruning, RewriteDistinctAg
 import org.apache.spark.sql.catalyst.plans.{Cross, InnerLike}
 import org.apache.spark.sql.catalyst.plans.logical._
 import org.apache.spark.sql.catalyst.trees.TreePattern.{JOIN, SCALAR_SUBQUERY}
+import org.apache.spark.sql.execution.datasources.v2.{DataSourceV2ScanRelation, V2ScanRelationPushDown}
 
 import dev.bellows.analysis.Observed
 import dev.bellows.catalyst.ColumnSelection
 import dev.bellows.optimizer.OptimizerRule
+import dev.bellows.scan.ScanProvider
 
 /**
  * Computes several one-row aggregates in one scan, if they read the same tables and differ only in
@@ -74,8 +76,13 @@ private[bellows] object MergeAggregates
     val aggregates = subqueries.collect {
       case aggregate: Aggregate if aggregate.groupingExpressions.isEmpty => aggregate
     }.distinct
+    // Spark has already pushed each subquery's filters and columns into its V2 scans.
+    val unpushed = aggregates.map(aggregate =>
+      aggregate.copy(child = aggregate.child.transformUp { case scan: DataSourceV2ScanRelation =>
+        ScanProvider.withoutPushdown(scan).getOrElse(scan)
+      }))
     val fields = SharedScan
-      .merge(aggregates, conf)
+      .merge(unpushed, conf)
       .flatMap { merged =>
         val packed =
           Alias(CreateStruct(merged.aggregate.aggregateExpressions.map(withoutAlias)), "merged")()
@@ -83,7 +90,7 @@ private[bellows] object MergeAggregates
         // the merged plan needs are applied here.
         val plan = RewriteDistinctAggregates(
           ColumnPruning(merged.aggregate.copy(aggregateExpressions = Seq(packed))))
-        val subquery = ScalarSubquery(plan)
+        val subquery = ScalarSubquery(V2ScanRelationPushDown(plan))
         merged.members.zipWithIndex.map { case (member, field) =>
           (aggregates(member): LogicalPlan) -> GetStructField(subquery, field)
         }
