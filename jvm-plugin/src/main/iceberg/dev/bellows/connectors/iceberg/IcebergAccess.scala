@@ -1,5 +1,8 @@
 package dev.bellows.connectors.iceberg
 
+import java.lang.reflect.{Field, Method}
+
+import scala.collection.concurrent.TrieMap
 import scala.collection.mutable
 
 import org.apache.commons.lang3.reflect.{FieldUtils, MethodUtils}
@@ -15,16 +18,33 @@ private[iceberg] object IcebergAccess {
     buffer.toVector
   }
 
-  def call[T](target: AnyRef, method: String, arguments: AnyRef*): T =
-    MethodUtils.invokeMethod(target, true, method, arguments: _*).asInstanceOf[T]
+  // Looking a member up throws an exception for each class that lacks it, and AQE asks for the same
+  // members each time that it re-plans.
+  private val methods = TrieMap.empty[(Class[_], String), Method]
+  private val fields = TrieMap.empty[(Class[_], String), Option[Field]]
+
+  /** Calls a method that is not overloaded. */
+  def call[T](target: AnyRef, name: String, arguments: AnyRef*): T = {
+    def find = {
+      val method =
+        MethodUtils.getMatchingMethod(target.getClass, name, arguments.map(_.getClass): _*)
+      method.setAccessible(true)
+      method
+    }
+    methods
+      .getOrElseUpdate((target.getClass, name), find)
+      .invoke(target, arguments: _*)
+      .asInstanceOf[T]
+  }
+
+  private def fieldOf(target: AnyRef, name: String): Option[Field] =
+    fields.getOrElseUpdate(
+      (target.getClass, name),
+      Option(FieldUtils.getField(target.getClass, name, true)))
 
   /** Reads the first of the named fields that exists. Names differ between Spark versions. */
   def field[T](target: AnyRef, names: String*): T =
-    names
-      .flatMap(name => Option(FieldUtils.getField(target.getClass, name, true)))
-      .head
-      .get(target)
-      .asInstanceOf[T]
+    names.flatMap(fieldOf(target, _)).head.get(target).asInstanceOf[T]
 
   def table(scan: Scan): Table = field(scan, "table")
 
@@ -59,7 +79,7 @@ private[iceberg] object IcebergAccess {
   def withOnly(partition: InputPartition, task: FileScanTask): InputPartition = {
     val arguments = PartitionFields.flatMap {
       case "taskGroup" => Some(new BaseScanTaskGroup(java.util.Collections.singletonList(task)))
-      case name => Option(FieldUtils.getField(partition.getClass, name, true)).map(_.get(partition))
+      case name => fieldOf(partition, name).map(_.get(partition))
     }
     construct(partition.getClass, arguments: _*)
   }

@@ -31,7 +31,8 @@ private final class IcebergWrite(sparkWrite: Write) extends Serializable {
   val isMergeOnRead: Boolean = sparkWrite.isInstanceOf[DeltaWrite]
 
   /** The object that describes the data files. Its fields' names differ for merge-on-read. */
-  @transient private val described: AnyRef = if (isMergeOnRead) field(sparkWrite, "context") else sparkWrite
+  @transient private val described: AnyRef =
+    if (isMergeOnRead) field(sparkWrite, "context") else sparkWrite
   @transient private val table: Table = field(sparkWrite, "table")
 
   val schema: Schema = field(described, "writeSchema", "dataSchema")

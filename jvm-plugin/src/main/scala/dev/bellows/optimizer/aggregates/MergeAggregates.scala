@@ -5,7 +5,10 @@ import org.apache.spark.sql.catalyst.optimizer.{ColumnPruning, RewriteDistinctAg
 import org.apache.spark.sql.catalyst.plans.{Cross, InnerLike}
 import org.apache.spark.sql.catalyst.plans.logical._
 import org.apache.spark.sql.catalyst.trees.TreePattern.{JOIN, SCALAR_SUBQUERY}
-import org.apache.spark.sql.execution.datasources.v2.{DataSourceV2ScanRelation, V2ScanRelationPushDown}
+import org.apache.spark.sql.execution.datasources.v2.{
+  DataSourceV2ScanRelation,
+  V2ScanRelationPushDown
+}
 
 import dev.bellows.analysis.Observed
 import dev.bellows.catalyst.ColumnSelection
