@@ -49,6 +49,13 @@ def files_read(frame: DataFrame) -> int:
     return sum(counts.values())
 
 
+def delta_planning_seconds(frame: DataFrame) -> float:
+    """Returns the time that Delta's optimiser rule took to choose the files to scan."""
+    rules = frame._jdf.queryExecution().tracker().rules()
+    summary = rules.get("org.apache.spark.sql.delta.stats.PrepareDeltaScan")
+    return float(summary.get().totalTimeNs()) / 1e9 if summary.isDefined() else 0.0
+
+
 # One line of a plan's tree: its indentation, node name and details. `*(1)` is a codegen stage id.
 _NODE = re.compile(r"([ :+-]*)(?:\*\(\d+\) )?(\w+)(.*)")
 _DETAIL = re.compile(
