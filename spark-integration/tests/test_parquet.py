@@ -11,6 +11,7 @@ import pytest
 from pyspark.sql.types import LongType, StructField, StructType
 
 from bellows.compare import rows
+from bellows.compare.locations import SPARK_MINOR_VERSION
 from bellows.compare.session import Mode, configured
 from harness import oracle
 
@@ -149,6 +150,23 @@ def test_unsigned_and_widened_types(spark, tmp_path):
         "SELECT * FROM wide",
     ]:
         assert scan_metrics(spark, sql)["filesReadBySpark"] == 0
+
+
+@pytest.mark.skipif(SPARK_MINOR_VERSION == "3.5", reason="Spark 3.5 refuses to widen types")
+@pytest.mark.parametrize("layout", ["dictionary", "indexed", "other_encodings"])
+def test_types_widened_to_a_finer_unit(spark, table, tmp_path, layout):
+    write(spark, table, path := tmp_path / "t.parquet", **LAYOUTS[layout])
+    schema = """id DECIMAL(20, 0), tiny DECIMAL(12, 2), few DECIMAL(30, 20), many DECIMAL(38, 18),
+                price DECIMAL(9, 4), wide DECIMAL(38, 8), day TIMESTAMP_NTZ"""
+    spark.read.schema(schema).parquet(str(path)).createOrReplaceTempView("t")
+    for condition in [
+        "true",
+        "id BETWEEN 11000 AND 11004",
+        "few > 98 AND tiny < -100.5",
+        "price > 99.5 AND wide > 0 AND many < 0",
+        "day > TIMESTAMP_NTZ '1998-03-01 00:00:01'",
+    ]:
+        assert scan_metrics(spark, digest(condition))["filesReadBySpark"] == 0
 
 
 NESTED_LAYOUTS = {

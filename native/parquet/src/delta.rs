@@ -44,7 +44,7 @@ impl DeltaDecoder {
         let prefix_lengths = match (encoding, stored, width) {
             (
                 Encoding::DELTA_BINARY_PACKED,
-                Int32 | Unsigned32 | Int64 | Unsigned64 | TimestampMillis,
+                Int32 | Unsigned32 | Int64 | Unsigned64 | Days | TimestampMillis,
                 Some(width),
             ) => {
                 return Ok(Some(Self::Integers(next_stream()?, width)));

@@ -214,7 +214,7 @@ fn may_need_rebasing(
 ) -> bool {
     let (proleptic_since, legacy_key, option) = match (data_type, stored) {
         (_, StoredType::Int96) => ("3.1.0", "org.apache.spark.legacyINT96", "int96RebaseMode"),
-        (DataType::Date | DataType::Timestamp, _) => {
+        (DataType::Date | DataType::Timestamp, _) | (_, StoredType::Days) => {
             ("3.0.0", "org.apache.spark.legacyDateTime", "datetimeRebaseMode")
         }
         _ => return false,

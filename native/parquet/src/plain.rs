@@ -14,6 +14,8 @@ use parquet::schema::types::ColumnDescriptor;
 use crate::hybrid::TRUNCATED;
 use crate::{Result, ScanError};
 
+pub const MICROS_PER_DAY: i64 = 86_400_000_000;
+
 /// How a column's values are stored: the Parquet physical type, refined by any annotation that
 /// changes how the values are decoded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,6 +25,8 @@ pub enum StoredType {
     Int64,
     Unsigned32,
     Unsigned64,
+    /// An `INT32` date that is read as a timestamp.
+    Days,
     /// An `INT64` timestamp in milliseconds, which is converted to Spark's microseconds.
     TimestampMillis,
     /// A legacy timestamp: the nanoseconds within the day, followed by the Julian day.
@@ -41,7 +45,7 @@ impl StoredType {
     pub fn width(self) -> Option<usize> {
         match self {
             Self::Boolean | Self::ByteArray => None,
-            Self::Int32 | Self::Unsigned32 | Self::Float => Some(4),
+            Self::Int32 | Self::Unsigned32 | Self::Days | Self::Float => Some(4),
             Self::Int64 | Self::Unsigned64 | Self::TimestampMillis | Self::Double => Some(8),
             Self::Int96 => Some(12),
             Self::FixedDecimal(width) => Some(width),
@@ -54,6 +58,8 @@ impl StoredType {
 pub struct Conversion {
     pub stored: StoredType,
     pub target: PhysicalType,
+    /// What a stored integer is multiplied by, if the target type has a finer unit.
+    pub factor: i128,
 }
 
 impl Conversion {
@@ -67,11 +73,18 @@ impl Conversion {
         let is_signed =
             is_unannotated || matches!(converted, C::INT_8 | C::INT_16 | C::INT_32 | C::INT_64);
         let is_decimal = converted == C::DECIMAL;
-        let fits_decimal = target.as_decimal().is_some_and(|(precision, scale)| {
-            is_decimal
-                && column.type_scale() == scale.into()
-                && column.type_precision() <= precision.into()
+        // A decimal must have room for the stored digits on both sides of the point.
+        let added_scale = target.as_decimal().and_then(|(precision, scale)| {
+            let (stored_precision, stored_scale) = match column.physical_type() {
+                _ if is_decimal => (column.type_precision(), column.type_scale()),
+                Type::INT32 if is_signed => (10, 0),
+                Type::INT64 if is_signed => (20, 0),
+                _ => return None,
+            };
+            let added = u32::try_from(i32::from(scale).checked_sub(stored_scale)?).ok()?;
+            (stored_precision <= i32::from(precision) - added as i32).then_some(added)
         });
+        let fits_decimal = added_scale.is_some();
         let timestamp = match (logical, converted) {
             (Some(LogicalType::Timestamp(timestamp)), _) => {
                 Some((timestamp.unit, timestamp.is_adjusted_to_u_t_c))
@@ -97,6 +110,7 @@ impl Conversion {
                 StoredType::Unsigned64
             }
             (Type::INT32, D::Date) if converted == C::DATE => StoredType::Int32,
+            (Type::INT32, D::TimestampNtz) if converted == C::DATE => StoredType::Days,
             (Type::INT32, _) if fits_decimal => StoredType::Int32,
             (Type::INT64, D::Long | D::DayTimeInterval) if is_signed => StoredType::Int64,
             (Type::INT64, _) if fits_decimal => StoredType::Int64,
@@ -121,7 +135,12 @@ impl Conversion {
             }
             _ => return None,
         };
-        Some(Self { stored, target: target.physical() })
+        let factor = match stored {
+            StoredType::Days => MICROS_PER_DAY.into(),
+            StoredType::TimestampMillis => 1000,
+            _ => 10i128.checked_pow(added_scale.unwrap_or(0))?,
+        };
+        Some(Self { stored, target: target.physical(), factor })
     }
 
     /// Decodes the first `count` values of a `PLAIN` data page or a dictionary page.
@@ -143,11 +162,9 @@ impl Conversion {
             StoredType::Unsigned64 => {
                 Ok(self.cast_integers(fixed_width(&data, count)?.map(u64::from_le_bytes)))
             }
+            StoredType::Days => self.to_micros(fixed_width(&data, count)?.map(i32::from_le_bytes)),
             StoredType::TimestampMillis => {
-                let micros = fixed_width(&data, count)?
-                    .map(|millis| i64::from_le_bytes(millis).checked_mul(1000));
-                let overflow = ScanError::Corrupt("a timestamp in milliseconds is out of range");
-                Ok(primitive(micros.collect::<Option<Vec<i64>>>().ok_or(overflow)?, None))
+                self.to_micros(fixed_width(&data, count)?.map(i64::from_le_bytes))
             }
             StoredType::Int96 => Ok(collect(fixed_width(&data, count)?.map(int96_to_micros))),
             StoredType::Float if self.target == PhysicalType::F64 => Ok(collect(
@@ -163,10 +180,21 @@ impl Conversion {
         }
     }
 
+    fn to_micros<T: Into<i64>>(self, values: impl Iterator<Item = T>) -> Result<ArrayRef> {
+        let micros = values.map(|value| value.into().checked_mul(self.factor as i64));
+        let overflow = ScanError::Corrupt("a date or time is out of a timestamp's range");
+        Ok(primitive(micros.collect::<Option<Vec<i64>>>().ok_or(overflow)?, None))
+    }
+
     /// Casts integers to the target layout. A value that does not fit a narrower type wraps.
     fn cast_integers<T: Into<i128>>(self, values: impl Iterator<Item = T>) -> ArrayRef {
         let values = values.map(T::into);
+        let rescaled = |value: i128| value.wrapping_mul(self.factor);
         match self.target {
+            PhysicalType::I64 if self.factor != 1 => {
+                collect(values.map(|value| rescaled(value) as i64))
+            }
+            _ if self.factor != 1 => collect(values.map(rescaled)),
             PhysicalType::I8 => collect(values.map(|value| value as i8)),
             PhysicalType::I16 => collect(values.map(|value| value as i16)),
             PhysicalType::I32 => collect(values.map(|value| value as i32)),
@@ -190,7 +218,7 @@ fn collect<T: Native>(values: impl Iterator<Item = T>) -> ArrayRef {
 fn int96_to_micros([nanos @ .., a, b, c, d]: [u8; 12]) -> i64 {
     const JULIAN_DAY_OF_EPOCH: i32 = 2_440_588;
     let days = i32::from_le_bytes([a, b, c, d]).wrapping_sub(JULIAN_DAY_OF_EPOCH);
-    i64::from(days).wrapping_mul(86_400_000_000).wrapping_add(i64::from_le_bytes(nanos) / 1000)
+    i64::from(days).wrapping_mul(MICROS_PER_DAY).wrapping_add(i64::from_le_bytes(nanos) / 1000)
 }
 
 /// Decodes length-prefixed byte arrays into views. A value that is too long to inline in its view

@@ -156,20 +156,19 @@ fn integer_bounds<T: Copy + Into<i128>>(
     max: &T,
     conversion: Conversion,
 ) -> Option<(Value, Value)> {
-    let factor = if conversion.stored == StoredType::TimestampMillis { 1000 } else { 1 };
-    let value = |value: &T| Value::Integer((*value).into() * factor);
+    let value = |value: &T| (*value).into().checked_mul(conversion.factor).map(Value::Integer);
     // Two cases make the bounds unusable. A narrower target type wraps the values that do not fit,
     // and the bounds of an unsigned column are read as signed.
     let is_unusable = matches!(conversion.target, PhysicalType::I8 | PhysicalType::I16)
         || matches!(conversion.stored, StoredType::Unsigned32 | StoredType::Unsigned64);
-    (!is_unusable).then(|| (value(min), value(max)))
+    value(min).zip(value(max)).filter(|_| !is_unusable)
 }
 
 fn byte_bounds(min: &[u8], max: &[u8], conversion: Conversion) -> Option<(Value, Value)> {
     match conversion.stored {
         StoredType::ByteArray => Some((Value::Bytes(min.into()), Value::Bytes(max.into()))),
         StoredType::FixedDecimal(width) if min.len() == width && max.len() == width => {
-            Some((Value::Integer(from_big_endian(min)), Value::Integer(from_big_endian(max))))
+            integer_bounds(&from_big_endian(min), &from_big_endian(max), conversion)
         }
         _ => None,
     }

@@ -7,7 +7,8 @@ use bellows_plan::proto::WrittenLeaf;
 use bellows_plan::proto::written_leaf::Stored;
 use bellows_vector::{MAX_INLINE, values};
 
-const MICROS_PER_DAY: i64 = 86_400_000_000;
+use crate::plain::MICROS_PER_DAY;
+
 /// The Julian day of 1970-01-01.
 const JULIAN_DAY_OF_EPOCH: i64 = 2_440_588;
 
