@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from pyspark.sql import SparkSession
 
 from bellows.compare.session import configured
+from harness import jvm_log
 
 # The name of each rule, qualified by its package below `dev.bellows.optimizer`.
 RULES = [
@@ -38,23 +38,12 @@ _SETTINGS = {
 @contextmanager
 def record_rules(spark: SparkSession) -> Iterator[set[str]]:
     """Yields a set that, after the block, holds the Bellows rules that changed a plan in it."""
-    jvm: Any = spark._jvm
-    text = getattr(jvm, "java.io.StringWriter")()
-    appenders = getattr(jvm, "org.apache.logging.log4j.core.appender.WriterAppender")
-    appender = appenders.createAppender(None, None, text, "log", False, True)
-    appender.start()
-    loggers = getattr(jvm, "org.apache.logging.log4j.LogManager")
-    logger = loggers.getLogger("org.apache.spark.sql.catalyst.rules.PlanChangeLogger")
-    logger.addAppender(appender)
-    logger.setAdditive(False)
     applied: set[str] = set()
-    try:
-        with configured(spark, _SETTINGS):
-            yield applied
-    finally:
-        logger.removeAppender(appender)
+    logger = "org.apache.spark.sql.catalyst.rules.PlanChangeLogger"
+    with jvm_log.captured(spark, logger) as messages, configured(spark, _SETTINGS):
+        yield applied
     applied.update(
-        re.findall(r"Applying Rule dev\.bellows\.optimizer\.\w+\.(\w+)", text.toString())
+        re.findall(r"Applying Rule dev\.bellows\.optimizer\.\w+\.(\w+)", "\n".join(messages))
     )
 
 

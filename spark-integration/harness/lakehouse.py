@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from bellows import report
 from bellows.compare.rows import QUERY_ERRORS, collect, condition, describe
-from bellows.compare.session import Mode, combined, configured
+from bellows.compare.session import LONG_RUN_JVM_OPTIONS, Mode, combined, configured
 from bellows.report import Operator
 from harness import applications, connectors, oracle
 
@@ -37,7 +37,8 @@ def application(
         "spark.sql.codegen.cache.maxEntries": "4000",
     }
     merged = combined(connector, defaults, settings)
-    with applications.local(directory, merged, is_long_run=is_long_run) as started:
+    jvm_options = LONG_RUN_JVM_OPTIONS if is_long_run else ""
+    with applications.local(directory, merged, jvm_options, is_long_run) as started:
         yield started
 
 
@@ -67,11 +68,15 @@ def read_natively(
     reference = oracle.Reference(spark, query)
     run = reference.check(Mode.JIT.settings, on_spark=[oracle.ANY_OPERATOR])
     assert run
+    assert_scans_are_native(run.operators, files_left_to_spark)
+    return reference
+
+
+def assert_scans_are_native(operators: list[Operator], files_left_to_spark: int = 0) -> None:
     # Delta reads a change feed with an inner query, whose scans are not in this plan.
-    scans = [op for op in run.operators if op.is_table_scan and "DeltaCDFRelation" not in op.name]
+    scans = [op for op in operators if op.is_table_scan and "DeltaCDFRelation" not in op.name]
     assert all(scan.native for scan in scans), scans
     assert sum(scan.metrics.get("filesReadBySpark", 0) for scan in scans) == files_left_to_spark
-    return reference
 
 
 def failure(spark: SparkSession, mode: Mode, sql: str) -> tuple[str | None, str]:

@@ -9,9 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pyspark.sql import DataFrame
 
+from bellows import report
 from bellows.compare.locations import SPARK_MINOR_VERSION
 from bellows.compare.session import Mode, configured
-from harness import change_log, connectors, lakehouse, oracle, udfs
+from harness import change_log, connectors, jvm_log, lakehouse, oracle, udfs
 from harness.histories import run as histories
 from harness.histories.equality_deletes import delete_keys
 from harness.lakehouse import failure, on_spark, read_natively, rows_on_spark, write_natively
@@ -52,11 +53,16 @@ def files_of(directory, table, pattern):
     return sorted(file for home in directory.glob(f"**/{table}") for file in home.rglob(pattern))
 
 
-def test_histories(lake, table_format, request, record_property):
-    first, end = map(int, request.config.getoption("--histories").split(":"))
-    for seed in range(first, end):
-        counts = lake.run(lambda spark, seed=seed: histories.check(spark, table_format, seed, 5))
-        record_property("commands and writers in table histories", dict(counts))
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames:
+        first, end = map(int, metafunc.config.getoption("--histories").split(":"))
+        metafunc.parametrize("seed", range(first, end))
+
+
+def test_histories(lake, table_format, seed, record_property):
+    directory = lake.directory
+    counts = lake.run(lambda spark: histories.check(spark, directory, table_format, seed, steps=4))
+    record_property("commands and writers in table histories", dict(counts))
 
 
 @pytest.mark.smoke
@@ -114,7 +120,20 @@ def test_scans_of_two_versions_stay_apart(lake, table_format):
         read_natively(spark, f"SELECT {', '.join(totals)}")
 
 
-def test_rules_and_dynamic_pruning(lake):
+def count_listings(spark, table_format, mode, sql):
+    """Returns how many times the format lists a table's files for the query."""
+    with (
+        configured(spark, mode.settings),
+        jvm_log.captured(spark, "org.apache.iceberg.SnapshotScan") as lines,
+        report.recorded(spark) as operators,
+    ):
+        spark.sql(sql).collect()
+    if table_format == "delta":
+        return sum("Delta Table State" in operator.name for operator in operators)
+    return sum("Scanning table" in line for line in lines)
+
+
+def test_rules_and_dynamic_pruning(lake, table_format):
     @lake.run
     def _(spark):
         on_spark(
@@ -140,6 +159,14 @@ def test_rules_and_dynamic_pruning(lake):
             assert rule in change_log.rules_applied(
                 spark, lambda sql=sql: read_natively(spark, sql)
             )
+        unmerged = """SELECT id, (SELECT count(*) FROM ids), top
+                      FROM ids, LATERAL (SELECT max(s) AS top FROM facts)
+                      WHERE id < (SELECT max(odd) FROM kinds WHERE k < (SELECT min(n) + 2 FROM ids))
+                        OR n IN (SELECT count(DISTINCT k) + count(DISTINCT odd) FROM kinds)"""
+        read_natively(spark, unmerged)
+        for sql in (pruned, joins, totals, subqueries, unmerged):
+            on, off = (count_listings(spark, table_format, m, sql) for m in (Mode.JIT, Mode.SPARK))
+            assert 0 < on <= off, sql
 
 
 @pytest.mark.parametrize("damage", ["missing", "garbled"])

@@ -1,6 +1,7 @@
 """Generates a table and a random sequence of commands on it, as SQL."""
 
 import random
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,11 @@ class Column:
     value: str
     wider_type: str | None = None
 
+    @property
+    def has_exact_keys(self) -> bool:
+        """Whether the column is flat, and not floating-point."""
+        return "<" not in self.type and self.type not in ("FLOAT", "DOUBLE")
+
 
 _KEY = Column("id", "BIGINT", "n")
 _COLUMNS = [
@@ -25,10 +31,10 @@ _COLUMNS = [
     Column("label", "STRING", "array('a b', '', 'x/y=%', 'é', NULL)[int(n % 5)]"),
     Column("text", "STRING", "if(n % 7 = 0, NULL, repeat(md5(string(n)), int(n % 3)))"),
     Column("price", "DECIMAL(7, 2)", "nullif(n % 900 - 400, 3) / 4", "DECIMAL(20, 2)"),
-    Column("total", "DECIMAL(30, 6)", "(n - 50) * 1234567890123.456789"),
+    Column("total", "DECIMAL(30, 6)", "(n - 50) * 1234567890123.456789", "DECIMAL(34, 8)"),
     Column("ratio", "FLOAT", "if(n % 31 = 0, float('NaN'), nullif(n % 9, 4) - 2.5)", "DOUBLE"),
     Column("weight", "DOUBLE", "if(n % 13 = 0, NULL, n / 3)"),
-    Column("day", "DATE", "date_add(DATE '1969-12-30', int(n % 4))"),
+    Column("day", "DATE", "date_add(DATE '1969-12-30', int(n % 4))", "TIMESTAMP_NTZ"),
     Column("at", "TIMESTAMP", "timestamp_micros(1700000000000123 + n % 3 * 86400000000)"),
     Column("flag", "BOOLEAN", "if(n % 5 = 0, NULL, n % 2 = 0)"),
     Column("blob", "BINARY", "unhex(hex(n % 300))"),
@@ -115,7 +121,7 @@ class History:
         self._next_id += count
         return self._rows(self._next_id - count, count)
 
-    def condition(self) -> str:
+    def _condition(self) -> str:
         """Returns a random filter on the table's current columns."""
         bound = self._random.randint(0, self._next_id)
         column = self._random.choice(self._columns)
@@ -127,6 +133,19 @@ class History:
                 f"`{column.name}` IS NULL",
             ]
         )
+
+    def read_condition(self, choices: random.Random) -> str:
+        """Returns `true`, or a filter that file statistics can decide.
+
+        Floats are left out, because Iceberg and Spark disagree on how NaN compares.
+        """
+        column = choices.choice([column for column in self._columns if column.has_exact_keys])
+        number = f"{choices.randint(0, self._next_id)}L"
+        value = re.sub(r"\bn\b", number, column.value)
+        comparison = choices.choice(["=", "<=", ">=", "<=>"])
+        compared = f"`{column.name}` {comparison} CAST({value} AS {column.type})"
+        tested = f"`{choices.choice(self._columns).name}` IS {choices.choice(['', 'NOT '])}NULL"
+        return choices.choice(["true", "true", compared, compared, tested, f"id > {number}"])
 
     def _assignment(self) -> str:
         column = self._random.choice(self._columns[1:])
@@ -166,14 +185,21 @@ class History:
             if kind == "drop" and is_mapped and column.name not in self._delete_keys:
                 self._columns.remove(column)
                 return f"ALTER TABLE {TABLE} DROP COLUMN `{column.name}`"
-            if kind == "widen" and column.wider_type and self._supports_widening:
+            if kind == "widen" and self._can_widen(column):
+                assert column.wider_type
                 self._columns[position] = replace(column, type=column.wider_type, wider_type=None)
                 return f"ALTER TABLE {TABLE} ALTER COLUMN `{column.name}` TYPE {column.wider_type}"
         self._columns.append(added := replace(self._random.choice(_COLUMNS), name=new_name))
         return f"ALTER TABLE {TABLE} ADD COLUMN {new_name} {added.type}"
 
+    def _can_widen(self, column: Column) -> bool:
+        """Iceberg cannot change a decimal's scale, or turn a date into a timestamp."""
+        keeps_unit = column.type not in ("DATE", "DECIMAL(30, 6)")
+        is_allowed = self._supports_widening and (keeps_unit or self.format == "delta")
+        return is_allowed and column.wider_type is not None
+
     def _equality_delete(self) -> str:
-        flat = [c for c in self._columns if "<" not in c.type and c.type not in ("FLOAT", "DOUBLE")]
+        flat = [column for column in self._columns if column.has_exact_keys]
         keys = [
             c.name for c in self._random.sample(flat, self._random.randint(1, min(3, len(flat))))
         ]
@@ -212,8 +238,8 @@ class History:
         weighted = [
             (3, lambda: f"INSERT INTO {TABLE} {self._new_rows()}"),
             (1, lambda: f"INSERT OVERWRITE {TABLE} {self._new_rows()}"),
-            (3, lambda: f"DELETE FROM {TABLE} WHERE {self.condition()}"),
-            (3, lambda: f"UPDATE {TABLE} t SET {self._assignment()} WHERE {self.condition()}"),
+            (3, lambda: f"DELETE FROM {TABLE} WHERE {self._condition()}"),
+            (3, lambda: f"UPDATE {TABLE} t SET {self._assignment()} WHERE {self._condition()}"),
             (4, self._merge),
             (3, self._schema_change),
             (2, self._compaction),

@@ -1,164 +1,156 @@
 """Applies a history to two tables, with the plugin off and on, and compares them at each step."""
 
-import json
-import re
+import random
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from bellows import report
 from bellows.compare.locations import SPARK_MINOR_VERSION
-from bellows.compare.rows import collect
+from bellows.compare.rows import Row, collect
 from bellows.compare.session import Mode, configured
 from harness import lakehouse
+from harness.histories import commits
 from harness.histories.equality_deletes import delete_keys
 from harness.histories.history import EQUALITY_DELETE, TABLE, History
 
-# Each scan gets one task. The two tables' files differ a little in size, and would otherwise be
-# divided among tasks, and so rewritten, in different ways.
-SETTINGS = {"spark.sql.files.minPartitionNum": "1"}
-
-_ROW_ID_FIELD = 2147483540
-_PHYSICAL_NAME = re.compile(r"col-[0-9a-f-]{36}")
-
-
-@dataclass(frozen=True)
-class _Table:
-    spark: SparkSession
-    name: str
-
-    def query(self, sql: str) -> list[str]:
-        return sorted(map(repr, collect(self.spark.sql(sql.replace(TABLE, self.name)))))
-
-    def apply(self, command: str) -> None:
-        if command.startswith(EQUALITY_DELETE):
-            columns, condition = command.removeprefix(EQUALITY_DELETE).split(" WHERE ")
-            delete_keys(self.spark, self.name, columns.split(","), condition)
-        else:
-            self.query(command)
-
-    def delta_snapshot(self) -> Any:
-        jvm, session = self.spark._jvm, self.spark._jsparkSession
-        assert jvm
-        identifier = session.sessionState().sqlParser().parseTableIdentifier(self.name)
-        return jvm.org.apache.spark.sql.delta.DeltaLog.forTableWithSnapshot(
-            session, identifier
-        )._2()
-
-
-def _delta_files(table: _Table) -> list[str]:
-    """Returns each file's partition and statistics, with random physical names numbered."""
-    files = table.delta_snapshot().allFiles().toJSON().collectAsList()
-    entries = [json.loads(file) for file in files]
-    schema = table.delta_snapshot().metadata().schemaString()
-    numbers = {name: f"column {n}" for n, name in enumerate(_PHYSICAL_NAME.findall(schema))}
-    texts = [json.dumps([entry["partitionValues"], entry.get("stats")]) for entry in entries]
-    numbered = [
-        _PHYSICAL_NAME.sub(lambda name: numbers.get(name[0], "dropped"), text) for text in texts
-    ]
-    return sorted(json.dumps(json.loads(text), sort_keys=True) for text in numbered)
-
-
-def _delta_state(table: _Table, history: History) -> dict[str, Any]:
-    last = table.spark.sql(f"DESCRIBE HISTORY {table.name} LIMIT 1").collect()[0]
-    metrics = {
-        key: value
-        for key, value in last.operationMetrics.items()
-        if "Rows" in key or "Files" in key
-    }
-    state: dict[str, Any] = {
-        "version": last.version,
-        "metrics": metrics,
-        "files": _delta_files(table),
-    }
-    if (
-        history.properties["delta.enableChangeDataFeed"] == "true"
-        and "COLUMN" not in last.operation
-    ):
-        changes = f"table_changes('{table.name}', {last.version}, {last.version})"
-        state["change feed"] = _read_both_ways(
-            table.spark, f"SELECT * FROM {changes}", "_commit_timestamp"
-        )
-    return state
-
-
-def _iceberg_state(table: _Table, history: History) -> dict[str, Any]:
-    snapshots = f"SELECT summary FROM {table.name}.snapshots ORDER BY committed_at DESC LIMIT 1"
-    summary: dict[str, str] = next(
-        (row.summary for row in table.spark.sql(snapshots).collect()), {}
-    )
-    counts = ("records", "files", "deletes", "dvs", "count")
-    maps = ("value_counts", "null_value_counts", "nan_value_counts", "lower_bounds", "upper_bounds")
-    # Row ids follow the order in which a task lists its files, which Iceberg leaves open.
-    kept = f"(id, value) -> id <> {_ROW_ID_FIELD} OR typeof(value) <> 'binary'"
-    entries = ", ".join(f"array_sort(map_entries(map_filter({name}, {kept})))" for name in maps)
-    files = table.spark.table(f"{table.name}.data_files")
-    partition = "partition" if "partition" in files.columns else "NULL"
-    columns = f"{partition}, spec_id, sort_order_id, record_count, {entries}"
-    return {
-        "metrics": {
-            key: value for key, value in summary.items() if key.endswith(counts) or "rows" in key
-        },
-        "files": table.query(f"SELECT {columns} FROM {TABLE}.data_files"),
-    }
-
-
-def _read_both_ways(spark: SparkSession, sql: str, *dropped: str) -> list[str]:
-    """Checks that the query reads its table natively, and returns Spark's rows."""
-    reference = lakehouse.read_natively(spark, lambda: spark.sql(sql).drop(*dropped))
-    return sorted(map(repr, reference.plain.rows))
-
-
-def _metadata_columns(history: History) -> str:
-    if history.format == "iceberg":
-        has_lineage = history.properties["format-version"] == "3" and SPARK_MINOR_VERSION != "3.5"
-        return "_file, _pos, _spec_id" + ", _row_id, _last_updated_sequence_number" * has_lineage
-    tracks_rows = history.properties["delta.enableRowTracking"] == "true"
-    return "_metadata.file_name" + ", _metadata.row_id, _metadata.row_commit_version" * tracks_rows
+_SETTINGS = {
+    # Each scan gets one task. The two tables' files differ a little in size, and would otherwise be
+    # divided among tasks, and so rewritten, in different ways.
+    "spark.sql.files.minPartitionNum": "1",
+    "spark.sql.ui.explainMode": "simple",
+}
 
 
 def _assert_same(what: str, wanted: object, found: object) -> None:
-    """For two lists, the message has only the items that differ."""
+    """Lists are compared in any order, and the message has only the items that differ."""
     if isinstance(wanted, list) and isinstance(found, list):
-        wanted, found = Counter(wanted) - Counter(found), Counter(found) - Counter(wanted)
+        wanted, found = (Counter(map(repr, items)) for items in (wanted, found))
+        wanted, found = wanted - found, found - wanted
     assert wanted == found, f"{what}:\nSpark has {wanted!s:.2500}\nBellows has {found!s:.2500}"
 
 
-def check(spark: SparkSession, table_format: str, seed: int, steps: int) -> Counter[str]:
-    """Asserts that the two tables agree after each command, and counts what ran where."""
+@dataclass
+class _Tables:
+    """The same table twice: Spark alone changes `plain`, and Bellows changes `native`."""
+
+    spark: SparkSession
+    directory: Path
+    history: History
+    plain: str
+    native: str
+    random: random.Random
+    has_delete_files: bool = False
+
+    def apply(self, table: str, command: str) -> None:
+        if command.startswith(EQUALITY_DELETE):
+            columns, condition = command.removeprefix(EQUALITY_DELETE).split(" WHERE ")
+            delete_keys(self.spark, table, columns.split(","), condition)
+        else:
+            self.spark.sql(command.replace(TABLE, table))
+
+    def _read_natively(self, sql: str, dropped: Iterable[str] = ()) -> list[Row]:
+        with configured(self.spark, Mode.JIT.settings):
+            rows = collect(frame := self.spark.sql(sql).drop(*dropped))
+            lakehouse.assert_scans_are_native(report.operators(frame))
+        return rows
+
+    def _metadata_columns(self) -> list[str]:
+        properties = self.history.properties
+        if self.history.format == "iceberg":
+            has_lineage = properties["format-version"] == "3" and SPARK_MINOR_VERSION != "3.5"
+            lineage = ["_row_id", "_last_updated_sequence_number"]
+            return ["_file", "_pos", "_spec_id", *lineage * has_lineage]
+        tracks_rows = properties["delta.enableRowTracking"] == "true"
+        tracking = ["_metadata.row_id", "_metadata.row_commit_version"]
+        return ["_metadata.file_name", *tracking * tracks_rows]
+
+    def compare_rows(self) -> None:
+        """Spark reads both tables whole, and Bellows reads its own with a random filter."""
+        metadata = self._metadata_columns() * self.random.randint(0, 1)
+        columns = ", ".join(["*", *metadata])
+        condition = self.history.read_condition(self.random)
+        # Here the condition is a column, so no statistics can exclude a row from the reference.
+        flagged = collect(self.spark.sql(f"SELECT {columns}, {condition} FROM {self.native}"))
+        rows = [row[: -1 - len(metadata)] for row in flagged]
+        _assert_same("rows", collect(self.spark.table(self.plain)), rows)
+        filtered = f"SELECT {columns} FROM {self.native} WHERE {condition}"
+        wanted = [row[:-1] for row in flagged if row[-1]]
+        _assert_same(filtered, wanted, self._read_natively(filtered))
+
+    def _last_commit(self, table: str) -> dict[str, Any]:
+        if self.history.format == "delta":
+            return commits.delta(self.directory / "spark-warehouse" / table)
+        return commits.iceberg(self.spark, table, self.directory / table.replace(".", "/"))
+
+    def compare_commits(self) -> None:
+        wanted, found = map(self._last_commit, (self.plain, self.native))
+        for key in wanted:
+            _assert_same(key, wanted[key], found[key])
+        self.has_delete_files |= wanted["metrics"].get("total-delete-files", "0") != "0"
+        has_feed = self.history.properties.get("delta.enableChangeDataFeed") == "true"
+        if has_feed and "COLUMN" not in wanted["operation"]:
+            self._compare_delta_changes(wanted["version"])
+
+    def _compare_delta_changes(self, version: int) -> None:
+        """Either engine may be the one to read the change files that Bellows wrote."""
+        sql, dropped = "SELECT * FROM table_changes('{}', {}, {})", ["_commit_timestamp"]
+        plain, native = (sql.format(name, version, version) for name in (self.plain, self.native))
+        if self.random.random() < 0.5:
+            found = self._read_natively(native, dropped)
+        else:
+            found = collect(self.spark.sql(native).drop(*dropped))
+        _assert_same("change feed", collect(self.spark.sql(plain).drop(*dropped)), found)
+
+    def compare_iceberg_changes(self) -> None:
+        """One read gives every step's changes. Iceberg has none for a table with delete files."""
+
+        def changes(table: str) -> DataFrame:
+            return self.spark.table(f"{table}.changes").drop("_commit_snapshot_id")
+
+        if not self.has_delete_files:
+            _assert_same("changelog", collect(changes(self.plain)), collect(changes(self.native)))
+
+
+def check(
+    spark: SparkSession, directory: Path, table_format: str, seed: int, steps: int
+) -> Counter[str]:
+    """Asserts that the two tables agree after each command, and counts what ran where.
+
+    `directory` is that of a `lakehouse.application`.
+    """
     history = History(table_format, seed, table_format == "iceberg" or SPARK_MINOR_VERSION != "3.5")
     prefix = "iceberg.db." if table_format == "iceberg" else ""
-    plain, native = (_Table(spark, f"{prefix}history_{seed}_{side}") for side in ("off", "on"))
-    state_of = _delta_state if table_format == "delta" else _iceberg_state
+    plain, native = (f"{prefix}history_{seed}_{side}" for side in ("off", "on"))
+    tables = _Tables(spark, directory, history, plain, native, random.Random(seed))
     counts: Counter[str] = Counter()
     commands = []
     try:
-        with configured(spark, SETTINGS | Mode.SPARK.settings):
+        with configured(spark, _SETTINGS | Mode.SPARK.settings):
             for command in history.commands(steps):
                 commands.append(command)
-                plain.apply(command)
+                tables.apply(plain, command)
                 with configured(spark, Mode.JIT.settings), report.recorded(spark) as operators:
-                    native.apply(command)
+                    tables.apply(native, command)
                 counts[command.split()[0]] += 1
                 counts.update(
                     f"{operator.kind}: {operator.reason or 'native'}"
                     for operator in operators
                     if "Write" in operator.name or "Data" in operator.name
                 )
-                rows = _read_both_ways(spark, f"SELECT * FROM {native.name}")
-                _assert_same("rows", plain.query(f"SELECT * FROM {TABLE}"), rows)
-                columns = f"*, {_metadata_columns(history)}"
-                _read_both_ways(
-                    spark, f"SELECT {columns} FROM {native.name} WHERE {history.condition()}"
-                )
-                wanted, found = (state_of(table, history) for table in (plain, native))
-                for key in wanted:
-                    _assert_same(key, wanted[key], found[key])
+                # A table that was created without a query has nothing to compare yet.
+                if not command.startswith("CREATE") or " AS SELECT " in command:
+                    tables.compare_rows()
+                    tables.compare_commits()
+            if table_format == "iceberg":
+                tables.compare_iceberg_changes()
     except Exception as failure:
         failure.add_note(f"seed {seed}, after:\n" + ";\n".join(commands))
         raise
     for table in (plain, native):
-        spark.sql(f"DROP TABLE {table.name}")
+        spark.sql(f"DROP TABLE {table}")
     return counts

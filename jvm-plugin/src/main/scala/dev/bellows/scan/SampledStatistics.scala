@@ -38,6 +38,8 @@ private[bellows] abstract class SampledStatistics(table: LogicalPlan) extends Ta
   /** The upper bound, if the table is known to have at most `maxFiles` files. */
   protected def boundFromFiles(variableWidth: Seq[Attribute], maxFiles: Int): Option[TableBound]
 
+  override def plannerBytes: BigInt = table.stats.sizeInBytes
+
   final override def estimate(partitionFilters: Seq[Expression]): Option[TableEstimate] = {
     val key = (table.output, partitionFilters)
     table.getTagValue(LastEstimate).filter(_._1 == key).map(_._2).getOrElse {

@@ -26,12 +26,6 @@ private[bellows] trait ScanProvider {
 
   /** The version that a scan of `table` will read, if the table's format has versions. */
   def snapshot(table: LogicalPlan): Option[TableSnapshot] = None
-
-  /**
-   * Undoes Spark's pushdown of filters and columns into a V2 scan. Returns `None` unless the result
-   * has the same output, and gives the same rows under the filters that remain above the scan.
-   */
-  def withoutPushdown(scan: LogicalPlan): Option[LogicalPlan] = None
 }
 
 /**
@@ -51,8 +45,6 @@ private[bellows] object ScanProvider {
   def statistics(table: LogicalPlan): Option[TableStatistics] = ask(table)(_.statistics(table))
 
   def snapshot(table: LogicalPlan): Option[TableSnapshot] = ask(table)(_.snapshot(table))
-
-  def withoutPushdown(scan: LogicalPlan): Option[LogicalPlan] = ask(scan)(_.withoutPushdown(scan))
 }
 
 /** One Spark scan node that the native library can read. */

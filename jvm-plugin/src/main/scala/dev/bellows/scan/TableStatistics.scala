@@ -6,6 +6,9 @@ import org.apache.spark.sql.catalyst.expressions.{Attribute, Expression, ExprId}
 /** Size information from a table's metadata. The results are `None` if it cannot be read. */
 private[bellows] trait TableStatistics {
 
+  /** The table's size as Spark's planner measures it. Unlike `stats`, this lists no files. */
+  def plannerBytes: BigInt
+
   /** Whether a filter only selects partitions, so that [[estimate]] can apply it exactly. */
   def isPartitionFilter(filter: Expression): Boolean
 

@@ -1,12 +1,11 @@
 package dev.bellows.connectors.iceberg
 
 import org.apache.iceberg.BaseMetadataTable
-import org.apache.iceberg.expressions.{Expression => Filter, ExpressionUtil, Expressions}
+import org.apache.iceberg.expressions.Expressions
 import org.apache.iceberg.spark.SparkSQLProperties
 import org.apache.iceberg.spark.source.SparkTable
-import org.apache.spark.sql.bellows.QueryAccess
 import org.apache.spark.sql.catalyst.expressions.Expression
-import org.apache.spark.sql.catalyst.plans.logical.{LogicalPlan, Project}
+import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
 import org.apache.spark.sql.connector.read.{InputPartition, Scan}
 import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.datasources.v2._
@@ -51,8 +50,7 @@ private[bellows] object IcebergScanProvider extends ScanProvider {
       None
     case table: DataSourceV2ScanRelation if readsDataFiles(table.scan) =>
       Some(IcebergStatistics.ofScan(table))
-    // In its own tests, Spark throws if a relation is asked for its size.
-    case relation: DataSourceV2Relation if !QueryAccess.isTesting =>
+    case relation: DataSourceV2Relation =>
       dataTable(relation).map(IcebergStatistics.ofRelation(relation, _))
     case _ => None
   }
@@ -72,24 +70,6 @@ private[bellows] object IcebergScanProvider extends ScanProvider {
           sourceIds.flatMap(id => Option(table.schema.findColumnName(id)))
         )
       }
-    case _ => None
-  }
-
-  /** Spark keeps every filter above the scan, except one that selects whole partitions. */
-  override def withoutPushdown(plan: LogicalPlan): Option[LogicalPlan] = plan match {
-    case pushed: DataSourceV2ScanRelation
-        if pushed.scan.getClass.getSimpleName == "SparkBatchQueryScan" =>
-      val table = IcebergAccess.table(pushed.scan)
-      val filters =
-        IcebergAccess.field[java.util.List[Filter]](pushed.scan, "filters", "filterExpressions")
-      val keepsFilters = !toVector(filters).exists(
-        ExpressionUtil.selectsPartitions(_, table, plan.conf.caseSensitiveAnalysis))
-      val read = pushed.output.map(column => (column.name, column.dataType) -> column).toMap
-      val columns = pushed.relation.output.map(column =>
-        read.getOrElse((column.name, column.dataType), column.newInstance()))
-      // A column has another type in the scan if some of its nested fields were pruned.
-      if (!keepsFilters || !pushed.output.forall(columns.contains)) None
-      else Some(Project(pushed.output, pushed.relation.copy(output = columns)))
     case _ => None
   }
 

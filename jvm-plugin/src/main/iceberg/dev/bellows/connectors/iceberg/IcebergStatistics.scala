@@ -127,6 +127,9 @@ private[iceberg] object IcebergStatistics {
       override protected def rows: Double =
         manifests.map(manifest => manifest.addedRowsCount.toDouble + manifest.existingRowsCount).sum
 
+      // This is Iceberg's own formula. Asking the relation would plan a scan of the whole table.
+      override def plannerBytes: BigInt = BigInt(rows.toLong) * plan.schema.defaultSize
+
       override protected def sampledFiles: Seq[DataFile] =
         SampledStatistics.spread(
           SampledStatistics.spread(manifests).flatMap(filesIn(_, table)).toVector)

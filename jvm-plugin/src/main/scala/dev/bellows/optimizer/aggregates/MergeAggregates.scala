@@ -2,18 +2,16 @@ package dev.bellows.optimizer.aggregates
 
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.optimizer.{ColumnPruning, RewriteDistinctAggregates}
+import org.apache.spark.sql.catalyst.planning.PhysicalOperation
 import org.apache.spark.sql.catalyst.plans.{Cross, InnerLike}
 import org.apache.spark.sql.catalyst.plans.logical._
-import org.apache.spark.sql.catalyst.trees.TreePattern.{JOIN, SCALAR_SUBQUERY}
-import org.apache.spark.sql.execution.datasources.v2.{
-  DataSourceV2ScanRelation,
-  V2ScanRelationPushDown
-}
+import org.apache.spark.sql.catalyst.trees.TreePattern.{JOIN, PLAN_EXPRESSION, PYTHON_UDF, SCALAR_SUBQUERY}
+import org.apache.spark.sql.execution.datasources.v2.{DataSourceV2Relation, V2ScanRelationPushDown}
 
 import dev.bellows.analysis.Observed
 import dev.bellows.catalyst.ColumnSelection
 import dev.bellows.optimizer.OptimizerRule
-import dev.bellows.scan.ScanProvider
+import dev.bellows.optimizer.stats.UnplannedTable
 
 /**
  * Computes several one-row aggregates in one scan, if they read the same tables and differ only in
@@ -35,12 +33,38 @@ private[bellows] object MergeAggregates
     extends OptimizerRule[LogicalPlan](
       "Computes one-row aggregates of the same tables in one scan.") {
 
-  override protected def rewrite(plan: LogicalPlan): LogicalPlan =
-    Observed.transformDown(plan, _.containsAnyPattern(JOIN, SCALAR_SUBQUERY))(!_.isExact) {
-      case join: Join => mergeJoinSides(join).getOrElse(join)
-      // The merged subquery appears in several expressions, and relies on Spark's subquery reuse to
-      // run once.
-      case node if conf.subqueryReuseEnabled => mergeSubqueries(node)
+  override protected def rewrite(plan: LogicalPlan): LogicalPlan = {
+    // Spark has turned lateral subqueries into joins, which may have brought hidden tables here.
+    val revealed = UnplannedTable.reveal(plan)
+    val merged =
+      Observed.transformDown(revealed, _.containsAnyPattern(JOIN, SCALAR_SUBQUERY))(!_.isExact) {
+        case join: Join => mergeJoinSides(join).getOrElse(join)
+        // The merged subquery appears in several expressions, and relies on Spark's subquery reuse
+        // to run once.
+        case node if conf.subqueryReuseEnabled => mergeSubqueries(node)
+      }
+    postponePushdown(resumePushdown(merged))
+  }
+
+  /**
+   * Spark optimises each subquery alone and first, which would push its filters into a V2 table and
+   * list the files. So a subquery that may be merged hides its table until the outer query is here.
+   */
+  private def postponePushdown(plan: LogicalPlan): LogicalPlan = plan match {
+    case Subquery(aggregate: Aggregate, false)
+        if aggregate.groupingExpressions.isEmpty &&
+          !aggregate.containsAnyPattern(PLAN_EXPRESSION, PYTHON_UDF) =>
+      aggregate.child match {
+        case PhysicalOperation(_, _, _: DataSourceV2Relation) => UnplannedTable.hide(plan)
+        case _ => plan
+      }
+    case _ => plan
+  }
+
+  private def resumePushdown(plan: LogicalPlan): LogicalPlan =
+    plan.transformAllExpressionsWithPruning(_.containsPattern(PLAN_EXPRESSION)) {
+      case subquery: SubqueryExpression if subquery.plan.exists(_.isInstanceOf[UnplannedTable]) =>
+        subquery.withNewPlan(V2ScanRelationPushDown(UnplannedTable.reveal(subquery.plan)))
     }
 
   private def mergeJoinSides(join: Join): Option[LogicalPlan] = for {
@@ -79,11 +103,8 @@ private[bellows] object MergeAggregates
     val aggregates = subqueries.collect {
       case aggregate: Aggregate if aggregate.groupingExpressions.isEmpty => aggregate
     }.distinct
-    // Spark has already pushed each subquery's filters and columns into its V2 scans.
-    val unpushed = aggregates.map(aggregate =>
-      aggregate.copy(child = aggregate.child.transformUp { case scan: DataSourceV2ScanRelation =>
-        ScanProvider.withoutPushdown(scan).getOrElse(scan)
-      }))
+    val unpushed =
+      aggregates.map(aggregate => aggregate.copy(child = UnplannedTable.reveal(aggregate.child)))
     val fields = SharedScan
       .merge(unpushed, conf)
       .flatMap { merged =>

@@ -13,7 +13,7 @@ import dev.bellows.analysis.Observed
 import dev.bellows.catalyst.InputFileExpressions
 import dev.bellows.conf.Settings
 import dev.bellows.memory.ExecutorSize
-import dev.bellows.optimizer.stats.MaterializedStage
+import dev.bellows.optimizer.stats.{MaterializedStage, UnplannedTable}
 import dev.bellows.scan.ScanProvider
 
 /** Decides when a join's small side is worth broadcasting although it is over Spark's threshold. */
@@ -56,8 +56,8 @@ private[joins] final class BroadcastPolicy(conf: SQLConf) {
     // planned.
     case leaf @ (_: LogicalRelation | _: LogicalQueryStage) =>
       leaf.stats.sizeInBytes.toDouble > sparkThreshold
-    case leaf: LeafNode if ScanProvider.statistics(leaf).isDefined =>
-      leaf.stats.sizeInBytes.toDouble > sparkThreshold
+    case leaf: LeafNode =>
+      ScanProvider.statistics(leaf).exists(_.plannerBytes.toDouble > sparkThreshold)
     case _ => false
   }
 
@@ -83,7 +83,7 @@ private[joins] final class BroadcastPolicy(conf: SQLConf) {
     !join.children.exists {
       case LogicalQueryStage(_, _: BroadcastQueryStageExec) => true
       case _ => false
-    } && !canPlanAsBroadcastHashJoin(join, conf)
+    } && !canPlanAsBroadcastHashJoin(UnplannedTable.hide(join).asInstanceOf[Join], conf)
 
   /**
    * Whether broadcasting a side of `rows` and `bytes` beats shuffling a side of `largeBytes`. One

@@ -45,9 +45,6 @@ object QueryAccess {
   def setInputFile(path: String, start: Long, length: Long): Unit =
     InputFileBlockHolder.set(path, start, length)
 
-  /** Whether Spark runs with the extra assertions of its own tests. */
-  def isTesting: Boolean = Utils.isTesting
-
   /** Whether Spark can translate a filter for pushdown to a data source. */
   def isSourceFilter(filter: Expression): Boolean =
     DataSourceStrategy.translateFilter(filter, supportNestedPredicatePushdown = true).isDefined
