@@ -44,11 +44,9 @@ pub fn add_matches(
     while let Some(batch) = reader.next_batch(&mut scan)? {
         reserve(context, &mut reservation, keys.used_bytes() + reader.memory_bytes())?;
         let found = keys.find(&batch.columns[..key_count], batch.rows);
-        for (&key, &row) in found.iter().zip(values::<i64>(&batch.columns[key_count])) {
-            if key >= 0 {
-                deleted.delete(row as u64);
-            }
-        }
+        let rows = values::<i64>(&batch.columns[key_count]).iter().zip(found);
+        let matches: Vec<i64> = rows.filter(|(_, key)| *key >= 0).map(|(&row, _)| row).collect();
+        deleted.delete_all(&matches);
     }
     Ok(())
 }

@@ -25,6 +25,7 @@ mod pack_columns;
 mod passes;
 mod physical_plan;
 mod pipeline;
+mod position_deletes;
 mod scan;
 mod segment;
 mod sort;

@@ -17,7 +17,7 @@ use bellows_vector::Batch;
 use crate::context::Context;
 use crate::error::panic_message;
 use crate::pipeline::Source;
-use crate::{Error, RemoteFiles, Result, ScanFallback, SplitId, equality_deletes};
+use crate::{Error, RemoteFiles, Result, ScanFallback, SplitId, equality_deletes, position_deletes};
 
 /// The JVM has usually prefetched the bytes of a remote file, so reading ahead only saves JNI
 /// calls.
@@ -93,7 +93,9 @@ impl ScanSource {
         if split.host_reads {
             return Err(ScanError::Unsupported("only its table format can read it".into()));
         }
-        self.open_file(&self.scan, split, self.split_index, self.deleted_rows(split)?)
+        let mut reader = self.open_file(&self.scan, split, self.split_index)?;
+        reader.set_deleted(self.deleted_rows(split, reader.row_indices())?);
+        Ok(reader)
     }
 
     /// Opens a split or a delete file, which the host knows by `index`. Checksums are verified
@@ -104,7 +106,6 @@ impl ScanSource {
         scan: &Scan,
         split: &FileSplit,
         index: usize,
-        deleted: DeletedRows,
     ) -> bellows_scan::Result<Box<dyn SplitReader>> {
         let id = SplitId { operator: self.context.operator, split: index };
         let location = match (&split.local_path, &self.context.host.files) {
@@ -113,7 +114,7 @@ impl ScanSource {
             (None, None) => return Err(ScanError::Unsupported("it has no local path".into())),
         };
         let file = Arc::new(SplitFile { location, context: self.context.clone() });
-        let reader = format_reader(scan.spec.format).open(scan, file.clone(), split, deleted)?;
+        let reader = format_reader(scan.spec.format).open(scan, file.clone(), split)?;
         if let (Some(path), Location::Local(local)) = (&split.local_path, &file.location)
             && let Some(checksums) = Checksums::open_for(path.as_ref())?
         {
@@ -122,7 +123,8 @@ impl ScanSource {
         Ok(reader)
     }
 
-    fn deleted_rows(&self, split: &FileSplit) -> bellows_scan::Result<DeletedRows> {
+    /// Returns the file's deleted rows. Those outside `rows` may be left out.
+    fn deleted_rows(&self, split: &FileSplit, rows: Range<u64>) -> bellows_scan::Result<DeletedRows> {
         let mut deleted = match (split.deletes, &self.context.host.scans) {
             (Deletes::NoDeletes, _) => DeletedRows::default(),
             (deletes, Some(scans)) => {
@@ -131,9 +133,10 @@ impl ScanSource {
             }
             (_, None) => return Err(ScanError::Unsupported("it has deleted rows".into())),
         };
-        let open = |scan: &Scan, file: &FileSplit, index| {
-            self.open_file(scan, file, index, DeletedRows::default())
-        };
+        let open = |scan: &Scan, file: &FileSplit, index| self.open_file(scan, file, index);
+        if let Some(deletes) = &split.position_deletes {
+            position_deletes::add_listed(deletes, (&split.uri, rows), &open, &mut deleted)?;
+        }
         for deletes in &split.equality_deletes {
             let target = (split, self.split_index);
             equality_deletes::add_matches(deletes, target, &open, &self.context, &mut deleted)?;

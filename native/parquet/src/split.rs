@@ -39,7 +39,6 @@ impl FormatReader for ParquetReader {
         scan: &Scan,
         file: Arc<dyn ReadAt>,
         split: &FileSplit,
-        deleted: DeletedRows,
     ) -> Result<Box<dyn SplitReader>> {
         let file = FileRegion::new(file, split.file_size);
         let (footer, footer_bytes) = footer::read(&file)?;
@@ -53,7 +52,7 @@ impl FormatReader for ParquetReader {
             footer,
             footer_bytes,
             sources,
-            deleted: Arc::new(deleted),
+            deleted: Arc::default(),
             dropped: None,
             remaining_groups,
             candidates: Vec::new(),
@@ -93,6 +92,19 @@ struct ParquetSplit {
 }
 
 impl SplitReader for ParquetSplit {
+    fn row_indices(&self) -> Range<u64> {
+        let rows_before = |group: usize| {
+            let earlier = self.footer.row_groups()[..group].iter();
+            earlier.map(|group| group.num_rows() as u64).sum()
+        };
+        let (last, first) = (self.remaining_groups.first(), self.remaining_groups.last());
+        first.zip(last).map_or(0..0, |(&first, &last)| rows_before(first)..rows_before(last + 1))
+    }
+
+    fn set_deleted(&mut self, deleted: DeletedRows) {
+        self.deleted = Arc::new(deleted);
+    }
+
     fn memory_bytes(&self) -> usize {
         self.memory_bytes
     }

@@ -29,7 +29,7 @@ pub use operator::{
 };
 pub use proto::scan::Format as ScanFormat;
 pub use proto::{EvalMode, Metric};
-pub use task::{ColumnOverride, EqualityDeletes, FileSplit, Task};
+pub use task::{ColumnOverride, EqualityDeletes, FileSplit, PositionDeletes, Task};
 pub use types::{DataType, PhysicalType};
 pub use value::Value;
 pub use window::{FrameBound, Window, WindowFunction};

@@ -24,6 +24,7 @@ pub struct FileSplit {
     pub deletes: proto::file_split::Deletes,
     pub host_reads: bool,
     pub equality_deletes: Vec<EqualityDeletes>,
+    pub position_deletes: Option<PositionDeletes>,
     pub host_index: usize,
 }
 
@@ -37,17 +38,41 @@ pub struct EqualityDeletes {
     pub files: Vec<FileSplit>,
 }
 
-fn decode_equality_deletes(message: &proto::EqualityDeletes) -> Result<EqualityDeletes, PlanError> {
-    let scan = message.keys.clone().unwrap_or_default();
+/// Files whose rows each name a data file, and the index of a row that is deleted from it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct PositionDeletes {
+    pub columns: Scan,
+    pub files: Vec<FileSplit>,
+}
+
+/// Decodes the scan of some delete files, which has no filters, and the files.
+fn decode_delete_files(
+    scan: &Option<proto::Scan>,
+    files: &[proto::FileSplit],
+) -> Result<(Scan, Vec<FileSplit>), PlanError> {
+    let scan = scan.clone().unwrap_or_default();
     let types = scan.columns.iter().map(|column| DataType::decode(column.r#type.as_ref()));
     let types = types.collect::<Result<Vec<_>, _>>()?;
-    let keys = decode_scan(scan, &types, &[])?;
-    if types.len() < 2 || !keys.columns[types.len() - 1].is_row_index {
+    let scan = decode_scan(scan, &types, &[])?;
+    let files = files.iter().map(|file| decode_split(file, &scan)).collect::<Result<_, _>>()?;
+    Ok((scan, files))
+}
+
+fn decode_equality_deletes(message: &proto::EqualityDeletes) -> Result<EqualityDeletes, PlanError> {
+    let (keys, files) = decode_delete_files(&message.keys, &message.files)?;
+    if !matches!(&keys.columns[..], [_, .., last] if last.is_row_index) {
         return Err(malformed!("equality deletes need a key, and then a row index"));
     }
-    let files = message.files.iter().map(|file| decode_split(file, &keys));
-    let files = files.collect::<Result<_, _>>()?;
     Ok(EqualityDeletes { overrides: decode_overrides(&message.overrides, &keys)?, keys, files })
+}
+
+fn decode_position_deletes(message: &proto::PositionDeletes) -> Result<PositionDeletes, PlanError> {
+    let (columns, files) = decode_delete_files(&message.columns, &message.files)?;
+    let types = columns.columns.iter().map(|column| &column.data_type);
+    if !types.eq(&[DataType::String, DataType::Long]) {
+        return Err(malformed!("position deletes need a string and a long"));
+    }
+    Ok(PositionDeletes { columns, files })
 }
 
 fn decode_split(split: &proto::FileSplit, scan: &Scan) -> Result<FileSplit, PlanError> {
@@ -57,6 +82,7 @@ fn decode_split(split: &proto::FileSplit, scan: &Scan) -> Result<FileSplit, Plan
     }
     let typed = split.partition_values.iter().zip(&scan.partition_types);
     let equality_deletes = split.equality_deletes.iter().map(decode_equality_deletes);
+    let position_deletes = split.position_deletes.as_ref().map(decode_position_deletes);
     Ok(FileSplit {
         uri: split.uri.clone(),
         local_path: split.local_path.clone(),
@@ -70,6 +96,7 @@ fn decode_split(split: &proto::FileSplit, scan: &Scan) -> Result<FileSplit, Plan
         deletes: split.deletes(),
         host_reads: split.host_reads,
         equality_deletes: equality_deletes.collect::<Result<_, _>>()?,
+        position_deletes: position_deletes.transpose()?,
         host_index: split.host_index as usize,
     })
 }

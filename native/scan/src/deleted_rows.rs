@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
-use roaring::RoaringTreemap;
+use roaring::{RoaringBitmap, RoaringTreemap};
 
 use crate::Result;
 
@@ -21,11 +21,19 @@ impl DeletedRows {
         Ok(Self { listed: RoaringTreemap::deserialize_from(bitmap)?, lists_remaining })
     }
 
-    pub fn delete(&mut self, row: u64) {
-        if self.lists_remaining {
-            self.listed.remove(row);
-        } else {
-            self.listed.insert(row);
+    /// Deletes `rows`, none of which may be negative. This is fastest if they ascend.
+    pub fn delete_all(&mut self, rows: &[i64]) {
+        let bitmaps = rows.chunk_by(|a, b| a >> 32 == b >> 32).map(|run| {
+            let low_bits = run.iter().map(|&row| row as u32);
+            let bitmap = RoaringBitmap::from_sorted_iter(low_bits.clone());
+            ((run[0] >> 32) as u32, bitmap.unwrap_or_else(|_| low_bits.collect()))
+        });
+        for added in bitmaps.map(|bitmap| RoaringTreemap::from_bitmaps([bitmap])) {
+            if self.lists_remaining {
+                self.listed -= added;
+            } else {
+                self.listed |= &added;
+            }
         }
     }
 

@@ -20,7 +20,6 @@ pub trait FormatReader: Sync {
         scan: &Scan,
         file: Arc<dyn ReadAt>,
         split: &FileSplit,
-        deleted: DeletedRows,
     ) -> Result<Box<dyn SplitReader>>;
 }
 
@@ -28,6 +27,12 @@ pub trait FormatReader: Sync {
 /// late to fall back to Spark's reader. An error fails the task, unless the file has gone missing
 /// and Spark is set to ignore missing files.
 pub trait SplitReader: Send {
+    /// A range that covers the indices, in the file, of all the split's rows.
+    fn row_indices(&self) -> Range<u64>;
+
+    /// Sets the file's deleted rows. Called at most once, before the first batch.
+    fn set_deleted(&mut self, deleted: DeletedRows);
+
     /// Returns the next batch, or `None` at the end of the split. The batch has the scan's data
     /// columns, followed by the split's partition values.
     ///

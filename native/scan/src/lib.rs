@@ -21,7 +21,7 @@ pub use format::{FormatReader, SplitReader};
 pub use row_filter::RowFilter;
 pub use runtime_filter::RuntimeFilter;
 pub use scan::{GuardingFilter, Scan, ScanCounters};
-pub use statistics::{ColumnStatistics, StatisticsFilter};
+pub use statistics::{ColumnCondition, ColumnStatistics, StatisticsFilter};
 
 /// Why a file cannot be read.
 #[derive(Debug, thiserror::Error)]

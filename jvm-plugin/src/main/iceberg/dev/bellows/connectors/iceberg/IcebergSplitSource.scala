@@ -61,8 +61,15 @@ private final class IcebergSplitSource(
       if (IcebergSplitSource.fallbackReason(task).isDefined) split.setHostReads(true)
       else {
         localPath(io.newInputFile(task.file)).foreach(split.setLocalPath)
-        if (!PositionDeletes.filesOf(task).isEmpty)
+        if (!PositionDeletes.loadedByIceberg(task).isEmpty)
           split.setDeletes(proto.FileSplit.Deletes.LISTS_DELETED)
+        val positionFiles = PositionDeletes.readNatively(task)
+        if (positionFiles.nonEmpty) {
+          val deletes = proto.PositionDeletes.newBuilder
+          positionFiles.foreach(file => deletes.addFiles(wholeFile(file, indexOf)))
+          split.setPositionDeletes(
+            deletes.setColumns(IcebergColumns.describe(PositionDeletes.Columns, table)))
+        }
         overrides(scanColumns).foreach(split.addOverrides(_))
         EqualityDeletes
           .of(task)
@@ -77,15 +84,15 @@ private final class IcebergSplitSource(
       val spec = proto.EqualityDeletes.newBuilder.setKeys(IcebergColumns.describe(keys, table))
       overrides(keys.map { case (field, dataType) => (field.fieldId, dataType) })
         .foreach(spec.addOverrides(_))
-      for (file <- deletes.files) {
-        val size = file.fileSizeInBytes
-        val whole =
-          proto.FileSplit.newBuilder.setUri(file.location).setLength(size).setFileSize(size)
-        whole.setHostIndex(indexOf(file))
-        localPath(io.newInputFile(file)).foreach(whole.setLocalPath)
-        spec.addFiles(whole)
-      }
+      deletes.files.foreach(file => spec.addFiles(wholeFile(file, indexOf)))
       spec
+    }
+
+    private def wholeFile(file: DeleteFile, indexOf: DeleteFile => Int): proto.FileSplit = {
+      val size = file.fileSizeInBytes
+      val whole = proto.FileSplit.newBuilder.setUri(file.location).setLength(size).setFileSize(size)
+      localPath(io.newInputFile(file)).foreach(whole.setLocalPath)
+      whole.setHostIndex(indexOf(file)).build
     }
 
     private def localPath(file: InputFile): Option[String] = Some(file).collect {
@@ -118,7 +125,7 @@ private final class IcebergSplitSource(
 
   private final class IcebergTaskScan(all: Vector[Split], context: TaskContext) extends TaskScan {
 
-    /** The equality delete files, which the native library numbers after the splits. */
+    /** The delete files, which the native library numbers after the splits. */
     private[this] val deleteFiles = mutable.Buffer.empty[DeleteFile]
 
     /** The open file, with its number. */
