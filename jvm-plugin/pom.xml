@@ -330,6 +330,7 @@
                 <source>src/main/${shim.4.3}-4.3</source>
                 <source>src/main/spark-${spark.minor.version}</source>
                 <source>src/main/${delta.sources}</source>
+                <source>src/main/${delta.sources}-${delta.version}</source>
                 <source>src/main/${iceberg.sources}</source>
               </sources>
             </configuration>

@@ -309,6 +309,31 @@ def test_delta_reads_a_small_log_in_one_task_and_keeps_the_order_of_files(lake):
         assert [tasks for tasks, _ in found] == [1, 5] and found[0][1] == found[1][1]
 
 
+@pytest.mark.smoke
+@delta_only
+def test_delta_lists_a_table_with_deletion_vectors_once_for_each_scan(lake):
+    @lake.run
+    def _(spark):
+        properties = DELETES_IN_PLACE["delta"]
+        on_spark(
+            spark, f"CREATE TABLE listed PARTITIONED BY (k) TBLPROPERTIES ({properties}) AS {ROWS}"
+        )
+        sql = "SELECT k, count(s) FROM listed WHERE id > 5 AND k < {} GROUP BY k"
+        read_natively(spark, sql.format(9))
+        # The first filter selects no file that has a deletion vector, and the second does.
+        on_spark(spark, "DELETE FROM listed WHERE id % 10 = 3")
+        for limit in (2, 9):
+            read_natively(spark, sql.format(limit))
+        assert count_listings(spark, "delta", Mode.JIT, sql.format(9)) == 1
+        assert count_listings(spark, "delta", Mode.SPARK, sql.format(9)) > 1
+        assert len(spark.sql("SELECT s FROM listed LIMIT 17000").collect()) == 17000
+        spark.conf.set(
+            "spark.sql.optimizer.excludedRules",
+            "org.apache.spark.sql.catalyst.optimizer.PruneFilters",
+        )
+        read_natively(spark, "SELECT count(s) FROM listed WHERE true")
+
+
 @iceberg_only
 def test_iceberg_leaves_only_other_formats_to_its_reader(lake):
     @lake.run

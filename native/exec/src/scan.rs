@@ -17,7 +17,9 @@ use bellows_vector::Batch;
 use crate::context::Context;
 use crate::error::panic_message;
 use crate::pipeline::Source;
-use crate::{Error, RemoteFiles, Result, ScanFallback, SplitId, equality_deletes, position_deletes};
+use crate::{
+    Error, RemoteFiles, Result, ScanFallback, SplitId, equality_deletes, position_deletes,
+};
 
 /// The JVM has usually prefetched the bytes of a remote file, so reading ahead only saves JNI
 /// calls.
@@ -124,7 +126,11 @@ impl ScanSource {
     }
 
     /// Returns the file's deleted rows. Those outside `rows` may be left out.
-    fn deleted_rows(&self, split: &FileSplit, rows: Range<u64>) -> bellows_scan::Result<DeletedRows> {
+    fn deleted_rows(
+        &self,
+        split: &FileSplit,
+        rows: Range<u64>,
+    ) -> bellows_scan::Result<DeletedRows> {
         let mut deleted = match (split.deletes, &self.context.host.scans) {
             (Deletes::NoDeletes, _) => DeletedRows::default(),
             (deletes, Some(scans)) => {

@@ -4,6 +4,7 @@ import org.apache.spark.ShuffleDependency
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.bellows.ShuffleAccess
 import org.apache.spark.sql.catalyst.expressions.BindReferences
+import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
 import org.apache.spark.sql.catalyst.rules.Rule
 import org.apache.spark.sql.execution._
 import org.apache.spark.sql.types.{DataType, ObjectType}
@@ -22,6 +23,14 @@ import dev.bellows.scan.Connector
  * The rows keep their order, and so do the table's files.
  */
 private[bellows] object DeltaLogJobs extends Rule[SparkPlan] {
+
+  /** Avoids some of the jobs altogether. It must run after Delta has selected each scan's files. */
+  object AvoidListings extends Rule[LogicalPlan] {
+    private lazy val adapter = Connector.Delta.adapter[Rule[LogicalPlan]]("FileListings")
+
+    override def apply(plan: LogicalPlan): LogicalPlan =
+      if (Settings.isActive(conf)) adapter.fold(plan)(_(plan)) else plan
+  }
 
   /** The compressed size of the log entries for one task. This is several thousand files. */
   private val BytesPerTask = 512L << 10

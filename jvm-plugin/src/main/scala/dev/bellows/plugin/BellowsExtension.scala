@@ -14,6 +14,7 @@ class BellowsExtension extends (SparkSessionExtensions => Unit) {
   override def apply(extensions: SparkSessionExtensions): Unit = {
     extensions.injectPlannerStrategy(_ => MarkObserved)
     OptimizerRules.operatorOptimization.foreach(rule => extensions.injectOptimizerRule(_ => rule))
+    extensions.injectPreCBORule(_ => DeltaLogJobs.AvoidListings)
     OptimizerRules.beforeCostBasedOptimization.foreach(rule =>
       extensions.injectPreCBORule(_ => rule))
     OptimizerRules.adaptiveReplanning.foreach(rule =>

@@ -2,7 +2,14 @@ package dev.bellows.connectors.iceberg
 
 import java.util.function.Supplier
 
-import org.apache.iceberg.{DeleteFile, FileContent, FileFormat, FileScanTask, MetadataColumns, Table}
+import org.apache.iceberg.{
+  DeleteFile,
+  FileContent,
+  FileFormat,
+  FileScanTask,
+  MetadataColumns,
+  Table
+}
 import org.apache.iceberg.data.BaseDeleteLoader
 import org.apache.iceberg.io.FileIO
 import org.apache.iceberg.spark.SparkExecutorCache
@@ -27,7 +34,8 @@ private final class PositionDeletes(table: Table, io: FileIO, isCached: Boolean)
 
   /** The rows that those files delete from the task's file, as a portable 64-bit Roaring bitmap. */
   def bitmap(task: FileScanTask): Array[Byte] = {
-    val vector = loadPositionDeletes(PositionDeletes.loadedByIceberg(task), task.file.location).serialize
+    val vector =
+      loadPositionDeletes(PositionDeletes.loadedByIceberg(task), task.file.location).serialize
     // A deletion vector has a length and a magic number, the bitmap, and a checksum.
     val bitmap = new Array[Byte](vector.remaining - 12)
     vector.position(vector.position() + 8).get(bitmap)

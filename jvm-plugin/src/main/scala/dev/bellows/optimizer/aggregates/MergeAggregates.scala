@@ -5,7 +5,12 @@ import org.apache.spark.sql.catalyst.optimizer.{ColumnPruning, RewriteDistinctAg
 import org.apache.spark.sql.catalyst.planning.PhysicalOperation
 import org.apache.spark.sql.catalyst.plans.{Cross, InnerLike}
 import org.apache.spark.sql.catalyst.plans.logical._
-import org.apache.spark.sql.catalyst.trees.TreePattern.{JOIN, PLAN_EXPRESSION, PYTHON_UDF, SCALAR_SUBQUERY}
+import org.apache.spark.sql.catalyst.trees.TreePattern.{
+  JOIN,
+  PLAN_EXPRESSION,
+  PYTHON_UDF,
+  SCALAR_SUBQUERY
+}
 import org.apache.spark.sql.execution.datasources.v2.{DataSourceV2Relation, V2ScanRelationPushDown}
 
 import dev.bellows.analysis.Observed

@@ -31,7 +31,8 @@ private[bellows] final class Estimator extends PredicateHelper {
   /** The size of some of a plan's columns. A finished stage is measured only as a whole. */
   def bytes(plan: LogicalPlan, columns: Seq[Attribute]): Double = plan match {
     case MaterializedStage(stage) => stage.stats.sizeInBytes.toDouble
-    case _ => apply(plan).fold(UnplannedTable.hide(plan).stats.sizeInBytes.toDouble)(_.bytes(columns))
+    case _ =>
+      apply(plan).fold(UnplannedTable.hide(plan).stats.sizeInBytes.toDouble)(_.bytes(columns))
   }
 
   private def estimate(plan: LogicalPlan): Option[Estimate] = plan match {
