@@ -164,7 +164,10 @@ def test_rules_and_dynamic_pruning(lake, table_format):
                       WHERE id < (SELECT max(odd) FROM kinds WHERE k < (SELECT min(n) + 2 FROM ids))
                         OR n IN (SELECT count(DISTINCT k) + count(DISTINCT odd) FROM kinds)"""
         read_natively(spark, unmerged)
-        for sql in (pruned, joins, totals, subqueries, unmerged):
+        copied = """SELECT * FROM (SELECT id FROM ids UNION ALL SELECT id FROM facts)
+                    WHERE id < (SELECT max(k) FROM kinds WHERE odd = 1)"""
+        read_natively(spark, copied)
+        for sql in (pruned, joins, totals, subqueries, unmerged, copied):
             on, off = (count_listings(spark, table_format, m, sql) for m in (Mode.JIT, Mode.SPARK))
             assert 0 < on <= off, sql
 
@@ -331,7 +334,12 @@ def test_delta_lists_a_table_with_deletion_vectors_once_for_each_scan(lake):
             "spark.sql.optimizer.excludedRules",
             "org.apache.spark.sql.catalyst.optimizer.PruneFilters",
         )
+        # The files that a limit selects say nothing about the other files of the version.
+        on_spark(spark, "INSERT INTO listed VALUES (-1, 0, '')")
+        spark.sql("SELECT s FROM listed WHERE true LIMIT 1").collect()
         read_natively(spark, "SELECT count(s) FROM listed WHERE true")
+        sometimes = "SELECT s FROM listed WHERE rand(1) < 0.5 LIMIT 4000"
+        assert len(spark.sql(sometimes).collect()) == 4000
 
 
 @iceberg_only
@@ -428,6 +436,11 @@ def test_iceberg_equality_deletes(lake):
         on_spark(spark, f"INSERT INTO keyed {rows} WHERE id < 10")
         assert read_natively(spark, "SELECT count(d) FROM keyed").plain.rows == [(15990,)]
         read_natively(spark, "SELECT id, _deleted FROM keyed WHERE id < 2000")
+        counts = [f"(SELECT count(*) FROM keyed WHERE _pos >= 0{t})" for t in ("", " AND _deleted")]
+        for start in ("SELECT", "SELECT * FROM"):
+            assert read_natively(spark, f"{start} {', '.join(counts)}").plain.rows == [
+                (15990, 4020)
+            ]
         on_spark(spark, "CREATE TABLE floating AS SELECT id * 1D AS d FROM range(0, 9, 1, 1)")
         delete_keys(spark, "floating", ["d"], "d = 1")
         sql = "SELECT sum(d) FROM floating"

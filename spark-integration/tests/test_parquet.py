@@ -169,6 +169,16 @@ def test_types_widened_to_a_finer_unit(spark, table, tmp_path, layout):
         assert scan_metrics(spark, digest(condition))["filesReadBySpark"] == 0
 
 
+@pytest.mark.skipif(SPARK_MINOR_VERSION == "3.5", reason="Spark 3.5 refuses to widen types")
+def test_a_date_too_far_for_a_timestamp_fails_only_where_spark_reads_it(spark, tmp_path):
+    days = pa.array([*range(9000), 2_000_000_000], pa.date32())
+    pq.write_table(pa.table({"day": days}), path := tmp_path / "t.parquet")
+    spark.read.schema("day TIMESTAMP_NTZ").parquet(str(path)).createOrReplaceTempView("t")
+    assert len(spark.sql("SELECT * FROM t LIMIT 3").collect()) == 3
+    sql = "SELECT max(day) FROM t"
+    oracle.check(spark, sql, on_spark=[oracle.ANY_OPERATOR], raises=oracle.ANY_OUTCOME)
+
+
 NESTED_LAYOUTS = {
     "indexed": {"write_page_index": True},
     "second_page_version": {"data_page_version": "2.0", "write_page_index": True},

@@ -17,7 +17,7 @@ use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::statistics::Statistics;
 
 use crate::file::FileRegion;
-use crate::plain::{Conversion, StoredType};
+use crate::plain::{Conversion, MICROS_PER_DAY, StoredType};
 use crate::schema::{FieldContent, MatchedField, SchemaMatcher};
 use crate::{Result, ScanError, format_error, limits};
 
@@ -136,6 +136,8 @@ fn column_source(
             && !chunks(leaf).all(is_after_epoch)
         {
             return Err("may be in the hybrid Julian calendar".into());
+        } else if conversion.stored == StoredType::Days && !chunks(leaf).all(fits_timestamp) {
+            return Err("may have a date that is out of a timestamp's range".into());
         } else if !chunks(leaf).all(is_readable) {
             return Err("has a codec or layout that is not read natively".into());
         } else if scan.options.contains_key("signedOnly") && chunks(leaf).any(is_unsigned) {
@@ -159,6 +161,15 @@ fn is_after_epoch(chunk: &ColumnChunkMetaData) -> bool {
         Some(Statistics::Int64(times)) => times.min_opt().is_some_and(|&min| min >= 0),
         _ => false,
     }
+}
+
+/// Whether statistics show that all the chunk's dates can be converted to timestamps. One that
+/// cannot is an error, but only on a row that Spark's reader reaches.
+fn fits_timestamp(chunk: &ColumnChunkMetaData) -> bool {
+    let Some(Statistics::Int32(days)) = chunk.statistics() else { return false };
+    let fits = |day: &i32| i64::from(*day).checked_mul(MICROS_PER_DAY).is_some();
+    (days.min_opt().is_some_and(fits) && days.max_opt().is_some_and(fits))
+        || days.null_count_opt() == Some(chunk.num_values() as u64)
 }
 
 fn is_unsigned(chunk: &ColumnChunkMetaData) -> bool {

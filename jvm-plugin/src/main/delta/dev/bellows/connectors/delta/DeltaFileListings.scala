@@ -44,6 +44,8 @@ private[bellows] object DeltaFileListings extends Rule[LogicalPlan] {
     files <- Some(table.relation).collect { case files: HadoopFsRelation => files }
     index <- Some(files.location).collect { case index: PreparedDeltaFileIndex => index }
     if !index.isInstanceOf[Index] && DeletionVectorUtils.deletionVectorsReadable(index)
+    // A selection by a non-deterministic filter may lack files, which Delta's second listing finds.
+    if index.preparedScan.allFilters.forall(_.deterministic)
   } yield table.copy(relation = files.copy(location = new Index(index))(files.sparkSession))
 
   /** For each version of a table, one of its files that has a deletion vector, if there is any. */
@@ -64,16 +66,16 @@ private[bellows] object DeltaFileListings extends Rule[LogicalPlan] {
     /** Only Delta's search for a deletion vector passes `true` for both kinds of filter. */
     override def matchingFiles(
         partitionFilters: Seq[Expression],
-        dataFilters: Seq[Expression]): Seq[AddFile] = {
-      def listed = super.matchingFiles(partitionFilters, dataFilters)
-      if (partitionFilters != Seq(TrueLiteral) || dataFilters != Seq(TrueLiteral)) listed
-      else {
+        dataFilters: Seq[Expression]): Seq[AddFile] =
+      if (partitionFilters != Seq(TrueLiteral) || dataFilters != Seq(TrueLiteral)) {
+        super.matchingFiles(partitionFilters, dataFilters)
+      } else {
         val snapshot = preparedScan.scannedSnapshot
-        val found =
-          Option(fileWithVector.get(snapshot)).getOrElse(listed.find(_.deletionVector != null))
+        val found = Option(fileWithVector.get(snapshot)).getOrElse {
+          snapshot.filesForScan(Nil, keepNumRecords = false).files.find(_.deletionVector != null)
+        }
         fileWithVector.put(snapshot, found)
         found.toList
       }
-    }
   }
 }

@@ -1,6 +1,6 @@
 package dev.bellows.connectors.iceberg
 
-import org.apache.iceberg.BaseMetadataTable
+import org.apache.iceberg.{BaseMetadataTable, MetadataColumns}
 import org.apache.iceberg.expressions.Expressions
 import org.apache.iceberg.spark.SparkSQLProperties
 import org.apache.iceberg.spark.source.SparkTable
@@ -73,9 +73,16 @@ private[bellows] object IcebergScanProvider extends ScanProvider {
     case _ => None
   }
 
+  /**
+   * A scan returns deleted rows too if it reads `_deleted`. So the rules must leave a relation with
+   * that column alone, as they change which columns are read.
+   */
   private def dataTable(relation: DataSourceV2Relation): Option[SparkTable] =
     Some(relation.table).collect {
-      case source: SparkTable if !source.table.isInstanceOf[BaseMetadataTable] => source
+      case source: SparkTable
+          if !source.table.isInstanceOf[BaseMetadataTable] &&
+            !relation.output.exists(_.name == MetadataColumns.IS_DELETED.name) =>
+        source
     }
 
   private final class IcebergScan(override val node: BatchScanExec) extends NativeScan {

@@ -1,5 +1,7 @@
 package dev.bellows.optimizer.aggregates
 
+import scala.collection.mutable
+
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.optimizer.{ColumnPruning, RewriteDistinctAggregates}
 import org.apache.spark.sql.catalyst.planning.PhysicalOperation
@@ -66,11 +68,16 @@ private[bellows] object MergeAggregates
     case _ => plan
   }
 
-  private def resumePushdown(plan: LogicalPlan): LogicalPlan =
+  /** Spark may have copied a subquery, as into a union's branches. The copies share one listing. */
+  private def resumePushdown(plan: LogicalPlan): LogicalPlan = {
+    val pushed = mutable.Map.empty[LogicalPlan, LogicalPlan]
     plan.transformAllExpressionsWithPruning(_.containsPattern(PLAN_EXPRESSION)) {
       case subquery: SubqueryExpression if subquery.plan.exists(_.isInstanceOf[UnplannedTable]) =>
-        subquery.withNewPlan(V2ScanRelationPushDown(UnplannedTable.reveal(subquery.plan)))
+        val hidden = subquery.plan
+        subquery.withNewPlan(
+          pushed.getOrElseUpdate(hidden, V2ScanRelationPushDown(UnplannedTable.reveal(hidden))))
     }
+  }
 
   private def mergeJoinSides(join: Join): Option[LogicalPlan] = for {
     (sides, conditions) <- oneRowSides(join)
