@@ -343,6 +343,29 @@ def test_delta_lists_a_table_with_deletion_vectors_once_for_each_scan(lake):
 
 
 @iceberg_only
+def test_iceberg_broadcasts_a_table_with_small_files_and_its_metadata_once(lake):
+    @lake.run
+    def _(spark):
+        # Each table is over 10 MB by Iceberg's measure, and neither is much smaller than the other.
+        for name in ("wide_a", "wide_b"):
+            rows = "SELECT id, 'a' AS a, 'b' AS b, 'c' AS c FROM range(0, 200000, 1, 1)"
+            on_spark(spark, f"CREATE TABLE {name} AS {rows}")
+        sql = """SELECT count(*), max(hash(x.*, y.*)) FROM wide_a x JOIN wide_b y ON x.id = y.id"""
+        assert "BroadcastSmallSide" in change_log.rules_applied(
+            spark, lambda: read_natively(spark, sql)
+        )
+
+        def broadcasts(mode, sql):
+            first = spark._jsc.broadcast(0).id()
+            with configured(spark, mode.settings):
+                spark.sql(sql)._jdf.queryExecution().executedPlan()
+            return spark._jsc.broadcast(0).id() - first - 1
+
+        sql = " UNION ALL ".join(f"SELECT id FROM wide_a WHERE id > {n}" for n in range(5))
+        assert broadcasts(Mode.JIT, sql) == 2 < broadcasts(Mode.SPARK, sql)
+
+
+@iceberg_only
 def test_iceberg_leaves_only_other_formats_to_its_reader(lake):
     @lake.run
     def _(spark):

@@ -20,7 +20,7 @@ from bellows.compare.measurement import Measurement
 from bellows.compare.suite import Query
 
 # Increase this when a change to the tool makes earlier measurements unreadable or incomparable.
-_FORMAT_VERSION = 4
+_FORMAT_VERSION = 5
 
 
 @cache

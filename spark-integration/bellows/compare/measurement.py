@@ -17,8 +17,8 @@ class Measurement:
     # The Spark SQL type of each result column.
     types: list[str] = field(default_factory=list)
     files_read: int | None = None
-    # The part of the last run that Delta spent on choosing the files to read.
-    delta_planning_seconds: float = 0.0
+    # The part of the last run that Delta or Iceberg spent on choosing the files to read.
+    table_planning_seconds: float = 0.0
     balance: Balance | None = None
     # The process's peak resident memory so far, minus its heap. Only for the small-heap engines.
     mib_outside_heap: float | None = None

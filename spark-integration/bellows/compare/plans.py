@@ -49,11 +49,18 @@ def files_read(frame: DataFrame) -> int:
     return sum(counts.values())
 
 
-def delta_planning_seconds(frame: DataFrame) -> float:
-    """Returns the time that Delta's optimiser rule took to choose the files to scan."""
+# The optimiser rules in which Delta and Iceberg choose a scan's files.
+_FILE_SELECTION_RULES = [
+    "org.apache.spark.sql.delta.stats.PrepareDeltaScan",
+    "org.apache.spark.sql.execution.datasources.v2.V2ScanPartitioningAndOrdering",
+]
+
+
+def table_planning_seconds(frame: DataFrame) -> float:
+    """Returns the time that a table format took to choose the files to scan."""
     rules = frame._jdf.queryExecution().tracker().rules()
-    summary = rules.get("org.apache.spark.sql.delta.stats.PrepareDeltaScan")
-    return float(summary.get().totalTimeNs()) / 1e9 if summary.isDefined() else 0.0
+    summaries = [rules.get(name) for name in _FILE_SELECTION_RULES]
+    return float(sum(found.get().totalTimeNs() for found in summaries if found.isDefined())) / 1e9
 
 
 # One line of a plan's tree: its indentation, node name and details. `*(1)` is a codegen stage id.

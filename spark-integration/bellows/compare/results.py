@@ -40,7 +40,7 @@ def _query_entry(engine: str, result: Measurement, spark: Measurement) -> Docume
         "runs": result.seconds,
         "rows": len(result.answer.rows),
         "files_read": result.files_read,
-        "delta_planning_seconds": result.delta_planning_seconds,
+        "table_planning_seconds": result.table_planning_seconds,
         "mib_outside_heap": result.mib_outside_heap,
         "reused": result.reused,
     }

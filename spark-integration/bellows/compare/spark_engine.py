@@ -78,7 +78,7 @@ class SparkEngine:
         if not query.steps and any(path.is_dir() for path in self.launch.tables.values()):
             result.files_read = plans.files_read(frame)
         if not query.steps:
-            result.delta_planning_seconds = plans.delta_planning_seconds(frame)
+            result.table_planning_seconds = plans.table_planning_seconds(frame)
         if query.sample_rows:
             rows = collect(self._frame_to_check(query))
         if query.sql_only_verifies:

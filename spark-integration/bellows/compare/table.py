@@ -108,8 +108,9 @@ def _findings(engine: str, result: Document) -> list[str]:
         )
         matching = sum(entry["status"] in ("ok", "more files") for entry in queries.values())
         lines.append(f"{matching} of {len(queries)} answers are Spark's.")
-    if planning := sum(entry.get("delta_planning_seconds", 0) for entry in queries.values()):
-        lines.append(f"Delta spent {planning:.1f} s on choosing the files to read.")
+    planning = sum(entry.get("table_planning_seconds", 0) for entry in queries.values())
+    if planning >= 1:
+        lines.append(f"The table format spent {planning:.1f} s on choosing the files to read.")
     if peak := max(entry.get("mib_outside_heap") or 0 for entry in queries.values()):
         lines.append(f"Resident memory outside the heap peaked at {peak:.0f} MiB.")
     if engine in BELLOWS_ENGINES and summary:

@@ -6,13 +6,20 @@ import org.apache.spark.sql.execution.{ColumnarRule, CommandResultExec, SparkPla
 import org.apache.spark.sql.execution.command.ExecutedCommandExec
 
 import dev.bellows.analysis.MarkObserved
-import dev.bellows.convert.{ConvertToNative, DeltaLogJobs, FixTransitions, TableWrites}
+import dev.bellows.convert.{
+  ConvertToNative,
+  DeltaLogJobs,
+  FixTransitions,
+  ShareIcebergBroadcasts,
+  TableWrites
+}
 import dev.bellows.explain.DryRun
 
 /** Registers Bellows's analysis, optimiser rules and columnar rule with a Spark session. */
 class BellowsExtension extends (SparkSessionExtensions => Unit) {
   override def apply(extensions: SparkSessionExtensions): Unit = {
     extensions.injectPlannerStrategy(_ => MarkObserved)
+    extensions.injectPlannerStrategy(_ => ShareIcebergBroadcasts)
     OptimizerRules.operatorOptimization.foreach(rule => extensions.injectOptimizerRule(_ => rule))
     extensions.injectPreCBORule(_ => DeltaLogJobs.AvoidListings)
     OptimizerRules.beforeCostBasedOptimization.foreach(rule =>

@@ -9,6 +9,9 @@ private[bellows] trait TableStatistics {
   /** The table's size as Spark's planner measures it. Unlike `stats`, this lists no files. */
   def plannerBytes: BigInt
 
+  /** The total size of the table's files, if [[plannerBytes]] is measured in another way. */
+  def fileBytes: Option[BigInt] = None
+
   /** Whether a filter only selects partitions, so that [[estimate]] can apply it exactly. */
   def isPartitionFilter(filter: Expression): Boolean
 

@@ -46,6 +46,9 @@ private[iceberg] object IcebergAccess {
   def field[T](target: AnyRef, names: String*): T =
     names.flatMap(fieldOf(target, _)).head.get(target).asInstanceOf[T]
 
+  def setField(target: AnyRef, name: String, value: AnyRef): Unit =
+    fieldOf(target, name).get.set(target, value)
+
   def table(scan: Scan): Table = field(scan, "table")
 
   def io(scan: Scan): FileIO = field[java.util.function.Supplier[FileIO]](scan, "fileIO").get

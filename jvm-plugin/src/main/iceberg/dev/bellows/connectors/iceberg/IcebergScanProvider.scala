@@ -13,7 +13,7 @@ import org.apache.spark.sql.execution.metric.SQLMetric
 
 import dev.bellows.proto
 import dev.bellows.runtime.SplitSource
-import dev.bellows.scan.{NativeScan, ScanProvider, TableSnapshot, TableStatistics}
+import dev.bellows.scan.{Connector, NativeScan, ScanProvider, TableSnapshot, TableStatistics}
 import dev.bellows.serde.Unsupported
 
 /**
@@ -30,10 +30,9 @@ private[bellows] object IcebergScanProvider extends ScanProvider {
     "SparkCopyOnWriteScan",
     "SparkStagedScan")
 
-  private def readsDataFiles(scan: Scan) =
-    FileScans(scan.getClass.getSimpleName) && !IcebergAccess
-      .table(scan)
-      .isInstanceOf[BaseMetadataTable]
+  private[iceberg] def readsDataFiles(scan: Scan): Boolean =
+    Connector.Iceberg.owns(scan) && FileScans(scan.getClass.getSimpleName) &&
+      !IcebergAccess.table(scan).isInstanceOf[BaseMetadataTable]
 
   override def nativeScan(node: SparkPlan): Option[NativeScan] = node match {
     case batch: BatchScanExec if readsDataFiles(batch.scan) => Some(new IcebergScan(batch))

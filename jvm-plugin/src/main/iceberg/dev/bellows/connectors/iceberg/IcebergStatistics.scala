@@ -1,6 +1,16 @@
 package dev.bellows.connectors.iceberg
 
-import org.apache.iceberg.{DataFile, FileFormat, ManifestFile, ManifestFiles, Schema, Table}
+import scala.util.Try
+
+import org.apache.iceberg.{
+  DataFile,
+  FileFormat,
+  ManifestFile,
+  ManifestFiles,
+  Schema,
+  SnapshotSummary,
+  Table
+}
 import org.apache.iceberg.io.FileIO
 
 import org.apache.iceberg.spark.SparkSQLProperties
@@ -129,6 +139,12 @@ private[iceberg] object IcebergStatistics {
 
       // This is Iceberg's own formula. Asking the relation would plan a scan of the whole table.
       override def plannerBytes: BigInt = BigInt(rows.toLong) * plan.schema.defaultSize
+
+      override def fileBytes: Option[BigInt] = for {
+        summary <- Option(snapshot).flatMap(found => Option(found.summary))
+        total <- Option(summary.get(SnapshotSummary.TOTAL_FILE_SIZE_PROP))
+        bytes <- Try(BigInt(total)).toOption
+      } yield bytes
 
       override protected def sampledFiles: Seq[DataFile] =
         SampledStatistics.spread(

@@ -12,8 +12,7 @@ import org.apache.spark.sql.execution.datasources.{HadoopFsRelation, LogicalRela
 import dev.bellows.optimizer.stats.Estimator
 
 /**
- * An equi-join that Spark would shuffle, seen as a small side and a large side. The large side has
- * not been shuffled yet, so a rule can still avoid or shrink its shuffle.
+ * An equi-join that Spark would shuffle, seen as a small side and a large side.
  *
  * @param keys
  *   the left and the right join keys
@@ -56,18 +55,30 @@ private[joins] object AsymmetricJoin extends JoinSelectionHelper {
   /** Filtering is worth it only if less than this fraction of the large side has a match. */
   private val MaxMatchedFraction = 0.3
 
+  /**
+   * Tells the sides apart by their estimates. The large side must not have been shuffled yet, so
+   * that a rule can still avoid or shrink its shuffle.
+   */
   def apply(
       plan: LogicalPlan,
       estimator: Estimator,
       policy: BroadcastPolicy): Option[AsymmetricJoin] =
+    bothWays(plan, estimator, policy)
+      .find(sides =>
+        sides.isSmallLeft == (estimator.bytes(sides.join.left) < estimator.bytes(sides.join.right)))
+      .filter(sides => awaitsShuffle(sides.large) && sides.largeBytes > policy.sparkThreshold)
+
+  /** The join with its right side as the small one, and then with its left side. */
+  def bothWays(
+      plan: LogicalPlan,
+      estimator: Estimator,
+      policy: BroadcastPolicy): Seq[AsymmetricJoin] =
     plan match {
-      case join @ ExtractEquiJoinKeys(_, leftKeys, rightKeys, _, _, left, right, hint)
+      case join @ ExtractEquiJoinKeys(_, leftKeys, rightKeys, _, _, _, _, hint)
           if !isHinted(hint) && !join.isStreaming && policy.isShuffled(join) &&
             leftKeys.forall(key => Shim.isBinaryStable(key.dataType)) =>
-        val isSmallLeft = estimator.bytes(left) < estimator.bytes(right)
-        Some(new AsymmetricJoin(join, isSmallLeft, (leftKeys, rightKeys), estimator))
-          .filter(sides => awaitsShuffle(sides.large) && sides.largeBytes > policy.sparkThreshold)
-      case _ => None
+        Seq(false, true).map(new AsymmetricJoin(join, _, (leftKeys, rightKeys), estimator))
+      case _ => Nil
     }
 
   /**
