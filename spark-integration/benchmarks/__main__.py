@@ -3,10 +3,24 @@
 import sys
 
 from bellows.compare import cli
-from benchmarks import etl, functions, lakehouse, limits, micro, skew, spill, tpcds_tables
+from benchmarks import (
+    etl,
+    functions,
+    lakehouse,
+    limits,
+    micro,
+    skew,
+    spill,
+    tpcds_tables,
+    tpch,
+    web,
+)
 
 SUITES = [
-    *(module.SUITE for module in (etl, functions, lakehouse, limits, micro, skew, spill)),
+    *(
+        module.SUITE
+        for module in (tpch, web, etl, functions, lakehouse, limits, micro, skew, spill)
+    ),
     *tpcds_tables.SUITES,
 ]
 

@@ -97,6 +97,6 @@ SUITE = Suite(
     title="Many rows, columns, files and shuffle partitions",
     queries=queries,
     engines=(TIGHT,),
-    tables=tables,
+    tables=lambda scale: tables(),
     settings=SETTINGS,
 )

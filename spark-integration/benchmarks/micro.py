@@ -82,6 +82,7 @@ SUITE = Suite(
     queries=queries,
     engines=(EVALUATOR, BELLOWS),
     repeats=5,
-    tpcds_scale=10,
+    scale=10,
+    reads_tpcds=True,
     warm_up=tpcds.WARM_UP,
 )

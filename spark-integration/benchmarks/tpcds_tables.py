@@ -84,6 +84,7 @@ SUITES = [
         name=f"tpcds-{table_format.lower()}{'-deletes' * deletes}",
         summary=f"TPC-DS on {table_format} tables{detail.replace('%', '%%')}",
         title=f"{tpcds.SUITE.title} on {table_format} tables{detail}",
+        runs_on_duckdb=False,
         catalog=partial(_catalog, table_format.lower(), deletes),
     )
     for table_format in ("Delta", "Iceberg")

@@ -86,6 +86,23 @@
       </dependencies>
     </profile>
     <profile>
+      <id>spark-sql-tests</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.spark</groupId>
+          <artifactId>spark-sql_2.13</artifactId>
+          <version>4.2.1</version>
+          <classifier>tests</classifier>
+          <exclusions>
+            <exclusion>
+              <groupId>*</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
       <id>yarn</id>
       <dependencies>
         <dependency>

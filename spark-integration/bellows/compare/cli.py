@@ -18,8 +18,8 @@ from bellows.compare.worker import WorkerError
 
 def _tables_and_warm_up(options: Options) -> tuple[dict[str, Path], list[str]]:
     suite = options.suite
-    if suite.tpcds_scale is None:
-        return suite.tables() | options.tables, list(suite.warm_up)
+    if not suite.reads_tpcds:
+        return suite.tables(options.scale) | options.tables, list(suite.warm_up)
     # Generating TPC-DS takes minutes, and the chosen queries may not need it.
     if not any(query.reads_tables for query in options.queries):
         return {}, list(RANGE_WARM_UP)

@@ -54,17 +54,20 @@ class Suite:
     name: str
     # The subcommand's description in --help.
     summary: str
-    # The title of the results. It may have a format placeholder for the TPC-DS scale factor.
+    # The title of the results. It may have a format placeholder for the scale factor.
     title: str
     # Builds the queries, given the number of timed runs.
     queries: Callable[[int], list[Query]]
     # The defaults of --engines and --repeats.
     engines: Sequence[str] = (BELLOWS,)
     repeats: int = 3
-    # The default of --scale, if the queries read the TPC-DS tables.
-    tpcds_scale: int | None = None
-    # Creates any other tables that the queries read, and returns their paths.
-    tables: Callable[[], dict[str, Path]] = dict
+    # The default of --scale, if the tables have a scale factor.
+    scale: int | None = None
+    reads_tpcds: bool = False
+    # Creates any other tables that the queries read, at a scale factor, and returns their paths.
+    tables: Callable[[float], dict[str, Path]] = lambda scale: {}
+    # Whether the queries are in SQL that DuckDB shares with Spark.
+    runs_on_duckdb: bool = False
     # Makes any connector's tables that the queries read, given the paths of the other tables.
     catalog: Callable[[dict[str, Path]], Catalog] = lambda tables: Catalog()
     settings: Mapping[str, str] = field(default_factory=dict)

@@ -91,6 +91,8 @@ SUITE = Suite(
     title="TPC-DS at scale {:g}",
     queries=_queries,
     repeats=1,
-    tpcds_scale=1,
+    scale=1,
+    reads_tpcds=True,
+    runs_on_duckdb=True,
     warm_up=WARM_UP,
 )
