@@ -33,6 +33,7 @@ def tables(application, database):
         spark.conf.set(key, value)
     # Spark would otherwise coalesce all the ordinary partitions into one task.
     spark.conf.set("spark.sql.adaptive.coalescePartitions.minPartitionSize", "1k")
+    spark.conf.set("spark.bellows.expectedCores", "256")
     return spark
 
 
@@ -74,6 +75,8 @@ def test_a_plan_without_skew_is_unchanged(tables, shape):
         {"spark.sql.adaptive.skewJoin.enabled": "false"},
         {"spark.sql.adaptive.skewJoin.skewedPartitionFactor": "999"},
         {"spark.sql.adaptive.skewJoin.skewedPartitionThresholdInBytes": "9m"},
+        # The other core takes almost as long over the remaining 40% of the rows.
+        {"spark.bellows.expectedCores": "2"},
     ],
 )
 def test_settings_can_prevent_a_split(tables, setting):

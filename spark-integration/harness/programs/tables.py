@@ -39,6 +39,7 @@ SETTINGS = {
     "spark.sql.shuffle.partitions": "3",
     "spark.sql.autoBroadcastJoinThreshold": "1000",
     "spark.bellows.maxBroadcastSize": "40k",
+    "spark.bellows.expectedCores": "4",
     "spark.sql.adaptive.skewJoin.skewedPartitionThresholdInBytes": "2k",
     "spark.sql.adaptive.skewJoin.skewedPartitionFactor": "1.5",
     "spark.sql.adaptive.advisoryPartitionSizeInBytes": "2k",

@@ -2,6 +2,8 @@ package dev.bellows.conf
 
 import java.util.concurrent.ConcurrentHashMap
 
+import scala.util.Try
+
 import org.apache.commons.text.similarity.LevenshteinDistance
 import org.apache.spark.network.util.JavaUtils
 import org.apache.spark.sql.internal.SQLConf
@@ -26,6 +28,13 @@ private[bellows] object Settings {
       catch {
         case _: IllegalArgumentException =>
           throw new IllegalArgumentException(s"$key must be a size such as 64m, not '$value'")
+      }
+    }
+
+    /** Parses a positive whole number. `None` if the setting is empty. */
+    def count(conf: SQLConf): Option[Int] = Some(text(conf)).filter(_.nonEmpty).map { value =>
+      Try(value.toInt).filter(_ > 0).getOrElse {
+        throw new IllegalArgumentException(s"$key must be a positive whole number, not '$value'")
       }
     }
 
@@ -62,8 +71,14 @@ private[bellows] object Settings {
     "The size limit of the broadcasts that `BroadcastSmallSide` and `FilterByKeys` add. If empty, it is 256 MiB, or less with a small driver or executor, and it is zero if you have set one of Spark's `autoBroadcastJoinThreshold`s. Spark's own limits on a broadcast's size cap it."
   )
 
+  val ExpectedCores: Setting = Setting(
+    "spark.bellows.expectedCores",
+    "",
+    "How many tasks the rules expect to run at once, which decides whether a broadcast or a skew split pays. If empty, it follows from Spark's default parallelism and the executors that the application may get. Set it if something other than Spark scales the cluster."
+  )
+
   val all: Seq[Setting] =
-    Seq(Enabled, DryRun, Jit, ExcludedOperators, ExcludedRules, MaxBroadcastSize)
+    Seq(Enabled, DryRun, Jit, ExcludedOperators, ExcludedRules, MaxBroadcastSize, ExpectedCores)
 
   /** Whether Bellows changes this session's query plans at all. */
   def isActive(conf: SQLConf): Boolean = isRequested(conf) && ApplicationFallback.reason.isEmpty

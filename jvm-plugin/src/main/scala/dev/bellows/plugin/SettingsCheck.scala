@@ -17,6 +17,7 @@ private[plugin] object SettingsCheck {
     // Reading a setting throws if its value is invalid.
     Seq(Settings.Enabled, Settings.DryRun, Settings.Jit).foreach(_.isOn(conf))
     Settings.MaxBroadcastSize.bytes(conf)
+    Settings.ExpectedCores.count(conf)
     checkNames(conf)
   }
 

@@ -13,7 +13,7 @@ import dev.bellows.analysis.Observed
 import dev.bellows.catalyst.InputFileExpressions
 import dev.bellows.conf.Settings
 import dev.bellows.memory.ExecutorSize
-import dev.bellows.optimizer.stats.{MaterializedStage, UnplannedTable}
+import dev.bellows.optimizer.stats.{ExpectedCores, MaterializedStage, UnplannedTable}
 import dev.bellows.scan.ScanProvider
 
 /** Decides when a join's small side is worth broadcasting although it is over Spark's threshold. */
@@ -90,7 +90,7 @@ private[joins] final class BroadcastPolicy(conf: SQLConf) {
    * core of each executor builds the whole hash table, whereas all the cores share a shuffle.
    */
   def isWorthBroadcasting(rows: Double, bytes: Double, largeBytes: Double): Boolean =
-    fits(rows, bytes) && bytes * (1 + context.defaultParallelism) <= largeBytes
+    fits(rows, bytes) && bytes * (1.0 + ExpectedCores(conf)) <= largeBytes
 
   /** Whether the hash table for a side of this size is within [[maxTableBytes]]. */
   def fits(rows: Double, bytes: Double): Boolean = bytes + rows * IndexBytesPerRow <= maxTableBytes

@@ -13,7 +13,7 @@ import dev.bellows.execution.BellowsShuffleExchangeExec
  * settings. The blocks of a hot key can compress to almost nothing. So in a native shuffle, which
  * counts its rows, each row weighs at least as much as a typical row of that shuffle.
  */
-private[skew] final class PartitionWeights(val stage: ShuffleQueryStageExec, conf: SQLConf) {
+private[skew] final class PartitionWeights(val stage: ShuffleQueryStageExec, cores: Int, conf: SQLConf) {
   private val bytes = stage.mapStats.get.bytesByPartitionId
   private val counts = Some(stage.shuffle).collect { case native: BellowsShuffleExchangeExec =>
     native.rowCounts
@@ -26,12 +26,19 @@ private[skew] final class PartitionWeights(val stage: ShuffleQueryStageExec, con
   val weights: Array[Long] =
     bytes.zip(rows).map { case (bytes, rows) => bytes.max(rows * typicalRowBytes) }
 
-  /** A partition is skewed if its weight is over both of Spark's skew limits. */
+  /** The weight that each core gets if the shuffle is spread evenly. */
+  private val weightPerCore = weights.sum / cores
+
+  /**
+   * A partition is skewed if its weight is over both of Spark's skew limits, and its task would run
+   * on well after the other cores had finished the rest.
+   */
   private val threshold = {
     val factor = conf.getConf(SQLConf.SKEW_JOIN_SKEWED_PARTITION_FACTOR)
     conf
       .getConf(SQLConf.SKEW_JOIN_SKEWED_PARTITION_THRESHOLD)
       .max((PartitionWeights.median(weights) * factor).toLong)
+      .max((weightPerCore * PartitionWeights.MinStragglerFactor).toLong)
   }
 
   /** The weight to aim for in a piece. */
@@ -40,6 +47,7 @@ private[skew] final class PartitionWeights(val stage: ShuffleQueryStageExec, con
     conf
       .getConf(SQLConf.ADVISORY_PARTITION_SIZE_IN_BYTES)
       .max(ordinary.sum / ordinary.length.max(1))
+      .max(weightPerCore / PartitionWeights.MaxPiecesPerCore)
   }
 
   /**
@@ -73,6 +81,12 @@ private object PartitionWeights {
 
   /** The least weight of a row: about what a key alone takes in Spark's own compressed shuffle. */
   private final val MinRowBytes = 8L
+
+  /** How many times a core's even share a partition must weigh, for a split to be worth its cost. */
+  private final val MinStragglerFactor = 1.5
+
+  /** This many pieces for each core keep the cores evenly busy, and more would only add tasks. */
+  private final val MaxPiecesPerCore = 4
 
   /** A piece of at most this fraction of the target weight is not worth a task of its own. */
   private final val MinPieceFraction = 0.2

@@ -10,6 +10,8 @@ import org.apache.spark.sql.execution.{
 import org.apache.spark.sql.execution.adaptive.ShuffleQueryStageExec
 import org.apache.spark.sql.internal.SQLConf
 
+import dev.bellows.optimizer.stats.ExpectedCores
+
 /**
  * Says which shuffle data each task reads, in a stage whose skewed partitions are split.
  *
@@ -59,7 +61,8 @@ private[skew] object SplitStageTasks {
 
   /** Plans the tasks, or returns `None` if no partition can be split. */
   def from(tree: JoinTree, conf: SQLConf): Option[SplitStageTasks] = {
-    val shuffles = tree.splittable.map(new PartitionWeights(_, conf))
+    val cores = ExpectedCores(conf)
+    val shuffles = tree.splittable.map(new PartitionWeights(_, cores, conf))
     val skewedInputs =
       for (shuffle <- shuffles; (partition, skewed) <- shuffle.skewedPartitions)
         yield (partition, shuffle.stage.id -> skewed)
@@ -76,21 +79,21 @@ private[skew] object SplitStageTasks {
       new SplitStageTasks(
         ranges,
         tasks,
-        isWorthReshuffling(shuffles, piecesByPartition.values.flatMap(_.values), tree.partitions))
+        isWorthReshuffling(shuffles, piecesByPartition.values.flatMap(_.values), cores.min(tree.partitions)))
     }
   }
 
   /**
    * Compares the most work that a split takes off one task with the cost of another shuffle.
    * Writing and reading the rows again is assumed to cost twice as much as joining them. That work
-   * is spread over all the partitions, which is the parallelism that the user planned for.
+   * is spread over `parallelism` tasks.
    */
   private def isWorthReshuffling(
       shuffles: Seq[PartitionWeights],
       splits: Iterable[Seq[PartitionSlice]],
-      partitions: Int): Boolean = {
+      parallelism: Int): Boolean = {
     val gain = splits.map(pieces => pieces.map(_.weight).sum - pieces.map(_.weight).max).max
-    gain > 2 * shuffles.map(_.weights.sum).sum / partitions
+    gain > 2 * shuffles.map(_.weights.sum).sum / parallelism
   }
 
   /** Divides a range so that each skewed partition in it has a range to itself. */
