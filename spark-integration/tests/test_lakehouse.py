@@ -10,6 +10,7 @@ import pytest
 from pyspark.sql import DataFrame
 
 from bellows import report
+from bellows.compare import balance
 from bellows.compare.locations import SPARK_MINOR_VERSION
 from bellows.compare.session import Mode, configured
 from harness import change_log, connectors, jvm_log, lakehouse, oracle, udfs
@@ -99,6 +100,35 @@ def test_row_positions_survive_splits_and_skipped_pages(lake, table_format):
                 spark, f"SELECT id, {position}, input_file_name() FROM split WHERE {test}"
             )
         assert read_natively(spark, "SELECT count(s) FROM split").plain.rows == [(19941,)]
+
+
+@iceberg_only
+def test_small_splits_share_a_task_only_if_nothing_sees_the_tasks(lake):
+    @lake.run
+    def _(spark):
+        on_spark(
+            spark,
+            f"""CREATE TABLE packed PARTITIONED BY (bucket(40, id))
+                TBLPROPERTIES ({DELETES_IN_PLACE["iceberg"]}) AS {ROWS}""",
+            "DELETE FROM packed WHERE id % 7 = 0",
+        )
+        spark.conf.set("spark.sql.shuffle.partitions", "200")
+
+        def scan_tasks(sql):
+            reference = read_natively(spark, sql)
+            with balance.job_group(spark) as jobs:
+                reference.check(Mode.JIT.settings, on_spark=[oracle.ANY_OPERATOR])
+            tracker = spark.sparkContext.statusTracker()
+            first_job = tracker.getJobInfo(min(tracker.getJobIdsForGroup(jobs)))
+            return tracker.getStageInfo(min(first_job.stageIds)).numTasks
+
+        planned = scan_tasks("SELECT id FROM packed")
+        assert planned >= 10
+        assert scan_tasks("SELECT k, count(*), max(_pos), min(_file) FROM packed GROUP BY k") == 2
+        for seen in ("spark_partition_id()", "input_file_block_length()", "int(rand(1) * 9)"):
+            sql = f"SELECT n, count(*) FROM (SELECT {seen} AS n FROM packed) GROUP BY n"
+            assert scan_tasks(sql) == planned
+        assert scan_tasks("SELECT first(id) FROM packed") == planned
 
 
 def test_scans_of_two_versions_stay_apart(lake, table_format):

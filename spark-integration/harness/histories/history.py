@@ -94,7 +94,7 @@ class History:
         modes = ["copy-on-write", "merge-on-read"]
         return {
             "format-version": choice(["2", "2", "3"]),
-            "read.split.adaptive-size.enabled": "false",
+            "read.split.adaptive-size.enabled": choice(["true", "false"]),
             "write.parquet.compression-codec": choice(["zstd", "snappy", "gzip"]),
             "write.parquet.page-row-limit": choice(["20000", "100"]),
             "write.distribution-mode": choice(["hash", "hash", "none"]),

@@ -78,7 +78,9 @@ class _Tables:
         flagged = collect(self.spark.sql(f"SELECT {columns}, {condition} FROM {self.native}"))
         rows = [row[: -1 - len(metadata)] for row in flagged]
         _assert_same("rows", collect(self.spark.table(self.plain)), rows)
-        filtered = f"SELECT {columns} FROM {self.native} WHERE {condition}"
+        # Below a shuffle, a scan may pack its splits into other tasks.
+        hint = self.random.choice(["", "/*+ REPARTITION(1) */"])
+        filtered = f"SELECT {hint} {columns} FROM {self.native} WHERE {condition}"
         wanted = [row[:-1] for row in flagged if row[-1]]
         _assert_same(filtered, wanted, self._read_natively(filtered))
 

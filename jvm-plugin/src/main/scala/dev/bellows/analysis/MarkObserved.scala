@@ -35,6 +35,16 @@ private[bellows] object MarkObserved extends SparkStrategy {
       .orElse(node.children.headOption.map(lookup))
       .getOrElse(Observed(Visibility.Open, Visibility.Open))
 
+  /**
+   * What is observed of the table that a scan reads. The scan's own logical link can be a filter or
+   * a projection above the table, which may see more of the table's layout than it lets through.
+   */
+  def lookupTable(scan: SparkPlan): Option[Observed] =
+    scan.logicalLink.map(_.collectLeaves()).flatMap {
+      case Seq(table) => table.getTagValue(Tag)
+      case _ => None
+    }
+
   private def mark(plan: LogicalPlan): Unit = {
     val firstPass = analyse(plan, _ => false)
     val exactPlans = mutable.Set.empty[LogicalPlan]

@@ -67,6 +67,7 @@ private[bellows] final case class Observed(
   import Visibility._
 
   def isExact: Boolean = order == Exact
+  def isHidden: Boolean = order == Hidden && placement == Hidden && !isRowCountObserved
   def mustKeepOrder: Boolean = order >= Requested
   def mustKeepPlacement: Boolean = placement >= Requested
 

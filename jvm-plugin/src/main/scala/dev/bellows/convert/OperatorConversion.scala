@@ -1,7 +1,9 @@
 package dev.bellows.convert
 
+import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.plans.Inner
+import org.apache.spark.sql.catalyst.plans.physical.UnknownPartitioning
 import org.apache.spark.sql.execution._
 import org.apache.spark.sql.execution.datasources.WriteFilesExec
 import org.apache.spark.sql.execution.datasources.v2.BatchScanExec
@@ -17,6 +19,7 @@ import dev.bellows.execution.{
   BellowsShuffleExchangeExec,
   BellowsWriteFilesExec
 }
+import dev.bellows.optimizer.stats.ExpectedCores
 import dev.bellows.scan.{Connector, NativeScan, ScanWriter}
 import dev.bellows.serde.{
   ExpressionWriter,
@@ -101,6 +104,11 @@ private[bellows] object OperatorConversion {
     within(0)(expression)
   }
 
+  /** Whether neither the query nor Spark's plan depends on how a scan's rows are laid out. */
+  private def hasHiddenLayout(scan: SparkPlan): Boolean =
+    MarkObserved.lookupTable(scan).exists(_.isHidden) && scan.outputOrdering.isEmpty &&
+      scan.outputPartitioning.isInstanceOf[UnknownPartitioning]
+
   private def noReader(scan: SparkPlan, source: String): Nothing =
     Unsupported(Connector.of(scan).flatMap(_.problem).getOrElse(s"no native reader for $source"))
 
@@ -122,7 +130,10 @@ private[bellows] object OperatorConversion {
       case NativeScan(scan) =>
         scan.checkFiles()
         ScanWriter.writeUnfiltered(scan, writer)
-        BellowsOperatorExec(scan.prepared, OperatorOptions())
+        BellowsOperatorExec(
+          scan.prepared,
+          OperatorOptions(repackForCores =
+            Shim.when(hasHiddenLayout(node))(ExpectedCores(node.conf))))
       case scan: FileSourceScanExec => noReader(scan, scan.relation.fileFormat.toString)
       case scan: BatchScanExec => noReader(scan, scan.scan.getClass.getName)
       case _ =>

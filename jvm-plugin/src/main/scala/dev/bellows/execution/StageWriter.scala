@@ -34,14 +34,20 @@ private[execution] final class StageWriter private (root: SparkPlan)
   /** The operators whose counters have been assigned to some Spark node's metrics. */
   private[this] val measuredOperators = mutable.Set.empty[Int]
 
+  /** By operator, the scans that have `OperatorOptions.repackForCores`. */
+  private[this] val repackForCores = mutable.Map.empty[Int, Int]
+
   /** How many fused Spark nodes lie above the node being written. */
   private[this] var depth = 0
 
   override def child(node: SparkPlan): OperatorRef = node match {
     case native: BellowsOperatorExec if native.isFusible && depth < StageWriter.MaxFusedNodes =>
       depth += 1
-      try withMetrics(native.metrics)(native.writeForExecution(this))
-      finally depth -= 1
+      val written =
+        try withMetrics(native.metrics)(native.writeForExecution(this))
+        finally depth -= 1
+      native.options.repackForCores.foreach(repackForCores(written.index) = _)
+      written
     case _ => rddInput(node.executeColumnar(), node.output)
   }
 
@@ -106,7 +112,8 @@ private[execution] final class StageWriter private (root: SparkPlan)
     leaves.toMap.map {
       case (operator, range: RangeExec) => (operator, (None, LeafPartition.forRange(range)))
       case (operator, scan) =>
-        val (source, partitions) = ScanProvider.nativeScan(scan).get.splits()
+        val (source, partitions) =
+          ScanProvider.nativeScan(scan).get.splits(repackForCores.get(operator))
         (operator, (Some(source), partitions.map(LeafPartition.FileSplits).toVector))
     }
 

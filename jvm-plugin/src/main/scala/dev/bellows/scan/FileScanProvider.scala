@@ -61,7 +61,7 @@ private[bellows] abstract class FileScanProvider extends ScanProvider {
     override def pushesDownFilters: Boolean =
       FileScanProvider.this.pushesDownFilters(relation, node.conf)
     override def driverMetrics: Map[String, SQLMetric] = node.driverMetrics
-    override def splits(): (SplitSource, Seq[FilePartition]) =
+    override def splits(repackForCores: Option[Int]): (SplitSource, Seq[FilePartition]) =
       FileSplitSource.forScan(node, deletionVectors(node))
 
     override def prepared: SparkPlan = {

@@ -77,8 +77,11 @@ private[bellows] trait NativeScan {
   /** The metrics that Spark sets on the driver, such as the number of files. */
   def driverMetrics: Map[String, SQLMetric]
 
-  /** Lists the files, and divides them among tasks exactly as Spark does. */
-  def splits(): (SplitSource, Seq[InputPartition])
+  /**
+   * Lists the files, and divides them among tasks exactly as Spark does. With `repackForCores`, it
+   * may divide them in any way that keeps that many cores busy.
+   */
+  def splits(repackForCores: Option[Int]): (SplitSource, Seq[InputPartition])
 }
 
 /** Matches a Spark scan that some provider can read natively. */

@@ -17,8 +17,13 @@ import dev.bellows.proto
  *   whether the left side is the build side, for a join on which Spark has not chosen one
  * @param keepsRowOrder
  *   whether an `Expand` must output its rows in Spark's order, instead of one projection at a time
+ * @param repackForCores
+ *   for a scan whose layout nothing can see, the number of cores that its tasks should keep busy
  */
-final case class OperatorOptions(buildLeft: Boolean = false, keepsRowOrder: Boolean = false)
+final case class OperatorOptions(
+    buildLeft: Boolean = false,
+    keepsRowOrder: Boolean = false,
+    repackForCores: Option[Int] = None)
 
 /**
  * Serialises any Spark operator except a scan. Simple operators are handled here, and the rest are

@@ -53,6 +53,11 @@ private[iceberg] object IcebergAccess {
 
   def io(scan: Scan): FileIO = field[java.util.function.Supplier[FileIO]](scan, "fileIO").get
 
+  /** The scan of Iceberg's core library. A compaction's scan has none. */
+  def tableScan(scan: Scan): Option[org.apache.iceberg.Scan[_, _, _]] =
+    fieldOf(scan, "scan").flatMap(field =>
+      Option(field.get(scan).asInstanceOf[org.apache.iceberg.Scan[_, _, _]]))
+
   /** The columns that the scan reads, in the order of its output. */
   def projection(scan: Scan): Schema = field(scan, "projection", "expectedSchema")
 
@@ -78,10 +83,10 @@ private[iceberg] object IcebergAccess {
     "cacheDeleteFilesOnExecutors"
   )
 
-  /** A copy of `partition` that has only one of its splits. */
-  def withOnly(partition: InputPartition, task: FileScanTask): InputPartition = {
+  /** A copy of `partition` that has other splits of the same scan. */
+  def withTasks(partition: InputPartition, tasks: java.util.List[FileScanTask]): InputPartition = {
     val arguments = PartitionFields.flatMap {
-      case "taskGroup" => Some(new BaseScanTaskGroup(java.util.Collections.singletonList(task)))
+      case "taskGroup" => Some(new BaseScanTaskGroup(tasks))
       case name => fieldOf(partition, name).map(_.get(partition))
     }
     construct(partition.getClass, arguments: _*)

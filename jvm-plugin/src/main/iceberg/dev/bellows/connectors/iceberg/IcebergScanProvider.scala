@@ -107,13 +107,16 @@ private[bellows] object IcebergScanProvider extends ScanProvider {
       IcebergColumns.describe(columns, IcebergAccess.table(node.scan))
     }
 
-    override def splits(): (SplitSource, Seq[InputPartition]) = {
-      val partitions = node.inputRDD.partitions.toVector.map {
-        case planned: DataSourceRDDPartition =>
-          new IcebergPartition(planned.inputPartitions.toVector)
+    override def splits(repackForCores: Option[Int]): (SplitSource, Seq[InputPartition]) = {
+      val planned = node.inputRDD.partitions.toVector.map {
+        case planned: DataSourceRDDPartition => planned.inputPartitions.toVector
         // Spark adds one empty partition to an empty scan that promises a single partition.
-        case _ => new IcebergPartition(Vector.empty)
+        case _ => Vector.empty
       }
+      val packed =
+        for (cores <- repackForCores; scan <- IcebergAccess.tableScan(node.scan))
+          yield SplitPacking(planned.flatten, scan, cores).map(Vector(_))
+      val partitions = packed.getOrElse(planned).map(new IcebergPartition(_))
       val columns = toVector(projection.columns).map(_.fieldId).zip(node.output.map(_.dataType))
       (new IcebergSplitSource(columns, node.readerFactory, node.supportsColumnar), partitions)
     }

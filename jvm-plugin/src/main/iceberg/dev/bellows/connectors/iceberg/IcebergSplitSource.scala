@@ -179,7 +179,9 @@ private final class IcebergSplitSource(
     }
 
     override def readWithSpark(split: Int): Iterator[ColumnarBatch] = {
-      val partition = IcebergAccess.withOnly(all(split).partition, all(split).task)
+      val partition = IcebergAccess.withTasks(
+        all(split).partition,
+        java.util.Collections.singletonList(all(split).task))
       def items[T](reader: PartitionReader[T]) = {
         icebergReader = Some(reader)
         Iterator.continually(reader).takeWhile(_.next()).map(_.get)

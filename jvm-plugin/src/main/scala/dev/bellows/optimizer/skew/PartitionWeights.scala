@@ -13,7 +13,10 @@ import dev.bellows.execution.BellowsShuffleExchangeExec
  * settings. The blocks of a hot key can compress to almost nothing. So in a native shuffle, which
  * counts its rows, each row weighs at least as much as a typical row of that shuffle.
  */
-private[skew] final class PartitionWeights(val stage: ShuffleQueryStageExec, cores: Int, conf: SQLConf) {
+private[skew] final class PartitionWeights(
+    val stage: ShuffleQueryStageExec,
+    cores: Int,
+    conf: SQLConf) {
   private val bytes = stage.mapStats.get.bytesByPartitionId
   private val counts = Some(stage.shuffle).collect { case native: BellowsShuffleExchangeExec =>
     native.rowCounts

@@ -79,7 +79,10 @@ private[skew] object SplitStageTasks {
       new SplitStageTasks(
         ranges,
         tasks,
-        isWorthReshuffling(shuffles, piecesByPartition.values.flatMap(_.values), cores.min(tree.partitions)))
+        isWorthReshuffling(
+          shuffles,
+          piecesByPartition.values.flatMap(_.values),
+          cores.min(tree.partitions)))
     }
   }
 

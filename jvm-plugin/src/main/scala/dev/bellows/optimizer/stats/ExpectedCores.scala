@@ -12,7 +12,7 @@ import dev.bellows.memory.ExecutorSize
  * Estimates how many tasks of a stage will run at once. Spark's default parallelism counts only the
  * executors that have registered, and those are few when an application plans its first queries.
  */
-private[optimizer] object ExpectedCores {
+private[bellows] object ExpectedCores {
   def apply(conf: SQLConf): Int = Settings.ExpectedCores.count(conf).getOrElse {
     val context = SparkSession.active.sparkContext
     context.defaultParallelism.max(requested(QueryAccess.liveConf(context), conf))
