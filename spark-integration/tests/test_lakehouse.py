@@ -61,8 +61,7 @@ def pytest_generate_tests(metafunc):
 
 
 def test_histories(lake, table_format, seed, record_property):
-    directory = lake.directory
-    counts = lake.run(lambda spark: histories.check(spark, directory, table_format, seed, steps=4))
+    counts = lake.run(lambda spark: histories.check(spark, table_format, seed, steps=4))
     record_property("commands and writers in table histories", dict(counts))
 
 

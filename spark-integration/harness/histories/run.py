@@ -4,8 +4,6 @@ import random
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -39,7 +37,6 @@ class _Tables:
     """The same table twice: Spark alone changes `plain`, and Bellows changes `native`."""
 
     spark: SparkSession
-    directory: Path
     history: History
     plain: str
     native: str
@@ -84,13 +81,9 @@ class _Tables:
         wanted = [row[:-1] for row in flagged if row[-1]]
         _assert_same(filtered, wanted, self._read_natively(filtered))
 
-    def _last_commit(self, table: str) -> dict[str, Any]:
-        if self.history.format == "delta":
-            return commits.delta(self.directory / "spark-warehouse" / table)
-        return commits.iceberg(self.spark, table, self.directory / table.replace(".", "/"))
-
     def compare_commits(self) -> None:
-        wanted, found = map(self._last_commit, (self.plain, self.native))
+        last_commit = commits.delta if self.history.format == "delta" else commits.iceberg
+        wanted, found = (last_commit(self.spark, table) for table in (self.plain, self.native))
         for key in wanted:
             _assert_same(key, wanted[key], found[key])
         self.has_delete_files |= wanted["metrics"].get("total-delete-files", "0") != "0"
@@ -118,17 +111,12 @@ class _Tables:
             _assert_same("changelog", collect(changes(self.plain)), collect(changes(self.native)))
 
 
-def check(
-    spark: SparkSession, directory: Path, table_format: str, seed: int, steps: int
-) -> Counter[str]:
-    """Asserts that the two tables agree after each command, and counts what ran where.
-
-    `directory` is that of a `lakehouse.application`.
-    """
+def check(spark: SparkSession, table_format: str, seed: int, steps: int) -> Counter[str]:
+    """Asserts that the two tables agree after each command, and counts what ran where."""
     history = History(table_format, seed, table_format == "iceberg" or SPARK_MINOR_VERSION != "3.5")
     prefix = "iceberg.db." if table_format == "iceberg" else ""
     plain, native = (f"{prefix}history_{seed}_{side}" for side in ("off", "on"))
-    tables = _Tables(spark, directory, history, plain, native, random.Random(seed))
+    tables = _Tables(spark, history, plain, native, random.Random(seed))
     counts: Counter[str] = Counter()
     commands = []
     try:
