@@ -25,6 +25,32 @@ fn rows_are_unchanged_by_a_round_trip() {
 }
 
 #[test]
+fn runs_and_dictionaries_are_unchanged_by_a_round_trip() {
+    let picks = prop::collection::vec((any::<prop::sample::Index>(), 1..6usize), 0..200);
+    check_property(300, (tables(&every_layout(), 20), picks), |(distinct, picks)| {
+        let picks = picks.iter().filter(|_| !distinct.is_empty());
+        let rows: Vec<_> =
+            picks.flat_map(|(pick, run)| vec![pick.get(&distinct).clone(); *run]).collect();
+        let decoded = run(&blocks(2).decode(&every_layout()), true, &[&rows]).rows();
+        prop_assert_eq!(unordered(decoded), unordered(rows));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_repeated_string_is_stored_once() {
+    let text = |n: usize| Value::Bytes(format!("{:0100}", n % 4).into_bytes().into());
+    let rows: Vec<_> = (0..1000).map(|n| vec![text(n)]).collect();
+    let encode = Plan::input(0, &[DataType::String]).partition(1, &[0]);
+    let blocks = run(&encode, true, &[&rows]).rows();
+    let [[_, Value::Bytes(block)]] = blocks.iter().map(|row| &row[..]).collect::<Vec<_>>()[..]
+    else {
+        panic!("there are {} blocks", blocks.len())
+    };
+    assert!(block.len() < 4 * 100 + 1000 * 2 / 8 + 20, "{} bytes", block.len());
+}
+
+#[test]
 fn a_block_of_the_wrong_length_is_an_error() {
     check_property(
         300,

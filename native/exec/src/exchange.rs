@@ -6,7 +6,9 @@ use arrow_buffer::Buffer;
 use bellows_hash::hash_rows;
 use bellows_plan::{DataType, Metric};
 use bellows_shuffle::{BlockReader, Partitioner, encode, new_block, unsafe_row_bytes};
-use bellows_vector::{BATCH_ROWS, Batch, StringArena, gather, group_rows, primitive, view};
+use bellows_vector::{
+    BATCH_ROWS, Batch, StringArena, concat_sharing_strings, gather, group_rows, primitive, view,
+};
 
 use crate::Result;
 use crate::batch_buffer::BatchBuffer;
@@ -69,7 +71,8 @@ impl Partition {
     fn encode_blocks(&mut self) -> Batch {
         let row_bytes = (self.input.bytes() / self.input.rows().max(1)).max(1);
         let block_rows = (MAX_BLOCK_BYTES / row_bytes).clamp(1, BATCH_ROWS);
-        let rows = self.input.take();
+        let batches = self.input.drain();
+        let rows = concat_sharing_strings(&self.input.types, batches);
         let (order, starts) = group_rows(&self.partition_ids, self.partition_count);
         self.partition_ids.clear();
         self.context.add(Metric::WrittenRows, rows.rows);

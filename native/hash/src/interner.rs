@@ -6,18 +6,41 @@ use std::hash::BuildHasher;
 use arrow_array::{Array, BinaryViewArray};
 use arrow_buffer::ScalarBuffer;
 use bellows_vector::{MAX_INLINE, StringArena};
-use hashbrown::HashTable;
+
+use crate::prefetch::{PREFETCH_DISTANCE, prefetch};
 
 /// The view that a lookup returns for a string that was never interned. No real view has this
 /// length, so it matches no key.
 const NOT_INTERNED: u128 = u32::MAX as u128;
 
+/// The number of slots that a table starts with, once it has a string.
+const MIN_SLOTS: usize = 256;
+/// The number of entries in the cache by which [`LongStrings`] finds repeated views.
+const RECENT_VIEWS: usize = 1024;
+
+/// An interned string, or an empty slot if `length` is zero.
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    /// Storing the hash lets the table grow without reading any string.
+    hash: u32,
+    length: u32,
+    /// The upper half of the string's view, which says where in the arena the string is.
+    location: u64,
+}
+
+impl Slot {
+    /// The string's view, without its prefix.
+    fn view(self) -> u128 {
+        u128::from(self.location) << 64 | u128::from(self.length)
+    }
+}
+
 #[derive(Default)]
 pub struct Interner {
     strings: StringArena,
-    /// The hash and the view of each interned string. Storing the hash lets the table grow without
-    /// reading any string.
-    interned: HashTable<(u64, [u64; 2])>,
+    /// A hash table with linear probing. Its size is a power of two, and it is at most half full.
+    slots: Vec<Slot>,
+    len: usize,
     hasher: foldhash::fast::RandomState,
     /// For each key column, the last input array and its interned views. Grouping sets pass the
     /// same array several times in a row.
@@ -46,34 +69,91 @@ impl Interner {
     }
 
     fn intern_uncached(&mut self, array: &BinaryViewArray) -> ScalarBuffer<u128> {
-        map_long_views(array, |string| {
-            let hash = self.hasher.hash_one(string);
-            self.lookup(hash, string).unwrap_or_else(|| {
-                let view = self.strings.add(string);
-                let entry = (hash, [view as u64, (view >> 64) as u64]);
-                self.interned.insert_unique(hash, entry, |(hash, _)| *hash);
-                view
-            })
-        })
+        let long = LongStrings::new(array, &self.hasher);
+        let mut views = array.views().to_vec();
+        for (index, &(row, hash)) in long.hashed.iter().enumerate() {
+            if 2 * self.len >= self.slots.len() {
+                self.grow();
+            }
+            self.prefetch_ahead(&long.hashed[index..]);
+            let string = array.value(row as usize);
+            let location = self.search(hash, string).unwrap_or_else(|empty_slot| {
+                let location = (self.strings.add(string) >> 64) as u64;
+                self.slots[empty_slot] = Slot { hash, length: string.len() as u32, location };
+                self.len += 1;
+                location
+            });
+            views[row as usize] = relocated(views[row as usize], location);
+        }
+        long.fill_repeats(views)
     }
 
     /// Like [`Self::intern`], but returns [`NOT_INTERNED`] for a new string instead of adding it.
     pub fn find(&self, array: &BinaryViewArray) -> ScalarBuffer<u128> {
-        map_long_views(array, |string| {
-            self.lookup(self.hasher.hash_one(string), string).unwrap_or(NOT_INTERNED)
-        })
+        if array.data_buffers().is_empty() {
+            return array.views().clone();
+        }
+        let long = LongStrings::new(array, &self.hasher);
+        let mut views = array.views().to_vec();
+        for (index, &(row, hash)) in long.hashed.iter().enumerate() {
+            let found = (self.len > 0).then(|| {
+                self.prefetch_ahead(&long.hashed[index..]);
+                self.search(hash, array.value(row as usize)).ok()
+            });
+            let view = &mut views[row as usize];
+            *view = found.flatten().map_or(NOT_INTERNED, |location| relocated(*view, location));
+        }
+        long.fill_repeats(views)
     }
 
-    fn lookup(&self, hash: u64, string: &[u8]) -> Option<u128> {
-        let view = |words: &[u64; 2]| u128::from(words[0]) | u128::from(words[1]) << 64;
-        let is_equal = |(stored_hash, words): &(u64, _)| {
-            *stored_hash == hash && self.strings.get(view(words)) == string
-        };
-        self.interned.find(hash, is_equal).map(|(_, words)| view(words))
+    /// Returns the string's location or, if it is absent, the position of the empty slot where it
+    /// belongs.
+    #[inline(always)]
+    fn search(&self, hash: u32, string: &[u8]) -> Result<u64, usize> {
+        let mask = self.slots.len() - 1;
+        let mut position = hash as usize & mask;
+        loop {
+            let slot = self.slots[position];
+            if slot.length == 0 {
+                return Err(position);
+            }
+            if slot.hash == hash && self.strings.get(slot.view()) == string {
+                return Ok(slot.location);
+            }
+            position = (position + 1) & mask;
+        }
+    }
+
+    /// Prefetches in two stages: the slot of a string far ahead in `hashed`, and the stored bytes of
+    /// a nearer string, whose slot an earlier call prefetched.
+    #[inline(always)]
+    fn prefetch_ahead(&self, hashed: &[(u32, u32)]) {
+        let Some(&(_, far_hash)) = hashed.get(2 * PREFETCH_DISTANCE) else { return };
+        let slot = |hash: u32| &self.slots[hash as usize & (self.slots.len() - 1)];
+        prefetch(slot(far_hash));
+        let (_, near_hash) = hashed[PREFETCH_DISTANCE];
+        let near = slot(near_hash);
+        if near.hash == near_hash && near.length > 0 {
+            let string = self.strings.get(near.view());
+            prefetch(&string[0]);
+            prefetch(&string[string.len() - 1]);
+        }
+    }
+
+    fn grow(&mut self) {
+        let size = (2 * self.slots.len()).max(MIN_SLOTS);
+        let old = std::mem::replace(&mut self.slots, vec![Slot::default(); size]);
+        for slot in old.into_iter().filter(|slot| slot.length > 0) {
+            let mut position = slot.hash as usize & (size - 1);
+            while self.slots[position].length > 0 {
+                position = (position + 1) & (size - 1);
+            }
+            self.slots[position] = slot;
+        }
     }
 
     pub fn allocated_bytes(&self) -> usize {
-        self.strings.allocated_bytes() + self.interned.allocation_size()
+        self.strings.allocated_bytes() + size_of_val(&self.slots[..])
     }
 
     pub fn into_strings(self) -> StringArena {
@@ -81,27 +161,46 @@ impl Interner {
     }
 }
 
-/// Replaces the view of each string that is not inline with `f(string)`.
+/// The view of an equal string at another location. The length and the prefix stay.
+fn relocated(view: u128, location: u64) -> u128 {
+    u128::from(location) << 64 | u128::from(view as u64)
+}
+
+/// The rows of an array whose strings are not inline.
 ///
-/// Strings from a Parquet dictionary or a join's build side repeat with the same view, so a small
-/// cache of recent results avoids many calls to `f`.
-fn map_long_views(array: &BinaryViewArray, mut f: impl FnMut(&[u8]) -> u128) -> ScalarBuffer<u128> {
-    if array.data_buffers().is_empty() {
-        return array.views().clone();
+/// Strings from a dictionary or a join's build side repeat with the same view. A small cache of
+/// recent views finds most such rows, which then need no lookup of their own.
+struct LongStrings {
+    /// The rows to look up, each with the hash of its string.
+    hashed: Vec<(u32, u32)>,
+    /// The other rows, each with a row of `hashed` that has the same view.
+    repeats: Vec<(u32, u32)>,
+}
+
+impl LongStrings {
+    fn new(array: &BinaryViewArray, hasher: &impl BuildHasher) -> Self {
+        let (views, mut recent_rows) = (&array.views()[..], [u32::MAX; RECENT_VIEWS]);
+        let (mut hashed, mut repeats) = (Vec::with_capacity(views.len()), Vec::new());
+        // A view's lowest 32 bits are its length, and its highest 32 bits are its offset.
+        for (row, &view) in views.iter().enumerate() {
+            if view as u32 as usize <= MAX_INLINE || array.is_null(row) {
+                continue;
+            }
+            let offset_hash = ((view >> 96) as u32).wrapping_mul(0x9e37_79b1);
+            let recent = &mut recent_rows[(offset_hash >> (32 - RECENT_VIEWS.ilog2())) as usize];
+            if views.get(*recent as usize) == Some(&view) {
+                repeats.push((row as u32, *recent));
+            } else {
+                *recent = row as u32;
+                hashed.push((row as u32, (hasher.hash_one(array.value(row)) >> 32) as u32));
+            }
+        }
+        Self { hashed, repeats }
     }
-    // Pairs of a view and its result, indexed by a hash of the view's offset.
-    let mut recent = [(0u128, 0u128); 256];
-    // A view's lowest 32 bits are its length, and its highest 32 bits are its offset.
-    let map = |(row, &view): (usize, &u128)| {
-        if view as u32 as usize <= MAX_INLINE || array.is_null(row) {
-            return view;
-        }
-        let slot = &mut recent[(((view >> 96) as u32).wrapping_mul(0x9e37_79b1) >> 24) as usize];
-        let (cached_view, result) = slot;
-        if *cached_view != view {
-            (*cached_view, *result) = (view, f(array.value(row)));
-        }
-        *result
-    };
-    array.views().iter().enumerate().map(map).collect::<Vec<_>>().into()
+
+    /// Completes `views`, in which the rows of `hashed` already have their results.
+    fn fill_repeats(&self, mut views: Vec<u128>) -> ScalarBuffer<u128> {
+        self.repeats.iter().for_each(|&(row, same)| views[row as usize] = views[same as usize]);
+        views.into()
+    }
 }

@@ -6,6 +6,7 @@
 
 mod interner;
 mod keys;
+mod prefetch;
 mod row_hash;
 mod table;
 

@@ -8,6 +8,7 @@ use arrow_buffer::Buffer;
 
 use crate::KeyLayout;
 use crate::interner::Interner;
+use crate::prefetch::{PREFETCH_DISTANCE, prefetch};
 
 /// The multiplier of the table's hash function, which compiled loops must reproduce.
 ///
@@ -20,8 +21,6 @@ pub const HASH_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
 const MIN_SLOTS: usize = 1024;
 /// A table with more slots than this does not fit in the CPU cache, so its lookups prefetch.
 const MAX_SLOTS_WITHOUT_PREFETCH: usize = 1 << 15;
-/// How many keys ahead a row is prefetched. Its slot is prefetched twice as far ahead.
-const PREFETCH_DISTANCE: usize = 12;
 
 /// Maps packed keys to ids, and stores one row of words per key.
 pub struct KeyTable {
@@ -243,18 +242,6 @@ impl KeyTable {
     /// Unpacks the key columns from some of the rows that [`Self::take`] returned.
     pub fn keys(&self, rows: &[u64], strings: &Arc<[Buffer]>) -> Vec<ArrayRef> {
         self.layout.unpack(rows, self.stride().max(1), strings)
-    }
-}
-
-#[inline(always)]
-#[allow(unsafe_code)]
-fn prefetch(word: *const u64) {
-    // SAFETY: a prefetch has no effect that the program can observe, and cannot fault.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::x86_64::_mm_prefetch(word.cast(), std::arch::x86_64::_MM_HINT_T0);
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) word, options(nostack, readonly));
     }
 }
 

@@ -1,14 +1,12 @@
 //! Encodes and decodes column blocks. A block carries no schema, and is only read by the
 //! application run that wrote it.
 //!
-//! A block is a 32-bit row count followed by its columns. A column is a tag byte, a validity bitmap
-//! if the tag says that there are nulls, and then the values:
+//! A block is a 32-bit row count followed by its columns. A column starts with a tag byte. If the
+//! tag has [`HAS_NULLS`], the column ends with a validity bitmap.
 //!
-//! - Integers use frame-of-reference encoding: a base, then each value's delta from the base. The
-//!   tag gives the sizes of both, which are kept small so that a block of one row is as small as
-//!   Spark's row.
-//! - A 128-bit decimal is two integer columns, for the low and the high words.
-//! - Strings are their lengths, encoded as integers, followed by their bytes.
+//! - Integers and strings are encoded by [`integers`] and [`strings`], which own the rest of the tag.
+//!   Their headers are short, so that a block of one row is as small as Spark's row.
+//! - A 128-bit decimal is two sequences of integers, for the low and the high words.
 //! - Booleans are a bitmap, and floating-point numbers are stored unchanged.
 //!
 //! Blocks are not compressed here. The code that stores them does that.
@@ -19,16 +17,12 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer, NullBufferBuilder};
 use bellows_plan::{DataType, PhysicalType};
-use bellows_vector::{Batch, MAX_INLINE, Native, StringArena, primitive, values, view};
+use bellows_vector::{Batch, Native, StringArena, primitive, values};
 
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("a shuffle or broadcast block is corrupt")]
-pub struct CorruptBlock;
+use crate::cursor::{CorruptBlock, take_bytes};
+use crate::integers;
+use crate::strings::{self, StringReader};
 
-/// The tag bit that says that a validity bitmap follows.
-///
-/// Bits 4 to 6 of the tag give the size of each delta: the codes 0 to 4 mean 0, 1, 2, 4 and 8
-/// bytes. Bits 0 to 3 give the size in bytes of the base, which is zigzag-encoded.
 const HAS_NULLS: u8 = 0x80;
 
 /// Starts a block of `rows` rows. Call [`encode`] to append each column.
@@ -40,57 +34,28 @@ pub fn new_block(rows: usize) -> Vec<u8> {
 pub fn encode(array: &ArrayRef, physical: PhysicalType, block: &mut Vec<u8>) {
     let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
     let tag_offset = block.len();
-    block.push(if nulls.is_some() { HAS_NULLS } else { 0 });
-    if let Some(nulls) = nulls {
-        put_bits(nulls.inner(), block);
-    }
     match physical {
-        PhysicalType::Bool => put_bits(array.as_boolean().values(), block),
-        PhysicalType::I8 => {
-            put_integers(values::<i8>(array).iter().map(|&v| v.into()), tag_offset, block)
-        }
-        PhysicalType::I16 => {
-            put_integers(values::<i16>(array).iter().map(|&v| v.into()), tag_offset, block)
-        }
-        PhysicalType::I32 => {
-            put_integers(values::<i32>(array).iter().map(|&v| v.into()), tag_offset, block)
-        }
-        PhysicalType::I64 => put_integers(values::<i64>(array).iter().copied(), tag_offset, block),
-        PhysicalType::I128 => {
-            let values = values::<i128>(array);
-            put_integers(values.iter().map(|&v| v as i64), tag_offset, block);
-            // The high word is XORed with the sign of the low word. That gives zero for every value
-            // that fits in 64 bits, and a column of zeros takes no space beyond its tag.
-            let tag_offset = block.len();
+        PhysicalType::Bool => {
             block.push(0);
-            put_integers(
-                values.iter().map(|&v| (v >> 64) as i64 ^ (v as i64 >> 63)),
-                tag_offset,
-                block,
-            );
+            put_bits(array.as_boolean().values(), block);
         }
-        PhysicalType::F32 => block.extend_from_slice(bytemuck::cast_slice(values::<f32>(array))),
-        PhysicalType::F64 => block.extend_from_slice(bytemuck::cast_slice(values::<f64>(array))),
-        PhysicalType::Bytes => {
-            let strings = array.as_binary_view();
-            let mut lengths: Vec<u32> = strings.lengths().collect();
-            if let Some(nulls) = nulls {
-                (!nulls.inner()).set_indices().for_each(|row| lengths[row] = 0);
-            }
-            put_integers(lengths.iter().map(|&length| length.into()), tag_offset, block);
-            block.reserve(lengths.iter().map(|&length| length as usize).sum::<usize>() + 16);
-            for (row, (&view, length)) in strings.views().iter().zip(lengths).enumerate() {
-                if length as usize <= MAX_INLINE {
-                    // Copy 16 bytes and truncate, because a fixed-size copy needs no call to
-                    // `memcpy`.
-                    let end = block.len() + length as usize;
-                    block.extend_from_slice(&(view >> 32).to_le_bytes());
-                    block.truncate(end);
-                } else {
-                    block.extend_from_slice(strings.value(row));
-                }
-            }
+        PhysicalType::I8 => put_integers(array, |value: i8| value.into(), block),
+        PhysicalType::I16 => put_integers(array, |value: i16| value.into(), block),
+        PhysicalType::I32 => put_integers(array, |value: i32| value.into(), block),
+        PhysicalType::I64 => put_integers(array, |value: i64| value, block),
+        PhysicalType::I128 => {
+            put_integers(array, |value: i128| value as i64, block);
+            // The high word is XORed with the sign of the low word. That gives zero for every value
+            // that fits in 64 bits, and a column of zeros takes no space beyond its header.
+            put_integers(array, |value: i128| (value >> 64) as i64 ^ (value as i64 >> 63), block);
         }
+        PhysicalType::F32 => put_unchanged(bytemuck::cast_slice(values::<f32>(array)), block),
+        PhysicalType::F64 => put_unchanged(bytemuck::cast_slice(values::<f64>(array)), block),
+        PhysicalType::Bytes => strings::put(array.as_binary_view(), block),
+    }
+    if let Some(nulls) = nulls {
+        block[tag_offset] |= HAS_NULLS;
+        put_bits(nulls.inner(), block);
     }
 }
 
@@ -98,37 +63,21 @@ fn put_bits(bits: &BooleanBuffer, block: &mut Vec<u8>) {
     block.extend_from_slice(&bits.sliced()[..bits.len().div_ceil(8)]);
 }
 
-/// Appends the base and the deltas, and records their sizes in the tag at `block[tag_offset]`.
-fn put_integers(
-    values: impl ExactSizeIterator<Item = i64> + Clone,
-    tag_offset: usize,
-    block: &mut Vec<u8>,
-) {
-    let (min, max) =
-        values.clone().fold((i64::MAX, i64::MIN), |(min, max), v| (min.min(v), max.max(v)));
-    // The bytes for each delta: enough for the largest, rounded up to 0, 1, 2, 4 or 8.
-    let width = (64 - max.abs_diff(min).leading_zeros() as usize).div_ceil(8);
-    let width = if width == 0 { 0 } else { width.next_power_of_two() };
-    // Zigzag encoding moves the sign to the lowest bit, so a small negative base is short too.
-    let zigzag = (min << 1 ^ min >> 63) as u64;
-    let base_bytes = (64 - zigzag.leading_zeros()).div_ceil(8);
-    // The tag's code for `width` is its bit length. See `HAS_NULLS` for the tag's format.
-    block[tag_offset] |= ((usize::BITS - width.leading_zeros()) << 4 | base_bytes) as u8;
-    block.extend_from_slice(&zigzag.to_le_bytes()[..base_bytes as usize]);
-    fn put<const N: usize>(deltas: impl Iterator<Item = i64>, bytes: &mut [u8]) {
-        for (slot, delta) in bytes.as_chunks_mut::<N>().0.iter_mut().zip(deltas) {
-            slot.copy_from_slice(&delta.to_le_bytes()[..N]);
+fn put_unchanged(bytes: &[u8], block: &mut Vec<u8>) {
+    block.push(0);
+    block.extend_from_slice(bytes);
+}
+
+fn put_integers<T: Native>(array: &ArrayRef, to_word: impl Fn(T) -> i64, block: &mut Vec<u8>) {
+    let mut words: Vec<i64> = values::<T>(array).iter().map(|&value| to_word(value)).collect();
+    // A null may hold any value. Repeating its neighbour's neither widens the range nor ends a run.
+    if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
+        let first = nulls.valid_indices().next().map_or(0, |row| words[row]);
+        for row in (!nulls.inner()).set_indices() {
+            words[row] = if row == 0 { first } else { words[row - 1] };
         }
     }
-    let start = block.len();
-    block.resize(start + width * values.len(), 0);
-    let (deltas, bytes) = (values.map(|value| value.wrapping_sub(min)), &mut block[start..]);
-    match width {
-        1 => put::<1>(deltas, bytes),
-        2 => put::<2>(deltas, bytes),
-        4 => put::<4>(deltas, bytes),
-        _ => put::<8>(deltas, bytes),
-    }
+    integers::put(&mut words, block);
 }
 
 /// The size that a batch's rows would have as `UnsafeRow`s. The size thresholds of Spark's planner
@@ -163,13 +112,11 @@ struct ColumnBuilder {
     nulls: NullBufferBuilder,
     /// Boolean values.
     bits: BooleanBufferBuilder,
-    /// Integers, the low words of 128-bit decimals, or the bits of floating-point numbers. For
-    /// strings, the lengths in the current block.
+    /// Integers, the low words of 128-bit decimals, or the bits of floating-point numbers.
     words: Vec<i64>,
     /// The high words of 128-bit decimals, XORed with the sign of the low word.
     high_words: Vec<i64>,
-    views: Vec<u128>,
-    buffers: Vec<Buffer>,
+    strings: StringReader,
 }
 
 impl BlockReader {
@@ -179,7 +126,8 @@ impl BlockReader {
         Self { columns, rows: 0, bytes: 0 }
     }
 
-    /// The number of rows, and of encoded bytes, that have been read since the last [`Self::take`].
+    /// The number of rows that have been read since the last [`Self::take`], and the bytes of their
+    /// values.
     pub fn pending(&self) -> (usize, usize) {
         (self.rows, self.bytes)
     }
@@ -196,9 +144,10 @@ impl BlockReader {
             return Err(CorruptBlock);
         }
         let mut rest = &block[4..];
-        self.columns.iter_mut().try_for_each(|column| column.read(&mut rest, rows))?;
+        for column in &mut self.columns {
+            self.bytes += column.read(&mut rest, rows)?;
+        }
         self.rows += rows;
-        self.bytes += block.len();
         if rest.is_empty() { Ok(()) } else { Err(CorruptBlock) }
     }
 
@@ -218,54 +167,6 @@ impl BlockReader {
     }
 }
 
-/// Removes the first `bytes` bytes from `rest`, and returns them.
-fn take_bytes<'a>(rest: &mut &'a [u8], bytes: usize) -> Result<&'a [u8], CorruptBlock> {
-    rest.split_off(..bytes).ok_or(CorruptBlock)
-}
-
-/// Decodes little-endian deltas of `width` bytes, and appends `base` plus each delta to `into`.
-fn read_words(
-    bytes: &[u8],
-    width: usize,
-    base: i64,
-    into: &mut Vec<i64>,
-) -> Result<(), CorruptBlock> {
-    fn read<const N: usize>(bytes: &[u8], base: i64, into: &mut Vec<i64>) {
-        into.extend(bytes.as_chunks::<N>().0.iter().map(|delta| {
-            let mut word = [0; 8];
-            word[..N].copy_from_slice(delta);
-            base.wrapping_add(i64::from_le_bytes(word))
-        }));
-    }
-    match width {
-        1 => read::<1>(bytes, base, into),
-        2 => read::<2>(bytes, base, into),
-        4 => read::<4>(bytes, base, into),
-        8 => read::<8>(bytes, base, into),
-        _ => return Err(CorruptBlock),
-    }
-    Ok(())
-}
-
-/// Decodes the integers that [`put_integers`] wrote.
-fn read_integers(
-    rest: &mut &[u8],
-    tag: u8,
-    rows: usize,
-    into: &mut Vec<i64>,
-) -> Result<(), CorruptBlock> {
-    // The codes 0 to 4 become 0, 1, 2, 4 and 8 bytes. See `HAS_NULLS` for the tag's format.
-    let width = 1 << (tag >> 4 & 7) >> 1;
-    let bytes = take_bytes(rest, usize::from(tag & 15))?;
-    let zigzag = bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
-    let base = (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64);
-    if width == 0 {
-        into.resize(into.len() + rows, base);
-        return Ok(());
-    }
-    read_words(take_bytes(rest, width * rows)?, width, base, into)
-}
-
 impl ColumnBuilder {
     fn new(physical: PhysicalType) -> Self {
         Self {
@@ -274,51 +175,41 @@ impl ColumnBuilder {
             bits: BooleanBufferBuilder::new(0),
             words: Vec::new(),
             high_words: Vec::new(),
-            views: Vec::new(),
-            buffers: Vec::new(),
+            strings: StringReader::default(),
         }
     }
 
-    fn read(&mut self, rest: &mut &[u8], rows: usize) -> Result<(), CorruptBlock> {
-        let tag = take_bytes(rest, 1)?[0];
-        if tag & HAS_NULLS == 0 {
-            self.nulls.append_n_non_nulls(rows);
-        } else {
-            let bits =
-                BooleanBuffer::new(Buffer::from(take_bytes(rest, rows.div_ceil(8))?), 0, rows);
-            self.nulls.append_buffer(&NullBuffer::new(bits));
-        }
+    /// Decodes one block's column, and returns the bytes of its values.
+    fn read(&mut self, rest: &mut &[u8], rows: usize) -> Result<usize, CorruptBlock> {
+        let has_nulls = rest.first().ok_or(CorruptBlock)? & HAS_NULLS != 0;
+        let mut bytes = rows * self.physical.width();
+        let mut after_tag = |length: usize| Ok(&take_bytes(rest, 1 + length)?[1..]);
         match self.physical {
             PhysicalType::Bool => {
-                self.bits.append_packed_range(0..rows, take_bytes(rest, rows.div_ceil(8))?)
+                self.bits.append_packed_range(0..rows, after_tag(rows.div_ceil(8))?)
             }
-            PhysicalType::F32 | PhysicalType::F64 => {
-                let width = self.physical.width();
-                read_words(take_bytes(rest, width * rows)?, width, 0, &mut self.words)?;
+            PhysicalType::F32 => {
+                let floats = after_tag(bytes)?.as_chunks().0.iter();
+                self.words.extend(floats.map(|&bits| i64::from(u32::from_le_bytes(bits))));
+            }
+            PhysicalType::F64 => {
+                let doubles = after_tag(bytes)?.as_chunks().0.iter();
+                self.words.extend(doubles.map(|&bits| i64::from_le_bytes(bits)));
             }
             PhysicalType::I128 => {
-                read_integers(rest, tag, rows, &mut self.words)?;
-                let tag = take_bytes(rest, 1)?[0];
-                read_integers(rest, tag, rows, &mut self.high_words)?;
+                integers::read(rest, rows, &mut self.words)?;
+                integers::read(rest, rows, &mut self.high_words)?;
             }
-            PhysicalType::Bytes => {
-                self.words.clear();
-                read_integers(rest, tag, rows, &mut self.words)?;
-                let lengths = || self.words.iter().map(|&length| length as u32 as usize);
-                // `view` loads 16 bytes at once if it can, so give it the whole rest of the block.
-                let (block_tail, mut offset) = (*rest, 0);
-                let bytes = take_bytes(rest, lengths().sum())?;
-                self.views.extend(lengths().map(|length| {
-                    offset += length;
-                    view(block_tail, self.buffers.len(), offset - length, length)
-                }));
-                if lengths().any(|length| length > MAX_INLINE) {
-                    self.buffers.push(Buffer::from(bytes));
-                }
-            }
-            _ => read_integers(rest, tag, rows, &mut self.words)?,
+            PhysicalType::Bytes => bytes += self.strings.read(rest, rows)?,
+            _ => integers::read(rest, rows, &mut self.words)?,
         }
-        Ok(())
+        if has_nulls {
+            let bits = Buffer::from(take_bytes(rest, rows.div_ceil(8))?);
+            self.nulls.append_buffer(&NullBuffer::new(BooleanBuffer::new(bits, 0, rows)));
+        } else {
+            self.nulls.append_n_non_nulls(rows);
+        }
+        Ok(bytes)
     }
 
     fn finish(mut self) -> ArrayRef {
@@ -344,7 +235,9 @@ impl ColumnBuilder {
                 let join = |(&low, high): (&i64, i64)| i128::from(low) ^ i128::from(high) << 64;
                 primitive(words.iter().zip(self.high_words).map(join).collect::<Vec<_>>(), nulls)
             }
-            PhysicalType::Bytes => StringArena::array(self.views, self.buffers.into(), nulls),
+            PhysicalType::Bytes => {
+                StringArena::array(self.strings.views, self.strings.buffers.into(), nulls)
+            }
         }
     }
 }

@@ -2,7 +2,11 @@
 #![forbid(unsafe_code)]
 
 mod block;
+mod cursor;
+mod integers;
 mod partitioner;
+mod strings;
 
-pub use block::{BlockReader, CorruptBlock, encode, new_block, unsafe_row_bytes};
+pub use block::{BlockReader, encode, new_block, unsafe_row_bytes};
+pub use cursor::CorruptBlock;
 pub use partitioner::Partitioner;

@@ -10,6 +10,15 @@ use crate::{Batch, MAX_INLINE, StringArena};
 /// Concatenates batches into one. Strings are copied, so the result does not keep alive the Parquet
 /// pages or dictionaries that they pointed into.
 pub fn concat(types: &[DataType], batches: Vec<Batch>) -> Batch {
+    concat_columns(types, batches, true)
+}
+
+/// Like [`concat`], but the result shares the batches' string buffers.
+pub fn concat_sharing_strings(types: &[DataType], batches: Vec<Batch>) -> Batch {
+    concat_columns(types, batches, false)
+}
+
+fn concat_columns(types: &[DataType], batches: Vec<Batch>, copies_strings: bool) -> Batch {
     let rows = batches.iter().map(|batch| batch.rows).sum();
     if rows == 0 {
         return Batch::empty(types);
@@ -21,7 +30,7 @@ pub fn concat(types: &[DataType], batches: Vec<Batch>) -> Batch {
     let columns = types.iter().map(|data_type| {
         let arrays: Vec<ArrayRef> =
             remaining_columns.iter_mut().filter_map(Iterator::next).collect();
-        if data_type.physical() == PhysicalType::Bytes {
+        if copies_strings && data_type.physical() == PhysicalType::Bytes {
             return concat_strings(&arrays, rows);
         }
         let arrays: Vec<&dyn Array> = arrays.iter().map(AsRef::as_ref).collect();

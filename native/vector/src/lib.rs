@@ -23,7 +23,7 @@ use bellows_plan::PhysicalType;
 
 pub use arrays::{arrow_type, from_values, repeat, value_at};
 pub use bits::{pack_bits, set_bit_positions, unpack_bits};
-pub use concat::{compacted, concat};
+pub use concat::{compacted, concat, concat_sharing_strings};
 pub use counting_sort::group_rows;
 pub use gather::{gather, gather_nullable};
 pub use min_max::MinMax;

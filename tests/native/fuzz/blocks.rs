@@ -27,7 +27,7 @@ fn text(number: i64) -> Value {
 
 #[test]
 fn shuffle_blocks() {
-    let types = [Int, Long, Double, Boolean, DataType::String, decimal(38, 2)];
+    let types = [Int, Long, Double, Boolean, DataType::String, decimal(38, 2), Long, Binary];
     let row = |n: i64| {
         let nullable = |value| if n % 5 == 4 { Value::Null } else { value };
         vec![
@@ -37,6 +37,8 @@ fn shuffle_blocks() {
             Value::Boolean(n > 3),
             nullable(text(n)),
             integer(i128::from(n) << 70),
+            integer(n / 4 * 1000),
+            text(n % 3 * 9),
         ]
     };
     let encode = Plan::input(0, &types).partition(1, &[0]).project(&[column(1, &Binary)]);
