@@ -16,7 +16,7 @@ use arrow_array::{Array, ArrayRef};
 pub use self::collect::{CollectList, CollectSet};
 pub use self::moments::{CoMoments, HigherMoments};
 pub use self::percentile::{ApproxPercentile, ExactPercentile};
-pub use self::single_value::{BitwiseAggregate, FirstOrLast, MinMaxBy};
+pub use self::single_value::{BitwiseAggregate, FirstOrLast, MinMaxBy, MinMaxBytes};
 pub use self::sketches::{Bloom, HyperLogLog};
 use self::state::State;
 use crate::Targets;

@@ -8,7 +8,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BooleanArray};
 use bellows_plan::{DataType, PhysicalType, Value};
 use bellows_vector::nested::order_keys;
-use bellows_vector::{double_sort_key, from_values, value_at};
+use bellows_vector::{build, double_sort_key, from_values, value_at};
 
 use super::Summarise;
 use super::state::{State, value_heap_bytes};
@@ -109,6 +109,42 @@ impl Summarise for MinMaxBy {
             nullable_column(states.iter().map(|state| state.get(index + 1)), arg_type.physical())
         };
         self.types.iter().enumerate().map(buffer_column).collect()
+    }
+}
+
+/// `min` or `max` of strings or binary values. A group's best value is overwritten in place.
+pub struct MinMaxBytes {
+    /// `Less` for a minimum, and `Greater` for a maximum.
+    pub wanted: Ordering,
+}
+
+impl Summarise for MinMaxBytes {
+    type State = Option<Vec<u8>>;
+
+    fn row_updater<'a>(
+        &'a self,
+        args: &'a [ArrayRef],
+    ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
+        let strings = args[0].as_binary_view();
+        move |state, row| {
+            let value = strings.value(row);
+            if state.as_deref().is_some_and(|best| value.cmp(best) != self.wanted) {
+                return 0;
+            }
+            let before = state.heap_bytes();
+            let best = state.get_or_insert_default();
+            best.clear();
+            best.reserve_exact(value.len());
+            best.extend_from_slice(value);
+            state.heap_bytes() - before
+        }
+    }
+
+    fn buffers(&self, states: &[Self::State]) -> Vec<ArrayRef> {
+        let nulls = states.iter().map(Option::is_some).collect();
+        vec![build(states.len(), Some(nulls), |group, out| {
+            out.extend_from_slice(states[group].as_deref().unwrap_or_default())
+        })]
     }
 }
 

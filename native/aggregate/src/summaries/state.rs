@@ -36,6 +36,12 @@ impl State for Option<Value> {
     }
 }
 
+impl State for Option<Vec<u8>> {
+    fn heap_bytes(&self) -> usize {
+        self.as_ref().map_or(0, Vec::capacity)
+    }
+}
+
 impl State for Vec<u8> {
     fn heap_bytes(&self) -> usize {
         self.len()

@@ -32,7 +32,10 @@ pub fn bind(
             if args == buffer && key.is_ordered() =>
         {
             let wanted = if name.starts_with("min") { Ordering::Less } else { Ordering::Greater };
-            summaries(MinMaxBy { wanted, types: args.into() })
+            match args {
+                [DataType::String | DataType::Binary] => summaries(MinMaxBytes { wanted }),
+                _ => summaries(MinMaxBy { wanted, types: args.into() }),
+            }
         }
         ("bit_and" | "bit_or" | "bit_xor", [input], _) if args == buffer && input.is_integral() => {
             let combine = match name {
