@@ -53,10 +53,14 @@ private[iceberg] object IcebergAccess {
 
   def io(scan: Scan): FileIO = field[java.util.function.Supplier[FileIO]](scan, "fileIO").get
 
-  /** The scan of Iceberg's core library. A compaction's scan has none. */
-  def tableScan(scan: Scan): Option[org.apache.iceberg.Scan[_, _, _]] =
-    fieldOf(scan, "scan").flatMap(field =>
-      Option(field.get(scan).asInstanceOf[org.apache.iceberg.Scan[_, _, _]]))
+  /** A scan's configured split size, and the least weight of a split, in bytes. */
+  final case class SplitSizes(target: Long, openFileCost: Long)
+
+  /** `None` for a compaction's scan, which has no scan of Iceberg's core library inside. */
+  def splitSizes(scan: Scan): Option[SplitSizes] =
+    fieldOf(scan, "scan").map(_.get(scan)).collect { case core: org.apache.iceberg.Scan[_, _, _] =>
+      SplitSizes(core.targetSplitSize, core.splitOpenFileCost)
+    }
 
   /** The columns that the scan reads, in the order of its output. */
   def projection(scan: Scan): Schema = field(scan, "projection", "expectedSchema")

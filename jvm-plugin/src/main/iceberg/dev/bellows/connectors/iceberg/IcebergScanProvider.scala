@@ -114,8 +114,8 @@ private[bellows] object IcebergScanProvider extends ScanProvider {
         case _ => Vector.empty
       }
       val packed =
-        for (cores <- repackForCores; scan <- IcebergAccess.tableScan(node.scan))
-          yield SplitPacking(planned.flatten, scan, cores).map(Vector(_))
+        for (cores <- repackForCores; sizes <- IcebergAccess.splitSizes(node.scan))
+          yield SplitPacking(planned.flatten, sizes, cores).map(Vector(_))
       val partitions = packed.getOrElse(planned).map(new IcebergPartition(_))
       val columns = toVector(projection.columns).map(_.fieldId).zip(node.output.map(_.dataType))
       (new IcebergSplitSource(columns, node.readerFactory, node.supportsColumnar), partitions)

@@ -2,7 +2,7 @@ package dev.bellows.connectors.iceberg
 
 import java.util.Arrays
 
-import org.apache.iceberg.{FileScanTask, Scan => TableScan}
+import org.apache.iceberg.FileScanTask
 import org.apache.iceberg.util.TableScanUtil
 import org.apache.spark.sql.connector.read.InputPartition
 
@@ -18,12 +18,12 @@ private[iceberg] object SplitPacking {
   /** Returns tasks of at most about the table's split size, in a multiple of `cores`. */
   def apply(
       partitions: Vector[InputPartition],
-      scan: TableScan[_, _, _],
+      sizes: IcebergAccess.SplitSizes,
       cores: Int): Vector[InputPartition] = {
-    def weight(task: FileScanTask) = task.length.max(scan.splitOpenFileCost).max(1L).toDouble
+    def weight(task: FileScanTask) = task.length.max(sizes.openFileCost).max(1L).toDouble
     val splits = partitions.flatMap(partition => IcebergAccess.tasks(partition).map((partition, _)))
     val total = splits.map { case (_, task) => weight(task) }.sum
-    val count = math.ceil(total / scan.targetSplitSize / cores) * cores
+    val count = math.ceil(total / sizes.target / cores) * cores
     if (count >= partitions.length) partitions
     else {
       val inFileOrder = splits.sortBy { case (_, task) => (task.file.location, task.start) }
