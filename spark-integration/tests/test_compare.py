@@ -24,7 +24,7 @@ SHORT_RUN_ENVIRONMENT = os.environ | {"JAVA_TOOL_OPTIONS": session.SHORT_RUN_JVM
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("tpch", "invalid choice: 'tpch'"),
+        ("tpcx", "invalid choice: 'tpcx'"),
         ("tpcds --scale 0", "'0' is not a positive number"),
         ("tpcds --scale nan", "'nan' is not a positive number"),
         ("tpcds --queries q3 q14", "no query 'q14'"),

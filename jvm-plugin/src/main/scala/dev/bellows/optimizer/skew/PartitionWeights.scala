@@ -45,7 +45,7 @@ private[skew] final class PartitionWeights(
   }
 
   /** The weight to aim for in a piece. */
-  private val targetWeight = {
+  val targetWeight: Long = {
     val ordinary = weights.filter(_ <= threshold)
     conf
       .getConf(SQLConf.ADVISORY_PARTITION_SIZE_IN_BYTES)

@@ -71,7 +71,10 @@ private[skew] object SplitStageTasks {
       partition -> choosePieces(inputs.map(_._2).toMap, tree.partitions)
     }
     Some(piecesByPartition).filter(_.nonEmpty).map { _ =>
-      val ranges = tree.ranges.flatMap(isolateSkewed(_, piecesByPartition.contains)).toVector
+      val ranges = tree.ranges
+        .flatMap(isolateSkewed(_, piecesByPartition.contains))
+        .flatMap(withinTarget(_, shuffles))
+        .toVector
       val tasks = ranges.zipWithIndex.flatMap { case (range, index) =>
         combinations(piecesByPartition.getOrElse(range.head, Map.empty[Int, Seq[PartitionSlice]]))
           .map(Task(index, _))
@@ -97,6 +100,19 @@ private[skew] object SplitStageTasks {
       parallelism: Int): Boolean = {
     val gain = splits.map(pieces => pieces.map(_.weight).sum - pieces.map(_.weight).max).max
     gain > 2 * shuffles.map(_.weights.sum).sum / parallelism
+  }
+
+  /**
+   * Divides a range into ranges that weigh about as much as a piece. Spark coalesces partitions by their
+   * bytes, so it puts too many rows in one task if they compress well.
+   */
+  private def withinTarget(range: Range, shuffles: Seq[PartitionWeights]): Seq[Range] = {
+    val count = shuffles.map { shuffle =>
+      math.ceil(range.map(shuffle.weights).sum.toDouble / shuffle.targetWeight.max(1L))
+    }.max
+    val length = math.ceil(range.length / count.max(1.0)).toInt
+    (range.head to range.last by length).map(start =>
+      start until (start + length).min(range.last + 1))
   }
 
   /** Divides a range so that each skewed partition in it has a range to itself. */
