@@ -166,6 +166,6 @@ def test_a_join_beside_a_repartition_keeps_its_shuffle(tables, tmp_path):
 def test_rules_still_fire_where_nothing_sees_the_layout(tables):
     sql = """SELECT sum(length(brand)) FROM (SELECT /*+ REPARTITION(2) */ * FROM facts)
              JOIN items ON k = ik"""
-    assert "BroadcastSmallSide" in change_log.rules_applied(
-        tables, lambda: tables.sql(sql).collect()
-    )
+    with configured(tables, {"spark.bellows.expectedCores": "2"}):
+        applied = change_log.rules_applied(tables, lambda: tables.sql(sql).collect())
+    assert "BroadcastSmallSide" in applied
