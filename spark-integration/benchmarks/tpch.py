@@ -1,11 +1,8 @@
 """The TPC-H suite: 22 queries, and data that is generated in the user's cache on first use."""
 
-import subprocess
-import sys
 import zipfile
-from pathlib import Path
 
-from bellows.compare.locations import CACHE, create_once
+from bellows.compare import tpcgen
 from bellows.compare.suite import Query, Suite
 from harness import connectors
 
@@ -28,16 +25,6 @@ def _queries(repeats: int) -> list[Query]:
     return [Query(name, sql, repeats=repeats) for name, sql in texts.items()]
 
 
-def _tables(scale: float) -> dict[str, Path]:
-    def generate(into: Path) -> None:
-        generator = Path(sys.executable).with_name("tpcgen-cli")
-        options = ["-s", f"{scale:g}", "-o", str(into), "--row-group-bytes", "64MB"]
-        subprocess.run([str(generator), "tpch", "parquet", *options], check=True)
-
-    directory = create_once(CACHE / "data" / f"tpch-{scale:g}", generate)
-    return {file.stem: file for file in sorted(directory.glob("*.parquet"))}
-
-
 SUITE = Suite(
     name="tpch",
     summary="the 22 TPC-H queries",
@@ -45,7 +32,7 @@ SUITE = Suite(
     queries=_queries,
     repeats=1,
     scale=5,
-    tables=_tables,
+    tables=lambda scale: tpcgen.tables("tpch", scale),
     runs_on_duckdb=True,
     warm_up=_WARM_UP,
 )

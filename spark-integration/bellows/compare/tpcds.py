@@ -1,12 +1,11 @@
 """The TPC-DS suite: 103 queries, and data that is generated in the user's cache on first use."""
 
 import re
-import subprocess
-import sys
 from importlib.metadata import distribution
 from pathlib import Path
 
-from bellows.compare.locations import CACHE, create_once
+from bellows.compare import tpcgen
+from bellows.compare.locations import create_once
 from bellows.compare.suite import Query, Suite
 
 QUERIES = [
@@ -33,12 +32,6 @@ def query(name: str) -> str:
     return re.sub(r"\bc_last_review_date\b", "c_last_review_date_sk", file.read_text())
 
 
-def _generate(scale: float, into: Path) -> None:
-    generator = Path(sys.executable).with_name("tpcgen-cli")
-    options = ["-s", f"{scale:g}", "-o", str(into), "--row-group-bytes", "64MB"]
-    subprocess.run([str(generator), "tpcds", "parquet", *options], check=True)
-
-
 def _partition_by_date(unpartitioned: Path, into: Path) -> None:
     """Writes each fact table as one file per day, in Hive-style partition directories."""
     import duckdb  # An optional dependency.
@@ -53,11 +46,9 @@ def _partition_by_date(unpartitioned: Path, into: Path) -> None:
 
 def tables(scale: float, partitioned: bool = False) -> dict[str, Path]:
     """Returns each table's Parquet file or partitioned directory, generating the data if needed."""
-    unpartitioned = create_once(
-        CACHE / "data" / f"tpcds-{scale:g}", lambda into: _generate(scale, into)
-    )
-    paths = {file.stem: file for file in sorted(unpartitioned.glob("*.parquet"))}
+    paths = tpcgen.tables("tpcds", scale)
     if partitioned:
+        unpartitioned = paths["store_sales"].parent
         by_date = unpartitioned.with_name(f"{unpartitioned.name}-by-date")
         create_once(by_date, lambda into: _partition_by_date(unpartitioned, into))
         paths |= {table: by_date / table for table in FACT_TABLES}
