@@ -8,7 +8,7 @@ use bellows_expr::Program;
 use bellows_memory::{Budget, Reservation};
 use bellows_plan::{DataType, Metric};
 
-use crate::{Host, Result, SpillableOperators, release_idle_tables};
+use crate::{Host, Inputs, Result, SpillableOperators, release_idle_tables};
 
 /// The number of metrics for each operator. `RowChecksum` is the last `Metric`.
 const METRIC_COUNT: usize = Metric::RowChecksum as usize + 1;
@@ -43,6 +43,11 @@ impl Context {
     /// The context of another operator in the same execution.
     pub fn for_operator(&self, operator: usize) -> Self {
         Self { operator, ..self.clone() }
+    }
+
+    /// A context whose `Input` operators read from `inputs`.
+    pub fn with_inputs(&self, inputs: Arc<dyn Inputs>) -> Self {
+        Self { host: Arc::new(Host { inputs, ..Host::clone(&self.host) }), ..self.clone() }
     }
 
     /// Creates an empty program over these input columns, whose callbacks go to the [`Host`].

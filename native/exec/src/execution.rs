@@ -19,8 +19,8 @@ enum State {
 }
 
 pub struct Execution {
-    physical: PhysicalPlan,
-    task: Task,
+    physical: Arc<PhysicalPlan>,
+    task: Arc<Task>,
     context: Context,
     state: State,
 }
@@ -30,8 +30,8 @@ impl Execution {
     pub fn new(physical: PhysicalPlan, task: Task, host: Host, budget: Arc<dyn Budget>) -> Self {
         Self {
             context: Context::new(physical.plan.operators.len(), host, budget),
-            physical,
-            task,
+            physical: Arc::new(physical),
+            task: Arc::new(task),
             state: State::New,
         }
     }

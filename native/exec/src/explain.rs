@@ -13,11 +13,11 @@ use crate::physical_plan::PipelinePlan;
 use crate::{Host, PhysicalPlan, Result};
 
 /// Instantiates every pipeline, for a task that has no input.
-fn instantiate_all(physical: &PhysicalPlan) -> Result<Vec<PipelineBuilder>> {
+fn instantiate_all(physical: &Arc<PhysicalPlan>) -> Result<Vec<PipelineBuilder>> {
     let budget = Arc::new(FixedBudget::new(usize::MAX));
     let context = Context::new(physical.plan.operators.len(), Host::without_inputs(), budget);
     let instantiator =
-        Instantiator { physical, task: &Task::empty(&physical.plan), context: &context };
+        Instantiator { physical, task: &Arc::new(Task::empty(&physical.plan)), context: &context };
     (0..physical.pipelines.len())
         .map(|pipeline| instantiator.with_empty_build_sides(pipeline))
         .collect()
@@ -27,7 +27,7 @@ fn instantiate_all(physical: &PhysicalPlan) -> Result<Vec<PipelineBuilder>> {
 /// output columns can throw.
 pub fn validate(plan: &[u8]) -> proto::Verdict {
     let can_fail = || -> Result<Vec<bool>> {
-        let physical = PhysicalPlan::new(Plan::decode(plan)?)?;
+        let physical = Arc::new(PhysicalPlan::new(Plan::decode(plan)?)?);
         let segment = &instantiate_all(&physical)?[physical.root()].segment;
         Ok(segment.columns.iter().map(|&node| segment.program[node].can_fail).collect())
     };
@@ -41,7 +41,7 @@ pub fn validate(plan: &[u8]) -> proto::Verdict {
 /// and the calls that Spark evaluates. Joins are shown as they would run if their build side had
 /// unique keys.
 pub fn explain(plan: Plan) -> Result<String> {
-    let physical = PhysicalPlan::new(plan)?;
+    let physical = Arc::new(PhysicalPlan::new(plan)?);
     let mut text = format!("{}{physical}", physical.plan);
     for (index, builder) in instantiate_all(&physical)?.into_iter().enumerate() {
         let _ = writeln!(text, "Steps of pipeline {index}");

@@ -21,6 +21,7 @@ pub struct HostError(pub String);
 type Result<T> = std::result::Result<T, HostError>;
 
 /// The services that the embedding program provides to one execution.
+#[derive(Clone)]
 pub struct Host {
     pub inputs: Arc<dyn Inputs>,
     pub task: Arc<dyn TaskControl>,

@@ -5,7 +5,9 @@
 
 use std::fmt;
 
-use bellows_plan::{ExprKind, Join, Operator, OperatorKind, Plan, PlanError, unsupported};
+use bellows_plan::{
+    DataType, ExprKind, Join, Operator, OperatorKind, Plan, PlanError, malformed, unsupported,
+};
 
 /// The deepest operator tree allowed. Pulling a batch recurses through the operators, on a JVM
 /// thread whose stack may be only 1 MiB.
@@ -18,13 +20,23 @@ pub struct PhysicalPlan {
     pub pipelines: Vec<PipelinePlan>,
 }
 
-/// A leaf operator, and the operators that its rows stream through.
+/// A leaf or a `Partitionwise` operator, and the operators that its rows stream through.
 pub struct PipelinePlan {
-    /// The leaf operator's index in the plan.
+    /// The source operator's index in the plan.
     pub source: usize,
+    /// Present if the source is a `Partitionwise` operator.
+    pub rounds: Option<Rounds>,
     /// The runtime filters that the source may apply. Empty unless the source is a scan.
     pub runtime_filters: Vec<RuntimeFilterRoute>,
     pub steps: Vec<PlanStep>,
+}
+
+/// What a `Partitionwise` operator runs in each round.
+pub struct Rounds {
+    /// The index of the pipeline that ends in the operator's child.
+    pub body: usize,
+    /// The indices of the host's inputs that are read below the operator.
+    pub inputs: Vec<usize>,
 }
 
 /// An operator of a pipeline, other than its source.
@@ -59,7 +71,7 @@ impl PhysicalPlan {
             return Err(unsupported!("a plan is nested more than {MAX_DEPTH} deep"));
         }
         let mut pipelines = Vec::new();
-        add_pipeline(&plan, plan.operators.len() - 1, Vec::new(), &mut pipelines);
+        add_pipeline(&plan, plan.operators.len() - 1, Vec::new(), &mut pipelines)?;
         Ok(Self { plan, pipelines })
     }
 
@@ -89,8 +101,8 @@ fn add_pipeline(
     last: usize,
     mut routes: Routes,
     pipelines: &mut Vec<PipelinePlan>,
-) -> usize {
-    let (mut index, mut steps) = (last, Vec::new());
+) -> Result<usize, PlanError> {
+    let (mut index, mut steps, mut rounds) = (last, Vec::new(), None);
     loop {
         let operator = &plan.operators[index];
         let (input, build) = match (&operator.kind, &operator.children[..]) {
@@ -99,7 +111,12 @@ fn add_pipeline(
                 let build_routes;
                 (build_routes, routes) =
                     push_through_join(index, join, plan.operators[left].output.len(), routes);
-                (probe, Some(add_pipeline(plan, build, build_routes, pipelines)))
+                (probe, Some(add_pipeline(plan, build, build_routes, pipelines)?))
+            }
+            (OperatorKind::Partitionwise, &[child]) => {
+                let body = add_pipeline(plan, child, Vec::new(), pipelines)?;
+                rounds = Some(Rounds { body, inputs: block_inputs(plan, child)? });
+                break;
             }
             (_, &[child]) => {
                 routes = push_through(operator, routes);
@@ -113,8 +130,21 @@ fn add_pipeline(
     steps.reverse();
     // `index` is now the source, and only a scan can apply a runtime filter.
     routes.retain(|_| matches!(plan.operators[index].kind, OperatorKind::Scan(_)));
-    pipelines.push(PipelinePlan { source: index, runtime_filters: routes, steps });
-    pipelines.len() - 1
+    pipelines.push(PipelinePlan { source: index, rounds, runtime_filters: routes, steps });
+    Ok(pipelines.len() - 1)
+}
+
+/// Returns the indices of the inputs at and below an operator. Every leaf must read column blocks.
+fn block_inputs(plan: &Plan, operator: usize) -> Result<Vec<usize>, PlanError> {
+    let Operator { kind, children, output, .. } = &plan.operators[operator];
+    match kind {
+        OperatorKind::Input { index } if *output == [DataType::Binary] => Ok(vec![*index]),
+        _ if children.is_empty() => Err(malformed!("a leaf below Partitionwise reads no blocks")),
+        _ => {
+            let inputs = children.iter().map(|&child| block_inputs(plan, child));
+            Ok(inputs.collect::<Result<Vec<_>, _>>()?.concat())
+        }
+    }
 }
 
 /// Pushes the routes on a join's output down to its two inputs, and adds routes for the join's own
@@ -171,6 +201,9 @@ impl fmt::Display for PhysicalPlan {
         let name = |operator: usize| self.plan.operators[operator].kind.name();
         for (index, pipeline) in self.pipelines.iter().enumerate() {
             write!(f, "Pipeline {index} = {}: {}", pipeline.source, name(pipeline.source))?;
+            if let Some(rounds) = &pipeline.rounds {
+                write!(f, " (runs pipeline {})", rounds.body)?;
+            }
             for step in &pipeline.steps {
                 write!(f, " -> {}: {}", step.operator, name(step.operator))?;
                 if let Some(build) = step.build {

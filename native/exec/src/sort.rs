@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use bellows_plan::{DataType, Ranks, SortKey};
-use bellows_sort::{key_columns, sorted_rows};
-use bellows_vector::{BATCH_ROWS, Batch};
+use bellows_sort::{KeyColumn, key_columns, sorted_rows};
+use bellows_vector::{BATCH_ROWS, Batch, compacted};
 
 use crate::Result;
 use crate::batch_buffer::BatchBuffer;
@@ -23,6 +23,8 @@ pub struct Sort {
     /// The most rows that remain to be output.
     limit: usize,
     prefilter: Option<TopKPrefilter>,
+    /// Under a limit, the last of the best `limit` rows so far. Only rows that sort before it matter.
+    boundary: Option<Batch>,
     input: BatchBuffer,
     /// The spill file and the sorted runs in it, once the sort has spilled.
     spilled: Option<(Arc<SpillFile>, Vec<Run>)>,
@@ -66,6 +68,7 @@ impl Sort {
             keys: keys.into(),
             limit: limit.unwrap_or(usize::MAX),
             prefilter: None,
+            boundary: None,
             spilled: None,
             output: Output::None,
         }
@@ -90,6 +93,17 @@ impl Sort {
         Ok(Sorted { batch: rows, order: order.into_iter() })
     }
 
+    /// Drops the rows that do not sort before the boundary. A tie is dropped, as the sort is stable.
+    fn before_boundary(&self, batch: Batch) -> Batch {
+        let Some(boundary) = &self.boundary else { return batch };
+        let [keys, boundary] =
+            [&batch, boundary].map(|rows| key_columns(rows, &self.input.types, &self.keys));
+        let is_before =
+            |&row: &u32| KeyColumn::compare_rows(&keys, row as usize, &boundary, 0).is_lt();
+        let selection: Vec<u32> = (0..batch.rows as u32).filter(is_before).collect();
+        if selection.len() == batch.rows { batch.clone() } else { batch.gather(&selection) }
+    }
+
     fn write_run(&mut self) -> Result<()> {
         let mut sorted = self.sort()?;
         let (file, runs) = match &mut self.spilled {
@@ -107,15 +121,16 @@ impl Transform for Sort {
         if let Some(prefilter) = &mut self.prefilter {
             batch = prefilter.filter(batch);
         }
+        let batch = self.before_boundary(batch);
         if batch.rows == 0 {
             return Ok(());
         }
         let mut fits = self.input.push(batch);
         // Top K: once the buffer has over four times the rows that the limit needs, keep only the
-        // best. While memory lasts, also wait for several batches, so that a small limit does not
-        // cause a sort for every batch.
-        if self.input.rows() / 4 > if fits { self.limit.max(2 * BATCH_ROWS) } else { self.limit } {
+        // best.
+        if self.input.rows() / 4 > self.limit {
             let Sorted { batch: rows, order } = self.sort()?;
+            self.boundary = order.as_slice().last().map(|&last| compacted(rows.gather(&[last])));
             fits = self.input.push(rows.gather(order.as_slice()));
         }
         if fits { Ok(()) } else { self.spill() }

@@ -104,12 +104,19 @@ impl KeyLayout {
         strings: &Arc<[Buffer]>,
     ) -> Vec<ArrayRef> {
         let count = rows.len() / stride;
+        // For each word that has null bits, the bits that are set in any row.
+        let first_null_word =
+            self.fields.first().and_then(|field| field.null_bit).map_or(self.words, |bit| bit / 64);
+        let mut any_set = vec![0; self.words];
+        for (word, bits) in any_set.iter_mut().enumerate().skip(first_null_word) {
+            *bits = rows.chunks_exact(stride).fold(0, |bits, row| bits | row[word]);
+        }
         let unpack = |field: &KeyField| -> ArrayRef {
             let bits = |row: usize, bit: usize| rows[row * stride + bit / 64] >> (bit % 64);
-            let nulls = field.null_bit.map(|bit| {
+            let has_nulls = |&bit: &usize| any_set[bit / 64] >> (bit % 64) & 1 == 1;
+            let nulls = field.null_bit.filter(has_nulls).map(|bit| {
                 NullBuffer::new(BooleanBuffer::collect_bool(count, |row| bits(row, bit) & 1 == 0))
             });
-            let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
             let words = (0..count).map(|row| bits(row, field.bit));
             let wide = (0..count).map(|row| {
                 u128::from(bits(row, field.bit)) | u128::from(bits(row, field.bit + 64)) << 64

@@ -4,6 +4,7 @@
 //! stores for that key. The layouts are public because compiled loops read and write the same
 //! words.
 
+mod dense;
 mod interner;
 mod keys;
 mod prefetch;
@@ -12,4 +13,4 @@ mod table;
 
 pub use keys::{KeyField, KeyLayout};
 pub use row_hash::hash_rows;
-pub use table::{HASH_FACTOR, KeyTable};
+pub use table::{HASH_FACTOR, KeyTable, MAX_SMALL_TABLE_KEYS};

@@ -1,12 +1,15 @@
 //! A hash table with linear probing that gives each distinct key a dense id, in order of first
-//! appearance.
+//! appearance. A large table whose key is one integer in a narrow range uses a [`DenseIndex`] instead
+//! of its slots.
 
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_buffer::Buffer;
+use bellows_vector::{BATCH_ROWS, gather};
 
 use crate::KeyLayout;
+use crate::dense::{DenseIndex, IntegerKeys, KeyRange};
 use crate::interner::Interner;
 use crate::prefetch::{PREFETCH_DISTANCE, prefetch};
 
@@ -17,6 +20,12 @@ use crate::prefetch::{PREFETCH_DISTANCE, prefetch};
 /// are the key's tag.
 pub const HASH_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
 
+/// A table with up to this many keys is assumed to fit in the CPU cache. It always uses its slots,
+/// so compiled loops may probe them.
+pub const MAX_SMALL_TABLE_KEYS: usize = 1 << 13;
+
+/// The most words to initialise at once for future rows.
+const MAX_SPARE_WORDS: usize = 2048;
 /// Large enough that a few groups rarely collide, and small enough for the L1 cache.
 const MIN_SLOTS: usize = 1024;
 /// A table with more slots than this does not fit in the CPU cache, so its lookups prefetch.
@@ -27,13 +36,18 @@ pub struct KeyTable {
     layout: KeyLayout,
     /// The state that follows the key in a new row.
     initial_state: Vec<u64>,
-    /// The rows end to end, in order of id. Each row has [`Self::stride`] words.
+    /// The rows end to end, in order of id. Each row has [`Self::stride`] words. After `len` rows
+    /// there may be spare ones, which already have the initial state.
     rows: Vec<u64>,
     len: usize,
     /// An empty slot is zero. A used slot has the key's tag in its upper 32 bits, and the key's id
     /// plus one in its lower 32 bits. Probing starts at the tag modulo the number of slots, which
     /// is a power of two and at least twice the number of keys.
     slots: Vec<u64>,
+    /// If this is present, the slots are empty.
+    dense: Option<DenseIndex>,
+    /// The range of the keys so far, if the key is one integer.
+    range: Option<KeyRange>,
     interner: Interner,
 }
 
@@ -56,7 +70,8 @@ impl KeyTable {
     pub fn new(layout: KeyLayout, initial_state: Vec<u64>) -> Self {
         let len = usize::from(layout.words == 0);
         let (rows, slots) = (initial_state.repeat(len), vec![0; MIN_SLOTS]);
-        Self { layout, initial_state, rows, len, slots, interner: Interner::default() }
+        let interner = Interner::default();
+        Self { layout, initial_state, rows, len, slots, dense: None, range: None, interner }
     }
 
     pub fn len(&self) -> usize {
@@ -78,12 +93,13 @@ impl KeyTable {
 
     /// Exposes the table's storage, for compiled loops to probe and update.
     pub fn slots_and_rows(&mut self) -> (&[u64], &mut [u64]) {
-        (&self.slots, &mut self.rows)
+        let words = self.len * self.stride();
+        (&self.slots, &mut self.rows[..words])
     }
 
     /// The memory that the rows and interned strings use now. Slots are not counted.
     pub fn used_bytes(&self) -> usize {
-        8 * self.rows.len() + self.interner.allocated_bytes()
+        8 * self.len * self.stride() + self.interner.allocated_bytes()
     }
 
     /// The peak memory use while `more` keys are added. A vector that must grow is counted with
@@ -93,14 +109,24 @@ impl KeyTable {
             true => capacity + needed.max(2 * capacity),
             false => capacity,
         };
-        let rows = peak_words(self.rows.capacity(), (self.len + more) * self.stride());
-        let slots = peak_words(self.slots.len(), (2 * (self.len + more)).next_power_of_two());
-        8 * (rows + slots) + self.interner.allocated_bytes()
+        let (keys, dense) = (self.len + more, self.dense.as_ref().map_or(0, DenseIndex::bytes));
+        if more == 0 {
+            return 8 * (self.rows.capacity() + self.slots.len())
+                + dense
+                + self.interner.allocated_bytes();
+        }
+        let rows = peak_words(self.rows.capacity(), keys * self.stride() + MAX_SPARE_WORDS);
+        let slots = peak_words(self.slots.len(), (2 * keys).next_power_of_two());
+        // The next keys may make the table change from either kind of index to the other.
+        let next_dense = self.range.filter(|range| range.is_dense_for(keys));
+        let next_dense =
+            next_dense.map_or(2 * dense, |range| DenseIndex::bytes_for(range).max(2 * dense));
+        8 * (rows + slots) + dense + next_dense + self.interner.allocated_bytes()
     }
 
     /// Makes room for `more` additional keys in one step.
     pub fn reserve(&mut self, more: usize) {
-        self.rows.reserve(more * self.stride());
+        self.rows.reserve(more * self.stride() + MAX_SPARE_WORDS);
         self.resize((2 * (self.len + more)).next_power_of_two());
     }
 
@@ -109,15 +135,88 @@ impl KeyTable {
         if self.layout.words == 0 {
             return vec![0; rows];
         }
+        if let Some(integers) = IntegerKeys::new(&self.layout, keys) {
+            self.range = KeyRange::union(self.range, integers.range());
+            self.choose_index();
+            if let Some(dense) = &mut self.dense {
+                let (ids, new_rows) = dense.insert(&integers, self.len);
+                let new_keys = [gather(&keys[0], &new_rows)];
+                let packed = self.layout.pack(&new_keys, new_rows.len(), |_, _| unreachable!());
+                with_key_width!(self.append_all(&packed));
+                return ids;
+            }
+        }
         let packed =
             self.layout.pack(keys, rows, |column, array| self.interner.intern(column, array));
         with_key_width!(self.insert_packed(&packed))
+    }
+
+    /// Changes between the slots and a dense index, if the range of the keys calls for that.
+    fn choose_index(&mut self) {
+        let Some(range) = self.range else { return };
+        match self.dense.as_mut().map(|dense| dense.cover(range, self.len)) {
+            Some(false) => {
+                self.dense = None;
+                self.slots = vec![0; (2 * self.len).next_power_of_two()];
+                let stored = self.rows.chunks_exact(self.stride()).take(self.len);
+                for (row, id_plus_one) in stored.zip(1..) {
+                    let tag = tag(&row[..self.layout.words]);
+                    place(&mut self.slots, u64::from(tag) << 32 | id_plus_one);
+                }
+            }
+            None if self.len > MAX_SMALL_TABLE_KEYS && range.is_dense_for(self.len) => {
+                self.slots = vec![0; MIN_SLOTS];
+                let (mut dense, stride) = (DenseIndex::new(range), self.stride());
+                let chunks = self.rows[..self.len * stride].chunks(BATCH_ROWS * stride);
+                for (rows, first_id) in chunks.zip((0..).step_by(BATCH_ROWS)) {
+                    let keys = self.keys(rows, &Arc::default());
+                    let keys =
+                        IntegerKeys::new(&self.layout, &keys).expect("the key is an integer");
+                    dense.insert(&keys, first_id);
+                }
+                self.dense = Some(dense);
+            }
+            _ => {}
+        }
+    }
+
+    /// Adds a row for a new key.
+    #[inline(always)]
+    fn append<const WORDS: usize>(&mut self, key: &[u64]) {
+        let start = self.len * self.stride();
+        if start == self.rows.len() {
+            self.add_spare_rows();
+        }
+        let words = self.width::<WORDS>();
+        self.rows[start..][..words].copy_from_slice(key);
+        self.len += 1;
+    }
+
+    fn append_all<const WORDS: usize>(&mut self, packed: &[u64]) {
+        for key in packed.chunks_exact(self.width::<WORDS>()) {
+            self.append::<WORDS>(key);
+        }
+    }
+
+    /// Initialises many rows with a few long copies, which is faster than a short copy for each.
+    #[cold]
+    fn add_spare_rows(&mut self) {
+        let start = self.rows.len();
+        self.rows.resize(start + self.layout.words, 0);
+        self.rows.extend_from_slice(&self.initial_state);
+        while self.rows.len() - start <= start.min(MAX_SPARE_WORDS / 2) {
+            self.rows.extend_from_within(start..);
+        }
     }
 
     /// Returns the id of each input row's key, or -1 if the key is not in the table.
     pub fn find(&self, keys: &[ArrayRef], rows: usize) -> Vec<i32> {
         if self.layout.words == 0 {
             return vec![0; rows];
+        }
+        if let Some(dense) = &self.dense {
+            return dense
+                .find(&IntegerKeys::new(&self.layout, keys).expect("the key is an integer"));
         }
         let packed = self.layout.pack(keys, rows, |_, array| self.interner.find(array));
         with_key_width!(self.find_packed(&packed))
@@ -128,14 +227,14 @@ impl KeyTable {
         if WORDS == 0 { self.layout.words } else { WORDS }
     }
 
-    /// Computes the tag of each packed key, as [`HASH_FACTOR`] describes.
     fn tags<const WORDS: usize>(&self, packed: &[u64]) -> Vec<u32> {
-        let mix = |hash: u64, word: &u64| {
-            let product = u128::from(hash ^ word) * u128::from(HASH_FACTOR);
-            product as u64 ^ (product >> 64) as u64
-        };
-        let keys = packed.chunks_exact(self.width::<WORDS>());
-        keys.map(|key| (key.iter().fold(0, mix) >> 32) as u32).collect()
+        // This is a `for` loop because the key's width would not be a constant inside an iterator's
+        // closure.
+        let mut tags = vec![0; packed.len() / self.width::<WORDS>()];
+        for (key_tag, key) in tags.iter_mut().zip(packed.chunks_exact(self.width::<WORDS>())) {
+            *key_tag = tag(key);
+        }
+        tags
     }
 
     fn insert_packed<const WORDS: usize>(&mut self, packed: &[u64]) -> Vec<u32> {
@@ -144,9 +243,7 @@ impl KeyTable {
         for (index, key) in packed.chunks_exact(self.width::<WORDS>()).enumerate() {
             self.prefetch_ahead(&tags[index..]);
             ids.push(self.search::<WORDS>(key, tags[index]).unwrap_or_else(|empty_slot| {
-                self.rows.extend_from_slice(key);
-                self.rows.extend_from_slice(&self.initial_state);
-                self.len += 1;
+                self.append::<WORDS>(key);
                 self.slots[empty_slot] = u64::from(tags[index]) << 32 | self.len as u64;
                 if self.len * 2 > self.slots.len() {
                     self.resize(self.slots.len() * 2);
@@ -159,8 +256,6 @@ impl KeyTable {
 
     fn find_packed<const WORDS: usize>(&self, packed: &[u64]) -> Vec<i32> {
         let tags = self.tags::<WORDS>(packed);
-        // This is a `for` loop because the key's width would not be a constant inside an iterator's
-        // closure.
         let mut ids = vec![-1; tags.len()];
         for (index, key) in packed.chunks_exact(self.width::<WORDS>()).enumerate() {
             self.prefetch_ahead(&tags[index..]);
@@ -218,24 +313,23 @@ impl KeyTable {
 
     /// Rehashes into `size` slots, unless the table already has that many.
     fn resize(&mut self, size: usize) {
-        if size <= self.slots.len() {
+        if size <= self.slots.len() || self.dense.is_some() {
             return;
         }
-        for slot in std::mem::replace(&mut self.slots, vec![0; size]) {
-            if slot != 0 {
-                let mut position = (slot >> 32) as usize & (size - 1);
-                while self.slots[position] != 0 {
-                    position = (position + 1) & (size - 1);
-                }
-                self.slots[position] = slot;
-            }
+        // Half of the slots are empty, at random. Moving the others to the front needs no branch.
+        let (mut old, mut used) = (std::mem::replace(&mut self.slots, vec![0; size]), 0);
+        for position in 0..old.len() {
+            old[used] = old[position];
+            used += usize::from(old[position] != 0);
         }
+        old[..used].iter().for_each(|&slot| place(&mut self.slots, slot));
     }
 
     /// Empties the table. Returns its rows, and the buffers that their string keys point into.
     pub fn take(&mut self) -> (Vec<u64>, Arc<[Buffer]>) {
         let empty = Self::new(self.layout.clone(), self.initial_state.clone());
-        let Self { rows, interner, .. } = std::mem::replace(self, empty);
+        let Self { mut rows, len, interner, .. } = std::mem::replace(self, empty);
+        rows.truncate(len * self.stride());
         (rows, interner.into_strings().into_buffers())
     }
 
@@ -243,6 +337,27 @@ impl KeyTable {
     pub fn keys(&self, rows: &[u64], strings: &Arc<[Buffer]>) -> Vec<ArrayRef> {
         self.layout.unpack(rows, self.stride().max(1), strings)
     }
+}
+
+/// Computes a packed key's tag, as [`HASH_FACTOR`] describes.
+#[inline(always)]
+fn tag(key: &[u64]) -> u32 {
+    let mix = |hash: u64, word: &u64| {
+        let product = u128::from(hash ^ word) * u128::from(HASH_FACTOR);
+        product as u64 ^ (product >> 64) as u64
+    };
+    (key.iter().fold(0, mix) >> 32) as u32
+}
+
+/// Stores the slot of a key that `slots` does not have yet.
+#[inline(always)]
+fn place(slots: &mut [u64], slot: u64) {
+    let mask = slots.len() - 1;
+    let mut position = (slot >> 32) as usize & mask;
+    while slots[position] != 0 {
+        position = (position + 1) & mask;
+    }
+    slots[position] = slot;
 }
 
 #[cfg(test)]
@@ -253,6 +368,40 @@ mod tests {
     use bellows_vector::primitive;
 
     use super::*;
+
+    #[test]
+    fn ids_survive_each_change_of_index() {
+        let mut table = KeyTable::new(KeyLayout::new(&[PhysicalType::I64], true), vec![7]);
+        let (mut expected, mut indexes) = (HashMap::new(), Vec::new());
+        // Keys that spread downwards and upwards, with an outlier that the range later catches up with.
+        for step in 0..120i64 {
+            let mut keys: Vec<i64> =
+                (0..2000).map(|n| (step * 1500 + n) * [1, -3][n as usize % 2]).collect();
+            keys.extend(match step {
+                20 => Some(1_900_000),
+                110 => Some(i64::MIN),
+                _ => None,
+            });
+            let valid: Vec<bool> = (0..keys.len()).map(|row| step < 10 || row % 50 != 1).collect();
+            let ids = keys.iter().zip(&valid).map(|(&key, &is_valid)| {
+                let next_id = expected.len() as u32;
+                *expected.entry(is_valid.then_some(key)).or_insert(next_id)
+            });
+            let ids: Vec<u32> = ids.collect();
+            let column = [primitive(keys, Some(valid.into()))];
+            assert_eq!(table.insert(&column, ids.len()), ids);
+            assert_eq!(
+                table.find(&column, ids.len()),
+                ids.iter().map(|&id| id as i32).collect::<Vec<_>>()
+            );
+            assert_eq!(table.find(&[primitive(vec![i64::MAX, -2], None)], 2), [-1, -1]);
+            indexes.push(table.dense.is_some());
+        }
+        indexes.dedup();
+        assert_eq!(indexes, [false, true, false, true, false]);
+        let (rows, _) = table.take();
+        assert!(rows.len() == 3 * expected.len() && rows.chunks(3).all(|row| row[2] == 7));
+    }
 
     #[test]
     fn keys_with_the_same_tag_get_different_ids() {

@@ -3,14 +3,14 @@
 
 use std::io::{self, Read};
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use bellows_scan::ReadAt;
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
-use parquet::file::serialized_reader::SerializedPageReader;
 
 use crate::limits::{self, TRUSTED_PAGE_BYTES};
 
@@ -22,13 +22,21 @@ pub struct FileRegion {
     /// The largest uncompressed page size to accept. `None` unless the region is used to read
     /// pages.
     max_page_bytes: Option<u64>,
+    /// The uncompressed size in the last page header that was read. Clones of the region share it.
+    page_bytes: Arc<AtomicU64>,
     /// The file offset and the bytes of the last read. Clones of the region share this buffer.
     last_read: Arc<Mutex<(u64, Bytes)>>,
 }
 
 impl FileRegion {
     pub fn new(file: Arc<dyn ReadAt>, end: u64) -> Self {
-        Self { file, end, max_page_bytes: None, last_read: Arc::default() }
+        Self {
+            file,
+            end,
+            max_page_bytes: None,
+            page_bytes: Arc::default(),
+            last_read: Arc::default(),
+        }
     }
 
     /// Returns a region of the same file that ends at `end` or earlier, and has a separate buffer.
@@ -36,17 +44,17 @@ impl FileRegion {
         Self::new(self.file.clone(), end.min(self.end))
     }
 
-    /// Returns a reader of a column chunk's pages. The reader has a separate buffer, so that
-    /// columns do not evict each other's bytes.
-    pub fn pages(
-        &self,
-        chunk: &ColumnChunkMetaData,
-        rows: usize,
-    ) -> Result<SerializedPageReader<Self>> {
+    /// Returns the region from which to read a column chunk's pages. It has a separate buffer, so
+    /// that columns do not evict each other's bytes.
+    pub fn for_pages(&self, chunk: &ColumnChunkMetaData) -> Self {
         let (start, length) = chunk.byte_range();
         let max_page_bytes = Some(TRUSTED_PAGE_BYTES.max(chunk.uncompressed_size().max(0) as u64));
-        let chunk_region = Self { max_page_bytes, ..self.until(start + length) };
-        SerializedPageReader::new(Arc::new(chunk_region), chunk, rows, None)
+        Self { max_page_bytes, ..self.until(start + length) }
+    }
+
+    /// The uncompressed size of the page whose header was read last.
+    pub fn page_bytes(&self) -> usize {
+        self.page_bytes.load(Relaxed) as usize
     }
 
     pub fn read_ahead(&self) -> usize {
@@ -69,7 +77,10 @@ impl FileRegion {
         loop {
             let header = self.read_at_least(start, length)?;
             match limits::uncompressed_page_size(&header) {
-                Some(bytes) if bytes <= max_bytes => return Ok(()),
+                Some(bytes) if bytes <= max_bytes => {
+                    self.page_bytes.store(bytes, Relaxed);
+                    return Ok(());
+                }
                 Some(_) => return reject("a page is larger than its column chunk"),
                 None if header.len() >= remaining => return reject("a page's header is malformed"),
                 None => length = remaining.min(2 * header.len()),
@@ -86,7 +97,13 @@ impl FileRegion {
         }
         let mut last_read = self.last_read.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         if start < last_read.0 || start + length as u64 > last_read.0 + last_read.1.len() as u64 {
-            let mut bytes = vec![0; (length + self.file.read_ahead()).min(remaining as usize)];
+            // Reusing the last buffer, once no page refers to it, saves zeroing a new one.
+            let mut bytes = std::mem::take(&mut last_read.1).try_into_mut().unwrap_or_default();
+            let size = (length + self.file.read_ahead()).min(remaining as usize);
+            if size > bytes.capacity() {
+                bytes = BytesMut::zeroed(size);
+            }
+            bytes.resize(size, 0);
             self.file.read_at(start, &mut bytes)?;
             *last_read = (start, bytes.into());
         }

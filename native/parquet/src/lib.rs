@@ -1,6 +1,6 @@
 //! The Parquet reader, and in [`mod@write`] the encoder of Parquet pages.
 //!
-//! The `parquet` crate parses footers and decompresses pages. This crate decodes the pages itself,
+//! The `parquet` crate parses footers and decompresses most pages. This crate decodes the pages itself,
 //! with random access inside a page. Filters can therefore run first, and the other columns are
 //! decoded only for the rows that pass.
 //!
@@ -32,6 +32,7 @@ mod row_group;
 mod schema;
 #[cfg_attr(not(target_arch = "x86_64"), path = "scalar.rs")]
 mod simd;
+mod snappy;
 mod split;
 pub mod write;
 

@@ -5,8 +5,8 @@ use prost::Message;
 use crate::proto::operator::Kind;
 use crate::{
     Aggregate, AggregateFunction, Call, DataType, EvalMode, Expr, ExprKind, Join, Operator,
-    OperatorKind, Partitioning, Plan, PlanError, Ranks, Scan, ScanColumn, SortKey, Value, Window,
-    malformed, proto, unsupported,
+    OperatorKind, Partition, Partitioning, Plan, PlanError, Ranks, Scan, ScanColumn, SortKey,
+    Value, Window, malformed, proto, unsupported,
 };
 
 pub(crate) type Result<T> = std::result::Result<T, PlanError>;
@@ -144,6 +144,7 @@ fn decode_operator(message: proto::Operator, earlier: &[Operator]) -> Result<Ope
         Kind::Decode(decode) if columns == [DataType::Binary] => {
             (OperatorKind::Decode, decode_types(&decode.types)?)
         }
+        Kind::Partitionwise(_) => (OperatorKind::Partitionwise, columns),
         Kind::UnsafeRows(_) => (OperatorKind::UnsafeRows, vec![DataType::Binary]),
         Kind::ParquetWrite(write) => {
             indices(
@@ -290,12 +291,14 @@ fn decode_partition(partition: proto::Partition, columns: &[DataType]) -> Result
         return Err(malformed!("{} values cannot bound {count} partitions", values.len()));
     };
     let written_columns = columns.len().saturating_sub(partition.unwritten_columns as usize);
-    Ok(OperatorKind::Partition {
+    Ok(OperatorKind::Partition(Partition {
         count,
         partitioning,
         written_columns,
         checksum: partition.checksum,
-    })
+        compresses: partition.compresses,
+        holds_blocks: partition.holds_blocks,
+    }))
 }
 
 pub(crate) fn decode_sort_keys(

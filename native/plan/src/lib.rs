@@ -24,8 +24,8 @@ pub use big_integer::{from_big_endian, significant_bytes};
 pub use expr::{Call, Expr, ExprKind, Options};
 pub use join::{Join, JoinKind};
 pub use operator::{
-    Aggregate, AggregateFunction, Operator, OperatorKind, Partitioning, Plan, Ranks, Scan,
-    ScanColumn, SortKey,
+    Aggregate, AggregateFunction, Operator, OperatorKind, Partition, Partitioning, Plan, Ranks,
+    Scan, ScanColumn, SortKey,
 };
 pub use proto::scan::Format as ScanFormat;
 pub use proto::{EvalMode, Metric};

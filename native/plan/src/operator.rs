@@ -36,7 +36,8 @@ pub enum OperatorKind {
     Expand { projections: Vec<Vec<usize>>, keeps_order: bool },
     Generate { column: usize, kept: Vec<usize>, outer: bool },
     Window(Window),
-    Partition { count: usize, partitioning: Partitioning, written_columns: usize, checksum: bool },
+    Partition(Partition),
+    Partitionwise,
     Decode,
     UnsafeRows,
     ParquetWrite(proto::ParquetWrite),
@@ -59,6 +60,17 @@ pub struct SortKey {
     pub column: usize,
     pub descending: bool,
     pub nulls_first: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Partition {
+    pub count: usize,
+    pub partitioning: Partitioning,
+    /// The number of leading columns that go into the blocks.
+    pub written_columns: usize,
+    pub checksum: bool,
+    pub compresses: bool,
+    pub holds_blocks: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]

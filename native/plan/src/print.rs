@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::expr::format_expr_ids;
-use crate::{AggregateFunction, OperatorKind, Partitioning, Plan, SortKey};
+use crate::{AggregateFunction, OperatorKind, Partition, Partitioning, Plan, SortKey};
 
 impl OperatorKind {
     pub fn name(&self) -> &'static str {
@@ -20,7 +20,8 @@ impl OperatorKind {
             Self::Expand { .. } => "Expand",
             Self::Generate { .. } => "Generate",
             Self::Window(_) => "Window",
-            Self::Partition { .. } => "Partition",
+            Self::Partition(_) => "Partition",
+            Self::Partitionwise => "Partitionwise",
             Self::Decode => "Decode",
             Self::UnsafeRows => "UnsafeRows",
             Self::ParquetWrite(_) => "ParquetWrite",
@@ -91,7 +92,7 @@ impl fmt::Display for OperatorKind {
                     write!(f, " {} over {:?}..{:?}", function.call, function.start, function.end)
                 })
             }
-            Self::Partition { count, partitioning, .. } => match partitioning {
+            Self::Partition(Partition { count, partitioning, .. }) => match partitioning {
                 Partitioning::RoundRobin => write!(f, " {count}"),
                 Partitioning::Hash(columns) => write!(f, " {count} hash={columns:?}"),
                 Partitioning::Range { keys, .. } => {
@@ -105,7 +106,7 @@ impl fmt::Display for OperatorKind {
             Self::PackColumns { columns } | Self::UnpackColumns { columns } => {
                 write!(f, " {columns}")
             }
-            Self::Decode | Self::UnsafeRows | Self::Store => Ok(()),
+            Self::Partitionwise | Self::Decode | Self::UnsafeRows | Self::Store => Ok(()),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Encodes and decodes column blocks. A block carries no schema, and is only read by the
 //! application run that wrote it.
 //!
-//! A block is a 32-bit row count followed by its columns. A column starts with a tag byte. If the
+//! A block is a 32-bit [`BlockHeader`] followed by its columns. A column starts with a tag byte. If the
 //! tag has [`HAS_NULLS`], the column ends with a validity bitmap.
 //!
 //! - Integers and strings are encoded by [`integers`] and [`strings`], which own the rest of the tag.
@@ -9,7 +9,7 @@
 //! - A 128-bit decimal is two sequences of integers, for the low and the high words.
 //! - Booleans are a bitmap, and floating-point numbers are stored unchanged.
 //!
-//! Blocks are not compressed here. The code that stores them does that.
+//! Any column may be stored [compressed](compression) instead.
 
 use std::sync::Arc;
 
@@ -20,14 +20,37 @@ use bellows_plan::{DataType, PhysicalType};
 use bellows_vector::{Batch, Native, StringArena, primitive, values};
 
 use crate::cursor::{CorruptBlock, take_bytes};
-use crate::integers;
 use crate::strings::{self, StringReader};
+use crate::{compression, integers};
 
 const HAS_NULLS: u8 = 0x80;
 
+/// The low bits of a header, which hold the row count. The plugin's `ColumnBlocks` reads them too.
+const ROW_COUNT_BITS: u32 = 20;
+/// The number of values that [`BlockHeader::partition_tag`] can have.
+pub const PARTITION_TAGS: usize = 1 << (32 - ROW_COUNT_BITS);
+
+pub struct BlockHeader {
+    pub rows: usize,
+    /// In a shuffle, the block's partition modulo [`PARTITION_TAGS`]. Otherwise zero.
+    pub partition_tag: usize,
+}
+
+impl BlockHeader {
+    pub fn of(block: &[u8]) -> Result<Self, CorruptBlock> {
+        let word = u32::from_le_bytes(*block.first_chunk().ok_or(CorruptBlock)?) as usize;
+        Ok(Self { rows: word % (1 << ROW_COUNT_BITS), partition_tag: word >> ROW_COUNT_BITS })
+    }
+}
+
 /// Starts a block of `rows` rows. Call [`encode`] to append each column.
 pub fn new_block(rows: usize) -> Vec<u8> {
-    (rows as u32).to_le_bytes().into()
+    new_shuffle_block(rows, 0)
+}
+
+/// Like [`new_block`], for rows that go to one partition of a shuffle.
+pub fn new_shuffle_block(rows: usize, partition: usize) -> Vec<u8> {
+    (((partition % PARTITION_TAGS) << ROW_COUNT_BITS | rows) as u32).to_le_bytes().into()
 }
 
 /// Appends one column to a block.
@@ -104,6 +127,8 @@ pub struct BlockReader {
     columns: Vec<ColumnBuilder>,
     rows: usize,
     bytes: usize,
+    /// A buffer for one compressed column at a time.
+    decompressed: Vec<u8>,
 }
 
 /// Accumulates one column across blocks. The physical layout decides which fields are used.
@@ -123,7 +148,7 @@ impl BlockReader {
     pub fn new(types: &[DataType]) -> Self {
         let columns =
             types.iter().map(|data_type| ColumnBuilder::new(data_type.physical())).collect();
-        Self { columns, rows: 0, bytes: 0 }
+        Self { columns, rows: 0, bytes: 0, decompressed: Vec::new() }
     }
 
     /// The number of rows that have been read since the last [`Self::take`], and the bytes of their
@@ -132,20 +157,18 @@ impl BlockReader {
         (self.rows, self.bytes)
     }
 
-    /// The number of rows in a block.
-    pub fn rows_in(block: &[u8]) -> Result<usize, CorruptBlock> {
-        Ok(u32::from_le_bytes(*block.first_chunk().ok_or(CorruptBlock)?) as usize)
-    }
-
     /// Decodes a block, and adds its rows to the pending batch.
     pub fn read(&mut self, block: &[u8]) -> Result<(), CorruptBlock> {
-        let rows = Self::rows_in(block)?;
+        let rows = BlockHeader::of(block)?.rows;
         if rows > Self::MAX_ROWS {
             return Err(CorruptBlock);
         }
         let mut rest = &block[4..];
         for column in &mut self.columns {
-            self.bytes += column.read(&mut rest, rows)?;
+            self.bytes += match compression::read(&mut rest, &mut self.decompressed)? {
+                Some(mut decompressed) => column.read(&mut decompressed, rows)?,
+                None => column.read(&mut rest, rows)?,
+            };
         }
         self.rows += rows;
         if rest.is_empty() { Ok(()) } else { Err(CorruptBlock) }

@@ -2,11 +2,16 @@
 #![forbid(unsafe_code)]
 
 mod block;
+mod compression;
 mod cursor;
 mod integers;
 mod partitioner;
 mod strings;
 
-pub use block::{BlockReader, encode, new_block, unsafe_row_bytes};
+pub use block::{
+    BlockHeader, BlockReader, PARTITION_TAGS, encode, new_block, new_shuffle_block,
+    unsafe_row_bytes,
+};
+pub use compression::ColumnCompressor;
 pub use cursor::CorruptBlock;
 pub use partitioner::Partitioner;

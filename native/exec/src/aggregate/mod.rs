@@ -12,7 +12,7 @@ mod surrogate_keys;
 
 use bellows_aggregate::Targets;
 use bellows_expr::{Evaluator, Intrinsic, NodeId, Program};
-use bellows_hash::{KeyLayout, KeyTable};
+use bellows_hash::{KeyLayout, KeyTable, MAX_SMALL_TABLE_KEYS};
 use bellows_jit::{Grouping, Sink};
 use bellows_plan::{Aggregate as Spec, AggregateFunction, DataType, PhysicalType};
 use bellows_vector::Batch;
@@ -30,8 +30,6 @@ use crate::pipeline::Transform;
 use crate::segment::Segment;
 use crate::spill::Spill;
 
-/// A table with more groups than this is assumed not to fit in the CPU cache.
-const CACHED_GROUPS: usize = 1 << 13;
 /// Updates with more calls than this are not compiled into one loop. Several loops compute the
 /// arguments instead, and the accumulators are updated from those arrays.
 const MAX_UPDATE_CALLS: usize = 400;
@@ -165,7 +163,7 @@ impl Loops {
     ) -> Result<()> {
         self.leading_filters.run(program, evaluator, metrics);
         let fits_cpu_cache =
-            (1..=CACHED_GROUPS).contains(&groups.table.len()) && evaluator.rows() > 0;
+            (1..=MAX_SMALL_TABLE_KEYS).contains(&groups.table.len()) && evaluator.rows() > 0;
         if let Some(fused_loop) = self.fused_loop.as_mut().filter(|_| fits_cpu_cache)
             && fused_loop.should_try()
         {

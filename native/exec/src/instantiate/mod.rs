@@ -30,8 +30,8 @@ enum BuildOutcome {
 }
 
 pub struct Instantiator<'a> {
-    pub physical: &'a PhysicalPlan,
-    pub task: &'a Task,
+    pub physical: &'a Arc<PhysicalPlan>,
+    pub task: &'a Arc<Task>,
     pub context: &'a Context,
 }
 

@@ -3,14 +3,14 @@
 use bellows_expr::NodeId;
 use bellows_plan::{DataType, Operator, OperatorKind};
 use bellows_scan::Scan;
-use bellows_shuffle::Partitioner;
 
 use super::pipeline_builder::PipelineBuilder;
 use super::{BuiltTables, Instantiator};
 use crate::Result;
 use crate::aggregate::Aggregate;
 use crate::cache::Store;
-use crate::exchange::{Decode, Partition};
+use crate::context::Context;
+use crate::exchange::{Decode, Partition, Partitionwise};
 use crate::expand::Expand;
 use crate::generate::Generate;
 use crate::limit::Limit;
@@ -61,6 +61,18 @@ impl Instantiator<'_> {
                 });
                 let scan = Scan::new(operator, spec, &filters.collect::<Vec<_>>())?;
                 let source = ScanSource::new(context.clone(), scan, types, splits);
+                PipelineBuilder::new(context, source, types, jit)
+            }
+            OperatorKind::Partitionwise => {
+                let rounds = pipeline.rounds.as_ref().expect("a Partitionwise source has rounds");
+                let (physical, task, body) =
+                    (self.physical.clone(), self.task.clone(), rounds.body);
+                let start_round = Box::new(move |context: &Context| {
+                    let instantiator = Instantiator { physical: &physical, task: &task, context };
+                    Ok(instantiator.start_pipeline(body, BuiltTables::new())?.finish())
+                });
+                let source =
+                    Partitionwise::new(context.clone(), rounds.inputs.clone(), start_round);
                 PipelineBuilder::new(context, source, types, jit)
             }
             other => unreachable!("{} has children", other.name()),
@@ -128,12 +140,9 @@ impl Instantiator<'_> {
             OperatorKind::Window(spec) => {
                 builder.then_spillable(&context, Window::new(&context, spec, exprs, input)?, output)
             }
-            OperatorKind::Partition { count, partitioning, written_columns, checksum } => {
-                let partitioner =
-                    Partitioner::new(*count, partitioning, input, self.task.round_robin_start());
-                let written = &input[..*written_columns];
-                let partition =
-                    Partition::new(context.clone(), written, *count, partitioner, *checksum);
+            OperatorKind::Partition(spec) => {
+                let start = self.task.round_robin_start();
+                let partition = Partition::new(context.clone(), spec, input, start);
                 builder.then_spillable(&context, partition, output);
             }
             OperatorKind::UnsafeRows => builder.then(context, UnsafeRows::new(input), output),

@@ -38,7 +38,9 @@ impl SpillableOperators {
     /// Registers an operator, and returns the transform that a pipeline must use in its place.
     pub(crate) fn add<T: Spill + 'static>(&self, operator: T) -> impl Transform + use<T> {
         let registered: Arc<Locked> = Arc::new(Mutex::new(Registered { failure: None, operator }));
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(Arc::downgrade(&registered));
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        all.retain(|operator| operator.strong_count() > 0);
+        all.push(Arc::downgrade(&registered));
         LockingTransform(registered)
     }
 

@@ -5,10 +5,11 @@ import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.plans.Inner
 import org.apache.spark.sql.catalyst.plans.physical.UnknownPartitioning
 import org.apache.spark.sql.execution._
+import org.apache.spark.sql.execution.aggregate.BaseAggregateExec
 import org.apache.spark.sql.execution.datasources.WriteFilesExec
 import org.apache.spark.sql.execution.datasources.v2.BatchScanExec
 import org.apache.spark.sql.execution.exchange.{BroadcastExchangeExec, ShuffleExchangeExec}
-import org.apache.spark.sql.execution.joins.BroadcastHashJoinExec
+import org.apache.spark.sql.execution.joins.{BroadcastHashJoinExec, ShuffledJoin}
 
 import dev.bellows.analysis.{MarkObserved, Visibility}
 import dev.bellows.catalyst.{ColumnSelection, EqualValues}
@@ -137,8 +138,11 @@ private[bellows] object OperatorConversion {
       case scan: FileSourceScanExec => noReader(scan, scan.relation.fileFormat.toString)
       case scan: BatchScanExec => noReader(scan, scan.scan.getClass.getName)
       case _ =>
-        val keepsRowOrder =
-          node.isInstanceOf[ExpandExec] && MarkObserved.lookup(node).order != Visibility.Hidden
+        val keepsRowOrder = node match {
+          case _: ExpandExec => MarkObserved.lookup(node).order != Visibility.Hidden
+          case _: ShuffledJoin | _: BaseAggregateExec => MarkObserved.lookup(node).mustKeepOrder
+          case _ => false
+        }
         val native =
           BellowsOperatorExec(
             node,

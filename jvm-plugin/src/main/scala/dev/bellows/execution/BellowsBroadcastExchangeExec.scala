@@ -24,7 +24,7 @@ import org.apache.spark.sql.types.LongType
 import org.apache.spark.unsafe.map.BytesToBytesMap
 
 import dev.bellows.runtime.{ColumnBlocks, NativeMetrics, PartitionRDDs}
-import dev.bellows.serde.PartitioningWriter
+import dev.bellows.serde.{BlockOptions, PartitioningWriter}
 
 /**
  * Broadcasts its child's output as column blocks. Spark's own broadcast relation, such as a
@@ -64,9 +64,10 @@ case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan)
     }
 
   private def collectBlocks(): ByteArrays.Packed = {
+    // Spark's collected rows are compressed too when they count towards its size limits.
     val partitioned = StageWriter.run(this) { writer =>
       writer.withMetrics(metrics)(
-        PartitioningWriter.write(writer.child(child), SinglePartition, Nil, writer))
+        PartitioningWriter.write(writer.child(child), SinglePartition, Nil, writer, BlockOptions(compresses = true)))
     }
     val blocks = ColumnBlocks.collect(partitioned)
     val rows = metrics("writtenRows").value
@@ -124,7 +125,7 @@ case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan)
     val types = output.map(_.dataType).toArray
     val decodedRows =
       ShuffleAccess.mapPartitions(PartitionRDDs.oneEmptyPartition(sparkContext))(_ =>
-        ColumnBlocks.copyToRows(types, decoder(ColumnBlocks.decompress(source.value))))
+        ColumnBlocks.copyToRows(types, decoder(ColumnBlocks.records(source.value))))
     val rows = RDDScanExec(output, decodedRows, nodeName).executeCollect()
     sparkContext.broadcast(mode.transform(rows.iterator, Some(rows.length.toLong)))
   }

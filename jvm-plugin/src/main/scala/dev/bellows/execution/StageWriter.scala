@@ -10,6 +10,7 @@ import org.apache.spark.sql.execution.{RangeExec, SparkPlan}
 import org.apache.spark.sql.execution.metric.SQLMetric
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
+import dev.bellows.proto
 import dev.bellows.runtime.{
   ErrorReplay,
   LazilyDeserialized,
@@ -23,7 +24,7 @@ import dev.bellows.runtime.{
 }
 import dev.bellows.scan.ScanProvider
 import dev.bellows.serde.{OperatorRef, PartitioningWriter, PlanWriter, SharedBuildSide}
-import dev.bellows.shuffle.BlockShuffle
+import dev.bellows.shuffle.{BlockShuffle, DecodedRDD}
 
 /** Serialises adjacent native operators into one native plan, and creates the RDD that runs it. */
 private[execution] final class StageWriter private (root: SparkPlan)
@@ -40,7 +41,17 @@ private[execution] final class StageWriter private (root: SparkPlan)
   /** How many fused Spark nodes lie above the node being written. */
   private[this] var depth = 0
 
+  /** Whether the node being written is below a `Partitionwise` operator. */
+  private[this] var isPartitionwise = false
+
   override def child(node: SparkPlan): OperatorRef = node match {
+    case _ if !isPartitionwise && Partitionwise.applies(node, StageWriter.MaxFusedNodes - depth) =>
+      isPartitionwise = true
+      val body =
+        try child(node)
+        finally isPartitionwise = false
+      withMetrics(Map.empty)(add(Seq(body), body.output)((operator, _) =>
+        operator.setPartitionwise(proto.Partitionwise.getDefaultInstance)))
     case native: BellowsOperatorExec if native.isFusible && depth < StageWriter.MaxFusedNodes =>
       depth += 1
       val written =
@@ -64,10 +75,15 @@ private[execution] final class StageWriter private (root: SparkPlan)
     written
   }
 
-  private def rddInput(rdd: RDD[ColumnarBatch], output: Seq[Attribute]): OperatorRef = {
-    inputs += NativeStage.RddInput(rdd)
-    withMetrics(Map.empty)(input(output))
-  }
+  private def rddInput(rdd: RDD[ColumnarBatch], output: Seq[Attribute]): OperatorRef =
+    withMetrics(Map.empty)(rdd match {
+      case shuffle: DecodedRDD =>
+        inputs += NativeStage.RddInput(shuffle.blocks)
+        decodedInput(output)
+      case _ =>
+        inputs += NativeStage.RddInput(rdd)
+        input(output)
+    })
 
   private def broadcastBlocks(node: SparkPlan) =
     BellowsExec.unwrap(node).collect { case exchange: BellowsBroadcastExchangeExec =>
@@ -90,7 +106,7 @@ private[execution] final class StageWriter private (root: SparkPlan)
     val rdd =
       if (perPartition.partitionCount == 1) perPartition.finish(rows)
       else {
-        val blocks = PartitioningWriter.write(rows, SinglePartition, Nil, perPartition)
+        val blocks = PartitioningWriter.write(rows, SinglePartition, Nil, perPartition, BlockShuffle.blockOptions)
         new BlockShuffle(perPartition.finish(blocks), 1, rows.output, root.conf).read()
       }
     rddInput(rdd, rows.output)

@@ -1,11 +1,10 @@
 package dev.bellows.runtime
 
-import java.io.{ByteArrayInputStream, ByteArrayOutputStream}
 import java.nio.{ByteBuffer, ByteOrder}
 
 import org.apache.spark.TaskContext
 import org.apache.spark.rdd.RDD
-import org.apache.spark.sql.bellows.{ByteArrays, ShuffleAccess}
+import org.apache.spark.sql.bellows.ByteArrays
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{Attribute, GenericInternalRow, UnsafeProjection}
 import org.apache.spark.sql.internal.SQLConf
@@ -22,9 +21,9 @@ import dev.bellows.vector.RowsToBatches
 private[bellows] object ColumnBlocks {
   def record(block: Array[Byte]): InternalRow = new GenericInternalRow(Array[Any](block))
 
-  /** Reads the row count at the start of a block. */
+  /** Reads the row count, which is the low 20 bits of a block's header. */
   def rowCount(block: Array[Byte]): Int =
-    ByteBuffer.wrap(block).order(ByteOrder.LITTLE_ENDIAN).getInt
+    ByteBuffer.wrap(block).order(ByteOrder.LITTLE_ENDIAN).getInt & 0xfffff
 
   def asBatches(records: Iterator[InternalRow], context: TaskContext): Iterator[ColumnarBatch] =
     RowsToBatches(records, Seq(BinaryType), context)
@@ -37,14 +36,11 @@ private[bellows] object ColumnBlocks {
         .map(row => (batch.column(0).getInt(row), batch.column(1).getBinary(row)))
     }
 
-  /**
-   * Collects the blocks of a broadcast on the driver. They are compressed, because Spark's
-   * collected rows are too when they count towards its size limits.
-   */
+  /** Collects the blocks of a broadcast on the driver. */
   def collect(partitioned: RDD[ColumnarBatch]): ByteArrays.Packed =
     ByteArrays.pack(
       partitioned.context
-        .runJob(partitioned, new CompressBlocks)
+        .runJob(partitioned, new PackBlocks)
         .iterator
         .flatMap(ByteArrays.unpack))
 
@@ -52,30 +48,16 @@ private[bellows] object ColumnBlocks {
    * This is a class and not a closure, because Spark's closure cleaner would read the bytecode of
    * the enclosing class before every job.
    */
-  private final class CompressBlocks
+  private final class PackBlocks
       extends ((TaskContext, Iterator[ColumnarBatch]) => ByteArrays.Packed)
       with Serializable {
-    override def apply(task: TaskContext, batches: Iterator[ColumnarBatch]): ByteArrays.Packed = {
-      val codec = ShuffleAccess.codec
-      ByteArrays.pack(partitionedBlocks(batches).map { case (_, block) =>
-        val bytes = new ByteArrayOutputStream
-        val out = codec.compressedOutputStream(bytes)
-        try out.write(block)
-        finally out.close()
-        bytes.toByteArray
-      })
-    }
+    override def apply(task: TaskContext, batches: Iterator[ColumnarBatch]): ByteArrays.Packed =
+      ByteArrays.pack(partitionedBlocks(batches).map(_._2))
   }
 
-  /** Decompresses the result of [[collect]] into records. */
-  def decompress(compressed: ByteArrays.Packed): Iterator[InternalRow] = {
-    val codec = ShuffleAccess.codec
-    ByteArrays.unpack(compressed).map { bytes =>
-      val in = codec.compressedInputStream(new ByteArrayInputStream(bytes))
-      try record(in.readAllBytes())
-      finally in.close()
-    }
-  }
+  /** Turns the result of [[collect]] into records. */
+  def records(blocks: ByteArrays.Packed): Iterator[InternalRow] =
+    ByteArrays.unpack(blocks).map(record)
 
   /** Copies batches into `UnsafeRow`s, which stay valid after their batch is released. */
   def copyToRows(

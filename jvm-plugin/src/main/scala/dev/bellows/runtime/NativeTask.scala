@@ -58,7 +58,7 @@ private final class NativeTask(
   private def input(index: Int): Iterator[ColumnarBatch] = stage.inputs(index) match {
     case NativeStage.RddInput(rdd) => rdd.iterator(partition.parents(index), context)
     case NativeStage.BroadcastInput(blocks) =>
-      ColumnBlocks.asBatches(ColumnBlocks.decompress(blocks.value), context)
+      ColumnBlocks.asBatches(ColumnBlocks.records(blocks.value), context)
   }
 
   private def reportMetrics(counters: Array[Long]): Unit = {

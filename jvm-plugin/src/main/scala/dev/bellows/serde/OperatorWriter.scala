@@ -16,7 +16,8 @@ import dev.bellows.proto
  * @param buildLeft
  *   whether the left side is the build side, for a join on which Spark has not chosen one
  * @param keepsRowOrder
- *   whether an `Expand` must output its rows in Spark's order, instead of one projection at a time
+ *   whether the query can see the order of the operator's rows. If not, an `Expand` outputs one
+ *   projection at a time, and a join or an aggregate may run on a few partitions at a time.
  * @param repackForCores
  *   for a scan whose layout nothing can see, the number of cores that its tasks should keep busy
  */

@@ -7,6 +7,12 @@ import org.apache.spark.sql.types.{BinaryType, IntegerType}
 
 import dev.bellows.proto
 
+/** The options of a `Partition` operator. `plan.proto` describes them. */
+private[bellows] final case class BlockOptions(
+    compresses: Boolean = false,
+    holdsBlocks: Boolean = false,
+    checksum: Boolean = false)
+
 /**
  * Serialises the native `Partition` operator, which turns rows into (partition id, column block)
  * records for a shuffle or a broadcast.
@@ -18,16 +24,14 @@ private[bellows] object PartitioningWriter {
    *
    * @param bounds
    *   for range partitioning, the upper bound of every partition except the last
-   * @param checksum
-   *   whether to compute a checksum of the rows, for `TaskChecksum`
    */
   def write(
       child: OperatorRef,
       partitioning: Partitioning,
       bounds: Seq[InternalRow],
       writer: PlanBuilder,
-      checksum: Boolean = false): OperatorRef = {
-    val spec = proto.Partition.newBuilder.setCount(partitioning.numPartitions).setChecksum(checksum)
+      options: BlockOptions = BlockOptions()): OperatorRef = {
+    val spec = proto.Partition.newBuilder.setCount(partitioning.numPartitions).setCompresses(options.compresses).setHoldsBlocks(options.holdsBlocks).setChecksum(options.checksum)
     val keyed = partitioning match {
       case SinglePartition | RoundRobinPartitioning(1) => child
       case _: RoundRobinPartitioning

@@ -1,8 +1,8 @@
 package dev.bellows.shuffle
 
 import java.io.{
+  BufferedInputStream,
   DataInputStream,
-  DataOutputStream,
   EOFException,
   InputStream,
   IOException,
@@ -27,8 +27,8 @@ import dev.bellows.runtime.ColumnBlocks
 
 /**
  * Serialises each shuffle record as the length, CRC32C checksum and bytes of its column block. The
- * record's key is the partition id, and is not written. The checksum is needed because only some of
- * Spark's compression codecs detect a corrupt stream.
+ * record's key is the partition id, and is not written. The checksum is needed because a shuffle may
+ * not go through Spark's compression codec, and only some codecs detect a corrupt stream.
  */
 private[shuffle] final class BlockSerializer extends Serializer with Serializable {
 
@@ -44,26 +44,23 @@ private[shuffle] final class BlockSerializer extends Serializer with Serializabl
   override def newInstance(): SerializerInstance = new SerializerInstance {
     override def serializeStream(stream: OutputStream): SerializationStream =
       new SerializationStream {
-        private[this] val out = new DataOutputStream(stream)
-
         override def writeKey[T: ClassTag](key: T): SerializationStream = this
 
         override def writeValue[T: ClassTag](value: T): SerializationStream = {
           val block = value.asInstanceOf[InternalRow].getBinary(0)
-          out.writeInt(block.length)
-          out.writeInt(checksum(block))
-          out.write(block)
+          stream.write(ByteBuffer.allocate(8).putInt(block.length).putInt(checksum(block)).array)
+          stream.write(block)
           this
         }
 
         override def writeObject[T: ClassTag](value: T): SerializationStream = unsupported
-        override def flush(): Unit = out.flush()
-        override def close(): Unit = out.close()
+        override def flush(): Unit = stream.flush()
+        override def close(): Unit = stream.close()
       }
 
     override def deserializeStream(stream: InputStream): DeserializationStream =
       new DeserializationStream {
-        private[this] val in = new DataInputStream(stream)
+        private[this] val in = new DataInputStream(new BufferedInputStream(stream))
 
         override def readKey[T: ClassTag](): T = 0.asInstanceOf[T]
 

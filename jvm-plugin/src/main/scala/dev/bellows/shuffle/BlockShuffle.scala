@@ -1,11 +1,11 @@
 package dev.bellows.shuffle
 
-import org.apache.spark.{SparkContext, TaskContext}
+import org.apache.spark.{Partition, SparkContext, TaskContext}
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.bellows.{ShuffleAccess, TaskChecksum}
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.Attribute
-import org.apache.spark.sql.execution.{CoalescedPartitionSpec, ShuffledRowRDD, ShufflePartitionSpec}
+import org.apache.spark.sql.execution.{CoalescedPartitionSpec, ShufflePartitionSpec}
 import org.apache.spark.sql.execution.metric.{
   SQLMetric,
   SQLShuffleReadMetricsReporter,
@@ -14,7 +14,9 @@ import org.apache.spark.sql.execution.metric.{
 import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
-import dev.bellows.runtime.ColumnBlocks
+import dev.bellows.runtime.{BatchConversions, ColumnBlocks}
+import dev.bellows.runtime.BatchConversions.Conversion
+import dev.bellows.serde.BlockOptions
 
 /**
  * Shuffles the column blocks of a native `Partition` operator through the user's shuffle manager.
@@ -52,19 +54,38 @@ private[bellows] final class BlockShuffle(
   /** Reads the shuffle's output. By default there is one task for each reduce partition. */
   def read(specs: Array[ShufflePartitionSpec] = Array.tabulate(partitions)(i =>
     CoalescedPartitionSpec(i, i + 1))): RDD[ColumnarBatch] = {
-    val decoder = ColumnBlocks.decoder(output, conf)
     val readMetrics = metrics
-    ShuffleAccess.mapPartitions(new ShuffledRowRDD(dependency, readMetrics, specs)) { records =>
-      val countRecords = ShuffleAccess.recordsReadCounter(readMetrics)
-      decoder(records.map { record =>
-        countRecords(BlockShuffle.uncountedRows(record.getBinary(0)))
-        record
-      })
-    }
+    val blocks =
+      ShuffleAccess.mapPartitions(ShuffleAccess.read(dependency, readMetrics, specs)) { records =>
+        val countRecords = ShuffleAccess.recordsReadCounter(readMetrics)
+        val counted = records.map { record =>
+          countRecords(BlockShuffle.uncountedRows(record.getBinary(0)))
+          record
+        }
+        ColumnBlocks.asBatches(counted, TaskContext.get())
+      }
+    new DecodedRDD(blocks, BatchConversions(conf)(_.decodedInput(output)))
   }
 }
 
+/**
+ * The rows of a shuffle. A native plan that reads them takes the `blocks`, and decodes them itself.
+ */
+private[bellows] final class DecodedRDD(val blocks: RDD[ColumnarBatch], decode: Conversion)
+    extends RDD[ColumnarBatch](blocks) {
+  override protected def getPartitions: Array[Partition] = blocks.partitions
+
+  override def compute(split: Partition, context: TaskContext): Iterator[ColumnarBatch] =
+    decode(blocks.iterator(split, context))
+}
+
 private[bellows] object BlockShuffle {
+
+  /** How the `Partition` operator of a shuffle must output its blocks. */
+  def blockOptions: BlockOptions = BlockOptions(
+    compresses = ShuffleAccess.isDirect && ShuffleAccess.isCompressed,
+    holdsBlocks = ShuffleAccess.isDirect)
+
   def metrics(context: SparkContext): Map[String, SQLMetric] =
     SQLShuffleReadMetricsReporter.createShuffleReadMetrics(context) ++
       SQLShuffleWriteMetricsReporter.createShuffleWriteMetrics(context)

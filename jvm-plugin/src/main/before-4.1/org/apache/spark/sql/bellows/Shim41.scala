@@ -3,11 +3,13 @@ package org.apache.spark.sql.bellows
 import org.apache.spark.SparkContext
 import org.apache.spark.rdd.RDD
 import org.apache.spark.resource.{ResourceProfile, ResourceProfileManager}
+import org.apache.spark.scheduler.MapStatus
 import org.apache.spark.sql.catalyst.expressions.{Add, EvalMode, Expression, TimeAdd}
 import org.apache.spark.sql.catalyst.expressions.aggregate.Sum
 import org.apache.spark.sql.execution.exchange.BroadcastExchangeExec
 import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types.DataType
+import org.apache.spark.storage.BlockManagerId
 
 /** Stands in for `TimeType`, which Spark lacks before 4.1. It has no instances. */
 sealed trait NoTimeType extends DataType
@@ -16,6 +18,9 @@ sealed trait NoTimeType extends DataType
 trait Shim41 {
   type TimeType = NoTimeType
   type TimestampAddInterval = TimeAdd
+
+  private[bellows] val mapStatus: (BlockManagerId, Array[Long], Long, Long) => MapStatus =
+    (location, sizes, mapId, _) => MapStatus(location, sizes, mapId)
 
   val maxBroadcastBytes: SQLConf => Long = _ => BroadcastExchangeExec.MAX_BROADCAST_TABLE_BYTES
 

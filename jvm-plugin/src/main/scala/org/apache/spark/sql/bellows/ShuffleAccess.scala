@@ -16,7 +16,8 @@ import org.apache.spark.{
   SparkEnv,
   TaskContext
 }
-import org.apache.spark.io.CompressionCodec
+import org.apache.spark.internal.config
+import org.apache.spark.io.LZ4CompressionCodec
 import org.apache.spark.rdd.RDD
 import org.apache.spark.serializer.Serializer
 import org.apache.spark.shuffle.{
@@ -26,7 +27,9 @@ import org.apache.spark.shuffle.{
   ShuffleWriteProcessor
 }
 import org.apache.spark.shuffle.sort.{SerializedShuffleHandle, SortShuffleManager}
+import org.apache.spark.shuffle.sort.io.LocalDiskShuffleDataIO
 import org.apache.spark.sql.catalyst.InternalRow
+import org.apache.spark.sql.execution.{ShuffledRowRDD, ShufflePartitionSpec}
 import org.apache.spark.sql.execution.exchange.ShuffleExchangeExec
 import org.apache.spark.sql.execution.metric.{
   SQLMetric,
@@ -47,6 +50,25 @@ object ShuffleAccess {
   type Dependency = ShuffleDependency[Int, InternalRow, InternalRow]
   type Statistics = MapOutputStatistics
 
+  private def isSortShuffle = Seq("sort", "tungsten-sort", classOf[SortShuffleManager].getName)
+    .exists(SparkEnv.get.conf.get("spark.shuffle.manager", "sort").equalsIgnoreCase)
+
+  /**
+   * Whether shuffles are written by [[DirectShuffleWriter]]. That leaves out Spark's writer and its
+   * codec, so the user must have asked for nothing that only they can do.
+   */
+  def isDirect: Boolean = {
+    val conf = SparkEnv.get.conf
+    val codec = conf.get(config.IO_COMPRESSION_CODEC)
+    val isLz4 = Seq("lz4", classOf[LZ4CompressionCodec].getName).exists(codec.equalsIgnoreCase)
+    isSortShuffle && (isLz4 || !isCompressed) &&
+    conf.get(config.SHUFFLE_IO_PLUGIN_CLASS) == classOf[LocalDiskShuffleDataIO].getName &&
+    !Seq(config.IO_ENCRYPTION_ENABLED, config.PUSH_BASED_SHUFFLE_ENABLED, config.SHUFFLE_SYNC)
+      .exists(conf.get(_)) && conf.getBoolean("spark.file.transferTo", true)
+  }
+
+  def isCompressed: Boolean = SparkEnv.get.conf.get(config.SHUFFLE_COMPRESS)
+
   /** Creates a shuffle dependency. Each record's key is the id of its reduce partition. */
   def dependency(
       records: RDD[Product2[Int, InternalRow]],
@@ -54,18 +76,22 @@ object ShuffleAccess {
       serializer: Serializer,
       writeMetrics: Map[String, SQLMetric],
       checksum: Option[TaskChecksum]): Dependency = {
-    val args = DependencyArgs(
-      records,
-      new PartitionIdPassthrough(partitions),
-      serializer,
-      ShuffleExchangeExec.createShuffleWriteProcessor(writeMetrics),
-      checksum
-    )
-    val isSortShuffle = Seq("sort", "tungsten-sort", classOf[SortShuffleManager].getName)
-      .exists(SparkEnv.get.conf.get("spark.shuffle.manager", "sort").equalsIgnoreCase)
-    if (isSortShuffle && partitions > 1) new SingleFileDependency(args)
+    val processor =
+      if (isDirect) new DirectShuffleWriter(writeMetrics, checksum)
+      else ShuffleExchangeExec.createShuffleWriteProcessor(writeMetrics)
+    val partitioner = new PartitionIdPassthrough(partitions)
+    val args = DependencyArgs(records, partitioner, serializer, processor, checksum)
+    if (isSortShuffle && !isDirect && partitions > 1) new SingleFileDependency(args)
     else new BlockDependency(args)
   }
+
+  /** Reads the records of a shuffle, with one task for each of `specs`. */
+  def read(
+      dependency: Dependency,
+      metrics: Map[String, SQLMetric],
+      specs: Array[ShufflePartitionSpec]): RDD[InternalRow] =
+    if (isDirect) new DirectShuffleRDD(dependency, metrics, specs)
+    else new ShuffledRowRDD(dependency, metrics, specs)
 
   /** The arguments of `BlockDependency`, which has a separate definition per Spark version. */
   private[bellows] final case class DependencyArgs(
@@ -133,8 +159,6 @@ object ShuffleAccess {
     val taskMetrics = TaskContext.get().taskMetrics().createTempShuffleReadMetrics()
     new SQLShuffleReadMetricsReporter(taskMetrics, metrics).incRecordsRead
   }
-
-  def codec: CompressionCodec = CompressionCodec.createCodec(SparkEnv.get.conf)
 
   /** Submits the map stage. AQE expects null as the statistics of a stage that has no tasks. */
   def runMapStage(dependency: Dependency): Future[Statistics] =

@@ -4,14 +4,23 @@ import scala.reflect.ClassTag
 
 import org.apache.spark.SparkContext
 import org.apache.spark.rdd.{RDD, SQLPartitioningAwareUnionRDD}
+import org.apache.spark.scheduler.MapStatus
 import org.apache.spark.sql.catalyst.expressions.{Add, EvalMode, Expression}
 import org.apache.spark.sql.catalyst.expressions.aggregate.Sum
 import org.apache.spark.sql.internal.SQLConf
+import org.apache.spark.storage.BlockManagerId
 
 /** The APIs that changed in Spark 4.1, for that version and later ones. */
 trait Shim41 {
   type TimeType = org.apache.spark.sql.types.TimeType
   type TimestampAddInterval = org.apache.spark.sql.catalyst.expressions.TimestampAddInterval
+
+  /** The status of a finished map task, with the checksum of its rows. */
+  private[bellows] def mapStatus(
+      location: BlockManagerId,
+      sizes: Array[Long],
+      mapId: Long,
+      rowChecksum: Long): MapStatus = MapStatus(location, sizes, mapId, rowChecksum)
 
   def maxBroadcastBytes(conf: SQLConf): Long = conf.maxBroadcastTableSizeInBytes
 
