@@ -13,6 +13,7 @@ from harness import jvm_log
 RULES = [
     "joins.BroadcastSmallSide",
     "joins.DistinctBeforeShuffle",
+    "joins.FilterBeforeAggregate",
     "joins.FilterByKeys",
     "joins.PostponeLookups",
     "joins.ReorderJoins",

@@ -26,18 +26,21 @@ pub struct Range {
     pub step: i64,
     /// The number of values still to output.
     pub remaining: u64,
+    /// The distance of each row of a batch from its first row. Empty at first.
+    pub offsets: Vec<i64>,
 }
 
 impl Source for Range {
     fn next(&mut self) -> Result<Option<Batch>> {
         let rows = self.remaining.min(BATCH_ROWS as u64) as usize;
-        let (mut next, step) = (self.next, self.step);
-        let values = (0..rows).map(|_| {
-            let following = next.wrapping_add(step);
-            std::mem::replace(&mut next, following)
-        });
-        let values: Vec<i64> = values.collect();
-        (self.next, self.remaining) = (next, self.remaining - rows as u64);
+        let (first, step) = (self.next, self.step);
+        // Adding offsets is vectorised, whereas AVX2 cannot multiply 64-bit integers.
+        let missing = self.offsets.len()..rows;
+        self.offsets.extend(missing.map(|row| step.wrapping_mul(row as i64)));
+        let values: Vec<i64> =
+            self.offsets[..rows].iter().map(|&offset| first.wrapping_add(offset)).collect();
+        self.next = first.wrapping_add(step.wrapping_mul(rows as i64));
+        self.remaining -= rows as u64;
         Ok((rows > 0).then(|| Batch { columns: vec![primitive(values, None)], rows }))
     }
 }

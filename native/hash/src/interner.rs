@@ -37,7 +37,7 @@ impl Slot {
 
 #[derive(Default)]
 pub struct Interner {
-    strings: StringArena,
+    pub strings: StringArena,
     /// A hash table with linear probing. Its size is a power of two, and it is at most half full.
     slots: Vec<Slot>,
     len: usize,
@@ -69,7 +69,7 @@ impl Interner {
     }
 
     fn intern_uncached(&mut self, array: &BinaryViewArray) -> ScalarBuffer<u128> {
-        let long = LongStrings::new(array, &self.hasher);
+        let long = self.long_strings(array);
         let mut views = array.views().to_vec();
         for (index, &(row, hash)) in long.hashed.iter().enumerate() {
             if 2 * self.len >= self.slots.len() {
@@ -93,7 +93,7 @@ impl Interner {
         if array.data_buffers().is_empty() {
             return array.views().clone();
         }
-        let long = LongStrings::new(array, &self.hasher);
+        let long = self.long_strings(array);
         let mut views = array.views().to_vec();
         for (index, &(row, hash)) in long.hashed.iter().enumerate() {
             let found = (self.len > 0).then(|| {
@@ -140,6 +140,10 @@ impl Interner {
         }
     }
 
+    pub fn long_strings(&self, array: &BinaryViewArray) -> LongStrings {
+        LongStrings::new(array, &self.hasher)
+    }
+
     fn grow(&mut self) {
         let size = (2 * self.slots.len()).max(MIN_SLOTS);
         let old = std::mem::replace(&mut self.slots, vec![Slot::default(); size]);
@@ -170,11 +174,11 @@ fn relocated(view: u128, location: u64) -> u128 {
 ///
 /// Strings from a dictionary or a join's build side repeat with the same view. A small cache of
 /// recent views finds most such rows, which then need no lookup of their own.
-struct LongStrings {
+pub struct LongStrings {
     /// The rows to look up, each with the hash of its string.
-    hashed: Vec<(u32, u32)>,
+    pub hashed: Vec<(u32, u32)>,
     /// The other rows, each with a row of `hashed` that has the same view.
-    repeats: Vec<(u32, u32)>,
+    pub repeats: Vec<(u32, u32)>,
 }
 
 impl LongStrings {

@@ -88,8 +88,19 @@ impl StartLevels {
     /// Whether an entry with these definition and repetition levels starts a value, which may be
     /// null.
     fn starts_value(self, (&definition, &repetition): (&i16, &i16)) -> bool {
-        repetition <= self.repetition && definition >= self.definition
+        (repetition <= self.repetition) & (definition >= self.definition)
     }
+}
+
+/// Returns the `count` items that are paired with true, without a branch for each item.
+fn kept<T: Copy + Default>(items: impl Iterator<Item = (T, bool)>, count: usize) -> Vec<T> {
+    let (mut kept, mut length) = (vec![T::default(); count + 1], 0);
+    for (item, is_kept) in items {
+        kept[length] = item;
+        length += usize::from(is_kept);
+    }
+    kept.truncate(count);
+    kept
 }
 
 /// Assembles the values of `field`, taking the levels and non-null values of each of its leaves
@@ -122,12 +133,16 @@ fn assemble(
         }
     };
     let entries = || levels.definitions.iter().zip(&levels.repetitions);
-    let valid: Vec<u8> = entries()
-        .filter(|&entry| field.start_levels.starts_value(entry))
-        .map(|(&level, _)| (level >= field.non_null_level).into())
-        .collect();
-    let rows = valid.len();
-    let nulls = valid.contains(&0).then(|| NullBuffer::new(pack_bits(&valid)));
+    let starts_value = |entry| field.start_levels.starts_value(entry);
+    let is_valid = |(&definition, _): (&i16, &i16)| definition >= field.non_null_level;
+    let rows = entries().map(|entry| usize::from(starts_value(entry))).sum();
+    // One byte for each value, or nothing if none is null.
+    let mut valid = Vec::new();
+    if entries().fold(false, |has_null, entry| has_null | (starts_value(entry) & !is_valid(entry)))
+    {
+        valid = kept(entries().map(|entry| (u8::from(is_valid(entry)), starts_value(entry))), rows);
+    }
+    let nulls = (!valid.is_empty()).then(|| NullBuffer::new(pack_bits(&valid)));
     let child_len = columns.iter().flatten().map(|column| column.len()).next().unwrap_or(0);
     let types = field.data_type.children();
     // A struct field that the file lacks is read as null.
@@ -161,11 +176,13 @@ fn assemble(
         }
         (DataType::Array(_) | DataType::Map(_), FieldContent::Children(children)) => {
             let element_levels = children[0].as_ref().ok_or(INCONSISTENT)?.start_levels;
-            let (mut starts, mut element_count) = (Vec::with_capacity(rows + 1), 0);
-            for entry in entries() {
-                starts.extend(field.start_levels.starts_value(entry).then_some(element_count));
+            let mut element_count = 0;
+            let offsets = entries().map(|entry| {
+                let offset = element_count;
                 element_count += u32::from(element_levels.starts_value(entry));
-            }
+                (offset, starts_value(entry))
+            });
+            let mut starts = kept(offsets, rows);
             starts.push(element_count);
             // `columns` is an array's elements, or a map's keys and then its values. So a column
             // remains after this removal only for a map.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use parquet::basic::{Compression, Encoding, Type};
+use parquet::basic::{Compression, Encoding};
 use parquet::column::page::{Page, PageReader};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
@@ -19,7 +19,7 @@ const TOO_FEW_PAGES: ScanError = ScanError::Corrupt("a column's pages end before
 pub struct ChunkPages {
     reader: SerializedPageReader<FileRegion>,
     /// The region that `reader` reads, if the pages come out of it still compressed, for [`snappy`].
-    compressed_region: Option<FileRegion>,
+    compressed_region: Option<(FileRegion, snappy::Content)>,
     pub conversion: Conversion,
     pub max_repetition: i16,
     pub max_definition: i16,
@@ -41,12 +41,11 @@ impl ChunkPages {
         // It wrote no offset index.
         let may_share_prefixes = chunk.offset_index_offset().is_none()
             && chunk.encodings().any(|encoding| encoding == Encoding::DELTA_BYTE_ARRAY);
-        let is_snappy_text = chunk.compression() == Compression::SNAPPY
-            && column.physical_type() == Type::BYTE_ARRAY;
+        let snappy_content = snappy::Content::of(chunk);
         let region = file.for_pages(chunk);
         let open =
             |chunk: &_| SerializedPageReader::new(Arc::new(region.clone()), chunk, rows, None);
-        let reader = if is_snappy_text {
+        let reader = if snappy_content.is_some() {
             let as_stored = chunk.clone().into_builder().set_compression(Compression::UNCOMPRESSED);
             open(&as_stored.build().map_err(format_error)?)
         } else {
@@ -54,7 +53,7 @@ impl ChunkPages {
         };
         Ok(Self {
             reader: reader.map_err(format_error)?,
-            compressed_region: is_snappy_text.then_some(region),
+            compressed_region: snappy_content.map(|content| (region, content)),
             conversion,
             max_repetition: column.max_rep_level(),
             max_definition: column.max_def_level(),
@@ -92,7 +91,7 @@ impl ChunkPages {
 
     fn next_page(&mut self) -> Result<Page> {
         let mut page = self.reader.get_next_page().map_err(format_error)?.ok_or(TOO_FEW_PAGES)?;
-        let Some(region) = &self.compressed_region else { return Ok(page) };
+        let Some((region, content)) = &self.compressed_region else { return Ok(page) };
         // A page of version 2 stores its levels uncompressed, before its values.
         let (bytes, level_bytes) = match &mut page {
             Page::DataPageV2 { is_compressed: false, .. } => return Ok(page),
@@ -106,7 +105,7 @@ impl ChunkPages {
             let mut out = levels.to_vec();
             match region.page_bytes().checked_sub(level_bytes)? {
                 0 => Some(out),
-                size => snappy::decompress(values, size, &mut out).map(|()| out),
+                size => snappy::decompress(*content, values, size, &mut out).map(|()| out),
             }
         };
         *bytes =

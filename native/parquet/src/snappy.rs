@@ -1,13 +1,12 @@
-//! Decompresses Snappy pages of strings.
-//!
-//! Compressed text alternates unpredictably between short literals and short copies. The `snap`
-//! crate branches on the kind of each element, which suits the regular patterns of numbers. This
-//! decoder selects an element's source without a branch, and is about 1.7 times as fast on text.
+//! Decompresses the two kinds of Snappy pages on which a special loop beats the `snap` crate.
 #![allow(unsafe_code)]
 
 use std::hint::select_unpredictable;
 
-/// The longest element that the fast loop takes, and the size of its copies.
+use parquet::basic::{Compression, Type};
+use parquet::file::metadata::ColumnChunkMetaData;
+
+/// The longest element that the fast loops take, and the size of their copies.
 const WINDOW: usize = 32;
 
 /// For each tag byte, the element's length in the low byte, and above it the bits of a copy's offset
@@ -26,16 +25,50 @@ const ELEMENTS: [u16; 256] = {
     table
 };
 
+/// What a page holds, which decides the pattern of its literals and copies.
+#[derive(Clone, Copy)]
+pub enum Content {
+    /// Short literals and copies follow each other unpredictably. Selecting an element's source
+    /// without a branch is about 1.7 times as fast as `snap`.
+    Text,
+    /// Each number is a literal of its low bytes, and a copy of its high bytes. Decoding both from
+    /// one load is about 1.4 times as fast as `snap`.
+    ScatteredNumbers,
+}
+
+impl Content {
+    /// Returns `None` for a chunk that is left to `snap`, or to another codec.
+    pub fn of(chunk: &ColumnChunkMetaData) -> Option<Self> {
+        match chunk.column_type() {
+            _ if chunk.compression() != Compression::SNAPPY => None,
+            Type::BYTE_ARRAY => Some(Self::Text),
+            // Numbers that shrink further have long copies, on which `snap` is faster.
+            Type::INT64 if chunk.compressed_size() > chunk.uncompressed_size() / 2 => {
+                Some(Self::ScatteredNumbers)
+            }
+            _ => None,
+        }
+    }
+}
+
 /// Appends the decompressed `input` to `out`. Returns `None` if the input is malformed, or does not
 /// expand to exactly `size` bytes.
-pub fn decompress(mut input: &[u8], size: usize, out: &mut Vec<u8>) -> Option<()> {
+pub fn decompress(
+    content: Content,
+    mut input: &[u8],
+    size: usize,
+    out: &mut Vec<u8>,
+) -> Option<()> {
     (snap::raw::decompress_len(input).ok()? == size).then_some(())?;
     // The size is a varint, whose last byte has its top bit clear.
     input = &input[input.iter().position(|&byte| byte < 0x80)? + 1..];
     let (start, end) = (out.len(), out.len() + size);
     out.reserve_exact(size);
     while !input.is_empty() {
-        input = copy_short_elements(input, start, out);
+        input = match content {
+            Content::Text => copy_short_elements(input, start, out),
+            Content::ScatteredNumbers => copy_short_pairs(input, start, out),
+        };
         copy_element(&mut input, start..end, out)?;
     }
     (out.len() == end).then_some(())
@@ -75,6 +108,49 @@ fn copy_short_elements<'a>(input: &'a [u8], start: usize, out: &mut Vec<u8>) -> 
     }
     // SAFETY: every element has initialised its own bytes, within the capacity.
     unsafe { out.set_len(written) };
+    &input[read..]
+}
+
+/// Like [`copy_short_elements`], but expects each copy to follow a literal of a few bytes.
+fn copy_short_pairs<'a>(input: &'a [u8], start: usize, out: &mut Vec<u8>) -> &'a [u8] {
+    const HALF: usize = WINDOW / 2;
+    let (mut read, mut written) = (0, out.len());
+    let (from, into, capacity) = (input.as_ptr(), out.as_mut_ptr(), out.capacity());
+    // SAFETY: the loop's condition leaves a window in each buffer. A literal and a copy each take at
+    // most half of it, and the input is read no further than eight bytes past the literal. A copy
+    // starts among the bytes already written.
+    unsafe {
+        while read + WINDOW < input.len() && written + WINDOW <= capacity {
+            let load = |at: usize| u64::from_le_bytes(from.add(at).cast::<[u8; 8]>().read());
+            let mut word = load(read);
+            if word & 3 == 0 {
+                let length = usize::from(word as u8 >> 2) + 1;
+                if length > HALF {
+                    break;
+                }
+                std::ptr::copy_nonoverlapping(from.add(read + 1), into.add(written), HALF);
+                (read, written) = (read + 1 + length, written + length);
+                // The copy's three bytes are usually in the word already.
+                if length <= 4 {
+                    word >>= 8 * (1 + length);
+                } else {
+                    std::hint::cold_path();
+                    word = load(read);
+                }
+            }
+            let (element, kind) =
+                (usize::from(ELEMENTS[usize::from(word as u8)]), word as usize & 3);
+            let length = element & 0xff;
+            // A second literal gets an offset of zero, and so ends the loop.
+            let offset = (word >> 8) as usize & ((1 << (8 * kind)) - 1) | element & !0xff;
+            if (length > HALF) | (offset < length) | (offset > written - start) {
+                break;
+            }
+            std::ptr::copy(into.add(written - offset), into.add(written), HALF);
+            (read, written) = (read + 1 + kind, written + length);
+        }
+        out.set_len(written);
+    }
     &input[read..]
 }
 
@@ -121,9 +197,12 @@ mod tests {
     /// Checks that a buffer decompresses as it does in `snap`, or that both reject it.
     fn check(compressed: &[u8], size: usize) {
         let expected = snap::raw::Decoder::new().decompress_vec(compressed).ok();
-        let mut out = vec![9; 5];
-        let actual = decompress(compressed, size, &mut out).map(|()| out.split_off(5));
-        assert_eq!(actual, expected.filter(|expected| expected.len() == size));
+        let expected = expected.filter(|expected| expected.len() == size);
+        for content in [Content::Text, Content::ScatteredNumbers] {
+            let mut out = vec![9; 5];
+            let actual = decompress(content, compressed, size, &mut out).map(|()| out.split_off(5));
+            assert_eq!(actual, expected);
+        }
     }
 
     #[test]
@@ -132,6 +211,9 @@ mod tests {
         for n in 0..150u64 {
             text.extend(
                 format!("/page/{}?id={}", n % 7, n.pow(7) % 10u64.pow(n as u32 % 15)).bytes(),
+            );
+            text.extend(
+                (0..n % 5).flat_map(|index| ((n + index).pow(5) >> (n % 23)).to_le_bytes()),
             );
             text.extend(b"ab".repeat((n % 13 * (n % 7)) as usize));
             text.extend((0..n % 9 * (n % 11)).map(|index| ((n * 100 + index).pow(4) % 251) as u8));

@@ -65,13 +65,13 @@ impl Value {
 
     /// The variant's number, the numeric bits and the bytes, which together define equality and the
     /// hash.
-    fn equality_key(&self) -> (u8, i128, &[u8]) {
+    fn equality_key(&self) -> (u8, i128, Option<&[u8]>) {
         match self {
-            Self::Null => (0, 0, &[]),
-            Self::Boolean(value) => (1, (*value).into(), &[]),
-            Self::Integer(value) => (2, *value, &[]),
-            Self::Floating(value) => (3, value.to_bits().into(), &[]),
-            Self::Bytes(bytes) => (4, 0, bytes),
+            Self::Null => (0, 0, None),
+            Self::Boolean(value) => (1, (*value).into(), None),
+            Self::Integer(value) => (2, *value, None),
+            Self::Floating(value) => (3, value.to_bits().into(), None),
+            Self::Bytes(bytes) => (4, 0, Some(bytes)),
         }
     }
 }

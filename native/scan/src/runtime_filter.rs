@@ -5,9 +5,11 @@ use arrow_buffer::BooleanBuffer;
 use bellows_plan::PhysicalType;
 use bellows_vector::{pack_bits, values};
 
-/// A key range up to this wide gets one bit for each possible key, however few keys there are. A
-/// wider range gets this many bits or eight for each key, whichever is more.
+/// A key range gets one bit for each possible key if it is up to this wide, or takes up to
+/// [`MAX_EXACT_BITS_PER_KEY`]. A wider range gets this many bits or eight for each key, whichever is
+/// more.
 const EXACT_BITS: u64 = 1 << 21;
+const MAX_EXACT_BITS_PER_KEY: u64 = 128;
 /// [`RuntimeFilter::overlaps`] tests the keys of an interval one by one. If the interval is wider
 /// than this, it reports an overlap without testing.
 const MAX_TESTED_RANGE: i128 = 4096;
@@ -43,7 +45,9 @@ impl RuntimeFilter {
     fn from_keys(physical: PhysicalType, keys: impl Iterator<Item = i64> + Clone) -> Option<Self> {
         let (min, max) = (keys.clone().min()?, keys.clone().max()?);
         let span = max.abs_diff(min);
-        let bits = span.saturating_add(1).min(EXACT_BITS.max(8 * keys.clone().count() as u64));
+        let count = keys.clone().count() as u64;
+        let is_exact = span < EXACT_BITS.max(MAX_EXACT_BITS_PER_KEY * count);
+        let bits = if is_exact { span + 1 } else { EXACT_BITS.max(8 * count) };
         let mut words = vec![0; bits.div_ceil(32).next_power_of_two() as usize];
         let mask = words.len() - 1;
         for offset in keys.map(|key| key.abs_diff(min) as usize) {

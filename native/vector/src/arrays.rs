@@ -47,3 +47,16 @@ pub fn value_at(array: &dyn Array, physical: PhysicalType, row: usize) -> Value 
         PhysicalType::Bytes => Value::Bytes(array.as_binary_view().value(row).into()),
     )
 }
+
+/// Like [`value_at`], for many rows of one array, whose type is then looked up only once.
+pub fn value_reader(array: &ArrayRef, physical: PhysicalType) -> Box<dyn Fn(usize) -> Value> {
+    match_native!(physical, T => {
+            let array = array.as_primitive::<<T as Native>::Arrow>().clone();
+            Box::new(move |row| if array.is_null(row) { Value::Null } else { array.value(row).to_value() })
+        },
+        _ => {
+            let array = array.clone();
+            Box::new(move |row| value_at(&array, physical, row))
+        }
+    )
+}

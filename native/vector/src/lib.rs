@@ -9,6 +9,7 @@ mod bits;
 mod concat;
 mod counting_sort;
 mod gather;
+pub mod lanes;
 mod min_max;
 mod native;
 pub mod nested;
@@ -21,7 +22,7 @@ use bellows_plan::DataType;
 #[cfg(doc)]
 use bellows_plan::PhysicalType;
 
-pub use arrays::{arrow_type, from_values, repeat, value_at};
+pub use arrays::{arrow_type, from_values, repeat, value_at, value_reader};
 pub use bits::{pack_bits, set_bit_positions, unpack_bits};
 pub use concat::{compacted, concat, concat_sharing_strings};
 pub use counting_sort::group_rows;
@@ -30,7 +31,7 @@ pub use min_max::MinMax;
 pub use native::{Native, collect_array, double_sort_key, primitive, values};
 pub use size::array_bytes;
 pub use unsafe_rows::unsafe_rows;
-pub use views::{MAX_INLINE, StringArena, build, view};
+pub use views::{MAX_INLINE, StringArena, build, build_sized, view};
 
 /// The maximum number of rows in a batch. Small enough that a segment's columns stay in the L2
 /// cache.

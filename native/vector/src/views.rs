@@ -14,6 +14,9 @@ use bellows_memory::meter;
 /// The length of the longest string that is stored inside its view.
 pub const MAX_INLINE: usize = 12;
 
+/// An array starts a new buffer past this size, because a view's offset has only 32 bits.
+const MAX_BUFFER: usize = 1 << 30;
+
 /// Builds the view of the `length` bytes at `offset` in `data`. `buffer` is the index that `data`
 /// has among the array's data buffers.
 #[inline]
@@ -97,8 +100,6 @@ pub fn build(
     nulls: Option<NullBuffer>,
     mut write: impl FnMut(usize, &mut Vec<u8>),
 ) -> ArrayRef {
-    // Start a new buffer past this size, because a view's offset has only 32 bits.
-    const MAX_BUFFER: usize = 1 << 30;
     let (mut full_buffers, mut data) = (Vec::new(), Vec::new());
     let views = (0..rows).map(|row| {
         if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
@@ -123,4 +124,41 @@ pub fn build(
         full_buffers.push(Buffer::from_vec(data));
     }
     StringArena::array(views, full_buffers.into(), nulls)
+}
+
+/// Like [`build`], for values whose sizes are known in advance. `write(row, out)` gets zeroed bytes
+/// that start with the row's. It may write up to 16 zeros past them.
+pub fn build_sized(
+    rows: usize,
+    nulls: Option<NullBuffer>,
+    size: impl Fn(usize) -> usize,
+    mut write: impl FnMut(usize, &mut [u8]),
+) -> ArrayRef {
+    let mut sizes: Vec<usize> = (0..rows).map(size).collect();
+    if let Some(nulls) = &nulls {
+        (!nulls.inner()).set_indices().for_each(|row| sizes[row] = 0);
+    }
+    meter::check(sizes.iter().sum());
+    let (mut views, mut buffers) = (Vec::with_capacity(rows), Vec::new());
+    while views.len() < rows {
+        let (first, mut end, mut total) = (views.len(), views.len(), 0);
+        while end < rows && total <= MAX_BUFFER {
+            (total, end) = (total + sizes[end], end + 1);
+        }
+        assert!(u32::try_from(total).is_ok(), "a value has 3 GiB or more");
+        let (mut data, mut offset) = (vec![0; total + 16], 0);
+        for (row, &size) in sizes.iter().enumerate().take(end).skip(first) {
+            if size > 0 {
+                write(row, &mut data[offset..]);
+            }
+            offset += size;
+        }
+        offset = 0;
+        for &size in &sizes[first..end] {
+            views.push(view(&data, buffers.len(), offset, size));
+            offset += size;
+        }
+        buffers.push(Buffer::from_vec(data));
+    }
+    StringArena::array(views, buffers.into(), nulls)
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use bellows_plan::{DataType, Value};
 use bellows_vector::nested::{Lists, field, pack_structs};
-use bellows_vector::{Batch, from_values, value_at};
+use bellows_vector::{Batch, from_values, value_reader};
 use hashbrown::HashSet;
 
 use super::Summarise;
@@ -94,9 +94,10 @@ impl Summarise for CollectSet {
     ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
         let ((values, range_of), physical) =
             (incoming_values(&args[0], &self.element, self.merge), self.element.physical());
+        let read = value_reader(&values, physical);
         move |state, row| {
             let add = |index| {
-                let value = value_at(&values, physical, index);
+                let value = read(index);
                 let size = collection_entry_bytes(&value);
                 if state.insert(value) { size } else { 0 }
             };

@@ -70,6 +70,12 @@ impl<F: Summarise> Summaries for GroupStates<F> {
     fn update(&mut self, groups: usize, targets: Targets, args: &[ArrayRef]) {
         self.states.resize_with(groups, Default::default);
         let (mut add, nulls) = (self.function.row_updater(args), args[args.len() - 1].nulls());
+        // This loop is short enough for the CPU to overlap its cache misses, which the updates are not.
+        if let Targets::Groups(ids) = targets {
+            std::hint::black_box(
+                ids.iter().fold(0, |bits, &id| bits | self.states[id as usize].touch()),
+            );
+        }
         // Each group has one item in `states`, so the stride is 1.
         targets.visit(&mut self.states, 1, 0..1, nulls, |state, row| {
             self.heap_bytes += add(&mut state[0], row)

@@ -8,7 +8,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BooleanArray};
 use bellows_plan::{DataType, PhysicalType, Value};
 use bellows_vector::nested::order_keys;
-use bellows_vector::{build, double_sort_key, from_values, value_at};
+use bellows_vector::{build, double_sort_key, from_values, value_reader};
 
 use super::Summarise;
 use super::state::{State, value_heap_bytes};
@@ -38,13 +38,13 @@ impl Summarise for FirstOrLast {
         &'a self,
         args: &'a [ArrayRef],
     ) -> impl FnMut(&mut Self::State, usize) -> usize + 'a {
+        let read = value_reader(&args[0], self.physical);
         move |state, row| {
             if state.is_some() && !self.is_last {
                 return 0;
             }
             let before = state.heap_bytes();
-            value_heap_bytes(state.insert(value_at(&args[0], self.physical, row)))
-                .saturating_sub(before)
+            value_heap_bytes(state.insert(read(row))).saturating_sub(before)
         }
     }
 
@@ -77,15 +77,17 @@ impl Summarise for MinMaxBy {
         let sort_key = |value: &Value| match *value {
             Value::Integer(value) => value,
             Value::Floating(value) => double_sort_key(value).into(),
-            _ => (*value == Value::Boolean(true)).into(),
+            _ => matches!(value, Value::Boolean(true)).into(),
         };
+        let key = value_reader(&keys, data_type.physical());
+        let readers = args.iter().zip(&self.types);
+        let readers: Vec<_> =
+            readers.map(|(arg, arg_type)| value_reader(arg, arg_type.physical())).collect();
         move |state, row| {
             let order = match state.first() {
                 None => self.wanted,
                 Some(Value::Bytes(current)) => keys.as_binary_view().value(row).cmp(current),
-                Some(current) => {
-                    sort_key(&value_at(&keys, data_type.physical(), row)).cmp(&sort_key(current))
-                }
+                Some(current) => sort_key(&key(row)).cmp(&sort_key(current)),
             };
             // Keep the current row if the new row is worse, or ties in a plain `min` or `max`.
             if order != self.wanted && (order.is_ne() || args.len() == 1) {
@@ -93,12 +95,8 @@ impl Summarise for MinMaxBy {
             }
             let before = state.heap_bytes();
             state.clear();
-            state.push(value_at(&keys, data_type.physical(), row));
-            state.extend(
-                args.iter()
-                    .zip(&self.types)
-                    .map(|(arg, arg_type)| value_at(arg, arg_type.physical(), row)),
-            );
+            state.push(key(row));
+            state.extend(readers.iter().map(|read| read(row)));
             state.heap_bytes().saturating_sub(before)
         }
     }

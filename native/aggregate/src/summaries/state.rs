@@ -11,6 +11,11 @@ pub trait State: Clone + Default + Send + Serialize + DeserializeOwned {
     fn heap_bytes(&self) -> usize {
         0
     }
+
+    /// Reads a byte of each piece of memory that an update will read, to bring it into the cache.
+    fn touch(&self) -> u8 {
+        0
+    }
 }
 
 /// The heap memory that a value owns, including the 16-byte header of its `Arc`.
@@ -39,6 +44,10 @@ impl State for Option<Value> {
 impl State for Option<Vec<u8>> {
     fn heap_bytes(&self) -> usize {
         self.as_ref().map_or(0, Vec::capacity)
+    }
+
+    fn touch(&self) -> u8 {
+        *self.as_ref().and_then(|bytes| bytes.first()).unwrap_or(&0)
     }
 }
 

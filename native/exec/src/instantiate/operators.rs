@@ -42,7 +42,12 @@ impl Instantiator<'_> {
             }
             OperatorKind::Range { step } => {
                 let slice = self.task.range(index)?;
-                let range = Range { next: slice.start, step: *step, remaining: slice.count };
+                let range = Range {
+                    next: slice.start,
+                    step: *step,
+                    remaining: slice.count,
+                    offsets: Vec::new(),
+                };
                 PipelineBuilder::new(context, range, types, jit)
             }
             OperatorKind::Scan(spec) => {

@@ -12,6 +12,7 @@ mod delayed_errors;
 mod first_match;
 mod fused;
 mod probe;
+mod ranked_keys;
 mod row_pairs;
 mod shared;
 mod spilled;

@@ -1,4 +1,4 @@
-//! A join's build side in memory, indexed by key with an array or a hash table.
+//! A join's build side in memory, indexed by key with an array, a bitmap or a hash table.
 
 use std::sync::{Arc, OnceLock};
 
@@ -14,6 +14,7 @@ use bellows_vector::{
     values,
 };
 
+use super::ranked_keys::RankedKeys;
 use crate::Result;
 use crate::batch_buffer::BatchBuffer;
 use crate::context::Context;
@@ -25,7 +26,7 @@ pub const HOLDER: &str = "a join";
 /// [`DENSE_RANGE_PER_ROW`] times the number of rows.
 const DENSE_RANGE: u64 = 1 << 18;
 const DENSE_RANGE_PER_ROW: u64 = 12;
-/// The most bytes that a row adds to either kind of index and to the lists of matches, apart from
+/// The most bytes that a row adds to any kind of index and to the lists of matches, apart from
 /// its packed key.
 const ROW_OVERHEAD: usize = 60;
 
@@ -33,7 +34,11 @@ const ROW_OVERHEAD: usize = 60;
 enum Index {
     /// `entries[key - least]` is the key's entry, or -1 if the key is absent. One extra -1 at the
     /// end serves all keys that are out of range.
-    Dense { least: i64, entries: Vec<i32> },
+    Dense {
+        least: i64,
+        entries: Vec<i32>,
+    },
+    Ranked(RankedKeys),
     /// A hash table from key to id, and a vector of each id's entry. The vector is `None` if ids
     /// and entries are equal.
     Hashed(Box<KeyTable>, Option<Vec<u32>>),
@@ -43,6 +48,7 @@ impl Index {
     fn bytes(&self) -> usize {
         match self {
             Self::Dense { entries, .. } => 4 * entries.len(),
+            Self::Ranked(keys) => keys.bytes(),
             Self::Hashed(table, entries) => {
                 table.peak_bytes_after_adding(0) + 4 * entries.as_ref().map_or(0, Vec::len)
             }
@@ -95,11 +101,15 @@ impl JoinTable {
         let count = non_null_rows.as_ref().map_or(rows.rows, Vec::len);
         let (mut index, ids, distinct) = match physical_types[..] {
             _ if count == 0 => (Index::Dense { least: 0, entries: vec![-1] }, Vec::new(), 0),
-            [PhysicalType::I32] if let Some(dense) = build_dense_index(values::<i32>(&keys[0])) => {
-                dense
+            [PhysicalType::I32]
+                if let Some(index) = build_integer_index(values::<i32>(&keys[0])) =>
+            {
+                index
             }
-            [PhysicalType::I64] if let Some(dense) = build_dense_index(values::<i64>(&keys[0])) => {
-                dense
+            [PhysicalType::I64]
+                if let Some(index) = build_integer_index(values::<i64>(&keys[0])) =>
+            {
+                index
             }
             _ => build_hash_index(context, &keys, layout, count)?,
         };
@@ -110,7 +120,10 @@ impl JoinTable {
         // If keys are unique, an entry must be a row number. The ids do not count rows with null
         // keys, so translate them.
         match (&mut index, non_null_rows.filter(|_| lists.is_none())) {
-            (Index::Dense { entries, .. }, Some(non_null_rows)) => {
+            (
+                Index::Dense { entries, .. } | Index::Ranked(RankedKeys { entries, .. }),
+                Some(non_null_rows),
+            ) => {
                 entries
                     .iter_mut()
                     .filter(|id| **id >= 0)
@@ -168,6 +181,14 @@ impl JoinTable {
         }
     }
 
+    /// Looks up each key of a table whose only key is an integer.
+    fn map_integers(&self, keys: &ArrayRef, entry: impl Fn(i64) -> i32) -> Vec<i32> {
+        match self.keys[0].1 {
+            PhysicalType::I32 => values::<i32>(keys).iter().map(|&key| entry(key.into())).collect(),
+            _ => values::<i64>(keys).iter().map(|&key| entry(key)).collect(),
+        }
+    }
+
     /// For each key column, a filter that passes every value that can match, if one can be built.
     pub fn runtime_filters(&self) -> &[Option<Arc<RuntimeFilter>>] {
         let filter_of = |(key, physical): &(ArrayRef, PhysicalType)| {
@@ -184,14 +205,13 @@ impl KeyIndex for JoinTable {
             Index::Dense { least, entries } => {
                 // A key below `least` wraps to a huge offset, so `min` sends every key that is out
                 // of range to the final -1.
-                let entry =
-                    |key: i64| entries[(key.wrapping_sub(*least) as usize).min(entries.len() - 1)];
-                match self.keys[0].1 {
-                    PhysicalType::I32 => {
-                        values::<i32>(&keys[0]).iter().map(|&key| entry(key.into())).collect()
-                    }
-                    _ => values::<i64>(&keys[0]).iter().map(|&key| entry(key)).collect(),
-                }
+                let last = entries.len() - 1;
+                self.map_integers(&keys[0], |key| {
+                    entries[(key.wrapping_sub(*least) as usize).min(last)]
+                })
+            }
+            Index::Ranked(ranked) => {
+                self.map_integers(&keys[0], |key| ranked.entries[ranked.position(key)])
             }
             Index::Hashed(table, None) => table.find(keys, rows),
             Index::Hashed(table, Some(entries)) => {
@@ -226,23 +246,37 @@ pub fn any_null(keys: &[ArrayRef]) -> Option<NullBuffer> {
 /// of first appearance.
 type IndexedKeys = (Index, Vec<u32>, usize);
 
-/// Builds an array index, or returns `None` if the range of the keys is too wide.
-fn build_dense_index<T: Copy + Ord + Into<i64>>(keys: &[T]) -> Option<IndexedKeys> {
+/// Builds an array or a bitmap index, or returns `None` if the range of the keys is too wide.
+fn build_integer_index<T: Copy + Ord + Into<i64>>(keys: &[T]) -> Option<IndexedKeys> {
     let (least, greatest): (i64, i64) =
         (keys.iter().copied().min()?.into(), keys.iter().copied().max()?.into());
     let range = greatest.abs_diff(least);
-    (range < DENSE_RANGE.max(DENSE_RANGE_PER_ROW * keys.len() as u64)).then_some(())?;
-    // One entry for each value of `least..=greatest`, and one for keys out of range.
-    let (mut entries, mut distinct) = (vec![-1; range as usize + 2], 0);
-    let ids = keys.iter().map(|&key| {
-        let entry = &mut entries[(key.into() - least) as usize];
+    if range < DENSE_RANGE.max(DENSE_RANGE_PER_ROW * keys.len() as u64) {
+        // One entry for each value of `least..=greatest`, and one for keys out of range.
+        let mut entries = vec![-1; range as usize + 2];
+        let (ids, distinct) =
+            assign_ids(keys.iter().map(|&key| (key.into() - least) as usize), &mut entries);
+        return Some((Index::Dense { least, entries }, ids, distinct));
+    }
+    let mut ranked = RankedKeys::new(keys, least, range)?;
+    let positions: Vec<u32> = keys.iter().map(|&key| ranked.position(key.into()) as u32).collect();
+    let (ids, distinct) =
+        assign_ids(positions.into_iter().map(|position| position as usize), &mut ranked.entries);
+    Some((Index::Ranked(ranked), ids, distinct))
+}
+
+/// Numbers the entries at `positions`, in order of first appearance. Returns the number of each
+/// position's entry, and how many entries were numbered.
+fn assign_ids(positions: impl Iterator<Item = usize>, entries: &mut [i32]) -> (Vec<u32>, usize) {
+    let mut distinct = 0;
+    let ids = positions.map(|position| {
+        let entry = &mut entries[position];
         if *entry < 0 {
             (*entry, distinct) = (distinct as i32, distinct + 1);
         }
         *entry as u32
     });
-    let ids = ids.collect();
-    Some((Index::Dense { least, entries }, ids, distinct))
+    (ids.collect(), distinct)
 }
 
 fn build_hash_index(

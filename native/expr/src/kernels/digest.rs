@@ -1,17 +1,20 @@
 //! Checksums and message digests.
 
+use arrow_array::cast::AsArray;
 use bellows_plan::DataType::{Binary, Int, Long, String};
+use bellows_vector::build_sized;
 use sha2::Digest;
+use sha2::digest::FixedOutputReset;
 
-use super::string::encode::append_hex;
-use super::string::{build, bytes_reader};
+use super::string::bytes_reader;
+use super::string::encode::write_hex;
 use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
 use crate::rowwise::numbers;
 
 pub const FUNCTIONS: &[Descriptor] = &[
     function("crc32", crc32),
-    function("md5", |signature| signature.has_types(&[Binary], String).then(digest::<md5::Md5>)),
+    function("md5", |signature| signature.has_types(&[Binary], String).then(md5)),
     function("sha1", |signature| signature.has_types(&[Binary], String).then(digest::<sha1::Sha1>)),
     function("sha2", sha2),
 ];
@@ -28,10 +31,22 @@ fn crc32(signature: &Signature) -> Option<Function> {
     }))
 }
 
-fn digest<D: Digest>() -> Function {
+fn md5() -> Function {
     Function::new(|args, rows| {
-        let data = bytes_reader(&args[0]);
-        build(rows, args[0].nulls(rows), |row, out| append_hex(&D::digest(data(row)), out)).into()
+        let digests = super::md5::digests(args[0].to_array(rows).as_binary_view());
+        build_sized(rows, args[0].nulls(rows), |_| 32, |row, out| write_hex(&digests[row], out))
+            .into()
+    })
+}
+
+fn digest<D: Digest + FixedOutputReset>() -> Function {
+    Function::new(|args, rows| {
+        let (data, mut hasher) = (bytes_reader(&args[0]), D::new());
+        let write = |row, out: &mut [u8]| {
+            Digest::update(&mut hasher, data(row));
+            write_hex(&hasher.finalize_reset(), out)
+        };
+        build_sized(rows, args[0].nulls(rows), |_| 2 * <D as Digest>::output_size(), write).into()
     })
 }
 

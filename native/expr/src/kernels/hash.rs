@@ -1,9 +1,10 @@
 //! Spark's `hash` (Murmur3) and `xxhash64`. Each column's hash is the seed for the next column, and
 //! a null leaves the hash unchanged.
 
-use arrow_array::Array;
 use arrow_array::cast::AsArray;
+use arrow_array::{Array, BinaryViewArray};
 use bellows_plan::{DataType, PhysicalType, significant_bytes};
+use bellows_vector::lanes::{LANES, Lanes, StringLanes};
 use bellows_vector::nested::{Part, Slots};
 use bellows_vector::{Native, primitive, values};
 use twox_hash::XxHash64;
@@ -20,6 +21,14 @@ pub trait SparkHash: Native {
     fn int(self, value: i32) -> Self;
     fn long(self, value: i64) -> Self;
     fn bytes(self, value: &[u8]) -> Self;
+
+    /// Hashes each row's string, with the row's hash as the seed.
+    fn strings(hashes: &mut [Self], strings: &BinaryViewArray) {
+        hashes
+            .iter_mut()
+            .zip(strings.bytes_iter())
+            .for_each(|(hash, bytes)| *hash = hash.bytes(bytes));
+    }
 
     /// Spark hashes a decimal of more than 18 digits as the bytes of its unscaled `BigInteger`.
     fn wide_decimal(self, value: i128) -> Self {
@@ -69,6 +78,50 @@ impl SparkHash for i32 {
             words.iter().map(|word| u32::from_le_bytes(*word)).fold(self as u32, murmur3_mix);
         let state = tail.iter().map(|&byte| byte as i8 as u32).fold(state, murmur3_mix);
         murmur3_finish(state, value.len())
+    }
+
+    fn strings(hashes: &mut [Self], strings: &BinaryViewArray) {
+        for (group, hashes) in hashes.chunks_mut(LANES).enumerate() {
+            let lanes = StringLanes::new(strings, group * LANES);
+            // The lanes take as long as their longest string, so they gain only on similar lengths.
+            let longest = lanes.lengths.into_iter().fold(0, u32::max);
+            let is_even = || {
+                lanes.lengths.iter().map(|&length| u64::from(length)).sum::<u64>()
+                    > 4 * u64::from(longest)
+            };
+            match <&mut [i32; LANES]>::try_from(&mut *hashes) {
+                Ok(hashes) if longest <= 64 || is_even() => murmur3_lanes(hashes, &lanes, longest),
+                _ => (group * LANES..)
+                    .zip(hashes)
+                    .for_each(|(row, hash)| *hash = hash.bytes(strings.value(row))),
+            }
+        }
+    }
+}
+
+/// Computes [`SparkHash::bytes`] for each lane. `longest` is the greatest of their lengths.
+#[inline]
+fn murmur3_lanes(hashes: &mut [i32; LANES], strings: &StringLanes, longest: u32) {
+    let mut states: Lanes = hashes.map(|hash| hash as u32);
+    let (word_counts, mut tails) = (strings.lengths.map(|length| length / 4), [0u32; LANES]);
+    for first in (0..longest.div_ceil(4)).step_by(8) {
+        for (index, words) in (first..longest.div_ceil(4)).zip(&strings.words(4 * first as usize)) {
+            for lane in 0..LANES {
+                let mixed = murmur3_mix(states[lane], words[lane]);
+                states[lane] = if index < word_counts[lane] { mixed } else { states[lane] };
+                tails[lane] = if index == word_counts[lane] { words[lane] } else { tails[lane] };
+            }
+        }
+    }
+    for byte in 0..3 {
+        for lane in 0..LANES {
+            let signed = ((tails[lane] << (24 - 8 * byte)) as i32 >> 24) as u32;
+            let mixed = murmur3_mix(states[lane], signed);
+            states[lane] = if byte < strings.lengths[lane] % 4 { mixed } else { states[lane] };
+        }
+    }
+    for lane in 0..LANES {
+        hashes[lane] = murmur3_finish(states[lane], strings.lengths[lane] as usize);
     }
 }
 
@@ -149,10 +202,7 @@ fn hash_column<H: SparkHash>(array: &dyn Array, data_type: &DataType, hashes: &m
         PhysicalType::I128 => hash_primitives(array, hashes, H::wide_decimal),
         PhysicalType::F32 => hash_primitives(array, hashes, H::float),
         PhysicalType::F64 => hash_primitives(array, hashes, H::double),
-        PhysicalType::Bytes => {
-            let strings = array.as_binary_view().bytes_iter();
-            hashes.iter_mut().zip(strings).for_each(|(hash, bytes)| *hash = hash.bytes(bytes));
-        }
+        PhysicalType::Bytes => H::strings(hashes, array.as_binary_view()),
     }
     null_row_hashes.into_iter().for_each(|(row, hash)| hashes[row] = hash);
 }
@@ -166,7 +216,16 @@ fn hash_variable_length<H: SparkHash>(hash: H, part: Part, data_type: &DataType)
         }
         DataType::Array(element) => {
             let slots = part.elements(element);
-            (0..slots.len).fold(hash, |hash, index| hash_slot(hash, &slots, index, element))
+            match element.physical() {
+                PhysicalType::I32 if !slots.has_null() => slots.elements().fold(hash, H::int),
+                PhysicalType::I64 if !slots.has_null() => slots.elements().fold(hash, H::long),
+                PhysicalType::Bytes if !slots.has_null() && !element.is_nested() => {
+                    (0..slots.len).fold(hash, |hash, index| hash.bytes(slots.part(index).bytes))
+                }
+                _ => {
+                    (0..slots.len).fold(hash, |hash, index| hash_slot(hash, &slots, index, element))
+                }
+            }
         }
         DataType::Map(entry) => {
             // `entry` holds the key type and then the value type.
@@ -224,4 +283,25 @@ pub fn murmur3(signature: &Signature) -> Option<Function> {
 
 pub fn xxhash64(signature: &Signature) -> Option<Function> {
     bind::<i64>(signature, &DataType::Long)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn strings_hash_alike_in_lanes_and_alone() {
+        let text: Vec<u8> = (0..3000u32).map(|n| (n * n / 7) as u8).collect();
+        let length = |row: usize| if row == 250 { 2000 } else { row * 7 % (row / 2 + 1) };
+        let strings =
+            BinaryViewArray::from_iter_values((0..403).map(|row| &text[row..][..length(row)]));
+        let strings = strings.slice(2, 401);
+        let mut hashes: Vec<i32> = (0..401).collect();
+        i32::strings(&mut hashes, &strings);
+        assert!(
+            hashes
+                .into_iter()
+                .eq((0..).zip(strings.bytes_iter()).map(|(seed, bytes)| i32::bytes(seed, bytes)))
+        );
+    }
 }

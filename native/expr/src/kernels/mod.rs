@@ -18,6 +18,7 @@ pub mod hash;
 mod in_list;
 mod json;
 mod maths;
+mod md5;
 pub mod ordering;
 mod regex;
 mod rounding;

@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBuffer;
 use bellows_memory::meter;
-use bellows_plan::{DataType, PhysicalType, significant_bytes};
+use bellows_plan::DataType;
 
-use super::slots::slot_width;
-use super::{Part, Slots, collect_slots};
-use crate::{MAX_INLINE, build, gather_nullable, match_native, values};
+use super::array_writer::ArrayWriter;
+use super::slots::collect_ranges;
+use super::{Part, Slots};
+use crate::{build_sized, gather_nullable};
 
 /// An unpacked column of arrays, with the elements of all rows in one flat column. A null array has
 /// no elements.
@@ -63,13 +63,11 @@ impl Lists {
             total += range.map_or(0, |(_, range)| range.len());
             starts.push(total as u32);
         }
-        // Each element takes its value's width, and a validity byte in `collect_slots`.
+        // Each element takes its value's width, and at most a byte for its validity.
         meter::check(total * (element.physical().width() + 1));
         assert!(u32::try_from(total).is_ok(), "a batch has 2^32 elements or more");
-        let slots = ranges
-            .flatten()
-            .flat_map(|(slots, range)| range.map(move |index| Some((slots, index))));
-        Self { starts, nulls, elements: collect_slots(source, element.physical(), slots) }
+        let elements = collect_ranges(source, element.physical(), ranges.flatten(), total);
+        Self { starts, nulls, elements }
     }
 
     /// Builds lists by gathering from `elements`. For each row that is not null, `pick` appends the
@@ -121,145 +119,25 @@ impl Lists {
 
     /// Packs each row as an `UnsafeArrayData`.
     pub fn pack(&self, element: &DataType) -> ArrayRef {
-        let write = array_writer(&self.elements, element);
-        build(self.rows(), self.nulls.clone(), |row, out| write(self.range(row), out))
+        let writer = ArrayWriter::new(&self.elements, element);
+        let size = |row| writer.size(self.range(row));
+        build_sized(self.rows(), self.nulls.clone(), size, |row, out| {
+            writer.write(self.range(row), out)
+        })
     }
 }
 
 /// Packs each row as an `UnsafeMapData`. `values` has one entry per element of `keys`, and `types`
 /// holds the key type and the value type.
 pub fn pack_maps(keys: &Lists, values: &ArrayRef, types: &[DataType]) -> ArrayRef {
-    let (write_keys, write_values) =
-        (array_writer(&keys.elements, &types[0]), array_writer(values, &types[1]));
-    build(keys.rows(), keys.nulls.clone(), |row, out| {
-        let start = out.len();
-        // A map starts with the size of its key array, which is filled in once the keys are
-        // written.
-        out.extend_from_slice(&[0; 8]);
-        write_keys(keys.range(row), out);
-        let size = (out.len() - start - 8) as u64;
-        out[start..start + 8].copy_from_slice(&size.to_le_bytes());
-        write_values(keys.range(row), out);
+    let (key_writer, value_writer) =
+        (ArrayWriter::new(&keys.elements, &types[0]), ArrayWriter::new(values, &types[1]));
+    let size = |row| 8 + key_writer.size(keys.range(row)) + value_writer.size(keys.range(row));
+    build_sized(keys.rows(), keys.nulls.clone(), size, |row, out| {
+        // A map starts with the size of its key array.
+        let key_bytes = key_writer.size(keys.range(row));
+        out[..8].copy_from_slice(&(key_bytes as u64).to_le_bytes());
+        key_writer.write(keys.range(row), &mut out[8..]);
+        value_writer.write(keys.range(row), &mut out[8 + key_bytes..]);
     })
-}
-
-/// A column of elements, classified by how they are written into an array.
-enum ElementSource<'a> {
-    /// Values of up to eight bytes, which are copied straight into the slots.
-    Fixed(&'a [u8]),
-    Bits(&'a arrow_array::BooleanArray),
-    /// 128-bit decimals, which are written as the bytes of a `BigInteger`.
-    Wide(&'a [i128]),
-    Bytes(&'a arrow_array::BinaryViewArray),
-}
-
-/// Returns a function that appends a range of `elements` to a buffer, as one `UnsafeArrayData`.
-fn array_writer<'a>(
-    elements: &'a ArrayRef,
-    element: &DataType,
-) -> impl Fn(Range<usize>, &mut Vec<u8>) + use<'a> {
-    let source = match element.physical() {
-        PhysicalType::I128 => ElementSource::Wide(values(elements)),
-        physical => {
-            match_native!(physical, T => ElementSource::Fixed(bytemuck::cast_slice(values::<T>(elements))),
-                PhysicalType::Bool => ElementSource::Bits(elements.as_boolean()),
-                PhysicalType::Bytes => ElementSource::Bytes(elements.as_binary_view()),
-            )
-        }
-    };
-    let (slot_width, nulls) = (slot_width(element), elements.nulls());
-    move |range, out| {
-        let count = range.len();
-        let (start, slots) = begin_array(count, slot_width, out);
-        if let ElementSource::Fixed(bytes) = source {
-            out[slots..][..count * slot_width]
-                .copy_from_slice(&bytes[range.start * slot_width..range.end * slot_width]);
-            if nulls.is_none() {
-                return;
-            }
-        }
-        for (index, row) in range.enumerate() {
-            let slot = slots + index * slot_width;
-            let big_endian;
-            let bytes = match source {
-                _ if nulls.is_some_and(|nulls| nulls.is_null(row)) => {
-                    // The null bitmap follows the array's eight-byte count.
-                    out[start + 8 + index / 8] |= 1 << (index % 8);
-                    out[slot..slot + slot_width].fill(0);
-                    continue;
-                }
-                ElementSource::Fixed(_) => continue,
-                ElementSource::Bits(bits) => {
-                    out[slot] = bits.value(row).into();
-                    continue;
-                }
-                ElementSource::Wide(values) => {
-                    big_endian = values[row].to_be_bytes();
-                    significant_bytes(&big_endian)
-                }
-                ElementSource::Bytes(strings)
-                    if strings.views()[row] as u32 as usize <= MAX_INLINE =>
-                {
-                    append_inline(start, slot, strings.views()[row], out);
-                    continue;
-                }
-                ElementSource::Bytes(strings) => strings.value(row),
-            };
-            append_element(start, slot, bytes, out);
-        }
-    }
-}
-
-/// Appends an `UnsafeArrayData` of strings that has no nulls.
-pub fn write_strings(strings: &[&[u8]], out: &mut Vec<u8>) {
-    let (start, slots) = begin_array(strings.len(), 8, out);
-    strings
-        .iter()
-        .enumerate()
-        .for_each(|(index, bytes)| append_element(start, slots + 8 * index, bytes, out));
-}
-
-/// Appends an array's element count, with a zeroed null bitmap and zeroed slots. Returns the
-/// offsets in `out` of the array and of its first slot.
-#[inline]
-fn begin_array(count: usize, slot_width: usize, out: &mut Vec<u8>) -> (usize, usize) {
-    let (start, slots) = (out.len(), out.len() + 8 + count.div_ceil(64) * 8);
-    pad_to(slots + (count * slot_width).next_multiple_of(8), out);
-    out[start..start + 8].copy_from_slice(&(count as u64).to_le_bytes());
-    (start, slots)
-}
-
-/// Appends a variable-length element to the array at offset `start`, padded to whole words. Writes
-/// the element's offset and length into the slot at offset `slot`.
-#[inline]
-fn append_element(start: usize, slot: usize, bytes: &[u8], out: &mut Vec<u8>) {
-    write_offset_and_length(start, slot, bytes.len(), out);
-    out.extend_from_slice(bytes);
-    pad_to(start + (out.len() - start).next_multiple_of(8), out);
-}
-
-/// Like [`append_element`], for a string that is inline in its view. The view's unused bytes are
-/// zero, so they serve as the padding.
-#[inline]
-fn append_inline(start: usize, slot: usize, view: u128, out: &mut Vec<u8>) {
-    let length = view as u32 as usize;
-    let end = out.len() + length.next_multiple_of(8);
-    write_offset_and_length(start, slot, length, out);
-    out.extend_from_slice(&(view >> 32).to_le_bytes());
-    out.truncate(end);
-}
-
-/// Points a slot at the `length` bytes that are about to be appended to `out`.
-#[inline]
-fn write_offset_and_length(start: usize, slot: usize, length: usize, out: &mut [u8]) {
-    let offset_and_length = ((out.len() - start) as u64) << 32 | length as u64;
-    out[slot..slot + 8].copy_from_slice(&offset_and_length.to_le_bytes());
-}
-
-/// Appends zeros until `out` has length `end`. The fixed-size copy compiles to inline code instead
-/// of a function call, and is usually long enough.
-#[inline]
-fn pad_to(end: usize, out: &mut Vec<u8>) {
-    out.extend_from_slice(&[0; 64]);
-    if end <= out.len() { out.truncate(end) } else { out.resize(end, 0) }
 }

@@ -5,12 +5,14 @@
 //! the result. Packing must produce exactly the bytes that Spark's writer would, because both Spark
 //! and the native library compare these bytes when they group.
 
+mod array_writer;
 mod lists;
 mod order;
 mod slots;
 mod structs;
 
-pub use lists::{Lists, pack_maps, write_strings};
+pub use array_writer::write_strings;
+pub use lists::{Lists, pack_maps};
 pub use order::order_keys;
 pub use slots::{Part, Slots, collect_slots};
 pub use structs::{field, pack_structs};

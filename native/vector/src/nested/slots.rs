@@ -1,5 +1,6 @@
 //! Reads the fields of one struct, or the elements of one array, in place.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::builder::make_view;
@@ -27,6 +28,7 @@ impl<'a> Part<'a> {
     #[inline]
     pub fn of(array: &'a dyn Array) -> impl Fn(usize) -> Option<Self> + Copy {
         let array = array.as_binary_view();
+        #[inline(always)]
         move |row| {
             let view = array.views()[row];
             let (buffer, offset) = ((view >> 64) as u32, (view >> 96) as u32);
@@ -63,7 +65,7 @@ impl<'a> Part<'a> {
     }
 
     /// Reads the bytes as an `UnsafeArrayData`: a count, a null bitmap, then the elements.
-    #[inline]
+    #[inline(always)]
     pub fn elements(self, element: &DataType) -> Slots<'a> {
         let len = self.first_word();
         assert!(len <= self.bytes.len(), "an array is shorter than its count");
@@ -106,14 +108,25 @@ pub struct Slots<'a> {
 }
 
 impl<'a> Slots<'a> {
+    /// One slot, which is null.
+    const NULL: Self = Self {
+        part: Part { bytes: &[1], buffer: 0, offset: 0 },
+        len: 1,
+        nulls_offset: 0,
+        slots_offset: 1,
+        slot_width: 0,
+    };
+
     #[inline]
     pub fn is_null(&self, index: usize) -> bool {
         self.part.bytes[self.nulls_offset + index / 8] >> (index % 8) & 1 == 1
     }
 
     /// Whether any slot is null. Relies on the bitmap's unused bits being zero.
+    #[inline]
     pub fn has_null(&self) -> bool {
-        self.part.bytes[self.nulls_offset..self.slots_offset].iter().any(|&bits| bits != 0)
+        let words = self.part.bytes[self.nulls_offset..self.slots_offset].as_chunks().0;
+        words.iter().any(|&word| u64::from_le_bytes(word) != 0)
     }
 
     /// Reads a fixed-width value. A 128-bit decimal is parsed from the bytes that its slot points
@@ -129,8 +142,15 @@ impl<'a> Slots<'a> {
         bytemuck::pod_read_unaligned(&self.part.bytes[start..start + size_of::<T>()])
     }
 
-    /// Returns the variable-length value that a slot points at.
+    /// Iterates over the elements of an array of `T`, which must be at most eight bytes wide.
     #[inline]
+    pub fn elements<T: Native>(&self) -> impl Iterator<Item = T> + use<'a, T> {
+        let slots = &self.part.bytes[self.slots_offset..][..self.len * size_of::<T>()];
+        slots.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned)
+    }
+
+    /// Returns the variable-length value that a slot points at.
+    #[inline(always)]
     pub fn part(&self, index: usize) -> Part<'a> {
         let start = self.slots_offset + index * self.slot_width;
         let offset_and_length: u64 =
@@ -140,7 +160,7 @@ impl<'a> Slots<'a> {
 
     /// Returns the view of the string that a slot points at. Values are padded to whole words, so a
     /// string of under eight bytes can be read with one load.
-    #[inline]
+    #[inline(always)]
     fn view(&self, index: usize) -> u128 {
         let Part { bytes, buffer, offset } = self.part(index);
         match self.part.bytes[offset.wrapping_sub(self.part.offset) as usize..].first_chunk() {
@@ -158,30 +178,50 @@ impl<'a> Slots<'a> {
 pub fn collect_slots<'a>(
     source: &'a dyn Array,
     physical: PhysicalType,
-    slots: impl Iterator<Item = Option<(Slots<'a>, usize)>>,
+    slots: impl ExactSizeIterator<Item = Option<(Slots<'a>, usize)>>,
 ) -> ArrayRef {
-    fn collect<'a, T: Default>(
-        slots: impl Iterator<Item = Option<(Slots<'a>, usize)>>,
-        read: impl Fn(Slots<'a>, usize) -> T,
+    let count = slots.len();
+    let ranges = slots
+        .map(|slot| slot.map_or((Slots::NULL, 0..1), |(slots, index)| (slots, index..index + 1)));
+    collect_ranges(source, physical, ranges, count)
+}
+
+/// Like [`collect_slots`], for ranges of slots, which have `count` slots in all.
+pub(super) fn collect_ranges<'a>(
+    source: &'a dyn Array,
+    physical: PhysicalType,
+    ranges: impl Iterator<Item = (Slots<'a>, Range<usize>)>,
+    count: usize,
+) -> ArrayRef {
+    fn collect<'a, T: Default + Clone>(
+        ranges: impl Iterator<Item = (Slots<'a>, Range<usize>)>,
+        count: usize,
+        read: impl Fn(&Slots<'a>, usize) -> T,
     ) -> (Vec<T>, Option<NullBuffer>) {
-        let (mut values, mut valid) = (Vec::with_capacity(slots.size_hint().0), Vec::new());
-        slots.for_each(|slot| {
-            let slot = slot.filter(|(slots, index)| !slots.is_null(*index));
-            valid.push(u8::from(slot.is_some()));
-            values.push(slot.map_or_else(T::default, |(slots, index)| read(slots, index)));
-        });
-        (values, valid.contains(&0).then(|| NullBuffer::new(pack_bits(&valid))))
+        let (mut values, mut valid, mut row) = (vec![T::default(); count], Vec::new(), 0);
+        for (slots, range) in ranges {
+            for index in range {
+                if slots.is_null(index) {
+                    valid.resize(count, 1);
+                    valid[row] = 0;
+                } else {
+                    values[row] = read(&slots, index);
+                }
+                row += 1;
+            }
+        }
+        (values, (!valid.is_empty()).then(|| NullBuffer::new(pack_bits(&valid))))
     }
     match_native!(physical, T => {
-            let (values, nulls) = collect(slots, |slots, index| slots.get::<T>(index));
+            let (values, nulls) = collect(ranges, count, |slots, index| slots.get::<T>(index));
             primitive(values, nulls)
         },
         PhysicalType::Bool => {
-            let (bytes, nulls) = collect(slots, |slots, index| u8::from(slots.get::<i8>(index) != 0));
+            let (bytes, nulls) = collect(ranges, count, |slots, index| u8::from(slots.get::<i8>(index) != 0));
             Arc::new(BooleanArray::new(pack_bits(&bytes), nulls))
         }
         PhysicalType::Bytes => {
-            let (views, nulls) = collect(slots, |slots, index| slots.view(index));
+            let (views, nulls) = collect(ranges, count, |slots, index| slots.view(index));
             StringArena::array(views, source.as_binary_view().data_buffers().clone(), nulls)
         }
     )

@@ -8,8 +8,8 @@ use bellows_vector::nested::{Lists, Part};
 
 use super::find::Finder;
 use super::{
-    Key, as_indices, concat_columns, equal_elements, equality_is_identity, pick_arrays,
-    unpack_arrays, with_keys,
+    Key, MAX_SHORT_ARRAY, as_indices, concat_columns, equal_elements, equality_is_identity,
+    pick_arrays, short_integer_arrays, unpack_arrays, with_keys,
 };
 use crate::descriptor::{Descriptor, function};
 use crate::function::{ArgEvaluation, Function, Signature};
@@ -116,6 +116,13 @@ fn sort(signature: &Signature) -> Option<Function> {
     let &Value::Boolean(ascending) = signature.literals[1]? else { return None };
     Some(Function::new(move |args, rows| {
         let lists = unpack_arrays(&args[0], &element, rows);
+        if let Some(keys) = short_integer_arrays(&lists, &element) {
+            let order = order_by_counting(&lists, keys, ascending);
+            return lists
+                .with(bellows_vector::gather(&lists.elements, &order))
+                .pack(&element)
+                .into();
+        }
         with_keys(&lists.elements, &element, |keys| {
             pick_arrays(&lists.elements, &element, (rows, lists.nulls.clone()), |row, picks| {
                 let start = picks.len();
@@ -128,6 +135,29 @@ fn sort(signature: &Signature) -> Option<Function> {
             })
         })
     }))
+}
+
+/// Returns the elements of short arrays in sorted order. An element's position is the number of
+/// elements that go before it.
+fn order_by_counting(lists: &Lists, mut keys: Vec<i64>, ascending: bool) -> Vec<u32> {
+    if !ascending {
+        keys.iter_mut().for_each(|key| *key = !*key);
+    }
+    let mut order = vec![0; keys.len()];
+    for range in (0..lists.rows()).map(|row| lists.range(row)) {
+        let (array, mut positions) = (&keys[range.clone()], [0; MAX_SHORT_ARRAY]);
+        for later in 1..array.len().min(MAX_SHORT_ARRAY) {
+            for earlier in 0..later {
+                let is_inverted = array[later] < array[earlier];
+                positions[earlier] += u8::from(is_inverted);
+                positions[later] += u8::from(!is_inverted);
+            }
+        }
+        for (element, position) in range.clone().zip(positions) {
+            order[range.start + usize::from(position)] = element as u32;
+        }
+    }
+    order
 }
 
 fn reverse(signature: &Signature) -> Option<Function> {

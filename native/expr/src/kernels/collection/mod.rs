@@ -102,6 +102,24 @@ fn with_keys<T>(elements: &ArrayRef, element: &DataType, f: impl FnOnce(&[Key]) 
     f(&keys)
 }
 
+/// An array of up to this many elements is handled by comparing every pair of them, which takes no
+/// branches.
+const MAX_SHORT_ARRAY: usize = 16;
+
+/// Returns the elements as 64-bit integers, if they are integers without nulls, in short arrays.
+fn short_integer_arrays(lists: &Lists, element: &DataType) -> Option<Vec<i64>> {
+    let are_short =
+        lists.starts.windows(2).all(|row| (row[1] - row[0]) as usize <= MAX_SHORT_ARRAY);
+    match element.physical() {
+        _ if !are_short || lists.elements.null_count() > 0 => None,
+        PhysicalType::I32 => {
+            Some(values::<i32>(&lists.elements).iter().map(|&v| v.into()).collect())
+        }
+        PhysicalType::I64 => Some(values::<i64>(&lists.elements).to_vec()),
+        _ => None,
+    }
+}
+
 /// Whether the type is orderable and its equal values are identical. That excludes floating-point
 /// types: 0.0 equals -0.0 and all NaNs are equal, and Spark's functions differ in which they keep.
 fn equality_is_identity(element: &DataType) -> bool {

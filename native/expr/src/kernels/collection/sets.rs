@@ -2,10 +2,13 @@
 //! occurrence of each value, in order.
 
 use bellows_plan::DataType;
+use bellows_vector::gather;
 use bellows_vector::nested::Lists;
 use hashbrown::HashSet;
 
-use super::{Key, concat_columns, equality_is_identity, unpack_arrays, with_keys};
+use super::{
+    Key, concat_columns, equality_is_identity, short_integer_arrays, unpack_arrays, with_keys,
+};
 use crate::descriptor::{Descriptor, function};
 use crate::function::{Function, Signature};
 use crate::rowwise::booleans;
@@ -38,6 +41,11 @@ fn set_operation(signature: &Signature, count: usize, keep: Keep) -> Option<Func
     Some(Function::new(move |args, rows| {
         let inputs: Vec<Lists> =
             args.iter().map(|arg| unpack_arrays(arg, &element, rows)).collect();
+        if let [lists] = &inputs[..]
+            && let Some(keys) = short_integer_arrays(lists, &element)
+        {
+            return distinct_by_comparing(lists, &keys).pack(&element).into();
+        }
         let (source, starts) = concat_columns(inputs.iter().map(|input| &input.elements));
         let (starts, inputs) = (&starts, &inputs);
         let element_indices = |input: usize, row| {
@@ -67,6 +75,21 @@ fn set_operation(signature: &Signature, count: usize, keep: Keep) -> Option<Func
         });
         picked.pack(&element).into()
     }))
+}
+
+/// Keeps each element of a short array that equals no earlier element.
+fn distinct_by_comparing(lists: &Lists, keys: &[i64]) -> Lists {
+    let (mut kept, mut count, mut starts) = (vec![0; keys.len()], 0, vec![0]);
+    for range in (0..lists.rows()).map(|row| lists.range(row)) {
+        for element in range.clone() {
+            let earlier = keys[range.start..element].iter();
+            kept[count] = element as u32;
+            count +=
+                usize::from(earlier.fold(true, |is_new, &key| is_new & (key != keys[element])));
+        }
+        starts.push(count as u32);
+    }
+    Lists { starts, nulls: lists.nulls.clone(), elements: gather(&lists.elements, &kept[..count]) }
 }
 
 /// Returns null if the arrays share no non-null element, neither is empty, and either has a null.

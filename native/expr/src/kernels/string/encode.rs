@@ -28,11 +28,14 @@ pub const FUNCTIONS: &[Descriptor] = &[
     function("validated_utf8", validated),
 ];
 
-/// Appends `data` as lower-case hexadecimal.
-pub fn append_hex(data: &[u8], out: &mut Vec<u8>) {
-    let start = out.len();
-    out.resize(start + 2 * data.len(), 0);
-    hex::encode_to_slice(data, &mut out[start..]).expect("the length is twice the data's");
+/// Writes `data` as lower-case hexadecimal at the start of `out`. Unlike the `hex` crate's table
+/// lookups, this arithmetic is vectorised.
+#[inline(always)]
+pub fn write_hex(data: &[u8], out: &mut [u8]) {
+    let digit = |value: u8| value + if value < 10 { b'0' } else { b'a' - 10 };
+    for (pair, byte) in out[..2 * data.len()].as_chunks_mut().0.iter_mut().zip(data) {
+        *pair = [digit(byte >> 4), digit(byte & 15)];
+    }
 }
 
 /// Binds a function from a `BIGINT` to a string.
@@ -84,7 +87,8 @@ fn hex(signature: &Signature) -> Option<Function> {
     let ([String | Binary], String) = (signature.args, signature.result) else { return None };
     Some(map_bytes(|data, out| {
         let start = out.len();
-        append_hex(data, out);
+        out.resize(start + 2 * data.len(), 0);
+        write_hex(data, &mut out[start..]);
         out[start..].make_ascii_uppercase();
         WRITTEN
     }))

@@ -15,6 +15,7 @@ import dev.bellows.optimizer.aggregates.{
 import dev.bellows.optimizer.joins.{
   BroadcastSmallSide,
   DistinctBeforeShuffle,
+  FilterBeforeAggregate,
   FilterByKeys,
   PostponeLookups,
   ReorderJoins,
@@ -40,7 +41,7 @@ private[plugin] object OptimizerRules {
 
   /** These rules run once, after those of every other extension. */
   val beforeCostBasedOptimization: Seq[OptimizerRule[LogicalPlan]] =
-    Seq(ReorderJoins, PostponeLookups, BroadcastSmallSide)
+    Seq(ReorderJoins, PostponeLookups, FilterBeforeAggregate, BroadcastSmallSide)
 
   /** These rules run each time that AQE re-plans, and see the sizes of the finished stages. */
   val adaptiveReplanning: Seq[OptimizerRule[LogicalPlan]] = Seq(BroadcastSmallSide, FilterByKeys)

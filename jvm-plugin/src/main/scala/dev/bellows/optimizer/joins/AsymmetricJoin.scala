@@ -4,7 +4,6 @@ import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.expressions.Expression
 import org.apache.spark.sql.catalyst.optimizer.JoinSelectionHelper
 import org.apache.spark.sql.catalyst.planning.ExtractEquiJoinKeys
-import org.apache.spark.sql.catalyst.plans._
 import org.apache.spark.sql.catalyst.plans.logical._
 import org.apache.spark.sql.execution.adaptive.LogicalQueryStage
 import org.apache.spark.sql.execution.datasources.{HadoopFsRelation, LogicalRelation}
@@ -36,24 +35,16 @@ private[joins] final class AsymmetricJoin private (
    * Whether it is both sound and worthwhile to filter the large side by the small side's keys. The
    * join must drop the large side's unmatched rows, and most of its rows must be unmatched.
    */
-  def canFilter: Boolean = {
-    val dropsUnmatched = join.joinType match {
-      case _: InnerLike | LeftSemi => true
-      case RightOuter => !isSmallLeft
-      case FullOuter => false
-      // Left outer, anti and existence joins drop unmatched rows only from their right side.
-      case _ => isSmallLeft
-    }
-    dropsUnmatched && (for (smallEstimate <- estimator(small); largeEstimate <- estimator(large))
-      yield smallEstimate.matchedFraction(smallKeys, largeEstimate, largeKeys))
+  def canFilter: Boolean =
+    KeyFilter.dropsUnmatched(join.joinType, isLeft = !isSmallLeft) && estimator
+      .matchedFraction(small, smallKeys, large, largeKeys)
       .exists(_ < AsymmetricJoin.MaxMatchedFraction)
-  }
 }
 
 private[joins] object AsymmetricJoin extends JoinSelectionHelper {
 
   /** Filtering is worth it only if less than this fraction of the large side has a match. */
-  private val MaxMatchedFraction = 0.3
+  val MaxMatchedFraction = 0.3
 
   /**
    * Tells the sides apart by their estimates. The large side must not have been shuffled yet, so
@@ -85,7 +76,7 @@ private[joins] object AsymmetricJoin extends JoinSelectionHelper {
    * Whether a hint has chosen the join's strategy. `NO_BROADCAST_HASH` does not count. AQE adds it
    * to a side with few non-empty partitions, and that advice assumes both sides have been shuffled.
    */
-  private def isHinted(hint: JoinHint) =
+  def isHinted(hint: JoinHint) =
     (hint.leftHint ++ hint.rightHint).flatMap(_.strategy).exists(_ != NO_BROADCAST_HASH)
 
   /** Whether a side has yet to be shuffled. A side with a bucketed table may need no shuffle. */

@@ -35,6 +35,15 @@ private[bellows] final class Estimator extends PredicateHelper {
       apply(plan).fold(UnplannedTable.hide(plan).stats.sizeInBytes.toDouble)(_.bytes(columns))
   }
 
+  /** The fraction of the rows of `other` whose `otherKeys` match the `keys` of a row of `plan`. */
+  def matchedFraction(
+      plan: LogicalPlan,
+      keys: Seq[Expression],
+      other: LogicalPlan,
+      otherKeys: Seq[Expression]): Option[Double] =
+    for (estimate <- apply(plan); otherEstimate <- apply(other))
+      yield estimate.matchedFraction(keys, otherEstimate, otherKeys)
+
   private def estimate(plan: LogicalPlan): Option[Estimate] = plan match {
 
     case stage: LogicalQueryStage =>

@@ -2,6 +2,8 @@
 //! appearance. A large table whose key is one integer in a narrow range uses a [`DenseIndex`] instead
 //! of its slots.
 
+mod string_key;
+
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
@@ -135,6 +137,9 @@ impl KeyTable {
         if self.layout.words == 0 {
             return vec![0; rows];
         }
+        if let Some(strings) = string_key::long_strings(keys) {
+            return self.insert_strings(keys, strings);
+        }
         if let Some(integers) = IntegerKeys::new(&self.layout, keys) {
             self.range = KeyRange::union(self.range, integers.range());
             self.choose_index();
@@ -180,6 +185,17 @@ impl KeyTable {
         }
     }
 
+    /// Adds a new key, whose search ended at `empty_slot`, and returns its id.
+    #[inline(always)]
+    fn add<const WORDS: usize>(&mut self, key: &[u64], tag: u32, empty_slot: usize) -> u32 {
+        self.append::<WORDS>(key);
+        self.slots[empty_slot] = u64::from(tag) << 32 | self.len as u64;
+        if self.len * 2 > self.slots.len() {
+            self.resize(self.slots.len() * 2);
+        }
+        self.len as u32 - 1
+    }
+
     /// Adds a row for a new key.
     #[inline(always)]
     fn append<const WORDS: usize>(&mut self, key: &[u64]) {
@@ -214,6 +230,9 @@ impl KeyTable {
         if self.layout.words == 0 {
             return vec![0; rows];
         }
+        if let Some(strings) = string_key::long_strings(keys) {
+            return self.find_strings(keys, strings);
+        }
         if let Some(dense) = &self.dense {
             return dense
                 .find(&IntegerKeys::new(&self.layout, keys).expect("the key is an integer"));
@@ -242,14 +261,10 @@ impl KeyTable {
         let mut ids = Vec::with_capacity(tags.len());
         for (index, key) in packed.chunks_exact(self.width::<WORDS>()).enumerate() {
             self.prefetch_ahead(&tags[index..]);
-            ids.push(self.search::<WORDS>(key, tags[index]).unwrap_or_else(|empty_slot| {
-                self.append::<WORDS>(key);
-                self.slots[empty_slot] = u64::from(tags[index]) << 32 | self.len as u64;
-                if self.len * 2 > self.slots.len() {
-                    self.resize(self.slots.len() * 2);
-                }
-                self.len as u32 - 1
-            }));
+            let found = self.search(key, tags[index]);
+            ids.push(
+                found.unwrap_or_else(|empty_slot| self.add::<WORDS>(key, tags[index], empty_slot)),
+            );
         }
         ids
     }
@@ -259,7 +274,7 @@ impl KeyTable {
         let mut ids = vec![-1; tags.len()];
         for (index, key) in packed.chunks_exact(self.width::<WORDS>()).enumerate() {
             self.prefetch_ahead(&tags[index..]);
-            if let Ok(id) = self.search::<WORDS>(key, tags[index]) {
+            if let Ok(id) = self.search(key, tags[index]) {
                 ids[index] = id as i32;
             }
         }
@@ -269,8 +284,17 @@ impl KeyTable {
     /// Returns the key's id or, if the key is absent, the position of the empty slot where it
     /// belongs.
     #[inline(always)]
-    fn search<const WORDS: usize>(&self, key: &[u64], tag: u32) -> Result<u32, usize> {
-        let (mask, words) = (self.slots.len() - 1, self.width::<WORDS>());
+    fn search(&self, key: &[u64], tag: u32) -> Result<u32, usize> {
+        // Compares all the words with a single branch.
+        let differences =
+            |row: &[u64]| row[..key.len()].iter().zip(key).fold(0, |bits, (a, b)| bits | (a ^ b));
+        self.search_by(tag, |row| differences(row) == 0)
+    }
+
+    /// Like [`Self::search`]. `is_match` gets the words from the start of a row with the same tag.
+    #[inline(always)]
+    fn search_by(&self, tag: u32, is_match: impl Fn(&[u64]) -> bool) -> Result<u32, usize> {
+        let mask = self.slots.len() - 1;
         let mut position = tag as usize & mask;
         loop {
             let slot = self.slots[position];
@@ -278,12 +302,8 @@ impl KeyTable {
                 return Err(position);
             }
             let id = slot as u32 - 1;
-            if (slot >> 32) as u32 == tag {
-                let stored_key = &self.rows[id as usize * self.stride()..][..words];
-                // Compares all the words with a single branch.
-                if stored_key.iter().zip(key).fold(0, |bits, (a, b)| bits | (a ^ b)) == 0 {
-                    return Ok(id);
-                }
+            if (slot >> 32) as u32 == tag && is_match(&self.rows[id as usize * self.stride()..]) {
+                return Ok(id);
             }
             position = (position + 1) & mask;
         }
