@@ -25,6 +25,7 @@ RULES = [
     "aggregates.MergeAggregates",
     "aggregates.PivotToCase",
     "skew.SplitSkewedJoins",
+    "sorts.SortInOneTask",
 ]
 
 # Only the Bellows rules are logged. Printing every plan that Spark's own rules change would take

@@ -170,6 +170,21 @@ def test_many_partitions_shuffle_no_more_bytes_than_spark(spark, count):
     assert 0 < shuffle_bytes(Mode.JIT) <= shuffle_bytes(Mode.SPARK)
 
 
+def test_shuffle_files_are_deleted_with_their_shuffle(cluster):
+    local = cluster.directory / "local"
+
+    @cluster.run
+    def _(spark):
+        before = set(local.rglob("shuffle_*"))
+        frame = spark.range(0, 9999, 1, 3).repartition(5, "id")
+        assert len(frame.collect()) == 9999
+        files = set(local.rglob("shuffle_*")) - before
+        assert sum(file.suffix == ".data" for file in files) == 3
+        [shuffle] = {int(file.name.split("_")[1]) for file in files}
+        spark.sparkContext._jsc.sc().cleaner().get().doCleanupShuffle(shuffle, True)
+        assert [file for file in files if file.exists()] == []
+
+
 def test_another_shuffle_manager_encryption_and_speculation(tmp_path):
     jar = str(udfs.helper_jar())
     # Spark runs a speculative copy only on another host, so each executor needs its own address.

@@ -54,6 +54,8 @@ def shuffled_rows(operators):
 
 
 FEW_SALES = "(SELECT * FROM sales WHERE day = 3)"
+TOTALS = "(SELECT item, sum(n) AS total FROM sales GROUP BY item)"
+FEW_ITEMS = "(SELECT * FROM items WHERE kind = 3 AND key < 400)"
 EXAMPLES = {
     "ReorderJoins": """SELECT sum(n), max(reason) FROM sales JOIN returns ON id = sale
         JOIN days ON day = date WHERE month = 3""",
@@ -63,6 +65,7 @@ EXAMPLES = {
     "SmallSideFirst": f"SELECT count(*), sum(a.n) FROM {FEW_SALES} a JOIN sales b USING (id)",
     "DistinctBeforeShuffle": "SELECT sum(back) FROM returns SEMI JOIN sales ON back = day",
     "FilterByKeys": f"SELECT count(*), max(b.n) FROM {FEW_SALES} a LEFT JOIN sales b USING (id)",
+    "FilterBeforeAggregate": f"SELECT sum(total) FROM {FEW_ITEMS} JOIN {TOTALS} b ON item = key",
 }
 
 
@@ -115,6 +118,65 @@ def test_waiting_for_a_side_that_has_already_run(tables):
 def test_keys_are_not_read_from_a_stage_that_a_retry_could_change(tables, few):
     sql = EXAMPLES["FilterByKeys"].replace(FEW_SALES, few)
     assert "FilterByKeys" not in applied_rules(tables, sql)
+
+
+@pytest.mark.parametrize("kind", ["JOIN", "LEFT JOIN"])
+def test_keys_come_from_a_stage_below_the_small_side(tables, kind):
+    """The small side is itself a join on the same key, and so is never a stage of its own."""
+    sql = f"""SELECT count(*), sum(b.n), sum(reason) FROM {FEW_SALES} a
+        {kind} returns ON a.id = sale LEFT JOIN sales b ON a.id = b.id"""
+    settings = {"spark.sql.adaptive.autoBroadcastJoinThreshold": "-1"}
+    settings["spark.bellows.excludedRules"] = "BroadcastSmallSide"
+    operators = oracle.Reference(tables, sql).check(settings).operators
+    assert shuffled_rows(operators) < TABLES["sales"][0] / 10
+
+
+@pytest.mark.parametrize(
+    ("join", "applies"),
+    [
+        (f"{FEW_ITEMS} LEFT JOIN {TOTALS} ON item = key", True),
+        (f"{TOTALS} SEMI JOIN {FEW_ITEMS} ON item = key", True),
+        (f"{FEW_ITEMS} JOIN returns ON key = back JOIN {TOTALS} ON item = back", True),
+        # The rule declines these: joins that keep the unmatched groups, a null key that matches,
+        # a key that is not a grouping key, and a filter that is not the same on a second read.
+        (f"{FEW_ITEMS} RIGHT JOIN {TOTALS} ON item = key", False),
+        (f"{TOTALS} ANTI JOIN {FEW_ITEMS} ON item = key", False),
+        (f"returns LEFT JOIN {FEW_ITEMS} ON key = back JOIN {TOTALS} ON item <=> key", False),
+        (f"{FEW_ITEMS} JOIN {TOTALS} ON total = key", False),
+        (f"(SELECT * FROM {FEW_ITEMS} WHERE rand() < 2 * key) JOIN {TOTALS} ON item = key", False),
+    ],
+)
+def test_filtering_before_an_aggregate(tables, join, applies):
+    sql = f"SELECT count(*), sum(total), count(item) FROM {join}"
+    oracle.check(tables, sql, modes=[Mode.JIT])
+    assert ("FilterBeforeAggregate" in applied_rules(tables, sql)) == applies
+
+
+@pytest.mark.parametrize("kind", ["JOIN", "FULL JOIN", "ANTI JOIN"])
+def test_a_task_joins_and_groups_its_partitions_in_rounds(tables, kind):
+    """Each task has several times the rows of one round."""
+    side = "(SELECT IF(id % 91 = 0, NULL, id * {} % 250000) AS k, id AS {} FROM range(300000))"
+    joined = f"{side.format(7, 'a')} l {kind} {side.format(4, 'b')} r ON l.k = r.k AND a <> b"
+    groups = f"SELECT /*+ MERGE(r) */ l.k, count(*) AS n, sum(a) AS a FROM {joined} GROUP BY l.k"
+    with configured(tables, {"spark.sql.shuffle.partitions": "50"}):
+        oracle.check(tables, f"SELECT count(*), sum(hash(*)) FROM ({groups})", modes=[Mode.JIT])
+
+
+@pytest.mark.parametrize(
+    ("sql", "applies"),
+    [
+        ("SELECT n, sum(day) FROM sales GROUP BY n HAVING count(*) > 9 ORDER BY 2 DESC, 1", True),
+        ("SELECT n FROM sales GROUP BY n ORDER BY max(id)", True),
+        ("SELECT id, sum(day) FROM sales GROUP BY id ORDER BY 1", False),
+        ("SELECT n, sum(day) FROM sales GROUP BY n ORDER BY 1 LIMIT 5", False),
+    ],
+)
+def test_a_small_result_is_sorted_in_one_task(tables, sql, applies):
+    oracle.check(tables, sql, modes=[Mode.JIT])
+    assert ("SortInOneTask" in applied_rules(tables, sql)) == applies
+    with configured(tables, Mode.SPARK.settings):
+        in_order = tables.sql(sql).collect()
+    assert tables.sql(sql).collect() == in_order
 
 
 def test_an_explicit_broadcast_threshold_is_respected(tables):
@@ -196,8 +258,10 @@ def test_an_unreadable_footer_fails_in_the_scan(tables, tmp_path):
 def random_query(rng):
     """Returns a query that joins a fact table to several others, with random types and order."""
     pick, outer = rng.choice, ["JOIN", "JOIN", "JOIN", "LEFT JOIN", "SEMI JOIN", "ANTI JOIN"]
-    facts = pick(["sales", "parts", FEW_SALES, "(SELECT * FROM parts WHERE part = 1 AND day < 9)"])
-    totals = "(SELECT item, sum(n) AS total FROM sales GROUP BY item)"
+    grouped = "(SELECT max(id) AS id, day, item, n, other FROM sales GROUP BY ALL)"
+    facts = pick(
+        ["sales", "parts", FEW_SALES, "(SELECT * FROM parts WHERE part = 1 AND day < 9)", grouped]
+    )
     sides = [
         ("returns", "s.id = {0}.sale", ["{0}.reason < 2", "{0}.back = s.day"], "{0}.reason"),
         ("returns", "s.id = {0}.sale AND s.n = {0}.reason", ["{0}.back < 30"], "{0}.back"),
@@ -206,7 +270,8 @@ def random_query(rng):
         ("items", "s.other = {0}.key AND s.item = {0}.key", ["{0}.kind > 1"], "{0}.kind"),
         ("items", "s.item <=> {0}.key", ["{0}.key < 99"], "{0}.brand"),
         ("days", "s.day = {0}.date", ["{0}.month = 0", "{0}.date < 4"], "{0}.month"),
-        (totals, "s.item = {0}.item", ["{0}.total > 90"], "{0}.total"),
+        (TOTALS, "s.item = {0}.item", ["{0}.total > 90"], "{0}.total"),
+        (FEW_ITEMS, "s.item = {0}.key", ["{0}.kind <> s.n"], "{0}.kind"),
     ]
     text, filters, columns = f"{facts} s", ["true"], ["s.n"]
     for index, (table, key, predicates, column) in enumerate(rng.sample(sides, pick([2, 3, 4]))):

@@ -1,7 +1,10 @@
 //! Tests that rows are unchanged after being partitioned into column blocks and decoded again, and
 //! that a corrupt block causes an error and not a panic.
 
-use bellows_plan::{DataType, Value};
+use std::sync::Arc;
+
+use bellows_memory::FixedBudget;
+use bellows_plan::{DataType, Metric, Value};
 use proptest::prelude::*;
 
 use crate::plans::*;
@@ -12,6 +15,7 @@ use crate::sorting::every_layout;
 fn blocks(count: u32) -> Plan {
     Plan::input(0, &every_layout())
         .partition(count, &[3, 8])
+        .for_direct_shuffle()
         .project(&[column(1, &DataType::Binary)])
 }
 
@@ -48,6 +52,49 @@ fn a_repeated_string_is_stored_once() {
         panic!("there are {} blocks", blocks.len())
     };
     assert!(block.len() < 4 * 100 + 1000 * 2 / 8 + 20, "{} bytes", block.len());
+}
+
+/// Rows in which each of 400,000 keys occurs twice, and a plan that shuffles them.
+fn keys_and_shuffle() -> (Vec<Row>, Plan) {
+    let rows = (0..800_000i64).map(|n| vec![integer(n % 400_000 * 1_000_003)]).collect();
+    (rows, Plan::input(0, &[DataType::Long]).partition(16, &[0]).for_direct_shuffle())
+}
+
+#[test]
+fn held_blocks_are_one_run_unless_memory_is_short() {
+    let (rows, shuffle) = keys_and_shuffle();
+    for (bytes, is_one_run) in [(usize::MAX, true), (3 << 20, false)] {
+        let budget = Arc::new(FixedBudget::new(bytes));
+        let records = run_with_budget(&shuffle.bytes(true), &[&rows], budget.clone()).rows();
+        let partition = |record: &Row| record[0].to_string().parse::<i32>().unwrap();
+        assert_eq!((records.is_sorted_by_key(partition), budget.used()), (is_one_run, 0));
+        let blocks: Vec<Row> = records.into_iter().map(|record| record[1..].to_vec()).collect();
+        let decode = Plan::input(0, &[DataType::Binary]).decode(&[DataType::Long]);
+        assert_eq!(run(&decode, true, &[&blocks]).rows().len(), rows.len());
+    }
+}
+
+#[test]
+fn a_partitionwise_aggregate_has_the_same_groups_in_smaller_tables() {
+    let (rows, shuffle) = keys_and_shuffle();
+    let mut blocks = run(&shuffle.project(&[column(1, &DataType::Binary)]), true, &[&rows]).rows();
+    fastrand::Rng::with_seed(1).shuffle(&mut blocks);
+    let count = [Function::new("count", long(1), &[DataType::Long])];
+    let groups = || {
+        let decoded = Plan::input(0, &[DataType::Binary]).decode(&[DataType::Long]);
+        decoded.aggregate(&[column(0, &DataType::Long)], &count, false)
+    };
+    let whole = run(&groups(), true, &[&blocks]);
+    let in_rounds = run(&groups().partitionwise(), true, &[&blocks]);
+    let peak = |outcome: &Outcome| outcome.operator_metric(2, Metric::PeakMemory);
+    assert!(4 * peak(&in_rounds) < peak(&whole));
+    // The blocks do not fit in this budget, so there is one round, which spills.
+    let budget = Arc::new(FixedBudget::new(1 << 20));
+    let starved =
+        run_with_budget(&groups().partitionwise().bytes(true), &[&blocks], budget.clone());
+    assert!(starved.metric(Metric::SpilledBytes) > 0 && budget.used() == 0);
+    let expected = unordered(whole.rows());
+    assert!(unordered(in_rounds.rows()) == expected && unordered(starved.rows()) == expected);
 }
 
 #[test]

@@ -236,6 +236,19 @@ impl Plan {
         })
     }
 
+    /// Makes the `Partition` at the root compress its blocks, and hold them.
+    pub fn for_direct_shuffle(mut self) -> Self {
+        let Some(Kind::Partition(partition)) = &mut self.0.last_mut().unwrap().kind else {
+            panic!()
+        };
+        (partition.compresses, partition.holds_blocks) = (true, true);
+        self
+    }
+
+    pub fn partitionwise(self) -> Self {
+        self.with_root(|_| Kind::Partitionwise(proto::Partitionwise {}))
+    }
+
     pub fn decode(self, types: &[DataType]) -> Self {
         self.with_root(|_| Kind::Decode(proto::Decode { types: types_to_proto(types) }))
     }

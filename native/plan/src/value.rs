@@ -65,6 +65,7 @@ impl Value {
 
     /// The variant's number, the numeric bits and the bytes, which together define equality and the
     /// hash.
+    #[inline]
     fn equality_key(&self) -> (u8, i128, Option<&[u8]>) {
         match self {
             Self::Null => (0, 0, None),
@@ -77,14 +78,19 @@ impl Value {
 }
 
 impl PartialEq for Value {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.equality_key() == other.equality_key()
+        match (self, other) {
+            (Self::Integer(a), Self::Integer(b)) => a == b,
+            _ => self.equality_key() == other.equality_key(),
+        }
     }
 }
 
 impl Eq for Value {}
 
 impl Hash for Value {
+    #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.equality_key().hash(state);
     }

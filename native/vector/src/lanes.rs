@@ -40,13 +40,20 @@ impl<'a> StringLanes<'a> {
     /// string's end are arbitrary.
     #[inline(always)]
     pub fn words(&self, offset: usize) -> [Lanes; 8] {
-        let load = |lane: usize| {
-            let rest = self.starts[lane].get(offset..).unwrap_or_default();
-            rest.first_chunk().copied().unwrap_or_else(|| padded(rest))
-        };
-        let [low, high] =
-            [0, 8].map(|first| transposed(std::array::from_fn(|lane| load(first + lane))));
-        std::array::from_fn(|word| bytemuck::cast([low[word], high[word]]))
+        let mut words = [[0; LANES]; 8];
+        for first in [0, 8] {
+            let mut rows = [[0; 32]; 8];
+            for (row, start) in rows.iter_mut().zip(&self.starts[first..]) {
+                match start.get(offset..offset + 32) {
+                    Some(bytes) => row.copy_from_slice(bytes),
+                    None => *row = padded(start.get(offset..).unwrap_or_default()),
+                }
+            }
+            for (lanes, column) in words.iter_mut().zip(transposed(rows)) {
+                lanes[first..first + 8].copy_from_slice(&column);
+            }
+        }
+        words
     }
 }
 

@@ -41,7 +41,10 @@ fn shuffle_blocks() {
             text(n % 3 * 9),
         ]
     };
-    let encode = Plan::input(0, &types).partition(1, &[0]).project(&[column(1, &Binary)]);
+    let encode = Plan::input(0, &types)
+        .partition(1, &[0])
+        .for_direct_shuffle()
+        .project(&[column(1, &Binary)]);
     let blocks = [1, 3, 19].map(|rows| {
         bytes(&run(&encode, false, &[&(0..rows).map(row).collect::<Vec<_>>()]).rows()[0][0])
     });

@@ -17,7 +17,7 @@ use bellows_hash::{KeyLayout, KeyTable};
 use bellows_memory::Reservation;
 use bellows_memory::meter::{self, Allowance};
 use bellows_plan::{DataType, PhysicalType, PlanError};
-use bellows_vector::{Batch, EVALUATION_BYTES, array_bytes, primitive, values};
+use bellows_vector::{Batch, EVALUATION_BYTES, array_bytes, gather_nullable, primitive, values};
 
 use crate::batch_sizer::BatchSizer;
 use crate::context::Context;
@@ -29,14 +29,59 @@ const NARROW_BYTES: usize = 16;
 const DISTINCT_KEYS_TO_STOP: usize = 16_000;
 const DISTINCT_RATIO_TO_STOP: f64 = 0.98;
 
+/// The most build rows whose keys are computed in one step.
+const MAX_PRECOMPUTED_ROWS: usize = 1 << 18;
+
 /// Maps between the keys that an aggregate groups by and the keys that it outputs.
 pub struct SurrogateKeys {
-    /// For each surrogate: its column among the grouping keys, the output positions of the keys
-    /// that it replaces, and their expressions.
-    sets: Vec<(usize, Vec<usize>, Arc<KeyExprs>)>,
+    sets: Vec<KeySet>,
     sizer: BatchSizer,
     /// Groups whose real keys have not been computed yet.
     remainder: Option<Batch>,
+}
+
+/// The keys that one surrogate replaces.
+struct KeySet {
+    /// The surrogate's column among the grouping keys.
+    column: usize,
+    /// The output positions of the keys.
+    positions: Vec<usize>,
+    exprs: Arc<KeyExprs>,
+    build_rows: usize,
+    /// The number of groups for which the keys have been computed.
+    computed_rows: usize,
+    /// The keys of every build row, once that is less work than computing them for each group.
+    all_keys: Option<Vec<ArrayRef>>,
+    reservation: Reservation,
+}
+
+impl KeySet {
+    fn keys(&self, surrogates: ArrayRef) -> Vec<ArrayRef> {
+        match &self.all_keys {
+            // A null surrogate stands for no build row, whose keys need not be null.
+            Some(keys) if surrogates.null_count() == 0 => {
+                keys.iter().map(|key| gather_nullable(key, values(&surrogates), None)).collect()
+            }
+            _ => self.exprs.evaluate(surrogates),
+        }
+    }
+
+    /// Counts groups that were output. Once they outnumber the build rows, computes `all_keys` if the
+    /// keys fit in memory.
+    fn count_output(&mut self, groups: usize) {
+        let was_fewer = self.computed_rows <= self.build_rows;
+        self.computed_rows += groups;
+        let KeyExprs { program, nodes } = &*self.exprs;
+        let are_columns = nodes.iter().all(|&node| program[node].lookup.is_some());
+        let is_due = was_fewer && self.computed_rows > self.build_rows;
+        if is_due && !are_columns && self.build_rows <= MAX_PRECOMPUTED_ROWS {
+            let all_rows = || primitive((0..self.build_rows as i32).collect::<Vec<_>>(), None);
+            let keys = Allowance::new(EVALUATION_BYTES).run(|| self.exprs.evaluate(all_rows()));
+            self.all_keys = keys
+                .ok()
+                .filter(|keys| self.reservation.resize(keys.iter().map(array_bytes).sum()));
+        }
+    }
 }
 
 /// Key expressions whose only input is a column of build row numbers.
@@ -94,7 +139,15 @@ impl SurrogateKeys {
             let (key_program, nodes) = program.extract_subprogram(row, &roots);
             let set = Arc::new(KeyExprs { program: key_program, nodes });
             let index = SurrogateIndex::new(context, set.clone(), origin.rows);
-            sets.push((keys.len(), positions, set));
+            sets.push(KeySet {
+                column: keys.len(),
+                positions,
+                exprs: set,
+                build_rows: origin.rows,
+                computed_rows: 0,
+                all_keys: None,
+                reservation: context.reservation("an aggregate"),
+            });
             keys.push(program.lookup(Lookup::Probe(Arc::new(index)), &[row], &DataType::Int)?);
         }
         Ok(Self { sets, ..Self::none(context) })
@@ -106,20 +159,21 @@ impl SurrogateKeys {
         groups: impl FnOnce() -> crate::Result<Option<Batch>>,
     ) -> crate::Result<Option<Batch>> {
         let batch = self.remainder.take().map_or_else(groups, |remainder| Ok(Some(remainder)))?;
-        let (Some(batch), Some(&(first, ..))) = (&batch, self.sets.first()) else {
+        let (Some(batch), Some(&KeySet { column: first, .. })) = (&batch, self.sets.first()) else {
             return Ok(batch);
         };
         let decoded = self.sizer.run_within_allowance(batch.rows, |rows| {
             let mut batch = batch.slice(0, rows);
             let surrogates = batch.columns.drain(first..first + self.sets.len());
-            let decoded = surrogates.zip(&self.sets).flat_map(|(rows, (_, positions, keys))| {
-                positions.iter().copied().zip(keys.evaluate(rows))
-            });
+            let decoded = surrogates
+                .zip(&self.sets)
+                .flat_map(|(rows, set)| set.positions.iter().copied().zip(set.keys(rows)));
             for (position, column) in decoded.collect::<BTreeMap<_, _>>() {
                 batch.columns.insert(position, column);
             }
             batch
         })?;
+        self.sets.iter_mut().for_each(|set| set.count_output(decoded.rows));
         self.remainder = Some(batch.slice(decoded.rows, batch.rows - decoded.rows))
             .filter(|remainder| remainder.rows > 0);
         Ok(Some(decoded))

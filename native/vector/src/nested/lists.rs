@@ -66,7 +66,7 @@ impl Lists {
         // Each element takes its value's width, and at most a byte for its validity.
         meter::check(total * (element.physical().width() + 1));
         assert!(u32::try_from(total).is_ok(), "a batch has 2^32 elements or more");
-        let elements = collect_ranges(source, element.physical(), ranges.flatten(), total);
+        let elements = collect_ranges(source, element.physical(), ranges, total);
         Self { starts, nulls, elements }
     }
 

@@ -183,33 +183,38 @@ pub fn collect_slots<'a>(
     let count = slots.len();
     let ranges = slots
         .map(|slot| slot.map_or((Slots::NULL, 0..1), |(slots, index)| (slots, index..index + 1)));
-    collect_ranges(source, physical, ranges, count)
+    collect_ranges(source, physical, ranges.map(Some), count)
 }
 
-/// Like [`collect_slots`], for ranges of slots, which have `count` slots in all.
+/// Like [`collect_slots`], for ranges of slots, which have `count` slots in all. `None` is an empty
+/// range.
 pub(super) fn collect_ranges<'a>(
     source: &'a dyn Array,
     physical: PhysicalType,
-    ranges: impl Iterator<Item = (Slots<'a>, Range<usize>)>,
+    ranges: impl Iterator<Item = Option<(Slots<'a>, Range<usize>)>>,
     count: usize,
 ) -> ArrayRef {
     fn collect<'a, T: Default + Clone>(
-        ranges: impl Iterator<Item = (Slots<'a>, Range<usize>)>,
+        ranges: impl Iterator<Item = Option<(Slots<'a>, Range<usize>)>>,
         count: usize,
         read: impl Fn(&Slots<'a>, usize) -> T,
     ) -> (Vec<T>, Option<NullBuffer>) {
         let (mut values, mut valid, mut row) = (vec![T::default(); count], Vec::new(), 0);
-        for (slots, range) in ranges {
-            for index in range {
-                if slots.is_null(index) {
-                    valid.resize(count, 1);
-                    valid[row] = 0;
-                } else {
-                    values[row] = read(&slots, index);
+        ranges.for_each(
+            #[inline(always)]
+            |range| {
+                let Some((slots, range)) = range else { return };
+                for index in range {
+                    if slots.is_null(index) {
+                        valid.resize(count, 1);
+                        valid[row] = 0;
+                    } else {
+                        values[row] = read(&slots, index);
+                    }
+                    row += 1;
                 }
-                row += 1;
-            }
-        }
+            },
+        );
         (values, (!valid.is_empty()).then(|| NullBuffer::new(pack_bits(&valid))))
     }
     match_native!(physical, T => {

@@ -66,8 +66,8 @@ case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan)
   private def collectBlocks(): ByteArrays.Packed = {
     // Spark's collected rows are compressed too when they count towards its size limits.
     val partitioned = StageWriter.run(this) { writer =>
-      writer.withMetrics(metrics)(
-        PartitioningWriter.write(writer.child(child), SinglePartition, Nil, writer, BlockOptions(compresses = true)))
+      writer.withMetrics(metrics)(PartitioningWriter
+        .write(writer.child(child), SinglePartition, Nil, writer, BlockOptions(compresses = true)))
     }
     val blocks = ColumnBlocks.collect(partitioned)
     val rows = metrics("writtenRows").value

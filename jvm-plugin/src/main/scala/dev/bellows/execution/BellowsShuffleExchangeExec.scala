@@ -51,7 +51,12 @@ case class BellowsShuffleExchangeExec(
     val mapOutput = StageWriter.run(this, roundRobinPartitions, checksum) { writer =>
       writer.withMetrics(nativeMetrics)(
         PartitioningWriter
-          .write(writer.child(child), outputPartitioning, bounds, writer, BlockShuffle.blockOptions.copy(checksum = checksum.isDefined)))
+          .write(
+            writer.child(child),
+            outputPartitioning,
+            bounds,
+            writer,
+            BlockShuffle.blockOptions.copy(checksum = checksum.isDefined)))
     }
     new BlockShuffle(
       mapOutput,

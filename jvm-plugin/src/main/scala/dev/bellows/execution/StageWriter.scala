@@ -106,7 +106,12 @@ private[execution] final class StageWriter private (root: SparkPlan)
     val rdd =
       if (perPartition.partitionCount == 1) perPartition.finish(rows)
       else {
-        val blocks = PartitioningWriter.write(rows, SinglePartition, Nil, perPartition, BlockShuffle.blockOptions)
+        val blocks = PartitioningWriter.write(
+          rows,
+          SinglePartition,
+          Nil,
+          perPartition,
+          BlockShuffle.blockOptions)
         new BlockShuffle(perPartition.finish(blocks), 1, rows.output, root.conf).read()
       }
     rddInput(rdd, rows.output)

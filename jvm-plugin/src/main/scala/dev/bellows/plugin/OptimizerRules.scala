@@ -22,6 +22,7 @@ import dev.bellows.optimizer.joins.{
   SmallSideFirst
 }
 import dev.bellows.optimizer.skew.SplitSkewedJoins
+import dev.bellows.optimizer.sorts.SortInOneTask
 
 /**
  * Lists every optimiser rule by the phase of Spark's planning in which it runs. Within a phase, the
@@ -44,7 +45,8 @@ private[plugin] object OptimizerRules {
     Seq(ReorderJoins, PostponeLookups, FilterBeforeAggregate, BroadcastSmallSide)
 
   /** These rules run each time that AQE re-plans, and see the sizes of the finished stages. */
-  val adaptiveReplanning: Seq[OptimizerRule[LogicalPlan]] = Seq(BroadcastSmallSide, FilterByKeys)
+  val adaptiveReplanning: Seq[OptimizerRule[LogicalPlan]] =
+    Seq(BroadcastSmallSide, FilterByKeys, SortInOneTask)
 
   /** These rules run on the whole physical plan, before AQE divides it into stages. */
   val stagePreparation: Seq[OptimizerRule[SparkPlan]] = Seq(DistinctBeforeShuffle, SmallSideFirst)

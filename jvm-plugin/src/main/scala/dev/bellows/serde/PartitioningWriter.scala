@@ -31,7 +31,11 @@ private[bellows] object PartitioningWriter {
       bounds: Seq[InternalRow],
       writer: PlanBuilder,
       options: BlockOptions = BlockOptions()): OperatorRef = {
-    val spec = proto.Partition.newBuilder.setCount(partitioning.numPartitions).setCompresses(options.compresses).setHoldsBlocks(options.holdsBlocks).setChecksum(options.checksum)
+    val spec = proto.Partition.newBuilder
+      .setCount(partitioning.numPartitions)
+      .setCompresses(options.compresses)
+      .setHoldsBlocks(options.holdsBlocks)
+      .setChecksum(options.checksum)
     val keyed = partitioning match {
       case SinglePartition | RoundRobinPartitioning(1) => child
       case _: RoundRobinPartitioning

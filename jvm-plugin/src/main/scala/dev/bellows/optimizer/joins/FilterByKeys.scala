@@ -36,7 +36,9 @@ private[bellows] object FilterByKeys
     val (estimator, policy) = (new Estimator, new BroadcastPolicy(conf))
     policy.transformJoins(plan) {
       case join: Join if join.getTagValue(Filtered).isEmpty =>
-        AsymmetricJoin(join, estimator, policy).flatMap(withKeyFilter(_, estimator, policy)).getOrElse(join)
+        AsymmetricJoin(join, estimator, policy)
+          .flatMap(withKeyFilter(_, estimator, policy))
+          .getOrElse(join)
     }
   }
 

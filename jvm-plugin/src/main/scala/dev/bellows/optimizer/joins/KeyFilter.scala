@@ -40,9 +40,12 @@ private[joins] object KeyFilter {
   def usableKeys(
       sourceKeys: Seq[Expression],
       filteredKeys: Seq[Expression]): (Seq[Expression], Seq[Expression]) =
-    sourceKeys.zip(filteredKeys).filter { case (key, _) =>
-      EqualValues.areIdentical(key.dataType) && UnsafeRow.isFixedLength(key.dataType)
-    }.unzip
+    sourceKeys
+      .zip(filteredKeys)
+      .filter { case (key, _) =>
+        EqualValues.areIdentical(key.dataType) && UnsafeRow.isFixedLength(key.dataType)
+      }
+      .unzip
 
   /** The size of some rows of keys. A row is an 8-byte null bitmap, and 8 bytes for each key. */
   def bytes(rows: Double, keys: Seq[Expression]): Double = rows * 8 * (1 + keys.length)
@@ -54,7 +57,15 @@ private[joins] object KeyFilter {
     KeySource(side, keys) +: (side match {
       case Project(projectList, child) => within(child, renamed(keys, projectList))
       case Filter(_, child) => within(child, keys)
-      case ExtractEquiJoinKeys(_: InnerLike | LeftSemi, leftKeys, rightKeys, _, _, left, right, _) =>
+      case ExtractEquiJoinKeys(
+            _: InnerLike | LeftSemi,
+            leftKeys,
+            rightKeys,
+            _,
+            _,
+            left,
+            right,
+            _) =>
         // Each output row has the same value in both columns of a join key.
         def asKeysOf(own: Seq[Expression], other: Seq[Expression]) = {
           val partners = AttributeMap(other.zip(own).collect {
@@ -103,9 +114,10 @@ private[joins] object KeyFilter {
       case Filter(_, child) if canPushInto(child) => pushInto(child)
       case node: Aggregate if !node.child.isInstanceOf[LogicalQueryStage] =>
         val below = renamed(values, node.aggregateExpressions)
-        val areGroupingKeys = node.groupingExpressions.nonEmpty && AttributeSet(below).forall(column =>
-          node.groupingExpressions.exists(_.semanticEquals(column)) &&
-            EqualValues.areIdentical(column.dataType))
+        val areGroupingKeys =
+          node.groupingExpressions.nonEmpty && AttributeSet(below).forall(column =>
+            node.groupingExpressions.exists(_.semanticEquals(column)) &&
+              EqualValues.areIdentical(column.dataType))
         if (areGroupingKeys) plan.mapChildren(pushDown(_, below)(filter)) else filter(plan, values)
       case Join(left, _, _: InnerLike | LeftSemi, _, _) if canPushInto(left) => pushInto(left)
       case Join(_, right, _: InnerLike, _, _) if canPushInto(right) => pushInto(right)
