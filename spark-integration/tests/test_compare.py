@@ -30,7 +30,7 @@ SHORT_RUN_ENVIRONMENT = os.environ | {"JAVA_TOOL_OPTIONS": session.SHORT_RUN_JVM
         ("tpcds --queries q3 q14", "no query 'q14'"),
         ("micro --queries q3", "choose from range, "),
         ("tpcds --engines photon", "no engine 'photon'"),
-        ("micro --engines duckdb", "use duckdb with tpcds"),
+        ("micro --engines duckdb", "which duckdb cannot run"),
         ("skew --scale 1", "unrecognized arguments: --scale"),
         ("tpcds --memory 16", "'16' is not a size"),
         ("tpcds --repeats 0", "'0' is not a positive whole number"),
@@ -233,6 +233,8 @@ def test_a_run_writes_results_and_the_next_reuses_the_baseline(tmp_path):
     assert "Every table scan was native" in text
     assert "Reused" not in text
     assert engines["bellows"]["queries"]["q3"]["rows"] > 0
+    shuffled = [engines[name]["queries"]["q3"]["shuffled_bytes"] for name in ("bellows", "spark")]
+    assert all(0 < size < 2**20 for size in shuffled)
     assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
 
     text, again = run("--engines", "duckdb")

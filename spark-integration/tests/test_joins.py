@@ -55,7 +55,7 @@ def shuffled_rows(operators):
 
 FEW_SALES = "(SELECT * FROM sales WHERE day = 3)"
 TOTALS = "(SELECT item, sum(n) AS total FROM sales GROUP BY item)"
-FEW_ITEMS = "(SELECT * FROM items WHERE kind = 3 AND key < 400)"
+FEW_ITEMS = "(SELECT * FROM items WHERE brand = 'the brand numbered 3')"
 EXAMPLES = {
     "ReorderJoins": """SELECT sum(n), max(reason) FROM sales JOIN returns ON id = sale
         JOIN days ON day = date WHERE month = 3""",
@@ -138,12 +138,12 @@ def test_keys_come_from_a_stage_below_the_small_side(tables, kind):
         (f"{TOTALS} SEMI JOIN {FEW_ITEMS} ON item = key", True),
         (f"{FEW_ITEMS} JOIN returns ON key = back JOIN {TOTALS} ON item = back", True),
         # The rule declines these: joins that keep the unmatched groups, a null key that matches,
-        # a key that is not a grouping key, and a filter that is not the same on a second read.
+        # a key that is not a grouping key, and a filter that can throw.
         (f"{FEW_ITEMS} RIGHT JOIN {TOTALS} ON item = key", False),
         (f"{TOTALS} ANTI JOIN {FEW_ITEMS} ON item = key", False),
         (f"returns LEFT JOIN {FEW_ITEMS} ON key = back JOIN {TOTALS} ON item <=> key", False),
         (f"{FEW_ITEMS} JOIN {TOTALS} ON total = key", False),
-        (f"(SELECT * FROM {FEW_ITEMS} WHERE rand() < 2 * key) JOIN {TOTALS} ON item = key", False),
+        (f"(SELECT * FROM {FEW_ITEMS} WHERE 9 div key < 9) JOIN {TOTALS} ON item = key", False),
     ],
 )
 def test_filtering_before_an_aggregate(tables, join, applies):

@@ -1,4 +1,4 @@
-"""Measures how evenly a query's shuffled data was spread over its tasks."""
+"""Measures a query's shuffled data, and how evenly it was spread over the tasks."""
 
 import heapq
 import itertools
@@ -49,18 +49,32 @@ def makespan(seconds: list[float], cores: int) -> float:
     return max(free_at)
 
 
+def _stages(spark: SparkSession, group: str) -> set[int]:
+    """Returns the stages of one job group, once Spark's status store has all their metrics."""
+    spark.sparkContext._jsc.sc().listenerBus().waitUntilEmpty()
+    tracker = spark.sparkContext.statusTracker()
+    jobs = [tracker.getJobInfo(job) for job in tracker.getJobIdsForGroup(group)]
+    return {stage for job in jobs if job for stage in job.stageIds}
+
+
+def shuffled_bytes(spark: SparkSession, group: str) -> int:
+    """Returns the bytes that the jobs of one job group wrote to shuffle files."""
+    store, tracker = spark.sparkContext._jsc.sc().statusStore(), spark.sparkContext.statusTracker()
+    # The store forgets old stages, starting with those that were skipped.
+    known = [stage for stage in _stages(spark, group) if tracker.getStageInfo(stage)]
+    return sum(store.lastStageAttempt(stage).shuffleWriteBytes() for stage in known)
+
+
 def measure(spark: SparkSession, group: str) -> Balance:
     """Measures the jobs of one job group, from the task metrics in Spark's status store."""
-    context, tracker = spark.sparkContext._jsc.sc(), spark.sparkContext.statusTracker()
-    context.listenerBus().waitUntilEmpty()
-    jobs = [tracker.getJobInfo(job) for job in tracker.getJobIdsForGroup(group)]
+    context = spark.sparkContext._jsc.sc()
 
     def task_metrics(stage: int) -> list[Any]:
         first_attempt, max_tasks = 0, 1_000_000
         tasks = to_list(context.statusStore().taskList(stage, first_attempt, max_tasks))
         return [task.taskMetrics().get() for task in sorted(tasks, key=lambda task: task.index())]
 
-    stages = [task_metrics(stage) for stage in {id for job in jobs if job for id in job.stageIds}]
+    stages = [task_metrics(stage) for stage in _stages(spark, group)]
     read = [task.shuffleReadMetrics() for stage in stages for task in stage]
     written = [task.shuffleWriteMetrics() for stage in stages for task in stage]
     most_bytes = max(metrics.localBytesRead() + metrics.remoteBytesRead() for metrics in read)

@@ -20,6 +20,8 @@ class Measurement:
     # The part of the last run that Delta or Iceberg spent on choosing the files to read.
     table_planning_seconds: float = 0.0
     balance: Balance | None = None
+    # The bytes that the last run wrote to shuffle files.
+    shuffled_bytes: int = 0
     # The process's peak resident memory so far, minus its heap. Only for the small-heap engines.
     mib_outside_heap: float | None = None
     # For Bellows engines, the plan's operators in each run, starting with the warm-up runs.

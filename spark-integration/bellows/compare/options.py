@@ -186,7 +186,9 @@ def _options(parsed: argparse.Namespace) -> Options:
         queries = [by_name[name] for name in _select_names(parsed.queries, list(by_name), "query")]
     engines = _select_names([SPARK, *parsed.engines], ENGINES, "engine")
     if DUCKDB in engines and not suite.runs_on_duckdb:
-        raise ArgumentTypeError(f"the {suite.name} queries are Spark SQL: use {DUCKDB} with tpcds")
+        raise ArgumentTypeError(
+            f"the {suite.name} queries are Spark SQL, which {DUCKDB} cannot run"
+        )
     if DUCKDB in engines and not find_spec("duckdb"):
         raise ArgumentTypeError(f"{DUCKDB} needs an extra: pip install 'bellows[duckdb]'")
     if COMET in engines and not IS_CHECKOUT:

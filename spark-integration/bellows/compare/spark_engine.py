@@ -70,6 +70,7 @@ class SparkEngine:
                     result.seconds.append(time.perf_counter() - start)
             if self.launch.engine in BELLOWS_ENGINES:
                 result.runs.append(recorded if needs_recording else report.operators(frame))
+        result.shuffled_bytes = balance.shuffled_bytes(self.spark, jobs)
         if self.launch.measures_balance and query.warm_ups:
             result.balance = balance.measure(self.spark, jobs)
         if self.launch.engine in OFF_HEAP_MIB:

@@ -108,6 +108,11 @@ def _findings(engine: str, result: Document) -> list[str]:
         )
         matching = sum(entry["status"] in ("ok", "more files") for entry in queries.values())
         lines.append(f"{matching} of {len(queries)} answers are Spark's.")
+        if summary["shuffled_mib"] >= 1:
+            shuffled = (
+                "Shuffled {shuffled_mib:.0f} MiB, against Spark's {spark_shuffled_mib:.0f} MiB."
+            )
+            lines.append(shuffled.format_map(summary))
     planning = sum(entry.get("table_planning_seconds", 0) for entry in queries.values())
     if planning >= 1:
         lines.append(f"The table format spent {planning:.1f} s on choosing the files to read.")

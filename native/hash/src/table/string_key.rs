@@ -149,8 +149,8 @@ mod tests {
         for batch in 0..60usize {
             // Every fifth batch has only inline strings, and so takes the ordinary path.
             let prefix =
-                |n: usize| if batch % 5 == 4 || n % 3 == 0 { "" } else { "a common prefix " };
-            let text = |n: usize| (n % 41 > 0).then(|| format!("{}{n}", prefix(n)));
+                |n: usize| if batch % 5 == 4 || n % 3 == 1 { "" } else { "a common prefix " };
+            let text = |n: usize| (n % 41 != 1).then(|| format!("{}{n}", prefix(n)));
             let texts: Vec<_> = (0..1500).map(|row| text(batch * 700 + row)).collect();
             let rows: Vec<u32> = (0..2000).map(|row| row * 7 % 1500).collect();
             let column: ArrayRef = Arc::new(texts.iter().cloned().collect::<BinaryViewArray>());

@@ -22,6 +22,8 @@ private[joins] final class BroadcastPolicy(conf: SQLConf) {
 
   private def context = SparkSession.active.sparkContext
 
+  private lazy val cores = ExpectedCores(conf)
+
   /** The size in bytes up to which Spark broadcasts a side by itself. */
   val sparkThreshold: Double = conf.autoBroadcastJoinThreshold.max(0L).toDouble
 
@@ -90,7 +92,7 @@ private[joins] final class BroadcastPolicy(conf: SQLConf) {
    * core of each executor builds the whole hash table, whereas all the cores share a shuffle.
    */
   def isWorthBroadcasting(rows: Double, bytes: Double, largeBytes: Double): Boolean =
-    fits(rows, bytes) && bytes * (1.0 + ExpectedCores(conf)) <= largeBytes
+    fits(rows, bytes) && bytes * (1.0 + cores) <= largeBytes
 
   /** Whether the hash table for a side of this size is within [[maxTableBytes]]. */
   def fits(rows: Double, bytes: Double): Boolean = bytes + rows * IndexBytesPerRow <= maxTableBytes

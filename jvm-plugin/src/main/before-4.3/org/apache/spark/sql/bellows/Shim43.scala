@@ -1,5 +1,7 @@
 package org.apache.spark.sql.bellows
 
+import org.apache.spark.SparkEnv
+import org.apache.spark.shuffle.ShuffleManager
 import org.apache.spark.sql.catalyst.expressions.{Ceil, Floor}
 import org.apache.spark.sql.catalyst.plans.physical.{Partitioning, UnknownPartitioning}
 
@@ -13,4 +15,6 @@ trait Shim43 {
   def skipsEmptyMoments: Boolean = false
 
   def isConcatenated(union: Partitioning): Boolean = union.isInstanceOf[UnknownPartitioning]
+
+  private[bellows] def shuffleManager: ShuffleManager = SparkEnv.get.shuffleManager
 }

@@ -11,11 +11,8 @@ import org.apache.spark.internal.config.{SHUFFLE_CHECKSUM_ALGORITHM, SHUFFLE_CHE
 import org.apache.spark.io.MutableCheckedOutputStream
 import org.apache.spark.network.shuffle.checksum.ShuffleChecksumHelper
 import org.apache.spark.scheduler.MapStatus
-import org.apache.spark.shuffle.{
-  BaseShuffleHandle,
-  IndexShuffleBlockResolver,
-  ShuffleWriteMetricsReporter
-}
+import org.apache.spark.shuffle.{BaseShuffleHandle, ShuffleWriteMetricsReporter}
+import org.apache.spark.shuffle.sort.SortShuffleManager
 import org.apache.spark.sql.execution.metric.{SQLMetric, SQLShuffleWriteMetricsReporter}
 import org.apache.spark.storage.TimeTrackingOutputStream
 import org.apache.spark.util.Utils
@@ -37,12 +34,13 @@ private final class DirectShuffleWriter(
       mapId: Long,
       context: TaskContext): MapStatus = {
     val env = SparkEnv.get
+    val manager = Shim.shuffleManager.asInstanceOf[SortShuffleManager]
     val metrics =
       new SQLShuffleWriteMetricsReporter(context.taskMetrics().shuffleWriteMetrics, sqlMetrics)
     // The manager deletes a shuffle's files only for the tasks to which it has given a writer.
     val handle = new BaseShuffleHandle(dependency.shuffleId, dependency)
-    env.shuffleManager.getWriter[Any, Any](handle, mapId, context, metrics)
-    val resolver = env.blockManager.migratableResolver.asInstanceOf[IndexShuffleBlockResolver]
+    manager.getWriter[Any, Any](handle, mapId, context, metrics)
+    val resolver = manager.shuffleBlockResolver
     val dataFile = resolver.getDataFile(dependency.shuffleId, mapId)
     val partitions = dependency.partitioner.numPartitions
     val checksums = ShuffleChecksumHelper.createPartitionChecksums(

@@ -1,5 +1,7 @@
 package org.apache.spark.sql.bellows
 
+import org.apache.spark.SparkEnv
+import org.apache.spark.shuffle.ShuffleManager
 import org.apache.spark.sql.catalyst.expressions.{Ceil, Floor}
 import org.apache.spark.sql.catalyst.plans.physical.{
   KeyedPartitioning,
@@ -28,4 +30,7 @@ trait Shim43 {
    */
   def isConcatenated(union: Partitioning): Boolean =
     union.isInstanceOf[UnknownPartitioning] || union.isInstanceOf[KeyedPartitioning]
+
+  /** The manager of the shuffles that write files, which all of Bellows's are. */
+  private[bellows] def shuffleManager: ShuffleManager = SparkEnv.get.blockingShuffleManager
 }
