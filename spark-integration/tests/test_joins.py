@@ -55,7 +55,7 @@ def shuffled_rows(operators):
 
 FEW_SALES = "(SELECT * FROM sales WHERE day = 3)"
 TOTALS = "(SELECT item, sum(n) AS total FROM sales GROUP BY item)"
-FEW_ITEMS = "(SELECT * FROM items WHERE brand = 'the brand numbered 3')"
+FEW_ITEMS = "(SELECT * FROM items WHERE kind = 3 AND brand LIKE '%3')"
 EXAMPLES = {
     "ReorderJoins": """SELECT sum(n), max(reason) FROM sales JOIN returns ON id = sale
         JOIN days ON day = date WHERE month = 3""",
@@ -143,13 +143,22 @@ def test_keys_come_from_a_stage_below_the_small_side(tables, kind):
         (f"{TOTALS} ANTI JOIN {FEW_ITEMS} ON item = key", False),
         (f"returns LEFT JOIN {FEW_ITEMS} ON key = back JOIN {TOTALS} ON item <=> key", False),
         (f"{FEW_ITEMS} JOIN {TOTALS} ON total = key", False),
-        (f"(SELECT * FROM {FEW_ITEMS} WHERE 9 div key < 9) JOIN {TOTALS} ON item = key", False),
+        (
+            f"(SELECT * FROM {FEW_ITEMS} WHERE 9 div (key + 1) < 9) JOIN {TOTALS} ON item = key",
+            False,
+        ),
     ],
 )
 def test_filtering_before_an_aggregate(tables, join, applies):
     sql = f"SELECT count(*), sum(total), count(item) FROM {join}"
     oracle.check(tables, sql, modes=[Mode.JIT])
     assert ("FilterBeforeAggregate" in applied_rules(tables, sql)) == applies
+
+
+def test_a_filtered_aggregate_keeps_the_order_of_its_input(tables):
+    ordered = "(SELECT * FROM sales DISTRIBUTE BY item SORT BY id DESC)"
+    latest = f"(SELECT item, first(id) AS id FROM {ordered} GROUP BY item)"
+    oracle.check(tables, f"SELECT sum(id) FROM {FEW_ITEMS} JOIN {latest} ON item = key")
 
 
 @pytest.mark.parametrize("kind", ["JOIN", "FULL JOIN", "ANTI JOIN"])

@@ -10,6 +10,8 @@ use bellows_vector::{pack_bits, values};
 /// more.
 const EXACT_BITS: u64 = 1 << 21;
 const MAX_EXACT_BITS_PER_KEY: u64 = 128;
+/// A filter's memory is not reserved, so being exact may take no more than this.
+const MAX_EXACT_BITS: u64 = 1 << 26;
 /// [`RuntimeFilter::overlaps`] tests the keys of an interval one by one. If the interval is wider
 /// than this, it reports an overlap without testing.
 const MAX_TESTED_RANGE: i128 = 4096;
@@ -46,7 +48,7 @@ impl RuntimeFilter {
         let (min, max) = (keys.clone().min()?, keys.clone().max()?);
         let span = max.abs_diff(min);
         let count = keys.clone().count() as u64;
-        let is_exact = span < EXACT_BITS.max(MAX_EXACT_BITS_PER_KEY * count);
+        let is_exact = span < (MAX_EXACT_BITS_PER_KEY * count).clamp(EXACT_BITS, MAX_EXACT_BITS);
         let bits = if is_exact { span + 1 } else { EXACT_BITS.max(8 * count) };
         let mut words = vec![0; bits.div_ceil(32).next_power_of_two() as usize];
         let mask = words.len() - 1;

@@ -198,7 +198,7 @@ impl Transform for Partition {
         }
         self.encode_input();
         // The input's reservation covers blocks that are output at once. Holding blocks only saves
-        // a copy of the shuffle file, so no other operator has to spill for them.
+        // a copy of the shuffle file, so a refusal ends the run, and makes no native operator spill.
         let may_hold = fits && self.spec.holds_blocks && self.block_bytes < MAX_HELD_BYTES;
         if !(may_hold && self.block_memory.resize(self.block_bytes)) {
             self.finish_run();

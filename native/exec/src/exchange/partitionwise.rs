@@ -63,8 +63,12 @@ impl Partitionwise {
         }
         self.reservation.shrink(bytes);
         let rounds = if self.inputs.is_empty() { divide(blocks)? } else { vec![blocks] };
+        // Several rounds share the blocks' buffers, but a lone round frees each batch that it reads.
+        let empty = self.context.reservation("a shuffle");
+        let mut reservation =
+            (rounds.len() == 1).then(|| std::mem::replace(&mut self.reservation, empty));
         let round = |blocks| RoundInputs {
-            blocks: Mutex::new(blocks),
+            blocks: Mutex::new((blocks, reservation.take())),
             unfinished: self.inputs.clone(),
             host: host.inputs.clone(),
         };
@@ -111,7 +115,8 @@ fn divide(blocks: Blocks) -> Result<Vec<Blocks>> {
 
 /// What the `Input` operators read during one round.
 struct RoundInputs {
-    blocks: Mutex<Blocks>,
+    /// The unread blocks and, if no other round shares their memory, its reservation.
+    blocks: Mutex<(Blocks, Option<Reservation>)>,
     /// The inputs for which the host has further blocks.
     unfinished: Vec<usize>,
     host: Arc<dyn Inputs>,
@@ -123,11 +128,16 @@ impl Inputs for RoundInputs {
         index: usize,
         types: &[DataType],
     ) -> std::result::Result<Option<Batch>, HostError> {
-        let mut blocks = self.blocks.lock().unwrap_or_else(PoisonError::into_inner);
-        match blocks.get_mut(&index).and_then(VecDeque::pop_front) {
-            None if self.unfinished.contains(&index) => self.host.next_input(index, types),
-            buffered => Ok(buffered),
+        let (blocks, reservation) =
+            &mut *self.blocks.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(batch) = blocks.get_mut(&index).and_then(VecDeque::pop_front) else {
+            let is_unfinished = self.unfinished.contains(&index);
+            return if is_unfinished { self.host.next_input(index, types) } else { Ok(None) };
+        };
+        if let Some(reservation) = reservation {
+            reservation.shrink(reservation.size().saturating_sub(batch.bytes()));
         }
+        Ok(Some(batch))
     }
 }
 

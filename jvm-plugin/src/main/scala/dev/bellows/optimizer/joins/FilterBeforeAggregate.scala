@@ -64,6 +64,8 @@ private[bellows] object FilterBeforeAggregate
       val candidates = for {
         (sourceKey, key) <- sourceKeys.zip(filteredKeys).iterator if side.containsPattern(AGGREGATE)
         (input, inputKeys) <- aggregateInput(side, key).iterator if policy.hasLargeInput(input)
+        // Spark removes a sort below a join, although the aggregate may rely on its order.
+        if !input.exists(_.isInstanceOf[Sort])
         source <- KeyFilter.sources(other, Seq(sourceKey)).iterator
         table <- SizeBound.source(source.plan).iterator
         if isWorthIt(source, table, input, inputKeys) && isSafe(source, table)

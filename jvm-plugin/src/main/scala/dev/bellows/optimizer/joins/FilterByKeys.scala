@@ -58,20 +58,31 @@ private[bellows] object FilterByKeys
         .exists(_ < AsymmetricJoin.MaxMatchedFraction)
       if policy.isWorthBroadcasting(rows, KeyFilter.bytes(rows, smallKeys), sides.largeBytes)
     } yield {
+      val reread = source.copy(plan = readAgain(source.plan))
       // Spark's plan has no broadcast here, so this one must not time out.
-      source.plan.setTagValue(BellowsBroadcastExchangeExec.AddedByRule, ())
+      reread.plan.setTagValue(BellowsBroadcastExchangeExec.AddedByRule, ())
       // Lower in the plan, the semi join could compute a column that throws, for a row that one of
       // the side's own joins would have dropped.
       val large =
         if (ErrorVisibility.mayBeHidden(sides.large, policy.hasLargeInput))
-          KeyFilter.semiJoin(source)(sides.large, largeKeys)
-        else KeyFilter.pushDown(sides.large, largeKeys)(KeyFilter.semiJoin(source))
+          KeyFilter.semiJoin(reread)(sides.large, largeKeys)
+        else KeyFilter.pushDown(sides.large, largeKeys)(KeyFilter.semiJoin(reread))
       val join =
         if (sides.isSmallLeft) sides.join.copy(right = large) else sides.join.copy(left = large)
       join.copyTagsFrom(sides.join)
       join.setTagValue(Filtered, ())
       join
     }
+  }
+
+  /**
+   * A second reader of a finished shuffle. AQE finds a stage by its identity, so with one node in
+   * both places, broadcasting the stage for a join would also replace the source of the keys.
+   */
+  private def readAgain(plan: LogicalPlan): LogicalPlan = plan match {
+    case LogicalQueryStage(logical, stage: ShuffleQueryStageExec) =>
+      LogicalQueryStage(logical, stage.newReuseInstance(stage.id, stage.output))
+    case _ => plan
   }
 
   /** The row count of a finished shuffle, if it may be read twice. */

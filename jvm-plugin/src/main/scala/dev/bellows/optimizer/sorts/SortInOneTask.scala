@@ -41,7 +41,8 @@ private[bellows] object SortInOneTask
   /** Whether a plan only aggregates, filters or projects a finished shuffle of one task's size. */
   private def isSmall(plan: LogicalPlan): Boolean = plan match {
     case _: Project | _: Filter => isSmall(plan.children.head)
-    case LogicalQueryStage(_, aggregate: BaseAggregateExec) => isSmallShuffle(aggregate.child)
+    case LogicalQueryStage(logical, aggregate: BaseAggregateExec) =>
+      logical.deterministic && isSmallShuffle(aggregate.child)
     case _ => false
   }
 
