@@ -19,7 +19,7 @@ class LayeringSuite extends AnyFunSuite {
     Seq("analysis"),
     Seq("optimizer"),
     Seq("optimizer.stats"),
-    Seq("optimizer.joins", "optimizer.aggregates", "optimizer.skew", "optimizer.sorts"),
+    Seq("optimizer.joins", "optimizer.aggregates", "optimizer.skew", "optimizer.stages"),
     Seq("convert"),
     Seq("explain"),
     Seq("plugin"),

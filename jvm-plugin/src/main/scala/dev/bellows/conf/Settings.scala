@@ -77,8 +77,13 @@ private[bellows] object Settings {
     "How many tasks the rules expect to run at once, which decides whether a broadcast or a skew split pays. If empty, it follows from Spark's default parallelism and the executors that the application may get. Set it if something other than Spark scales the cluster."
   )
 
+  val SmallStageSize: Setting = Setting(
+    "spark.bellows.smallStageSize",
+    "32m",
+    "How much data a task may process to save one query stage, as `InlineSmallShuffles` and `InlineSmallBroadcasts` do. Zero turns both off.")
+
   val all: Seq[Setting] =
-    Seq(Enabled, DryRun, Jit, ExcludedOperators, ExcludedRules, MaxBroadcastSize, ExpectedCores)
+    Seq(Enabled, DryRun, Jit, ExcludedOperators, ExcludedRules, MaxBroadcastSize, ExpectedCores, SmallStageSize)
 
   /** Whether Bellows changes this session's query plans at all. */
   def isActive(conf: SQLConf): Boolean = isRequested(conf) && ApplicationFallback.reason.isEmpty

@@ -11,6 +11,7 @@ import dev.bellows.catalyst.InputFileExpressions
 import dev.bellows.conf.{ApplicationFallback, Settings}
 import dev.bellows.execution.{BellowsExec, BellowsOperatorExec, PythonTransition}
 import dev.bellows.optimizer.joins.StageOrderingExec
+import dev.bellows.optimizer.stages.InlinedExchangeExec
 import dev.bellows.scan.NativeScan
 
 /**
@@ -28,8 +29,8 @@ import dev.bellows.scan.NativeScan
  */
 private[bellows] object ConvertToNative extends Rule[SparkPlan] {
   override def apply(plan: SparkPlan): SparkPlan = {
-    val withoutWaits = StageOrderingExec.removeAll(plan)
-    if (Settings.isRequested(conf)) convertUnconditionally(withoutWaits) else withoutWaits
+    val stage = InlinedExchangeExec.restoreAll(StageOrderingExec.removeAll(plan))
+    if (Settings.isRequested(conf)) convertUnconditionally(stage) else stage
   }
 
   /** Converts a plan even if the settings turn native execution off, as a dry run needs. */

@@ -20,6 +20,7 @@ import dev.bellows.execution.{
   BellowsShuffleExchangeExec,
   BellowsWriteFilesExec
 }
+import dev.bellows.optimizer.stages.InlinedExchangeExec
 import dev.bellows.optimizer.stats.ExpectedCores
 import dev.bellows.scan.{Connector, NativeScan, ScanWriter}
 import dev.bellows.serde.{
@@ -86,7 +87,10 @@ private[bellows] object OperatorConversion {
         if join.joinType == Inner && (join.leftKeys ++ join.rightKeys ++ join.condition).forall(
           isSimple) =>
       BellowsOperatorExec(node, OperatorOptions())
-    case BroadcastExchangeExec(mode, child) => BellowsBroadcastExchangeExec(mode, child)
+    case BroadcastExchangeExec(mode, child) =>
+      BellowsBroadcastExchangeExec(mode, child, InlinedExchangeExec.isInlined(node))
+    case shuffle: ShuffleExchangeExec if InlinedExchangeExec.isInlined(node) =>
+      BellowsOperatorExec(CoalesceExec(1, shuffle.child), OperatorOptions())
     case write: WriteFilesExec =>
       NativeParquetWrite.check(write)
       BellowsWriteFilesExec(write)

@@ -29,11 +29,16 @@ import dev.bellows.serde.{BlockOptions, PartitioningWriter}
 /**
  * Broadcasts its child's output as column blocks. Spark's own broadcast relation, such as a
  * `HashedRelation`, is built from the blocks only if a Spark operator asks for it.
+ *
+ * @param isInlined
+ *   whether a native join runs the child in its own tasks. Nothing is then broadcast, unless the
+ *   join is Spark's.
  */
-case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan)
+case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan, isInlined: Boolean)
     extends BroadcastExchangeLike
     with BellowsExec {
   override def nodeName: String = "BellowsBroadcastExchange"
+  override def stringArgs: Iterator[Any] = Iterator(mode) ++ Shim.when(isInlined)("inlined")
   override def outputPartitioning: Partitioning = BroadcastPartitioning(mode)
   override lazy val metrics: Map[String, SQLMetric] = NativeMetrics.forExchange(sparkContext)
 
@@ -85,7 +90,7 @@ case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan)
     blocks
   }
 
-  override protected def doPrepare(): Unit = relationFuture
+  override protected def doPrepare(): Unit = if (!isInlined) relationFuture
 
   /**
    * Waits for the broadcast, for up to `spark.sql.broadcastTimeout`. A broadcast that a Bellows
@@ -134,7 +139,7 @@ case class BellowsBroadcastExchangeExec(mode: BroadcastMode, child: SparkPlan)
     relationHolder.relation.asInstanceOf[Broadcast[T]]
 
   override protected def doCanonicalize(): SparkPlan =
-    BellowsBroadcastExchangeExec(mode.canonicalized, child.canonicalized)
+    BellowsBroadcastExchangeExec(mode.canonicalized, child.canonicalized, isInlined)
 
   override protected def withNewChildInternal(newChild: SparkPlan): SparkPlan =
     copy(child = newChild)

@@ -3,7 +3,7 @@ package dev.bellows.execution
 import scala.collection.mutable
 
 import org.apache.spark.rdd.RDD
-import org.apache.spark.sql.bellows.{Shim, TaskChecksum}
+import org.apache.spark.sql.bellows.{QueryAccess, Shim, TaskChecksum}
 import org.apache.spark.sql.catalyst.expressions.{Attribute, BindReferences}
 import org.apache.spark.sql.catalyst.plans.physical.SinglePartition
 import org.apache.spark.sql.execution.{RangeExec, SparkPlan}
@@ -85,14 +85,16 @@ private[execution] final class StageWriter private (root: SparkPlan)
         input(output)
     })
 
-  private def broadcastBlocks(node: SparkPlan) =
-    BellowsExec.unwrap(node).collect { case exchange: BellowsBroadcastExchangeExec =>
-      exchange.blocks
-    }
+  private def broadcastExchange(node: SparkPlan) =
+    BellowsExec.unwrap(node).collect { case exchange: BellowsBroadcastExchangeExec => exchange }
 
-  override def broadcast(node: SparkPlan): OperatorRef = {
-    inputs += NativeStage.BroadcastInput(broadcastBlocks(node).get)
-    decodedInput(node.output)
+  override def broadcast(node: SparkPlan): OperatorRef = broadcastExchange(node).get match {
+    case exchange if exchange.isInlined =>
+      inputs += NativeStage.WholeInput(PartitionRDDs.single(exchange.child.executeColumnar()))
+      withMetrics(Map.empty)(input(node.output))
+    case exchange =>
+      inputs += NativeStage.BroadcastInput(exchange.blocks)
+      decodedInput(node.output)
   }
 
   override def cartesian(left: SparkPlan, right: SparkPlan): (OperatorRef, OperatorRef) = {
@@ -151,27 +153,27 @@ private[execution] final class StageWriter private (root: SparkPlan)
     }
   }
 
-  private def sharedTable(side: SharedBuildSide): Option[SharedHashTable] =
-    broadcastBlocks(side.node) match {
-      case Some(blocks) =>
+  /** A broadcast that carries no data. Its lifetime decides when the stage's tables are freed. */
+  private lazy val lifetime = root.session.sparkContext.broadcast(new Array[Byte](1))
+
+  private def sharedTable(join: Int, side: SharedBuildSide): Option[SharedHashTable] =
+    broadcastExchange(side.node) match {
+      case Some(exchange) if exchange.isInlined =>
+        Shim.when(partitionCount > 1)(SharedHashTable.ForInlinedBroadcast(lifetime, join))
+      case Some(exchange) =>
         val keys = BindReferences.bindReferences(side.keys, side.node.output)
-        Some(SharedHashTable.ForBroadcast(blocks, keys.map(_.canonicalized)))
-      case None => sharedSkewedTable(side.node)
+        Some(SharedHashTable.ForBroadcast(exchange.blocks, keys.map(_.canonicalized)))
+      case None => sharedSkewedTable(join, side.node)
     }
 
   /** Tasks of a skewed join that read the same build-side partition share its hash table. */
-  private def sharedSkewedTable(buildSide: SparkPlan): Option[SharedHashTable] = {
+  private def sharedSkewedTable(join: Int, buildSide: SparkPlan): Option[SharedHashTable] = {
     val contentIds = PartitionMappingExec.contentIds(buildSide).getOrElse(Nil)
     // Each group holds the indices of the tasks that have the same content id.
     val tasksByContent = contentIds.zipWithIndex.groupBy(_._1).values.map(_.map(_._2))
     val firstReaders =
       tasksByContent.filter(_.length > 1).flatMap(tasks => tasks.map(_ -> tasks.head)).toMap
-    Shim.when(firstReaders.nonEmpty) {
-      // The one-byte broadcast carries no data. Its lifetime decides when the tables are freed.
-      SharedHashTable.ForSkewedJoin(
-        root.session.sparkContext.broadcast(new Array[Byte](1)),
-        firstReaders)
-    }
+    Shim.when(firstReaders.nonEmpty)(SharedHashTable.ForSkewedJoin(lifetime, join, firstReaders))
   }
 
   private def finish(
@@ -180,7 +182,7 @@ private[execution] final class StageWriter private (root: SparkPlan)
       checksum: Option[TaskChecksum] = None): RDD[ColumnarBatch] = {
     val scans = plannedLeaves.collect { case (operator, (Some(source), _)) => operator -> source }
     val sharedTables =
-      for ((join, side) <- sharedBuildSides.toSeq; table <- sharedTable(side)) yield join -> table
+      for ((join, side) <- sharedBuildSides.toSeq; table <- sharedTable(join, side)) yield join -> table
     val stage = NativeStage(
       bytes,
       last.output.map(_.dataType),
@@ -216,7 +218,7 @@ private[execution] object StageWriter {
       root: SparkPlan,
       roundRobinPartitions: Option[Int] = None,
       checksum: Option[TaskChecksum] = None)(
-      write: StageWriter => OperatorRef): RDD[ColumnarBatch] = {
+      write: StageWriter => OperatorRef): RDD[ColumnarBatch] = QueryAccess.withOneCallSite(root.session.sparkContext) {
     val writer = new StageWriter(root)
     writer.finish(write(writer), roundRobinPartitions, checksum)
   }

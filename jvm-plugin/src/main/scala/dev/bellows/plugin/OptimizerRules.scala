@@ -22,7 +22,7 @@ import dev.bellows.optimizer.joins.{
   SmallSideFirst
 }
 import dev.bellows.optimizer.skew.SplitSkewedJoins
-import dev.bellows.optimizer.sorts.SortInOneTask
+import dev.bellows.optimizer.stages.{InlineSmallBroadcasts, InlineSmallShuffles}
 
 /**
  * Lists every optimiser rule by the phase of Spark's planning in which it runs. Within a phase, the
@@ -46,10 +46,10 @@ private[plugin] object OptimizerRules {
 
   /** These rules run each time that AQE re-plans, and see the sizes of the finished stages. */
   val adaptiveReplanning: Seq[OptimizerRule[LogicalPlan]] =
-    Seq(BroadcastSmallSide, FilterByKeys, SortInOneTask)
+    Seq(BroadcastSmallSide, FilterByKeys)
 
   /** These rules run on the whole physical plan, before AQE divides it into stages. */
-  val stagePreparation: Seq[OptimizerRule[SparkPlan]] = Seq(DistinctBeforeShuffle, SmallSideFirst)
+  val stagePreparation: Seq[OptimizerRule[SparkPlan]] = Seq(DistinctBeforeShuffle, InlineSmallShuffles, InlineSmallBroadcasts, SmallSideFirst)
 
   /** These rules run on one stage, just before AQE starts it. */
   val stageOptimization: Seq[OptimizerRule[SparkPlan]] =

@@ -16,7 +16,7 @@ private[plugin] object SettingsCheck {
       conf.setConfString(setting.key, value)
     // Reading a setting throws if its value is invalid.
     Seq(Settings.Enabled, Settings.DryRun, Settings.Jit).foreach(_.isOn(conf))
-    Settings.MaxBroadcastSize.bytes(conf)
+    Seq(Settings.MaxBroadcastSize, Settings.SmallStageSize).foreach(_.bytes(conf))
     Settings.ExpectedCores.count(conf)
     checkNames(conf)
   }

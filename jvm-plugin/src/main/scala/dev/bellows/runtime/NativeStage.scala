@@ -1,6 +1,6 @@
 package dev.bellows.runtime
 
-import org.apache.spark.{Dependency, OneToOneDependency}
+import org.apache.spark.{Dependency, NarrowDependency, OneToOneDependency}
 import org.apache.spark.broadcast.Broadcast
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.bellows.{ByteArrays, TaskChecksum}
@@ -33,8 +33,9 @@ private[bellows] final case class NativeStage(
     checksum: Option[TaskChecksum],
     replay: LazilyDeserialized[ErrorReplay],
     metrics: Seq[(SQLMetric, Seq[Int])]) {
-  def dependencies: Seq[Dependency[_]] = inputs.collect { case NativeStage.RddInput(rdd) =>
-    new OneToOneDependency(rdd)
+  def dependencies: Seq[Dependency[_]] = inputs.collect {
+    case NativeStage.RddInput(rdd) => new OneToOneDependency(rdd)
+    case NativeStage.WholeInput(rdd) => new NativeStage.WholeDependency(rdd)
   }
 }
 
@@ -42,6 +43,13 @@ private[bellows] object NativeStage {
   sealed trait Input extends Serializable
   final case class RddInput(rdd: RDD[ColumnarBatch]) extends Input
   final case class BroadcastInput(blocks: Broadcast[ByteArrays.Packed]) extends Input
+
+  /** An RDD of one partition, which every task may read. */
+  final case class WholeInput(rdd: RDD[ColumnarBatch]) extends Input
+
+  private final class WholeDependency(parent: RDD[ColumnarBatch]) extends NarrowDependency(parent) {
+    override def getParents(partition: Int): Seq[Int] = Seq(0)
+  }
 }
 
 /** One task's part of a range or a scan. */

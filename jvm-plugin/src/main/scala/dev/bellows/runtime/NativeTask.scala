@@ -57,6 +57,7 @@ private final class NativeTask(
 
   private def input(index: Int): Iterator[ColumnarBatch] = stage.inputs(index) match {
     case NativeStage.RddInput(rdd) => rdd.iterator(partition.parents(index), context)
+    case NativeStage.WholeInput(rdd) => rdd.iterator(partition.parents(index), context)
     case NativeStage.BroadcastInput(blocks) =>
       ColumnBlocks.asBatches(ColumnBlocks.records(blocks.value), context)
   }

@@ -24,11 +24,16 @@ private[bellows] object PartitionRDDs {
     else Shim.zipUnion(nonEmpty, node.outputPartitioning.numPartitions)
   }
 
-  /** Executes a coalesce. `coalesce(1)` promises one partition even if its input has none. */
   def coalesce(node: CoalesceExec): Batches = node.child.executeColumnar() match {
-    case empty if empty.getNumPartitions == 0 && node.numPartitions == 1 =>
-      oneEmptyPartition(empty.context)
+    case batches if node.numPartitions == 1 => single(batches)
     case batches => batches.coalesce(node.numPartitions, shuffle = false)
+  }
+
+  /** Joins all partitions into one. There is a partition even if `batches` has none. */
+  def single(batches: Batches): Batches = batches.getNumPartitions match {
+    case 0 => oneEmptyPartition(batches.context)
+    case 1 => batches
+    case _ => batches.coalesce(1, shuffle = false)
   }
 
   /**

@@ -37,18 +37,21 @@ private[bellows] object SharedHashTable {
    * @param firstReaders
    *   maps each task that shares a partition to the first task that reads the same partition
    */
-  final case class ForSkewedJoin(lifetime: Broadcast[Array[Byte]], firstReaders: Map[Int, Int])
+  final case class ForSkewedJoin(lifetime: Broadcast[Array[Byte]], join: Int, firstReaders: Map[Int, Int])
       extends SharedHashTable {
     override def id(partition: Int): Option[Long] =
-      firstReaders.get(partition).map(idFor(lifetime.value, _))
+      firstReaders.get(partition).map(reader => idFor(lifetime.value, (join, reader)))
+  }
+
+  /** The hash table of a join whose tasks compute its broadcast side. `lifetime` is a dummy too. */
+  final case class ForInlinedBroadcast(lifetime: Broadcast[Array[Byte]], join: Int)
+      extends SharedHashTable {
+    override def id(partition: Int): Option[Long] = Some(idFor(lifetime.value, join))
   }
 
   private lazy val cleaner = Cleaner.create()
 
-  /**
-   * For each broadcast value, a map to its tables' ids. The map's key is the join keys for a
-   * broadcast join, and the partition's first reader for a skewed join.
-   */
+  /** For each broadcast value, the ids of the tables that live as long as it does. */
   private val ids = new WeakHashMap[AnyRef, mutable.Map[Any, Long]]
   private var lastId = 0L
 

@@ -1,9 +1,11 @@
 package dev.bellows.scan
 
 import java.io.DataOutput
+import java.nio.charset.StandardCharsets.UTF_8
 
 import org.apache.hadoop.conf.Configuration
-import org.apache.hadoop.io.{Text, WritableUtils}
+import org.apache.hadoop.io.{DataOutputBuffer, WritableUtils}
+import org.apache.spark.sql.bellows.KnownSize
 
 /**
  * A Hadoop configuration that is faster to serialise. For each of about a thousand properties,
@@ -11,14 +13,29 @@ import org.apache.hadoop.io.{Text, WritableUtils}
  * information, so this class omits it.
  */
 private[scan] final class CompactConfiguration(original: Configuration)
-    extends Configuration(original) {
+    extends Configuration(original) with KnownSize {
   override def write(out: DataOutput): Unit = {
     val properties = getProps
-    WritableUtils.writeVInt(out, properties.size)
-    properties.forEach { (key, value) =>
-      Seq(key, value).foreach(text => Text.writeString(out, text.toString))
-      // Hadoop's format has the property's source files here.
-      WritableUtils.writeCompressedStringArray(out, null)
+    // Spark's stream is slow to take small writes.
+    val buffer = new DataOutputBuffer(estimatedSize.toInt)
+    WritableUtils.writeVInt(buffer, properties.size)
+    def writeText(text: AnyRef): Unit = {
+      val bytes = text.toString.getBytes(UTF_8)
+      WritableUtils.writeVInt(buffer, bytes.length)
+      buffer.write(bytes)
     }
+    properties.forEach { (key, value) =>
+      writeText(key)
+      writeText(value)
+      // Hadoop's format has the property's source files here.
+      WritableUtils.writeCompressedStringArray(buffer, null)
+    }
+    out.write(buffer.getData, 0, buffer.getLength)
   }
+
+  /** A copy of the properties, which equals the copy of an equal configuration. */
+  def snapshot: AnyRef = new java.util.HashMap(getProps)
+
+  /** Without this, a broadcast would measure every property by reflection. */
+  override def estimatedSize: Long = 200L * getProps.size
 }

@@ -1,5 +1,7 @@
 package dev.bellows.scan
 
+import org.apache.commons.collections4.map.AbstractReferenceMap.ReferenceStrength
+import org.apache.commons.collections4.map.ReferenceMap
 import org.apache.hadoop.conf.Configuration
 import org.apache.hadoop.fs.Path
 import org.apache.spark.sql.SparkSession
@@ -12,7 +14,7 @@ import org.apache.spark.sql.types.{StructField, StructType}
 /**
  * Spark's Parquet format or a subclass of it, for the files that the native reader does not
  * support. Every native scan prepares this reader, and doing so broadcasts the Hadoop
- * configuration. This wrapper only makes that broadcast cheaper.
+ * configuration. This wrapper makes that broadcast cheaper, and shares it between equal scans.
  */
 private[bellows] final class FallbackParquetFormat(private val original: ParquetFileFormat)
     extends ParquetFileFormat {
@@ -23,15 +25,25 @@ private[bellows] final class FallbackParquetFormat(private val original: Parquet
       requiredSchema: StructType,
       filters: Seq[Filter],
       options: Map[String, String],
-      hadoopConf: Configuration): PartitionedFile => Iterator[InternalRow] =
-    original.buildReaderWithPartitionValues(
-      sparkSession,
-      dataSchema,
-      partitionSchema,
-      requiredSchema,
-      filters,
-      options,
-      new CompactConfiguration(hadoopConf))
+      hadoopConf: Configuration): PartitionedFile => Iterator[InternalRow] = {
+    val conf = new CompactConfiguration(hadoopConf)
+    def build = original.buildReaderWithPartitionValues(
+        sparkSession,
+        dataSchema,
+        partitionSchema,
+        requiredSchema,
+        filters,
+        options,
+        conf)
+    // A subclass's reader may depend on its fields. The filters' text tells 0.0 from -0.0, and the
+    // Hadoop configuration has a copy of the session's settings.
+    if (original.getClass != classOf[ParquetFileFormat]) build
+    else {
+      val schemas = (dataSchema, partitionSchema, requiredSchema)
+      val key = (sparkSession, schemas, filters, filters.toString, options, conf.snapshot)
+      FallbackParquetFormat.sharedReader(key)(build)
+    }
+  }
 
   override def isSplitable(
       session: SparkSession,
@@ -54,6 +66,18 @@ private[bellows] final class FallbackParquetFormat(private val original: Parquet
 }
 
 private[bellows] object FallbackParquetFormat {
+  private type Reader = PartitionedFile => Iterator[InternalRow]
+
+  /** A reader is kept only as long as a plan uses it. */
+  private val readers = new ReferenceMap[Any, Reader](ReferenceStrength.HARD, ReferenceStrength.WEAK)
+
+  private def sharedReader(key: Any)(build: => Reader): Reader =
+    Option(readers.synchronized(readers.get(key))).getOrElse {
+      val built = build
+      readers.synchronized(readers.put(key, built))
+      built
+    }
+
   def unwrap(format: AnyRef): AnyRef = format match {
     case wrapper: FallbackParquetFormat => wrapper.original
     case _ => format

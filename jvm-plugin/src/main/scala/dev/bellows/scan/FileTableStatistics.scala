@@ -1,5 +1,7 @@
 package dev.bellows.scan
 
+import scala.util.Try
+
 import org.apache.hadoop.conf.Configuration
 import org.apache.hadoop.fs.FileStatus
 import org.apache.spark.sql.bellows.Shim
@@ -44,6 +46,9 @@ private[bellows] abstract class FileTableStatistics(
     }
     Sample(metadata, rows, valueCounts.toMap)
   }
+
+  override def files(maxFiles: Int): Option[Seq[String]] =
+    Try(list(Nil)).toOption.filter(_.length <= maxFiles).map(_.map(_._1.getPath.toString))
 
   override protected def boundFromFiles(
       variableWidth: Seq[Attribute],

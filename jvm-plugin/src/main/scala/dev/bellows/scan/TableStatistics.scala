@@ -18,6 +18,9 @@ private[bellows] trait TableStatistics {
   /** A cheap estimate, from a sample of the metadata. */
   def estimate(partitionFilters: Seq[Expression]): Option[TableEstimate]
 
+  /** The locations of the table's files, if it is known to have at most `maxFiles`. */
+  def files(maxFiles: Int): Option[Seq[String]]
+
   /** A guaranteed upper bound, given the string and binary columns that will be read. */
   def bound(variableWidth: Seq[Attribute]): Option[TableBound]
 }

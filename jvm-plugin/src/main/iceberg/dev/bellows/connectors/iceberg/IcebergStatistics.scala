@@ -63,6 +63,9 @@ private abstract class IcebergStatistics(
   override protected def sample(partitionFilters: Seq[Expression]): SampledStatistics.Sample =
     SampledStatistics.Sample(sampledFiles.flatMap(footer), rows)
 
+  override def files(maxFiles: Int): Option[Seq[String]] =
+    allFiles(maxFiles).map(_.map(_.location))
+
   override protected def boundFromFiles(
       variableWidth: Seq[Attribute],
       maxFiles: Int): Option[TableBound] =

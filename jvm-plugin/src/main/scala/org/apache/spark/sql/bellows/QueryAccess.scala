@@ -7,10 +7,22 @@ import org.apache.spark.rdd.InputFileBlockHolder
 import org.apache.spark.sql.catalyst.expressions.Expression
 import org.apache.spark.sql.errors.QueryExecutionErrors
 import org.apache.spark.sql.execution.datasources.{DataSourceStrategy, PartitionedFile}
-import org.apache.spark.util.{SparkFatalException, ThreadUtils, Utils}
+import org.apache.spark.util.{CallSite, SparkFatalException, ThreadUtils, Utils}
 
 /** Exposes the `private[spark]` APIs of an application and a query that the plugin needs. */
 object QueryAccess {
+
+  /**
+   * Runs `body` with one call site for all the RDDs that it creates. Spark would otherwise take a
+   * stack trace for each.
+   */
+  def withOneCallSite[T](context: SparkContext)(body: => T): T = {
+    val keys = Seq(CallSite.SHORT_FORM, CallSite.LONG_FORM)
+    val previous = keys.map(context.getLocalProperty)
+    context.setCallSite(context.getCallSite())
+    try body
+    finally keys.zip(previous).foreach { case (key, value) => context.setLocalProperty(key, value) }
+  }
 
   /** The context's actual, mutable configuration. `SparkContext.getConf` only returns a copy. */
   def liveConf(context: SparkContext): SparkConf = context.conf
