@@ -25,7 +25,8 @@ RULES = [
     "aggregates.MergeAggregates",
     "aggregates.PivotToCase",
     "skew.SplitSkewedJoins",
-    "sorts.SortInOneTask",
+    "stages.InlineSmallBroadcasts",
+    "stages.InlineSmallShuffles",
 ]
 
 # Only the Bellows rules are logged. Printing every plan that Spark's own rules change would take

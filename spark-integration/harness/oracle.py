@@ -21,6 +21,8 @@ ANY_OPERATOR = "*"
 CALLBACK = "callback"
 # As `raises`, accepts whatever plain Spark does, whether it succeeds or fails.
 ANY_OUTCOME = "*"
+# The default, under which small shuffles and broadcasts are inlined. Test sessions turn that off.
+INLINING = {"spark.bellows.smallStageSize": "32m"}
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,11 @@ class Reference:
         return NativeRun(native.frame, operators)
 
 
+def settings_for(mode: Mode) -> dict[str, str]:
+    """A mode's settings. The evaluator's run doubles as the run that inlines small stages."""
+    return mode.settings | (INLINING if mode is Mode.EVALUATOR else {})
+
+
 def check(
     spark: SparkSession,
     query: str | Callable[[], DataFrame],
@@ -152,5 +159,5 @@ def check(
     """Checks `query` against plain Spark in each mode, and returns the last run's operators."""
     __tracebackhide__ = True
     reference = Reference(spark, query, raises)
-    last = [reference.check(mode.settings, on_spark, reasons) for mode in modes][-1]
+    last = [reference.check(settings_for(mode), on_spark, reasons) for mode in modes][-1]
     return last.operators if last else []

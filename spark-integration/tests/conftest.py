@@ -55,6 +55,9 @@ def application(tmp_path_factory, thorough):
         "spark.sql.ansi.enabled": "true",
         "spark.sql.shuffle.partitions": "4",
         "spark.sql.session.timeZone": "UTC",
+        # The tests' tables are so small that they would otherwise never be shuffled or broadcast.
+        # The oracle and the fuzzers also run each query with `oracle.INLINING`.
+        "spark.bellows.smallStageSize": "0",
         # These are Spark 4's defaults. Without them, Spark 3.5 refuses to write old dates.
         "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
         "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",

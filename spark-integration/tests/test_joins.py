@@ -171,23 +171,6 @@ def test_a_task_joins_and_groups_its_partitions_in_rounds(tables, kind):
         oracle.check(tables, f"SELECT count(*), sum(hash(*)) FROM ({groups})", modes=[Mode.JIT])
 
 
-@pytest.mark.parametrize(
-    ("sql", "applies"),
-    [
-        ("SELECT n, sum(day) FROM sales GROUP BY n HAVING count(*) > 9 ORDER BY 2 DESC, 1", True),
-        ("SELECT n FROM sales GROUP BY n ORDER BY max(id)", True),
-        ("SELECT id, sum(day) FROM sales GROUP BY id ORDER BY 1", False),
-        ("SELECT n, sum(day) FROM sales GROUP BY n ORDER BY 1 LIMIT 5", False),
-    ],
-)
-def test_a_small_result_is_sorted_in_one_task(tables, sql, applies):
-    oracle.check(tables, sql, modes=[Mode.JIT])
-    assert ("SortInOneTask" in applied_rules(tables, sql)) == applies
-    with configured(tables, Mode.SPARK.settings):
-        in_order = tables.sql(sql).collect()
-    assert tables.sql(sql).collect() == in_order
-
-
 def test_an_explicit_broadcast_threshold_is_respected(tables):
     with configured(tables, {"spark.bellows.maxBroadcastSize": ""}):
         assert "BroadcastSmallSide" not in applied_rules(tables, EXAMPLES["BroadcastSmallSide"])
@@ -305,10 +288,14 @@ def test_random_joins(tables, thorough):
         sql = random_query(random.Random(seed))
         reference = oracle.Reference(tables, sql)
         try:
-            applied |= change_log.rules_applied(tables, lambda current=reference: current.check({}))
+            with change_log.record_rules(tables) as rules:
+                for size in ("0", "8m", "32m"):
+                    reference.check({"spark.bellows.smallStageSize": size})
+            applied |= rules
         except AssertionError as error:
             raise AssertionError(f"{sql}\n{error}") from None
     assert applied >= set(EXAMPLES) - {"DistinctBeforeShuffle"}
+    assert applied >= {"InlineSmallBroadcasts", "InlineSmallShuffles"}
 
 
 @pytest.mark.parametrize(

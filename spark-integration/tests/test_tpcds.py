@@ -40,6 +40,7 @@ def test_answer(tables, name, thorough):
     reference = oracle.Reference(tables, tpcds.query(name), RAISES.get(name))
     operators = reference.check(Mode.JIT.settings).operators
     assert all(operator.native for operator in operators)
+    assert all(operator.native for operator in reference.check(oracle.INLINING).operators)
 
     kinds = sorted({re.sub(r"^Bellows|\(.*", "", operator.kind) for operator in operators})
     variants = [(NO_AQE, ())]

@@ -65,6 +65,7 @@ CREATE TABLE small USING parquet AS SELECT id - 100 AS k, 's' || id AS s, id % 9
 SELECT count(*), sum(id) FROM big JOIN small ON big.k = small.k WHERE f = 2;
 -- spark: callback
 SELECT count(*), sum(id) FROM big JOIN small ON big.s = small.s WHERE f = 3;
+-- spark: callback
 -- spark on 3.5: HashAggregate
 SELECT count(*), sum(id) FROM big JOIN small ON big.k = small.k WHERE f = 30;
 

@@ -51,11 +51,12 @@ impl BatchBuffer {
     /// either way, so the operator must spill if this returns false.
     #[must_use]
     pub fn push(&mut self, batch: Batch) -> bool {
+        let batch = compacted(batch);
         for (bytes, column) in self.column_bytes.iter_mut().zip(&batch.columns) {
             *bytes += array_bytes(column);
         }
         self.rows += batch.rows;
-        self.batches.push(compacted(batch));
+        self.batches.push(batch);
         self.fits()
     }
 

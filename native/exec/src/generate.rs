@@ -93,6 +93,11 @@ impl Transform for Generate {
         let nulls: Option<NullBuffer> =
             self.outer.then(|| positions.iter().map(|&position| position >= 0).collect());
         let elements = match lists {
+            // Without rows for empty arrays, the elements are output just as they are stored.
+            Some(lists) if !self.outer && rows > 0 => {
+                let first = lists.starts[parents[0] as usize] as usize + positions[0] as usize;
+                lists.elements.slice(first, rows)
+            }
             Some(lists) => {
                 let index =
                     |(&row, position): (&u32, &i32)| lists.starts[row as usize] as i32 + position;

@@ -5,6 +5,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBufferBuilder;
 use bellows_plan::{DataType, PhysicalType};
 
+use crate::nested::Unpacked;
 use crate::{Batch, MAX_INLINE, StringArena};
 
 /// Concatenates batches into one. Strings are copied, so the result does not keep alive the Parquet
@@ -59,9 +60,12 @@ fn concat_strings(arrays: &[ArrayRef], rows: usize) -> ArrayRef {
 }
 
 /// Copies the strings of any column that uses less than half of its data buffers, so that the batch
-/// does not keep much larger buffers alive.
+/// does not keep much larger buffers alive. Nested columns are packed, and lose their flat form.
 pub fn compacted(mut batch: Batch) -> Batch {
     for column in &mut batch.columns {
+        if let Some(unpacked) = Unpacked::of(column) {
+            *column = unpacked.packed().clone();
+        }
         if let Some(strings) = column.as_binary_view_opt()
             && let buffer_bytes @ 1.. =
                 strings.data_buffers().iter().map(|buffer| buffer.len()).sum::<usize>()

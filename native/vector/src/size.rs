@@ -6,6 +6,7 @@
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryViewArray};
 
+use crate::nested::Unpacked;
 use crate::{Batch, MAX_INLINE};
 
 /// The fixed number of bytes per row: the value's width, or the size of a string's view.
@@ -28,6 +29,9 @@ fn out_of_line_bytes(view: u128) -> usize {
 }
 
 pub fn array_bytes(array: &ArrayRef) -> usize {
+    if let Some(unpacked) = Unpacked::of(array) {
+        return unpacked.bytes;
+    }
     let strings =
         |column: &BinaryViewArray| column.views().iter().map(|&view| out_of_line_bytes(view)).sum();
     array.len() * slot_bytes(array) + long_strings(array).map_or(0, strings)

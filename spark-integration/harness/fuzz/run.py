@@ -37,14 +37,14 @@ class Fuzzer:
         self.answered += not reference.plain.condition
         try:
             for mode in (Mode.EVALUATOR, Mode.JIT):
-                reference.check(mode.settings, [oracle.ANY_OPERATOR])
+                reference.check(oracle.settings_for(mode), [oracle.ANY_OPERATOR])
         except AssertionError as failure:
             return str(failure)
         return None
 
     def _condition(self, query: Node, mode: Mode) -> str | None:
         try:
-            with configured(self.spark, mode.settings):
+            with configured(self.spark, oracle.settings_for(mode)):
                 collect(self.spark.sql(str(query)))
         except QUERY_ERRORS as error:
             return condition(error)

@@ -29,6 +29,7 @@ _SETTINGS = [
     ("spark.sql.autoBroadcastJoinThreshold", "-1", 0.15),
     ("spark.bellows.maxBroadcastSize", "0", 0.3),
     ("spark.bellows.jit.enabled", "false", 0.2),
+    ("spark.bellows.smallStageSize", "32m", 0.4),
     (
         "spark.bellows.excludedOperators",
         "«Filter|Project|BroadcastHashJoin|Exchange|Sort|Scan»",

@@ -22,6 +22,12 @@ from harness.programs.steps import Guarantees
 _RERUNS = 4
 _NO_SKEW_SPLITS = {"spark.sql.adaptive.skewJoin.enabled": "false"}
 
+# Spark's defaults, under which each of the programs' shuffles is small enough to be inlined.
+_ONE_PARTITION = {
+    "spark.sql.adaptive.advisoryPartitionSizeInBytes": "64m",
+    "spark.sql.adaptive.coalescePartitions.minPartitionSize": "1m",
+}
+
 
 @dataclass(frozen=True)
 class _Outcome:
@@ -130,9 +136,11 @@ class Fuzzer:
 
     def _run(self, program: Program, mode: Mode) -> _Outcome:
         settings = mode.settings | dict(program.settings)
+        if "spark.bellows.smallStageSize" in settings:
+            settings |= _ONE_PARTITION
         # Coalescing would make the files depend on compressed shuffle sizes, which are not
         # guaranteed.
-        if program.writes:
+        elif program.writes:
             settings["spark.sql.adaptive.coalescePartitions.enabled"] = "false"
         with configured(self.spark, settings):
             try:

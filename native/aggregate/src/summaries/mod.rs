@@ -70,7 +70,8 @@ impl<F: Summarise> Summaries for GroupStates<F> {
     fn update(&mut self, groups: usize, targets: Targets, args: &[ArrayRef]) {
         self.states.resize_with(groups, Default::default);
         let (mut add, nulls) = (self.function.row_updater(args), args[args.len() - 1].nulls());
-        // This loop is short enough for the CPU to overlap its cache misses, which the updates are not.
+        // Load the states into the cache first. The CPU overlaps the cache misses of this short loop,
+        // whereas an update is too long for that.
         if let Targets::Groups(ids) = targets {
             std::hint::black_box(
                 ids.iter().fold(0, |bits, &id| bits | self.states[id as usize].touch()),

@@ -12,7 +12,7 @@ pub trait State: Clone + Default + Send + Serialize + DeserializeOwned {
         0
     }
 
-    /// Reads a byte of each piece of memory that an update will read, to bring it into the cache.
+    /// Reads the first byte of the state's heap memory, to bring it into the cache.
     fn touch(&self) -> u8 {
         0
     }

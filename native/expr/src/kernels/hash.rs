@@ -5,8 +5,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, BinaryViewArray};
 use bellows_plan::{DataType, PhysicalType, significant_bytes};
 use bellows_vector::lanes::{LANES, Lanes, StringLanes};
-use bellows_vector::nested::{Part, Slots};
-use bellows_vector::{Native, primitive, values};
+use bellows_vector::nested::{Lists, Part, Slots};
+use bellows_vector::{Native, gather, primitive, values};
 use twox_hash::XxHash64;
 
 use crate::descriptor::{Descriptor, function};
@@ -85,12 +85,14 @@ impl SparkHash for i32 {
             let lanes = StringLanes::new(strings, group * LANES);
             // The lanes take as long as their longest string, so they gain only on similar lengths.
             let longest = lanes.lengths.into_iter().fold(0, u32::max);
-            let is_even = || {
+            let are_similar = || {
                 lanes.lengths.iter().map(|&length| u64::from(length)).sum::<u64>()
                     > 4 * u64::from(longest)
             };
             match <&mut [i32; LANES]>::try_from(&mut *hashes) {
-                Ok(hashes) if longest <= 64 || is_even() => murmur3_lanes(hashes, &lanes, longest),
+                Ok(hashes) if longest <= 64 || are_similar() => {
+                    murmur3_lanes(hashes, &lanes, longest)
+                }
                 _ => (group * LANES..)
                     .zip(hashes)
                     .for_each(|(row, hash)| *hash = hash.bytes(strings.value(row))),
@@ -180,6 +182,11 @@ fn hash_column<H: SparkHash>(array: &dyn Array, data_type: &DataType, hashes: &m
             None => Vec::new(),
         };
     match data_type.physical() {
+        _ if let (Some(lists), Some(element)) = (Lists::at_hand(array), data_type.element())
+            && (0..lists.rows()).all(|row| lists.range(row).len() <= MAX_INTERLEAVED) =>
+        {
+            hash_lists(lists, element, hashes)
+        }
         _ if data_type.is_nested() => {
             let part = Part::of(array);
             for (row, hash) in hashes.iter_mut().enumerate() {
@@ -205,6 +212,26 @@ fn hash_column<H: SparkHash>(array: &dyn Array, data_type: &DataType, hashes: &m
         PhysicalType::Bytes => H::strings(hashes, array.as_binary_view()),
     }
     null_row_hashes.into_iter().for_each(|(row, hash)| hashes[row] = hash);
+}
+
+/// The longest arrays for [`hash_lists`], which makes one pass for each position.
+const MAX_INTERLEAVED: usize = 32;
+
+/// Hashes all the arrays' first elements, then their second ones and so on, so that rows share
+/// vector instructions.
+fn hash_lists<H: SparkHash>(lists: &Lists, element: &DataType, hashes: &mut [H]) {
+    let mut rows: Vec<usize> = (0..lists.rows()).collect();
+    for position in 0..MAX_INTERLEAVED {
+        rows.retain(|&row| lists.range(row).len() > position);
+        if rows.is_empty() {
+            break;
+        }
+        let indices: Vec<u32> =
+            rows.iter().map(|&row| lists.starts[row] + position as u32).collect();
+        let mut seeds: Vec<H> = rows.iter().map(|&row| hashes[row]).collect();
+        hash_column(&gather(&lists.elements, &indices), element, &mut seeds);
+        rows.iter().zip(seeds).for_each(|(&row, hash)| hashes[row] = hash);
+    }
 }
 
 /// Hashes a variable-length value in Spark's unsafe format: a struct, array, map or string.

@@ -9,12 +9,12 @@ use bellows_plan::DataType;
 
 use super::array_writer::ArrayWriter;
 use super::slots::collect_ranges;
-use super::{Part, Slots};
+use super::{Flat, Part, Slots, Unpacked};
 use crate::{build_sized, gather_nullable};
 
 /// An unpacked column of arrays, with the elements of all rows in one flat column. A null array has
 /// no elements.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Lists {
     /// Offsets into `elements`. Row `r` has the elements from `starts[r]` up to `starts[r + 1]`.
     pub starts: Vec<u32>,
@@ -25,12 +25,41 @@ pub struct Lists {
 impl Lists {
     /// Unpacks a column of arrays.
     pub fn of_arrays(arrays: &dyn Array, element: &DataType) -> Self {
-        Self::unpack(arrays, element, |part| part)
+        match Unpacked::of(arrays) {
+            Some(Unpacked { flat: Flat::Arrays(lists), types, .. }) if types[0] == *element => {
+                lists.clone()
+            }
+            _ => Self::unpack(arrays, element, |part| part),
+        }
     }
 
     /// Unpacks the keys of a column of maps if `side` is 0, or the values if `side` is 1.
     pub fn of_maps(maps: &dyn Array, side: usize, element: &DataType) -> Self {
-        Self::unpack(maps, element, |part| part.keys_and_values()[side])
+        match Unpacked::of(maps) {
+            Some(Unpacked { flat: Flat::Maps(keys, values), types, .. })
+                if types[side] == *element =>
+            {
+                keys.with([&keys.elements, values][side].clone())
+            }
+            _ => Self::unpack(maps, element, |part| part.keys_and_values()[side]),
+        }
+    }
+
+    /// Returns the arrays or the maps' keys, if they are at hand without unpacking.
+    pub fn at_hand(collections: &dyn Array) -> Option<&Self> {
+        match &Unpacked::of(collections)?.flat {
+            Flat::Arrays(lists) | Flat::Maps(lists, _) => Some(lists),
+            Flat::Structs(..) => None,
+        }
+    }
+
+    /// Whether every element belongs to an array that is not null, as after unpacking.
+    pub(super) fn has_only_used_elements(&self) -> bool {
+        let nulls_are_empty = |nulls: &NullBuffer| {
+            (!nulls.inner()).set_indices().all(|row| self.range(row).is_empty())
+        };
+        (self.starts[0], self.starts[self.rows()] as usize) == (0, self.elements.len())
+            && self.nulls.as_ref().is_none_or(nulls_are_empty)
     }
 
     /// Unpacks the array that `array_of` finds in each value of `source`.
@@ -107,8 +136,16 @@ impl Lists {
 
     /// For each element, the row that it belongs to.
     pub fn parents(&self) -> Vec<u32> {
-        let mut parents = Vec::with_capacity(self.elements.len());
-        (0..self.rows()).for_each(|row| parents.resize(self.starts[row + 1] as usize, row as u32));
+        // Counting the rows that end at each element takes no branch that depends on their lengths.
+        let count = self.starts[self.rows()] as usize;
+        let mut parents = vec![0; count + 1];
+        self.starts[1..].iter().for_each(|&end| parents[end as usize] += 1);
+        parents.truncate(count);
+        let mut row = 0;
+        for parent in &mut parents {
+            row += *parent;
+            *parent = row;
+        }
         parents
     }
 
@@ -119,17 +156,25 @@ impl Lists {
 
     /// Packs each row as an `UnsafeArrayData`.
     pub fn pack(&self, element: &DataType) -> ArrayRef {
-        let writer = ArrayWriter::new(&self.elements, element);
-        let size = |row| writer.size(self.range(row));
-        build_sized(self.rows(), self.nulls.clone(), size, |row, out| {
-            writer.write(self.range(row), out)
-        })
+        Flat::Arrays(self.clone()).into_array(std::slice::from_ref(element))
     }
+}
+
+pub(super) fn write_arrays(lists: &Lists, element: &DataType) -> ArrayRef {
+    let writer = ArrayWriter::new(&lists.elements, element);
+    let size = |row| writer.size(lists.range(row));
+    build_sized(lists.rows(), lists.nulls.clone(), size, |row, out| {
+        writer.write(lists.range(row), out)
+    })
 }
 
 /// Packs each row as an `UnsafeMapData`. `values` has one entry per element of `keys`, and `types`
 /// holds the key type and the value type.
 pub fn pack_maps(keys: &Lists, values: &ArrayRef, types: &[DataType]) -> ArrayRef {
+    Flat::Maps(keys.clone(), values.clone()).into_array(types)
+}
+
+pub(super) fn write_maps(keys: &Lists, values: &ArrayRef, types: &[DataType]) -> ArrayRef {
     let (key_writer, value_writer) =
         (ArrayWriter::new(&keys.elements, &types[0]), ArrayWriter::new(values, &types[1]));
     let size = |row| 8 + key_writer.size(keys.range(row)) + value_writer.size(keys.range(row));

@@ -2,7 +2,7 @@
 //!
 //! Operators can therefore move nested values like strings, and the JVM can read them in place. A
 //! function on nested values unpacks one level into columns, computes on those columns, and packs
-//! the result. Packing must produce exactly the bytes that Spark's writer would, because both Spark
+//! the result, which is put off while it is [`Unpacked`]. Packing must produce exactly the bytes that Spark's writer would, because both Spark
 //! and the native library compare these bytes when they group.
 
 mod array_writer;
@@ -10,9 +10,11 @@ mod lists;
 mod order;
 mod slots;
 mod structs;
+mod unpacked;
 
 pub use array_writer::write_strings;
 pub use lists::{Lists, pack_maps};
 pub use order::order_keys;
 pub use slots::{Part, Slots, collect_slots};
 pub use structs::{field, pack_structs};
+pub use unpacked::{Flat, Unpacked};

@@ -83,12 +83,18 @@ fn size(signature: &Signature) -> Option<Function> {
     let (is_map, keeps_null) = (input.element().is_none(), signature.is_ansi());
     let element_type = input.children()[0].clone();
     Some(Function::new(move |args, rows| {
-        let part = Part::of(&args[0].array);
-        let array =
-            |row| part(row).map(|part| if is_map { part.keys_and_values()[0] } else { part });
-        let sizes = (0..rows)
-            .map(|row| array(row).map_or(-1, |array| array.elements(&element_type).len as i32));
-        primitive(sizes.collect::<Vec<_>>(), args[0].nulls(rows).filter(|_| keeps_null)).into()
+        let sizes: Vec<i32> = if let Some(lists) = Lists::at_hand(&args[0].array) {
+            let size = |row| if args[0].is_valid(row) { lists.range(row).len() as i32 } else { -1 };
+            (0..rows).map(size).collect()
+        } else {
+            let part = Part::of(&args[0].array);
+            let array =
+                |row| part(row).map(|part| if is_map { part.keys_and_values()[0] } else { part });
+            (0..rows)
+                .map(|row| array(row).map_or(-1, |array| array.elements(&element_type).len as i32))
+                .collect()
+        };
+        primitive(sizes, args[0].nulls(rows).filter(|_| keeps_null)).into()
     }))
 }
 
@@ -120,14 +126,24 @@ fn array_item(signature: &Signature, is_one_based: bool) -> Option<Function> {
     )?;
     let is_ansi = signature.is_ansi();
     let function = Function::new(move |args, rows| {
-        let (part, index, mut failed) =
-            (Part::of(&args[0].array), args[1].reader::<i32>(), vec![false; rows]);
+        let index = args[1].reader::<i32>();
+        // An invalid index always fails, and an index out of range fails only in ANSI mode.
+        let position = |row, length| {
+            resolve_index(index(row), length, is_one_based)
+                .filter(|position| !is_ansi || position.is_some())
+        };
+        if let Some(lists) = Lists::at_hand(&args[0].array) {
+            return gathered(&lists.elements, rows, any_null(args, rows), |row| {
+                let range = lists.range(args[0].index(row));
+                Some(position(row, range.len())?.map(|position| range.start + position))
+            });
+        }
+        let (part, mut failed) = (Part::of(&args[0].array), vec![false; rows]);
         let slots = (0..rows).map(|row| {
             let slots =
                 part(args[0].index(row)).filter(|_| args[1].is_valid(row))?.elements(&element);
-            let position = resolve_index(index(row), slots.len, is_one_based);
-            // An invalid index always fails, and an index out of range fails only in ANSI mode.
-            failed[row] = position.is_none_or(|position| is_ansi && position.is_none());
+            let position = position(row, slots.len);
+            failed[row] = position.is_none();
             Some((slots, position??))
         });
         let array = collect_slots(&args[0].array, element.physical(), slots);
@@ -170,8 +186,15 @@ fn map_value(signature: &Signature) -> Option<Function> {
     (entry[0] == *key && key.is_ordered() && entry[1] == *signature.result).then_some(())?;
     let (entry, finder) = (entry.clone(), Finder::in_maps(key));
     Some(Function::new(move |args, rows| {
-        let (maps, part) = (&args[0], Part::of(&args[0].array));
-        let found = finder.first_equal(maps, &args[1], rows);
+        let (maps, found) = (&args[0], finder.first_equal(&args[0], &args[1], rows));
+        if Lists::at_hand(&maps.array).is_some() {
+            let values = Lists::of_maps(&maps.array, 1, &entry[1]);
+            let position = |row: usize| {
+                Some(found[row].map(|index| values.range(maps.index(row)).start + index))
+            };
+            return gathered(&values.elements, rows, None, position);
+        }
+        let part = Part::of(&maps.array);
         let slots = found.into_iter().enumerate().map(|(row, index)| {
             Some((part(maps.index(row))?.keys_and_values()[1].elements(&entry[1]), index?))
         });

@@ -45,13 +45,18 @@ fn contains(signature: &Signature) -> Option<Function> {
     let finder = Finder::in_arrays(&element);
     Some(Function::new(move |args, rows| {
         let found = finder.first_equal(&args[0], &args[1], rows);
-        let part = Part::of(&args[0].array);
-        let has_null = |index| part(index).is_some_and(|array| array.elements(&element).has_null());
+        let has_null = |index| match Lists::at_hand(&args[0].array) {
+            Some(lists) => lists.range(index).any(|element| lists.elements.is_null(element)),
+            None => Part::of(&args[0].array)(index)
+                .is_some_and(|array| array.elements(&element).has_null()),
+        };
+        let may_have_null =
+            Lists::at_hand(&args[0].array).is_none_or(|lists| lists.elements.null_count() > 0);
         let constant_has_null = args[0].constant.then(|| has_null(0));
         booleans(rows, any_null(args, rows), |row| {
             let is_found = found[row].is_some();
             Some(
-                (is_found || !constant_has_null.unwrap_or_else(|| has_null(row)))
+                (is_found || !constant_has_null.unwrap_or_else(|| may_have_null && has_null(row)))
                     .then_some(is_found),
             )
         })

@@ -78,7 +78,21 @@ impl Finder {
         sought: &Vector,
         rows: usize,
     ) -> Vec<Option<usize>> {
-        let (part, element) = (Part::of(&collections.array), &self.element);
+        let element = &self.element;
+        let first_in = |lists: &Lists| {
+            let matches = equal_elements(lists, element, sought);
+            let first = |row| {
+                lists
+                    .range(row)
+                    .position(|index| matches.value(index))
+                    .filter(|_| sought.is_valid(row))
+            };
+            (0..rows).map(first).collect()
+        };
+        if let Some(lists) = Lists::at_hand(&collections.array).filter(|_| !collections.constant) {
+            return first_in(lists);
+        }
+        let part = Part::of(&collections.array);
         let elements =
             |row| part(collections.index(row)).map(|part| (self.array)(part).elements(element));
         let searched = |row| elements(row).filter(|_| sought.is_valid(row));
@@ -102,12 +116,7 @@ impl Finder {
             }
         }
         if element.is_nested() {
-            let lists = unpacked(rows);
-            let matches = equal_elements(&lists, element, sought);
-            let first = |row| {
-                searched(row).and_then(|_| lists.range(row).position(|index| matches.value(index)))
-            };
-            return (0..rows).map(first).collect();
+            return first_in(&unpacked(rows));
         }
         match_native!(element.physical(), T => {
                 let value = sought.reader::<T>();

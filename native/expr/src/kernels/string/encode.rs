@@ -2,10 +2,10 @@
 
 use std::io::Write;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64_simd::{AsOut, STANDARD};
 use bellows_plan::DataType::{Binary, Boolean, Int, Long, String};
 use bellows_plan::Value;
+use bellows_vector::build_sized;
 
 use super::{build, bytes_reader, map_bytes, test_bytes};
 use crate::descriptor::{Descriptor, function};
@@ -28,14 +28,9 @@ pub const FUNCTIONS: &[Descriptor] = &[
     function("validated_utf8", validated),
 ];
 
-/// Writes `data` as lower-case hexadecimal at the start of `out`. Unlike the `hex` crate's table
-/// lookups, this arithmetic is vectorised.
-#[inline(always)]
+/// Writes `data` as lower-case hexadecimal at the start of `out`.
 pub fn write_hex(data: &[u8], out: &mut [u8]) {
-    let digit = |value: u8| value + if value < 10 { b'0' } else { b'a' - 10 };
-    for (pair, byte) in out[..2 * data.len()].as_chunks_mut().0.iter_mut().zip(data) {
-        *pair = [digit(byte >> 4), digit(byte & 15)];
-    }
+    faster_hex::hex_encode(data, &mut out[..2 * data.len()]).expect("the lengths agree");
 }
 
 /// Binds a function from a `BIGINT` to a string.
@@ -99,7 +94,7 @@ fn unhex(signature: &Signature) -> Option<Function> {
     let function = map_bytes(|text, out| {
         let start = out.len();
         out.resize(start + text.len() / 2, 0);
-        hex::decode_to_slice(text, &mut out[start..]).ok().and(WRITTEN)
+        faster_hex::hex_decode(text, &mut out[start..]).ok().and(WRITTEN)
     });
     Some(function.deferring().spark_throws_if(signature.is_ansi()))
 }
@@ -110,22 +105,30 @@ fn base64(signature: &Signature) -> Option<Function> {
     signature.require_types(&[Binary, Boolean], String)?;
     let bytes_per_line =
         if *signature.literals[1]? == Value::Boolean(true) { 57 } else { usize::MAX };
-    Some(map_bytes(move |data, out| {
-        for (index, chunk) in data.chunks(bytes_per_line).enumerate() {
-            out.extend_from_slice(if index == 0 { b"" } else { b"\r\n" });
-            let start = out.len();
-            out.resize(start + chunk.len().div_ceil(3) * 4, 0);
-            STANDARD
-                .encode_slice(chunk, &mut out[start..])
-                .expect("`out` was resized to the encoded length");
-        }
-        WRITTEN
+    Some(Function::new(move |args, rows| {
+        let data = bytes_reader(&args[0]);
+        // A full line is a multiple of three bytes, so only the last one is padded.
+        let size = |row| match data(row).len() {
+            length @ 1.. => STANDARD.encoded_length(length) + 2 * ((length - 1) / bytes_per_line),
+            0 => 0,
+        };
+        let write = |row, out: &mut [u8]| {
+            let mut end = 0;
+            for line in data(row).chunks(bytes_per_line) {
+                if end > 0 {
+                    out[end..end + 2].copy_from_slice(b"\r\n");
+                    end += 2;
+                }
+                end += STANDARD.encode(line, out[end..].as_out()).len();
+            }
+        };
+        build_sized(rows, args[0].nulls(rows), size, write).into()
     }))
 }
 
 fn unbase64(signature: &Signature) -> Option<Function> {
     signature.require_types(&[String], Binary)?;
-    Some(map_bytes(|text, out| STANDARD.decode_vec(text, out).ok().and(WRITTEN)).deferring())
+    Some(map_bytes(|text, out| STANDARD.decode_append(text, out).ok().and(WRITTEN)).deferring())
 }
 
 fn url_encode(signature: &Signature) -> Option<Function> {

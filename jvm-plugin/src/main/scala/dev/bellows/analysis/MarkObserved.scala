@@ -22,9 +22,9 @@ private[bellows] object MarkObserved extends SparkStrategy {
   override def apply(plan: LogicalPlan): Seq[SparkPlan] = {
     // Spark calls a strategy on every node, and wraps the root of a query in `ReturnAnswer`.
     if (plan.isInstanceOf[ReturnAnswer]) {
- mark(plan.children.head)
- TableReads.mark(plan)
-}
+      mark(plan.children.head)
+      TableReads.mark(plan)
+    }
     Nil
   }
 

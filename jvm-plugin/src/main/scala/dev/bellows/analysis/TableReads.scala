@@ -15,11 +15,12 @@ private[bellows] object TableReads {
    * re-plans, and a table that was found twice stays so in those later, partial plans.
    */
   private[analysis] def mark(query: LogicalPlan): Unit = {
-      val tables = (query +: query.subqueriesAll).flatMap(leaves)
-      // Grouping by schema is cheaper than comparing relations, and can only make a group larger.
-      for (reads <- tables.groupBy(_.output.map(_.dataType)).values; table <- reads)
-        if (reads.length > 1 || table.getTagValue(IsReadOnce).isEmpty) table.setTagValue(IsReadOnce, reads.length == 1)
-    }
+    val tables = (query +: query.subqueriesAll).flatMap(leaves)
+    // Grouping by schema is cheaper than comparing relations, and can only make a group larger.
+    for (reads <- tables.groupBy(_.output.map(_.dataType)).values; table <- reads)
+      if (reads.length > 1 || table.getTagValue(IsReadOnce).isEmpty)
+        table.setTagValue(IsReadOnce, reads.length == 1)
+  }
 
   def hasTableReadOnce(plan: LogicalPlan): Boolean =
     leaves(plan).exists(_.getTagValue(IsReadOnce).contains(true))

@@ -80,10 +80,19 @@ private[bellows] object Settings {
   val SmallStageSize: Setting = Setting(
     "spark.bellows.smallStageSize",
     "32m",
-    "How much data a task may process to save one query stage, as `InlineSmallShuffles` and `InlineSmallBroadcasts` do. Zero turns both off.")
+    "How much data a task may process to save one query stage, as `InlineSmallShuffles` and `InlineSmallBroadcasts` do. Zero turns both off."
+  )
 
   val all: Seq[Setting] =
-    Seq(Enabled, DryRun, Jit, ExcludedOperators, ExcludedRules, MaxBroadcastSize, ExpectedCores, SmallStageSize)
+    Seq(
+      Enabled,
+      DryRun,
+      Jit,
+      ExcludedOperators,
+      ExcludedRules,
+      MaxBroadcastSize,
+      ExpectedCores,
+      SmallStageSize)
 
   /** Whether Bellows changes this session's query plans at all. */
   def isActive(conf: SQLConf): Boolean = isRequested(conf) && ApplicationFallback.reason.isEmpty

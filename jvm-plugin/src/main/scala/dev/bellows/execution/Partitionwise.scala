@@ -26,7 +26,7 @@ private[execution] object Partitionwise {
       case _ => false
     }
 
-  /** Whether the topmost operator that does more than filter or project has a full hash table. */
+  /** Whether the topmost operator that does more than filter or project is a join or a final aggregate. */
   private def hashesRows(node: SparkPlan): Boolean = node match {
     case BellowsOperatorExec(_: ProjectExec | _: FilterExec, _, _) => hashesRows(node.children.head)
     case BellowsOperatorExec(aggregate: BaseAggregateExec, _, _) =>

@@ -182,7 +182,8 @@ private[execution] final class StageWriter private (root: SparkPlan)
       checksum: Option[TaskChecksum] = None): RDD[ColumnarBatch] = {
     val scans = plannedLeaves.collect { case (operator, (Some(source), _)) => operator -> source }
     val sharedTables =
-      for ((join, side) <- sharedBuildSides.toSeq; table <- sharedTable(join, side)) yield join -> table
+      for ((join, side) <- sharedBuildSides.toSeq; table <- sharedTable(join, side))
+        yield join -> table
     val stage = NativeStage(
       bytes,
       last.output.map(_.dataType),
@@ -218,8 +219,9 @@ private[execution] object StageWriter {
       root: SparkPlan,
       roundRobinPartitions: Option[Int] = None,
       checksum: Option[TaskChecksum] = None)(
-      write: StageWriter => OperatorRef): RDD[ColumnarBatch] = QueryAccess.withOneCallSite(root.session.sparkContext) {
-    val writer = new StageWriter(root)
-    writer.finish(write(writer), roundRobinPartitions, checksum)
-  }
+      write: StageWriter => OperatorRef): RDD[ColumnarBatch] =
+    QueryAccess.withOneCallSite(root.session.sparkContext) {
+      val writer = new StageWriter(root)
+      writer.finish(write(writer), roundRobinPartitions, checksum)
+    }
 }

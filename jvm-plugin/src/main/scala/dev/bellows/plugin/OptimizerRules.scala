@@ -49,7 +49,8 @@ private[plugin] object OptimizerRules {
     Seq(BroadcastSmallSide, FilterByKeys)
 
   /** These rules run on the whole physical plan, before AQE divides it into stages. */
-  val stagePreparation: Seq[OptimizerRule[SparkPlan]] = Seq(DistinctBeforeShuffle, InlineSmallShuffles, InlineSmallBroadcasts, SmallSideFirst)
+  val stagePreparation: Seq[OptimizerRule[SparkPlan]] =
+    Seq(DistinctBeforeShuffle, InlineSmallShuffles, InlineSmallBroadcasts, SmallSideFirst)
 
   /** These rules run on one stage, just before AQE starts it. */
   val stageOptimization: Seq[OptimizerRule[SparkPlan]] =

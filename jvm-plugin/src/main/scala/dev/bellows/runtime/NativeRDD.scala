@@ -28,8 +28,8 @@ private[bellows] final class NativeRDD(
   override protected def getPartitions: Array[Partition] =
     Array.tabulate(leafPartitions.length) { index =>
       val parents = stage.inputs.zipWithIndex.collect {
- case (NativeStage.RddInput(rdd), input) => input -> rdd.partitions(index)
- case (NativeStage.WholeInput(rdd), input) => input -> rdd.partitions(0)
+        case (NativeStage.RddInput(rdd), input) => input -> rdd.partitions(index)
+        case (NativeStage.WholeInput(rdd), input) => input -> rdd.partitions(0)
       }
       NativePartition(index, parents.toMap, leafPartitions(index))
     }

@@ -37,7 +37,10 @@ private[bellows] object SharedHashTable {
    * @param firstReaders
    *   maps each task that shares a partition to the first task that reads the same partition
    */
-  final case class ForSkewedJoin(lifetime: Broadcast[Array[Byte]], join: Int, firstReaders: Map[Int, Int])
+  final case class ForSkewedJoin(
+      lifetime: Broadcast[Array[Byte]],
+      join: Int,
+      firstReaders: Map[Int, Int])
       extends SharedHashTable {
     override def id(partition: Int): Option[Long] =
       firstReaders.get(partition).map(reader => idFor(lifetime.value, (join, reader)))

@@ -13,7 +13,8 @@ import org.apache.spark.sql.bellows.KnownSize
  * information, so this class omits it.
  */
 private[scan] final class CompactConfiguration(original: Configuration)
-    extends Configuration(original) with KnownSize {
+    extends Configuration(original)
+    with KnownSize {
   override def write(out: DataOutput): Unit = {
     val properties = getProps
     // Spark's stream is slow to take small writes.

@@ -28,13 +28,13 @@ private[bellows] final class FallbackParquetFormat(private val original: Parquet
       hadoopConf: Configuration): PartitionedFile => Iterator[InternalRow] = {
     val conf = new CompactConfiguration(hadoopConf)
     def build = original.buildReaderWithPartitionValues(
-        sparkSession,
-        dataSchema,
-        partitionSchema,
-        requiredSchema,
-        filters,
-        options,
-        conf)
+      sparkSession,
+      dataSchema,
+      partitionSchema,
+      requiredSchema,
+      filters,
+      options,
+      conf)
     // A subclass's reader may depend on its fields. The filters' text tells 0.0 from -0.0, and the
     // Hadoop configuration has a copy of the session's settings.
     if (original.getClass != classOf[ParquetFileFormat]) build
@@ -69,7 +69,8 @@ private[bellows] object FallbackParquetFormat {
   private type Reader = PartitionedFile => Iterator[InternalRow]
 
   /** A reader is kept only as long as a plan uses it. */
-  private val readers = new ReferenceMap[Any, Reader](ReferenceStrength.HARD, ReferenceStrength.WEAK)
+  private val readers =
+    new ReferenceMap[Any, Reader](ReferenceStrength.HARD, ReferenceStrength.WEAK)
 
   private def sharedReader(key: Any)(build: => Reader): Reader =
     Option(readers.synchronized(readers.get(key))).getOrElse {

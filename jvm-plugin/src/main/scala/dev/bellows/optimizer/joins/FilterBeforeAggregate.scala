@@ -63,36 +63,28 @@ private[bellows] object FilterBeforeAggregate
       val (sourceKeys, filteredKeys) = KeyFilter.usableKeys(otherKeys, sideKeys)
       val candidates = for {
         (sourceKey, key) <- sourceKeys.zip(filteredKeys).iterator if side.containsPattern(AGGREGATE)
-        (input, inputKeys) <- aggregateInput(side, key).iterator if policy.hasLargeInput(input)
+        site @ FilterSite(input, inputKeys, _) = KeyFilter.lowestSite(side, Seq(key))
+        if isBelowAggregate(input, side) && policy.hasLargeInput(input)
         // Spark removes a sort below a join, although the aggregate may rely on its order.
         if !input.exists(_.isInstanceOf[Sort])
         source <- KeyFilter.sources(other, Seq(sourceKey)).iterator
         table <- SizeBound.source(source.plan).iterator
         if isWorthIt(source, table, input, inputKeys) && isSafe(source, table)
-        if !CanThrow(Seq(sourceKey, key), conf) && !computesLazily(input)
+        if !CanThrow(Seq(sourceKey, key), conf) && !couldAddError(input)
       } yield {
         table.setTagValue(BellowsBroadcastExchangeExec.AddedByRule, ())
-        KeyFilter.pushDown(side, Seq(key))(KeyFilter.semiJoin(source))
+        site.filteredBy(source)
       }
       candidates.find(_ => true)
     }
 
-    /** The plan to which a filter on `key` would be pushed, if that is below an aggregate. */
-    private def aggregateInput(side: LogicalPlan, key: Expression) = {
-      var target: (LogicalPlan, Seq[Expression]) = (side, Seq(key))
-      KeyFilter.pushDown(side, Seq(key)) { (plan, values) =>
-        target = (plan, values)
-        plan
-      }
-      val isBelowAggregate = side.exists {
-        case aggregate: Aggregate => aggregate.child.exists(_ eq target._1)
-        case _ => false
-      }
-      Some(target).filter(_ => isBelowAggregate)
+    private def isBelowAggregate(input: LogicalPlan, side: LogicalPlan) = side.exists {
+      case aggregate: Aggregate => aggregate.child.exists(_ eq input)
+      case _ => false
     }
 
     /** Whether the semi join could compute a column that throws, for a row that Spark drops. */
-    private def computesLazily(input: LogicalPlan) =
+    private def couldAddError(input: LogicalPlan) =
       ErrorVisibility.mayBeHidden(input, policy.hasLargeInput)
 
     private def isWorthIt(

@@ -22,7 +22,7 @@ import dev.bellows.serde.CanThrow
  *                                     Project keys
  *                                       LogicalQueryStage
  * }}}
- * The stage may also be an input of the small side's own joins, which then has at least its keys.
+ * The stage may also lie below the small side's own joins, as those add no keys to it.
  * The stage is read twice, which would be unsound if recomputing it could give different rows.
  */
 private[bellows] object FilterByKeys
@@ -48,25 +48,25 @@ private[bellows] object FilterByKeys
       policy: BroadcastPolicy): Option[Join] = {
     val (smallKeys, largeKeys) = KeyFilter.usableKeys(sides.smallKeys, sides.largeKeys)
     val stages = KeyFilter.sources(sides.small, smallKeys).flatMap { source =>
-      measuredRows(source.plan).map(source -> _)
+      readAgain(source.plan).map { case (reader, rows) => (source, reader, rows) }
     }
     for {
-      (source, rows) <- stages.sortBy(_._2).headOption
+      (source, reader, rows) <- stages.sortBy(_._3).headOption
       if smallKeys.nonEmpty && sides.canFilter && !CanThrow(smallKeys ++ largeKeys, conf)
       if (source.plan eq sides.small) || estimator
         .matchedFraction(source.plan, source.keys, sides.large, largeKeys)
         .exists(_ < AsymmetricJoin.MaxMatchedFraction)
       if policy.isWorthBroadcasting(rows, KeyFilter.bytes(rows, smallKeys), sides.largeBytes)
     } yield {
-      val reread = source.copy(plan = readAgain(source.plan))
       // Spark's plan has no broadcast here, so this one must not time out.
-      reread.plan.setTagValue(BellowsBroadcastExchangeExec.AddedByRule, ())
+      reader.setTagValue(BellowsBroadcastExchangeExec.AddedByRule, ())
       // Lower in the plan, the semi join could compute a column that throws, for a row that one of
       // the side's own joins would have dropped.
-      val large =
+      val site =
         if (ErrorVisibility.mayBeHidden(sides.large, policy.hasLargeInput))
-          KeyFilter.semiJoin(reread)(sides.large, largeKeys)
-        else KeyFilter.pushDown(sides.large, largeKeys)(KeyFilter.semiJoin(reread))
+          FilterSite(sides.large, largeKeys, identity)
+        else KeyFilter.lowestSite(sides.large, largeKeys)
+      val large = site.filteredBy(source.copy(plan = reader))
       val join =
         if (sides.isSmallLeft) sides.join.copy(right = large) else sides.join.copy(left = large)
       join.copyTagsFrom(sides.join)
@@ -76,20 +76,15 @@ private[bellows] object FilterByKeys
   }
 
   /**
-   * A second reader of a finished shuffle. AQE finds a stage by its identity, so with one node in
-   * both places, broadcasting the stage for a join would also replace the source of the keys.
+   * A second reader of a finished shuffle that may be read twice, and the shuffle's row count. AQE
+   * finds a stage by its identity, so with one node in both places, broadcasting the stage for a join
+   * would also replace the source of the keys.
    */
-  private def readAgain(plan: LogicalPlan): LogicalPlan = plan match {
-    case LogicalQueryStage(logical, stage: ShuffleQueryStageExec) =>
-      LogicalQueryStage(logical, stage.newReuseInstance(stage.id, stage.output))
-    case _ => plan
-  }
-
-  /** The row count of a finished shuffle, if it may be read twice. */
-  private def measuredRows(plan: LogicalPlan): Option[Double] = plan match {
-    case MaterializedStage(stage @ LogicalQueryStage(logical, _: ShuffleQueryStageExec))
+  private def readAgain(plan: LogicalPlan): Option[(LogicalPlan, Double)] = plan match {
+    case MaterializedStage(finished @ LogicalQueryStage(logical, stage: ShuffleQueryStageExec))
         if Repeatable.withoutSorting(logical) =>
-      stage.stats.rowCount.map(_.toDouble)
+      finished.stats.rowCount.map(rows =>
+        (LogicalQueryStage(logical, stage.newReuseInstance(stage.id, stage.output)), rows.toDouble))
     case _ => None
   }
 }

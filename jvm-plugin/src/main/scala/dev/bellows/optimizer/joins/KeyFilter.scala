@@ -92,43 +92,58 @@ private[joins] object KeyFilter {
   }
 
   /**
-   * Applies `filter` as low in `plan` as it can go. It moves below an operator only if dropping rows
-   * there does not change the rows that remain. `values` are the join keys in terms of `plan`, and
-   * `filter` gets them in terms of the plan that it is applied to.
+   * Finds the lowest place in `plan` for a filter on the join keys `values`. A filter moves below
+   * an operator only if dropping rows there does not change the rows that remain.
    */
-  def pushDown(plan: LogicalPlan, values: Seq[Expression])(
-      filter: (LogicalPlan, Seq[Expression]) => LogicalPlan): LogicalPlan = {
+  def lowestSite(plan: LogicalPlan, values: Seq[Expression]): FilterSite = {
     val columns = AttributeSet(values)
-    def pushInto(child: LogicalPlan) =
-      plan.mapChildren(node => if (node eq child) pushDown(node, values)(filter) else node)
+    val here = FilterSite(plan, values, identity)
+    def within(child: LogicalPlan, keys: Seq[Expression]) = {
+      val site = lowestSite(child, keys)
+      site.copy(rebuild = filtered =>
+        plan.mapChildren(node => if (node eq child) site.rebuild(filtered) else node))
+    }
     def canPushInto(child: LogicalPlan) =
       columns.subsetOf(child.outputSet) && !child.isInstanceOf[LogicalQueryStage]
     def hasJoinOrAggregate = plan.containsPattern(JOIN) || plan.exists(_.isInstanceOf[Aggregate])
     plan match {
-      case _ if !hasJoinOrAggregate || !plan.deterministic => filter(plan, values)
+      case _ if !hasJoinOrAggregate || !plan.deterministic => here
       case Project(projectList, child) =>
         val below = renamed(values, projectList)
-        if (AttributeSet(below).subsetOf(child.outputSet))
-          plan.mapChildren(pushDown(_, below)(filter))
-        else filter(plan, values)
-      case Filter(_, child) if canPushInto(child) => pushInto(child)
+        if (AttributeSet(below).subsetOf(child.outputSet)) within(child, below) else here
+      case Filter(_, child) if canPushInto(child) => within(child, values)
       case node: Aggregate if !node.child.isInstanceOf[LogicalQueryStage] =>
         val below = renamed(values, node.aggregateExpressions)
         val areGroupingKeys =
           node.groupingExpressions.nonEmpty && AttributeSet(below).forall(column =>
             node.groupingExpressions.exists(_.semanticEquals(column)) &&
               EqualValues.areIdentical(column.dataType))
-        if (areGroupingKeys) plan.mapChildren(pushDown(_, below)(filter)) else filter(plan, values)
-      case Join(left, _, _: InnerLike | LeftSemi, _, _) if canPushInto(left) => pushInto(left)
-      case Join(_, right, _: InnerLike, _, _) if canPushInto(right) => pushInto(right)
-      case _ => filter(plan, values)
+        if (areGroupingKeys) within(node.child, below) else here
+      case Join(left, _, _: InnerLike | LeftSemi, _, _) if canPushInto(left) => within(left, values)
+      case Join(_, right, _: InnerLike, _, _) if canPushInto(right) => within(right, values)
+      case _ => here
     }
   }
+}
 
-  /** Keeps the rows of `plan` whose `values` are among the keys of `source`. */
-  def semiJoin(source: KeySource)(plan: LogicalPlan, values: Seq[Expression]): LogicalPlan = {
-    val keys = source.keyRows
-    val condition = values.zip(keys.output).map(EqualTo.tupled).reduceOption[Expression](And)
-    Join(plan, keys, LeftSemi, condition, JoinHint(None, Some(HintInfo(Some(BROADCAST)))))
+/**
+ * A place in one side of a join where its rows can be filtered.
+ *
+ * @param keys
+ *   the side's join keys, in terms of `plan`
+ * @param rebuild
+ *   returns the whole side, given a replacement for `plan`
+ */
+private[joins] final case class FilterSite(
+    plan: LogicalPlan,
+    keys: Seq[Expression],
+    rebuild: LogicalPlan => LogicalPlan) {
+
+  /** Returns the side, with a semi join that keeps the rows whose keys `source` has. */
+  def filteredBy(source: KeySource): LogicalPlan = {
+    val keyRows = source.keyRows
+    val condition = keys.zip(keyRows.output).map(EqualTo.tupled).reduceOption[Expression](And)
+    rebuild(
+      Join(plan, keyRows, LeftSemi, condition, JoinHint(None, Some(HintInfo(Some(BROADCAST))))))
   }
 }

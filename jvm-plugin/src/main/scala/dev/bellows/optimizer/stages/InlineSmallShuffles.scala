@@ -27,7 +27,8 @@ import dev.bellows.optimizer.OptimizerRule
  * being computed only once.
  */
 private[bellows] object InlineSmallShuffles
-    extends OptimizerRule[SparkPlan]("Runs stages with little data as one task, without shuffles.") {
+    extends OptimizerRule[SparkPlan](
+      "Runs stages with little data as one task, without shuffles.") {
 
   /** However many stages are saved, a task takes on no more than this many stages' worth. */
   private val MaxStagesOfWork = 8

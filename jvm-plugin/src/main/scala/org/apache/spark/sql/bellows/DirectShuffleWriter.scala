@@ -21,7 +21,8 @@ import org.apache.spark.util.Utils
  * Writes a map task's data file and index for `SortShuffleManager`, with no sorter and no codec.
  *
  * The records must arrive in a few runs, each in order of partition. They are appended to one file.
- * If there is only one run, as there is unless memory is short, that file is the data file.
+ * If there is only one run, that file is the data file. A run ends at 256 MiB, or when memory is
+ * short.
  */
 private final class DirectShuffleWriter(
     sqlMetrics: Map[String, SQLMetric],
