@@ -80,6 +80,8 @@ def test_the_stages_after_a_large_one_are_merged(tables):
         # A generator's output has no estimate.
         "SELECT count(DISTINCT k) FROM sales LATERAL VIEW explode(sequence(0, id * 0 + 9)) AS k"
         " GROUP BY id",
+        # The join tests many more pairs than it outputs.
+        "SELECT /*+ MERGE(b) */ a.id FROM sales a SEMI JOIN sales b ON a.n = b.n AND a.x < b.x / 9e3",
         "SELECT /*+ REPARTITION(3, day) */ * FROM (SELECT day, count(*) FROM sales GROUP BY day)",
     ],
 )
@@ -113,11 +115,22 @@ def test_a_broadcast_still_prunes_partitions(tables):
     assert max(operator.metrics.get("numPartitions", 0) for operator in run.operators) == 3
 
 
-@pytest.mark.parametrize("kind", ["BroadcastHashJoin", "BroadcastExchange", "Exchange", "Scan"])
+@pytest.mark.parametrize("kind", ["HashAggregate", "BroadcastExchange", "Exchange", "Scan"])
 def test_an_inlined_exchange_can_fall_back(tables, kind):
     sql = "SELECT month, count(*) FROM sales JOIN days ON day = date GROUP BY month"
     with configured(tables, {"spark.bellows.excludedOperators": kind}):
         assert checked_rules(tables, sql, [oracle.ANY_OPERATOR]) == {SHUFFLES, BROADCASTS}
+
+
+@pytest.mark.parametrize("excluded", ["", "BroadcastHashJoin,ShuffledHashJoin"])
+@pytest.mark.parametrize("hint", ["MERGE", "BROADCAST"])
+@pytest.mark.parametrize("kind", ["INNER", "SEMI"])
+def test_the_other_side_of_an_empty_one_throws_nothing(tables, kind, hint, excluded):
+    failing = "(SELECT month, 1 div (count(*) - 30) AS q FROM days GROUP BY month)"
+    empty = "(SELECT day FROM sales WHERE id % 7 = 9) e"
+    sql = f"SELECT /*+ {hint}(e) */ * FROM {failing} {kind} JOIN {empty} ON month = day"
+    with configured(tables, {"spark.bellows.excludedOperators": excluded}):
+        checked_rules(tables, sql, [oracle.ANY_OPERATOR])
 
 
 def test_observed_rows_are_counted_once(tables):

@@ -46,14 +46,11 @@ impl Join {
         !self.may_reorder && !self.build_keys.is_empty()
     }
 
-    /// Whether this join replaces a sort-merge join, and its build side is that join's buffered
-    /// side, which Spark reads after the streamed side.
-    pub fn builds_buffered_side(&self) -> bool {
-        self.may_reorder
-            && !self.build_keys.is_empty()
-            && self.kind != JoinKind::FullOuter
-            // Spark buffers the left side of a right outer join, and otherwise the right side.
-            && self.build_left == (self.kind == JoinKind::RightOuter)
+    /// Whether the output needs no build row until there is a probe row with a non-null key.
+    pub fn can_delay_build_error(&self) -> bool {
+        !self.build_keys.is_empty()
+            && self.kind != JoinKind::NullAwareAnti
+            && !self.keeps_unmatched(self.build_left)
     }
 
     /// Whether rows of the given side can appear in the output without a match.

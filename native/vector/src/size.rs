@@ -32,8 +32,13 @@ pub fn array_bytes(array: &ArrayRef) -> usize {
     if let Some(unpacked) = Unpacked::of(array) {
         return unpacked.bytes;
     }
-    let strings =
-        |column: &BinaryViewArray| column.views().iter().map(|&view| out_of_line_bytes(view)).sum();
+    let strings = |column: &BinaryViewArray| {
+        let bytes = |row: usize| out_of_line_bytes(column.views()[row]);
+        let all: usize = column.views().iter().map(|&view| out_of_line_bytes(view)).sum();
+        // A null may have any view.
+        let nulls = column.nulls().filter(|_| all > 0).map(|nulls| !nulls.inner());
+        all - nulls.map_or(0, |nulls| nulls.set_indices().map(bytes).sum())
+    };
     array.len() * slot_bytes(array) + long_strings(array).map_or(0, strings)
 }
 

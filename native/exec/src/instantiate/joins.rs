@@ -14,6 +14,14 @@ use crate::join::{
 };
 use crate::sort::Sort;
 
+/// Whether no probe row can be output or find a match.
+pub(super) fn skips_probe_side(join: &Join, table: &JoinTable) -> bool {
+    match join.kind {
+        JoinKind::NullAwareAnti => table.has_null_key,
+        _ => table.matches_nothing() && !join.keeps_unmatched_probe_rows(),
+    }
+}
+
 impl Instantiator<'_> {
     /// Appends the join at `index`. `input` has the types of the probe side's columns.
     #[inline(never)]
@@ -27,11 +35,7 @@ impl Instantiator<'_> {
         let join = self.join(index);
         match outcome {
             BuildOutcome::Built(BuildSide::Table(table)) => {
-                let outputs_nothing = match join.kind {
-                    JoinKind::NullAwareAnti => table.has_null_key,
-                    _ => table.matches_nothing() && !join.keeps_unmatched_probe_rows(),
-                };
-                if outputs_nothing {
+                if skips_probe_side(join, &table) {
                     builder.pipeline.skip();
                 }
                 self.probe(builder, index, join, table, input)
@@ -40,8 +44,8 @@ impl Instantiator<'_> {
                 self.probe_spilled(builder, index, join, side, input)
             }
             // Spark's sort-merge join reads its buffered side only when it meets a streamed row
-            // with a non-null key. So the error is thrown at that row, and earlier rows are joined
-            // with an empty table.
+            // with a non-null key, and AQE drops a join whose other side is empty. So the error is
+            // thrown at such a row, and earlier rows are joined with an empty table.
             BuildOutcome::Failed(error) => {
                 let context = self.context.for_operator(index).without_row_count();
                 builder.then(context, FailAtKey::new(&join.probe_keys, error), input);

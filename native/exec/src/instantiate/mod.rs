@@ -71,10 +71,16 @@ impl Instantiator<'_> {
     /// Runs a pipeline's build sides, and then instantiates it. The topmost join is built first, so
     /// that its keys can filter the build sides below it.
     fn start_pipeline(&self, pipeline: usize, mut tables: BuiltTables) -> Result<PipelineBuilder> {
-        let mut outcomes = Vec::new();
+        let (mut outcomes, mut is_skipped) = (Vec::new(), false);
         for (join, build) in self.joins_top_down(pipeline) {
+            // Nothing below a join that outputs nothing is run, as AQE would drop it too.
+            if is_skipped {
+                outcomes.push(BuildOutcome::Built(BuildSide::Table(self.empty_table(join)?)));
+                continue;
+            }
             outcomes.push(match self.run_build_side(join, build, &tables) {
                 Ok(side) => {
+ is_skipped = matches!(&side, BuildSide::Table(table) if joins::skips_probe_side(self.join(join), table));
                     if let BuildSide::Table(table) = &side
                         && self.physical.has_runtime_filter(join)
                     {
@@ -83,7 +89,7 @@ impl Instantiator<'_> {
                     BuildOutcome::Built(side)
                 }
                 Err(error)
-                    if error.may_be_row_error() && self.join(join).builds_buffered_side() =>
+                    if error.may_be_row_error() && self.join(join).can_delay_build_error() =>
                 {
                     // Any probe row with a non-null key must trigger the error, so no runtime
                     // filter may drop one.

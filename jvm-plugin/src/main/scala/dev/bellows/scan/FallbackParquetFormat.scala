@@ -40,7 +40,8 @@ private[bellows] final class FallbackParquetFormat(private val original: Parquet
     if (original.getClass != classOf[ParquetFileFormat]) build
     else {
       val schemas = (dataSchema, partitionSchema, requiredSchema)
-      val key = (sparkSession, schemas, filters, filters.toString, options, conf.snapshot)
+      val context = (sparkSession.sparkContext.applicationId, sparkSession.sparkContext.startTime)
+      val key = (context, schemas, filters, filters.toString, options, conf.snapshot)
       FallbackParquetFormat.sharedReader(key)(build)
     }
   }

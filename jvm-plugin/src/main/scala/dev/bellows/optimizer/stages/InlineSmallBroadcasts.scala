@@ -49,7 +49,7 @@ private[bellows] object InlineSmallBroadcasts
     def isShort(streamed: SparkPlan) = cores <= MaxCores && scannedBytes(streamed).exists(
       _ <= BigInt(conf.filesMaxPartitionBytes) * cores * MaxTasksPerCore)
 
-    if (stageBytes <= 0) plan
+    if (stageBytes <= 0 || SerialWorkEstimator.excludesJoins(conf)) plan
     else
       plan.transformUp { case join: BroadcastHashJoinExec =>
         val streamed = StreamedSide(join, join.buildSide)

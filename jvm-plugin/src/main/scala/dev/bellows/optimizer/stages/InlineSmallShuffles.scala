@@ -33,8 +33,6 @@ private[bellows] object InlineSmallShuffles
   /** However many stages are saved, a task takes on no more than this many stages' worth. */
   private val MaxStagesOfWork = 8
 
-  private val MaxDepth = 12
-
   override protected def rewrite(plan: SparkPlan): SparkPlan = {
     val stageBytes = Settings.SmallStageSize.bytes(conf).getOrElse(0L).toDouble
     val mayCoalesce = conf.coalesceShufflePartitionsEnabled &&
@@ -71,7 +69,7 @@ private[bellows] object InlineSmallShuffles
 
     // AQE does not coalesce the partitions of a shuffle that is joined with a scan.
     private def isWorthMerging(root: SparkPlan) = hasShuffle(root) && work(root).exists(total =>
-      total.bytes <= stageBytes * total.stagesSaved && total.depth <= MaxDepth &&
+      total.bytes <= stageBytes * total.stagesSaved &&
         !(total.readsTables && total.readsShuffles) && !reliesOnReuse(root))
   }
 

@@ -5,7 +5,6 @@ import java.util.IdentityHashMap
 import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.plans.physical.{
-  BroadcastPartitioning,
   RangePartitioning,
   UnknownPartitioning
 }
@@ -19,6 +18,7 @@ import org.apache.spark.sql.execution.window.{WindowExec, WindowGroupLimitExec}
 import org.apache.spark.sql.internal.SQLConf
 
 import dev.bellows.analysis.{MarkObserved, Visibility}
+import dev.bellows.conf.Settings
 import dev.bellows.optimizer.stats.Estimator
 import dev.bellows.scan.{NativeScan, ScanProvider}
 
@@ -26,11 +26,11 @@ import dev.bellows.scan.{NativeScan, ScanProvider}
  * What it takes to run a subplan in one task, with none of its shuffles.
  *
  * @param bytes
- *   the estimated size of the rows that the task reads, and that its joins and expands make
+ *   the estimated size of the rows that the task reads, that its expands make, and that its joins test or make
  * @param stagesSaved
  *   how many jobs the shuffles would have needed
  * @param depth
- *   the most shuffles on a path to a leaf. Each becomes a nested call on the task's stack.
+ *   the most exchanges on a path to a leaf. Each becomes a nested call on the task's stack.
  */
 private[stages] final case class SerialWork(
     bytes: Double = 0,
@@ -60,7 +60,7 @@ private[stages] final class SerialWorkEstimator(maxBytes: Double, conf: SQLConf)
   private[this] val cache = new IdentityHashMap[SparkPlan, Option[SerialWork]]
 
   def apply(node: SparkPlan): Option[SerialWork] = {
-    if (!cache.containsKey(node)) cache.put(node, estimate(node).filter(_.bytes <= maxBytes))
+    if (!cache.containsKey(node)) cache.put(node, estimate(node).filter(work => work.bytes <= maxBytes && work.depth <= MaxDepth))
     cache.get(node)
   }
 
@@ -84,7 +84,6 @@ private[stages] final class SerialWorkEstimator(maxBytes: Double, conf: SQLConf)
 
   private def withOwnWork(node: SparkPlan, inputs: SerialWork): Option[SerialWork] = node match {
     case NativeScan(_) => ofScan(node)
-    case InlinedExchangeExec(_: BroadcastPartitioning, _) => Some(inputs)
     case _: InlinedExchangeExec => Some(inputs.copy(depth = inputs.depth + 1))
     case shuffle: ShuffleExchangeExec if shuffle.shuffleOrigin == ENSURE_REQUIREMENTS =>
       // A range shuffle runs its input once more, to sample the keys.
@@ -96,6 +95,13 @@ private[stages] final class SerialWorkEstimator(maxBytes: Double, conf: SQLConf)
     case _: BroadcastNestedLoopJoinExec | _: CartesianProductExec =>
       for (left <- rowsOf(node.children.head); right <- rowsOf(node.children.last))
         yield inputs + SerialWork(left.rows * right.rows * 8 * (1 + node.output.length))
+    // Spark's join would read a side that AQE would have dropped because the other is empty.
+    case _: BaseJoinExec if excludesJoins(conf) => None
+    case join: BaseJoinExec if join.condition.isDefined =>
+      for (left <- rowsOf(join.left); right <- rowsOf(join.right); output <- outputBytes(join)) yield {
+        val keys = left.groupCount(join.leftKeys).max(right.groupCount(join.rightKeys))
+        inputs + SerialWork(output + 8 * left.rows * right.rows / keys)
+      }
     case _: BaseJoinExec | _: ExpandExec => outputBytes(node).map(inputs + SerialWork(_))
     case _: FilterExec | _: ProjectExec | _: BaseAggregateExec | _: SortExec | _: UnionExec |
         _: WindowExec | _: WindowGroupLimitExec | _: TakeOrderedAndProjectExec | _: LimitExec =>
@@ -119,6 +125,7 @@ private[stages] final class SerialWorkEstimator(maxBytes: Double, conf: SQLConf)
 
 private object SerialWorkEstimator {
   private val MaxFiles = 64
+  private val MaxDepth = 12
 
   /** The work that takes as long as opening a file does. One task opens its files in turn. */
   private val LocalFileBytes = 1e6
@@ -131,7 +138,15 @@ private object SerialWorkEstimator {
     val observed = MarkObserved.lookup(node)
     observed.placement < Visibility.Declared && observed.repartitionKeys.isEmpty &&
     !observed.isRowCountObserved && node.expressions.forall(expression =>
-      expression.deterministic && !expression.exists(part =>
-        part.isInstanceOf[UserDefinedExpression] || part.isInstanceOf[NonSQLExpression]))
+      expression.deterministic && !expression.exists(hasUnknownCost))
   }
+
+  private def hasUnknownCost(call: Expression) = call match {
+    case _: UserDefinedExpression | _: NonSQLExpression | _: HigherOrderFunction => true
+    case _: Sequence | _: StringRepeat | _: ArrayRepeat => true
+    case _ => false
+  }
+
+  def excludesJoins(conf: SQLConf): Boolean =
+    Settings.ExcludedOperators.names(conf).exists(_.endsWith("Join"))
 }
