@@ -11,6 +11,7 @@ from benchmarks import (
     micro,
     skew,
     spill,
+    text_files,
     tpcds_tables,
     tpch,
     web,
@@ -19,7 +20,7 @@ from benchmarks import (
 SUITES = [
     *(
         module.SUITE
-        for module in (tpch, web, etl, functions, lakehouse, limits, micro, skew, spill)
+        for module in (tpch, web, etl, text_files, functions, lakehouse, limits, micro, skew, spill)
     ),
     *tpcds_tables.SUITES,
 ]

@@ -6,7 +6,7 @@ import duckdb
 
 from bellows.compare.locations import CACHE, create_once
 
-_EVENTS = """
+EVENTS = """
     SELECT i AS event_id, (hash(i, 1) % 400000)::BIGINT AS user_id,
            to_timestamp(1767225600 + i // 3 + (hash(i, 2) % 600)::BIGINT) AS at,
            ['view', 'view', 'view', 'search', 'cart', 'buy'][(1 + hash(i, 3) % 6)::INT] AS kind,
@@ -29,7 +29,7 @@ _WIDE_COLUMNS = ", ".join(
     for n in range(300)
 )
 
-# For each table: its row count, file count, file suffix, COPY options, and columns over `_EVENTS`.
+# For each table: its row count, file count, file suffix, COPY options, and columns over `EVENTS`.
 _TABLES = {
     "events": (8_000_000, 4, "parquet", _PARQUET, "*"),
     "fragments": (2_000_000, 1000, "parquet", _PARQUET, "*"),
@@ -87,7 +87,7 @@ def _generate(into: Path) -> None:
         for name, (rows, files, suffix, options, columns) in _TABLES.items():
             (into / name).mkdir(parents=True)
             for part in range(files):
-                events = _EVENTS.format(first=rows * part // files, end=rows * (part + 1) // files)
+                events = EVENTS.format(first=rows * part // files, end=rows * (part + 1) // files)
                 path = str(into / name / f"part-{part}.{suffix}")
                 database.execute(
                     f"COPY (SELECT {columns} FROM ({events})) TO ? ({options})", [path]

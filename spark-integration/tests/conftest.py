@@ -18,6 +18,9 @@ def pytest_addoption(parser):
         "--programs", default="0:60", metavar="FIRST:END", help="the program fuzzer's seeds"
     )
     parser.addoption(
+        "--text-files", default="0:60", metavar="FIRST:END", help="the CSV and JSON fuzzer's seeds"
+    )
+    parser.addoption(
         "--histories", default="0:2", metavar="FIRST:END", help="the table history fuzzer's seeds"
     )
 

@@ -12,7 +12,7 @@ GROUPED = "SELECT few, count(word_), sum(id), max(at) FROM t GROUP BY few"
 
 
 @pytest.fixture(
-    params=["csv", "json", "jdbc", pytest.param("orc", marks=pytest.mark.smoke), "parquet"]
+    params=["csv", "jdbc", pytest.param("orc", marks=pytest.mark.smoke), "parquet"]
 )
 def source(spark, tmp_path, request):
     kind = request.param
@@ -26,8 +26,8 @@ def source(spark, tmp_path, request):
         spark._jvm.System.setProperty("derby.stream.error.file", str(tmp_path / "derby.log"))
         options = {"url": f"jdbc:derby:memory:{tmp_path.name};create=true", "dbtable": "t"}
     frame.write.format(kind).save(**options)
-    # Leaving Parquet out of this list makes Spark read it through DataSource V2.
-    spark.conf.set("spark.sql.sources.useV1SourceList", "csv,json,orc")
+    # Leaving CSV and Parquet out of this list makes Spark read them through DataSource V2.
+    spark.conf.set("spark.sql.sources.useV1SourceList", "orc")
     reader = spark.read.format(kind)
     (reader if kind == "jdbc" else reader.schema(frame.schema)).load(**options).createTempView("t")
     return kind
@@ -37,7 +37,7 @@ def test_a_source_feeds_an_aggregate_and_an_exchange(spark, source):
     plan = plans.final_plan_text(
         oracle.Reference(spark, GROUPED).check(Mode.JIT.settings, SCANS).frame
     )
-    assert ("RowToColumnar" in plan) == (source in ("csv", "json", "jdbc"))
+    assert ("RowToColumnar" in plan) == (source in ("csv", "jdbc"))
     oracle.check(spark, "SELECT * FROM t DISTRIBUTE BY id", on_spark=SCANS, modes=[Mode.JIT])
     light = "SELECT id + 1 FROM t WHERE few * 2 = 4"
     oracle.check(
@@ -56,6 +56,7 @@ def test_strings_are_copied_only_after_a_filter(spark, tmp_path):
 
 def test_text_is_parsed_natively(spark, tmp_path):
     (tmp_path / "lines.txt").write_text("".join(f'{n} {{"a": {n % 5}}}\n' for n in range(5000)))
+    spark.conf.set("spark.sql.sources.useV1SourceList", "")
     spark.read.text(str(tmp_path)).createTempView("t")
     sql = (
         "SELECT regexp_extract(value, '^([0-9]+)'), get_json_object(right(value, 8), '$.a') FROM t"

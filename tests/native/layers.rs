@@ -13,7 +13,7 @@ const LAYERS: &[&[&str]] = &[
     &["expr"],
     &["hash", "sort", "aggregate"],
     &["jit", "scan"],
-    &["parquet"],
+    &["parquet", "text"],
     &["shuffle"],
     &["exec"],
     &["ffi"],

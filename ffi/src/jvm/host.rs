@@ -3,14 +3,17 @@
 //! Native code learns only that a call threw. The `Callbacks` object keeps the exception, and
 //! throws it again once native code has unwound.
 
+use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use arrow_array::BinaryViewArray;
+use arrow_array::cast::AsArray;
 use bellows_exec::{
-    Cipher, Host, HostCall, HostError, HostFunctions, Inputs, RemoteFiles, ScanFallback,
-    SpillStorage, SplitId, TaskControl,
+    Cipher, Host, HostCall, HostError, HostFunctions, Inputs, RecordHost, RemoteFiles,
+    ScanFallback, SpillStorage, SplitId, TaskControl,
 };
 use bellows_memory::Budget;
 use bellows_plan::DataType;
@@ -170,6 +173,10 @@ impl HostFunctions for JvmHost {
 }
 
 impl ScanFallback for JvmHost {
+    fn records(self: Arc<Self>, split: SplitId) -> Arc<dyn RecordHost> {
+        Arc::new(JvmRecords { host: self, split })
+    }
+
     fn enter_split(&self, operator: usize, split: Option<usize>) -> Result<(), HostError> {
         // -1 tells the JVM that the scan is between splits.
         let args = [int(operator), split.map_or(JValue::Int(-1), int)];
@@ -203,6 +210,61 @@ impl ScanFallback for JvmHost {
         self.import_batch(types, |env, callbacks| {
             env.call_method(callbacks, jni_str!("nextFromSplit"), signature, &args)?.l()
         })
+    }
+}
+
+struct JvmRecords {
+    host: Arc<JvmHost>,
+    split: SplitId,
+}
+
+impl RecordHost for JvmRecords {
+    fn next_lines(&self, skipped: u64) -> io::Result<Option<BinaryViewArray>> {
+        let args = [int(self.split.operator), JValue::Long(skipped as i64)];
+        let lines = self.host.import_batch(&[DataType::Binary], |env, callbacks| {
+            let signature = jni_sig!("(IJ)Ldev/bellows/vector/ArrowBatch;");
+            env.call_method(callbacks, jni_str!("nextLines"), signature, &args)?.l()
+        });
+        Ok(lines.map_err(io::Error::other)?.map(|lines| lines.columns[0].as_binary_view().clone()))
+    }
+
+    fn check_header(&self, header: &[u8]) -> io::Result<()> {
+        let checked = self.host.callbacks.call(|env, callbacks| {
+            let header = env.byte_array_from_slice(header)?;
+            let args = [int(self.split.operator), (&header).into()];
+            env.call_method(callbacks, jni_str!("checkHeader"), jni_sig!("(I[B)V"), &args)?.v()
+        });
+        checked.map_err(io::Error::other)
+    }
+
+    fn start_parsing(&self, records: &mut dyn Iterator<Item = &[u8]>) -> io::Result<()> {
+        let (mut bytes, mut ends) = (Vec::new(), Vec::new());
+        for record in records {
+            bytes.extend_from_slice(record);
+            ends.push(i32::try_from(bytes.len()).map_err(io::Error::other)?);
+        }
+        let started = self.host.callbacks.call(|env, callbacks| {
+            let (bytes, end_array) =
+                (env.byte_array_from_slice(&bytes)?, env.new_int_array(ends.len())?);
+            end_array.set_region(env, 0, &ends)?;
+            let args = [int(self.split.operator), (&bytes).into(), (&end_array).into()];
+            env.call_method(callbacks, jni_str!("startParsing"), jni_sig!("(I[B[I)V"), &args)?.v()
+        });
+        started.map_err(io::Error::other)
+    }
+
+    fn next_parsed(&self, types: &[DataType]) -> io::Result<Option<Batch>> {
+        let rows = self.host.import_batch(&[types, &[DataType::Int]].concat(), |env, callbacks| {
+            let signature = jni_sig!("(I)Ldev/bellows/vector/ArrowBatch;");
+            env.call_method(
+                callbacks,
+                jni_str!("nextParsed"),
+                signature,
+                &[int(self.split.operator)],
+            )?
+            .l()
+        });
+        rows.map_err(io::Error::other)
     }
 }
 

@@ -11,7 +11,7 @@ use bellows_plan::{DataType, Metric};
 use crate::{Host, Inputs, Result, SpillableOperators, release_idle_tables};
 
 /// The number of metrics for each operator. `RowChecksum` is the last `Metric`.
-const METRIC_COUNT: usize = Metric::RowChecksum as usize + 1;
+const METRIC_COUNT: usize = Metric::RecordsParsedBySpark as usize + 1;
 
 #[derive(Clone)]
 pub struct Context {

@@ -24,17 +24,26 @@ fn instantiate_all(physical: &Arc<PhysicalPlan>) -> Result<Vec<PipelineBuilder>>
 }
 
 /// Checks whether the native library can run a serialised plan and, if so, reports which of its
-/// output columns can throw.
+/// output columns can throw or need a callback.
 pub fn validate(plan: &[u8]) -> proto::Verdict {
-    let can_fail = || -> Result<Vec<bool>> {
+    let verdict = || -> Result<proto::Verdict> {
         let physical = Arc::new(PhysicalPlan::new(Plan::decode(plan)?)?);
         let segment = &instantiate_all(&physical)?[physical.root()].segment;
-        Ok(segment.columns.iter().map(|&node| segment.program[node].can_fail).collect())
+        let nodes = segment.columns.iter().map(|&node| &segment.program[node]);
+        let has_no_kernel = |&node| {
+            let parts = segment.program.reachable(&[node]);
+            parts.into_iter().any(|part| segment.program[part].callback_reason.is_some())
+        };
+        Ok(proto::Verdict {
+            refusal: None,
+            can_fail: nodes.map(|node| node.can_fail).collect(),
+            calls_back: segment.columns.iter().map(has_no_kernel).collect(),
+        })
     };
-    match can_fail() {
-        Ok(can_fail) => proto::Verdict { refusal: None, can_fail },
-        Err(error) => proto::Verdict { refusal: Some(error.to_string()), can_fail: Vec::new() },
-    }
+    verdict().unwrap_or_else(|error| proto::Verdict {
+        refusal: Some(error.to_string()),
+        ..Default::default()
+    })
 }
 
 /// Describes a plan: its operators, its pipelines, each pipeline's steps with their Cranelift IR,

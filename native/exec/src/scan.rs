@@ -12,6 +12,7 @@ use bellows_parquet::ParquetReader;
 use bellows_plan::proto::file_split::Deletes;
 use bellows_plan::{DataType, FileSplit, Metric, ScanFormat};
 use bellows_scan::{Checksums, DeletedRows, FormatReader, ReadAt, Scan, ScanError, SplitReader};
+use bellows_text::TextReader;
 use bellows_vector::Batch;
 
 use crate::context::Context;
@@ -25,9 +26,10 @@ use crate::{
 /// calls.
 const REMOTE_READ_AHEAD: usize = 1 << 20;
 
-fn format_reader(format: ScanFormat) -> &'static dyn FormatReader {
+pub fn format_reader(format: ScanFormat) -> &'static dyn FormatReader {
     match format {
         ScanFormat::Parquet => &ParquetReader,
+        ScanFormat::Csv | ScanFormat::Json | ScanFormat::Text => &TextReader,
     }
 }
 
@@ -116,7 +118,8 @@ impl ScanSource {
             (None, None) => return Err(ScanError::Unsupported("it has no local path".into())),
         };
         let file = Arc::new(SplitFile { location, context: self.context.clone() });
-        let reader = format_reader(scan.spec.format).open(scan, file.clone(), split)?;
+        let records = self.context.host.scans.clone().map(|scans| scans.records(id));
+        let reader = format_reader(scan.spec.format).open(scan, file.clone(), split, records)?;
         if let (Some(path), Location::Local(local)) = (&split.local_path, &file.location)
             && let Some(checksums) = Checksums::open_for(path.as_ref())?
         {
@@ -164,6 +167,7 @@ impl ScanSource {
         let counters = std::mem::take(&mut self.scan.counters);
         self.context.add(Metric::RowGroupsSkipped, counters.row_groups_skipped as usize);
         self.context.add(Metric::RowsSkipped, counters.rows_skipped as usize);
+        self.context.add(Metric::RecordsParsedBySpark, counters.records_deferred as usize);
         Ok(batch)
     }
 

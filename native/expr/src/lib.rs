@@ -34,8 +34,9 @@ pub use fault::Failure;
 pub use kernels::bloom::BloomShape;
 pub use kernels::decimal::{Rescale, pow10};
 pub use kernels::hash::{murmur3_column, xxhash64_column};
-
+pub use kernels::json::records::JsonRecords;
 pub use kernels::ordering::SqlOrd;
+pub use kernels::record_fields::FieldParser;
 pub use lookup::{KeyIndex, Lookup};
 pub use postponed::{Postponed, Usage};
 pub use predicate::Predicate;

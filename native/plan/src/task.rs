@@ -26,6 +26,7 @@ pub struct FileSplit {
     pub equality_deletes: Vec<EqualityDeletes>,
     pub position_deletes: Option<PositionDeletes>,
     pub host_index: usize,
+    pub lines: proto::file_split::Lines,
 }
 
 /// Files of keys, whose rows are deleted from a split.
@@ -98,6 +99,7 @@ fn decode_split(split: &proto::FileSplit, scan: &Scan) -> Result<FileSplit, Plan
         equality_deletes: equality_deletes.collect::<Result<_, _>>()?,
         position_deletes: position_deletes.transpose()?,
         host_index: split.host_index as usize,
+        lines: split.lines(),
     })
 }
 

@@ -110,7 +110,7 @@ impl DataType {
     }
 
     /// Whether this type, or any type nested in it, passes `test`.
-    pub fn contains(&self, test: fn(&Self) -> bool) -> bool {
+    pub fn contains(&self, test: impl Fn(&Self) -> bool + Copy) -> bool {
         test(self) || self.children().iter().any(|child| child.contains(test))
     }
 

@@ -3,13 +3,18 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use bellows_plan::FileSplit;
+use bellows_plan::{FileSplit, PlanError};
 use bellows_vector::Batch;
 
-use crate::{DeletedRows, ReadAt, Result, Scan};
+use crate::{DeletedRows, ReadAt, RecordHost, Result, Scan};
 
 /// Opens the splits of one file format.
 pub trait FormatReader: Sync {
+    /// Fails if the scan's columns or options would leave every file to Spark's reader.
+    fn check(&self, _spec: &bellows_plan::Scan) -> std::result::Result<(), PlanError> {
+        Ok(())
+    }
+
     /// Reads the file's metadata, and checks that the native library can read every row of the
     /// file.
     ///
@@ -20,6 +25,7 @@ pub trait FormatReader: Sync {
         scan: &Scan,
         file: Arc<dyn ReadAt>,
         split: &FileSplit,
+        host: Option<Arc<dyn RecordHost>>,
     ) -> Result<Box<dyn SplitReader>>;
 }
 

@@ -13,6 +13,8 @@ pub struct ScanCounters {
     pub row_groups_skipped: u64,
     /// Rows that were dropped from the row groups that were read.
     pub rows_skipped: u64,
+    /// Lines that were handed to Spark's parser.
+    pub records_deferred: u64,
 }
 
 /// A filter that Spark's reader may use to skip data, and that comes after a filter that can throw.

@@ -16,7 +16,7 @@ use crate::generate::Generate;
 use crate::limit::Limit;
 use crate::pack_columns::{PackColumns, UnpackColumns};
 use crate::physical_plan::PipelinePlan;
-use crate::scan::ScanSource;
+use crate::scan::{ScanSource, format_reader};
 use crate::segment::Segment;
 use crate::sort::Sort;
 use crate::sources::{Input, Range};
@@ -51,6 +51,7 @@ impl Instantiator<'_> {
                 PipelineBuilder::new(context, range, types, jit)
             }
             OperatorKind::Scan(spec) => {
+                format_reader(spec.format).check(spec)?;
                 let (mut spec, splits) = (spec.clone(), self.task.splits(index, spec)?);
                 // A seeded value, such as `rand()` in a filter, depends on every row before it. So
                 // the parent must see exactly the rows that Spark's reader would return.

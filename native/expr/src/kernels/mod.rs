@@ -16,14 +16,17 @@ mod float_digits;
 mod floating;
 pub mod hash;
 mod in_list;
-mod json;
+pub mod json;
 mod maths;
 mod md5;
 pub mod ordering;
+pub mod record_fields;
+mod record_text;
 mod regex;
 mod rounding;
 mod string;
 mod time;
+mod url;
 
 use crate::descriptor::Descriptor;
 
@@ -48,6 +51,7 @@ pub const FAMILIES: &[&[Descriptor]] = &[
     json::FUNCTIONS,
     maths::FUNCTIONS,
     in_list::FUNCTIONS,
+    record_text::FUNCTIONS,
     regex::FUNCTIONS,
     rounding::FUNCTIONS,
     string::compose::FUNCTIONS,
@@ -60,6 +64,7 @@ pub const FAMILIES: &[&[Descriptor]] = &[
     time::arithmetic::FUNCTIONS,
     time::fields::FUNCTIONS,
     time::text::FUNCTIONS,
+    url::FUNCTIONS,
 ];
 
 /// Evaluates `$body` with `$T` as the Rust type of an integral SQL type. For any other type it

@@ -23,11 +23,10 @@ pub fn bind(from: &DataType, signature: &Signature) -> Option<Function> {
             build(rows, args[0].nulls(rows), |row, out| out.extend_from_slice(word(row).as_bytes()))
                 .into()
         }),
-        DataType::Date => {
-            iso::require_non_legacy_policy(signature).map(|()| printer_kernel(print_date))?
-        }
+        DataType::Date => iso::require_non_legacy_policy(signature.options)
+            .map(|()| printer_kernel(print_date))?,
         DataType::Timestamp | DataType::TimestampNtz => {
-            let zone = iso::require_non_legacy_policy(signature)
+            let zone = iso::require_non_legacy_policy(signature.options)
                 .and_then(|()| Zone::for_type(signature, from))?;
             let function = Function::new(move |args, rows| {
                 let instant = args[0].reader::<i64>();
@@ -67,7 +66,7 @@ fn printer_kernel<T: Native>(print: impl Fn(T, &mut Vec<u8>) + Send + Sync + 'st
     })
 }
 
-fn print_integer<T: itoa::Integer>(value: T, out: &mut Vec<u8>) {
+pub fn print_integer<T: itoa::Integer>(value: T, out: &mut Vec<u8>) {
     out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
 }
 
@@ -106,7 +105,12 @@ fn print_positional(digits: &[u8], integer_digits: i32, out: &mut Vec<u8>) {
 
 /// `never_scientific` is false in legacy mode, where Spark uses `BigDecimal.toString`. That prints
 /// an exponent for magnitudes below 1e-6.
-fn print_decimal<T: itoa::Integer>(value: T, scale: u8, never_scientific: bool, out: &mut Vec<u8>) {
+pub fn print_decimal<T: itoa::Integer>(
+    value: T,
+    scale: u8,
+    never_scientific: bool,
+    out: &mut Vec<u8>,
+) {
     let mut buffer = itoa::Buffer::new();
     let text = buffer.format(value).as_bytes();
     let (sign, digits) = text.split_at(usize::from(text[0] == b'-'));

@@ -2,6 +2,7 @@
 //! `from_json` is in `from_json.rs`.
 
 mod from_json;
+pub mod records;
 mod scanner;
 
 use arrow_buffer::BooleanBuffer;

@@ -1,15 +1,16 @@
 //! Parses and prints dates and timestamps in the usual ISO 8601 form. The other forms that Spark
 //! accepts return `None`, and are deferred.
 
+use bellows_plan::Options;
+
 use super::zone::Zone;
 use super::{DAY, HOUR, MINUTE, SECOND, checked_days, days, midnight};
-use crate::function::Signature;
 use crate::kernels::calendar::CivilDate;
 
 /// Declines the call if `timeParserPolicy` is `LEGACY`, under which Spark parses and prints in the
 /// hybrid Julian and Gregorian calendar.
-pub fn require_non_legacy_policy(signature: &Signature) -> Option<()> {
-    (!signature.option("spark.sql.legacy.timeParserPolicy")?.eq_ignore_ascii_case("LEGACY"))
+pub fn require_non_legacy_policy(options: &Options) -> Option<()> {
+    (!options.get("spark.sql.legacy.timeParserPolicy")?.eq_ignore_ascii_case("LEGACY"))
         .then_some(())
 }
 
@@ -73,15 +74,32 @@ pub fn parse_local(text: &[u8]) -> Option<(i64, &[u8])> {
 pub fn parse_instant(text: &[u8], zone: &Zone) -> Option<i64> {
     match parse_local(text)? {
         (local, []) => zone.to_instant(local),
-        (local, b"Z") => Some(local),
-        (local, offset @ [sign @ (b'+' | b'-'), _, _, b':', _, _]) => {
-            // Java's `ZoneOffset` allows at most 18 hours.
-            let offset = time_of_day(parse_digits(&offset[1..3])?, parse_digits(&offset[4..])?, 0)
-                .filter(|&offset| offset <= 18 * HOUR)?;
-            Some(if *sign == b'+' { local - offset } else { local + offset })
-        }
-        _ => None,
+        (local, offset) => Some(local - parse_offset(offset)?),
     }
+}
+
+/// Parses `Z`, or an offset from UTC such as `+05:30`.
+pub fn parse_offset(text: &[u8]) -> Option<i64> {
+    let &[sign @ (b'+' | b'-'), _, _, b':', _, _] = text else {
+        return (text == b"Z").then_some(0);
+    };
+    // Java's `ZoneOffset` allows at most 18 hours.
+    let offset = time_of_day(parse_digits(&text[1..3])?, parse_digits(&text[4..])?, 0)
+        .filter(|&offset| offset <= 18 * HOUR)?;
+    Some(if sign == b'+' { offset } else { -offset })
+}
+
+/// The inverse of [`parse_offset`]. Returns `None` for an offset that has seconds.
+pub fn print_offset(offset: i64, out: &mut Vec<u8>) -> Option<()> {
+    if offset == 0 {
+        out.push(b'Z');
+    } else {
+        out.push(if offset < 0 { b'-' } else { b'+' });
+        print_digits(offset.abs() / HOUR, 2, out);
+        out.push(b':');
+        print_digits(offset.abs() / MINUTE % 60, 2, out);
+    }
+    (offset % MINUTE == 0).then_some(())
 }
 
 /// Splits a local time into its date and time of day. Returns `None` outside the years 1 to 9999.

@@ -7,6 +7,7 @@
 pub mod arithmetic;
 pub mod fields;
 pub mod iso;
+pub mod pattern;
 pub mod text;
 pub mod zone;
 

@@ -28,14 +28,15 @@ impl Zone {
         Self { transitions: Vec::new(), offsets: vec![0], known_until: i64::MAX, index: Vec::new() }
     }
 
+    pub fn from_option(signature: &Signature, option: &str) -> Option<Self> {
+        Self::parse(signature.option(option)?)
+    }
+
     /// Parses an option that lists numbers of seconds, separated by spaces: the initial offset, and
     /// then each transition and the offset after it. If the zone has more transitions, the list
     /// ends with the first omitted transition, which has no offset after it.
-    pub fn from_option(signature: &Signature, option: &str) -> Option<Self> {
-        let numbers = signature
-            .option(option)?
-            .split(' ')
-            .map(|text| text.parse::<i64>().ok()?.checked_mul(SECOND));
+    pub fn parse(option: &str) -> Option<Self> {
+        let numbers = option.split(' ').map(|text| text.parse::<i64>().ok()?.checked_mul(SECOND));
         let numbers: Vec<i64> = numbers.collect::<Option<_>>()?;
         let offsets: Vec<i64> = numbers.iter().copied().step_by(2).collect();
         let mut transitions: Vec<i64> = numbers.iter().copied().skip(1).step_by(2).collect();

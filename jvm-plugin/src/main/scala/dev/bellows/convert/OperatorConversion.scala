@@ -32,7 +32,7 @@ import dev.bellows.serde.{
   StandaloneWriter,
   Unsupported
 }
-import dev.bellows.write.NativeParquetWrite
+import dev.bellows.write.{LineWrite, NativeParquetWrite}
 
 /** Decides whether one operator runs natively, after its children have been decided. */
 private[bellows] object OperatorConversion {
@@ -92,7 +92,8 @@ private[bellows] object OperatorConversion {
     case shuffle: ShuffleExchangeExec if InlinedExchangeExec.isInlined(node) =>
       BellowsOperatorExec(CoalesceExec(1, shuffle.child), OperatorOptions())
     case write: WriteFilesExec =>
-      NativeParquetWrite.check(write)
+      if (LineWrite.supports(write.fileFormat)) LineWrite.check(write)
+      else NativeParquetWrite.check(write)
       BellowsWriteFilesExec(write)
     case _ => validatedByLibrary(node)
   }

@@ -10,11 +10,11 @@ import org.apache.spark.sql.execution.datasources._
 import org.apache.spark.sql.execution.metric.SQLMetric
 
 import dev.bellows.runtime.NativeMetrics
-import dev.bellows.write.{NativeParquetWrite, WriteTaskAdapter}
+import dev.bellows.write.{LineWrite, NativeParquetWrite, WriteTaskAdapter}
 
 /**
  * Writes Parquet files whose pages the native library encodes. Spark's own write task still names,
- * counts and commits the files: see `WriteTaskAdapter`. This class extends `WriteFilesExec` because
+ * counts and commits the files: see `WriteTaskAdapter`. For JSON and CSV, see `LineWrite`. This class extends `WriteFilesExec` because
  * Spark 3.5 looks for that class in the plan.
  */
 class BellowsWriteFilesExec(
@@ -38,7 +38,8 @@ class BellowsWriteFilesExec(
     // A custom statistics tracker may inspect every row, so fall back to Spark's writer.
     if (job.statsTrackers.exists(_.getClass != classOf[BasicWriteJobStatsTracker])) {
       copy(child = ColumnarToRowExec(child)).executeWrite(spec)
-    } else {
+    } else if (LineWrite.supports(format)) writeLines(spec)
+    else {
       // The native plan outputs `WriteStep`s. The adapter carries them out, and gives Spark's write
       // task one row for each file, so that Spark opens and commits that file.
       val steps = StageWriter.run(this)(writer =>
@@ -49,6 +50,18 @@ class BellowsWriteFilesExec(
       copy(child = rows).executeWrite(
         WriteFilesSpec(adapter.adaptJob(job), spec.committer, _ => None))
     }
+  }
+
+  private def writeLines(spec: WriteFilesSpec): RDD[WriterCommitMessage] = {
+    val write = LineWrite(this, spec.description.dataColumns)
+    val job = write.adaptJob(spec.description)
+    val values = job.allColumns.map(column => if (column eq job.dataColumns.head) write.line else column)
+    val lines = StageWriter.run(this)(writer =>
+      writer.withMetrics(metrics)(
+        writer.project(writer.child(child).copy(output = spec.description.allColumns), values, job.allColumns)))
+    val rows = ShuffleAccess.mapPartitions(lines)(
+      _.flatMap(batch => Iterator.range(0, batch.numRows).map(batch.getRow(_))))
+    copy(child = RDDScanExec(job.allColumns, rows, nodeName)).executeWrite(spec.copy(description = job))
   }
 
   override protected def withNewChildInternal(newChild: SparkPlan): WriteFilesExec =

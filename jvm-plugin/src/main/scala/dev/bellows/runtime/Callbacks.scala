@@ -95,6 +95,18 @@ private[runtime] final class Callbacks(
   def readFile(operator: Int, split: Int, offset: Long, into: ByteBuffer): Unit =
     savingFileError(host.scans(operator).read(split, offset, into))
 
+  def nextLines(operator: Int, skipped: Long): ArrowBatch =
+    savingFileError(host.scans(operator).records.nextLines(skipped))
+
+  def checkHeader(operator: Int, header: Array[Byte]): Unit =
+    savingFileError(host.scans(operator).records.checkHeader(header))
+
+  def startParsing(operator: Int, bytes: Array[Byte], ends: Array[Int]): Unit =
+    savingFileError(host.scans(operator).records.startParsing(bytes, ends))
+
+  def nextParsed(operator: Int): ArrowBatch =
+    savingFileError(host.scans(operator).records.nextParsed())
+
   /** If this throws, the split falls back to Spark's reader, which then throws its own error. */
   def deletionBitmap(operator: Int, split: Int): Array[Byte] =
     host.scans(operator).deletionBitmap(split)
@@ -169,7 +181,7 @@ private[runtime] final class Callbacks(
         false
     }
 
-  private def savingFileError(call: => Unit): Unit =
+  private def savingFileError[T](call: => T): T =
     try call
     catch {
       case cause: Throwable =>

@@ -7,6 +7,7 @@ import org.apache.spark.sql.connector.read.InputPartition
 import org.apache.spark.sql.vectorized.ColumnarBatch
 
 import dev.bellows.proto
+import dev.bellows.vector.ArrowBatch
 
 /** Gives tasks access to one scan's files. It is serialised once for the whole stage. */
 private[bellows] trait SplitSource extends Serializable {
@@ -31,6 +32,9 @@ private[bellows] trait TaskScan {
   /** Loads the bitmap that `FileSplit.deletes` describes, as a portable 64-bit Roaring bitmap. */
   def deletionBitmap(split: Int): Array[Byte]
 
+  /** Spark's reader and parser of the current split's lines, in a CSV, JSON or text scan. */
+  def records: RecordHost = throw new IllegalStateException("the scan's files have no lines")
+
   /** Reads a whole split with Spark's reader, partition columns included. */
   def readWithSpark(split: Int): Iterator[ColumnarBatch]
 
@@ -44,6 +48,16 @@ private[bellows] trait TaskScan {
   def cannotRead(split: Int, message: String): Throwable
 
   def close(): Unit
+}
+
+/** The JVM's side of `RecordHost` in `native/scan`, which describes the methods. */
+private[bellows] trait RecordHost {
+  def nextLines(skipped: Long): ArrowBatch
+  def checkHeader(header: Array[Byte]): Unit
+
+  /** `bytes` has the records end to end, and `ends` the offset at which each ends. */
+  def startParsing(bytes: Array[Byte], ends: Array[Int]): Unit
+  def nextParsed(): ArrowBatch
 }
 
 /** Thrown when a file has gone missing and `ignoreMissingFiles` is on. */

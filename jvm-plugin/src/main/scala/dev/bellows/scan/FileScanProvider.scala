@@ -28,14 +28,14 @@ private[bellows] abstract class FileScanProvider extends ScanProvider {
    */
   protected def supportsFormat(format: FileFormat): Boolean
 
-  /** Sets the scan's file format, and the options that affect what the scan reads. */
-  protected def configure(spec: proto.Scan.Builder, relation: HadoopFsRelation, conf: SQLConf): Unit
+  /** Sets the file format, and the options that affect what is read, once `spec` has its columns. */
+  protected def configure(spec: proto.Scan.Builder, scan: FileSourceScanExec): Unit
 
   /** Adds anything besides the name that identifies a column in this format, such as a field id. */
   protected def identifyColumn(
       column: proto.ScanColumn.Builder,
       field: StructField,
-      conf: SQLConf): Unit
+      conf: SQLConf): Unit = ()
 
   protected def pushesDownFilters(relation: HadoopFsRelation, conf: SQLConf): Boolean
 
@@ -44,6 +44,9 @@ private[bellows] abstract class FileScanProvider extends ScanProvider {
 
   /** Finds the deleted rows of the scan's files, if the format has any. */
   protected def deletionVectors(scan: FileSourceScanExec): Option[DeletionVectors] = None
+
+  /** How Spark reads and parses the files' lines, if the format has lines. */
+  protected def lineFormat(scan: FileSourceScanExec): Option[LineFormat] = None
 
   /** The Spark format that reads the files that the native reader does not support. */
   protected def fallbackFormat(format: FileFormat): FileFormat
@@ -62,7 +65,7 @@ private[bellows] abstract class FileScanProvider extends ScanProvider {
       FileScanProvider.this.pushesDownFilters(relation, node.conf)
     override def driverMetrics: Map[String, SQLMetric] = node.driverMetrics
     override def splits(repackForCores: Option[Int]): (SplitSource, Seq[FilePartition]) =
-      FileSplitSource.forScan(node, deletionVectors(node))
+      FileSplitSource.forScan(node, deletionVectors(node), lineFormat(node))
 
     override def prepared: SparkPlan = {
       val format = fallbackFormat(relation.fileFormat)
@@ -75,9 +78,6 @@ private[bellows] abstract class FileScanProvider extends ScanProvider {
       // For such a scan, Spark merges the file partitions into one at execution time.
       Unsupported.when(node.outputPartitioning == SinglePartition, "it must run as a single task")
       val spec = proto.Scan.newBuilder.setCaseSensitive(node.conf.caseSensitiveAnalysis)
-      configure(spec, relation, node.conf)
-      // The rows that survive from a corrupt file depend on the reader, so Spark must read them.
-      if (FileScanProvider.options(relation).ignoreCorruptFiles) spec.setHostReads(true)
       val defaults = ResolveDefaultColumns.getExistenceDefaultValues(node.requiredSchema)
       for ((field, default) <- storedSchema(node).zip(defaults)) {
         spec.addColumns(
@@ -89,6 +89,9 @@ private[bellows] abstract class FileScanProvider extends ScanProvider {
       // which are constant within a file.
       for (constant <- node.output.drop(node.requiredSchema.length))
         spec.addPartitionTypes(ExpressionWriter.typeOf(constant.dataType))
+      configure(spec, node)
+      // The rows that survive from a corrupt file depend on the reader, so Spark must read them.
+      if (FileScanProvider.options(relation).ignoreCorruptFiles) spec.setHostReads(true)
       spec
     }
 

@@ -18,7 +18,7 @@ import org.apache.spark.util.SerializableConfiguration
 
 import dev.bellows.memory.HeapBuffers
 import dev.bellows.proto
-import dev.bellows.runtime.{IgnoredMissingFile, LazilyDeserialized, SplitSource, TaskScan}
+import dev.bellows.runtime.{IgnoredMissingFile, LazilyDeserialized, RecordHost, SplitSource, TaskScan}
 import dev.bellows.serde.ProtoTypes
 import dev.bellows.vector.RowsToBatches
 
@@ -38,7 +38,7 @@ private[bellows] trait DeletionVectors extends Serializable {
  * @param metadataColumns
  *   how to compute each `_metadata` field that the scan returns
  * @param hadoopConf
- *   `None` if all files are local, and none has a deletion vector
+ *   `None` if all files are local Parquet files, and none has a deletion vector
  */
 private[scan] final class FileSplitSource private (
     sparkReader: LazilyDeserialized[FileScanRDD],
@@ -48,13 +48,14 @@ private[scan] final class FileSplitSource private (
     metadataColumns: Seq[(PartitionedFile => Any, DataType)],
     hadoopConf: Option[Broadcast[SerializableConfiguration]],
     deletionVectors: Option[DeletionVectors],
+    lineFormat: Option[LineFormat],
     ignoresMissingFiles: Boolean)
     extends SplitSource {
 
   override def open(partition: InputPartition, context: TaskContext): TaskScan =
     new FileTaskScan(partition.asInstanceOf[FilePartition].files, context)
 
-  private def describe(file: PartitionedFile): proto.FileSplit = {
+  private def describe(file: PartitionedFile): proto.FileSplit.Builder = {
     val split = proto.FileSplit.newBuilder.setUri(file.urlEncodedPath)
     split.setStart(file.start).setLength(file.length).setFileSize(file.fileSize)
     if (FileSplitSource.isLocal(file)) split.setLocalPath(file.pathUri.getPath)
@@ -69,7 +70,7 @@ private[scan] final class FileSplitSource private (
       split.addPartitionValues(ProtoTypes.toProtoValue(value, dataType))
     }
     deletionVectors.foreach(vectors => split.setDeletes(vectors.kind(file)))
-    split.build
+    split
   }
 
   private final class FileTaskScan(files: Array[PartitionedFile], context: TaskContext)
@@ -80,14 +81,26 @@ private[scan] final class FileSplitSource private (
     private[this] lazy val prefetchBuffers = HeapBuffers(context)
     var rowsReadBySpark = 0L
 
-    override def splits: proto.FilePartition =
-      files
-        .foldLeft(proto.FilePartition.newBuilder)((builder, file) =>
-          builder.addSplits(describe(file)))
-        .build
+    private[this] val sparkRecords = lineFormat.map { format =>
+      val types = outputTypes.dropRight(partitionTypes.length + metadataColumns.length)
+      new SparkRecords(format, types, hadoopConf.get.value.value, ignoresMissingFiles, context)
+    }
+
+    override def records: RecordHost = sparkRecords.get
+
+    override def splits: proto.FilePartition = {
+      val partition = proto.FilePartition.newBuilder
+      for (file <- files) {
+        val split = describe(file)
+        sparkRecords.foreach(_.describe(file, split))
+        partition.addSplits(split)
+      }
+      partition.build
+    }
 
     override def enterSplit(split: Option[Int]): Unit = {
-      close()
+      closeRemote()
+      sparkRecords.foreach(_.enter(split.map(files(_))))
       QueryAccess.setInputFile(split.map(files(_)))
     }
 
@@ -115,6 +128,11 @@ private[scan] final class FileSplitSource private (
       QueryAccess.cannotReadFile(new IOException(message), files(split).urlEncodedPath)
 
     override def close(): Unit = {
+ sparkRecords.foreach(_.close())
+ closeRemote()
+ }
+
+ private def closeRemote(): Unit = {
       val closing = remote
       remote = None
       closing.foreach(_.close())
@@ -159,11 +177,12 @@ private[scan] object FileSplitSource {
    */
   def forScan(
       scan: FileSourceScanExec,
-      deletionVectors: Option[DeletionVectors]): (SplitSource, Seq[FilePartition]) = {
+      deletionVectors: Option[DeletionVectors],
+ lineFormat: Option[LineFormat]): (SplitSource, Seq[FilePartition]) = {
     val sparkReader = scan.inputRDD.asInstanceOf[FileScanRDD]
     val relation = scan.relation
     val hasRemoteFiles = sparkReader.filePartitions.exists(!_.files.forall(isLocal))
-    val hadoopConf = Shim.when(hasRemoteFiles || deletionVectors.isDefined) {
+    val hadoopConf = Shim.when(hasRemoteFiles || deletionVectors.isDefined || lineFormat.isDefined) {
       val conf = relation.sparkSession.sessionState.newHadoopConfWithOptions(relation.options)
       relation.sparkSession.sparkContext.broadcast(
         new SerializableConfiguration(new CompactConfiguration(conf)))
@@ -178,6 +197,7 @@ private[scan] object FileSplitSource {
         (extractors(column.name), column.dataType)),
       hadoopConf,
       deletionVectors,
+ lineFormat,
       FileScanProvider.options(relation).ignoreMissingFiles
     )
     (source, sparkReader.filePartitions)

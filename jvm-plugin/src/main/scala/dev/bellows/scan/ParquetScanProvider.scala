@@ -3,6 +3,7 @@ package dev.bellows.scan
 import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.expressions.Attribute
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
+import org.apache.spark.sql.execution.FileSourceScanExec
 import org.apache.spark.sql.execution.datasources.{FileFormat, HadoopFsRelation, LogicalRelation}
 import org.apache.spark.sql.execution.datasources.parquet.{
   ParquetFileFormat,
@@ -20,10 +21,8 @@ private[bellows] abstract class ParquetFormatProvider(formatClass: Class[_ <: Pa
   override protected def supportsFormat(format: FileFormat): Boolean =
     FallbackParquetFormat.unwrap(format).getClass == formatClass
 
-  override protected def configure(
-      spec: proto.Scan.Builder,
-      relation: HadoopFsRelation,
-      conf: SQLConf): Unit = {
+  override protected def configure(spec: proto.Scan.Builder, scan: FileSourceScanExec): Unit = {
+    val (relation, conf) = (scan.relation, scan.conf)
     val options = new ParquetOptions(relation.options, conf)
     val settings = new ParquetReadSettings(relation, conf)
     spec

@@ -19,7 +19,7 @@ import org.apache.spark.sql.internal.SQLConf
  * Builds the options of a native function call: the session settings and JVM properties that its
  * kernel needs in order to give Spark's result.
  */
-private[serde] object CallOptions {
+private[bellows] object CallOptions {
   type Options = Map[String, String]
 
   def settings(keys: String*): Options =
@@ -38,7 +38,11 @@ private[serde] object CallOptions {
     expression.timeZoneId.map(_ => "zone" -> encodeZone(expression.zoneId)).toMap
 
   def timeParsing(expression: TimeZoneAwareExpression): Options =
-    sessionZone(expression) ++ settings("spark.sql.legacy.timeParserPolicy")
+    sessionZone(expression) ++ parserPolicy
+
+  def timeParsing(zone: ZoneId): Options = parserPolicy + ("zone" -> encodeZone(zone))
+
+  private def parserPolicy = settings("spark.sql.legacy.timeParserPolicy")
 
   /** Passes the time zone `name` as `option`. Empty unless `name` is a literal, valid zone id. */
   def namedZone(option: String, name: Expression): Options = name match {

@@ -4,7 +4,6 @@ import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.expressions.aggregate.CollectList
 import org.apache.spark.sql.catalyst.optimizer.NormalizeNaNAndZero
-import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types._
 
 import dev.bellows.serde.CallOptions._
@@ -21,7 +20,7 @@ private[bellows] object FunctionTable {
    * Whether the native type carries everything that the Spark type does. Native types omit an
    * interval's start and end fields, a time's precision and a user-defined type's class.
    */
-  private def hasExactNativeType(dataType: DataType): Boolean = dataType match {
+  private[serde] def hasExactNativeType(dataType: DataType): Boolean = dataType match {
     case struct: StructType => struct.forall(field => hasExactNativeType(field.dataType))
     case ArrayType(element, _) => hasExactNativeType(element)
     case MapType(key, value, _) => hasExactNativeType(key) && hasExactNativeType(value)
@@ -175,6 +174,10 @@ private[bellows] object FunctionTable {
     entryForKey("Encode.encode", "recode"),
     entryForKey("StringDecode.decode", "recode"),
     entryForKey("UrlCodec.encode", "url_encode"),
+    entryForKey("UrlCodec.decode", "url_decode").withArgs(_.children.take(1)),
+    entry[ParseUrl],
+    // The first child is the evaluator itself.
+    entryForKey("ParseUrlEvaluator.evaluate", "parse_url").withArgs(_.children.tail),
     entryForKey("CharVarcharCodegenUtils.readSidePadding", "read_side_padding"),
     entryForKey("StringType.isValid", "is_valid_utf8"),
     entryForKey("StringType.makeValid", "validated_utf8"),
@@ -235,30 +238,13 @@ private[bellows] object FunctionTable {
     entry[ToUnixTimestamp]("unix_timestamp").withOptions(timeParsing)
   )
 
-  /** All struct fields in a type, in depth-first order. */
-  private def nestedFields(dataType: DataType): Seq[StructField] = dataType match {
-    case struct: StructType => struct.flatMap(field => field +: nestedFields(field.dataType))
-    case ArrayType(element, _) => nestedFields(element)
-    case MapType(_, value, _) => nestedFields(value)
-    case _ => Nil
-  }
-
-  /**
-   * Whether `from_json` parses in the default way. Options, column defaults (which are field
-   * metadata) and a corrupt-record column each change the result.
-   */
-  private def usesDefaultParsing(parse: JsonToStructs) =
-    parse.options.isEmpty && hasExactNativeType(parse.schema) &&
-      nestedFields(parse.schema).forall(field =>
-        field.metadata == Metadata.empty && field.name != SQLConf.get.columnNameOfCorruptRecord)
-
   private def json: Entries = Seq(
     entry[GetJsonObject].withOptions(_ => javaVersion),
     entry[JsonTupleRow]("json_tuple").withOptions(_ => javaVersion),
-    entry[JsonToStructs]("from_json")
-      .onlyIf(usesDefaultParsing)
-      .withArgs(e => e.child +: nestedFields(e.schema).map(field => Literal(field.name)))
-      .withOptions(timeParsing),
+    entry[JsonToStructs]("from_json").translatedBy(RecordCalls.fromJson),
+    entry[StructsToJson]("to_json").translatedBy(RecordCalls.toJson),
+    entryForKey("StructsToJsonEvaluator.evaluate", "to_json").translatedBy(RecordCalls.toJson),
+    entry[StructsToCsv]("to_csv").translatedBy(RecordCalls.toCsv),
     entryForKey("JsonExpressionUtils.lengthOfJsonArray", "json_array_length"),
     entryForKey("JsonExpressionUtils.jsonObjectKeys", "json_object_keys")
   )

@@ -4,6 +4,7 @@ import scala.reflect.{classTag, ClassTag}
 
 import org.apache.spark.sql.catalyst.expressions.{EvalMode, Expression}
 import org.apache.spark.sql.catalyst.expressions.objects.{Invoke, StaticInvoke}
+import org.apache.spark.sql.types.ObjectType
 
 import dev.bellows.proto
 
@@ -41,6 +42,7 @@ private[bellows] object Functions {
       steps: Seq[(E, Call) => Option[Call]]) {
     private def withStep(step: (E, Call) => Option[Call]) = copy(steps = steps :+ step)
 
+    def translatedBy(translate: E => Option[Call]): Entry[E] = withStep((e, _) => translate(e))
     def withArgs(args: E => Seq[Expression]): Entry[E] =
       withStep((e, call) => Some(call.copy(args = args(e))))
     def withMode(mode: E => EvalMode.Value): Entry[E] =
@@ -76,7 +78,11 @@ private[bellows] object Functions {
   def key(expression: Expression): String = expression match {
     case invoke: StaticInvoke => s"${keyOf(invoke.staticObject)}.${invoke.functionName}"
     case invoke: Invoke =>
-      s"${invoke.targetObject.dataType.getClass.getSimpleName.stripSuffix("$")}.${invoke.functionName}"
+      val target = invoke.targetObject.dataType match {
+        case ObjectType(cls) => keyOf(cls)
+        case dataType => dataType.getClass.getSimpleName.stripSuffix("$")
+      }
+      s"$target.${invoke.functionName}"
     case _ => keyOf(expression.getClass)
   }
 

@@ -48,15 +48,12 @@ private[bellows] object DeltaScanProvider
   private def formatOf(relation: HadoopFsRelation) =
     FallbackParquetFormat.unwrap(relation.fileFormat).asInstanceOf[DeltaParquetFileFormat]
 
-  override protected def configure(
-      spec: proto.Scan.Builder,
-      relation: HadoopFsRelation,
-      conf: SQLConf): Unit = {
-    for (feature <- formatOf(relation).protocol.readerFeatureNames)
+  override protected def configure(spec: proto.Scan.Builder, scan: FileSourceScanExec): Unit = {
+    for (feature <- formatOf(scan.relation).protocol.readerFeatureNames)
       Unsupported.when(
         !KnownFeatures(feature.stripSuffix("-preview")),
         s"no native reader for Delta's feature $feature")
-    super.configure(spec, relation, conf)
+    super.configure(spec, scan)
   }
 
   override protected def storedSchema(scan: FileSourceScanExec): StructType = {

@@ -40,6 +40,8 @@ trait Shim40 {
   val fileNotFound: (FileNotFoundException, String) => Throwable =
     (cause, _) => QueryExecutionErrors.readCurrentFileNotFoundError(cause)
 
+  val whileReading: (Throwable, String) => Throwable = (cause, _) => cause
+
   /** The Hadoop version in Spark 3.5 has no vectored reads. */
   val readVectored: (FSDataInputStream, Seq[(Long, Long)]) => Option[Seq[Future[ByteBuffer]]] =
     (_, _) => None

@@ -11,6 +11,7 @@ import org.apache.spark.internal.config.EXECUTOR_MIN_MEMORY_OVERHEAD
 import org.apache.spark.sql.catalyst.util.UnsafeRowUtils
 import org.apache.spark.sql.errors.QueryExecutionErrors
 import org.apache.spark.sql.execution.{EmptyRelationExec, SparkPlan}
+import org.apache.spark.sql.execution.datasources.v2.FileDataSourceV2
 import org.apache.spark.sql.execution.exchange.BroadcastExchangeLike
 import org.apache.spark.sql.internal.SQLConf
 import org.apache.spark.sql.types.DataType
@@ -36,6 +37,11 @@ trait Shim40 {
 
   def fileNotFound(cause: FileNotFoundException, path: String): Throwable =
     QueryExecutionErrors.fileNotExistError(path, cause)
+
+  /** What Spark's scan throws when a file's reader throws `cause`. */
+  def whileReading(cause: Throwable, path: String): Throwable =
+    try FileDataSourceV2.attachFilePath(path, cause)
+    catch { case wrapped: Exception => wrapped }
 
   /**
    * Starts reading these (start, end) ranges in parallel. `None` if the stream does not support

@@ -1,0 +1,1 @@
+"""A differential fuzzer of the CSV, JSON and text readers."""
