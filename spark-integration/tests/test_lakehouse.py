@@ -521,3 +521,27 @@ def test_iceberg_statistics_of_zeros_long_values_and_escaped_names(lake):
         assert found[0] == found[1]
         zeros = "SELECT count(*) FROM edges_on WHERE high >= 0"
         assert rows_on_spark(spark, zeros) == ["(13000,)"]
+
+
+@delta_only
+def test_a_stream_between_tables(lake, table_format, tmp_path):
+    @lake.run
+    def _(spark):
+        on_spark(
+            spark,
+            f"CREATE TABLE source TBLPROPERTIES ({DELETES_IN_PLACE['delta']}) AS {ROWS}",
+            "DELETE FROM source WHERE id % 7 = 0",
+        )
+        columns = ["id", "k", "upper(s) AS s"]
+        for mode in (Mode.JIT, Mode.SPARK, Mode.JIT):
+            with configured(spark, mode.settings):
+                writer = spark.readStream.table("source").selectExpr(*columns).writeStream
+                writer = writer.partitionBy("k").option("checkpointLocation", str(tmp_path))
+                stream = writer.trigger(availableNow=True).toTable("sink")
+                stream.awaitTermination()
+            assert ("BellowsScan" in stream._jsq.explainInternal(False)) == (mode is Mode.JIT)
+            expected = rows_on_spark(spark, f"SELECT {', '.join(columns)} FROM source")
+            assert rows_on_spark(spark, "SELECT * FROM sink") == expected
+            on_spark(spark, f"INSERT INTO source {ROWS}")
+        history = spark.sql("DESCRIBE HISTORY sink LIMIT 1").first()
+        assert history.operationMetrics["numOutputRows"] == "20000"

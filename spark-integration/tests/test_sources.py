@@ -4,7 +4,7 @@ import pytest
 from test_writes import FLAT, NESTED, rows
 
 from bellows.compare import plans
-from bellows.compare.session import Mode, configured
+from bellows.compare.session import Mode
 from harness import oracle
 
 SCANS = ["Scan", "BatchScan"]
@@ -26,9 +26,10 @@ def source(spark, tmp_path, request):
         spark._jvm.System.setProperty("derby.stream.error.file", str(tmp_path / "derby.log"))
         options = {"url": f"jdbc:derby:memory:{tmp_path.name};create=true", "dbtable": "t"}
     frame.write.format(kind).save(**options)
-    # Leaving CSV and Parquet out of this list makes Spark read them through DataSource V2.
-    spark.conf.set("spark.sql.sources.useV1SourceList", "orc")
-    reader = spark.read.format(kind)
+    # Leaving Parquet out of this list makes Spark read it through DataSource V2.
+    spark.conf.set("spark.sql.sources.useV1SourceList", "csv,orc")
+    # The option keeps a CSV scan on Spark.
+    reader = spark.read.format(kind).option("multiLine", True)
     (reader if kind == "jdbc" else reader.schema(frame.schema)).load(**options).createTempView("t")
     return kind
 
@@ -62,24 +63,6 @@ def test_text_is_parsed_natively(spark, tmp_path):
         "SELECT regexp_extract(value, '^([0-9]+)'), get_json_object(right(value, 8), '$.a') FROM t"
     )
     oracle.check(spark, sql, on_spark=SCANS)
-
-
-def test_a_stream_stays_on_spark_and_its_batches_do_not(spark, tmp_path):
-    spark.range(999).selectExpr("id % 5 AS k").write.parquet(str(tmp_path / "in"))
-    counts = spark.readStream.schema("k LONG").parquet(str(tmp_path / "in")).groupBy("k").count()
-    for run_number, mode in enumerate([Mode.JIT, Mode.SPARK, Mode.JIT], 1):
-        writer = counts.writeStream.outputMode("complete").trigger(availableNow=True)
-        writer = writer.option("checkpointLocation", str(tmp_path / "state")).foreachBatch(
-            lambda rows, _: rows.write.mode("overwrite").parquet(str(tmp_path / "out"))
-        )
-        with configured(spark, mode.settings):
-            (query := writer.start()).awaitTermination()
-        assert "Bellows" not in query._jsq.explainInternal(False)
-        totals = dict(spark.read.parquet(str(tmp_path / "out")).collect())
-        assert totals == {k: run_number * (199 + (k < 4)) for k in range(5)}
-        spark.range(999).selectExpr("id % 5 AS k").write.mode("append").parquet(
-            str(tmp_path / "in")
-        )
 
 
 def test_observations_rdds_and_typed_datasets(spark):

@@ -40,3 +40,18 @@ SELECT to_json(named_struct('a"b', s, 'b', binary(s), 'ts', timestamp_micros(len
 -- case: to_json_of_struct_keys
 -- spark: callback
 SELECT to_json(map(named_struct('a', id), id)) FROM range(3);
+
+-- case: to_json_and_to_csv
+CREATE TABLE t USING parquet AS SELECT id, IF(id % 4 = 0, NULL, array('a"b', 'c,d', '', 'é\n')[id % 5 % 4]) AS s,
+  id / 8D AS x, CAST(id / 3 AS DECIMAL(9, 3)) AS d, date_add(DATE '2024-02-27', int(id)) AS day,
+  timestamp_micros(id * 987654321012) AS at, array(id, NULL) AS a, map('k', named_struct('v', id)) AS m FROM range(20);
+SELECT to_json(struct(*)), to_json(a), to_json(m), to_json(struct(s, at), map('ignoreNullFields', 'false', 'timeZone', 'Asia/Tokyo')) FROM t;
+SELECT to_csv(struct(id, s, x, d, day, at)), to_csv(struct(s, day), map('sep', ';', 'dateFormat', 'd/M/yy')) FROM t;
+-- spark: callback
+SELECT to_json(struct(id), map('pretty', 'true')), to_json(map(id, s)) FROM t;
+
+-- case: from_json_with_options
+CREATE TABLE t USING parquet AS SELECT * FROM VALUES ('{"d": "3/14/2024", "f": 0.1, "s": 12}'), ('{"d": "14/3/2024"}'), (NULL) v(j);
+SELECT from_json(j, 'f FLOAT, s STRING', map('mode', 'FAILFAST')), from_json(j, 'd DATE', map('dateFormat', 'M/d/yyyy', 'allowComments', 'true')) FROM t WHERE j NOT LIKE '%14/3%';
+-- raises: MALFORMED_RECORD_IN_PARSING.WITHOUT_SUGGESTION
+SELECT from_json(j, 'f INT', map('mode', 'FAILFAST')) FROM t;

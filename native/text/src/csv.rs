@@ -62,7 +62,11 @@ impl CsvParser {
         };
         let (delimiter, quote, escape) = (byte("delimiter")?, byte("quote")?, byte("escape")?);
         let is_punctuation = |byte: u8| byte == 0 || byte.is_ascii_punctuation();
-        let is_plain = delimiter != 0 && ![quote, escape].contains(&delimiter);
+        let (trims_start, trims_end) =
+            (is_on("ignoreLeadingWhiteSpace"), is_on("ignoreTrailingWhiteSpace"));
+        let may_trim_delimiter = delimiter <= b' ' && (trims_start || trims_end);
+        let is_plain =
+            delimiter != 0 && ![quote, escape].contains(&delimiter) && !may_trim_delimiter;
         (is_plain && is_punctuation(quote) && is_punctuation(escape)).then_some(())?;
         let (field_count, max_fields) = (number("fieldCount")?, number("maxColumns")?);
         let mut targets = vec![None; field_count.min(max_fields)];
@@ -79,8 +83,8 @@ impl CsvParser {
             escape,
             comment: if text("comment").is_some() { Some(byte("comment")?) } else { None },
             has_header: is_on("header"),
-            trims_start: is_on("ignoreLeadingWhiteSpace"),
-            trims_end: is_on("ignoreTrailingWhiteSpace"),
+            trims_start,
+            trims_end,
             null_value: text("nullValue")?.into(),
             empty_value: text("emptyValue")?.into(),
             max_fields,
@@ -100,33 +104,19 @@ impl CsvParser {
             && (self.comment.is_none() || first_visible(line) != self.comment)
     }
 
-    /// Removes the spaces at one end of `text`, which `split` takes a byte from. Returns `None` at
-    /// other white space.
-    fn trimmed<'a>(
-        &self,
-        mut text: &'a [u8],
-        split: impl Fn(&'a [u8]) -> Option<(&'a u8, &'a [u8])>,
-    ) -> Option<&'a [u8]> {
-        while let Some((&byte @ ..=b' ', rest)) =
-            split(text).filter(|(byte, _)| **byte != self.delimiter)
-        {
-            text = (byte == b' ' && self.delimiter > b' ').then_some(rest)?;
-        }
-        Some(text)
-    }
-
     /// Takes the first field of `text`. Also returns the text after its delimiter, if there is one.
     #[inline(always)]
     fn field<'a>(&self, text: &'a [u8]) -> Option<(Field<'a>, Option<&'a [u8]>)> {
-        let text = if self.trims_start { self.trimmed(text, <[u8]>::split_first)? } else { text };
+        let text = if self.trims_start { trimmed(text, <[u8]>::split_first)? } else { text };
         if text.first() == Some(&self.quote) {
-            return self.quoted_field(&text[1..]);
+            // Without an escape character, univocity takes the start of a field for one.
+            return self.quoted_field(&text[1..]).filter(|_| self.escape != 0);
         }
         let (text, rest) = match memchr(self.delimiter, text) {
             Some(end) => (&text[..end], Some(&text[end + 1..])),
             None => (text, None),
         };
-        let text = if self.trims_end { self.trimmed(text, <[u8]>::split_last)? } else { text };
+        let text = if self.trims_end { trimmed(text, <[u8]>::split_last)? } else { text };
         Some((Field::Plain { text, is_quoted: false }, rest))
     }
 
@@ -217,6 +207,18 @@ impl CsvParser {
     }
 }
 
+/// Removes the spaces at the end of `text` that `split` takes a byte from. Returns `None` at other
+/// white space, and for nothing but spaces, on which univocity can throw.
+fn trimmed<'a>(
+    mut text: &'a [u8],
+    split: impl Fn(&'a [u8]) -> Option<(&'a u8, &'a [u8])>,
+) -> Option<&'a [u8]> {
+    while let Some((&byte @ ..=b' ', rest)) = split(text) {
+        text = (byte == b' ' && !rest.is_empty()).then_some(rest)?;
+    }
+    Some(text)
+}
+
 /// The first byte that Java's `trim` would leave.
 fn first_visible(line: &[u8]) -> Option<u8> {
     line.iter().copied().find(|&byte| byte > b' ')
@@ -237,10 +239,9 @@ impl LineParser for CsvParser {
         first_visible(line).is_none() || line.first().copied() == self.comment
     }
 
-    /// Before the header, Spark also skips a comment that is indented.
-    fn is_header(&self, line: &[u8]) -> Option<bool> {
-        self.has_header.then(|| first_visible(line) != self.comment)
-    }
+    fn has_header(&self) -> bool {
+ self.has_header
+ }
 
     fn parse(&self, lines: &BinaryViewArray, is_deferred: &mut [bool]) -> Vec<ArrayRef> {
         // Spark does not parse a line of which it wants no field.

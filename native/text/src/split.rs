@@ -74,7 +74,7 @@ impl FormatReader for TextReader {
             source: LineSource::new(file, split, host.clone()),
             bytes: split.start..split.start + split.length,
             partition_values: split.partition_values.clone(),
-            awaits_header: split.start == 0 && parser.is_header(b"").is_some(),
+            awaits_header: split.start == 0 && parser.has_header(),
             max_lines: (MAX_VALUES / types.len().max(1)).clamp(1, BATCH_ROWS),
             corrupt_column: corrupt_column(&scan.spec),
             unparsed: None,
@@ -124,15 +124,9 @@ impl TextSplit {
                 .as_binary_view()
                 .clone();
         }
-        if self.awaits_header {
-            let header =
-                lines.bytes_iter().position(|line| self.parser.is_header(line) == Some(true));
-            if let Some(header) = header {
-                self.host.check_header(lines.value(header))?;
-                self.awaits_header = false;
-            }
-            let first = header.map_or(lines.len(), |header| header + 1);
-            lines = lines.slice(first, lines.len() - first);
+        if !lines.is_empty() && std::mem::take(&mut self.awaits_header) {
+            self.host.check_header(lines.value(0))?;
+            lines = lines.slice(1, lines.len() - 1);
         }
         Ok(Some(lines))
     }

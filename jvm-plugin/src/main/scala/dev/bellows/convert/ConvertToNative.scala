@@ -7,7 +7,7 @@ import org.apache.spark.sql.execution.datasources.v2.{BatchScanExec, MergeRowsEx
 import org.apache.spark.sql.execution.exchange.BroadcastExchangeExec
 import org.apache.spark.sql.execution.python.EvalPythonExec
 
-import dev.bellows.catalyst.InputFileExpressions
+import dev.bellows.catalyst.{InputFileExpressions, Streams}
 import dev.bellows.conf.{ApplicationFallback, Settings}
 import dev.bellows.execution.{BellowsExec, BellowsOperatorExec, PythonTransition}
 import dev.bellows.optimizer.joins.StageOrderingExec
@@ -37,8 +37,8 @@ private[bellows] object ConvertToNative extends Rule[SparkPlan] {
   def convertUnconditionally(plan: SparkPlan): SparkPlan = {
     val stageFallback =
       if (ApplicationFallback.reason.isDefined) ApplicationFallback.reason
-      else if (plan.collectLeaves().exists(_.logicalLink.exists(_.isStreaming)))
-        Some("a stream's rows must not wait for a batch to fill")
+      else if (Streams.isLongRunning(plan))
+        Some("a continuous stream's rows must not wait for a batch to fill")
       else if (!keepsFileNames(plan))
         Some("a batch could mix the rows of input files whose name the query reads")
       else None

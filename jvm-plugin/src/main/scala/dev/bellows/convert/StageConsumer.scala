@@ -11,6 +11,7 @@ import org.apache.spark.sql.execution.joins.{BaseJoinExec, BroadcastHashJoinExec
 import org.apache.spark.sql.execution.window.{WindowExec, WindowGroupLimitExec}
 
 import dev.bellows.analysis.{ErrorVisibility, MarkObserved}
+import dev.bellows.catalyst.Streams
 import dev.bellows.execution.PartitionMappingExec
 
 /**
@@ -75,8 +76,10 @@ private[convert] final case class StageConsumer(
     if (observed.isExact && !hasExactLayout(node))
       Some(
         "a sample, generated id or seeded random value above depends on each row's partition and position")
-    else if (observed.isRowCountObserved && stopsEarly && streamsFromObserve(node))
+    else if (observed.isRowCountObserved && stopsEarly && streamsFrom(node, _.isInstanceOf[CollectMetricsExec]))
       Some("`observe` must count only the rows that Spark would pull")
+    else if (node.isInstanceOf[BaseJoinExec] && streamsFrom(node, Streams.needsAllRowsPulled))
+      Some("a native join may skip a side, but a stream's state or watermark needs all of its rows")
     else if (readsSortedRows(node) && mayStopBeforeError)
       Some("Spark reads its rows in order, and may stop before one that throws")
     else None
@@ -106,12 +109,9 @@ private[convert] object StageConsumer {
     stopsEarly && ErrorVisibility.dependsOnRowsPulled(child)
   }
 
-  /** Whether a `Dataset.observe` is at or below `node`, with no exchange between them. */
-  private def streamsFromObserve(node: SparkPlan): Boolean = node match {
-    case _: CollectMetricsExec => true
-    case _: Exchange => false
-    case _ => node.children.exists(streamsFromObserve)
-  }
+  /** Whether `node` or one below it, with no exchange between them, passes a test. */
+  private def streamsFrom(node: SparkPlan, test: SparkPlan => Boolean): Boolean =
+    !node.isInstanceOf[Exchange] && (test(node) || node.children.exists(streamsFrom(_, test)))
 
   /** Whether the native operator puts every row in the partition and position that Spark's does. */
   private def hasExactLayout(node: SparkPlan): Boolean = node match {

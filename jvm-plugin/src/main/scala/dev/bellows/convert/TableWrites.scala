@@ -6,13 +6,14 @@ import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.command.ExecutedCommandExec
 import org.apache.spark.sql.execution.datasources.v2.{MergeRowsExec, V2CommandExec}
 
+import dev.bellows.catalyst.Streams
 import dev.bellows.conf.Settings
 import dev.bellows.scan.Connector
 
 /** Makes the writes of one table format native. */
 private[bellows] trait WriteProvider {
 
-  /** Sees each command just before it runs, on the thread that runs it. Returns the plan to run. */
+  /** Sees each command and micro-batch just before it runs, on the thread that runs it. Returns the plan to run. */
   def prepare(command: SparkPlan): SparkPlan
 
   /** Converts Spark's operator for the clauses of a `MERGE`, if the format uses that operator. */
@@ -25,10 +26,11 @@ private[bellows] object TableWrites extends Rule[SparkPlan] {
     Seq(Connector.Delta, Connector.Iceberg).flatMap(_.adapter[WriteProvider]("WriteProvider"))
 
   override def apply(plan: SparkPlan): SparkPlan = plan match {
-    case _: ExecutedCommandExec | _: V2CommandExec if providers.nonEmpty =>
-      providers.foldLeft(plan)((command, provider) => provider.prepare(command))
-    case _ => plan
+    case _: ExecutedCommandExec | _: V2CommandExec => prepare(plan)
+    case _ => if (providers.nonEmpty && Streams.readsStream(plan)) prepare(plan) else plan
   }
+
+  private def prepare(plan: SparkPlan) = providers.foldLeft(plan)((command, provider) => provider.prepare(command))
 
   def convertMerge(merge: MergeRowsExec): Option[SparkPlan] =
     providers.flatMap(_.convertMerge(merge)).headOption

@@ -1,6 +1,7 @@
 package dev.bellows.execution
 
 import org.apache.spark.rdd.RDD
+import org.apache.spark.sql.bellows.StreamScan
 import org.apache.spark.sql.catalyst.expressions.{Attribute, AttributeSet, Expression, SortOrder}
 import org.apache.spark.sql.catalyst.plans.physical.{Distribution, Partitioning}
 import org.apache.spark.sql.execution._
@@ -26,7 +27,7 @@ case class BellowsOperatorExec(
     original: SparkPlan,
     fields: Seq[Expression],
     options: OperatorOptions)
-    extends BellowsExec {
+    extends BellowsExec with StreamScan {
   private def nativeName = OperatorNames.byClass(original.getClass)
 
   /**

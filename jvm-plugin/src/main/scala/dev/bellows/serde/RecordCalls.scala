@@ -31,6 +31,14 @@ private[serde] object RecordCalls {
     FunctionTable.hasExactNativeType(dataType) && !nestedFields(dataType).exists(
       _.metadata.contains(ResolveDefaultColumns.EXISTS_DEFAULT_COLUMN_METADATA_KEY))
 
+  /** Whether a type has a map whose keys are not strings, which Spark prints by `toString`. */
+  private def hasOtherKeys(dataType: DataType): Boolean = dataType match {
+    case struct: StructType => struct.exists(field => hasOtherKeys(field.dataType))
+    case ArrayType(element, _) => hasOtherKeys(element)
+    case MapType(key, value, _) => key != StringType || hasOtherKeys(value)
+    case _ => false
+  }
+
   private def withNames(value: Expression, dataType: DataType) =
     value +: nestedFields(dataType).map(field => Literal(field.name))
 
@@ -80,6 +88,7 @@ private[serde] object RecordCalls {
   private def toJson(options: Map[String, String], value: Expression, zone: Option[String]) = for {
     json <- Try(RecordParsers.jsonWriteOptions(options, zone.get)).toOption
     if !json.pretty && !json.writeNonAsciiCharacterAsCodePoint && json.locale == Locale.US
+    if !hasOtherKeys(value.dataType)
     if isPlain(value.dataType) && !lowerCased(options).contains("sortkeys")
   } yield Call(
     "to_json",

@@ -1,0 +1,4 @@
+package org.apache.spark.sql.bellows
+
+/** Before Spark 4.0, a stream finds the scan of each source by its position among the leaves. */
+trait StreamScan
