@@ -12,7 +12,8 @@ _FILES = 4
 _SCHEMA = """event_id BIGINT, user_id BIGINT, at TIMESTAMP, kind STRING, product_id INT,
     amount DECIMAL(9, 2), country STRING, page STRING, referrer STRING, latency DOUBLE"""
 _COLUMNS = """* REPLACE (strftime("at", '%Y-%m-%dT%H:%M:%SZ') AS "at")"""
-_JSON = """, {'os': ['android', 'ios', 'linux'][1 + user_id % 3], 'width': product_id % 2000} AS device,
+_JSON = """,
+    {'os': ['android', 'ios', 'linux'][1 + user_id % 3], 'width': product_id % 2000} AS device,
     ['tag' || product_id % 9, kind] AS tags"""
 
 # For each format: its row count, its further columns for DuckDB, and their types for Spark.
@@ -23,7 +24,7 @@ _FORMATS = {
 
 
 def _damage(clean: Path, dirty: Path) -> None:
-    """Copies a file with every hundredth line malformed: cut in half, or with a word for a number."""
+    """Copies a file, but cuts every hundredth line in half or gives it a word for a number."""
     with clean.open("rb") as lines, dirty.open("wb") as out:
         for number, line in enumerate(lines, 1):
             if number % 200 == 0:
@@ -42,7 +43,9 @@ def _generate(into: Path) -> None:
         for kind, (rows, more_columns, _) in _FORMATS.items():
             for part in range(_FILES):
                 events = EVENTS.format(first=rows * part // _FILES, end=rows * (part + 1) // _FILES)
-                copy = f"COPY (SELECT {_COLUMNS}{more_columns} FROM ({events})) TO ? (FORMAT {kind})"
+                copy = (
+                    f"COPY (SELECT {_COLUMNS}{more_columns} FROM ({events})) TO ? (FORMAT {kind})"
+                )
                 name = f"part-{part}.{kind}"
                 database.execute(copy, [str(into / kind / name)])
                 _damage(into / kind / name, into / f"dirty_{kind}" / name)

@@ -81,7 +81,8 @@ def test_the_stages_after_a_large_one_are_merged(tables):
         "SELECT count(DISTINCT k) FROM sales LATERAL VIEW explode(sequence(0, id * 0 + 9)) AS k"
         " GROUP BY id",
         # The join tests many more pairs than it outputs.
-        "SELECT /*+ MERGE(b) */ a.id FROM sales a SEMI JOIN sales b ON a.n = b.n AND a.x < b.x / 9e3",
+        "SELECT /*+ MERGE(b) */ a.id FROM sales a SEMI JOIN sales b"
+        " ON a.n = b.n AND a.x < b.x / 9e3",
         "SELECT /*+ REPARTITION(3, day) */ * FROM (SELECT day, count(*) FROM sales GROUP BY day)",
     ],
 )

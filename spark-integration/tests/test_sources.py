@@ -11,9 +11,7 @@ SCANS = ["Scan", "BatchScan"]
 GROUPED = "SELECT few, count(word_), sum(id), max(at) FROM t GROUP BY few"
 
 
-@pytest.fixture(
-    params=["csv", "jdbc", pytest.param("orc", marks=pytest.mark.smoke), "parquet"]
-)
+@pytest.fixture(params=["csv", "jdbc", pytest.param("orc", marks=pytest.mark.smoke), "parquet"])
 def source(spark, tmp_path, request):
     kind = request.param
     columns = (

@@ -36,7 +36,9 @@ def empty_table(events):
 
 
 QUERIES = {
-    "stateless": lambda events: events.where("k > 2").selectExpr("id * 2 AS id", "upper(word) AS w"),
+    "stateless": lambda events: events.where("k > 2").selectExpr(
+        "id * 2 AS id", "upper(word) AS w"
+    ),
     "static join": lambda events: events.join(
         events.sparkSession.range(5).selectExpr("int(id) AS k", "-id AS minus"), "k"
     ),
@@ -46,18 +48,25 @@ QUERIES = {
         .agg(F.sum("amount").alias("total"), F.max("word").alias("word"), F.avg("id").alias("mean"))
     ),
     "sessions": lambda events: (
-        watermarked(events).where("k = 3 AND id % 10 < 4").groupBy(F.session_window("at", "2 minutes"), "word").count()
+        watermarked(events)
+        .where("k = 3 AND id % 10 < 4")
+        .groupBy(F.session_window("at", "2 minutes"), "word")
+        .count()
     ),
     "duplicates": lambda events: events.dropDuplicates(["id"]).selectExpr("id", "id % 3 AS rest"),
     "stream join": lambda events: (
-        events.where("k = 1").select("id", "word").join(events.selectExpr("id - 50 AS id", "k"), "id")
+        events.where("k = 1")
+        .select("id", "word")
+        .join(events.selectExpr("id - 50 AS id", "k"), "id")
     ),
-    "state under an empty join": lambda events: events.dropDuplicates(["k"]).join(F.broadcast(empty_table(events)), "k"),
+    "state under an empty join": lambda events: events.dropDuplicates(["k"]).join(
+        F.broadcast(empty_table(events)), "k"
+    ),
 }
 
 
 def run_batches(spark, folder, query, modes):
-    """Runs one batch in each mode, on one checkpoint. Returns the output, the progress and the plans."""
+    """Runs one batch in each mode, on one checkpoint. Returns the output, progress and plans."""
     folder.mkdir()
     progress, plans = [], []
     for batch, mode in enumerate(modes):
@@ -78,7 +87,8 @@ def run_batches(spark, folder, query, modes):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.smoke] * (name == "windows")) for name in QUERIES]
+    "name",
+    [pytest.param(name, marks=[pytest.mark.smoke] * (name == "windows")) for name in QUERIES],
 )
 def test_the_plugin_can_be_switched_between_batches(spark, tmp_path, name):
     spark.conf.set("spark.sql.shuffle.partitions", "2")

@@ -120,8 +120,11 @@ def test_a_record_longer_than_a_split_and_a_line_of_many_records(spark, tmp_path
     (tmp_path / "file").write_bytes(few + long_word + few + array + few)
     spark.conf.set("spark.sql.files.maxPartitionBytes", "1m")
     table = spark.read.json(str(tmp_path), SCHEMA)
-    oracle.check(spark, lambda: table.selectExpr("n", "md5(word)", "monotonically_increasing_id()"),
-                 on_spark=[oracle.CALLBACK])
+    oracle.check(
+        spark,
+        lambda: table.selectExpr("n", "md5(word)", "monotonically_increasing_id()"),
+        on_spark=[oracle.CALLBACK],
+    )
 
 
 def test_a_header_that_does_not_match_the_schema(spark, tmp_path):
@@ -134,13 +137,17 @@ def test_a_header_that_does_not_match_the_schema(spark, tmp_path):
 def test_a_pushed_filter_guards_an_earlier_one(spark, tmp_path):
     (tmp_path / "file").write_text("0,skipped\n5,kept\n")
     table = spark.read.csv(str(tmp_path), SCHEMA)
-    oracle.check(spark, lambda: table.where("10 div coalesce(n, 1) > 0 AND word > 'a' AND word < 'l'"))
+    oracle.check(
+        spark, lambda: table.where("10 div coalesce(n, 1) > 0 AND word > 'a' AND word < 'l'")
+    )
 
 
 def test_schemas_are_inferred_as_on_spark(spark, tmp_path):
     for kind in ("csv", "json"):
         (tmp_path / kind).write_bytes(lines(kind, range(99)))
-        oracle.check(spark, lambda kind=kind: spark.read.load(f"{tmp_path}/{kind}", kind, inferSchema=True))
+        oracle.check(
+            spark, lambda kind=kind: spark.read.load(f"{tmp_path}/{kind}", kind, inferSchema=True)
+        )
 
 
 @pytest.mark.parametrize(
@@ -159,15 +166,18 @@ def test_options_that_leave_the_scan_to_spark(spark, tmp_path, options, reason):
     oracle.check(spark, lambda: table.select("*"), on_spark=["Scan"], reasons=[reason])
 
 
-WRITTEN_VALUES = """SELECT id, int(id % 3) AS part, boolean(id % 2) AS flag, tinyint(id % 9 - 4) AS tiny,
+WRITTEN_VALUES = """SELECT id, int(id % 3) AS part, boolean(id % 2) AS flag,
+    tinyint(id % 9 - 4) AS tiny,
     IF(id % 7 = 0, NULL, array('', ' ', 'plain', ' padded ', 'a,b', 'say "hi"', 'c:\\\\d', '#tag',
-        'two\\nlines', 'tab\\tbed', 'é 😀', string(x'ff'), string(x'01'), 'x;"\\\\')[int(id % 17) % 14]) AS `a "word"`,
+        'two\\nlines', 'tab\\tbed', 'é 😀', string(x'ff'), string(x'01'), 'x;"\\\\'
+    )[int(id % 17) % 14]) AS `a "word"`,
     array(0D, -0D, 1e7D, 1e-4D, 1D / 3, double('NaN'), double('-inf'), NULL)[int(id % 8)] AS wide,
     float(id / 7) AS narrow, CAST(id * 1.37 - 99 AS DECIMAL(9, 2)) AS cents,
     CAST(id * 1e-9 AS DECIMAL(30, 12)) AS dust, date_add(DATE '1500-01-01', int(id * 977)) AS day,
     timestamp_micros(id * 9876543210987 - 3000000000000000) AS at,
     to_timestamp_ntz(timestamp_micros(id * 1234567)) AS local"""
-NESTED_VALUES = """, IF(id % 5 = 0, NULL, named_struct('x', nullif(id % 3, 0), 'y', array(id, NULL))) AS s,
+NESTED_VALUES = """,
+    IF(id % 5 = 0, NULL, named_struct('x', nullif(id % 3, 0), 'y', array(id, NULL))) AS s,
     map('k"', array(named_struct('z', string(id))), 'none', NULL, 'empty', array()) AS m"""
 
 
@@ -175,7 +185,10 @@ NESTED_VALUES = """, IF(id % 5 = 0, NULL, named_struct('x', nullif(id % 3, 0), '
     ("kind", "options"),
     [
         pytest.param("csv", {}, marks=pytest.mark.smoke),
-        ("csv", {"header": True, "sep": ";", "escape": '"', "nullValue": "NULL", "lineSep": "\r\n"}),
+        (
+            "csv",
+            {"header": True, "sep": ";", "escape": '"', "nullValue": "NULL", "lineSep": "\r\n"},
+        ),
         ("csv", {"sep": "\t", "ignoreLeadingWhiteSpace": False, "compression": "gzip"}),
         ("csv", {"sep": "-", "timestampFormat": "d MMM yyyy, h:mm a", "partitionBy": "part"}),
         pytest.param("json", {}, marks=pytest.mark.smoke),
@@ -194,7 +207,15 @@ def test_written_files_have_spark_s_bytes(spark, tmp_path, kind, options):
             spark.sql(rows).write.save(str(folder), kind, **options)
         files = sorted(folder.rglob("part-*"))
         # A name has the task's number, the job's id and the file's number.
-        written[mode] = [(file.parent.name[:5] == "part=" and file.parent.name, file.name[:10], file.name[47:], file.read_bytes()) for file in files]
+        written[mode] = [
+            (
+                file.parent.name[:5] == "part=" and file.parent.name,
+                file.name[:10],
+                file.name[47:],
+                file.read_bytes(),
+            )
+            for file in files
+        ]
     assert written[Mode.JIT] == written[Mode.SPARK]
     [write] = [operator for operator in operators if operator.kind == "BellowsWriteFiles"]
     assert write.metrics["deferrals"] < 550

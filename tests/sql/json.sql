@@ -32,7 +32,6 @@ SELECT id, x.* FROM t LATERAL VIEW json_tuple(j, 'p.q', 'r[0]', 'it\'s', '', k, 
 -- to_json quotes non-finite numbers, escapes control characters and drops NULL fields but not NULL
 -- elements.
 CREATE TABLE t USING parquet AS SELECT * FROM VALUES (double('NaN'), 'q"\\/', 0.00000001), (double('-Infinity'), chr(1) || chr(127) || '\t', 10.5), (1.0E10D, '\u00e9\U0001F34E', 0), (double('-0.0'), 'Infinity', NULL), (NULL, NULL, NULL) AS v(x, s, d);
--- spark: callback
 SELECT to_json(struct(x, s, d, float(x) AS f)), to_json(array(x, NULL)), to_json(map('k', s)) FROM t;
 -- spark: callback
 SELECT to_json(named_struct('a"b', s, 'b', binary(s), 'ts', timestamp_micros(length(s) * 1500L)), map('ignoreNullFields', 'false')) FROM t;

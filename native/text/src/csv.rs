@@ -240,8 +240,8 @@ impl LineParser for CsvParser {
     }
 
     fn has_header(&self) -> bool {
- self.has_header
- }
+        self.has_header
+    }
 
     fn parse(&self, lines: &BinaryViewArray, is_deferred: &mut [bool]) -> Vec<ArrayRef> {
         // Spark does not parse a line of which it wants no field.

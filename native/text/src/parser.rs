@@ -9,8 +9,8 @@ pub trait LineParser: Send {
 
     /// Whether a file's first line that is not skipped is its header.
     fn has_header(&self) -> bool {
- false
- }
+        false
+    }
 
     /// Returns the columns, with one row for each line. Sets `is_deferred` for the lines that Spark
     /// must parse, whose rows may hold anything.

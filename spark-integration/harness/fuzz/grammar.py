@@ -48,6 +48,8 @@ EXPRESSIONS = {
         <long>; try_divide(<wide>, <wide>)""",
     "string": f"""<string> || <string>;
         <upper|lower|initcap|trim|reverse|hex|md5|sha1|soundex|url_encode>(<string>);
+        url_decode(url_encode(<string>)); to_csv(struct(<string>, <decimal>, <date>));
+        parse_url('http://h/p?k=' || url_encode(<string>), 'QUERY', 'k');
         substring(<string>, <int>, <int>); <left|right|repeat>(<string>, <tiny>);
         lpad(<string>, 9, <string>); replace(<string>, <string>, <string>);
         translate(<string>, 'ab1', '<X|XYZ>'); overlay(<string>, <string>, <tiny>, <tiny>);

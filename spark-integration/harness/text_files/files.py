@@ -49,7 +49,7 @@ _OPTIONS = {
 # 0xff is left out. Jackson takes a key that starts with it for the key without, but only if the
 # same parser has met that key before.
 _STRAY_BYTES = [
-    *(bytes([byte]) for byte in b"\"\"'\\,;#{}[]: \t\r\n\0\xfe\xc3"),
+    *(bytes([byte]) for byte in b'""\'\\,;#{}[]: \t\r\n\0\xfe\xc3'),
     b"\xef\xbb\xbf",
     b'""',
     b"\\u12",

@@ -14,7 +14,7 @@ from harness.text_files.files import CORRUPT_COLUMN, FILES_PER_TABLE, Table, wri
 
 
 def _query(spark: SparkSession, table: Table, folder: Path, seed: int) -> DataFrame:
-    """Reads some of the columns, so that Spark prunes the others, and perhaps pushes a filter down."""
+    """Reads some columns, so that Spark prunes the others, and perhaps pushes a filter down."""
     rng = Random(seed)
     schema = ", ".join(f"{name} {kind}" for name, kind in table.columns.items())
     frame = spark.read.schema(schema).options(**table.options).load(str(folder), table.format)
@@ -59,8 +59,8 @@ def check(spark: SparkSession, seed: int, scratch: Path, counts: Counter[str]) -
         counts[f"tables on which Spark {expected[0]}"] += 1
     elif scans:
         counts[f"{table.format} files read natively"] += FILES_PER_TABLE
-        counts["rows"] += scans[0].metrics["numOutputRows"]
-        counts["records parsed by Spark"] += scans[0].metrics["recordsParsedBySpark"]
+        counts["rows"] += int(scans[0].metrics["numOutputRows"])
+        counts["records parsed by Spark"] += int(scans[0].metrics["recordsParsedBySpark"])
     else:
         counts["tables left to Spark"] += 1
     return None

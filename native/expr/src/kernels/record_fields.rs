@@ -130,6 +130,9 @@ impl FieldParser {
             }),
             (&DataType::Decimal { precision, scale }, physical) => {
                 let decimal = |row| {
+                    if let Some(unscaled) = parse_short_decimal(text(row)?, precision, scale) {
+                        return Some(unscaled.into());
+                    }
                     let is_plain = |byte: &u8| matches!(byte, b'0'..=b'9' | b'.' | b'-');
                     parse_decimal(
                         text(row).filter(|text| text.iter().all(is_plain))?,
@@ -173,4 +176,19 @@ fn parse_integer(text: &[u8]) -> Option<i64> {
         _ if (1..=18).contains(&text.len()) => iso::parse_digits(text),
         _ => str::from_utf8(text).ok()?.parse().ok(),
     }
+}
+
+/// Returns the unscaled value of a number that fits in its type and in 64 bits without rounding.
+#[inline]
+fn parse_short_decimal(text: &[u8], precision: u8, scale: u8) -> Option<i64> {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    let (whole, fraction) =
+        digits.split_at(digits.iter().position(|&byte| byte == b'.').unwrap_or(digits.len()));
+    let fraction = fraction.get(1..).unwrap_or_default();
+    let padding = usize::from(scale).checked_sub(fraction.len())?;
+    (!whole.is_empty() && whole.len() + usize::from(scale) <= usize::from(precision.min(18)))
+        .then_some(())?;
+    let unscaled = iso::parse_digits(whole)? * 10i64.pow(scale.into())
+        + iso::parse_digits(fraction)? * 10i64.pow(padding as u32);
+    Some(if digits.len() < text.len() { -unscaled } else { unscaled })
 }

@@ -48,7 +48,7 @@ impl<'a> Json<'a> {
 
     pub fn as_string(self) -> Option<Quoted<'a>> {
         let inside = self.0.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
-        Some(Quoted(inside, inside.contains(&b'\\')))
+        Some(Quoted(inside, inside.iter().fold(false, |found, &byte| found | (byte == b'\\'))))
     }
 
     /// Calls `visit` with the key and value of each member of an object, or with an empty key and
@@ -142,7 +142,7 @@ fn skip_container<'a>(
     }
 }
 
-#[inline]
+#[inline(always)]
 fn skip_value(text: &[u8], offset: usize, depth: usize) -> Option<usize> {
     let word = |word: &[u8]| text[offset..].starts_with(word).then_some(offset + word.len());
     match *text.get(offset)? {
@@ -160,7 +160,7 @@ fn skip_nested(text: &[u8], offset: usize, depth: usize) -> Option<usize> {
 }
 
 /// Also returns whether the string contains an escape.
-#[inline]
+#[inline(always)]
 fn skip_string(text: &[u8], start: usize) -> Option<(usize, bool)> {
     // 0x01 in every byte.
     const ONES: u64 = u64::MAX / 255;

@@ -40,8 +40,8 @@ pub fn time_of_day(hour: i64, minute: i64, second: i64) -> Option<i64> {
 /// Parses a date such as `2024-02-29`.
 pub fn parse_date(text: &[u8]) -> Option<i32> {
     let &[_, _, _, _, b'-', _, _, b'-', _, _] = text else { return None };
-    let [year, month, day] =
-        [0..4, 5..7, 8..10].map(|field| parse_digits(&text[field]).map(|value| value as i32));
+    let field = |digits| parse_digits(digits).map(|value| value as i32);
+    let (year, month, day) = (field(&text[..4]), field(&text[5..7]), field(&text[8..10]));
     checked_days(CivilDate { year: year?, month: month?, day: day? })
 }
 

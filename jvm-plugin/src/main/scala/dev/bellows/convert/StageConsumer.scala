@@ -76,7 +76,9 @@ private[convert] final case class StageConsumer(
     if (observed.isExact && !hasExactLayout(node))
       Some(
         "a sample, generated id or seeded random value above depends on each row's partition and position")
-    else if (observed.isRowCountObserved && stopsEarly && streamsFrom(node, _.isInstanceOf[CollectMetricsExec]))
+    else if (observed.isRowCountObserved && stopsEarly && streamsFrom(
+        node,
+        _.isInstanceOf[CollectMetricsExec]))
       Some("`observe` must count only the rows that Spark would pull")
     else if (node.isInstanceOf[BaseJoinExec] && streamsFrom(node, Streams.needsAllRowsPulled))
       Some("a native join may skip a side, but a stream's state or watermark needs all of its rows")

@@ -30,7 +30,8 @@ private[bellows] object TableWrites extends Rule[SparkPlan] {
     case _ => if (providers.nonEmpty && Streams.readsStream(plan)) prepare(plan) else plan
   }
 
-  private def prepare(plan: SparkPlan) = providers.foldLeft(plan)((command, provider) => provider.prepare(command))
+  private def prepare(plan: SparkPlan) =
+    providers.foldLeft(plan)((command, provider) => provider.prepare(command))
 
   def convertMerge(merge: MergeRowsExec): Option[SparkPlan] =
     providers.flatMap(_.convertMerge(merge)).headOption

@@ -27,7 +27,8 @@ case class BellowsOperatorExec(
     original: SparkPlan,
     fields: Seq[Expression],
     options: OperatorOptions)
-    extends BellowsExec with StreamScan {
+    extends BellowsExec
+    with StreamScan {
   private def nativeName = OperatorNames.byClass(original.getClass)
 
   /**

@@ -55,13 +55,18 @@ class BellowsWriteFilesExec(
   private def writeLines(spec: WriteFilesSpec): RDD[WriterCommitMessage] = {
     val write = LineWrite(this, spec.description.dataColumns)
     val job = write.adaptJob(spec.description)
-    val values = job.allColumns.map(column => if (column eq job.dataColumns.head) write.line else column)
+    val values =
+      job.allColumns.map(column => if (column eq job.dataColumns.head) write.line else column)
     val lines = StageWriter.run(this)(writer =>
       writer.withMetrics(metrics)(
-        writer.project(writer.child(child).copy(output = spec.description.allColumns), values, job.allColumns)))
-    val rows = ShuffleAccess.mapPartitions(lines)(
-      _.flatMap(batch => Iterator.range(0, batch.numRows).map(batch.getRow(_))))
-    copy(child = RDDScanExec(job.allColumns, rows, nodeName)).executeWrite(spec.copy(description = job))
+        writer.project(
+          writer.child(child).copy(output = spec.description.allColumns),
+          values,
+          job.allColumns)))
+    val rows = ShuffleAccess.mapPartitions(lines)(_.flatMap(batch =>
+      Iterator.range(0, batch.numRows).map(batch.getRow(_))))
+    copy(child = RDDScanExec(job.allColumns, rows, nodeName))
+      .executeWrite(spec.copy(description = job))
   }
 
   override protected def withNewChildInternal(newChild: SparkPlan): WriteFilesExec =

@@ -32,7 +32,10 @@ private[bellows] object NativeMetrics {
     Definition(ROW_GROUPS_SKIPPED, "rowGroupsSkipped", count(_, "row groups skipped")),
     Definition(ROWS_SKIPPED, "rowsSkipped", count(_, "rows skipped in row groups read")),
     Definition(FILES_READ_BY_SPARK, "filesReadBySpark", count(_, "files read by Spark")),
-    Definition(RECORDS_PARSED_BY_SPARK, "recordsParsedBySpark", count(_, "records parsed by Spark")),
+    Definition(
+      RECORDS_PARSED_BY_SPARK,
+      "recordsParsedBySpark",
+      count(_, "records parsed by Spark")),
     Definition(WRITTEN_ROWS, "writtenRows", count(_, "number of rows")),
     Definition(WRITTEN_ROW_BYTES, "dataSize", size(_, "data size")),
     Definition(CALLBACKS, "callbacks", count(_, "values computed by Spark for want of a kernel")),
@@ -70,7 +73,7 @@ private[bellows] object NativeMetrics {
       ROW_GROUPS_SKIPPED,
       ROWS_SKIPPED,
       FILES_READ_BY_SPARK,
- RECORDS_PARSED_BY_SPARK)
+      RECORDS_PARSED_BY_SPARK)
 
   def forWrite(context: SparkContext): Map[String, SQLMetric] =
     create(context, NANOS, WRITTEN_ROWS, PEAK_MEMORY, DEFERRALS)

@@ -18,7 +18,13 @@ import org.apache.spark.util.SerializableConfiguration
 
 import dev.bellows.memory.HeapBuffers
 import dev.bellows.proto
-import dev.bellows.runtime.{IgnoredMissingFile, LazilyDeserialized, RecordHost, SplitSource, TaskScan}
+import dev.bellows.runtime.{
+  IgnoredMissingFile,
+  LazilyDeserialized,
+  RecordHost,
+  SplitSource,
+  TaskScan
+}
 import dev.bellows.serde.ProtoTypes
 import dev.bellows.vector.RowsToBatches
 
@@ -128,11 +134,11 @@ private[scan] final class FileSplitSource private (
       QueryAccess.cannotReadFile(new IOException(message), files(split).urlEncodedPath)
 
     override def close(): Unit = {
- sparkRecords.foreach(_.close())
- closeRemote()
- }
+      sparkRecords.foreach(_.close())
+      closeRemote()
+    }
 
- private def closeRemote(): Unit = {
+    private def closeRemote(): Unit = {
       val closing = remote
       remote = None
       closing.foreach(_.close())
@@ -178,15 +184,16 @@ private[scan] object FileSplitSource {
   def forScan(
       scan: FileSourceScanExec,
       deletionVectors: Option[DeletionVectors],
- lineFormat: Option[LineFormat]): (SplitSource, Seq[FilePartition]) = {
+      lineFormat: Option[LineFormat]): (SplitSource, Seq[FilePartition]) = {
     val sparkReader = scan.inputRDD.asInstanceOf[FileScanRDD]
     val relation = scan.relation
     val hasRemoteFiles = sparkReader.filePartitions.exists(!_.files.forall(isLocal))
-    val hadoopConf = Shim.when(hasRemoteFiles || deletionVectors.isDefined || lineFormat.isDefined) {
-      val conf = relation.sparkSession.sessionState.newHadoopConfWithOptions(relation.options)
-      relation.sparkSession.sparkContext.broadcast(
-        new SerializableConfiguration(new CompactConfiguration(conf)))
-    }
+    val hadoopConf =
+      Shim.when(hasRemoteFiles || deletionVectors.isDefined || lineFormat.isDefined) {
+        val conf = relation.sparkSession.sessionState.newHadoopConfWithOptions(relation.options)
+        relation.sparkSession.sparkContext.broadcast(
+          new SerializableConfiguration(new CompactConfiguration(conf)))
+      }
     val extractors = relation.fileFormat.fileConstantMetadataExtractors
     val source = new FileSplitSource(
       new LazilyDeserialized(sparkReader),
@@ -197,7 +204,7 @@ private[scan] object FileSplitSource {
         (extractors(column.name), column.dataType)),
       hadoopConf,
       deletionVectors,
- lineFormat,
+      lineFormat,
       FileScanProvider.options(relation).ignoreMissingFiles
     )
     (source, sparkReader.filePartitions)

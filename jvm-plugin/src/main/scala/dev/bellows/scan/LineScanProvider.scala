@@ -45,7 +45,9 @@ private[scan] abstract class LineScanProvider(
     format.getClass == formatClass
   final override protected def fallbackFormat(format: FileFormat): FileFormat = format
 
-  final override protected def configure(spec: proto.Scan.Builder, scan: FileSourceScanExec): Unit = {
+  final override protected def configure(
+      spec: proto.Scan.Builder,
+      scan: FileSourceScanExec): Unit = {
     val named = scan.relation.options.keySet.map(_.toLowerCase(Locale.ROOT))
     for (option <- knownOptions; key = option.toLowerCase(Locale.ROOT))
       Unsupported.when(named(key) && !handled(key), s"no native reader with the option $option")
@@ -55,7 +57,10 @@ private[scan] abstract class LineScanProvider(
       "a column has a default or is NOT NULL")
     // Spark's own reader throws for an invalid option.
     try configureLines(spec, scan)
-    catch { case invalid: RuntimeException if !invalid.isInstanceOf[Unsupported] => Unsupported(s"$invalid") }
+    catch {
+      case invalid: RuntimeException if !invalid.isInstanceOf[Unsupported] =>
+        Unsupported(s"$invalid")
+    }
   }
 
   /** Adds the options that CSV and JSON have in common. */
@@ -94,14 +99,19 @@ private[scan] object CsvScanProvider
   override protected def pushesDownFilters(relation: HadoopFsRelation, conf: SQLConf): Boolean =
     conf.csvFilterPushDown
 
-  override protected def configureLines(spec: proto.Scan.Builder, scan: FileSourceScanExec): Unit = {
+  override protected def configureLines(
+      spec: proto.Scan.Builder,
+      scan: FileSourceScanExec): Unit = {
     val csv = options(scan)
     val fields = RecordParsers.without(scan.relation.dataSchema, csv.columnNameOfCorruptRecord)
     for ((column, index) <- scan.requiredSchema.zipWithIndex)
-      spec.setColumns(index, spec.getColumns(index).toBuilder.setFieldId(fields.fieldNames.indexOf(column.name)))
+      spec.setColumns(
+        index,
+        spec.getColumns(index).toBuilder.setFieldId(fields.fieldNames.indexOf(column.name)))
     Unsupported.when(fields.fieldNames.distinct.length < fields.length, "two columns have one name")
     Unsupported.when(
-      Seq(csv.nullValue, csv.emptyValueInRead, csv.nanValue, csv.positiveInf, csv.negativeInf).contains(null),
+      Seq(csv.nullValue, csv.emptyValueInRead, csv.nanValue, csv.positiveInf, csv.negativeInf)
+        .contains(null),
       "an option is null")
     // Univocity also ends a line at the separator's first character.
     Unsupported.when(
@@ -155,7 +165,9 @@ private[scan] object JsonScanProvider
   override protected def pushesDownFilters(relation: HadoopFsRelation, conf: SQLConf): Boolean =
     conf.jsonFilterPushDown
 
-  override protected def configureLines(spec: proto.Scan.Builder, scan: FileSourceScanExec): Unit = {
+  override protected def configureLines(
+      spec: proto.Scan.Builder,
+      scan: FileSourceScanExec): Unit = {
     val json = new RecordParsers.JsonOptions(scan).parsed
     configureFields(
       spec.setFormat(proto.Scan.Format.JSON),
@@ -178,10 +190,15 @@ private[scan] object JsonScanProvider
 
 private[scan] object TextScanProvider
     extends LineScanProvider(classOf[TextFileFormat], Set.empty, "") {
-  override protected def pushesDownFilters(relation: HadoopFsRelation, conf: SQLConf): Boolean = false
+  override protected def pushesDownFilters(relation: HadoopFsRelation, conf: SQLConf): Boolean =
+    false
 
-  override protected def configureLines(spec: proto.Scan.Builder, scan: FileSourceScanExec): Unit = {
-    Unsupported.when(new TextOptions(scan.relation.options).wholeText, "no native reader with the option wholetext")
+  override protected def configureLines(
+      spec: proto.Scan.Builder,
+      scan: FileSourceScanExec): Unit = {
+    Unsupported.when(
+      new TextOptions(scan.relation.options).wholeText,
+      "no native reader with the option wholetext")
     spec.setFormat(proto.Scan.Format.TEXT): Unit
   }
 

@@ -35,7 +35,8 @@ private[bellows] trait ScanProvider {
 private[bellows] final case class TableSnapshot(version: Any, partitionColumns: Seq[String])
 
 private[bellows] object ScanProvider {
-  private val builtIn: Seq[ScanProvider] = Seq(ParquetScanProvider, CsvScanProvider, JsonScanProvider, TextScanProvider)
+  private val builtIn: Seq[ScanProvider] =
+    Seq(ParquetScanProvider, CsvScanProvider, JsonScanProvider, TextScanProvider)
 
   private def ask[T](leaf: QueryPlan[_])(question: ScanProvider => Option[T]): Option[T] =
     (builtIn ++ Connector.providerFor(leaf)).flatMap(question(_).toSeq).headOption

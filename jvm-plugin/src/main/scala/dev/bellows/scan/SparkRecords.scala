@@ -61,13 +61,16 @@ private[scan] final class SparkRecords(
     val name = file.toPath.getName.toLowerCase(Locale.ROOT)
     // Some versions of Spark know more codecs than Hadoop does, and can look inside archives.
     val isCutAsUsual = format.separator.isEmpty &&
-      conf.get(LineRecordReader.MAX_LINE_LENGTH) == null && !Seq(".gzip", ".zstd").exists(name.endsWith)
+      conf.get(LineRecordReader.MAX_LINE_LENGTH) == null && !Seq(".gzip", ".zstd").exists(
+        name.endsWith)
     val lines = Option(codecs.getCodec(file.toPath)).map(_.getClass) match {
       case None if isCutAsUsual => Lines.UNCOMPRESSED
       case Some(codec) if isCutAsUsual && codec == classOf[GzipCodec] => Lines.GZIP
       case _ => Lines.FROM_HOST
     }
-    split.setLines(lines).setHostReads(Seq(".tar", ".tar.gz", ".tgz", ".zip", ".7z").exists(name.endsWith)): Unit
+    split
+      .setLines(lines)
+      .setHostReads(Seq(".tar", ".tar.gz", ".tgz", ".zip", ".7z").exists(name.endsWith)): Unit
   }
 
   def enter(split: Option[PartitionedFile]): Unit = {
@@ -110,7 +113,8 @@ private[scan] final class SparkRecords(
   private def withSparksErrors[T](read: => T): T =
     try read
     catch {
-      case cause: FileNotFoundException if ignoresMissingFiles => throw new IgnoredMissingFile(cause)
+      case cause: FileNotFoundException if ignoresMissingFiles =>
+        throw new IgnoredMissingFile(cause)
       case NonFatal(cause) => throw Shim.whileReading(cause, file.urlEncodedPath)
     }
 

@@ -94,22 +94,29 @@ private[serde] object RecordCalls {
     "to_json",
     withNames(value, value.dataType),
     options = timeParsing(json.zoneId) + ("ignoreNullFields" -> json.ignoreNullFields.toString) ++
-      printed(json.dateFormatInWrite, json.timestampFormatInWrite, json.timestampNTZFormatInWrite))
+      printed(json.dateFormatInWrite, json.timestampFormatInWrite, json.timestampNTZFormatInWrite)
+  )
 
   def toCsv(call: StructsToCsv): Option[Call] = for {
     csv <- Try(new CSVOptions(call.options, true, call.timeZoneId.get)).toOption
     if csv.escapeQuotes && !csv.quoteAll && csv.emptyValue.isEmpty && csv.nullValue != null
-    if csv.charToEscapeQuoteEscaping.isEmpty && csv.locale == Locale.US && isPlain(call.child.dataType)
+    if csv.charToEscapeQuoteEscaping.isEmpty && csv.locale == Locale.US && isPlain(
+      call.child.dataType)
     if !SQLConf.get.getConf(SQLConf.LEGACY_NULL_VALUE_WRITTEN_AS_QUOTED_EMPTY_STRING_CSV)
     if csv.lineSeparator.forall(_.forall(_ < ' '))
   } yield Call(
     "to_csv",
     Seq(call.child),
     options = timeParsing(csv.zoneId) ++
-      printed(csv.dateFormatInWrite, csv.timestampFormatInWrite, csv.timestampNTZFormatInWrite) ++ Map(
+      printed(
+        csv.dateFormatInWrite,
+        csv.timestampFormatInWrite,
+        csv.timestampNTZFormatInWrite) ++ Map(
         "delimiter" -> csv.delimiter,
         "quote" -> csv.quote.toString,
         "escape" -> csv.escape.toString,
         "comment" -> (if (csv.isCommentSet) csv.comment.toString else "#"),
-        "nullValue" -> csv.nullValue))
+        "nullValue" -> csv.nullValue
+      )
+  )
 }

@@ -29,7 +29,10 @@ import dev.bellows.serde.{PlanBuilder, Unsupported}
  * @param header
  *   the bytes that every file starts with
  */
-private[bellows] final class LineWrite private (val line: Expression, header: Array[Byte], lineEnd: String) {
+private[bellows] final class LineWrite private (
+    val line: Expression,
+    header: Array[Byte],
+    lineEnd: String) {
 
   /** Copies a job, for rows of the columns that choose a file and then the line. */
   def adaptJob(job: WriteJobDescription): WriteJobDescription = {
@@ -47,7 +50,8 @@ private[bellows] final class LineWrite private (val line: Expression, header: Ar
       job.customPartitionLocations,
       job.maxRecordsPerFile,
       job.timeZoneId,
-      job.statsTrackers)
+      job.statsTrackers
+    )
   }
 }
 
@@ -62,39 +66,58 @@ private[bellows] object LineWrite {
     val plan = new PlanBuilder(write.conf, subqueriesHaveRun = false)
     plan.project(plan.input(columns), Seq(line), Seq(AttributeReference("line", StringType)()))
     val verdict = NativeLibrary.validate(plan.bytes)
-    Unsupported.when(verdict.hasRefusal || verdict.getCallsBack(0), s"no native ${write.fileFormat} writer for a column's type or an option")
+    Unsupported.when(
+      verdict.hasRefusal || verdict.getCallsBack(0),
+      s"no native ${write.fileFormat} writer for a column's type or an option")
   }
 
   def apply(write: WriteFilesExec, columns: Seq[Attribute]): LineWrite = {
     val row = CreateNamedStruct(columns.flatMap(column => Seq(Literal(column.name), column)))
     val (options, zone) = (write.options, write.conf.sessionLocalTimeZone)
-    for ((key, value) <- options if Seq("encoding", "charset").contains(key.toLowerCase(Locale.ROOT)))
-      Unsupported.when(!"UTF-8".equalsIgnoreCase(value), s"no native writer for the encoding $value")
+    for ((key, value) <- options
+      if Seq("encoding", "charset").contains(key.toLowerCase(Locale.ROOT)))
+      Unsupported.when(
+        !"UTF-8".equalsIgnoreCase(value),
+        s"no native writer for the encoding $value")
     val planned = Try(write.fileFormat match {
       case _: JsonFileFormat =>
         val call = (StructsToJson(options, row, Some(zone)): Expression) match {
           case replaced: RuntimeReplaceable => replaced.replacement
           case call => call
         }
-        new LineWrite(call, Array.empty, RecordParsers.jsonWriteOptions(options, zone).lineSeparatorInWrite)
+        new LineWrite(
+          call,
+          Array.empty,
+          RecordParsers.jsonWriteOptions(options, zone).lineSeparatorInWrite)
       case _ =>
         val csv = new CSVOptions(options, write.conf.csvColumnPruning, zone)
         val (header, lineEnd) = (new StringWriter, csv.lineSeparatorInWrite.getOrElse("\n"))
         val generator = new UnivocityGenerator(row.dataType, header, csv)
         if (csv.headerFlag) generator.writeHeaders()
         generator.close()
-        new LineWrite(StructsToCsv(options, row, Some(zone)), header.toString.getBytes(UTF_8), lineEnd)
+        new LineWrite(
+          StructsToCsv(options, row, Some(zone)),
+          header.toString.getBytes(UTF_8),
+          lineEnd)
     })
     planned.getOrElse(Unsupported("a setting of the write is invalid"))
   }
 
-  private final class Factory(original: OutputWriterFactory, header: Array[Byte], lineEnd: Array[Byte])
+  private final class Factory(
+      original: OutputWriterFactory,
+      header: Array[Byte],
+      lineEnd: Array[Byte])
       extends OutputWriterFactory {
-    override def getFileExtension(task: TaskAttemptContext): String = original.getFileExtension(task)
+    override def getFileExtension(task: TaskAttemptContext): String =
+      original.getFileExtension(task)
 
-    override def newInstance(file: String, schema: StructType, task: TaskAttemptContext): OutputWriter =
+    override def newInstance(
+        file: String,
+        schema: StructType,
+        task: TaskAttemptContext): OutputWriter =
       new OutputWriter {
-        private val out = new BufferedOutputStream(CodecStreams.createOutputStream(task, new Path(file)), 1 << 16)
+        private val out =
+          new BufferedOutputStream(CodecStreams.createOutputStream(task, new Path(file)), 1 << 16)
         out.write(header)
 
         override def write(row: InternalRow): Unit = {

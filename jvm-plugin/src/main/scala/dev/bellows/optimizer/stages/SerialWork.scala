@@ -4,10 +4,7 @@ import java.util.IdentityHashMap
 
 import org.apache.spark.sql.bellows.Shim
 import org.apache.spark.sql.catalyst.expressions._
-import org.apache.spark.sql.catalyst.plans.physical.{
-  RangePartitioning,
-  UnknownPartitioning
-}
+import org.apache.spark.sql.catalyst.plans.physical.{RangePartitioning, UnknownPartitioning}
 import org.apache.spark.sql.catalyst.trees.TreePattern.DYNAMIC_PRUNING_EXPRESSION
 import org.apache.spark.sql.execution._
 import org.apache.spark.sql.execution.adaptive.{BroadcastQueryStageExec, ShuffleQueryStageExec}
@@ -60,7 +57,10 @@ private[stages] final class SerialWorkEstimator(maxBytes: Double, conf: SQLConf)
   private[this] val cache = new IdentityHashMap[SparkPlan, Option[SerialWork]]
 
   def apply(node: SparkPlan): Option[SerialWork] = {
-    if (!cache.containsKey(node)) cache.put(node, estimate(node).filter(work => work.bytes <= maxBytes && work.depth <= MaxDepth))
+    if (!cache.containsKey(node))
+      cache.put(
+        node,
+        estimate(node).filter(work => work.bytes <= maxBytes && work.depth <= MaxDepth))
     cache.get(node)
   }
 
@@ -98,10 +98,11 @@ private[stages] final class SerialWorkEstimator(maxBytes: Double, conf: SQLConf)
     // Spark's join would read a side that AQE would have dropped because the other is empty.
     case _: BaseJoinExec if excludesJoins(conf) => None
     case join: BaseJoinExec if join.condition.isDefined =>
-      for (left <- rowsOf(join.left); right <- rowsOf(join.right); output <- outputBytes(join)) yield {
-        val keys = left.groupCount(join.leftKeys).max(right.groupCount(join.rightKeys))
-        inputs + SerialWork(output + 8 * left.rows * right.rows / keys)
-      }
+      for (left <- rowsOf(join.left); right <- rowsOf(join.right); output <- outputBytes(join))
+        yield {
+          val keys = left.groupCount(join.leftKeys).max(right.groupCount(join.rightKeys))
+          inputs + SerialWork(output + 8 * left.rows * right.rows / keys)
+        }
     case _: BaseJoinExec | _: ExpandExec => outputBytes(node).map(inputs + SerialWork(_))
     case _: FilterExec | _: ProjectExec | _: BaseAggregateExec | _: SortExec | _: UnionExec |
         _: WindowExec | _: WindowGroupLimitExec | _: TakeOrderedAndProjectExec | _: LimitExec =>

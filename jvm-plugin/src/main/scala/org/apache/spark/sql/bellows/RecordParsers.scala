@@ -6,7 +6,12 @@ import com.fasterxml.jackson.core.JsonFactory
 import org.apache.hadoop.io.Text
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.csv.{CSVHeaderChecker, CSVOptions, UnivocityParser}
-import org.apache.spark.sql.catalyst.json.{CreateJacksonParser, JacksonParser, JSONOptions, JSONOptionsInRead}
+import org.apache.spark.sql.catalyst.json.{
+  CreateJacksonParser,
+  JacksonParser,
+  JSONOptions,
+  JSONOptionsInRead
+}
 import org.apache.spark.sql.catalyst.util.FailureSafeParser
 import org.apache.spark.sql.execution.FileSourceScanExec
 import org.apache.spark.sql.sources.Filter
@@ -43,7 +48,8 @@ object RecordParsers {
     scan.requiredSchema,
     options,
     options.isColumnPruningEnabled(scan.requiredSchema),
-    pushedFilters(scan, options.columnNameOfCorruptRecord))
+    pushedFilters(scan, options.columnNameOfCorruptRecord)
+  )
 
   private final class Csv(
       stored: StructType,
@@ -78,7 +84,8 @@ object RecordParsers {
       scan.conf.columnNameOfCorruptRecord)
   }
 
-  def jsonWriteOptions(options: Map[String, String], zone: String): JSONOptions = new JSONOptions(options, zone)
+  def jsonWriteOptions(options: Map[String, String], zone: String): JSONOptions =
+    new JSONOptions(options, zone)
 
   def json(scan: FileSourceScanExec, options: JsonOptions): RecordParser = new Json(
     scan.requiredSchema,
