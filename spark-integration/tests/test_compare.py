@@ -223,7 +223,8 @@ def test_a_run_writes_results_and_the_next_reuses_the_baseline(tmp_path):
     def run(*arguments):
         tool = [sys.executable, "-m", "bellows.compare", "tpcds", "--scale", "0.1"]
         options = ["--memory", "2g", "--queries", "q3", "q96", "--output", tmp_path]
-        command = [*tool, *options, *arguments]
+        shuffling = ["--conf", "spark.bellows.smallStageSize=0"]
+        command = [*tool, *options, *shuffling, *arguments]
         done = subprocess.run(command, env=SHORT_RUN_ENVIRONMENT, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout, json.loads((tmp_path / "results.json").read_text())["engines"]

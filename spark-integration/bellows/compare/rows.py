@@ -55,7 +55,10 @@ def collect(frame: DataFrame) -> list[Row]:
 
 
 def _causes(error: Exception) -> list[Any]:
-    """Returns the JVM exception and its chain of causes, outermost first."""
+    """Returns the JVM exception and its chain of causes, outermost first.
+
+    There are none for a Python UDF's error before Spark 4.2, which drops the JVM exception.
+    """
     cause = error.java_exception if isinstance(error, Py4JJavaError) else vars(error)["_origin"]
     chain = []
     while cause is not None:
@@ -70,7 +73,7 @@ def _first_condition(error: Exception, direction: int) -> str:
     for cause in chain[::direction]:
         if "getErrorClass" in dir(cause) and (name := cause.getErrorClass()):
             return str(name)
-    return str(chain[-1].getClass().getName())
+    return str(chain[-1].getClass().getName()) if chain else type(error).__name__
 
 
 def condition(error: Exception) -> str:
@@ -86,5 +89,7 @@ def root_condition(error: Exception) -> str:
 def describe(error: Exception) -> str:
     """Returns the messages of the error and its root cause, without their stack traces."""
     chain = _causes(error)
+    if not chain:
+        return str(error)
     ends = chain if len(chain) == 1 else [chain[0], chain[-1]]
     return "\ncaused by ".join(cause.toString().split("\n\tat ")[0][:1500] for cause in ends)

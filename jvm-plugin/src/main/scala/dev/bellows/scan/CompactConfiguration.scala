@@ -35,7 +35,7 @@ private[scan] final class CompactConfiguration(original: Configuration)
   }
 
   /** A copy of the properties, which equals the copy of an equal configuration. */
-  def snapshot: AnyRef = new java.util.HashMap(getProps)
+  def snapshot: AnyRef = new java.util.HashMap[AnyRef, AnyRef](getProps)
 
   /** Without this, a broadcast would measure every property by reflection. */
   override def estimatedSize: Long = 200L * getProps.size

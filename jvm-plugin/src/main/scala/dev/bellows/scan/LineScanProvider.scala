@@ -7,9 +7,8 @@ import java.util.Locale
 
 import scala.util.Try
 
-import org.apache.spark.sql.bellows.RecordParsers
+import org.apache.spark.sql.bellows.{RecordParsers, Shim}
 import org.apache.spark.sql.catalyst.csv.CSVOptions
-import org.apache.spark.sql.catalyst.json.JSONOptions
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan
 import org.apache.spark.sql.catalyst.util.ResolveDefaultColumns
 import org.apache.spark.sql.execution.FileSourceScanExec
@@ -124,7 +123,7 @@ private[scan] object CsvScanProvider
       csv.locale,
       csv.zoneId,
       "fieldCount" -> Some(fields.length),
-      "columnPruning" -> Some(csv.isColumnPruningEnabled(scan.requiredSchema)),
+      "columnPruning" -> Some(Shim.prunesColumns(csv, scan.requiredSchema)),
       "columnNameOfCorruptRecord" -> Some(csv.columnNameOfCorruptRecord),
       "delimiter" -> Some(csv.delimiter),
       "quote" -> Some(csv.quote),
@@ -154,7 +153,7 @@ private[scan] object CsvScanProvider
 private[scan] object JsonScanProvider
     extends LineScanProvider(
       classOf[JsonFileFormat],
-      JSONOptions.getAllOptions,
+      RecordParsers.jsonOptionNames,
       """samplingRatio primitivesAsString prefersDecimal allowComments allowUnquotedFieldNames
       allowSingleQuotes allowNumericLeadingZeros allowNonNumericNumbers allowUnquotedControlChars
       allowBackslashEscapingAnyCharacter compression mode dropFieldIfAllNull ignoreNullFields locale

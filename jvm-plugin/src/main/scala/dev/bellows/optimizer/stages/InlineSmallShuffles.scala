@@ -1,11 +1,11 @@
 package dev.bellows.optimizer.stages
 
+import org.apache.spark.sql.catalyst.plans.physical.RangePartitioning
 import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.command.DataWritingCommandExec
 import org.apache.spark.sql.execution.datasources.WriteFilesExec
 import org.apache.spark.sql.execution.datasources.v2.V2TableWriteExec
 import org.apache.spark.sql.execution.exchange.{Exchange, ShuffleExchangeExec, ValidateRequirements}
-import org.apache.spark.sql.catalyst.plans.physical.RangePartitioning
 import org.apache.spark.sql.internal.SQLConf
 
 import dev.bellows.analysis.{Repeatable, TableReads}
@@ -83,7 +83,8 @@ private[bellows] object InlineSmallShuffles
    * computed again. Spark computes the two once, so `sum(x) = max(sum(x))` holds even for doubles.
    */
   private def reliesOnReuse(node: SparkPlan): Boolean = node match {
-    case ShuffleExchangeExec(_: RangePartitioning, rows, _, _) => reliesOnReuse(rows)
+    case sort: ShuffleExchangeExec if sort.outputPartitioning.isInstanceOf[RangePartitioning] =>
+      reliesOnReuse(sort.child)
     case shuffle: ShuffleExchangeExec =>
       reliesOnReuse(shuffle.child) || !shuffle.child.logicalLink.exists(rows =>
         TableReads.hasTableReadOnce(rows) || Repeatable.withoutSorting(rows))

@@ -7,10 +7,11 @@ import java.util.concurrent.Future
 import com.sun.management.OperatingSystemMXBean
 import org.apache.hadoop.fs.FSDataInputStream
 import org.apache.spark.SparkConf
+import org.apache.spark.sql.catalyst.csv.CSVOptions
 import org.apache.spark.sql.errors.QueryExecutionErrors
 import org.apache.spark.sql.execution.SparkPlan
 import org.apache.spark.sql.execution.exchange.BroadcastExchangeLike
-import org.apache.spark.sql.types.DataType
+import org.apache.spark.sql.types.{DataType, StructType}
 
 /** Stands in for `VariantType`, which Spark 3.5 lacks. It has no instances. */
 sealed trait NoVariantType extends DataType
@@ -41,6 +42,13 @@ trait Shim40 {
     (cause, _) => QueryExecutionErrors.readCurrentFileNotFoundError(cause)
 
   val whileReading: (Throwable, String) => Throwable = (cause, _) => cause
+
+  /** Spark 3.5.0 has neither `isColumnPruningEnabled` nor the option that it reads. */
+  val prunesColumns: (CSVOptions, StructType) => Boolean = (options, _) =>
+    options.parameters
+      .get("columnPruning")
+      .filter(_ => CSVOptions.isValidOption("columnPruning"))
+      .fold(options.columnPruning)(_.toBoolean)
 
   /** The Hadoop version in Spark 3.5 has no vectored reads. */
   val readVectored: (FSDataInputStream, Seq[(Long, Long)]) => Option[Seq[Future[ByteBuffer]]] =

@@ -47,7 +47,7 @@ object RecordParsers {
     scan.relation.dataSchema,
     scan.requiredSchema,
     options,
-    options.isColumnPruningEnabled(scan.requiredSchema),
+    Shim.prunesColumns(options, scan.requiredSchema),
     pushedFilters(scan, options.columnNameOfCorruptRecord)
   )
 
@@ -83,6 +83,8 @@ object RecordParsers {
       scan.conf.sessionLocalTimeZone,
       scan.conf.columnNameOfCorruptRecord)
   }
+
+  def jsonOptionNames: collection.Set[String] = JSONOptions.getAllOptions
 
   def jsonWriteOptions(options: Map[String, String], zone: String): JSONOptions =
     new JSONOptions(options, zone)

@@ -8,13 +8,14 @@ import com.sun.management.OperatingSystemMXBean
 import org.apache.hadoop.fs.{FileRange, FSDataInputStream, StreamCapabilities}
 import org.apache.spark.SparkConf
 import org.apache.spark.internal.config.EXECUTOR_MIN_MEMORY_OVERHEAD
+import org.apache.spark.sql.catalyst.csv.CSVOptions
 import org.apache.spark.sql.catalyst.util.UnsafeRowUtils
 import org.apache.spark.sql.errors.QueryExecutionErrors
 import org.apache.spark.sql.execution.{EmptyRelationExec, SparkPlan}
 import org.apache.spark.sql.execution.datasources.v2.FileDataSourceV2
 import org.apache.spark.sql.execution.exchange.BroadcastExchangeLike
 import org.apache.spark.sql.internal.SQLConf
-import org.apache.spark.sql.types.DataType
+import org.apache.spark.sql.types.{DataType, StructType}
 
 /** The APIs that changed in Spark 4.0, for that version and later ones. */
 trait Shim40 {
@@ -42,6 +43,10 @@ trait Shim40 {
   def whileReading(cause: Throwable, path: String): Throwable =
     try FileDataSourceV2.attachFilePath(path, cause)
     catch { case wrapped: Exception => wrapped }
+
+  /** Whether Spark's CSV parser skips the fields that are not in `wanted`. */
+  def prunesColumns(options: CSVOptions, wanted: StructType): Boolean =
+    options.isColumnPruningEnabled(wanted)
 
   /**
    * Starts reading these (start, end) ranges in parallel. `None` if the stream does not support
